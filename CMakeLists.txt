@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(primitiv VERSION 0.5.0 DESCRIPTION "A small, fast neural-network framework" LANGUAGES CXX)
+
+option(PRIMITIV_USE_OPENCL "Build the OpenCL device" ON)
+option(PRIMITIV_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(PRIMITIV_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(PRIMITIV_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${PRIMITIV_WERROR}>:-Werror>
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+include(GNUInstallDirs)
+include(cmake/library.cmake)
+include(cmake/headers.cmake)
+
+if(PRIMITIV_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+if(PRIMITIV_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,23 @@
+#include "primitiv/base/error.h"
+
+#include "primitiv/base/require.h"
+
+namespace primitiv {
+
+Error::Error(const std::string &file, std::uint32_t line, const std::string &message)
+    : text_(fmt::format("{}: {}: {}", file, line, message)) {}
+
+NotImplementedError::NotImplementedError(const std::string &file, std::uint32_t line, const std::string &message)
+    : Error(file, line, "Not implemented: " + message) {}
+
+void detail::throw_error(const char *file, std::uint32_t line, fmt::string_view format, fmt::format_args values) {
+  throw Error(file, line, fmt::vformat(format, values));
+}
+
+std::string detail::message_of(const std::exception &error) {
+  const std::string text = error.what();
+  if (dynamic_cast<const Error *>(&error) == nullptr) return text;
+  return text.substr(text.find(": ", text.find(": ") + 2) + 2);
+}
+
+}  // namespace primitiv

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace primitiv::detail {
+
+/// A vector that holds its first N elements in place, so that recording an operation seldom allocates.
+template <typename T, std::size_t N>
+class SmallVector {
+ public:
+  void push_back(T item) {
+    if (size_ < N) {
+      near_[size_] = std::move(item);
+    } else {
+      if (size_ == N) far_.assign(std::make_move_iterator(near_.begin()), std::make_move_iterator(near_.end()));
+      far_.push_back(std::move(item));
+    }
+    ++size_;
+  }
+
+  void clear() {
+    for (T &item : *this) item = T();
+    far_ = {};
+    size_ = 0;
+  }
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T *begin() { return size_ <= N ? near_.data() : far_.data(); }
+  const T *begin() const { return size_ <= N ? near_.data() : far_.data(); }
+  T *end() { return begin() + size_; }
+  const T *end() const { return begin() + size_; }
+  T &operator[](std::size_t i) { return begin()[i]; }
+  const T &operator[](std::size_t i) const { return begin()[i]; }
+
+ private:
+  std::size_t size_ = 0;
+  std::vector<T> far_;
+  std::array<T, N> near_;
+};
+
+}  // namespace primitiv::detail

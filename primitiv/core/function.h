@@ -1,0 +1,135 @@
+// How a built-in operation is defined, once, for both Nodes and Tensors:
+//
+//   return apply<Var>({"exp", x.shape(), KEEP_Y}, {&x},
+//                     [](Forward &f) { return map(Op::EXP, f.x(0)); },
+//                     [](Backward &b) { b.gx(0).add(mul(b.gy(), b.y())); });
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "primitiv/base/small_vector.h"
+#include "primitiv/core/gradient.h"
+#include "primitiv/core/graph.h"
+
+namespace primitiv {
+class Parameter;
+}
+
+namespace primitiv::detail {
+
+/// The values that a backward function reads. The graph lets go of all others as soon as no handle names them.
+enum Keep : std::uint32_t {
+  KEEP_NONE = 0,
+  KEEP_Y = 1,
+  KEEP_X0 = 2,
+  KEEP_X1 = 4,
+  KEEP_X2 = 8,
+  KEEP_OTHER_X = 16,
+  KEEP_X = KEEP_X0 | KEEP_X1 | KEEP_X2 | KEEP_OTHER_X,
+  NO_GRADIENT = 32,  ///< Nothing flows back through the operation.
+};
+
+struct Signature {
+  const char *name;
+  Shape shape;  ///< Of each result.
+  std::uint32_t keep = KEEP_NONE;
+  std::uint32_t results = 1;
+  Device *device = nullptr;  ///< Of the results. If null, all arguments must share one.
+};
+
+struct Forward {
+  const Tensor &x(std::size_t i) const { return *arguments[i]; }
+  /// Keeps a by-product for the backward function.
+  void save(const Tensor &value) const {
+    if (saved != nullptr) saved->push_back(value);
+  }
+
+  std::span<const Tensor *const> arguments;
+  std::vector<Tensor> *saved = nullptr;
+};
+
+struct Backward {
+  const Tensor &x(std::size_t i) const { return *arguments[i]; }
+  const Tensor &y(std::size_t i = 0) const { return *results[i]; }
+  /// Invalid for a result that no gradient reached, of which there is none if there is one result.
+  const Tensor &gy(std::size_t i = 0) const { return result_gradients[i]; }
+  /// Whether argument i leads to a parameter. A function is called only if some argument does.
+  bool wants(std::size_t i) const { return gradients[i] != nullptr; }
+  Gradient &gx(std::size_t i) const { return *gradients[i]; }
+
+  std::span<const Tensor *const> arguments, results;
+  std::span<const Tensor> result_gradients, saved;
+  std::span<Gradient *const> gradients;
+};
+
+/// An operation in a graph.
+class Function {
+ public:
+  virtual ~Function() = default;
+  virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
+  virtual void backward(Backward &call) const = 0;
+};
+
+/// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.
+void record(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
+            Graph *graph, std::span<Node> results);
+Node record_parameter(Parameter &parameter, Graph &graph);
+/// Throws unless the arguments are valid and on one device.
+void check_devices(const char *name, std::span<const Tensor *const> arguments);
+
+/// `forward` returns the result or, for several results, fills a span of them.
+template <typename ForwardFn>
+void call_forward(const ForwardFn &forward, Forward &call, std::span<Tensor> results) {
+  if constexpr (std::is_invocable_v<ForwardFn, Forward &>) {
+    results[0] = forward(call);
+  } else {
+    forward(call, results);
+  }
+}
+
+template <typename ForwardFn, typename BackwardFn>
+class Closures final : public Function {
+ public:
+  Closures(ForwardFn forward, BackwardFn backward) : forward_(std::move(forward)), backward_(std::move(backward)) {}
+  void forward(Forward &call, std::span<Tensor> results) const override { call_forward(forward_, call, results); }
+  void backward(Backward &call) const override { backward_(call); }
+
+ private:
+  ForwardFn forward_;
+  BackwardFn backward_;
+};
+
+/// Records the operation on Nodes, or applies it to Tensors.
+template <NodeOrTensor Var, typename ForwardFn, typename BackwardFn>
+void apply_into(std::span<Var> results, const Signature &signature, std::span<const Var *const> arguments,
+                ForwardFn forward, [[maybe_unused]] BackwardFn backward, [[maybe_unused]] Graph *graph = nullptr) {
+  if constexpr (std::same_as<Var, Node>) {
+    record(signature, std::make_unique<Closures<ForwardFn, BackwardFn>>(std::move(forward), std::move(backward)),
+           arguments, graph, results);
+  } else {
+    if (signature.device == nullptr) check_devices(signature.name, arguments);
+    const ops::Origin origin(signature.name);
+    Forward call{arguments};
+    call_forward(forward, call, results);
+  }
+}
+
+template <NodeOrTensor Var, typename ForwardFn, typename BackwardFn>
+Var apply(const Signature &signature, std::initializer_list<const Var *> arguments, ForwardFn forward,
+          BackwardFn backward, Graph *graph = nullptr) {
+  Var result;
+  apply_into<Var>({&result, 1}, signature, {arguments.begin(), arguments.size()}, std::move(forward),
+                  std::move(backward), graph);
+  return result;
+}
+
+/// The backward function of an operation marked NO_GRADIENT.
+inline constexpr auto no_backward = [](Backward &) {};
+
+}  // namespace primitiv::detail
+
+/// Instantiates a function template for Node and Tensor; the macro's argument is its declaration in terms of V.
+#define PRIMITIV_INSTANTIATE(DECLARE) DECLARE(::primitiv::Node) DECLARE(::primitiv::Tensor)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "primitiv/core/ops.h"
+
+namespace primitiv::detail {
+
+/// The gradient of one value, collected term by term during a backward pass. Terms of one form are set aside and
+/// combined at the end: slices become one concatenation, and the thin products, batch sums and scatters that a
+/// recurrent network makes at each time step become one large one each.
+class Gradient {
+ public:
+  Gradient(const Shape &shape, Device &device);
+  Gradient(Gradient &&) noexcept;
+  ~Gradient();
+
+  const Shape &shape() const { return shape_; }
+  bool empty() const { return !sum_.valid() && deferred_ == nullptr; }
+
+  /// Adds `g`, summed over the axes on which the value was broadcast, and repeated over those that `g` lacks.
+  void add(const Tensor &g);
+  /// Adds `g` to the range of `axis` that starts at `lower`.
+  void add_slice(const Tensor &g, ops::u32 axis, ops::u32 lower);
+  /// Adds `a` times `b` transposed, summed over the axes on which the value was broadcast.
+  void add_outer(const Tensor &a, const Tensor &b);
+  /// Adds the slices of `g` along `axis` at `ids`, one id each. On other axes `g` has the value's sizes.
+  void add_rows(const Tensor &g, std::span<const ops::u32> ids, ops::u32 axis);
+
+  /// The sum of all terms, zero if there were none. Leaves this empty.
+  Tensor take();
+
+ private:
+  struct Deferred;
+  Deferred &deferred();
+  void accumulate(const Tensor &g);
+
+  Shape shape_;
+  Device *device_;
+  Tensor sum_;
+  std::unique_ptr<Deferred> deferred_;
+};
+
+}  // namespace primitiv::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "primitiv/core/tensor.h"
+
+namespace primitiv {
+
+/// A rule for a parameter's first value.
+class Initializer {
+ public:
+  Initializer() = default;
+  Initializer(const Initializer &) = delete;
+  Initializer &operator=(const Initializer &) = delete;
+  virtual ~Initializer() = default;
+
+  /// Refills `x`, keeping its shape and device.
+  virtual void apply(Tensor &x) const = 0;
+};
+
+}  // namespace primitiv

@@ -1,0 +1,132 @@
+// The primitives on tensors, from which every function, gradient and optimizer is composed. They record instructions
+// and compute nothing. Public functions check their own rules first; these check only validity and devices.
+//
+// The batch is one more axis here, BATCH. Wherever tensors meet, an axis of size 1 is broadcast.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "primitiv/core/tensor.h"
+#include "primitiv/plan/geometry.h"
+
+namespace primitiv::ops {
+
+using plan::i32;
+using plan::Op;
+using plan::u32;
+
+inline constexpr u32 BATCH = Shape::MAX_DEPTH;
+using Strides = std::array<u32, BATCH + 1>;
+
+inline u32 extent(const Shape &shape, u32 axis) { return axis == BATCH ? shape.batch() : shape[axis]; }
+Shape resized(const Shape &shape, u32 axis, u32 size);
+/// The larger size on each axis.
+Shape broadcast_shape(const Shape &a, const Shape &b);
+Strides dense_strides(const Shape &shape);
+
+/// While it lives, instructions that this thread records carry `name`, a string that is never freed.
+class Origin {
+ public:
+  explicit Origin(const char *name);
+  Origin(const Origin &) = delete;
+  Origin &operator=(const Origin &) = delete;
+  ~Origin();
+  static const char *current();
+
+ private:
+  const char *outer_;
+};
+
+// Sources.
+
+Tensor constant(Device &device, const Shape &shape, float k);
+bool is_constant(const Tensor &x, float k);
+Tensor upload(Device &device, const Shape &shape, const float *values);
+/// The device's next draw, uniform in (0, 1].
+Tensor uniform(Device &device, const Shape &shape);
+/// Index codes (see scalar_ops.h): of `ids`, and of each element's own coordinate along `axis`.
+Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids);
+Tensor positions(Device &device, const Shape &shape, u32 axis);
+
+// Views, which copy nothing unless `reshape` must.
+
+/// `shape` has as many elements as `x`, batch included.
+Tensor reshape(const Tensor &x, const Shape &shape);
+Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper);
+/// Repeats the axes of size 1 to fill `shape`.
+Tensor expand(const Tensor &x, const Shape &shape);
+Tensor swap_axes(const Tensor &x, u32 first, u32 second);
+/// Dim i of the result is dim order[i] of `x`.
+Tensor permute(const Tensor &x, std::span<const u32> order);
+Tensor flip(const Tensor &x, u32 axis);
+/// Any view of `x`'s elements in storage order.
+Tensor strided(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset = 0);
+/// `x` with its elements in storage order in a value of their own size or larger.
+Tensor dense(const Tensor &x);
+/// `x` computed now into device memory of its own, as long-lived state should be.
+Tensor resident(const Tensor &x);
+
+// Computation.
+
+/// A tensor or a number.
+struct Argument {
+  Argument(const Tensor &x) : tensor(&x) {}
+  Argument(float k) : number(k) {}
+  const Tensor *tensor = nullptr;
+  float number = 0;
+};
+
+/// A row of the scalar-op table. At least one argument is a tensor.
+Tensor map(Op op, const Tensor &a);
+Tensor map(Op op, Argument a, Argument b);
+Tensor map(Op op, Argument a, Argument b, Argument c);
+inline Tensor select(const Tensor &condition, Argument a, Argument b) { return map(Op::SELECT, condition, a, b); }
+
+/// ADD, MAX or MIN over the axes from `first` to `last`, which become 1. An axis beyond BATCH has size 1.
+Tensor reduce(Op op, const Tensor &x, u32 first, u32 last);
+inline Tensor reduce(Op op, const Tensor &x, u32 axis) { return reduce(op, x, axis, axis); }
+inline Tensor sum(const Tensor &x, u32 axis) { return reduce(Op::ADD, x, axis); }
+/// Sums over each axis on which `shape` has size 1: the gradient of `expand`.
+Tensor sum_to(const Tensor &x, const Shape &shape);
+/// The code of the lowest index along `axis` at which `x` attains `extreme`, its MAX or MIN there.
+Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis);
+
+/// `x` read along `axis` at the index codes, whose size on that axis the result takes. A bad index reads 0.
+Tensor gather(const Tensor &x, const Tensor &index, u32 axis);
+/// `base` with `x` added along `axis` at the index codes. On other axes `x` has base's sizes. A bad index adds nothing.
+Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);
+
+/// A tensor, and where its elements go in the storage of a larger one.
+struct Piece {
+  Tensor x;
+  Strides strides;
+  u32 offset;
+};
+/// A tensor made of pieces that cover it exactly once.
+Tensor assemble(const Shape &shape, std::span<const Piece> pieces);
+Tensor concat(std::span<const Tensor> xs, u32 axis);
+/// `x` with `before` and `after` elements of `k` around it along `axis`.
+Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k);
+
+/// [m, k, ...] times [k, n, ...]. Transposed views cost nothing, and a shared `a` makes one wide product.
+Tensor matmul(const Tensor &a, const Tensor &b);
+
+using Windows = std::array<plan::Window, 2>;
+/// Images [X0, X1, C] and kernels [K0, K1, C, M] give [Y0, Y1, M]. Either may have a batch.
+Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows);
+/// The gradients of `convolve`, given that of its result. The kernels' is summed over the batch if `shared`.
+Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows);
+Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared);
+
+inline Tensor add(Argument a, Argument b) { return map(Op::ADD, a, b); }
+inline Tensor sub(Argument a, Argument b) { return map(Op::SUBTRACT, a, b); }
+inline Tensor mul(Argument a, Argument b) { return map(Op::MULTIPLY, a, b); }
+inline Tensor div(Argument a, Argument b) { return map(Op::DIVIDE, a, b); }
+
+/// Says that a training step has been recorded on the device. It runs when its graph is next cleared, so that values
+/// which only the graph held need no memory of their own, or at the next read or step.
+void end_step(Device &device);
+
+}  // namespace primitiv::ops

@@ -1,0 +1,73 @@
+// All that a device must supply. The runtime calls a backend under one lock; only buffers die outside it.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::plan {
+
+/// Device memory. It may outlive its backend, and may be destroyed while queued work still uses it.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  /// Whether queued work may still touch it.
+  virtual bool is_busy() { return false; }
+};
+
+struct Region {
+  Buffer *buffer = nullptr;
+  u32 offset = 0;  ///< In floats. No address within a buffer reaches 2^32.
+};
+
+/// When one launch ran, on the host's steady clock.
+struct Timing {
+  u32 first_step, steps;
+  std::chrono::steady_clock::time_point start, end;
+};
+
+/// What varies between runs of a plan. It is valid only during the call.
+struct Bindings {
+  std::span<const Region> slots;  ///< As Plan::slots. Slot 0 is empty: the backend supplies it from `host_data`.
+  std::span<const float> host_data;
+  std::span<const u32> arguments;
+  std::vector<Timing> *timings = nullptr;  ///< If set, the run is waited for and its launches are appended.
+};
+
+/// A program made ready for one device.
+class Executable {
+ public:
+  explicit Executable(Plan made) : plan(std::move(made)) {}
+  virtual ~Executable() = default;
+  /// Queues the steps in order, and returns the number of launches. Bounds the work in flight.
+  virtual u32 run(const Bindings &bindings) = 0;
+
+  const Plan plan;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// One line that names the hardware.
+  virtual std::string description() const = 0;
+  /// Returns null if memory is short or `floats` is above the largest buffer.
+  virtual std::unique_ptr<Buffer> allocate(std::size_t floats) = 0;
+  /// Fills a region of a buffer that is not busy. `data` may be changed as soon as this returns.
+  virtual void upload(Region to, std::span<const float> data) = 0;
+  /// Waits for queued work, then reads.
+  virtual void download(Region from, std::span<float> data) = 0;
+  virtual std::unique_ptr<Executable> prepare(Program program) = 0;
+  virtual void wait() {}
+
+  /// The arithmetic that products get when `wanted` is asked for.
+  virtual Precision precision_for(Precision /*wanted*/) const { return Precision::FP32; }
+  /// Kernels compiled from source so far.
+  virtual std::uint64_t compilations() const { return 0; }
+};
+
+}  // namespace primitiv::plan

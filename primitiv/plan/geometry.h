@@ -1,0 +1,67 @@
+// The sizes that describe reductions and products, shared by instructions and by the steps made from them.
+#pragma once
+
+#include "primitiv/base/precision.h"
+#include "primitiv/plan/scalar_ops.h"
+
+namespace primitiv::plan {
+
+/// A loop's positions seen as an [inner, length, outer] array. A row is the `length` positions with one inner and one
+/// outer coordinate. A long row may be cut into `parts` of `part_length()` positions, the last one shorter but never
+/// empty, each reduced by itself. Results form an [inner, parts, outer] array.
+struct Rows {
+  u32 inner, length, outer, parts;
+
+  u32 count() const { return inner * parts * outer; }
+  /// A multiple of 4 when a row is cut, so that parts stay aligned.
+  u32 part_length() const { return parts == 1 ? length : ((length - 1) / parts / 4 + 1) * 4; }
+  bool operator==(const Rows &) const = default;
+};
+
+/// How a gather or a scatter uses an index: it adds `index * stride` to the address. An index that is not below
+/// `bound` reads as 0 and writes nothing.
+struct Indexing {
+  u32 stride, bound;
+};
+
+/// Element (i, j) of matrix (p, q) lies at `i + j * leading + p * batch_strides[0] + q * batch_strides[1]`, with i and
+/// j exchanged if it is transposed.
+struct Matrix {
+  u32 transposed, leading, batch_strides[2];
+};
+
+/// One image axis of a convolution. Tap t of output o reads input `origin + o * stride + t * step`, or zero if that is
+/// outside [0, input). `step` is negative for a flipped kernel.
+struct Window {
+  u32 input, output, taps;
+  i32 origin, stride, step;
+};
+
+/// `batches[0] * batches[1]` products of an m x k matrix A and a k x n matrix B.
+///
+/// For the two convolution forms, A's memory holds dense images [windows[0].input, windows[1].input, channels, images]
+/// and only the batch strides of `a` apply. Their patch matrix has a row per (output 0, output 1, image) and a column
+/// per (tap 0, tap 1, channel), the first named varying fastest.
+struct Product {
+  enum class Form : u32 {
+    MATRIX,           ///< The result is [m, n, batches].
+    CONVOLUTION,      ///< A is the patch matrix. The result is [pixels, n, images, batches].
+    KERNEL_GRADIENT,  ///< A is the patch matrix transposed; B is dense [pixels, n, images]. The result is as MATRIX.
+  };
+
+  Form form;
+  u32 m, n, k, batches[2];
+  Matrix a, b;
+  Window windows[2];
+  u32 channels;
+  Precision precision;
+
+  u32 pixels() const { return windows[0].output * windows[1].output; }
+  u32 batch_count() const { return batches[0] * batches[1]; }
+  /// How many consecutive rows of one column are consecutive in the result.
+  u32 run() const { return form == Form::CONVOLUTION ? pixels() : m; }
+  /// The position in the result of element (i, j) of a product.
+  u32 position(u32 i, u32 j, u32 batch) const { return i % run() + run() * (j + n * (i / run())) + m * n * batch; }
+};
+
+}  // namespace primitiv::plan

@@ -1,0 +1,128 @@
+// What a device runs: a program after fusion, as a list of steps over numbered regions of memory.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "primitiv/plan/program.h"
+
+namespace primitiv::plan {
+
+/// A region that the runtime binds anew for each run. Its start is aligned to four floats.
+struct Slot {
+  enum class Kind : std::uint8_t {
+    HOST,     ///< The run's host data. Always slot 0.
+    INPUT,    ///< Holds the program's INPUT `value`. A step may overwrite it if the value is not kept.
+    OUTPUT,   ///< `size` new floats.
+    SCRATCH,  ///< `size` floats that the run's temporaries share.
+  };
+
+  Kind kind;
+  u32 value = NONE;
+  std::size_t size = 0;
+};
+
+struct Address {
+  u32 slot = 0, offset = 0;
+};
+
+/// Where a kept value lies after the run.
+struct Result {
+  u32 value;
+  Address address;
+};
+
+/// One number in a fused loop: for each position or, if `per_row`, for each element of the [inner, parts, outer] array
+/// of row results, which is then what `view` is applied to. A per-position term that names a per-row one gets the
+/// number of its own row.
+struct Term {
+  enum class Kind : std::uint8_t {
+    LOAD,      ///< From `slot` through `view`.
+    GATHER,    ///< As LOAD, displaced by the index in term inputs[0].
+    CONSTANT,  ///< The float in word `argument`.
+    POSITION,  ///< The index code of `view`'s address.
+    RANDOM,    ///< The draw that the words from `argument` on name, at this position.
+    PRODUCT,   ///< The step's product at this position.
+    APPLY,     ///< `op` of the terms in `inputs`.
+    REDUCE,    ///< `op` over the row of the per-position term inputs[0]. Always per row.
+  };
+
+  Kind kind;
+  Op op = Op::COPY;
+  bool per_row = false;
+  u32 phase = 0;  ///< How many reductions lie, one after another, before this term; a REDUCE counts itself.
+  u32 inputs[3] = {NONE, NONE, NONE};
+  u32 argument = 0;
+  u32 slot = 0;
+  View view = {};
+  Indexing indexing = {};
+};
+
+/// Writes a term through `view`, for each position or each row as the term is. If `index` names a term, it instead
+/// adds at the address displaced by that index; only positions in one row may collide.
+struct Store {
+  u32 term;
+  u32 slot;
+  View view;
+  u32 index = NONE;
+  Indexing indexing = {};
+};
+
+/// One sweep of a row kernel. First the per-row terms in `row_terms` are evaluated and `row_stores` written. Then for
+/// each position `terms` are evaluated, `stores` written and the REDUCE terms in `reductions` fed. `terms` lists all
+/// the per-position terms that this needs, so one may be evaluated again in a later phase.
+struct Phase {
+  std::vector<u32> row_terms, row_stores;
+  std::vector<u32> terms, stores, reductions;
+};
+
+/// Fused elementwise work over `size` positions. Terms name only earlier terms. Without `rows` there is one phase and
+/// nothing is per row. A store may overwrite what a LOAD reads at the same position and in no later phase, so for any
+/// position a phase must finish its loads before it stores.
+struct Loop {
+  u32 size = 0;
+  std::optional<Rows> rows;
+  std::vector<Term> terms;
+  std::vector<Store> stores;
+  std::vector<Phase> phases;
+
+  bool scatters() const { return stores.size() == 1 && stores[0].index != NONE; }
+};
+
+/// One kernel: a loop, or a product whose result feeds a loop without rows.
+struct Step {
+  std::optional<Product> product;
+  Address a, b;  ///< The product's operands.
+  Loop loop;
+  bool deterministic = false;
+  /// This loop differs from the step before in sizes, addresses and arguments alone. A run of such steps and the one
+  /// before it are independent of each other and may share a launch.
+  bool joins_previous = false;
+  std::string name;  ///< The operations that it came from.
+};
+
+struct Plan {
+  std::vector<Slot> slots;
+  std::vector<Result> results;
+  std::vector<Step> steps;
+};
+
+/// What the planner must know of a device.
+struct Limits {
+  std::size_t largest_buffer = ~u32{0};  ///< In floats.
+  u32 accesses = 32;                     ///< Loads and stores in one step, a product's operands included. At least 4.
+  u32 terms = 128;                       ///< Instructions fused into one step.
+  u32 parallel_rows = 1;                 ///< Long rows are cut until a reduction has this many,
+  u32 shortest_part = 4096;              ///< into parts no shorter than this,
+  u32 longest_part = 65536;              ///< and always into parts no longer than this.
+  u32 small_loop = 0;                    ///< Loops up to this size are gathered to share launches.
+};
+
+/// Fuses and schedules a program and places its values in memory, in time close to linear in its length.
+Plan make_plan(Program program, const Limits &limits);
+
+/// The steps as text, for people.
+std::string describe(const Plan &plan);
+
+}  // namespace primitiv::plan
