@@ -1,0 +1,39 @@
+# Each folder's *_test.cc files make one program, primitiv-test-FOLDER. A folder's extra.cmake may add to ${program}.
+find_package(GTest REQUIRED)
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(primitiv_test_support STATIC ${support_sources})
+target_include_directories(primitiv_test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(primitiv_test_support PUBLIC GTest::gtest)
+target_compile_definitions(primitiv_test_support PRIVATE PRIMITIV_TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+                                                         PRIMITIV_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/cache")
+
+set(devices naive eigen)
+if(PRIMITIV_USE_OPENCL)
+  list(APPEND devices opencl)
+endif()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  set(program primitiv-test-${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${program} ${sources})
+  target_link_libraries(${program} PRIVATE primitiv_objects primitiv_test_support)
+  include(${CMAKE_CURRENT_SOURCE_DIR}/${folder}/extra.cmake OPTIONAL)
+
+  # One process for each device, so that its kernels compile once, and one for the remaining cases.
+  set(filters "")
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} on_devices REGEX "^PRIMITIV_TEST_ON_DEVICES")
+    if(on_devices AND NOT filters)
+      foreach(device IN LISTS devices)
+        add_test(NAME ${folder}.${device} COMMAND ${program} --gtest_filter=*/${device})
+        string(APPEND filters "*/${device}:")
+      endforeach()
+    endif()
+  endforeach()
+  add_test(NAME ${folder} COMMAND ${program} --gtest_filter=*-${filters})
+endforeach()

@@ -1,0 +1,17 @@
+// The entry of every test program.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+int main(int argc, char **argv) {
+  // Both the library and PoCL keep their kernels under XDG_CACHE_HOME.
+  const char *chosen = std::getenv("PRIMITIV_TEST_CACHE");
+  const char *cache = chosen != nullptr ? chosen : PRIMITIV_TEST_CACHE;
+  std::error_code error;
+  std::filesystem::create_directories(cache, error);
+  if (!error) setenv("XDG_CACHE_HOME", cache, 1);
+
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
