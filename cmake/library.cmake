@@ -14,6 +14,7 @@ target_link_libraries(primitiv_objects PUBLIC fmt::fmt spdlog::spdlog Threads::T
 
 include(cmake/io.cmake)
 include(cmake/eigen.cmake)
+include(cmake/kernels.cmake)
 if(PRIMITIV_USE_OPENCL)
   include(cmake/opencl.cmake)
 endif()

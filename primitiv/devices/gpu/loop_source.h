@@ -1,0 +1,63 @@
+// Turns fused loops into kernel source. The source holds structure only: sizes, addresses and scalars are 32-bit words
+// that a launch passes, so that one compiled kernel serves many steps.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "primitiv/plan/backend.h"
+
+namespace primitiv::devices::gpu {
+
+using plan::u32;
+
+/// What the generator must know of a device.
+struct Target {
+  u32 group_size = 256;         ///< Work-items in every group: a power of two.
+  u32 resident_items = 131072;  ///< Work-items that keep the device busy.
+  bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
+  bool ptx = false;             ///< Inline PTX is available.
+};
+
+/// Planner limits that suit the target, all but `largest_buffer`.
+plan::Limits limits_for(const Target &target);
+
+/// A word that a launch passes.
+struct Word {
+  enum class Kind : std::uint8_t { NUMBER, ARGUMENT, ADDRESS };
+
+  Kind kind;
+  u32 value;
+  u32 slot = 0;
+
+  /// `slots` must include slot 0, the host data.
+  u32 resolve(std::span<const plan::Region> slots, std::span<const u32> arguments) const {
+    return kind == Kind::NUMBER ? value : kind == Kind::ARGUMENT ? arguments[value] : slots[slot].offset + value;
+  }
+};
+
+struct LoopSource {
+  std::string text;          ///< Follows the prelude.
+  std::vector<u32> buffers;  ///< The slot of each `__global float *` parameter. Buffers may repeat.
+  std::vector<Word> words;   ///< Never empty.
+  u32 groups = 0;            ///< Work-groups to launch, along dimension 0.
+};
+
+/// What every generated source starts with. It turns FP_CONTRACT off, so a product's kernel must call `fma` or `mad`.
+/// With `table`, loop kernels read their words from memory, and one launch can serve several steps of equal `text`.
+std::string prelude(const Target &target, bool table);
+
+/// The kernel `run_loop` for a step without a product. Its parameters are the buffers and then
+/// - without a table: the words, as one structure passed by value;
+/// - with one: `__global const uint *table, uint start, uint steps`. From `start` on, the table holds for each step the
+///   number of groups up to and including it, and then each step's words. The launch has the groups of all steps.
+LoopSource loop_source(const plan::Step &step, const Target &target);
+
+/// The loop of a step with a product, as macros for the product's kernel:
+/// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value;
+/// - EPILOGUE1(position, value) finishes the float at a position of the result;
+/// - EPILOGUE4(position, values) finishes a float4 from a position that is a multiple of 4.
+/// Needs a prelude without a table. The planner keeps the words of an epilogue within 512 bytes.
+LoopSource epilogue_source(const plan::Step &step, const Target &target);
+
+}  // namespace primitiv::devices::gpu
