@@ -1,0 +1,112 @@
+// A model's members. Saving and loading are in checkpoint.cc.
+#include "primitiv/core/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "primitiv/base/require.h"
+
+namespace primitiv {
+
+namespace {
+
+using Path = std::vector<std::string>;
+
+std::string quoted(const Path &path) { return fmt::format("{{\"{}\"}}", fmt::join(path, "\", \"")); }
+
+template <typename Member, typename Other>
+void add_member(std::map<std::string, Member *> &members, const std::map<std::string, Other *> &others,
+                const std::string &name, Member &member) {
+  for (const auto &[known_name, known] : members) {
+    if (known != &member) continue;
+    PRIMITIV_REQUIRE(known_name == name, "Model::add: \"{}\" is already a member, named \"{}\"", name, known_name);
+    return;
+  }
+  PRIMITIV_REQUIRE(!members.contains(name) && !others.contains(name), "Model::add: the name \"{}\" is taken", name);
+  members.emplace(name, &member);
+}
+
+}  // namespace
+
+void Model::add(const std::string &name, Parameter &parameter) {
+  add_member(named_parameters_, named_submodels_, name, parameter);
+}
+
+void Model::add(const std::string &name, Model &model) {
+  const std::vector<Model *> below = model.reachable_models();
+  PRIMITIV_REQUIRE(std::find(below.begin(), below.end(), this) == below.end(),
+                   "Model::add: with \"{}\" the model would contain itself", name);
+  add_member(named_submodels_, named_parameters_, name, model);
+}
+
+const Model *Model::find_holder(const Path &path) const {
+  if (path.empty()) return nullptr;
+  const Model *model = this;
+  for (std::size_t i = 0; i + 1 < path.size(); ++i) {
+    const auto found = model->named_submodels_.find(path[i]);
+    if (found == model->named_submodels_.end()) return nullptr;
+    model = found->second;
+  }
+  return model;
+}
+
+Parameter &Model::find_parameter(const Path &path) const {
+  const Model *holder = find_holder(path);
+  PRIMITIV_REQUIRE(holder != nullptr && holder->named_parameters_.contains(path.back()),
+                   "Model::get_parameter: there is no parameter {}", quoted(path));
+  return *holder->named_parameters_.at(path.back());
+}
+
+Model &Model::find_submodel(const Path &path) const {
+  const Model *holder = find_holder(path);
+  PRIMITIV_REQUIRE(holder != nullptr && holder->named_submodels_.contains(path.back()),
+                   "Model::get_submodel: there is no submodel {}", quoted(path));
+  return *holder->named_submodels_.at(path.back());
+}
+
+std::vector<Model *> Model::reachable_models() {
+  std::vector<Model *> models = {this};
+  std::unordered_set<Model *> seen = {this};
+  for (std::size_t i = 0; i < models.size(); ++i) {
+    for (const auto &[name, submodel] : models[i]->named_submodels_) {
+      if (seen.insert(submodel).second) models.push_back(submodel);
+    }
+  }
+  return models;
+}
+
+std::map<Path, Parameter *> Model::get_all_parameters() const {
+  const auto extended = [](Path path, const std::string &name) {
+    path.push_back(name);
+    return path;
+  };
+  std::map<Path, Parameter *> all;
+  std::vector<std::pair<Path, const Model *>> unvisited = {{Path(), this}};
+  while (!unvisited.empty()) {
+    const auto [path, model] = std::move(unvisited.back());
+    unvisited.pop_back();
+    for (const auto &[name, parameter] : model->named_parameters_) all.emplace(extended(path, name), parameter);
+    for (const auto &[name, submodel] : model->named_submodels_) unvisited.emplace_back(extended(path, name), submodel);
+  }
+  return all;
+}
+
+std::map<Path, Parameter *> Model::get_trainable_parameters() const {
+  std::map<Path, Parameter *> all = get_all_parameters();
+  std::erase_if(all, [](const auto &entry) { return entry.second->frozen(); });
+  return all;
+}
+
+void Model::set_frozen(bool frozen) {
+  for (Model *model : reachable_models()) {
+    for (const auto &[name, parameter] : model->named_parameters_) parameter->set_frozen(frozen);
+  }
+}
+
+void Model::set_training(bool training) {
+  for (Model *model : reachable_models()) model->in_training_mode_ = training;
+}
+
+}  // namespace primitiv

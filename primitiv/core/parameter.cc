@@ -1,0 +1,98 @@
+// A parameter's tensors. Saving and loading are in checkpoint.cc.
+#include "primitiv/core/parameter.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "primitiv/base/require.h"
+#include "primitiv/core/ops.h"
+
+namespace primitiv {
+
+namespace detail {
+
+ParameterState ParameterState::fresh(const Tensor &value) {
+  return {ops::resident(value), ops::constant(value.device(), value.shape(), 0), {}};
+}
+
+const ParameterState &ParameterState::of(const Parameter &parameter) { return parameter.state_; }
+
+void ParameterState::move_into(Parameter &parameter) &&noexcept {
+  ParameterState &target = parameter.state_;
+  target.value = std::move(value);
+  target.gradient = std::move(gradient);
+  std::erase_if(target.stats, [&](const auto &entry) { return !stats.contains(entry.first); });
+  target.stats.merge(stats);
+  for (auto &[name, tensor] : stats) target.stats.find(name)->second = std::move(tensor);
+}
+
+}  // namespace detail
+
+namespace {
+
+void check_no_batch(const Shape &shape) {
+  PRIMITIV_REQUIRE(!shape.has_batch(), "Parameter: the shape must have no batch, got {}", shape.to_string());
+}
+
+}  // namespace
+
+void Parameter::init(const Shape &shape, const std::vector<float> &value, Device *device) {
+  check_no_batch(shape);
+  PRIMITIV_REQUIRE(value.size() == shape.size(), "Parameter: the shape {} needs {} values, got {}", shape.to_string(),
+                   shape.size(), value.size());
+  const ops::Origin origin("Parameter::init");
+  detail::ParameterState::fresh(ops::upload(Device::get_reference_or_default(device), shape, value.data()))
+      .move_into(*this);
+}
+
+void Parameter::init(const Shape &shape, const Initializer &initializer, Device *device) {
+  check_no_batch(shape);
+  const ops::Origin origin("Parameter::init");
+  Device &home = Device::get_reference_or_default(device);
+  Tensor value = ops::constant(home, shape, 0);
+  initializer.apply(value);
+  PRIMITIV_REQUIRE(value.shape() == shape, "Parameter: an initializer must keep the shape {}, got {}",
+                   shape.to_string(), value.shape().to_string());
+  PRIMITIV_REQUIRE(&value.device() == &home, "Parameter: an initializer must keep the tensor on its device");
+  detail::ParameterState::fresh(value).move_into(*this);
+}
+
+void Parameter::check_valid() const {
+  PRIMITIV_REQUIRE(valid(), "Parameter: it has no value yet; call init or load first");
+}
+
+const Tensor &Parameter::value() const {
+  check_valid();
+  return state_.value;
+}
+
+const Tensor &Parameter::gradient() const {
+  check_valid();
+  return state_.gradient;
+}
+
+const Tensor &Parameter::stats(const std::string &name) const {
+  check_valid();
+  const auto found = state_.stats.find(name);
+  if (found == state_.stats.end()) throw std::out_of_range("Parameter::stats: there is no statistic \"" + name + '"');
+  return found->second;
+}
+
+Tensor &Parameter::value() { return const_cast<Tensor &>(std::as_const(*this).value()); }
+Tensor &Parameter::gradient() { return const_cast<Tensor &>(std::as_const(*this).gradient()); }
+Tensor &Parameter::stats(const std::string &name) { return const_cast<Tensor &>(std::as_const(*this).stats(name)); }
+
+void Parameter::reset_gradient() { state_.gradient = ops::constant(device(), shape(), 0); }
+
+void Parameter::add_stats(const std::string &name, const Shape &shape) {
+  PRIMITIV_REQUIRE(!has_stats(name), "Parameter::add_stats: there is already a statistic \"{}\"", name);
+  const ops::Origin origin("Parameter::add_stats");
+  state_.stats.emplace(name, ops::resident(ops::constant(device(), shape, 0)));
+}
+
+bool Parameter::has_stats(const std::string &name) const {
+  check_valid();
+  return state_.stats.contains(name);
+}
+
+}  // namespace primitiv

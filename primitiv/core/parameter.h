@@ -1,0 +1,95 @@
+// The values that training changes.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "primitiv/core/device.h"
+#include "primitiv/core/initializer.h"
+#include "primitiv/core/tensor.h"
+
+namespace primitiv {
+
+class Parameter;
+
+namespace detail {
+
+/// A parameter's tensors apart from it, so that a change can be prepared or undone as a whole.
+struct ParameterState {
+  /// A value in memory of its own, with a zero gradient and no statistics.
+  static ParameterState fresh(const Tensor &value);
+  static const ParameterState &of(const Parameter &parameter);
+  /// References to the statistics that the parameter keeps stay good.
+  void move_into(Parameter &parameter) &&noexcept;
+
+  Tensor value, gradient;
+  std::map<std::string, Tensor> stats;
+};
+
+}  // namespace detail
+
+/// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
+/// but `valid`, `init`, `load` and the members on freezing then throw. An absent or null device is the default one.
+class Parameter {
+ public:
+  Parameter() = default;
+  /// As `init`.
+  Parameter(const Shape &shape, const std::vector<float> &value, Device *device = nullptr) {
+    init(shape, value, device);
+  }
+  Parameter(const Shape &shape, const std::vector<float> &value, Device &device) { init(shape, value, device); }
+  Parameter(const Shape &shape, const Initializer &initializer, Device *device = nullptr) {
+    init(shape, initializer, device);
+  }
+  Parameter(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, device); }
+  Parameter(const Parameter &) = delete;
+  Parameter &operator=(const Parameter &) = delete;
+
+  /// Sets the value, zeroes the gradient and drops the statistics. Throws, changing nothing, if the shape has a batch
+  /// or the value does not fit it.
+  void init(const Shape &shape, const std::vector<float> &value, Device *device = nullptr);
+  void init(const Shape &shape, const std::vector<float> &value, Device &device) { init(shape, value, &device); }
+  void init(const Shape &shape, const Initializer &initializer, Device *device = nullptr);
+  void init(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, &device); }
+
+  bool valid() const { return state_.value.valid(); }
+  Shape shape() const { return value().shape(); }
+  Device &device() const { return value().device(); }
+
+  Tensor &value();
+  const Tensor &value() const;
+  Tensor &gradient();
+  const Tensor &gradient() const;
+  void reset_gradient();
+
+  /// Adds a statistic of zeros, of any shape; throws if the name is taken.
+  void add_stats(const std::string &name, const Shape &shape);
+  bool has_stats(const std::string &name) const;
+  /// Throws std::out_of_range if there is none of that name.
+  Tensor &stats(const std::string &name);
+  const Tensor &stats(const std::string &name) const;
+
+  /// A frozen parameter gets no gradient and optimizers leave it alone. It is saved and loaded like any other.
+  void set_frozen(bool frozen) { frozen_ = frozen; }
+  bool frozen() const { return frozen_ || frozen_for_good_; }
+  /// Freezes it whatever `set_frozen` is told later: for state that is saved but never trained, such as a running mean.
+  void freeze_for_good() { frozen_for_good_ = true; }
+
+  /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
+  void save(const std::string &path, bool with_stats = true) const;
+  /// Takes shape, value and statistics from a parameter's file, or from any safetensors file of one array, and zeroes
+  /// the gradient. Throws, changing nothing, if the file is damaged or of another kind.
+  void load(const std::string &path, bool with_stats = true, Device *device = nullptr);
+  void load(const std::string &path, bool with_stats, Device &device) { load(path, with_stats, &device); }
+
+ private:
+  friend struct detail::ParameterState;
+
+  void check_valid() const;
+
+  detail::ParameterState state_;
+  bool frozen_ = false, frozen_for_good_ = false;
+};
+
+}  // namespace primitiv

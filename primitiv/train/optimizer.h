@@ -1,0 +1,92 @@
+// What all optimizers share: the parameters, weight decay, clipping and the scale of the learning rate.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "primitiv/core/model.h"
+#include "primitiv/core/parameter.h"
+#include "primitiv/train/schedules.h"
+
+namespace primitiv {
+
+/// Changes parameters by their gradients. It owns none of them, and leaves alone those that are frozen.
+class Optimizer {
+ public:
+  Optimizer() = default;
+  Optimizer(const Optimizer &) = delete;
+  Optimizer &operator=(const Optimizer &) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Registers Parameters, and those that Models hold now, each once. Missing statistics start as zeros, so load a
+  /// model first. Throws, registering none, if one that needs statistics is invalid.
+  template <typename... Members>
+  void add(Members &...members) {
+    register_parameters(parameters_of(members...));
+  }
+  /// Turns weight decay off for Parameters, and for those that Models hold now.
+  template <typename... Members>
+  void exempt_from_decay(Members &...members) {
+    for (const Parameter *parameter : parameters_of(members...)) exempt_from_decay_.insert(parameter);
+  }
+
+  void reset_gradients();
+  /// Applies weight decay, clipping and the rule, in the order of registration, and counts an epoch. It waits for
+  /// nothing and does not zero the gradients. If the rule throws, no parameter has changed.
+  void update();
+
+  /// The number of updates made.
+  std::uint32_t get_epoch() const { return epoch_; }
+  void set_epoch(std::uint32_t epoch) { epoch_ = epoch; }
+  /// A factor on the learning rate, at first 1. This setter and the next two throw on a negative number.
+  float get_learning_rate_scaling() const { return lr_scale_; }
+  void set_learning_rate_scaling(float scale);
+  /// Each gradient gains `strength` times the value. At first 0.
+  float get_weight_decay() const { return l2_strength_; }
+  void set_weight_decay(float strength);
+  /// All gradients together are scaled down to this L2 norm if they exceed it. At first 0, which is off.
+  float get_gradient_clipping() const { return clip_threshold_; }
+  void set_gradient_clipping(float threshold);
+  /// A further factor on the learning rate, `schedule(get_epoch())`. An empty schedule is none. It is not saved.
+  void set_schedule(optimizers::Schedule schedule) { rate_schedule_ = std::move(schedule); }
+
+  /// Inserts the settings by name, overwriting nothing.
+  virtual void get_configs(std::unordered_map<std::string, std::uint32_t> &uint_configs,
+                           std::unordered_map<std::string, float> &float_configs) const;
+  /// Takes the settings that are present and ignores unknown names.
+  virtual void set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
+                           const std::unordered_map<std::string, float> &float_configs);
+  /// The settings alone, with the guarantees of `Model::save` and `Model::load`. Statistics go with the parameters.
+  void save(const std::string &path) const;
+  void load(const std::string &path);
+
+ private:
+  /// Called once for a parameter: when it is registered or, if it is frozen then, before its first update.
+  virtual void configure_parameter(Parameter &parameter) = 0;
+  /// The rule, with `scale` as the factor on its learning rate.
+  virtual void update_parameter(float scale, Parameter &parameter) = 0;
+  virtual void decay_parameter(float scale, float strength, Parameter &parameter);
+
+  static void append_parameters(std::vector<Parameter *> &list, Parameter &parameter) { list.push_back(&parameter); }
+  static void append_parameters(std::vector<Parameter *> &list, const Model &model);
+  template <typename... Members>
+  static std::vector<Parameter *> parameters_of(Members &...members) {
+    std::vector<Parameter *> list;
+    (append_parameters(list, members), ...);
+    return list;
+  }
+  void register_parameters(const std::vector<Parameter *> &parameters);
+  void record_update(const std::vector<Parameter *> &parameters);
+
+  std::vector<Parameter *> registration_order_;
+  std::unordered_set<const Parameter *> registered_, unconfigured_, exempt_from_decay_;
+  optimizers::Schedule rate_schedule_;
+  std::uint32_t epoch_ = 0;
+  float lr_scale_ = 1, l2_strength_ = 0, clip_threshold_ = 0;
+};
+
+}  // namespace primitiv
