@@ -5,6 +5,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/io/checkpoint.h"
 
 namespace primitiv {
 
@@ -154,6 +155,23 @@ void Optimizer::set_configs(const std::unordered_map<std::string, std::uint32_t>
   lr_scale_ = value_or(float_configs, LR_SCALE, lr_scale_);
   l2_strength_ = value_or(float_configs, L2_STRENGTH, l2_strength_);
   clip_threshold_ = value_or(float_configs, CLIP_THRESHOLD, clip_threshold_);
+}
+
+void Optimizer::save(const std::string &path) const {
+  std::unordered_map<std::string, std::uint32_t> uints;
+  std::unordered_map<std::string, float> floats;
+  get_configs(uints, floats);
+  io::naming_file("save", path, [&] {
+    io::write_checkpoint(path,
+                         {{io::OPTIMIZER_PART}, {}, {uints.begin(), uints.end()}, {floats.begin(), floats.end()}});
+  });
+}
+
+void Optimizer::load(const std::string &path) {
+  const io::Checkpoint saved =
+      io::naming_file("load", path, [&] { return io::read_checkpoint(path, io::OPTIMIZER_PART); });
+  set_configs({saved.uint_configs.begin(), saved.uint_configs.end()},
+              {saved.float_configs.begin(), saved.float_configs.end()});
 }
 
 }  // namespace primitiv

@@ -1,0 +1,54 @@
+// Arrays are row-major and tensors column-major, so each sample's elements are reordered on the host.
+#include "primitiv/core/arrays.h"
+
+#include <limits>
+
+#include "primitiv/io/input_file.h"
+
+namespace primitiv::io {
+
+namespace {
+
+Tensor upload(const char *name, const Array &array, bool batched, Device *device) {
+  check_bytes(array);
+  PRIMITIV_REQUIRE(!batched || !array.shape.empty(), "{}: a scalar has no axis for the batch", name);
+  Sizes dims(array.shape.begin() + (batched ? 1 : 0), array.shape.end());
+  while (!dims.empty() && dims.back() == 1) dims.pop_back();
+  const std::size_t element_size = info(array.type).size, count = array.bytes.size() / element_size;
+  PRIMITIV_REQUIRE(count > 0 && count <= std::numeric_limits<std::uint32_t>::max() && dims.size() <= Shape::MAX_DEPTH,
+                   "{}: a tensor has from 1 to 2^32 - 1 elements and at most {} dims, got the shape {}", name,
+                   Shape::MAX_DEPTH, to_string(array.shape));
+  const Shape shape(std::vector<std::uint32_t>(dims.begin(), dims.end()), batched ? array.shape[0] : 1);
+  const std::vector<float> values =
+      Array{array.type, {count}, to_column_major(array.bytes, dims, element_size)}.to_floats();
+  return Device::get_reference_or_default(device).new_tensor_by_vector(shape, values);
+}
+
+}  // namespace
+
+Tensor to_tensor(const Array &array, Device *device) { return upload("to_tensor", array, false, device); }
+
+Tensor to_batch(const Array &array, Device *device) { return upload("to_batch", array, true, device); }
+
+Array to_array(const Tensor &x) {
+  const std::vector<std::uint32_t> dims = x.shape().dims();
+  const std::vector<float> values = x.to_vector();
+  Array array = {ElementType::F32, Sizes(dims.begin(), dims.end()),
+                 to_column_major(bytes_of<float>(values), Sizes(dims.rbegin(), dims.rend()), sizeof(float))};
+  if (x.shape().has_batch()) array.shape.insert(array.shape.begin(), x.shape().batch());
+  return array;
+}
+
+std::map<std::string, Tensor> read_tensors(const std::string &path, Device *device) {
+  std::map<std::string, Array> arrays = read_safetensors(path);
+  return naming_file("read", path, [&] {
+    std::map<std::string, Tensor> tensors;
+    for (auto &[key, array] : arrays) {
+      tensors[key] = upload(key.c_str(), array, false, device);
+      array = {};
+    }
+    return tensors;
+  });
+}
+
+}  // namespace primitiv::io

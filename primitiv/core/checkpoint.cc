@@ -1,0 +1,96 @@
+// Saving and loading of parameters and models. A load changes its target only when all else has succeeded.
+#include "primitiv/io/checkpoint.h"
+
+#include "primitiv/base/log.h"
+#include "primitiv/core/arrays.h"
+#include "primitiv/core/model.h"
+#include "primitiv/core/ops.h"
+
+namespace primitiv {
+
+namespace {
+
+using detail::ParameterState;
+using Parameters = std::map<io::Path, Parameter *>;
+
+io::SavedParameter download(const Parameter &parameter, bool with_stats) {
+  io::SavedParameter saved = {io::to_array(parameter.value()), {}};
+  if (!with_stats) return saved;
+  for (const auto &[name, statistic] : ParameterState::of(parameter).stats) {
+    saved.stats[name] = {io::to_array(statistic), statistic.shape().has_batch()};
+  }
+  return saved;
+}
+
+/// Takes `saved` by value, so that host memory is freed as the device's fills.
+ParameterState upload(io::SavedParameter saved, bool with_stats, Device *device) {
+  const ops::Origin origin("load");
+  if (!with_stats) saved.stats.clear();
+  ParameterState state = ParameterState::fresh(io::to_tensor(saved.value, device));
+  for (const auto &[name, statistic] : saved.stats) {
+    state.stats[name] = ops::resident((statistic.batched ? io::to_batch : io::to_tensor)(statistic.array, device));
+  }
+  return state;
+}
+
+void warn_of_differences(const std::string &path, const Parameters &parameters,
+                         const std::map<io::Path, ParameterState> &loaded) {
+  for (const auto &[names, parameter] : parameters) {
+    const auto found = loaded.find(names);
+    if (found == loaded.end()) {
+      PRIMITIV_LOG(WARN, "Model::load: \"{}\" lacks the parameter \"{}\", which stays as it is", path,
+                   io::key_of(names));
+    } else if (const Shape shape = found->second.value.shape(); parameter->valid() && parameter->shape() != shape) {
+      PRIMITIV_LOG(WARN, "Model::load: \"{}\" changes the shape of \"{}\" from {} to {}", path, io::key_of(names),
+                   parameter->shape().to_string(), shape.to_string());
+    }
+  }
+}
+
+}  // namespace
+
+void Parameter::save(const std::string &path, bool with_stats) const {
+  io::naming_file("save", path, [&] {
+    io::Checkpoint checkpoint;
+    checkpoint.parts = {io::PARAMETER_PART};
+    checkpoint.parameters[{io::LONE_PARAMETER}] = download(*this, with_stats);
+    io::write_checkpoint(path, std::move(checkpoint));
+  });
+}
+
+void Parameter::load(const std::string &path, bool with_stats, Device *device) {
+  io::naming_file("load", path, [&] {
+    io::Checkpoint checkpoint = io::read_checkpoint(path, io::PARAMETER_PART);
+    PRIMITIV_REQUIRE(checkpoint.parameters.size() == 1, "it must hold one parameter, got {}",
+                     checkpoint.parameters.size());
+    upload(std::move(checkpoint.parameters.begin()->second), with_stats, device).move_into(*this);
+  });
+}
+
+void Model::save(const std::string &path, bool with_stats) const {
+  io::naming_file("save", path, [&] {
+    io::Checkpoint checkpoint;
+    checkpoint.parts = {io::MODEL_PART};
+    for (const auto &[names, parameter] : get_all_parameters()) {
+      PRIMITIV_REQUIRE(parameter->valid(), "the parameter \"{}\" has no value yet", io::key_of(names));
+      checkpoint.parameters[names] = download(*parameter, with_stats);
+    }
+    io::write_checkpoint(path, std::move(checkpoint));
+  });
+}
+
+void Model::load(const std::string &path, bool with_stats, Device *device) {
+  const Parameters parameters = get_all_parameters();
+  std::map<io::Path, ParameterState> loaded;
+  io::naming_file("load", path, [&] {
+    io::Checkpoint checkpoint = io::read_checkpoint(path, io::MODEL_PART);
+    for (const auto &[names, saved] : checkpoint.parameters) {
+      PRIMITIV_REQUIRE(parameters.contains(names), "its parameter \"{}\" is not in the model", io::key_of(names));
+    }
+    for (auto &[names, saved] : checkpoint.parameters) loaded[names] = upload(std::move(saved), with_stats, device);
+  });
+  warn_of_differences(path, parameters, loaded);
+  for (auto &[names, state] : loaded) std::move(state).move_into(*parameters.at(names));
+}
+
+}  // namespace primitiv

@@ -1,0 +1,158 @@
+// How a checkpoint's pieces are named in a safetensors file. docs/files.md defines the format, which is kept for good.
+#include "primitiv/io/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <sstream>
+
+#include "primitiv/io/msgpack.h"
+#include "primitiv/io/safetensors.h"
+
+namespace primitiv::io {
+
+namespace {
+
+// All but a parameter's value has a key that starts with a section. Readers skip sections that they do not know.
+constexpr std::string_view STATS = "__stats__", BATCHED_STATS = "__batched_stats__";
+constexpr std::string_view UINT_CONFIGS = "__uint_configs__", FLOAT_CONFIGS = "__float_configs__";
+
+constexpr std::size_t MAX_PATH_NAMES = 1024;
+
+bool is_section(std::string_view name) { return name.starts_with("__") && name.ends_with("__"); }
+
+std::string escaped(const std::string &name) {
+  const bool is_text = is_json_text(name);
+  std::string result;
+  for (const char c : name) {
+    const auto byte = static_cast<std::uint8_t>(c);
+    if (c == '.' || c == '\\') result += '\\';
+    result += is_text || byte < 0x80 ? std::string(1, c) : fmt::format("\\x{:02x}", byte);
+  }
+  return result;
+}
+
+Path path_of(std::string_view key) {
+  Path path(1);
+  for (std::size_t i = 0; i < key.size(); ++i) {
+    const std::string_view rest = key.substr(i);
+    std::uint8_t byte = 0;
+    if (rest[0] == '.') {
+      path.emplace_back();
+      check_path_length(path.size() - 1);
+    } else if (rest.size() >= 4 && rest.starts_with("\\x") &&
+               std::from_chars(rest.data() + 2, rest.data() + 4, byte, 16).ptr == rest.data() + 4) {
+      path.back() += static_cast<char>(byte);
+      i += 3;
+    } else {
+      if (rest[0] == '\\' && rest.size() > 1) ++i;
+      path.back() += key[i];
+    }
+  }
+  return path;
+}
+
+std::string key_in(std::string_view section, Path path, const std::string &name) {
+  path.push_back(name);
+  return fmt::format("{}.{}", section, key_of(path));
+}
+
+template <typename Number>
+Array scalar(ElementType type, Number number) {
+  const auto bytes = bytes_of<Number>({&number, 1});
+  return {type, {}, {bytes.begin(), bytes.end()}};
+}
+
+void take_statistic(Checkpoint &checkpoint, const std::string &key, Path path, SavedTensor statistic) {
+  const std::string name = std::move(path.back());
+  path.pop_back();
+  const auto owner = checkpoint.parameters.find(path);
+  PRIMITIV_REQUIRE(owner != checkpoint.parameters.end(), "the statistic \"{}\" belongs to no parameter in it", key);
+  owner->second.stats[name] = std::move(statistic);
+}
+
+const Array &one_number(const std::string &key, const Array &array) {
+  PRIMITIV_REQUIRE(array.bytes.size() == info(array.type).size,
+                   "the setting \"{}\" must be one number, got the shape {}", key, to_string(array.shape));
+  return array;
+}
+
+/// The parts that a file with no word on its contents can serve as.
+std::set<std::string> evident_parts(const Checkpoint &checkpoint) {
+  std::set<std::string> parts;
+  if (checkpoint.parameters.size() == 1) parts.insert(PARAMETER_PART);
+  if (!checkpoint.parameters.empty()) parts.insert(MODEL_PART);
+  if (!checkpoint.uint_configs.empty() || !checkpoint.float_configs.empty()) parts.insert(OPTIMIZER_PART);
+  return parts;
+}
+
+Checkpoint from_safetensors(Safetensors file) {
+  const auto first_name = [](const std::string &key) { return key.substr(0, key.find('.')); };
+  Checkpoint checkpoint;
+  for (auto &[key, array] : file.arrays) {
+    if (is_section(first_name(key))) continue;
+    const bool is_new = checkpoint.parameters.emplace(path_of(key), SavedParameter{std::move(array), {}}).second;
+    PRIMITIV_REQUIRE(is_new, "it has the path \"{}\" twice", key);
+  }
+  for (auto &[key, array] : file.arrays) {
+    const std::string section = first_name(key);
+    if (!is_section(section)) continue;
+    const Path path = path_of(key.substr(std::min(key.size(), section.size() + 1)));
+    if (section == UINT_CONFIGS) {
+      checkpoint.uint_configs[path.back()] = one_number(key, array).to_ids()[0];
+    } else if (section == FLOAT_CONFIGS) {
+      checkpoint.float_configs[path.back()] = one_number(key, array).to_floats()[0];
+    } else if (section == STATS || section == BATCHED_STATS) {
+      take_statistic(checkpoint, key, path, {std::move(array), section == BATCHED_STATS});
+    }
+  }
+  std::istringstream words(file.contents);
+  for (std::string word; words >> word;) checkpoint.parts.insert(word);
+  if (checkpoint.parts.empty()) checkpoint.parts = evident_parts(checkpoint);
+  return checkpoint;
+}
+
+}  // namespace
+
+void check_path_length(std::size_t names) {
+  PRIMITIV_REQUIRE(names <= MAX_PATH_NAMES, "a path may have at most {} names, got {}", MAX_PATH_NAMES, names);
+}
+
+std::string key_of(const Path &path) {
+  std::string key;
+  for (const std::string &name : path) {
+    if (&name != &path.front()) key += '.';
+    key += escaped(name);
+  }
+  return is_section(std::string_view(key).substr(0, key.find('.'))) ? '\\' + key : key;
+}
+
+Checkpoint read_checkpoint(const std::string &path, const std::string &part) {
+  InputFile file(path);
+  if (!is_msgpack(file) && !is_safetensors(file)) file.refuse("a safetensors file or a file of primitiv 0.4");
+  Checkpoint checkpoint = is_msgpack(file) ? parse_msgpack(file) : from_safetensors(parse_safetensors(file));
+  PRIMITIV_REQUIRE(
+      checkpoint.parts.contains(part), "it is of the wrong kind: it holds {}, and no {}",
+      checkpoint.parts.empty() ? "nothing" : fmt::format("a saved {}", fmt::join(checkpoint.parts, " and ")), part);
+  return checkpoint;
+}
+
+void write_checkpoint(const std::string &path, Checkpoint checkpoint) {
+  std::map<std::string, Array> arrays;
+  for (auto &[names, parameter] : checkpoint.parameters) {
+    check_path_length(names.size());
+    arrays[key_of(names)] = std::move(parameter.value);
+    for (auto &[name, statistic] : parameter.stats) {
+      arrays[key_in(statistic.batched ? BATCHED_STATS : STATS, names, name)] = std::move(statistic.array);
+    }
+  }
+  for (const auto &[name, number] : checkpoint.float_configs) {
+    arrays[key_in(FLOAT_CONFIGS, {}, name)] = scalar(ElementType::F32, number);
+  }
+  for (const auto &[name, number] : checkpoint.uint_configs) {
+    arrays[key_in(UINT_CONFIGS, {}, name)] = scalar(ElementType::I64, std::int64_t{number});
+  }
+  store_safetensors(path, arrays, fmt::format("{}", fmt::join(checkpoint.parts, " ")));
+}
+
+}  // namespace primitiv::io

@@ -1,0 +1,11 @@
+// The files of primitiv 0.4, which are only read. Errors give only the cause.
+#pragma once
+
+#include "primitiv/io/checkpoint.h"
+
+namespace primitiv::io {
+
+bool is_msgpack(const InputFile &file);
+Checkpoint parse_msgpack(InputFile &file);
+
+}  // namespace primitiv::io

@@ -1,0 +1,15 @@
+// Writing a file so that its path holds either the old contents or the new, whatever happens.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace primitiv::io {
+
+/// Writes the pieces to a temporary file beside the target, syncs it and renames it. A symbolic link is followed, the
+/// old file's permissions are kept, and a pipe or device is written directly. Errors give only the cause.
+void write_atomically(const std::string &path, const std::vector<std::span<const std::uint8_t>> &pieces);
+
+}  // namespace primitiv::io
