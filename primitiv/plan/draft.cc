@@ -1,0 +1,185 @@
+// Writes each group of instructions as a step: terms, stores and phases.
+#include "primitiv/plan/passes.h"
+
+namespace primitiv::plan {
+namespace {
+
+/// Lists for each phase what it evaluates and stores.
+void assign_phases(Loop &loop) {
+  u32 last = 0;
+  for (Term &term : loop.terms) {
+    for (const u32 input : term.inputs) {
+      if (input != NONE) term.phase = std::max(term.phase, loop.terms[input].phase);
+    }
+    term.phase += term.kind == Term::Kind::REDUCE;
+    last = std::max(last, term.phase);
+  }
+  loop.phases.resize(last + 1);
+  for (u32 t = 0; t < loop.terms.size(); ++t) {
+    const Term &term = loop.terms[t];
+    if (term.kind == Term::Kind::REDUCE) {
+      loop.phases[term.phase - 1].reductions.push_back(t);
+    } else if (term.per_row) {
+      loop.phases[term.phase].row_terms.push_back(t);
+    }
+  }
+  for (u32 s = 0; s < loop.stores.size(); ++s) {
+    const Term &term = loop.terms[loop.stores[s].term];
+    (term.per_row ? loop.phases[term.phase].row_stores : loop.phases[term.phase].stores).push_back(s);
+  }
+  for (Phase &phase : loop.phases) {
+    std::vector<bool> needed(loop.terms.size());
+    const auto need = [&](u32 t) {
+      if (t != NONE && !loop.terms[t].per_row) needed[t] = true;
+    };
+    for (const u32 t : phase.reductions) need(loop.terms[t].inputs[0]);
+    for (const u32 s : phase.stores) {
+      need(loop.stores[s].term);
+      need(loop.stores[s].index);
+    }
+    for (auto t = static_cast<u32>(needed.size()); t-- > 0;) {
+      if (!needed[t]) continue;
+      std::ranges::for_each(loop.terms[t].inputs, need);
+      phase.terms.push_back(t);
+    }
+    std::ranges::reverse(phase.terms);
+  }
+}
+
+class Drafting {
+ public:
+  Drafting(const Lowered &lowered, const Groups &groups)
+      : program_(lowered.program),
+        homes_(lowered.homes),
+        group_of_(program_.size(), NONE),
+        term_of_(program_.size(), NONE),
+        stored_(program_.size()) {
+    for (u32 group = 0; group < groups.size(); ++group) {
+      for (const u32 id : groups[group]) group_of_[id] = group;
+    }
+    for (u32 id = 0; id < program_.size(); ++id) {
+      stored_[id] = program_[id].kept;
+      for_each_input(program_[id], [&](u32 input) {
+        if (group_of_[input] != group_of_[id]) stored_[input] = true;
+      });
+    }
+  }
+
+  Draft draft(const std::vector<u32> &members) {
+    Draft draft{{}, {}, members.front()};
+    step_ = &draft.step;
+    group_ = group_of_[members.front()];
+    for (const u32 id : members) {
+      describe_loop(program_[id]);
+      for_each_input(program_[id], [&](u32 input) {
+        if (group_of_[input] != NONE && group_of_[input] != group_) draft.after.push_back(group_of_[input]);
+      });
+    }
+    for (const u32 id : members) {
+      if (program_[id].kind == Kind::SCATTER) {
+        add_scatter(id);
+      } else if (program_[id].kind != Kind::ASSEMBLE) {
+        term_of_[id] = add_instruction(program_[id]);
+        if (stored_[id]) add_store(id);
+      }
+    }
+    assign_phases(draft.step.loop);
+    return draft;
+  }
+
+ private:
+  void describe_loop(const Instruction &instruction) {
+    Loop &loop = step_->loop;
+    if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) {
+      loop.rows = instruction.rows;
+      loop.size = instruction.rows.inner * instruction.rows.length * instruction.rows.outer;
+    } else {
+      loop.size = std::max(loop.size, instruction.size);
+    }
+    step_->deterministic |= instruction.deterministic;
+    std::string &name = step_->name;
+    if (("+" + name + "+").find(std::string("+") + instruction.origin + "+") != std::string::npos) return;
+    if (!name.empty()) name += '+';
+    name += instruction.origin;
+  }
+
+  u32 add_term(const Term &term) {
+    step_->loop.terms.push_back(term);
+    return static_cast<u32>(step_->loop.terms.size() - 1);
+  }
+
+  u32 add_operand(const Operand &operand, bool per_row) {
+    if (operand.source == Operand::Source::CONSTANT) {
+      return add_term({.kind = Term::Kind::CONSTANT, .per_row = per_row, .argument = operand.id});
+    }
+    if (operand.is_value() && group_of_[operand.id] == group_) return term_of_[operand.id];
+    const Term term{.kind = operand.is_value() ? Term::Kind::LOAD : Term::Kind::POSITION,
+                    .per_row = per_row,
+                    .slot = operand.is_value() ? operand.id : 0,
+                    .view = operand.view};
+    const std::vector<Term> &terms = step_->loop.terms;
+    const auto same = std::ranges::find_if(terms, [&](const Term &other) {
+      return other.kind == term.kind && other.slot == term.slot && other.view == term.view;
+    });
+    return same == terms.end() ? add_term(term) : static_cast<u32>(same - terms.begin());
+  }
+
+  u32 add_instruction(const Instruction &instruction) {
+    const auto &operands = instruction.operands;
+    Term term{.kind = Term::Kind::APPLY, .op = instruction.op, .per_row = instruction.size != step_->loop.size};
+    if (instruction.kind == Kind::RANDOM) {
+      term.kind = Term::Kind::RANDOM;
+      term.argument = instruction.argument;
+    } else if (instruction.kind == Kind::PRODUCT) {
+      term.kind = Term::Kind::PRODUCT;
+      step_->product = instruction.product;
+      step_->a = {operands[0].id, operands[0].view.offset};
+      step_->b = {operands[1].id, operands[1].view.offset};
+    } else if (instruction.kind == Kind::GATHER) {
+      term.kind = Term::Kind::GATHER;
+      term.inputs[0] = add_operand(operands[1], term.per_row);
+      term.slot = operands[0].id;
+      term.view = operands[0].view;
+      term.indexing = instruction.indexing;
+    } else if (instruction.kind == Kind::REDUCE) {
+      term.kind = Term::Kind::REDUCE;
+      term.inputs[0] = add_operand(operands[0], false);
+    } else {
+      for (u32 i = 0; i < operands.size(); ++i) term.inputs[i] = add_operand(operands[i], term.per_row);
+      const bool copies = instruction.op == Op::COPY || instruction.op == Op::HOLD;
+      if (copies && step_->loop.terms[term.inputs[0]].per_row == term.per_row) return term.inputs[0];
+    }
+    return add_term(term);
+  }
+
+  void add_store(u32 id) {
+    const Home &home = homes_[id];
+    step_->loop.stores.push_back(home.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
+                                                    : Store{term_of_[id], home.value, home.view});
+  }
+
+  void add_scatter(u32 id) {
+    const Instruction &scatter = program_[id];
+    const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
+    step_->loop.stores.push_back({term, id, scatter.targets[0], index, scatter.indexing});
+  }
+
+  const Program &program_;
+  const std::vector<Home> &homes_;
+  std::vector<u32> group_of_, term_of_;
+  std::vector<bool> stored_;
+  Step *step_ = nullptr;
+  u32 group_ = NONE;
+};
+
+}  // namespace
+
+std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups) {
+  Drafting drafting(lowered, groups);
+  std::vector<Draft> drafts;
+  drafts.reserve(groups.size());
+  for (const std::vector<u32> &members : groups) drafts.push_back(drafting.draft(members));
+  return drafts;
+}
+
+}  // namespace primitiv::plan

@@ -1,0 +1,270 @@
+// Decides which instructions share a kernel.
+//
+// A reader can be fused with its input if it reads it position by position, or reads its own row's result. Every other
+// read needs the input in memory first, and raises the reader's level. Fusing only within a level keeps the kernels
+// free of cycles, but for the few readers that a limit turns away, and those are checked for.
+#include <numeric>
+
+#include "primitiv/plan/passes.h"
+#include "primitiv/plan/philox.h"
+
+namespace primitiv::plan {
+namespace {
+
+constexpr u32 MOST_REDUCTIONS = 8;
+constexpr u32 MOST_EPILOGUE_TERMS = 40;
+constexpr u32 MOST_EPILOGUE_WORDS = 120;
+constexpr u32 CYCLE_SEARCH_STEPS = 64;
+
+enum class Read { MEMORY, POSITION, ROW };
+
+struct Reader {
+  u32 id;
+  Read read;
+};
+
+/// What is known of one value.
+struct Facts {
+  std::vector<Reader> readers;
+  u32 level = 0;
+  u32 reduction = NONE;  ///< The REDUCE whose rows this has one number for.
+  u32 outside_reads = 0;
+  bool feeds_reduction = false;
+};
+
+struct Group {
+  u32 size = 0;
+  std::optional<Rows> rows;
+  bool has_product = false;
+  u32 terms = 1, accesses = 1, words = 0, reductions = 0;
+  std::vector<u32> after;  ///< Groups of this level whose results it loads.
+};
+
+u32 words_of(const View &view) { return view.is_contiguous() ? 1 : 4 * view.rank; }
+
+class Fusion {
+ public:
+  Fusion(const Lowered &lowered, const Limits &limits)
+      : program_(lowered.program),
+        homes_(lowered.homes),
+        limits_(limits),
+        count_(static_cast<u32>(program_.size())),
+        facts_(count_),
+        groups_(count_),
+        leader_(count_) {
+    std::iota(leader_.begin(), leader_.end(), 0);
+  }
+
+  Groups run() {
+    assign_levels();
+    sink_maps();
+    for (u32 id = 0; id < count_; ++id) join(id);
+    Groups members(count_);
+    for (u32 id = 0; id < count_; ++id) {
+      if (!program_[id].is_given()) members[leader(id)].push_back(id);
+    }
+    std::erase_if(members, [](const std::vector<u32> &group) { return group.empty(); });
+    return members;
+  }
+
+ private:
+  bool is_elementwise(u32 id) const {
+    const Kind kind = program_[id].kind;
+    return kind == Kind::MAP || kind == Kind::RANDOM || kind == Kind::GATHER;
+  }
+
+  Read read_of(u32 id, const Operand &operand) const {
+    const Instruction &reader = program_[id], &input = program_[operand.id];
+    const bool reduces = reader.kind == Kind::REDUCE;
+    if (!(is_elementwise(id) || reduces) || (reader.kind == Kind::GATHER && &operand == &reader.operands[0]) ||
+        !(is_elementwise(operand.id) || input.kind == Kind::REDUCE || input.kind == Kind::PRODUCT)) {
+      return Read::MEMORY;
+    }
+    const u32 reduction = facts_[operand.id].reduction;
+    if (reduction == NONE) return operand.view.is_identity(input.size) ? Read::POSITION : Read::MEMORY;
+    const Rows &rows = program_[reduction].rows;
+    if (reduces || rows.parts > 1) return Read::MEMORY;
+    if (operand.view.is_identity(input.size)) return Read::POSITION;
+    return operand.view == row_broadcast(rows) ? Read::ROW : Read::MEMORY;
+  }
+
+  /// Calls `visit(input, read)` for each value that an instruction reads.
+  template <typename Visit>
+  void for_each_read(u32 id, Visit visit) const {
+    for (const Operand &operand : program_[id].operands) {
+      if (operand.is_value()) visit(operand.id, read_of(id, operand));
+    }
+  }
+
+  bool is_fusable(u32 input, const Reader &reader) const {
+    return reader.read != Read::MEMORY && facts_[reader.id].level == facts_[input].level;
+  }
+
+  bool has_one_reader(u32 id) const {
+    const std::vector<Reader> &readers = facts_[id].readers;
+    return !program_[id].kept && readers.front().id == readers.back().id;
+  }
+
+  void assign_levels() {
+    for (u32 id = 0; id < count_; ++id) {
+      Facts &facts = facts_[id];
+      for_each_read(id, [&](u32 input, Read read) {
+        const bool waits = read == Read::MEMORY && !program_[input].is_given() && program_[id].kind != Kind::ASSEMBLE;
+        facts.level = std::max(facts.level, facts_[input].level + waits);
+        facts_[input].readers.push_back({id, read});
+        ++facts_[input].outside_reads;
+      });
+      if (program_[id].kind == Kind::REDUCE) facts.reduction = id;
+      for_each_read(id, [&](u32 input, Read read) {
+        if (facts.reduction == NONE && read == Read::POSITION && facts_[input].level == facts.level) {
+          facts.reduction = facts_[input].reduction;
+        }
+      });
+    }
+  }
+
+  /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
+  /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
+  void sink_maps() {
+    std::vector<bool> anchored(count_), in_epilogue(count_), anchors_readers(count_);
+    for (u32 id = 0; id < count_; ++id) {
+      anchored[id] = !is_elementwise(id);
+      in_epilogue[id] = program_[id].kind == Kind::PRODUCT;
+      for_each_read(id, [&](u32 input, Read read) {
+        if (read != Read::POSITION || !is_fusable(input, {id, read})) return;
+        anchored[id] = anchored[id] || anchors_readers[input];
+        in_epilogue[id] = in_epilogue[id] || (in_epilogue[input] && is_elementwise(id));
+      });
+      const bool stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, [&](const Reader &reader) {
+                            return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
+                          });
+      anchors_readers[id] = !stored && (anchored[id] || !has_one_reader(id));
+    }
+    for (u32 id = count_; id-- > 0;) {
+      Facts &facts = facts_[id];
+      u32 first = NONE;
+      for (const Reader &reader : facts.readers) first = std::min(first, facts_[reader.id].level);
+      const auto blocks = [&](const Reader &r) { return facts_[r.id].level == first && r.read != Read::POSITION; };
+      if (!anchored[id] && first != NONE && std::ranges::none_of(facts.readers, blocks)) facts.level = first;
+      facts.feeds_reduction = program_[id].kind == Kind::REDUCE;
+      for (const Reader &reader : facts.readers) {
+        facts.feeds_reduction |= is_fusable(id, reader) && facts_[reader.id].feeds_reduction;
+      }
+    }
+  }
+
+  u32 leader(u32 id) {
+    while (leader_[id] != id) id = leader_[id] = leader_[leader_[id]];
+    return id;
+  }
+
+  Group alone(u32 id) const {
+    const Instruction &instruction = program_[id];
+    Group group;
+    group.size = instruction.size;
+    group.has_product = instruction.kind == Kind::PRODUCT;
+    group.words = DRAW_WORDS * (instruction.kind == Kind::RANDOM || instruction.kind == Kind::GATHER);
+    group.words += homes_[id].value == NONE ? 1 : words_of(homes_[id].view);
+    for (const Operand &operand : instruction.operands) {
+      group.accesses += operand.is_value();
+      group.words += operand.source == Operand::Source::CONSTANT ? 1 : words_of(operand.view);
+    }
+    if (instruction.kind == Kind::REDUCE) {
+      group.size = instruction.operands[0].view.size();
+      group.rows = instruction.rows;
+      group.reductions = 1;
+    }
+    return group;
+  }
+
+  /// Whether group `later` may need the results of group `earlier`. Says yes if the search gets long.
+  bool may_follow(u32 later, u32 earlier) {
+    std::vector<u32> open = groups_[later].after;
+    for (u32 step = 0; !open.empty(); ++step) {
+      const u32 group = leader(open.back());
+      open.pop_back();
+      if (group == earlier || step == CYCLE_SEARCH_STEPS) return true;
+      open.insert(open.end(), groups_[group].after.begin(), groups_[group].after.end());
+    }
+    return false;
+  }
+
+  /// Starts a group with one instruction, and takes in the groups of its inputs where it can.
+  void join(u32 id) {
+    groups_[id] = alone(id);
+    if (!is_elementwise(id) && program_[id].kind != Kind::REDUCE) return;
+    std::vector<u32> sources;
+    for_each_read(id, [&](u32 input, Read read) {
+      if (is_fusable(input, {id, read}) && std::ranges::count(sources, leader(input)) == 0) {
+        sources.push_back(leader(input));
+      }
+    });
+    std::ranges::stable_partition(sources, [&](u32 group) { return groups_[group].rows.has_value(); });
+    std::vector<bool> precedes_another;
+    for (const u32 source : sources) {
+      precedes_another.push_back(
+          std::ranges::any_of(sources, [&](u32 other) { return other != source && may_follow(other, source); }));
+    }
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (precedes_another[i] || !absorb(id, sources[i])) groups_[id].after.push_back(sources[i]);
+    }
+  }
+
+  /// Merges a group of inputs into the group that instruction `id` leads, if the two make one legal kernel.
+  bool absorb(u32 id, u32 source) {
+    Group &own = groups_[id];
+    const Group &other = groups_[source];
+    const Group &outer = other.rows ? other : own, &inner = other.rows ? own : other;
+    if (inner.rows ? inner.rows != outer.rows
+                   : inner.size != outer.size && !(outer.rows && inner.size == outer.rows->count())) {
+      return false;
+    }
+    Group merged{outer.size,
+                 outer.rows,
+                 own.has_product || other.has_product,
+                 own.terms + other.terms,
+                 own.accesses + other.accesses,
+                 own.words + other.words,
+                 own.reductions + other.reductions,
+                 {}};
+    bool legal = !(own.has_product && other.has_product) && !(merged.has_product && merged.rows);
+    std::vector<u32> inputs;
+    for_each_read(id, [&](u32 input, Read read) {
+      if (leader(input) != source) return;
+      if (read == Read::ROW) legal &= other.rows == program_[facts_[input].reduction].rows;
+      // Work on the way to a reduction belongs to the row kernel, or the epilogue would store every operand of it.
+      if (other.has_product && facts_[id].feeds_reduction) legal &= has_one_reader(input);
+      inputs.push_back(input);
+      const bool stays_inside = facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
+      merged.accesses -= 1 + stays_inside;
+      merged.words -= 1 + stays_inside;
+    });
+    if (merged.has_product) legal &= merged.terms <= MOST_EPILOGUE_TERMS && merged.words <= MOST_EPILOGUE_WORDS;
+    if (!legal || merged.terms > limits_.terms || merged.accesses > limits_.accesses ||
+        merged.reductions > MOST_REDUCTIONS) {
+      return false;
+    }
+    for (const u32 input : inputs) --facts_[input].outside_reads;
+    merged.after = std::move(own.after);
+    for (const u32 group : other.after) {
+      if (std::ranges::count(merged.after, group) == 0) merged.after.push_back(group);
+    }
+    own = std::move(merged);
+    leader_[source] = id;
+    return true;
+  }
+
+  const Program &program_;
+  const std::vector<Home> &homes_;
+  const Limits &limits_;
+  const u32 count_;
+  std::vector<Facts> facts_;
+  std::vector<Group> groups_;  ///< Valid for leaders.
+  std::vector<u32> leader_;
+};
+
+}  // namespace
+
+Groups fuse(const Lowered &lowered, const Limits &limits) { return Fusion(lowered, limits).run(); }
+
+}  // namespace primitiv::plan

@@ -1,0 +1,248 @@
+// Rewrites of the recorded program that come before fusion.
+#include <map>
+#include <numeric>
+#include <unordered_map>
+
+#include "primitiv/plan/key.h"
+#include "primitiv/plan/passes.h"
+
+namespace primitiv::plan {
+namespace {
+
+/// A product with more columns than this keeps a device busy by itself.
+constexpr u32 THIN_COLUMNS = 256;
+/// How often the search for products to merge may walk the program.
+constexpr std::size_t MERGE_WALKS = 64;
+/// A contiguous row is shared among many work-items, so it stays whole up to this many shortest parts.
+constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
+
+Operand whole(u32 id, u32 size, u32 offset = 0) { return {Operand::Source::VALUE, id, View::dense(size, offset)}; }
+
+/// New instructions are appended, so numbers stay fixed; `order_` says which are live and how they follow each other.
+class Lowering {
+ public:
+  Lowering(Program program, const Limits &limits) : program_(std::move(program)), limits_(limits) {
+    order_.resize(program_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    sort();
+  }
+
+  Lowered run() {
+    merge_products();
+    share_assemblies();
+    for (const u32 id : order_) {
+      if (program_[id].kind == Kind::REDUCE) cut_rows(id);
+      if (program_[id].kind == Kind::ASSEMBLE) house_pieces(id);
+      if (program_[id].kind == Kind::SCATTER) house_copy(id, 0, View::dense(program_[id].size));
+    }
+    sort();
+    return renumber();
+  }
+
+ private:
+  u32 append(Instruction instruction) {
+    instruction.kept = false;
+    program_.push_back(std::move(instruction));
+    return static_cast<u32>(program_.size() - 1);
+  }
+
+  Instruction make(Kind kind, u32 size, u32 like) const {
+    Instruction instruction;
+    instruction.kind = kind;
+    instruction.size = size;
+    instruction.origin = program_[like].origin;
+    return instruction;
+  }
+
+  /// Drops dead instructions and moves each input before its first reader, disturbing the order no further.
+  void sort() {
+    enum Mark : char { DEAD, LIVE, OPEN, DONE };
+    std::vector<Mark> marks(program_.size(), DEAD);
+    std::vector<u32> stack, sorted;
+    const auto reach = [&](u32 id) {
+      if (std::exchange(marks[id], LIVE) == DEAD) stack.push_back(id);
+    };
+    for (const u32 id : order_) {
+      if (program_[id].kept && !program_[id].is_given()) reach(id);
+    }
+    while (!stack.empty()) {
+      const u32 id = stack.back();
+      stack.pop_back();
+      for_each_input(program_[id], reach);
+    }
+    for (const u32 root : order_) {
+      for (stack.push_back(root); !stack.empty();) {
+        const u32 id = stack.back();
+        if (marks[id] == LIVE) {
+          marks[id] = OPEN;
+          const std::ptrdiff_t depth = std::ssize(stack);
+          for_each_input(program_[id], [&](u32 input) { stack.push_back(input); });
+          std::reverse(stack.begin() + depth, stack.end());
+          continue;
+        }
+        stack.pop_back();
+        if (marks[id] == OPEN) sorted.push_back(id);
+        marks[id] = DONE;
+      }
+    }
+    order_ = std::move(sorted);
+  }
+
+  /// Makes the readers of each value in `moved` read the given part of another value instead.
+  void redirect(const std::unordered_map<u32, Address> &moved) {
+    for (Instruction &instruction : program_) {
+      for (Operand &operand : instruction.operands) {
+        const auto found = operand.is_value() ? moved.find(operand.id) : moved.end();
+        if (found == moved.end()) continue;
+        operand.id = found->second.slot;
+        operand.view.offset += found->second.offset;
+      }
+    }
+    for (const auto &[id, to] : moved) {
+      Instruction copy = make(Kind::MAP, program_[id].size, id);
+      copy.kept = program_[id].kept;
+      copy.operands.push_back(whole(to.slot, copy.size, to.offset));
+      program_[id] = std::move(copy);
+    }
+    sort();
+  }
+
+  /// Thin products of one left operand become one wide product, if none needs another's result.
+  void merge_products() {
+    std::map<Key, std::vector<u32>> families;
+    for (const u32 id : order_) {
+      if (program_[id].kind != Kind::PRODUCT) continue;
+      const Product &p = program_[id].product;
+      if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || p.n > THIN_COLUMNS || p.n >= p.m) continue;
+      const Operand &a = program_[id].operands[0];
+      families[{a.id, a.view.offset, p.a.transposed, p.a.leading, p.m, p.k, static_cast<u32>(p.precision),
+                program_[id].deterministic}]
+          .push_back(id);
+    }
+    std::size_t walks = 0;
+    for (const auto &[key, members] : families) {
+      if (members.size() < 2 || ++walks > MERGE_WALKS) continue;
+      std::unordered_map<u32, Address> moved;
+      for (const std::vector<u32> &wave : independent_waves(members)) {
+        if (wave.size() > 1) merge(wave, moved);
+      }
+      if (!moved.empty()) redirect(moved);
+    }
+  }
+
+  /// Sorts members by how many others lie before them on a path; those with equal counts are independent.
+  std::vector<std::vector<u32>> independent_waves(const std::vector<u32> &members) const {
+    std::vector<u32> depth(program_.size(), 0);
+    for (const u32 id : members) depth[id] = 1;
+    for (const u32 id : order_) {
+      u32 before = 0;
+      for_each_input(program_[id], [&](u32 input) { before = std::max(before, depth[input]); });
+      depth[id] += before;
+    }
+    std::vector<std::vector<u32>> waves(members.size());
+    for (const u32 id : members) waves[depth[id] - 1].push_back(id);
+    return waves;
+  }
+
+  void merge(const std::vector<u32> &wave, std::unordered_map<u32, Address> &moved) {
+    Instruction wide = program_[wave[0]];
+    Product &p = wide.product;
+    std::uint64_t columns = 0;
+    for (const u32 id : wave) columns += program_[id].product.n;
+    if (columns * std::max(p.m, p.k) > limits_.largest_buffer) return;
+
+    Instruction right = make(Kind::ASSEMBLE, static_cast<u32>(columns) * p.k, wave[0]);
+    const auto wide_id = static_cast<u32>(program_.size() + 1);
+    p.n = 0;
+    for (const u32 id : wave) {
+      const Product &thin = program_[id].product;
+      Operand piece = program_[id].operands[1];
+      const u32 leading = thin.b.leading;
+      piece.view.rank = 0;
+      piece.view.append(p.k, thin.b.transposed ? leading : 1).append(thin.n, thin.b.transposed ? 1 : leading);
+      right.operands.push_back(piece);
+      right.targets.push_back(View::dense(p.k * thin.n, p.k * p.n));
+      moved[id] = {wide_id, p.m * p.n};
+      p.n += thin.n;
+    }
+    p.b = {0, p.k, {0, 0}};
+    wide.size = p.m * p.n;
+    wide.operands[1] = whole(append(std::move(right)), p.k * p.n);
+    append(std::move(wide));
+  }
+
+  /// A weight's and a bias's gradient, and a merged product, often join the same pieces.
+  void share_assemblies() {
+    std::unordered_map<Key, u32, KeyHash> first;
+    std::unordered_map<u32, Address> moved;
+    for (const u32 id : order_) {
+      if (program_[id].kind != Kind::ASSEMBLE) continue;
+      Key key;
+      append_key(key, program_[id]);
+      const auto [found, is_new] = first.emplace(std::move(key), id);
+      if (!is_new) moved[id] = {found->second, 0};
+    }
+    if (!moved.empty()) redirect(moved);
+  }
+
+  /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
+  void cut_rows(u32 id) {
+    for (bool first = true;; first = false) {
+      Rows rows = program_[id].rows;
+      const u32 shortest = limits_.shortest_part * (rows.inner == 1 ? CONTIGUOUS_ROW_FACTOR : 1);
+      const u32 for_work = first ? std::min(limits_.parallel_rows / rows.count(), rows.length / shortest) : 1;
+      rows.parts = std::max(for_work, (rows.length - 1) / limits_.longest_part + 1);
+      while (rows.parts > 1 && std::uint64_t{rows.parts - 1} * rows.part_length() >= rows.length) --rows.parts;
+      if (rows.parts <= 1) return;
+      Instruction partial = program_[id];
+      partial.rows = rows;
+      partial.size = rows.count();
+      const Operand parts = whole(append(std::move(partial)), rows.count());
+      program_[id].operands[0] = parts;
+      program_[id].rows.length = rows.parts;
+    }
+  }
+
+  /// A piece is computed straight into the assembled value if it is whole, aligned and not at home elsewhere.
+  void house_pieces(u32 id) {
+    for (u32 i = 0; i < program_[id].operands.size(); ++i) {
+      const Operand &piece = program_[id].operands[i];
+      const View target = program_[id].targets[i];
+      const bool fits = piece.is_value() && !program_[piece.id].is_given() && target.is_contiguous() &&
+                        target.offset % 4 == 0 && piece.view.is_identity(program_[piece.id].size);
+      if (!fits || !homes_.emplace(piece.id, Home{id, target}).second) house_copy(id, i, target);
+    }
+  }
+
+  void house_copy(u32 id, u32 operand, const View &target) {
+    Instruction copy = make(Kind::MAP, target.size(), id);
+    copy.operands.push_back(program_[id].operands[operand]);
+    const u32 copy_id = append(std::move(copy));
+    program_[id].operands[operand] = whole(copy_id, target.size());
+    homes_[copy_id] = {id, target};
+  }
+
+  Lowered renumber() {
+    std::vector<u32> number(program_.size());
+    Lowered lowered{{}, std::vector<Home>(order_.size()), order_};
+    lowered.program.reserve(order_.size());
+    for (const u32 id : order_) {
+      number[id] = static_cast<u32>(lowered.program.size());
+      for_each_input(program_[id], [&](u32 &input) { input = number[input]; });
+      lowered.program.push_back(std::move(program_[id]));
+    }
+    for (const auto &[id, home] : homes_) lowered.homes[number[id]] = {number[home.value], home.view};
+    return lowered;
+  }
+
+  Program program_;
+  const Limits &limits_;
+  std::vector<u32> order_;
+  std::unordered_map<u32, Home> homes_;
+};
+
+}  // namespace
+
+Lowered lower(Program program, const Limits &limits) { return Lowering(std::move(program), limits).run(); }
+
+}  // namespace primitiv::plan

@@ -1,0 +1,60 @@
+// The stages of make_plan, in order, and what they hand to each other.
+#pragma once
+
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::plan {
+
+using Kind = Instruction::Kind;
+
+/// A value that is written into another's memory: through `view`, which is contiguous unless nothing else reads it.
+struct Home {
+  u32 value = NONE;
+  View view;
+};
+
+/// A program without dead code, in which every piece of an ASSEMBLE and the base of every SCATTER has its home there.
+/// An ASSEMBLE then does no work, and a SCATTER adds in place.
+struct Lowered {
+  Program program;
+  std::vector<Home> homes;
+  std::vector<u32> recorded;  ///< Each value's number in the recorded program; meaningful if it is kept or given.
+};
+
+/// Merges products that share a weight, cuts long rows, and gives pieces their homes.
+Lowered lower(Program program, const Limits &limits);
+
+/// The instructions of each kernel, in program order. Every instruction that is not given is in one group.
+using Groups = std::vector<std::vector<u32>>;
+Groups fuse(const Lowered &lowered, const Limits &limits);
+
+/// A step whose slots are still the numbers of values. `after` lists the drafts whose results it needs.
+struct Draft {
+  Step step;
+  std::vector<u32> after;
+  u32 first_instruction;
+
+  bool has_work() const { return !step.loop.stores.empty(); }
+};
+std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups);
+
+/// Orders the steps, as recorded where nothing speaks against it, and gathers small alike ones.
+std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits);
+
+/// Gives every stored value an address, reusing memory after its last reader.
+Plan place(const Lowered &lowered, std::vector<Step> steps, const Limits &limits);
+
+/// Calls `visit(id)`, with a reference, for each value that an instruction reads.
+template <typename AnyInstruction, typename Visit>
+void for_each_input(AnyInstruction &instruction, Visit visit) {
+  for (auto &operand : instruction.operands) {
+    if (operand.is_value()) visit(operand.id);
+  }
+}
+
+/// The view through which each position of a row kernel reads the result of its own row.
+inline View row_broadcast(const Rows &rows) {
+  return View().append(rows.inner, 1).append(rows.length, 0).append(rows.outer, rows.inner);
+}
+
+}  // namespace primitiv::plan

@@ -1,0 +1,156 @@
+// Gives stored values their memory. An array is a value with no home, together with all that is at home in it. Kept
+// arrays get memory of their own, or that of an input which dies as they are written; the others share scratch.
+#include "primitiv/plan/passes.h"
+#include "primitiv/plan/ranges.h"
+
+namespace primitiv::plan {
+namespace {
+
+/// Calls `visit(slot, offset, view)` with references for every access of a step; `view` is null unless it is a LOAD's.
+template <typename Visit>
+void for_each_access(Step &step, Visit visit) {
+  if (step.product) {
+    visit(step.a.slot, step.a.offset, nullptr);
+    visit(step.b.slot, step.b.offset, nullptr);
+  }
+  for (Term &term : step.loop.terms) {
+    if (term.kind == Term::Kind::LOAD) visit(term.slot, term.view.offset, &term.view);
+    if (term.kind == Term::Kind::GATHER) visit(term.slot, term.view.offset, nullptr);
+  }
+  for (Store &store : step.loop.stores) visit(store.slot, store.view.offset, nullptr);
+}
+
+struct Array {
+  std::optional<Address> address;
+  bool kept = false;
+  u32 last_launch = NONE;
+  /// The step that alone touches it in its last launch, and only by reading it in order; it may overwrite it.
+  u32 final_reader = NONE;
+};
+
+class Placing {
+ public:
+  Placing(const Lowered &lowered, std::vector<Step> steps, const Limits &limits)
+      : lowered_(lowered), program_(lowered.program), limits_(limits), within_(program_.size()), arrays_(program_.size()) {
+    plan_.steps = std::move(steps);
+    plan_.slots.push_back({Slot::Kind::HOST});
+  }
+
+  Plan run() {
+    find_arrays();
+    find_last_uses();
+    std::vector<u32> dying;
+    u32 launch = 0;
+    for (u32 s = 0; s < plan_.steps.size(); ++s) {
+      Step &step = plan_.steps[s];
+      if (!step.joins_previous) {
+        launch = s;
+        for (const u32 array : std::exchange(dying, {})) release(array);
+      }
+      for (const Store &store : step.loop.stores) {
+        if (!arrays_[store.slot].address && !overwrite_input(s, store)) allocate(store.slot);
+      }
+      for_each_access(step, [&](u32 &slot, u32 &offset, const View *) {
+        if (arrays_[slot].last_launch == launch) dying.push_back(slot);
+        offset += arrays_[slot].address->offset;
+        slot = arrays_[slot].address->slot;
+      });
+    }
+    for (u32 id = 0; id < program_.size(); ++id) {
+      if (!program_[id].kept || program_[id].is_given()) continue;
+      const Address start = *arrays_[within_[id].slot].address;
+      plan_.results.push_back({lowered_.recorded[id], {start.slot, start.offset + within_[id].offset}});
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  void find_arrays() {
+    for (auto id = static_cast<u32>(program_.size()); id-- > 0;) {
+      const Home &home = lowered_.homes[id];
+      within_[id] = home.value == NONE ? Address{id, 0} : within_[home.value];
+      within_[id].offset += home.view.offset;
+      arrays_[within_[id].slot].kept |= program_[id].kept;
+      if (program_[id].kind == Kind::HOST) arrays_[id].address = {0, program_[id].argument};
+      if (program_[id].kind == Kind::INPUT) {
+        arrays_[id].address = {add_slot({Slot::Kind::INPUT, lowered_.recorded[id]}), program_[id].argument};
+      }
+    }
+  }
+
+  /// Also turns the accesses of values into accesses of their arrays.
+  void find_last_uses() {
+    u32 launch = 0;
+    for (u32 s = 0; s < plan_.steps.size(); ++s) {
+      if (!plan_.steps[s].joins_previous) launch = s;
+      for_each_access(plan_.steps[s], [&](u32 &slot, u32 &offset, const View *loaded) {
+        offset += within_[slot].offset;
+        slot = within_[slot].slot;
+        Array &array = arrays_[slot];
+        const bool in_order = loaded != nullptr && loaded->is_identity(program_[slot].size);
+        array.final_reader = in_order && array.last_launch != launch ? s : NONE;
+        array.last_launch = launch;
+      });
+    }
+  }
+
+  bool overwrite_input(u32 s, const Store &store) {
+    const Loop &loop = plan_.steps[s].loop;
+    Array &array = arrays_[store.slot];
+    if (loop.rows || !store.view.is_identity(program_[store.slot].size)) return false;
+    for (const Term &term : loop.terms) {
+      if (term.kind != Term::Kind::LOAD) continue;
+      Array &input = arrays_[term.slot];
+      if (input.final_reader != s || input.kept || input.address->offset % 4 != 0) continue;
+      if (plan_.slots[input.address->slot].kind != (array.kept ? Slot::Kind::INPUT : Slot::Kind::SCRATCH)) continue;
+      array.address = input.address;
+      input.final_reader = input.last_launch = NONE;
+      return true;
+    }
+    return false;
+  }
+
+  u32 add_slot(const Slot &slot) {
+    plan_.slots.push_back(slot);
+    return static_cast<u32>(plan_.slots.size() - 1);
+  }
+
+  void allocate(u32 id) {
+    if (arrays_[id].kept) {
+      arrays_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], program_[id].size}), 0};
+      return;
+    }
+    const std::size_t size = Ranges::aligned(program_[id].size);
+    auto segment = std::ranges::find_if(scratch_, [&](const auto &entry) { return entry.second.largest() >= size; });
+    if (segment == scratch_.end()) {
+      segment = scratch_.emplace(add_slot({Slot::Kind::SCRATCH}), std::max(size, limits_.largest_buffer)).first;
+    }
+    const std::size_t offset = *segment->second.take(size);
+    std::size_t &used = plan_.slots[segment->first].size;
+    used = std::max(used, offset + size);
+    arrays_[id].address = {segment->first, static_cast<u32>(offset)};
+  }
+
+  void release(u32 id) {
+    Array &array = arrays_[id];
+    const auto segment = scratch_.find(array.address->slot);
+    if (segment == scratch_.end() || std::exchange(array.last_launch, NONE) == NONE) return;
+    segment->second.give(array.address->offset, Ranges::aligned(program_[id].size));
+  }
+
+  const Lowered &lowered_;
+  const Program &program_;
+  const Limits &limits_;
+  std::vector<Address> within_;  ///< For each value, its array and its offset there.
+  std::vector<Array> arrays_;
+  std::map<u32, Ranges> scratch_;  ///< By slot.
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan place(const Lowered &lowered, std::vector<Step> steps, const Limits &limits) {
+  return Placing(lowered, std::move(steps), limits).run();
+}
+
+}  // namespace primitiv::plan

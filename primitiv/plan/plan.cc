@@ -1,0 +1,69 @@
+#include "primitiv/plan/plan.h"
+
+#include <fmt/core.h>
+
+#include "primitiv/plan/passes.h"
+
+namespace primitiv::plan {
+namespace {
+
+std::string describe(u32 slot, const View &view) {
+  std::string text = fmt::format("s{}[{}", slot, view.offset);
+  for (u32 i = 0; i < view.rank; ++i) {
+    text += fmt::format(" {}:{}", view.axes[i].size, static_cast<i32>(view.axes[i].stride));
+  }
+  return text + "]";
+}
+
+std::string describe(const Term &term) {
+  std::string text;
+  switch (term.kind) {
+    case Term::Kind::LOAD:
+    case Term::Kind::GATHER: text = describe(term.slot, term.view); break;
+    case Term::Kind::CONSTANT: text = fmt::format("argument {}", term.argument); break;
+    case Term::Kind::POSITION: text = "position"; break;
+    case Term::Kind::RANDOM: text = "random"; break;
+    case Term::Kind::PRODUCT: text = "product"; break;
+    case Term::Kind::APPLY: text = info(term.op).name; break;
+    case Term::Kind::REDUCE: text = fmt::format("reduce {}", info(term.op).name); break;
+  }
+  for (const u32 input : term.inputs) {
+    if (input != NONE) text += fmt::format(" t{}", input);
+  }
+  return text;
+}
+
+}  // namespace
+
+Plan make_plan(Program program, const Limits &limits) {
+  const Lowered lowered = lower(std::move(program), limits);
+  return place(lowered, schedule(draft_steps(lowered, fuse(lowered, limits)), limits), limits);
+}
+
+std::string title(const Step &step) {
+  if (const auto &p = step.product) {
+    const char *forms[] = {"product", "convolution", "kernel gradient"};
+    return fmt::format("{} {}x{}x{} {}{} x{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
+                       "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), step.name);
+  }
+  if (const auto &rows = step.loop.rows) {
+    return fmt::format("rows {}x{}x{}: {}", rows->inner, rows->length, rows->outer, step.name);
+  }
+  return fmt::format("map {}: {}", step.loop.size, step.name);
+}
+
+std::string describe(const Plan &plan) {
+  std::string text;
+  for (const Step &step : plan.steps) {
+    text += fmt::format("{}{}\n", step.joins_previous ? "with " : "", title(step));
+    for (std::size_t t = 0; t < step.loop.terms.size(); ++t) {
+      text += fmt::format("  t{} = {}\n", t, describe(step.loop.terms[t]));
+    }
+    for (const Store &store : step.loop.stores) {
+      text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view), store.index == NONE ? "=" : "+=", store.term);
+    }
+  }
+  return text;
+}
+
+}  // namespace primitiv::plan

@@ -1,0 +1,278 @@
+#include "primitiv/plan/runtime.h"
+
+#include <random>
+
+#include "primitiv/base/log.h"
+#include "primitiv/base/require.h"
+#include "primitiv/plan/profiler.h"
+
+namespace primitiv::detail {
+namespace {
+
+using namespace plan;
+using Kind = Instruction::Kind;
+using State = Value::State;
+
+constexpr std::size_t MOST_HOST_FLOATS = 4096;
+// A tape that has grown this far is run, so that a loop that never reads keeps level memory.
+constexpr std::size_t MOST_INSTRUCTIONS = 1 << 17;
+constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
+
+std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const u32> ids, const std::string &cause) {
+  std::shared_ptr<const std::string> failure;
+  for (const u32 id : ids) {
+    failure = std::make_shared<const std::string>(
+        fmt::format("{}: the result could not be computed: {}", tape.program[id].origin, cause));
+    tape.values[id]->failure = failure;
+    tape.values[id]->state = State::FAILED;
+  }
+  return failure;
+}
+
+std::vector<u32> readable_values(const Tape &tape) {
+  std::vector<u32> ids;
+  for (u32 id = 0; id < tape.values.size(); ++id) {
+    if (tape.values[id].use_count() > 1 && !tape.program[id].is_given()) ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
+    : runtime_(runtime), lock_(runtime.mutex_), tape_(runtime.own_tape()) {
+  if (tape_.program.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) runtime.run(tape_);
+  Modes &modes = runtime.modes_;
+  instruction.kind = kind;
+  instruction.size = size;
+  instruction.origin = origin;
+  instruction.deterministic = modes.deterministic;
+  if (kind == Kind::PRODUCT) {
+    instruction.product = {};
+    instruction.product.precision = runtime.backend_->precision_for(modes.precision);
+  } else if (kind == Kind::RANDOM) {
+    instruction.argument = static_cast<u32>(tape_.arguments.size());
+    tape_.arguments.insert(tape_.arguments.end(), {modes.seed, modes.substream, static_cast<u32>(modes.draws),
+                                                   static_cast<u32>(modes.draws >> 32)});
+    ++modes.draws;
+  }
+}
+
+void Runtime::Recorder::read(const ValuePtr &value, const View &view) {
+  if (value->state == State::CONSTANT) {
+    read(value->constant, View().append(view.size(), 0));
+  } else if (value->state == State::POSITION) {
+    instruction.operands.push_back({Operand::Source::POSITION, 0, view});
+  } else {
+    instruction.operands.push_back({Operand::Source::VALUE, number_of(value), view});
+  }
+}
+
+void Runtime::Recorder::read(float constant, const View &view) {
+  instruction.operands.push_back({Operand::Source::CONSTANT, static_cast<u32>(tape_.arguments.size()), view});
+  tape_.arguments.push_back(std::bit_cast<u32>(constant));
+}
+
+u32 Runtime::Recorder::number_of(const ValuePtr &value) {
+  if (value->state == State::PENDING && value->tape == &tape_) return value->index;
+  runtime_.compute_locked(*value);
+  if (const auto known = tape_.given.find(value.get()); known != tape_.given.end()) return known->second;
+  Instruction given;
+  given.size = value->size;
+  if (value->state == State::HOST) {
+    given.kind = Kind::HOST;
+    given.argument = static_cast<u32>(tape_.host_data.size());
+    tape_.host_data.insert(tape_.host_data.end(), value->host.begin(), value->host.end());
+    tape_.host_data.resize((tape_.host_data.size() + 3) / 4 * 4);
+    tape_.uploaded_floats += value->size;
+  } else {
+    given.kind = Kind::INPUT;
+    given.argument = value->offset % 4;
+  }
+  return tape_.given[value.get()] = tape_.append(std::move(given), value);
+}
+
+ValuePtr Runtime::Recorder::finish() {
+  auto value = std::make_shared<Value>(State::PENDING, instruction.size);
+  value->tape = &tape_;
+  value->index = tape_.append(std::move(instruction), value);
+  return value;
+}
+
+Runtime::Runtime(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {
+  modes_.seed = std::random_device()();
+}
+
+Tape &Runtime::own_tape() {
+  const std::thread::id self = std::this_thread::get_id();
+  for (auto &[owner, tape] : tapes_) {
+    if (owner == self) return tape;
+  }
+  for (auto &[owner, tape] : tapes_) {
+    if (!tape.program.empty()) continue;
+    owner = self;
+    return tape;
+  }
+  return tapes_.emplace_back(self, Tape()).second;
+}
+
+std::shared_ptr<Block> Runtime::allocate(std::size_t floats, Pool::Use use) {
+  std::shared_ptr<Block> block = pool_->allocate(*backend_, floats, use);
+  PRIMITIV_REQUIRE(block != nullptr, "out of memory: {} cannot allocate {} bytes, with {} in use",
+                   backend_->description(), floats * sizeof(float), pool_->usage().in_use * sizeof(float));
+  return block;
+}
+
+ValuePtr Runtime::upload(std::span<const float> data, bool resident) {
+  const bool travels = !resident && data.size() <= MOST_HOST_FLOATS;
+  auto value = std::make_shared<Value>(travels ? State::HOST : State::STORED, static_cast<u32>(data.size()));
+  if (travels) {
+    value->host.assign(data.begin(), data.end());
+    return value;
+  }
+  const std::lock_guard lock(mutex_);
+  value->block = allocate(data.size(), Pool::Use::UPLOAD);
+  backend_->upload(value->block->region, data);
+  own_tape().uploaded_floats += data.size();
+  return value;
+}
+
+void Runtime::compute_locked(const Value &value) {
+  if (value.state == State::PENDING) run(*value.tape);
+  PRIMITIV_REQUIRE(value.state != State::FAILED, "{}", *value.failure);
+}
+
+void Runtime::compute(const Value &value) {
+  const std::lock_guard lock(mutex_);
+  compute_locked(value);
+}
+
+void Runtime::read(const Value &value, u32 offset, std::span<float> data) {
+  if (value.state == State::HOST) {
+    std::copy_n(value.host.begin() + offset, data.size(), data.begin());
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  compute_locked(value);
+  ++counts_.interruptions;
+  backend_->download({value.block->region.buffer, value.block->region.offset + value.offset + offset}, data);
+}
+
+void Runtime::flush() {
+  const std::lock_guard lock(mutex_);
+  run(own_tape());
+}
+
+void Runtime::end_step() {
+  const std::lock_guard lock(mutex_);
+  Tape &tape = own_tape();
+  if (std::exchange(tape.holds_step, true)) run(tape);
+}
+
+void Runtime::wait() {
+  const std::lock_guard lock(mutex_);
+  Failure first;
+  for (auto &[owner, tape] : tapes_) {
+    Failure failure = run(tape);
+    if (first == nullptr) first = std::move(failure);
+  }
+  backend_->wait();
+  PRIMITIV_REQUIRE(first == nullptr, "{}", *first);
+}
+
+void Runtime::abandon() {
+  const std::lock_guard lock(mutex_);
+  for (auto &[owner, tape] : tapes_) fail_values(tape, readable_values(tape), "its device was destroyed");
+  tapes_.clear();
+}
+
+Runtime::Failure Runtime::run(Tape &tape) {
+  const std::vector<u32> wanted = readable_values(tape);
+  Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true);
+  tape.clear();
+  return failure;
+}
+
+Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, bool is_all) {
+  // An input may be overwritten if nothing else can reach it or its memory, and no later run of this tape needs it.
+  std::vector<u32> kept(wanted.begin(), wanted.end());
+  for (u32 id = 0; id < tape.values.size(); ++id) {
+    const ValuePtr &value = tape.values[id];
+    if (tape.program[id].kind != Kind::INPUT) continue;
+    if (!is_all || value.use_count() > 1 || value->block.use_count() > 1) kept.push_back(id);
+  }
+  Key key = tape.key;
+  key.insert(key.end(), kept.begin(), kept.end());
+  key.push_back(static_cast<u32>(kept.size()));
+  if (Executable *found = cache_.find(key)) {
+    ++counts_.hits;
+    PRIMITIV_LOG(TRACE, "plan hit: {} instructions", tape.program.size());
+    return *found;
+  }
+  ++counts_.misses;
+  Program program = tape.program;
+  for (const u32 id : kept) program[id].kept = true;
+  Executable &made = *cache_.insert(key, backend_->prepare(std::move(program)));
+  PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.program.size(), made.plan.steps.size());
+  if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
+  return made;
+}
+
+// If the values cannot be computed together, each half is tried, so that one that is too large takes no others along.
+Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, bool is_all) {
+  ++counts_.interruptions;
+  bool started = false;
+  try {
+    ProfiledRun profile;
+    Executable &executable = executable_for(tape, wanted, is_all);
+    std::vector<std::shared_ptr<Block>> blocks;
+    std::vector<Region> regions;
+    std::vector<u32> starts;
+    for (const Slot &slot : executable.plan.slots) {
+      const Value *input = slot.kind == Slot::Kind::INPUT ? tape.values[slot.value].get() : nullptr;
+      const Pool::Use use = slot.kind == Slot::Kind::OUTPUT ? Pool::Use::RESULT : Pool::Use::SCRATCH;
+      blocks.push_back(input != nullptr ? input->block : slot.size > 0 ? allocate(slot.size, use) : nullptr);
+      starts.push_back(input != nullptr ? input->offset / 4 * 4 : 0);
+      regions.push_back(blocks.back() ? blocks.back()->region : Region());
+      regions.back().offset += starts.back();
+    }
+    started = true;
+    counts_.launches += executable.run({regions, tape.host_data, tape.arguments, profile.start()});
+    for (const auto &[id, address] : executable.plan.results) {
+      Value &value = *tape.values[id];
+      value.block = blocks[address.slot];
+      value.offset = starts[address.slot] + address.offset;
+      value.state = State::STORED;
+    }
+    profile.finish(executable.plan, *pool_);
+    return nullptr;
+  } catch (const std::exception &error) {
+    if (started || wanted.size() == 1) return fail_values(tape, wanted, message_of(error));
+  }
+  const Failure first = run_or_split(tape, wanted.first(wanted.size() / 2), false);
+  const Failure second = run_or_split(tape, wanted.subspan(wanted.size() / 2), false);
+  return first != nullptr ? first : second;
+}
+
+Tape Runtime::snapshot() {
+  const std::lock_guard lock(mutex_);
+  return own_tape();
+}
+
+Modes Runtime::modes() {
+  const std::lock_guard lock(mutex_);
+  return modes_;
+}
+
+void Runtime::set_modes(const Modes &modes) {
+  const std::lock_guard lock(mutex_);
+  modes_ = modes;
+}
+
+Counts Runtime::counts() {
+  const std::lock_guard lock(mutex_);
+  counts_.compilations = backend_->compilations();
+  return counts_;
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,101 @@
+// The part of a device that all devices share: it records, decides when to run, and keeps plans and memory.
+#pragma once
+
+#include <thread>
+
+#include "primitiv/plan/cache.h"
+#include "primitiv/plan/tape.h"
+
+namespace primitiv::plan {
+
+/// All that later instructions take from their device.
+struct Modes {
+  Precision precision = Precision::FP32;
+  bool deterministic = false;
+  u32 seed = 0;
+  u32 substream = 0;        ///< Gives processes with one seed different sequences.
+  std::uint64_t draws = 0;  ///< Random requests since the seed was set.
+};
+
+struct Counts {
+  std::uint64_t launches = 0, compilations = 0, hits = 0, misses = 0;
+  std::uint64_t interruptions = 0;  ///< Runs and reads: each is a point where the host may learn a value.
+};
+
+}  // namespace primitiv::plan
+
+namespace primitiv::detail {
+
+/// Each thread records on a tape of its own, so threads that share a device do not disturb each other's plans.
+class Runtime {
+ public:
+  explicit Runtime(std::unique_ptr<plan::Backend> backend);
+
+  /// Records one instruction, holding the device's lock.
+  class Recorder {
+   public:
+    Recorder(Runtime &runtime, plan::Instruction::Kind kind, plan::u32 size, const char *origin);
+    /// Adds an operand. Throws if the value could not be computed.
+    void read(const plan::ValuePtr &value, const plan::View &view);
+    void read(float constant, const plan::View &view);
+    plan::ValuePtr finish();
+
+    plan::Instruction instruction;
+
+   private:
+    plan::u32 number_of(const plan::ValuePtr &value);
+
+    Runtime &runtime_;
+    const std::lock_guard<std::mutex> lock_;
+    plan::Tape &tape_;
+  };
+
+  /// Copies `data` at once. Unless it must be `resident`, a small array waits on the host for the runs that read it.
+  plan::ValuePtr upload(std::span<const float> data, bool resident);
+  /// Runs the value's tape if it is pending, and throws if it could not be computed.
+  void compute(const Value &value);
+  void read(const Value &value, plan::u32 offset, std::span<float> data);
+  /// Runs this thread's tape. Failures wait in the values that they concern.
+  void flush();
+  /// Runs this thread's tape if it already holds a whole step.
+  void end_step();
+  void wait();
+  /// Drops pending work, before the device goes.
+  void abandon();
+
+  /// A copy of this thread's tape.
+  plan::Tape snapshot();
+  plan::Modes modes();
+  void set_modes(const plan::Modes &modes);
+  plan::Counts counts();
+  plan::Pool::Usage usage() { return pool_->usage(); }
+  plan::Backend &backend() { return *backend_; }
+
+ private:
+  using Failure = std::shared_ptr<const std::string>;
+
+  plan::Tape &own_tape();
+  void compute_locked(const Value &value);
+  Failure run(plan::Tape &tape);
+  Failure run_or_split(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
+  plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
+  std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
+
+  std::mutex mutex_;
+  std::unique_ptr<plan::Backend> backend_;
+  std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
+  plan::PlanCache cache_;
+  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
+  plan::Modes modes_;
+  plan::Counts counts_;
+};
+
+}  // namespace primitiv::detail
+
+namespace primitiv::plan {
+
+inline std::shared_ptr<detail::Runtime> make_runtime(std::unique_ptr<Backend> backend) {
+  return std::make_shared<detail::Runtime>(std::move(backend));
+}
+
+}  // namespace primitiv::plan

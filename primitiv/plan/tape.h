@@ -1,0 +1,77 @@
+// Values, and the tape on which one thread records the instructions that will compute them.
+#pragma once
+
+#include <atomic>
+#include <unordered_map>
+
+#include "primitiv/plan/key.h"
+#include "primitiv/plan/memory.h"
+
+namespace primitiv::plan {
+struct Tape;
+}
+
+namespace primitiv::detail {
+
+/// A flat array that never changes. Tensors are views of values.
+struct Value {
+  enum class State : std::uint8_t {
+    CONSTANT,  ///< `constant` everywhere.
+    POSITION,  ///< The index code of each address.
+    HOST,      ///< A few numbers in `host`, sent along with each run that reads them.
+    PENDING,   ///< Instruction `index` of `tape`. Becomes one of the next two, under the device's lock.
+    STORED,    ///< At `offset` in `block`.
+    FAILED,    ///< Could not be computed, for the reason in `failure`.
+  };
+
+  Value(State initial, plan::u32 elements) : state(initial), size(elements) {}
+
+  std::atomic<State> state;
+  const plan::u32 size;
+  float constant = 0;
+  plan::u32 index = 0, offset = 0;
+  plan::Tape *tape = nullptr;
+  std::shared_ptr<plan::Block> block;
+  std::vector<float> host;
+  std::shared_ptr<const std::string> failure;
+};
+
+}  // namespace primitiv::detail
+
+namespace primitiv::plan {
+
+using detail::Value;
+using ValuePtr = std::shared_ptr<Value>;
+
+/// A program with all that a run of it needs. It holds each of its values once, so a value with no other owner can
+/// never be read from outside. Values do not own each other, so nothing recurses when they die.
+struct Tape {
+  Program program;
+  std::vector<ValuePtr> values;
+  Key key;
+  std::vector<u32> arguments;
+  std::vector<float> host_data;
+  std::unordered_map<const Value *, u32> given;  ///< The instructions that stand for stored and host values.
+  std::size_t uploaded_floats = 0;
+  bool holds_step = false;
+
+  u32 append(Instruction &&instruction, ValuePtr value) {
+    append_key(key, instruction);
+    program.push_back(std::move(instruction));
+    values.push_back(std::move(value));
+    return static_cast<u32>(program.size() - 1);
+  }
+
+  void clear() {
+    program.clear();
+    values.clear();
+    key.clear();
+    arguments.clear();
+    host_data.clear();
+    given.clear();
+    uploaded_floats = 0;
+    holds_step = false;
+  }
+};
+
+}  // namespace primitiv::plan
