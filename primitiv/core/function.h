@@ -71,6 +71,8 @@ class Function {
   virtual ~Function() = default;
   virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
   virtual void backward(Backward &call) const = 0;
+  /// A result that lives outside the graph and is looked up at each use; `forward` then leaves it invalid.
+  virtual const Tensor *inner_value(std::uint32_t /*result*/) const { return nullptr; }
 };
 
 /// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.

@@ -24,6 +24,8 @@ class Gradient {
   void add_slice(const Tensor &g, ops::u32 axis, ops::u32 lower);
   /// Adds `a` times `b` transposed, summed over the axes on which the value was broadcast.
   void add_outer(const Tensor &a, const Tensor &b);
+  /// Adds `g` along `axis` at the index codes, as `ops::scatter_add`.
+  void add_at(const Tensor &g, const Tensor &index, ops::u32 axis);
   /// Adds the slices of `g` along `axis` at `ids`, one id each. On other axes `g` has the value's sizes.
   void add_rows(const Tensor &g, std::span<const ops::u32> ids, ops::u32 axis);
 

@@ -24,9 +24,12 @@ inline u32 extent(const Shape &shape, u32 axis) { return axis == BATCH ? shape.b
 Shape resized(const Shape &shape, u32 axis, u32 size);
 /// The larger size on each axis.
 Shape broadcast_shape(const Shape &a, const Shape &b);
+/// What the public `reshape` makes of a shape; throws if it may not.
+Shape reshaped(const Shape &from, const Shape &to);
 Strides dense_strides(const Shape &shape);
 
-/// While it lives, instructions that this thread records carry `name`, a string that is never freed.
+/// While it lives, instructions that this thread records carry `name`, a string that is never freed. The outermost
+/// of nested origins counts.
 class Origin {
  public:
   explicit Origin(const char *name);
@@ -44,8 +47,12 @@ class Origin {
 Tensor constant(Device &device, const Shape &shape, float k);
 bool is_constant(const Tensor &x, float k);
 Tensor upload(Device &device, const Shape &shape, const float *values);
-/// The device's next draw, uniform in (0, 1].
-Tensor uniform(Device &device, const Shape &shape);
+/// Names one request of a device's random sequence, so that a backward function can draw the same numbers again.
+using Draw = std::array<u32, 4>;
+Draw next_draw(Device &device);
+/// Uniform in (0, 1].
+Tensor uniform(Device &device, const Shape &shape, const Draw &draw);
+inline Tensor uniform(Device &device, const Shape &shape) { return uniform(device, shape, next_draw(device)); }
 /// Index codes (see scalar_ops.h): of `ids`, and of each element's own coordinate along `axis`.
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids);
 Tensor positions(Device &device, const Shape &shape, u32 axis);
@@ -63,7 +70,7 @@ Tensor permute(const Tensor &x, std::span<const u32> order);
 Tensor flip(const Tensor &x, u32 axis);
 /// Any view of `x`'s elements in storage order.
 Tensor strided(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset = 0);
-/// `x` with its elements in storage order in a value of their own size or larger.
+/// `x` with its elements in memory, in storage order.
 Tensor dense(const Tensor &x);
 /// `x` computed now into device memory of its own, as long-lived state should be.
 Tensor resident(const Tensor &x);

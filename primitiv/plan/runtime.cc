@@ -41,8 +41,10 @@ std::vector<u32> readable_values(const Tape &tape) {
 
 Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
     : runtime_(runtime), lock_(runtime.mutex_), tape_(runtime.own_tape()) {
-  if (tape_.program.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) runtime.run(tape_);
-  Modes &modes = runtime.modes_;
+  if (tape_.is_due || tape_.program.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) {
+    runtime.run(tape_);
+  }
+  const Modes &modes = runtime.modes_;
   instruction.kind = kind;
   instruction.size = size;
   instruction.origin = origin;
@@ -50,12 +52,12 @@ Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *o
   if (kind == Kind::PRODUCT) {
     instruction.product = {};
     instruction.product.precision = runtime.backend_->precision_for(modes.precision);
-  } else if (kind == Kind::RANDOM) {
-    instruction.argument = static_cast<u32>(tape_.arguments.size());
-    tape_.arguments.insert(tape_.arguments.end(), {modes.seed, modes.substream, static_cast<u32>(modes.draws),
-                                                   static_cast<u32>(modes.draws >> 32)});
-    ++modes.draws;
   }
+}
+
+void Runtime::Recorder::set_arguments(std::span<const u32> words) {
+  instruction.argument = static_cast<u32>(tape_.arguments.size());
+  tape_.arguments.insert(tape_.arguments.end(), words.begin(), words.end());
 }
 
 void Runtime::Recorder::read(const ValuePtr &value, const View &view) {
@@ -163,6 +165,11 @@ void Runtime::flush() {
   run(own_tape());
 }
 
+void Runtime::flush_soon() {
+  const std::lock_guard lock(mutex_);
+  own_tape().is_due = true;
+}
+
 void Runtime::end_step() {
   const std::lock_guard lock(mutex_);
   Tape &tape = own_tape();
@@ -259,14 +266,15 @@ Tape Runtime::snapshot() {
   return own_tape();
 }
 
+std::array<u32, DRAW_WORDS> Runtime::next_draw() {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t request = modes_.draws++;
+  return {modes_.seed, modes_.substream, static_cast<u32>(request), static_cast<u32>(request >> 32)};
+}
+
 Modes Runtime::modes() {
   const std::lock_guard lock(mutex_);
   return modes_;
-}
-
-void Runtime::set_modes(const Modes &modes) {
-  const std::lock_guard lock(mutex_);
-  modes_ = modes;
 }
 
 Counts Runtime::counts() {

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "primitiv/plan/cache.h"
+#include "primitiv/plan/philox.h"
 #include "primitiv/plan/tape.h"
 
 namespace primitiv::plan {
@@ -38,6 +39,7 @@ class Runtime {
     /// Adds an operand. Throws if the value could not be computed.
     void read(const plan::ValuePtr &value, const plan::View &view);
     void read(float constant, const plan::View &view);
+    void set_arguments(std::span<const plan::u32> words);
     plan::ValuePtr finish();
 
     plan::Instruction instruction;
@@ -57,6 +59,8 @@ class Runtime {
   void read(const Value &value, plan::u32 offset, std::span<float> data);
   /// Runs this thread's tape. Failures wait in the values that they concern.
   void flush();
+  /// Has it run before anything more is recorded.
+  void flush_soon();
   /// Runs this thread's tape if it already holds a whole step.
   void end_step();
   void wait();
@@ -65,8 +69,14 @@ class Runtime {
 
   /// A copy of this thread's tape.
   plan::Tape snapshot();
+  /// Names the next random request: the arguments of a RANDOM instruction.
+  std::array<plan::u32, plan::DRAW_WORDS> next_draw();
   plan::Modes modes();
-  void set_modes(const plan::Modes &modes);
+  template <typename Change>
+  void change_modes(Change change) {
+    const std::lock_guard lock(mutex_);
+    change(modes_);
+  }
   plan::Counts counts();
   plan::Pool::Usage usage() { return pool_->usage(); }
   plan::Backend &backend() { return *backend_; }

@@ -53,7 +53,7 @@ struct Tape {
   std::vector<float> host_data;
   std::unordered_map<const Value *, u32> given;  ///< The instructions that stand for stored and host values.
   std::size_t uploaded_floats = 0;
-  bool holds_step = false;
+  bool holds_step = false, is_due = false;
 
   u32 append(Instruction &&instruction, ValuePtr value) {
     append_key(key, instruction);
@@ -70,7 +70,7 @@ struct Tape {
     host_data.clear();
     given.clear();
     uploaded_floats = 0;
-    holds_step = false;
+    holds_step = is_due = false;
   }
 };
 

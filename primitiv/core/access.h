@@ -1,0 +1,72 @@
+// The insides of tensors and devices, for the files of core/ and the few tools that work on recordings.
+#pragma once
+
+#include "primitiv/base/require.h"
+#include "primitiv/core/device.h"
+#include "primitiv/core/ops.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::detail {
+
+struct Access {
+  static const std::shared_ptr<Runtime> &runtime(const Device &device) { return device.runtime_; }
+  static const plan::ValuePtr &value(const Tensor &x) { return x.value_; }
+  static plan::u32 offset(const Tensor &x) { return x.offset_; }
+  /// 0 on each axis of size 1, which is what broadcasts it.
+  static const ops::Strides &strides(const Tensor &x) { return x.strides_; }
+
+  static const Shape &shape(const Tensor &x) {
+    PRIMITIV_REQUIRE(x.valid(), "Tensor: the tensor is invalid; it was default-built, moved from or invalidated");
+    return x.shape_;
+  }
+
+  static Tensor make(Device &device, plan::ValuePtr value, const Shape &shape, const ops::Strides &strides,
+                     plan::u32 offset = 0) {
+    Tensor x;
+    x.value_ = std::move(value);
+    x.device_ = &device;
+    x.shape_ = shape;
+    x.offset_ = offset;
+    for (plan::u32 dim = 0; dim < shape.depth(); ++dim) x.strides_[dim] = shape[dim] > 1 ? strides[dim] : 0;
+    x.strides_[ops::BATCH] = shape.has_batch() ? strides[ops::BATCH] : 0;
+    return x;
+  }
+
+  static plan::View view(const Shape &shape, const ops::Strides &strides, plan::u32 offset) {
+    plan::View view;
+    view.offset = offset;
+    for (plan::u32 dim = 0; dim < shape.depth(); ++dim) view.append(shape[dim], strides[dim]);
+    view.append(shape.batch(), strides[ops::BATCH]);
+    return view;
+  }
+
+  /// The addresses of `x`'s elements in storage order, broadcast to `over`.
+  static plan::View view(const Tensor &x, const Shape &over) { return view(over, x.strides_, x.offset_); }
+  static plan::View view(const Tensor &x) { return view(x, shape(x)); }
+
+  /// Whether `x` has elements in memory, or will, unlike a constant or a position.
+  static bool has_storage(const Tensor &x) {
+    const Value::State state = x.value_->state;
+    return state != Value::State::CONSTANT && state != Value::State::POSITION;
+  }
+};
+
+/// Records one instruction whose result is a dense tensor.
+class Recording : public Runtime::Recorder {
+ public:
+  Recording(Device &device, plan::Instruction::Kind kind, const Shape &shape)
+      : Recorder(*Access::runtime(device), kind, shape.size(), ops::Origin::current()), device_(device), shape_(shape) {}
+
+  void read(const Tensor &x, const plan::View &view) {
+    PRIMITIV_REQUIRE(&x.device() == &device_, "{}: the tensors must be on one device; use copy", instruction.origin);
+    Recorder::read(Access::value(x), view);
+  }
+
+  Tensor result() { return Access::make(device_, finish(), shape_, ops::dense_strides(shape_)); }
+
+ private:
+  Device &device_;
+  const Shape &shape_;
+};
+
+}  // namespace primitiv::detail

@@ -1,0 +1,119 @@
+#include "primitiv/core/gradient.h"
+
+#include <algorithm>
+#include <map>
+
+namespace primitiv::detail {
+namespace {
+
+using ops::BATCH;
+using ops::extent;
+using ops::u32;
+
+/// Terms with more samples or columns than this keep a device busy alone, and would only hold memory while they wait.
+constexpr u32 THIN = 256;
+constexpr u32 MOST_WAITING_FLOATS = 1 << 20;
+
+}  // namespace
+
+struct Gradient::Deferred {
+  struct Scatters {
+    std::vector<Tensor> values, indices;
+  };
+
+  std::vector<Tensor> batches, lefts, rights;
+  std::map<u32, std::map<std::pair<u32, u32>, Tensor>> slices;  ///< By axis, then by range.
+  std::map<u32, Scatters> scatters;                             ///< By axis.
+};
+
+Gradient::Gradient(const Shape &shape, Device &device) : shape_(shape), device_(&device) {}
+Gradient::Gradient(Gradient &&) noexcept = default;
+Gradient::~Gradient() = default;
+
+Gradient::Deferred &Gradient::deferred() {
+  if (deferred_ == nullptr) deferred_ = std::make_unique<Deferred>();
+  return *deferred_;
+}
+
+void Gradient::accumulate(const Tensor &g) { sum_ = sum_.valid() ? ops::add(sum_, g) : g; }
+
+void Gradient::add(const Tensor &g) {
+  const Shape shape = g.shape();
+  if (shape == shape_) {
+    accumulate(g);
+  } else if (shape.has_same_dims(shape_) && !shape_.has_batch() && shape.batch() <= THIN &&
+             shape.size() <= MOST_WAITING_FLOATS) {
+    deferred().batches.push_back(g);
+  } else {
+    accumulate(ops::expand(ops::sum_to(g, shape_), shape_));
+  }
+}
+
+void Gradient::add_slice(const Tensor &g, u32 axis, u32 lower) {
+  const u32 size = extent(g.shape(), axis);
+  if (size == extent(shape_, axis)) return add(g);
+  const Shape shape = ops::resized(shape_, axis, size);
+  const Tensor part = ops::expand(ops::sum_to(g, shape), shape);
+  Tensor &sum = deferred().slices[axis][{lower, lower + size}];
+  sum = sum.valid() ? ops::add(sum, part) : part;
+}
+
+void Gradient::add_outer(const Tensor &a, const Tensor &b) {
+  if (!shape_.is_matrix() || shape_.has_batch()) return add(ops::matmul(a, ops::swap_axes(b, 0, 1)));
+  const Shape columns = ops::broadcast_shape(a.shape().resize_dim(0, 1), b.shape().resize_dim(0, 1));
+  const auto flat = [&](const Tensor &x) {
+    return ops::reshape(ops::expand(x, columns.resize_dim(0, x.shape()[0])), {x.shape()[0], columns.size()});
+  };
+  const Tensor left = flat(a), right = flat(b);
+  if (columns.size() > THIN || std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size()) {
+    return accumulate(ops::matmul(left, ops::swap_axes(right, 0, 1)));
+  }
+  deferred().lefts.push_back(left);
+  deferred().rights.push_back(right);
+}
+
+void Gradient::add_at(const Tensor &g, const Tensor &index, u32 axis) {
+  const u32 count = extent(g.shape(), axis);
+  Deferred::Scatters &scatters = deferred().scatters[axis];
+  scatters.values.push_back(g);
+  scatters.indices.push_back(ops::expand(index, ops::resized(index.shape(), axis, count)));
+}
+
+void Gradient::add_rows(const Tensor &g, std::span<const u32> ids, u32 axis) {
+  add_at(g, ops::indices(*device_, ops::resized({}, axis, static_cast<u32>(ids.size())), ids), axis);
+}
+
+Tensor Gradient::take() {
+  if (const std::unique_ptr<Deferred> terms = std::move(deferred_)) {
+    if (!terms->batches.empty()) accumulate(ops::sum(ops::concat(terms->batches, BATCH), BATCH));
+    if (!terms->lefts.empty()) {
+      const Tensor left = ops::concat(terms->lefts, 1);
+      accumulate(ops::matmul(left, ops::swap_axes(ops::concat(terms->rights, 1), 0, 1)));
+    }
+    for (auto &[axis, slices] : terms->slices) {
+      // Each round joins ranges that do not overlap, with zeros between them.
+      while (!slices.empty()) {
+        std::vector<Tensor> parts;
+        u32 end = 0;
+        const auto fill_to = [&, along = axis](u32 next) {
+          if (next > end) parts.push_back(ops::constant(*device_, ops::resized(shape_, along, next - end), 0));
+        };
+        for (auto part = slices.begin(); part != slices.end(); part = slices.lower_bound({end, 0})) {
+          fill_to(part->first.first);
+          parts.push_back(part->second);
+          end = part->first.second;
+          slices.erase(part);
+        }
+        fill_to(extent(shape_, axis));
+        accumulate(ops::concat(parts, axis));
+      }
+    }
+    for (const auto &[axis, scatters] : terms->scatters) {
+      const Tensor values = ops::concat(scatters.values, axis), indices = ops::concat(scatters.indices, axis);
+      sum_ = ops::scatter_add(sum_.valid() ? sum_ : ops::constant(*device_, shape_, 0), values, indices, axis);
+    }
+  }
+  return sum_.valid() ? std::move(sum_) : ops::constant(*device_, shape_, 0);
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,204 @@
+// Recording, evaluation and differentiation. Nothing here recurses, so a graph may be as deep as memory allows.
+#include "primitiv/core/graph_state.h"
+
+#include <optional>
+
+#include "primitiv/core/access.h"
+#include "primitiv/core/parameter.h"
+
+namespace primitiv::detail {
+namespace {
+
+bool keeps_argument(std::uint32_t keep, std::uint32_t i) { return (keep & (KEEP_X0 << std::min(i, 3U))) != 0; }
+
+}  // namespace
+
+void check_devices(const char *name, std::span<const Tensor *const> arguments) {
+  for (const Tensor *x : arguments) {
+    PRIMITIV_REQUIRE(&x->device() == &arguments[0]->device(), "{}: the arguments must be on one device; use copy", name);
+  }
+}
+
+void record(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
+            Graph *graph, std::span<Node> results) {
+  GraphState &state = arguments.empty() ? GraphState::of(Graph::get_reference_or_default(graph))
+                                        : GraphState::of(*arguments[0]);
+  Device *device = signature.device != nullptr ? signature.device : GraphState::output(*arguments[0]).device;
+  for (const Node *node : arguments) {
+    PRIMITIV_REQUIRE(signature.device != nullptr || GraphState::output(*node).device == device,
+                     "{}: the arguments must be on one device; use copy", signature.name);
+  }
+  state.add({.name = signature.name, .function = std::move(function), .keep = signature.keep}, arguments,
+            {&signature.shape, 1}, device, results);
+}
+
+Node record_parameter(Parameter &parameter, Graph &graph) {
+  const Shape shape = parameter.shape();
+  Node node;
+  GraphState::of(graph).add({.name = "parameter",
+                             .function = nullptr,
+                             .parameter = &parameter,
+                             .is_evaluated = true,
+                             .has_gradient = !parameter.frozen()},
+                            {}, {&shape, 1}, &parameter.device(), {&node, 1});
+  return node;
+}
+
+GraphState &GraphState::of(const Node &node) {
+  PRIMITIV_REQUIRE(node.valid(), "Node: the node is invalid; {}",
+                   node.state_ == nullptr ? "it was default-built or moved from" : "its graph was cleared or destroyed");
+  return *node.state_;
+}
+
+GraphState::u32 GraphState::index_of(const Node &node, const char *caller) const {
+  PRIMITIV_REQUIRE(&of(node) == this, "{}: nodes of different graphs cannot be mixed", caller);
+  return node.index_;
+}
+
+void GraphState::add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes,
+                     Device *device, std::span<Node> results) {
+  for (const Node *node : arguments) {
+    const bool flows = operations[outputs[index_of(*node, operation.name)].operation].has_gradient;
+    operation.has_gradient |= flows && (operation.keep & NO_GRADIENT) == 0;
+  }
+  if (!operation.has_gradient) operation.keep = KEEP_NONE;
+  operation.first_argument = static_cast<u32>(arguments_.size());
+  operation.first_output = static_cast<u32>(outputs.size());
+  operation.output_count = static_cast<u32>(results.size());
+  for (const Node *node : arguments) {
+    outputs[node->index_].uses += 1 + keeps_argument(operation.keep, operation.argument_count++);
+    arguments_.push_back(node->index_);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i].state_ = graph->state_;
+    results[i].generation_ = generation;
+    results[i].index_ = static_cast<u32>(outputs.size());
+    outputs.push_back({shapes[i % shapes.size()], device, static_cast<u32>(operations.size()),
+                       1 + (operation.keep & KEEP_Y)});
+  }
+  operations.push_back(std::move(operation));
+  if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
+    devices_.emplace_back(device, Access::runtime(*device));
+  }
+}
+
+void GraphState::release(u32 index) {
+  if (--outputs[index].uses == 0) outputs[index].value.invalidate();
+}
+
+const Tensor &GraphState::value_of(u32 index) const {
+  const Output &output = outputs[index];
+  if (output.value.valid()) return output.value;
+  const Operation &operation = operations[output.operation];
+  const Tensor *inner = operation.parameter != nullptr ? &std::as_const(*operation.parameter).value()
+                                                       : operation.function->inner_value(index - operation.first_output);
+  if (inner == nullptr) return output.value;
+  PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape && &inner->device() == output.device,
+                   "{}: the value must keep the shape {} and the device that its node was made with, got {}",
+                   operation.name, output.shape.to_string(), inner->shape().to_string());
+  return *inner;
+}
+
+GraphState::Tensors GraphState::argument_values(const Operation &operation) const {
+  Tensors values;
+  for (const u32 index : arguments_of(operation)) values.push_back(&value_of(index));
+  return values;
+}
+
+void GraphState::run_forward(Operation &operation) {
+  const ops::Origin origin(operation.name);
+  const Tensors arguments = argument_values(operation);
+  Tensor single;
+  std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count);
+  const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
+  operation.saved.clear();
+  Forward call{{arguments.begin(), arguments.size()}, operation.has_gradient ? &operation.saved : nullptr};
+  operation.function->forward(call, results);
+  for (u32 i = 0; i < operation.output_count; ++i) {
+    Output &output = outputs[operation.first_output + i];
+    if (output.uses > 0) output.value = std::move(results[i]);
+  }
+  operation.is_evaluated = true;
+  for (const u32 index : arguments_of(operation)) release(index);
+}
+
+const Tensor &GraphState::evaluate(u32 index) {
+  std::vector<std::pair<u32, u32>> path{{outputs[index].operation, 0}};  // Each operation, and its next argument.
+  while (!path.empty()) {
+    Operation &operation = operations[path.back().first];
+    if (!operation.is_evaluated && path.back().second < operation.argument_count) {
+      path.emplace_back(outputs[arguments_of(operation)[path.back().second++]].operation, 0);
+      continue;
+    }
+    if (!operation.is_evaluated) run_forward(operation);
+    path.pop_back();
+  }
+  return value_of(index);
+}
+
+void GraphState::backward(u32 index) {
+  evaluate(index);
+  // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
+  std::deque<Gradient> storage;
+  std::vector<Gradient *> gradients(outputs.size());
+  std::unordered_map<Parameter *, Gradient *> by_parameter;
+  std::vector<Parameter *> parameters;
+  const auto gradient_of = [&](u32 i) -> Gradient * {
+    const Operation &producer = operations[outputs[i].operation];
+    if (!producer.has_gradient) return nullptr;
+    Gradient *&gradient = producer.parameter != nullptr ? by_parameter[producer.parameter] : gradients[i];
+    if (producer.parameter != nullptr) value_of(i);
+    if (gradient == nullptr) {
+      gradient = &storage.emplace_back(outputs[i].shape, *outputs[i].device);
+      if (producer.parameter != nullptr) parameters.push_back(producer.parameter);
+    }
+    return gradient;
+  };
+  if (Gradient *seed = gradient_of(index)) seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
+
+  std::vector<Tensor> result_gradients;
+  for (u32 id = outputs[index].operation + 1; id-- > 0;) {
+    const Operation &operation = operations[id];
+    const auto own = std::span(gradients).subspan(operation.first_output, operation.output_count);
+    const auto is_reached = [](const Gradient *gradient) { return gradient != nullptr && !gradient->empty(); };
+    if (std::ranges::none_of(own, is_reached)) continue;
+    const ops::Origin origin(operation.name);
+    Tensors results;
+    result_gradients.clear();
+    for (u32 i = 0; i < operation.output_count; ++i) {
+      results.push_back(&value_of(operation.first_output + i));
+      result_gradients.push_back(is_reached(own[i]) ? own[i]->take() : Tensor());
+    }
+    const Tensors arguments = argument_values(operation);
+    SmallVector<Gradient *, 4> targets;
+    for (const u32 argument : arguments_of(operation)) targets.push_back(gradient_of(argument));
+    Backward call{{arguments.begin(), arguments.size()},
+                  {results.begin(), results.size()},
+                  result_gradients,
+                  operation.saved,
+                  {targets.begin(), targets.size()}};
+    operation.function->backward(call);
+  }
+
+  const ops::Origin origin("gradient");
+  std::vector<Tensor> totals;
+  for (Parameter *parameter : parameters) {
+    const Tensor &before = parameter->gradient(), added = by_parameter[parameter]->take();
+    totals.push_back(ops::is_constant(before, 0) ? added : ops::add(before, added));
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i]->gradient() = std::move(totals[i]);
+}
+
+std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
+  ++generation;
+  operations.clear();
+  outputs.clear();
+  arguments_.clear();
+  std::vector<std::shared_ptr<Runtime>> runtimes;
+  for (const auto &[device, runtime] : std::exchange(devices_, {})) {
+    if (auto alive = runtime.lock()) runtimes.push_back(std::move(alive));
+  }
+  return runtimes;
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,74 @@
+// What a Graph holds. Nodes share it, so that they can tell when their graph is gone.
+#pragma once
+
+#include <deque>
+
+#include "primitiv/core/function.h"
+
+namespace primitiv::detail {
+
+class Runtime;
+
+class GraphState {
+ public:
+  using u32 = std::uint32_t;
+
+  /// One result of an operation.
+  struct Output {
+    Shape shape;
+    Device *device;
+    u32 operation;
+    u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
+    Tensor value = {};
+  };
+
+  struct Operation {
+    const char *name;
+    std::unique_ptr<Function> function;  ///< Null for a parameter.
+    Parameter *parameter = nullptr;
+    u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
+    u32 keep = KEEP_NONE;
+    bool is_evaluated = false;
+    bool has_gradient = false;  ///< Whether anything that it depends on can take a gradient.
+    std::vector<Tensor> saved = {};
+  };
+
+  explicit GraphState(Graph &owner) : graph(&owner) {}
+
+  static GraphState &of(Graph &graph) { return *graph.state_; }
+  /// The state and the output of a valid node; throws for any other.
+  static GraphState &of(const Node &node);
+  static const Output &output(const Node &node) { return of(node).outputs[node.index_]; }
+  /// Throws unless the node is a valid one of this graph.
+  u32 index_of(const Node &node, const char *caller) const;
+
+  /// Appends an operation whose outputs have these shapes, and writes their handles.
+  void add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes, Device *device,
+           std::span<Node> results);
+  void release(u32 index);
+  const Tensor &evaluate(u32 index);
+  void backward(u32 index);
+  /// Drops everything, and returns the devices that the graph has worked on.
+  std::vector<std::shared_ptr<Runtime>> clear();
+
+  std::span<const u32> arguments_of(const Operation &operation) const {
+    return std::span(arguments_).subspan(operation.first_argument, operation.argument_count);
+  }
+
+  Graph *graph;
+  std::uint64_t generation = 0;
+  std::deque<Output> outputs;
+  std::deque<Operation> operations;
+
+ private:
+  using Tensors = SmallVector<const Tensor *, 4>;
+
+  const Tensor &value_of(u32 index) const;
+  Tensors argument_values(const Operation &operation) const;
+  void run_forward(Operation &operation);
+
+  std::vector<u32> arguments_;
+  std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
+};
+
+}  // namespace primitiv::detail

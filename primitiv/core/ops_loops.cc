@@ -1,0 +1,172 @@
+// The primitives that become fused loops: maps, reductions, indexing and assembly.
+#include <limits>
+
+#include "primitiv/core/access.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::Access;
+using detail::Recording;
+using Kind = plan::Instruction::Kind;
+
+std::optional<float> known(const Argument &argument) {
+  if (argument.tensor == nullptr) return argument.number;
+  const detail::Value &value = *Access::value(*argument.tensor);
+  return value.state == detail::Value::State::CONSTANT ? std::optional(value.constant) : std::nullopt;
+}
+
+/// Arithmetic on constants, such as the first steps of most backward passes, is done on the spot.
+std::optional<float> fold(Op op, std::span<const Argument> arguments) {
+  const std::optional<float> a = known(arguments.front()), b = known(arguments.back());
+  if (!a || !b) return std::nullopt;
+  switch (op) {
+    case Op::NEGATE: return -*a;
+    case Op::ADD: return *a + *b;
+    case Op::SUBTRACT: return *a - *b;
+    case Op::MULTIPLY: return *a * *b;
+    case Op::DIVIDE: return *a / *b;
+    default: return std::nullopt;
+  }
+}
+
+Tensor record_map(Op op, std::span<const Argument> arguments) {
+  Device *device = nullptr;
+  Shape shape;
+  for (const Argument &argument : arguments) {
+    if (argument.tensor == nullptr) continue;
+    const Shape &own = Access::shape(*argument.tensor);
+    shape = device == nullptr ? own : broadcast_shape(shape, own);
+    device = &argument.tensor->device();
+  }
+  if (const std::optional<float> k = fold(op, arguments)) return constant(*device, shape, *k);
+  Recording recording(*device, Kind::MAP, shape);
+  recording.instruction.op = op;
+  for (const Argument &argument : arguments) {
+    if (argument.tensor != nullptr) {
+      recording.read(*argument.tensor, Access::view(*argument.tensor, shape));
+    } else {
+      recording.Recorder::read(argument.number, plan::View().append(shape.size(), 0));
+    }
+  }
+  return recording.result();
+}
+
+plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
+  plan::Rows rows{1, 1, 1, 1};
+  for (u32 axis = 0; axis <= BATCH; ++axis) {
+    (axis < first ? rows.inner : axis <= last ? rows.length : rows.outer) *= extent(shape, axis);
+  }
+  return rows;
+}
+
+}  // namespace
+
+Tensor map(Op op, const Tensor &a) { return record_map(op, std::array{Argument(a)}); }
+
+Tensor map(Op op, Argument a, Argument b) { return record_map(op, std::array{a, b}); }
+
+Tensor map(Op op, Argument a, Argument b, Argument c) { return record_map(op, std::array{a, b, c}); }
+
+Tensor uniform(Device &device, const Shape &shape, const Draw &draw) {
+  Recording recording(device, Kind::RANDOM, shape);
+  recording.set_arguments(draw);
+  return recording.result();
+}
+
+Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
+  Shape shape = x.shape();
+  const plan::Rows rows = rows_along(shape, first, last);
+  if (rows.length == 1) return x;
+  for (u32 axis = first; axis <= std::min(last, BATCH); ++axis) shape = resized(shape, axis, 1);
+  Recording recording(x.device(), Kind::REDUCE, shape);
+  recording.instruction.op = op;
+  recording.instruction.rows = rows;
+  recording.read(x, Access::view(x));
+  return recording.result();
+}
+
+Tensor sum_to(const Tensor &x, const Shape &shape) {
+  Tensor total = x;
+  if (Access::shape(x) == shape) return total;
+  for (u32 first = 0; first <= BATCH; ++first) {
+    if (extent(shape, first) > 1 || extent(Access::shape(x), first) == 1) continue;
+    u32 last = first;
+    while (last < BATCH && extent(shape, last + 1) == 1) ++last;
+    total = reduce(Op::ADD, total, first, last);
+    first = last;
+  }
+  return total;
+}
+
+Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis) {
+  const Tensor own = positions(x.device(), x.shape(), axis);
+  return reduce(Op::MIN, select(map(Op::ATTAINS, x, extreme), own, std::numeric_limits<float>::infinity()), axis);
+}
+
+Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
+  const Shape shape = broadcast_shape(resized(x.shape(), axis, 1), index.shape());
+  const Tensor table = Access::has_storage(x) ? x : dense(x);
+  Strides strides = Access::strides(table);
+  Recording recording(x.device(), Kind::GATHER, shape);
+  recording.instruction.indexing = {std::exchange(strides[axis], 0),
+                                    std::min(extent(x.shape(), axis), plan::INDEX_LIMIT)};
+  recording.read(table, Access::view(shape, strides, Access::offset(table)));
+  recording.read(index, Access::view(index, shape));
+  return recording.result();
+}
+
+Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
+  const Shape &shape = Access::shape(base);
+  const Shape over = resized(shape, axis, extent(x.shape(), axis));
+  Strides strides = dense_strides(shape);
+  Recording recording(base.device(), Kind::SCATTER, shape);
+  recording.instruction.rows = rows_along(over, axis, axis);
+  recording.instruction.indexing = {std::exchange(strides[axis], 0), std::min(extent(shape, axis), plan::INDEX_LIMIT)};
+  recording.instruction.targets = {Access::view(over, strides, 0)};
+  recording.read(base, Access::view(base));
+  recording.read(x, Access::view(x, over));
+  recording.read(index, Access::view(index, over));
+  return recording.result();
+}
+
+Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
+  Recording recording(pieces[0].x.device(), Kind::ASSEMBLE, shape);
+  recording.instruction.targets.reserve(pieces.size());
+  for (const Piece &piece : pieces) {
+    recording.read(piece.x, Access::view(piece.x));
+    recording.instruction.targets.push_back(Access::view(piece.x.shape(), piece.strides, piece.offset));
+  }
+  return recording.result();
+}
+
+Tensor concat(std::span<const Tensor> xs, u32 axis) {
+  if (xs.size() == 1) return xs[0];
+  Shape across;
+  u32 length = 0;
+  for (const Tensor &x : xs) {
+    across = broadcast_shape(across, resized(x.shape(), axis, 1));
+    length += extent(x.shape(), axis);
+  }
+  const Shape shape = resized(across, axis, length);
+  const Strides strides = dense_strides(shape);
+  std::vector<Piece> pieces;
+  pieces.reserve(xs.size());
+  u32 lower = 0;
+  for (const Tensor &x : xs) {
+    const u32 size = extent(x.shape(), axis);
+    pieces.push_back({expand(x, resized(across, axis, size)), strides, lower * strides[axis]});
+    lower += size;
+  }
+  return assemble(shape, pieces);
+}
+
+Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k) {
+  std::vector<Tensor> parts;
+  if (before > 0) parts.push_back(constant(x.device(), resized(x.shape(), axis, before), k));
+  parts.push_back(x);
+  if (after > 0) parts.push_back(constant(x.device(), resized(x.shape(), axis, after), k));
+  return concat(parts, axis);
+}
+
+}  // namespace primitiv::ops

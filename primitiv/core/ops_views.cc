@@ -1,0 +1,177 @@
+// The primitives that record no work of their own: shapes, sources and views.
+#include "primitiv/core/access.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::Access;
+using detail::Value;
+
+thread_local const char *current_origin = nullptr;
+
+Tensor restride(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset) {
+  return Access::make(x.device(), Access::value(x), shape, strides, offset);
+}
+
+Tensor whole(Device &device, plan::ValuePtr value, const Shape &shape) {
+  return Access::make(device, std::move(value), shape, dense_strides(shape));
+}
+
+void check_indexable(u32 size) {
+  PRIMITIV_REQUIRE(size <= plan::INDEX_LIMIT, "{}: an indexed axis may have at most {} elements, got {}",
+                   Origin::current(), plan::INDEX_LIMIT, size);
+}
+
+}  // namespace
+
+Origin::Origin(const char *name) : outer_(current_origin) {
+  if (outer_ == nullptr) current_origin = name;
+}
+
+Origin::~Origin() { current_origin = outer_; }
+
+const char *Origin::current() { return current_origin != nullptr ? current_origin : "tensor"; }
+
+void end_step(Device &device) { Access::runtime(device)->end_step(); }
+
+Shape resized(const Shape &shape, u32 axis, u32 size) {
+  return axis == BATCH ? shape.resize_batch(size) : shape.resize_dim(axis, size);
+}
+
+Shape broadcast_shape(const Shape &a, const Shape &b) {
+  Shape shape = a;
+  if (!a.has_same_dims(b)) {
+    for (u32 dim = 0; dim < b.depth(); ++dim) {
+      if (b[dim] > a[dim]) shape.update_dim(dim, b[dim]);
+    }
+  }
+  if (b.batch() > a.batch()) shape.update_batch(b.batch());
+  return shape;
+}
+
+Shape reshaped(const Shape &from, const Shape &to) {
+  PRIMITIV_REQUIRE(from.volume() == to.volume() && (!to.has_batch() || to.batch() == from.batch()),
+                   "reshape: the volume must stay and the new batch be 1 or the same, got {} to {}", from.to_string(),
+                   to.to_string());
+  return to.resize_batch(from.batch());
+}
+
+Strides dense_strides(const Shape &shape) {
+  Strides strides{1};
+  for (u32 dim = 0; dim < BATCH; ++dim) strides[dim + 1] = strides[dim] * shape[dim];
+  return strides;
+}
+
+Tensor constant(Device &device, const Shape &shape, float k) {
+  auto value = std::make_shared<Value>(Value::State::CONSTANT, 1);
+  value->constant = k;
+  return Access::make(device, std::move(value), shape, {});
+}
+
+bool is_constant(const Tensor &x, float k) {
+  x.check_valid();
+  return Access::value(x)->state == Value::State::CONSTANT && Access::value(x)->constant == k;
+}
+
+Tensor upload(Device &device, const Shape &shape, const float *values) {
+  return whole(device, Access::runtime(device)->upload({values, shape.size()}, false), shape);
+}
+
+Draw next_draw(Device &device) { return Access::runtime(device)->next_draw(); }
+
+Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
+  std::vector<float> codes(ids.size());
+  check_indexable(std::ranges::max(ids) + 1);
+  std::ranges::transform(ids, codes.begin(), plan::encode_index);
+  return upload(device, shape, codes.data());
+}
+
+Tensor positions(Device &device, const Shape &shape, u32 axis) {
+  check_indexable(extent(shape, axis));
+  Strides strides{};
+  strides[axis] = 1;
+  return Access::make(device, std::make_shared<Value>(Value::State::POSITION, extent(shape, axis)), shape, strides);
+}
+
+Tensor reshape(const Tensor &x, const Shape &shape) {
+  plan::View view = Access::view(x);
+  Strides strides{};
+  plan::View::Axis *source = view.axes;
+  for (u32 axis = 0; axis <= BATCH; ++axis) {
+    const u32 size = extent(shape, axis);
+    if (size == 1) continue;
+    if (source->size % size != 0) return strided(x, shape, dense_strides(shape));
+    strides[axis] = source->stride;
+    *source = {source->size / size, source->stride * size};
+    if (source->size == 1) ++source;
+  }
+  return restride(x, shape, strides, view.offset);
+}
+
+Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
+  const Strides &strides = Access::strides(x);
+  Tensor part = restride(x, resized(x.shape(), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
+  const Value &value = *Access::value(x);
+  if (axis != BATCH || !x.shape().has_batch() || value.state != Value::State::STORED ||
+      !Access::view(part).is_contiguous()) {
+    return part;
+  }
+  // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.
+  auto samples = std::make_shared<Value>(Value::State::STORED, part.shape().size());
+  samples->block = value.block;
+  samples->offset = value.offset + Access::offset(part);
+  return whole(x.device(), std::move(samples), part.shape());
+}
+
+Tensor expand(const Tensor &x, const Shape &shape) { return restride(x, shape, Access::strides(x), Access::offset(x)); }
+
+Tensor swap_axes(const Tensor &x, u32 first, u32 second) {
+  const Shape &shape = Access::shape(x);
+  Strides strides = Access::strides(x);
+  std::swap(strides[first], strides[second]);
+  const Shape swapped =
+      resized(resized(resized(shape, first, 1), second, extent(shape, first)), first, extent(shape, second));
+  return restride(x, swapped, strides, Access::offset(x));
+}
+
+Tensor permute(const Tensor &x, std::span<const u32> order) {
+  const Shape &shape = Access::shape(x);
+  std::vector<u32> dims = shape.dims();
+  dims.resize(std::max(dims.size(), order.size()));
+  Strides strides = Access::strides(x);
+  for (std::size_t dim = 0; dim < order.size(); ++dim) {
+    dims[dim] = shape[order[dim]];
+    strides[dim] = Access::strides(x)[order[dim]];
+  }
+  return restride(x, Shape(dims, shape.batch()), strides, Access::offset(x));
+}
+
+Tensor flip(const Tensor &x, u32 axis) {
+  Strides strides = Access::strides(x);
+  const u32 last = Access::offset(x) + (extent(x.shape(), axis) - 1) * strides[axis];
+  strides[axis] = 0 - strides[axis];
+  return restride(x, x.shape(), strides, last);
+}
+
+Tensor strided(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset) {
+  const Tensor base = Access::view(x).is_contiguous() ? x : dense(x);
+  return restride(base, shape, strides, Access::offset(base) + offset);
+}
+
+Tensor dense(const Tensor &x) {
+  return Access::view(x).is_contiguous() && Access::has_storage(x) ? x : map(Op::COPY, x);
+}
+
+Tensor resident(const Tensor &x) {
+  const plan::View view = Access::view(x);
+  const Value &value = *Access::value(x);
+  detail::Runtime &runtime = *Access::runtime(x.device());
+  if (value.state == Value::State::HOST && view.is_identity(value.size)) {
+    return whole(x.device(), runtime.upload(value.host, true), x.shape());
+  }
+  Tensor own = Access::has_storage(x) && view.is_identity(value.size) ? x : map(Op::COPY, x);
+  runtime.compute(*Access::value(own));
+  return own;
+}
+
+}  // namespace primitiv::ops

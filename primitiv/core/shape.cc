@@ -1,0 +1,69 @@
+#include "primitiv/core/shape.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "primitiv/base/require.h"
+
+namespace primitiv {
+
+using u32 = std::uint32_t;
+
+Shape::Shape(std::initializer_list<u32> dims, u32 batch) { assign(dims.begin(), dims.size(), batch); }
+
+Shape::Shape(const std::vector<u32> &dims, u32 batch) { assign(dims.data(), dims.size(), batch); }
+
+void Shape::assign(const u32 *dims, std::size_t count, u32 batch) {
+  PRIMITIV_REQUIRE(count <= MAX_DEPTH, "Shape: at most {} dims are allowed, got {}", MAX_DEPTH, count);
+  std::copy_n(dims, count, dims_.begin());
+  depth_ = static_cast<u32>(count);
+  batch_ = batch;
+  measure();
+}
+
+void Shape::measure() {
+  constexpr std::uint64_t LIMIT = std::numeric_limits<u32>::max();
+  while (depth_ > 0 && dims_[depth_ - 1] == 1) --depth_;
+  std::uint64_t volume = 1;
+  for (u32 dim = 0; dim < depth_; ++dim) volume = std::min(volume * dims_[dim], LIMIT + 1);
+  PRIMITIV_REQUIRE(volume > 0 && batch_ > 0, "Shape: every dim and the batch must be at least 1, got {}", to_string());
+  PRIMITIV_REQUIRE(volume * batch_ <= LIMIT, "Shape: the limit is {} elements (2^32 - 1), got {}", LIMIT, to_string());
+  volume_ = static_cast<u32>(volume);
+}
+
+u32 Shape::lower_volume(u32 dim) const {
+  u32 volume = 1;
+  for (u32 i = 0; i < std::min(dim, depth_); ++i) volume *= dims_[i];
+  return volume;
+}
+
+std::string Shape::to_string() const {
+  std::string text = "[";
+  for (u32 dim = 0; dim < depth_; ++dim) text += fmt::format("{}{}", dim > 0 ? "," : "", dims_[dim]);
+  return fmt::format("{}]x{}", text, batch_);
+}
+
+bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
+  for (u32 i = 0; i < MAX_DEPTH; ++i) {
+    if (i != dim && dims_[i] != other.dims_[i]) return false;
+  }
+  return true;
+}
+
+Shape Shape::resize_dim(u32 dim, u32 size) const {
+  PRIMITIV_REQUIRE(dim < MAX_DEPTH, "Shape: dim must be below {}, got {}", MAX_DEPTH, dim);
+  Shape resized = *this;
+  resized.dims_[dim] = size;
+  resized.depth_ = std::max(depth_, dim + 1);
+  resized.measure();
+  return resized;
+}
+
+Shape Shape::resize_batch(u32 batch) const {
+  Shape resized = *this;
+  resized.batch_ = batch;
+  resized.measure();
+  return resized;
+}
+
+}  // namespace primitiv

@@ -1,0 +1,50 @@
+#include "primitiv/devices/make_device.h"
+
+#include <cstdlib>
+
+#include "primitiv/base/require.h"
+#include "primitiv/config.h"
+#if __has_include("primitiv/devices/eigen/device.h")
+#include "primitiv/devices/eigen/device.h"
+#else
+#define Eigen Naive
+#endif
+#include "primitiv/devices/naive/device.h"
+#if !__has_include("primitiv/devices/opencl/choice.h")
+#undef PRIMITIV_USE_OPENCL
+#endif
+#ifdef PRIMITIV_USE_OPENCL
+#include "primitiv/devices/opencl/choice.h"
+#endif
+
+namespace primitiv {
+namespace {
+
+std::unique_ptr<Device> open(const std::string &spec, const char *source) {
+  if (spec == "auto") {
+#ifdef PRIMITIV_USE_OPENCL
+    if (auto gpu = devices::opencl::open_best_gpu()) return gpu;
+#endif
+    return std::make_unique<devices::Eigen>();
+  }
+  if (spec == "naive") return std::make_unique<devices::Naive>();
+  if (spec == "eigen") return std::make_unique<devices::Eigen>();
+  if (spec == "opencl" || spec.starts_with("opencl:") || spec == "clblast") {
+#ifdef PRIMITIV_USE_OPENCL
+    return devices::opencl::open(spec);
+#else
+    PRIMITIV_FAIL("make_device: '{}' needs OpenCL, and this library was built with PRIMITIV_USE_OPENCL=OFF", spec);
+#endif
+  }
+  PRIMITIV_FAIL("make_device: {} must be auto, naive, eigen, opencl, opencl:P:D or clblast, got '{}'", source, spec);
+}
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(const std::string &spec) {
+  const char *chosen = std::getenv("PRIMITIV_DEVICE");
+  if (spec == "auto" && chosen != nullptr && *chosen != '\0') return open(chosen, "PRIMITIV_DEVICE");
+  return open(spec, "the device");
+}
+
+}  // namespace primitiv

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "primitiv/core/device.h"
+
+namespace primitiv {
+
+/// Makes the device that `spec` names, and throws with the cause if it is unknown or missing:
+/// - "auto": what PRIMITIV_DEVICE names if that is set, else the best OpenCL GPU, else Eigen;
+/// - "naive", "eigen";
+/// - "opencl": the best OpenCL GPU, else any OpenCL device; "opencl:P:D": device D of platform P;
+/// - "clblast": as "opencl", with CLBlast doing the matrix products.
+std::unique_ptr<Device> make_device(const std::string &spec = "auto");
+
+}  // namespace primitiv

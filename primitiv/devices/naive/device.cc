@@ -1,0 +1,62 @@
+#include "primitiv/devices/naive/device.h"
+
+#include "primitiv/devices/host_backend.h"
+#include "primitiv/devices/naive/interpreter.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::devices {
+namespace {
+
+using namespace plan;
+
+/// A slot for each input and each result, and no steps.
+Plan slots_of(const Program &program) {
+  Plan plan;
+  plan.slots.push_back({Slot::Kind::HOST});
+  for (u32 id = 0; id < program.size(); ++id) {
+    if (program[id].kind == Instruction::Kind::INPUT) {
+      plan.slots.push_back({Slot::Kind::INPUT, id});
+    } else if (program[id].kept) {
+      plan.results.push_back({id, {static_cast<u32>(plan.slots.size()), 0}});
+      plan.slots.push_back({Slot::Kind::OUTPUT, id, program[id].size});
+    }
+  }
+  return plan;
+}
+
+class NaiveExecutable final : public Executable {
+ public:
+  explicit NaiveExecutable(Program program) : Executable(slots_of(program)), program_(std::move(program)) {}
+
+  u32 run(const Bindings &bindings) override {
+    const std::vector<float *> starts = HostBackend::pointers(bindings);
+    std::vector<const float *> given(program_.size(), starts[0]);
+    for (u32 slot = 0; slot < plan.slots.size(); ++slot) {
+      if (plan.slots[slot].kind == Slot::Kind::INPUT) given[plan.slots[slot].value] = starts[slot];
+    }
+    naive::Interpreter<float> interpreter(program_, bindings.arguments);
+    const u32 executed = interpreter.run([&](u32 id) { return given[id] + program_[id].argument; });
+    for (const Result &result : plan.results) {
+      std::ranges::copy(interpreter.result(result.value), starts[result.address.slot]);
+    }
+    return executed;
+  }
+
+ private:
+  Program program_;
+};
+
+class NaiveBackend final : public HostBackend {
+ public:
+  std::string description() const override { return "Naive (the reference, on one CPU thread)"; }
+
+  std::unique_ptr<Executable> prepare(Program program) override {
+    return std::make_unique<NaiveExecutable>(std::move(program));
+  }
+};
+
+}  // namespace
+
+Naive::Naive() : Device(make_runtime(std::make_unique<NaiveBackend>())) {}
+
+}  // namespace primitiv::devices

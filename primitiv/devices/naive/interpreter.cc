@@ -1,0 +1,207 @@
+#include "primitiv/devices/naive/interpreter.h"
+
+#include <Eigen/Core>
+#include <cmath>
+#include <limits>
+
+#include "primitiv/plan/philox.h"
+
+namespace primitiv::devices::naive {
+namespace {
+
+using namespace plan;
+using Kind = Instruction::Kind;
+
+template <typename T>
+T apply(Op op, T a, T b, T c) {
+  using std::cos, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::log, std::log1p, std::pow, std::sin,
+      std::sqrt, std::tan, std::tanh;
+  constexpr T NO_INDEX = std::numeric_limits<T>::infinity();
+  const auto choose = [](bool condition, T yes, T no) { return condition ? yes : no; };
+  const auto index_code = [](T x) -> T { return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX; };
+  const auto index_value = [](T x) { return x == NO_INDEX ? x : static_cast<T>(decode_index(static_cast<float>(x))); };
+  switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
+#define PRIMITIV_ROW(name, arity, formula) \
+  case Op::name: return formula;
+    PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
+#undef PRIMITIV_ROW
+  }  // NOLINTEND(bugprone-branch-clone)
+  return a;
+}
+
+/// The address of each position, in order.
+std::vector<u32> addresses(const View &view) {
+  std::vector<u32> all{view.offset};
+  all.reserve(view.size());
+  for (u32 axis = 0; axis < view.rank; ++axis) {
+    const std::size_t lower = all.size();
+    for (u32 i = 1; i < view.axes[axis].size; ++i) {
+      for (std::size_t j = 0; j < lower; ++j) all.push_back(all[j] + i * view.axes[axis].stride);
+    }
+  }
+  return all;
+}
+
+template <typename T>
+double matrix_element(const T *data, const Matrix &matrix, u32 i, u32 j) {
+  return matrix.transposed ? data[j + std::size_t{i} * matrix.leading] : data[i + std::size_t{j} * matrix.leading];
+}
+
+template <typename T>
+double patch_element(const T *images, const Product &p, u32 row, u32 column) {
+  std::int64_t address = 0, stride = 1;
+  for (const Window &window : p.windows) {
+    const std::int64_t at = window.origin + std::int64_t{row % window.output} * window.stride +
+                            std::int64_t{column % window.taps} * window.step;
+    if (at < 0 || at >= window.input) return 0;
+    address += at * stride;
+    stride *= window.input;
+    row /= window.output;
+    column /= window.taps;
+  }
+  return images[address + stride * (column + std::int64_t{row} * p.channels)];
+}
+
+template <typename T>
+void multiply(const Product &p, const T *a, const T *b, u32 batch, std::vector<T> &result) {
+  const auto left = [&](u32 i, u32 k) {
+    if (p.form == Product::Form::MATRIX) return matrix_element(a, p.a, i, k);
+    return p.form == Product::Form::CONVOLUTION ? patch_element(a, p, i, k) : patch_element(a, p, k, i);
+  };
+  const auto right = [&](u32 k, u32 j) -> double {
+    if (p.form != Product::Form::KERNEL_GRADIENT) return matrix_element(b, p.b, k, j);
+    return b[k % p.pixels() + p.pixels() * (j + p.n * (k / p.pixels()))];
+  };
+  constexpr u32 DEPTH = 64;  // Bounds the memory that patches take.
+  Eigen::MatrixXd sum = Eigen::MatrixXd::Zero(p.m, p.n), columns, rows;
+  for (u32 first = 0; first < p.k; first += std::min(DEPTH, p.k - first)) {
+    columns.resize(p.m, std::min(DEPTH, p.k - first));
+    rows.resize(columns.cols(), p.n);
+    for (u32 k = 0; k < columns.cols(); ++k) {
+      for (u32 i = 0; i < p.m; ++i) columns(i, k) = left(i, first + k);
+      for (u32 j = 0; j < p.n; ++j) rows(k, j) = right(first + k, j);
+    }
+    sum.noalias() += columns * rows;
+  }
+  for (u32 j = 0; j < p.n; ++j) {
+    for (u32 i = 0; i < p.m; ++i) result[p.position(i, j, batch)] = static_cast<T>(sum(i, j));
+  }
+}
+
+template <typename T>
+std::vector<T> reduce(Op op, const Rows &rows, const std::vector<T> &x) {
+  std::vector<T> result(rows.count());
+  for (std::size_t row = 0; row < result.size(); ++row) {
+    const T *first = &x[row % rows.inner + row / rows.inner * rows.inner * rows.length];
+    double total = *first;
+    for (std::size_t i = 1; i < rows.length; ++i) total = apply<double>(op, total, first[i * rows.inner], 0);
+    result[row] = static_cast<T>(total);
+  }
+  return result;
+}
+
+}  // namespace
+
+template <typename T>
+Interpreter<T>::Interpreter(const Program &program, std::span<const u32> arguments)
+    : program_(program),
+      arguments_(arguments),
+      last_reader_(program.size(), NONE),
+      results_(program.size()),
+      data_(program.size()) {
+  for (auto id = static_cast<u32>(program.size()); id-- > 0;) {
+    if (program[id].kept) last_reader_[id] = static_cast<u32>(program.size());
+    if (last_reader_[id] == NONE) continue;
+    for (const Operand &operand : program[id].operands) {
+      if (operand.is_value() && last_reader_[operand.id] == NONE) last_reader_[operand.id] = id;
+    }
+  }
+}
+
+template <typename T>
+u32 Interpreter<T>::run(const std::function<const T *(u32)> &given) {
+  u32 executed = 0;
+  for (u32 id = 0; id < program_.size(); ++id) {
+    const Instruction &instruction = program_[id];
+    if (last_reader_[id] == NONE) continue;
+    if (instruction.is_given()) {
+      data_[id] = given(id);
+      continue;
+    }
+    results_[id] = execute(instruction);
+    if (instruction.op == Op::HOLD) results_[id] = held_.try_emplace(id, results_[id]).first->second;
+    data_[id] = results_[id].data();
+    ++executed;
+    for (const Operand &operand : instruction.operands) {
+      if (operand.is_value() && last_reader_[operand.id] == id) results_[operand.id] = std::vector<T>();
+    }
+  }
+  return executed;
+}
+
+template <typename T>
+std::vector<T> Interpreter<T>::read(const Operand &operand) const {
+  if (operand.source == Operand::Source::CONSTANT) {
+    return std::vector<T>(operand.view.size(), std::bit_cast<float>(arguments_[operand.id]));
+  }
+  std::vector<T> values;
+  values.reserve(operand.view.size());
+  for (const u32 address : addresses(operand.view)) {
+    values.push_back(operand.is_value() ? data_[operand.id][address] : encode_index(address));
+  }
+  return values;
+}
+
+template <typename T>
+std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
+  const auto &operands = instruction.operands;
+  const Indexing &indexing = instruction.indexing;
+  std::vector<T> result(instruction.size);
+  if (instruction.kind == Kind::RANDOM) {
+    for (u32 i = 0; i < result.size(); ++i) result[i] = uniform_draw(&arguments_[instruction.argument], i);
+  } else if (instruction.kind == Kind::MAP) {
+    std::vector<std::vector<T>> x;
+    for (const Operand &operand : operands) x.push_back(read(operand));
+    const std::vector<T> &a = x.front(), &b = x[x.size() / 2], &c = x.back();
+    for (u32 i = 0; i < result.size(); ++i) result[i] = apply(instruction.op, a[i], b[i], c[i]);
+  } else if (instruction.kind == Kind::REDUCE) {
+    result = reduce(instruction.op, instruction.rows, read(operands[0]));
+  } else if (instruction.kind == Kind::GATHER) {
+    const std::vector<u32> from = addresses(operands[0].view);
+    const std::vector<T> codes = read(operands[1]);
+    for (u32 i = 0; i < result.size(); ++i) {
+      const u32 index = decode_index(static_cast<float>(codes[i]));
+      if (index < indexing.bound) result[i] = data_[operands[0].id][from[i] + index * indexing.stride];
+    }
+  } else if (instruction.kind == Kind::SCATTER) {
+    const std::vector<u32> to = addresses(instruction.targets[0]);
+    const std::vector<T> base = read(operands[0]), added = read(operands[1]), codes = read(operands[2]);
+    std::vector<double> sums(base.begin(), base.end());
+    for (u32 i = 0; i < to.size(); ++i) {
+      const u32 index = decode_index(static_cast<float>(codes[i]));
+      if (index < indexing.bound) sums[to[i] + index * indexing.stride] += added[i];
+    }
+    result.assign(sums.begin(), sums.end());
+  } else if (instruction.kind == Kind::ASSEMBLE) {
+    for (u32 piece = 0; piece < operands.size(); ++piece) {
+      const std::vector<u32> to = addresses(instruction.targets[piece]);
+      const std::vector<T> values = read(operands[piece]);
+      for (u32 i = 0; i < to.size(); ++i) result[to[i]] = values[i];
+    }
+  } else {
+    const Product &p = instruction.product;
+    for (u32 batch = 0; batch < p.batch_count(); ++batch) {
+      const auto start = [&](const Operand &operand, const Matrix &matrix) {
+        return data_[operand.id] + (operand.view.offset + batch % p.batches[0] * matrix.batch_strides[0] +
+                                    batch / p.batches[0] * matrix.batch_strides[1]);
+      };
+      multiply(p, start(operands[0], p.a), start(operands[1], p.b), batch, result);
+    }
+  }
+  return result;
+}
+
+template class Interpreter<float>;
+template class Interpreter<double>;
+
+}  // namespace primitiv::devices::naive

@@ -1,0 +1,136 @@
+// What the definitions of functions share: common shape rules, and short forms for elementwise functions.
+#pragma once
+
+#include "primitiv/base/require.h"
+#include "primitiv/core/function.h"
+#include "primitiv/functions/elementwise.h"
+
+namespace primitiv::detail {
+
+using ops::BATCH;
+using ops::Op;
+using ops::u32;
+
+inline void check_dim(const char *name, u32 dim) {
+  PRIMITIV_REQUIRE(dim < Shape::MAX_DEPTH, "{}: dim must be below {}, got {}", name, Shape::MAX_DEPTH, dim);
+}
+
+/// The batch rule: the larger of two batches that are equal or 1.
+inline u32 common_batch(const char *name, const Shape &a, const Shape &b) {
+  PRIMITIV_REQUIRE(a.has_compatible_batch(b), "{}: batches must be equal or 1, got {} and {}", name, a.to_string(),
+                   b.to_string());
+  return std::max(a.batch(), b.batch());
+}
+
+inline Shape elementwise_shape(const char *name, const Shape &a, const Shape &b) {
+  if (a == b) return a;
+  PRIMITIV_REQUIRE(a.has_same_dims(b) || a.is_scalar() || b.is_scalar(),
+                   "{}: dims must be equal, or those of one a scalar, got {} and {}", name, a.to_string(), b.to_string());
+  return (a.is_scalar() ? b : a).resize_batch(common_batch(name, a, b));
+}
+
+/// The shape of what `ids` pick along `dim`, one for each sample.
+inline Shape picked_shape(const char *name, const Shape &x, const std::vector<u32> &ids, u32 dim) {
+  check_dim(name, dim);
+  PRIMITIV_REQUIRE(!ids.empty(), "{}: there must be at least one id", name);
+  PRIMITIV_REQUIRE(ids.size() == 1 || !x.has_batch() || ids.size() == x.batch(),
+                   "{}: there must be one id, or one for each sample, got {} for {}", name, ids.size(), x.to_string());
+  for (const u32 id : ids) {
+    PRIMITIV_REQUIRE(id < x[dim], "{}: ids must be below {}, the size of dim {} of {}, got {}", name, x[dim], dim,
+                     x.to_string(), id);
+  }
+  return x.resize_dim(dim, 1).resize_batch(std::max(x.batch(), static_cast<u32>(ids.size())));
+}
+
+/// One index code for each sample.
+inline Tensor sample_indices(Device &device, const std::vector<u32> &ids) {
+  return ops::indices(device, Shape({}, static_cast<u32>(ids.size())), ids);
+}
+
+/// The backward function of `ops::matmul`. The right operand comes first, so that a weight on the left is read for the
+/// last time before its gradient is made, and can be updated in place.
+inline void matmul_backward(Backward &b) {
+  if (b.wants(1)) b.gx(1).add_outer(ops::swap_axes(b.x(0), 0, 1), ops::swap_axes(b.gy(), 0, 1));
+  if (b.wants(0)) b.gx(0).add_outer(b.gy(), b.x(1));
+}
+
+/// A function of one Var with its shape. `value` is an Op or takes x; `gradient` takes a Backward and returns x's.
+template <NodeOrTensor Var, typename ValueFn, typename GradientFn>
+Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient) {
+  const auto forward = [value](Forward &f) {
+    if constexpr (std::same_as<ValueFn, Op>) {
+      return ops::map(value, f.x(0));
+    } else {
+      return value(f.x(0));
+    }
+  };
+  return apply<Var>({name, x.shape(), keep}, {&x}, forward, [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
+}
+
+/// A function of two operands. `gradient` gives that of the operand on `side` (0 or 1) and reads what `keep` names.
+struct BinaryRule {
+  struct Values {
+    ops::Argument a, b;
+    const Tensor &y, &gy;
+  };
+
+  const char *name;
+  Op op;
+  u32 keep;
+  Tensor (*gradient)(u32 side, const Values &);
+};
+
+template <NodeOrTensor Var>
+Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
+  return apply<Var>(
+      {rule.name, elementwise_shape(rule.name, a.shape(), b.shape()), rule.keep}, {&a, &b},
+      [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
+      [&rule](Backward &back) {
+        for (const u32 side : {0, 1}) {
+          if (back.wants(side)) back.gx(side).add(rule.gradient(side, {back.x(0), back.x(1), back.y(), back.gy()}));
+        }
+      });
+}
+
+/// The rule with `x` on `side` and a number on the other.
+template <NodeOrTensor Var>
+Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
+  const auto operand = [side, k](u32 i, const Tensor &own) { return i == side ? ops::Argument(own) : ops::Argument(k); };
+  const u32 keep = (rule.keep & (KEEP_Y | NO_GRADIENT)) | ((rule.keep & KEEP_X) != 0 ? KEEP_X : KEEP_NONE);
+  return unary(
+      rule.name, x, keep, [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
+      [&rule, side, operand](Backward &b) {
+        return rule.gradient(side, {operand(0, b.x(0)), operand(1, b.x(0)), b.y(), b.gy()});
+      });
+}
+
+}  // namespace primitiv::detail
+
+/// Defines the three forms of a binary function, for Node and Tensor, from a BinaryRule that is never destroyed.
+// clang-format off
+#define PRIMITIV_DEFINE_BINARY(name, rule)                                                                \
+  template <NodeOrTensor Var> Var name(const Var &a, const Var &b) { return detail::binary(rule, a, b); } \
+  template <NodeOrTensor Var> Var name(const Var &a, float b) { return detail::binary(rule, 0, a, b); }   \
+  template <NodeOrTensor Var> Var name(float a, const Var &b) { return detail::binary(rule, 1, b, a); }   \
+  template Node name(const Node &, const Node &);                                                         \
+  template Node name(const Node &, float);                                                                \
+  template Node name(float, const Node &);                                                                \
+  template Tensor name(const Tensor &, const Tensor &);                                                   \
+  template Tensor name(const Tensor &, float);                                                            \
+  template Tensor name(float, const Tensor &);
+
+/// Instantiates `Var name(const Var &, further parameters)` for Node and Tensor.
+#define PRIMITIV_FOR_BOTH(name, ...)                           \
+  template Node name(const Node & __VA_OPT__(,) __VA_ARGS__);  \
+  template Tensor name(const Tensor & __VA_OPT__(,) __VA_ARGS__);
+
+/// Defines a function that is one row of the scalar-op table, with its gradient as a formula over x, y and gy.
+#define PRIMITIV_DEFINE_UNARY(name, op, keep, gradient)                          \
+  template <NodeOrTensor Var> Var name(const Var &x) {                           \
+    return detail::unary(#name, x, keep, ops::Op::op, [](detail::Backward &b) {  \
+      [[maybe_unused]] const Tensor &x = b.x(0), &y = b.y(), &gy = b.gy();       \
+      return Tensor(gradient);                                                   \
+    });                                                                          \
+  }                                                                              \
+  PRIMITIV_FOR_BOTH(name)
+// clang-format on

@@ -1,0 +1,140 @@
+#include "primitiv/functions/elementwise.h"
+
+#include "primitiv/functions/define.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+using Values = BinaryRule::Values;
+using ops::map;
+
+constexpr BinaryRule ADD{"add", Op::ADD, KEEP_NONE, [](u32, const Values &v) { return v.gy; }};
+
+constexpr BinaryRule SUBTRACT{"subtract", Op::SUBTRACT, KEEP_NONE,
+                              [](u32 side, const Values &v) { return side == 0 ? v.gy : -v.gy; }};
+
+constexpr BinaryRule MULTIPLY{"multiply", Op::MULTIPLY, KEEP_X,
+                              [](u32 side, const Values &v) { return ops::mul(v.gy, side == 0 ? v.b : v.a); }};
+
+constexpr BinaryRule DIVIDE{"divide", Op::DIVIDE, KEEP_X1 | KEEP_Y,
+                            [](u32 side, const Values &v) { return ops::div(side == 0 ? v.gy : -v.gy * v.y, v.b); }};
+
+// WEIGH keeps the gradients finite at a = 0.
+constexpr BinaryRule POW{"pow", Op::POW, KEEP_X | KEEP_Y, [](u32 side, const Values &v) {
+                           const auto tensor = [&](ops::Argument x) {
+                             return x.tensor != nullptr ? *x.tensor : ops::constant(v.y.device(), {}, x.number);
+                           };
+                           return v.gy * (side == 0 ? map(Op::WEIGH, v.b, map(Op::POW, v.a, tensor(v.b) - 1))
+                                                    : map(Op::WEIGH, v.y, log(tensor(v.a))));
+                         }};
+
+/// By repeated squaring.
+Tensor integer_power(const Tensor &x, std::int64_t k) {
+  if (k == 0) return ops::constant(x.device(), x.shape(), 1);
+  if (k < 0) return 1 / integer_power(x, -k);
+  if (k == 1) return x;
+  const Tensor half = integer_power(x, k / 2);
+  return k % 2 == 0 ? half * half : half * half * x;
+}
+
+Tensor where_positive(const Tensor &x, const Tensor &yes, const Tensor &no) {
+  return ops::select(map(Op::LESS, 0.0f, x), yes, no);
+}
+
+}  // namespace
+
+PRIMITIV_DEFINE_BINARY(add, ADD)
+PRIMITIV_DEFINE_BINARY(subtract, SUBTRACT)
+PRIMITIV_DEFINE_BINARY(multiply, MULTIPLY)
+PRIMITIV_DEFINE_BINARY(divide, DIVIDE)
+PRIMITIV_DEFINE_BINARY(pow, POW)
+
+template <NodeOrTensor Var>
+Var positive(const Var &x) {
+  return unary(
+      "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); });
+}
+PRIMITIV_FOR_BOTH(positive)
+
+// clang-format off
+PRIMITIV_DEFINE_UNARY(negative, NEGATE, KEEP_NONE, -gy)
+PRIMITIV_DEFINE_UNARY(abs, ABS, KEEP_X, gy * map(Op::SIGN, x))
+PRIMITIV_DEFINE_UNARY(sqrt, SQRT, KEEP_Y, 0.5f * gy / y)
+PRIMITIV_DEFINE_UNARY(exp, EXP, KEEP_Y, gy * y)
+PRIMITIV_DEFINE_UNARY(log, LOG, KEEP_X, gy / x)
+PRIMITIV_DEFINE_UNARY(tanh, TANH, KEEP_Y, gy * (1 - y * y))
+PRIMITIV_DEFINE_UNARY(sin, SIN, KEEP_X, gy * map(Op::COS, x))
+PRIMITIV_DEFINE_UNARY(cos, COS, KEEP_X, -gy * map(Op::SIN, x))
+PRIMITIV_DEFINE_UNARY(tan, TAN, KEEP_Y, gy * (1 + y * y))
+PRIMITIV_DEFINE_UNARY(sigmoid, SIGMOID, KEEP_Y, gy * y * (1 - y))
+PRIMITIV_DEFINE_UNARY(softplus, SOFTPLUS, KEEP_X, gy * map(Op::SIGMOID, x))
+PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y, map(Op::GATE, y, gy))
+PRIMITIV_DEFINE_UNARY(stop_gradient, HOLD, NO_GRADIENT, gy)
+// clang-format on
+
+template <NodeOrTensor Var>
+Var pown(const Var &x, std::int32_t k) {
+  return unary(
+      "pown", x, KEEP_X, [k](const Tensor &v) { return integer_power(v, k); },
+      [k](Backward &b) { return b.gy() * map(Op::WEIGH, static_cast<float>(k), integer_power(b.x(0), k - 1LL)); });
+}
+PRIMITIV_FOR_BOTH(pown, std::int32_t)
+
+template <NodeOrTensor Var>
+Var prelu(const Var &x, float a) {
+  if (a == 0) return relu(x);
+  return unary(
+      "prelu", x, KEEP_X, [a](const Tensor &v) { return where_positive(v, v, a * v); },
+      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy()); });
+}
+PRIMITIV_FOR_BOTH(prelu, float)
+
+template <NodeOrTensor Var>
+Var lrelu(const Var &x) {
+  return prelu(x, 0.01f);
+}
+PRIMITIV_FOR_BOTH(lrelu)
+
+template <NodeOrTensor Var>
+Var elu(const Var &x, float a) {
+  return unary(
+      "elu", x, KEEP_X, [a](const Tensor &v) { return where_positive(v, v, a * map(Op::EXPM1, v)); },
+      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy() * exp(b.x(0))); });
+}
+PRIMITIV_FOR_BOTH(elu, float)
+
+template <NodeOrTensor Var>
+Var selu(const Var &x, float a, float s) {
+  return s * elu(x, a);
+}
+PRIMITIV_FOR_BOTH(selu, float, float)
+
+template <NodeOrTensor Var>
+Var copy(const Var &x, Device *device) {
+  Device *from = &x.device(), *to = &Device::get_reference_or_default(device);
+  return apply<Var>(
+      {.name = "copy", .shape = x.shape(), .device = to}, {&x}, [to](Forward &f) { return to->copy_tensor(f.x(0)); },
+      [from](Backward &b) { b.gx(0).add(from->copy_tensor(b.gy())); });
+}
+PRIMITIV_FOR_BOTH(copy, Device *)
+
+template <NodeOrTensor Var>
+Var dropout(const Var &x, float rate, bool enabled) {
+  const Shape shape = x.shape();
+  if (!enabled) return x;
+  PRIMITIV_REQUIRE(rate >= 0 && rate <= 1, "dropout: the rate must be in [0, 1], got {}", rate);
+  if (rate == 1) return 0 * x;
+  return apply<Var>(
+      {"dropout", shape}, {&x},
+      [kept = 1 - rate](Forward &f) {
+        const Tensor draw = ops::uniform(f.x(0).device(), f.x(0).shape());
+        const Tensor mask = ops::select(map(Op::LESS_EQUAL, draw, kept), 1 / kept, 0.0f);
+        f.save(mask);
+        return f.x(0) * mask;
+      },
+      [](Backward &b) { b.gx(0).add(b.gy() * b.saved[0]); });
+}
+PRIMITIV_FOR_BOTH(dropout, float, bool)
+
+}  // namespace primitiv::functions

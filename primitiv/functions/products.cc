@@ -1,0 +1,90 @@
+#include "primitiv/functions/products.h"
+
+#include "primitiv/functions/windows.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+
+constexpr float INFINITE = std::numeric_limits<float>::infinity();
+
+/// The index in its plane of each window's first largest cell; no index for a window of padding alone.
+Tensor winners(const Tensor &cells, const Tensor &largest, const ops::Windows &windows) {
+  const Tensor indices = window_cells(cell_indices(cells.device(), windows), windows, INFINITE);
+  return ops::reduce(Op::MIN, ops::select(ops::map(Op::ATTAINS, cells, largest), indices, INFINITE), 3, 4);
+}
+
+Tensor unpool(const Tensor &gy, const Tensor &winners, const Shape &shape, const ops::Windows &windows) {
+  const auto &[w0, w1] = windows;
+  const u32 planes = shape[2] * shape.batch();
+  if (tiles(windows)) {
+    const Shape outputs{1, w0.output, 1, w1.output, planes};
+    const Tensor cells = ops::reshape(cell_indices(gy.device(), windows), {w0.taps, w0.output, w1.taps, w1.output});
+    const Tensor wins = ops::map(Op::EQUAL, cells, ops::reshape(winners, outputs));
+    return ops::reshape(ops::select(wins, ops::reshape(gy, outputs), 0.0f), shape);
+  }
+  const Shape outputs{w0.output * w1.output, planes};
+  const Tensor zeros = ops::constant(gy.device(), {w0.input * w1.input, planes}, 0);
+  return ops::reshape(ops::scatter_add(zeros, ops::reshape(gy, outputs), ops::reshape(winners, outputs), 0), shape);
+}
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var matmul(const Var &a, const Var &b) {
+  const Shape sa = a.shape(), sb = b.shape();
+  PRIMITIV_REQUIRE(sa.is_matrix() && sb.is_matrix(), "matmul: depths must be at most 2, got {} and {}", sa.to_string(),
+                   sb.to_string());
+  PRIMITIV_REQUIRE(sa[1] == sb[0], "matmul: inner sizes must agree, got {} and {}", sa.to_string(), sb.to_string());
+  return apply<Var>(
+      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X}, {&a, &b},
+      [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
+}
+template Node matmul(const Node &, const Node &);
+template Tensor matmul(const Tensor &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var conv2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, u32 stride1, u32 dilation0,
+           u32 dilation1) {
+  const Shape sx = x.shape(), sw = w.shape();
+  PRIMITIV_REQUIRE(sx.depth() <= 3 && sw.depth() <= 4 && sx[2] == sw[2],
+                   "conv2d: needs images {{X0,X1,C}} and kernels {{K0,K1,C,M}} with equal channels, got {} and {}",
+                   sx.to_string(), sw.to_string());
+  const ops::Windows windows{flipped(window_over("conv2d", sx[0], sw[0], padding0, stride0, dilation0)),
+                             flipped(window_over("conv2d", sx[1], sw[1], padding1, stride1, dilation1))};
+  const Shape shape({windows[0].output, windows[1].output, sw[3]}, common_batch("conv2d", sx, sw));
+  return apply<Var>(
+      {"conv2d", shape, KEEP_X}, {&x, &w}, [windows](Forward &f) { return ops::convolve(f.x(0), f.x(1), windows); },
+      [windows](Backward &b) {
+        const Tensor gy = ops::dense(b.gy());
+        if (b.wants(0)) b.gx(0).add(ops::convolve_image_gradient(gy, b.x(1), windows));
+        if (b.wants(1)) b.gx(1).add(ops::convolve_kernel_gradient(b.x(0), gy, windows, !b.x(1).shape().has_batch()));
+      });
+}
+template Node conv2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32);
+template Tensor conv2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32);
+
+template <NodeOrTensor Var>
+Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
+  const Shape sx = x.shape();
+  PRIMITIV_REQUIRE(sx.depth() <= 3, "max_pool2d: the depth must be at most 3, got {}", sx.to_string());
+  const ops::Windows windows{window_over("max_pool2d", sx[0], window0, padding0, stride0, 1),
+                             window_over("max_pool2d", sx[1], window1, padding1, stride1, 1)};
+  const Shape shape({windows[0].output, windows[1].output, sx[2]}, sx.batch());
+  const bool has_empty_windows = padding0 >= window0 || padding1 >= window1;
+  return apply<Var>(
+      {"max_pool2d", shape}, {&x},
+      [=](Forward &f) {
+        const Tensor cells = window_cells(f.x(0), windows, -INFINITE);
+        const Tensor largest = ops::reduce(Op::MAX, cells, 3, 4), first = winners(cells, largest, windows);
+        f.save(first);
+        if (!has_empty_windows) return ops::reshape(largest, shape);
+        const Tensor is_empty = ops::map(Op::EQUAL, first, INFINITE);
+        return ops::reshape(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), shape);
+      },
+      [windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
+}
+PRIMITIV_FOR_BOTH(max_pool2d, u32, u32, u32, u32, u32, u32)
+
+}  // namespace primitiv::functions

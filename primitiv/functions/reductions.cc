@@ -1,0 +1,194 @@
+#include "primitiv/functions/reductions.h"
+
+#include <limits>
+
+#include "primitiv/functions/define.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+using ops::map;
+
+template <NodeOrTensor Var>
+Var sum_along(const char *name, const Var &x, u32 axis) {
+  return apply<Var>(
+      {name, ops::resized(x.shape(), axis, 1)}, {&x}, [axis](Forward &f) { return ops::sum(f.x(0), axis); },
+      [](Backward &b) { b.gx(0).add(b.gy()); });
+}
+
+/// 1 where an element's coordinate along `dim` is the index, else 0.
+Tensor one_hot(const Shape &shape, const Tensor &index, u32 dim) {
+  return map(Op::EQUAL, ops::positions(index.device(), shape, dim), index);
+}
+
+template <NodeOrTensor Var>
+Var extreme(const char *name, Op op, const Var &x, u32 dim) {
+  check_dim(name, dim);
+  return apply<Var>(
+      {name, x.shape().resize_dim(dim, 1), KEEP_X | KEEP_Y}, {&x},
+      [op, dim](Forward &f) { return ops::reduce(op, f.x(0), dim); },
+      [dim](Backward &b) {
+        const Tensor first = ops::first_index_of(b.x(0), b.y(), dim);
+        b.gx(0).add(ops::select(one_hot(b.x(0).shape(), first, dim), b.gy(), 0.0f));
+      });
+}
+
+/// The two numbers per row from which softmax follows: logsumexp is shift + log(total).
+struct Normalizer {
+  static Normalizer of(Forward &f, u32 dim) {
+    const Tensor largest = ops::reduce(Op::MAX, f.x(0), dim);
+    const Tensor is_infinite = map(Op::EQUAL, abs(largest), std::numeric_limits<float>::infinity());
+    const Tensor shift = ops::select(is_infinite, 0.0f, largest);
+    const Tensor total = ops::sum(exp(ops::sub(f.x(0), shift)), dim);
+    f.save(shift);
+    f.save(total);
+    return {shift, total};
+  }
+  static Normalizer of(Backward &b) { return {b.saved[0], b.saved[1]}; }
+
+  Tensor softmax(const Tensor &x) const { return ops::mul(exp(ops::sub(x, shift)), 1 / total); }
+  Tensor log_softmax(const Tensor &x) const { return ops::sub(ops::sub(x, shift), log(total)); }
+
+  Tensor shift, total;
+};
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var sum(const Var &x, u32 dim) {
+  check_dim("sum", dim);
+  return sum_along("sum", x, dim);
+}
+PRIMITIV_FOR_BOTH(sum, u32)
+
+template <NodeOrTensor Var>
+Var mean(const Var &x, u32 dim) {
+  check_dim("mean", dim);
+  return sum_along("mean", x, dim) / static_cast<float>(x.shape()[dim]);
+}
+PRIMITIV_FOR_BOTH(mean, u32)
+
+template <NodeOrTensor Var>
+Var max(const Var &x, u32 dim) {
+  return extreme("max", Op::MAX, x, dim);
+}
+PRIMITIV_FOR_BOTH(max, u32)
+
+template <NodeOrTensor Var>
+Var min(const Var &x, u32 dim) {
+  return extreme("min", Op::MIN, x, dim);
+}
+PRIMITIV_FOR_BOTH(min, u32)
+
+template <NodeOrTensor Var>
+Var sum(const std::vector<const Var *> &xs) {
+  PRIMITIV_REQUIRE(!xs.empty(), "sum: the container must not be empty");
+  PRIMITIV_REQUIRE(std::ranges::count(xs, nullptr) == 0, "sum: an element is a null pointer");
+  Var total = +*xs[0];
+  for (const Var *x : std::span(xs).subspan(1)) total = total + *x;
+  return total;
+}
+template Node sum(const std::vector<const Node *> &);
+template Tensor sum(const std::vector<const Tensor *> &);
+
+template <NodeOrTensor Var>
+Var mean(const std::vector<const Var *> &xs) {
+  PRIMITIV_REQUIRE(!xs.empty(), "mean: the container must not be empty");
+  return sum(xs) / static_cast<float>(xs.size());
+}
+template Node mean(const std::vector<const Node *> &);
+template Tensor mean(const std::vector<const Tensor *> &);
+
+template <NodeOrTensor Var>
+Var logsumexp(const Var &x, u32 dim) {
+  check_dim("logsumexp", dim);
+  return apply<Var>(
+      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X}, {&x},
+      [dim](Forward &f) {
+        const Normalizer rows = Normalizer::of(f, dim);
+        return rows.shift + log(rows.total);
+      },
+      [](Backward &b) { b.gx(0).add(ops::mul(Normalizer::of(b).softmax(b.x(0)), b.gy())); });
+}
+PRIMITIV_FOR_BOTH(logsumexp, u32)
+
+template <NodeOrTensor Var>
+Var softmax(const Var &x, u32 dim) {
+  check_dim("softmax", dim);
+  return apply<Var>(
+      {"softmax", x.shape(), KEEP_Y}, {&x}, [dim](Forward &f) { return Normalizer::of(f, dim).softmax(f.x(0)); },
+      [dim](Backward &b) { b.gx(0).add(b.y() * ops::sub(b.gy(), ops::sum(b.gy() * b.y(), dim))); });
+}
+PRIMITIV_FOR_BOTH(softmax, u32)
+
+template <NodeOrTensor Var>
+Var log_softmax(const Var &x, u32 dim) {
+  check_dim("log_softmax", dim);
+  return apply<Var>(
+      {"log_softmax", x.shape(), KEEP_Y}, {&x}, [dim](Forward &f) { return Normalizer::of(f, dim).log_softmax(f.x(0)); },
+      [dim](Backward &b) { b.gx(0).add(b.gy() - ops::mul(exp(b.y()), ops::sum(b.gy(), dim))); });
+}
+PRIMITIV_FOR_BOTH(log_softmax, u32)
+
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
+  const char *name = "softmax_cross_entropy";
+  check_dim(name, dim);
+  PRIMITIV_REQUIRE(x.shape().has_same_dims(t.shape()), "{}: dims must be equal, got {} and {}", name,
+                   x.shape().to_string(), t.shape().to_string());
+  return apply<Var>(
+      {name, elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1), KEEP_X}, {&x, &t},
+      [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
+      [dim](Backward &b) {
+        const Normalizer rows = Normalizer::of(b);
+        if (b.wants(0)) b.gx(0).add(ops::mul(ops::mul(rows.softmax(b.x(0)), ops::sum(b.x(1), dim)) - b.x(1), b.gy()));
+        if (b.wants(1)) b.gx(1).add(ops::mul(-rows.log_softmax(b.x(0)), b.gy()));
+      });
+}
+template Node softmax_cross_entropy(const Node &, const Node &, u32);
+template Tensor softmax_cross_entropy(const Tensor &, const Tensor &, u32);
+
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
+  const char *name = "softmax_cross_entropy";
+  return apply<Var>(
+      {name, picked_shape(name, x.shape(), ids, dim), KEEP_X}, {&x},
+      [dim, index = sample_indices(x.device(), ids)](Forward &f) {
+        const Normalizer rows = Normalizer::of(f, dim);
+        f.save(index);
+        // A sum picks the logit, since unlike a gather it joins the row's kernel.
+        const Tensor logit = ops::sum(ops::select(one_hot(f.x(0).shape(), index, dim), f.x(0), 0.0f), dim);
+        return log(rows.total) - (logit - rows.shift);
+      },
+      [dim](Backward &b) {
+        const Tensor softmax = Normalizer::of(b).softmax(b.x(0));
+        b.gx(0).add(ops::mul(softmax - one_hot(softmax.shape(), b.saved[2], dim), b.gy()));
+      });
+}
+PRIMITIV_FOR_BOTH(softmax_cross_entropy, const std::vector<u32> &, u32)
+
+namespace batch {
+
+template <NodeOrTensor Var>
+Var sum(const Var &x) {
+  return sum_along("batch::sum", x, BATCH);
+}
+PRIMITIV_FOR_BOTH(sum)
+
+template <NodeOrTensor Var>
+Var mean(const Var &x) {
+  return sum_along("batch::mean", x, BATCH) / static_cast<float>(x.shape().batch());
+}
+PRIMITIV_FOR_BOTH(mean)
+
+template <NodeOrTensor Var>
+Var normalize(const Var &x) {
+  if (!x.shape().has_batch()) return x;
+  const Var deviation = x - mean(x);
+  return deviation / sqrt(sum(deviation * deviation) / static_cast<float>(x.shape().batch() - 1) + 1e-8f);
+}
+PRIMITIV_FOR_BOTH(normalize)
+
+}  // namespace batch
+}  // namespace primitiv::functions

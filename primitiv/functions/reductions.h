@@ -1,0 +1,47 @@
+// Sums, extremes, softmax and its cross-entropy. A dim from 8 on throws.
+#pragma once
+
+#include "primitiv/functions/containers.h"
+
+namespace primitiv::functions {
+
+// clang-format off
+
+/// `dim` becomes 1. The gradient of `max` and `min` goes to the lowest tied index, and NaN wins.
+template <NodeOrTensor Var> Var sum(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var mean(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var max(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var min(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var logsumexp(const Var &x, std::uint32_t dim);
+
+/// Elementwise over a container, added left to right; throw if it is empty.
+template <NodeOrTensor Var> Var sum(const std::vector<const Var *> &xs);
+template <NodeOrTensor Var> Var mean(const std::vector<const Var *> &xs);
+template <typename Container> requires detail::VarContainer<Container>
+detail::VarOf<Container> sum(const Container &xs) { return sum(detail::pointers_to(xs)); }
+template <typename Container> requires detail::VarContainer<Container>
+detail::VarOf<Container> mean(const Container &xs) { return mean(detail::pointers_to(xs)); }
+
+/// x's shape. Along a `dim` that holds only -inf these give NaN, and `logsumexp` gives -inf.
+template <NodeOrTensor Var> Var softmax(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var log_softmax(const Var &x, std::uint32_t dim);
+
+/// -sum(t * log_softmax(x)) along `dim`, which becomes 1; throws unless dims are equal and batches equal or 1.
+template <NodeOrTensor Var> Var softmax_cross_entropy(const Var &x, const Var &t, std::uint32_t dim);
+/// -log_softmax(x) at `ids`, with the shape and errors of `pick`.
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const std::vector<std::uint32_t> &ids, std::uint32_t dim);
+
+namespace batch {
+
+/// The batch becomes 1.
+template <NodeOrTensor Var> Var sum(const Var &x);
+template <NodeOrTensor Var> Var mean(const Var &x);
+/// (x - mean) / sqrt(unbiased variance + 1e-8) over the batch; x itself at batch 1.
+template <NodeOrTensor Var> Var normalize(const Var &x);
+
+}  // namespace batch
+
+// clang-format on
+
+}  // namespace primitiv::functions
