@@ -1,5 +1,6 @@
 # primitiv_objects is the compiled code with its internal headers in reach; primitiv is the library that users link.
 find_package(Threads REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 
@@ -10,7 +11,7 @@ set_target_properties(primitiv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON V
 # Without contraction, a formula rounds alike on every device and instruction set.
 target_compile_options(primitiv_objects PRIVATE -fno-semantic-interposition -ffp-contract=off $<$<CONFIG:Release>:-O2>)
 target_include_directories(primitiv_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(primitiv_objects PUBLIC fmt::fmt spdlog::spdlog Threads::Threads)
+target_link_libraries(primitiv_objects PUBLIC Eigen3::Eigen fmt::fmt spdlog::spdlog Threads::Threads)
 
 include(cmake/io.cmake)
 include(cmake/eigen.cmake)

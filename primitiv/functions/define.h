@@ -1,6 +1,8 @@
 // What the definitions of functions share: common shape rules, and short forms for elementwise functions.
 #pragma once
 
+#include <algorithm>
+
 #include "primitiv/base/require.h"
 #include "primitiv/core/function.h"
 #include "primitiv/functions/elementwise.h"

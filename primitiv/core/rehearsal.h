@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "primitiv/core/parameter.h"
+
+namespace primitiv::detail {
+
+/// Lets this thread run a function several times as if each were the first, and leave no trace. While a rehearsal
+/// lives, it notes each parameter and each random sequence before it changes.
+class Rehearsal {
+ public:
+  Rehearsal();
+  Rehearsal(const Rehearsal &) = delete;
+  Rehearsal &operator=(const Rehearsal &) = delete;
+  ~Rehearsal();
+
+  /// Puts parameters and random sequences back.
+  void rewind() noexcept;
+
+  /// These do nothing outside a rehearsal.
+  static void note(Parameter &parameter);
+  static void note(Device &device);
+  static void forget(Parameter &parameter);
+  static void forget(Device &device);
+  /// `x`, or after a rewind what the same call gave the first time.
+  static Tensor hold(const Tensor &x);
+
+ private:
+  Rehearsal *outer_;
+  std::map<Parameter *, ParameterState> parameters_;
+  std::map<Device *, std::uint64_t> draws_;
+  std::vector<Tensor> held_;
+  std::size_t next_held_ = 0;
+};
+
+}  // namespace primitiv::detail

@@ -1,0 +1,42 @@
+// The whole public interface.
+#pragma once
+
+// Programs written for primitiv 0.4 count on these.
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <initializer_list>
+#include <limits>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <ostream>
+#include <random>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "primitiv/base/error.h"
+#include "primitiv/config.h"
+#include "primitiv/core/arrays.h"
+#include "primitiv/core/model.h"
+#include "primitiv/core/parameter.h"
+#include "primitiv/devices/make_device.h"
+#include "primitiv/devices/naive/device.h"
+#include "primitiv/functions/functions.h"
+#include "primitiv/io/array.h"
+#include "primitiv/train/batches.h"
+#include "primitiv/train/gradient_check.h"
+#include "primitiv/train/initializers.h"
+#include "primitiv/train/meter.h"
+#include "primitiv/train/optimizers.h"
+#include "primitiv/train/schedules.h"

@@ -1,0 +1,40 @@
+// Checks gradients against finite differences.
+#pragma once
+
+#include <functional>
+#include <iosfwd>
+#include <vector>
+
+#include "primitiv/core/graph.h"
+#include "primitiv/core/parameter.h"
+
+namespace primitiv {
+
+struct GradientCheckOptions {
+  double tolerance = 2e-3;     ///< Relative. Rounding in float32 is allowed for besides.
+  std::uint32_t samples = 64;  ///< Of a larger parameter, only this many elements are checked.
+};
+
+/// The comparison that came closest to failing, or failed worst. It streams as a sentence.
+struct GradientReport {
+  bool ok() const { return checked > 0 && error <= 1; }
+
+  std::size_t parameter = 0;  ///< Its position in the list.
+  Shape shape;
+  std::uint32_t element = 0;  ///< In storage order; unless `in_double`, the number of a random direction.
+  double analytic = 0, numeric = 0;
+  double error = 0;         ///< The difference, as a multiple of what was allowed.
+  std::size_t checked = 0;  ///< Comparisons made,
+  std::size_t kinks = 0;    ///< and left out because the loss has no derivative there.
+  bool in_double = true;    ///< False if the loss reads values on the host, and so had to be rerun in float.
+};
+
+std::ostream &operator<<(std::ostream &out, const GradientReport &report);
+
+/// Compares the gradient of the sum of `loss()` for each parameter that is not frozen with finite differences. `loss`
+/// runs with a default graph of its own. Dropout masks and `stop_gradient` values are held fixed, and all parameters
+/// and the random sequence are left as they were. Throws if a parameter is null or invalid, or none can be trained.
+GradientReport check_gradients(const std::function<Node()> &loss, const std::vector<Parameter *> &params,
+                               const GradientCheckOptions &options = {});
+
+}  // namespace primitiv
