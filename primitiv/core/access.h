@@ -55,7 +55,9 @@ struct Access {
 class Recording : public Runtime::Recorder {
  public:
   Recording(Device &device, plan::Instruction::Kind kind, const Shape &shape)
-      : Recorder(*Access::runtime(device), kind, shape.size(), ops::Origin::current()), device_(device), shape_(shape) {}
+      : Recorder(*Access::runtime(device), kind, shape.size(), ops::Origin::current()),
+        device_(device),
+        shape_(shape) {}
 
   void read(const Tensor &x, const plan::View &view) {
     PRIMITIV_REQUIRE(&x.device() == &device_, "{}: the tensors must be on one device; use copy", instruction.origin);

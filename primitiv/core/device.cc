@@ -1,6 +1,7 @@
 #include "primitiv/core/device.h"
 
 #include "primitiv/core/access.h"
+#include "primitiv/core/rehearsal.h"
 
 namespace primitiv {
 namespace {
@@ -14,6 +15,7 @@ Device::Device(std::shared_ptr<detail::Runtime> runtime) : runtime_(std::move(ru
 Device::~Device() {
   Device *self = this;
   default_device.compare_exchange_strong(self, nullptr);
+  detail::Rehearsal::forget(*this);
   runtime_->abandon();
 }
 

@@ -15,14 +15,15 @@ bool keeps_argument(std::uint32_t keep, std::uint32_t i) { return (keep & (KEEP_
 
 void check_devices(const char *name, std::span<const Tensor *const> arguments) {
   for (const Tensor *x : arguments) {
-    PRIMITIV_REQUIRE(&x->device() == &arguments[0]->device(), "{}: the arguments must be on one device; use copy", name);
+    PRIMITIV_REQUIRE(&x->device() == &arguments[0]->device(), "{}: the arguments must be on one device; use copy",
+                     name);
   }
 }
 
 void record(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
             Graph *graph, std::span<Node> results) {
-  GraphState &state = arguments.empty() ? GraphState::of(Graph::get_reference_or_default(graph))
-                                        : GraphState::of(*arguments[0]);
+  GraphState &state =
+      arguments.empty() ? GraphState::of(Graph::get_reference_or_default(graph)) : GraphState::of(*arguments[0]);
   Device *device = signature.device != nullptr ? signature.device : GraphState::output(*arguments[0]).device;
   for (const Node *node : arguments) {
     PRIMITIV_REQUIRE(signature.device != nullptr || GraphState::output(*node).device == device,
@@ -45,8 +46,9 @@ Node record_parameter(Parameter &parameter, Graph &graph) {
 }
 
 GraphState &GraphState::of(const Node &node) {
-  PRIMITIV_REQUIRE(node.valid(), "Node: the node is invalid; {}",
-                   node.state_ == nullptr ? "it was default-built or moved from" : "its graph was cleared or destroyed");
+  PRIMITIV_REQUIRE(
+      node.valid(), "Node: the node is invalid; {}",
+      node.state_ == nullptr ? "it was default-built or moved from" : "its graph was cleared or destroyed");
   return *node.state_;
 }
 
@@ -73,8 +75,8 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     results[i].state_ = graph->state_;
     results[i].generation_ = generation;
     results[i].index_ = static_cast<u32>(outputs.size());
-    outputs.push_back({shapes[i % shapes.size()], device, static_cast<u32>(operations.size()),
-                       1 + (operation.keep & KEEP_Y)});
+    outputs.push_back(
+        {shapes[i % shapes.size()], device, static_cast<u32>(operations.size()), 1 + (operation.keep & KEEP_Y)});
   }
   operations.push_back(std::move(operation));
   if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
@@ -90,8 +92,9 @@ const Tensor &GraphState::value_of(u32 index) const {
   const Output &output = outputs[index];
   if (output.value.valid()) return output.value;
   const Operation &operation = operations[output.operation];
-  const Tensor *inner = operation.parameter != nullptr ? &std::as_const(*operation.parameter).value()
-                                                       : operation.function->inner_value(index - operation.first_output);
+  const Tensor *inner = operation.parameter != nullptr
+                            ? &std::as_const(*operation.parameter).value()
+                            : operation.function->inner_value(index - operation.first_output);
   if (inner == nullptr) return output.value;
   PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape && &inner->device() == output.device,
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",

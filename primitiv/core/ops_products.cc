@@ -83,8 +83,8 @@ std::vector<Residue> residues(const plan::Window &forward) {
                    tap,
                    static_cast<u32>(period),
                    {forward.output, static_cast<u32>((forward.input - first - 1) / stride + 1),
-                    static_cast<u32>((forward.taps - tap + period - 1) / period), static_cast<i32>(distance(tap) / stride),
-                    1, static_cast<i32>(-period * step / stride)}});
+                    static_cast<u32>((forward.taps - tap + period - 1) / period),
+                    static_cast<i32>(distance(tap) / stride), 1, static_cast<i32>(-period * step / stride)}});
   }
   return all;
 }

@@ -1,5 +1,6 @@
 // The primitives that record no work of their own: shapes, sources and views.
 #include "primitiv/core/access.h"
+#include "primitiv/core/rehearsal.h"
 
 namespace primitiv::ops {
 namespace {
@@ -77,7 +78,10 @@ Tensor upload(Device &device, const Shape &shape, const float *values) {
   return whole(device, Access::runtime(device)->upload({values, shape.size()}, false), shape);
 }
 
-Draw next_draw(Device &device) { return Access::runtime(device)->next_draw(); }
+Draw next_draw(Device &device) {
+  detail::Rehearsal::note(device);
+  return Access::runtime(device)->next_draw();
+}
 
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
   std::vector<float> codes(ids.size());
@@ -110,7 +114,8 @@ Tensor reshape(const Tensor &x, const Shape &shape) {
 
 Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
   const Strides &strides = Access::strides(x);
-  Tensor part = restride(x, resized(x.shape(), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
+  Tensor part =
+      restride(x, resized(x.shape(), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
   const Value &value = *Access::value(x);
   if (axis != BATCH || !x.shape().has_batch() || value.state != Value::State::STORED ||
       !Access::view(part).is_contiguous()) {

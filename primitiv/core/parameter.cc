@@ -6,6 +6,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/core/rehearsal.h"
 
 namespace primitiv {
 
@@ -34,7 +35,14 @@ void check_no_batch(const Shape &shape) {
   PRIMITIV_REQUIRE(!shape.has_batch(), "Parameter: the shape must have no batch, got {}", shape.to_string());
 }
 
+Tensor &writable(Parameter &parameter, const Tensor &member) {
+  detail::Rehearsal::note(parameter);
+  return const_cast<Tensor &>(member);
+}
+
 }  // namespace
+
+Parameter::~Parameter() { detail::Rehearsal::forget(*this); }
 
 void Parameter::init(const Shape &shape, const std::vector<float> &value, Device *device) {
   check_no_batch(shape);
@@ -78,11 +86,11 @@ const Tensor &Parameter::stats(const std::string &name) const {
   return found->second;
 }
 
-Tensor &Parameter::value() { return const_cast<Tensor &>(std::as_const(*this).value()); }
-Tensor &Parameter::gradient() { return const_cast<Tensor &>(std::as_const(*this).gradient()); }
-Tensor &Parameter::stats(const std::string &name) { return const_cast<Tensor &>(std::as_const(*this).stats(name)); }
+Tensor &Parameter::value() { return writable(*this, std::as_const(*this).value()); }
+Tensor &Parameter::gradient() { return writable(*this, std::as_const(*this).gradient()); }
+Tensor &Parameter::stats(const std::string &name) { return writable(*this, std::as_const(*this).stats(name)); }
 
-void Parameter::reset_gradient() { state_.gradient = ops::constant(device(), shape(), 0); }
+void Parameter::reset_gradient() { gradient() = ops::constant(device(), shape(), 0); }
 
 void Parameter::add_stats(const std::string &name, const Shape &shape) {
   PRIMITIV_REQUIRE(!has_stats(name), "Parameter::add_stats: there is already a statistic \"{}\"", name);

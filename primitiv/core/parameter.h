@@ -45,6 +45,7 @@ class Parameter {
   Parameter(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, device); }
   Parameter(const Parameter &) = delete;
   Parameter &operator=(const Parameter &) = delete;
+  ~Parameter();
 
   /// Sets the value, zeroes the gradient and drops the statistics. Throws, changing nothing, if the shape has a batch
   /// or the value does not fit it.

@@ -27,7 +27,8 @@ inline u32 common_batch(const char *name, const Shape &a, const Shape &b) {
 inline Shape elementwise_shape(const char *name, const Shape &a, const Shape &b) {
   if (a == b) return a;
   PRIMITIV_REQUIRE(a.has_same_dims(b) || a.is_scalar() || b.is_scalar(),
-                   "{}: dims must be equal, or those of one a scalar, got {} and {}", name, a.to_string(), b.to_string());
+                   "{}: dims must be equal, or those of one a scalar, got {} and {}", name, a.to_string(),
+                   b.to_string());
   return (a.is_scalar() ? b : a).resize_batch(common_batch(name, a, b));
 }
 
@@ -97,10 +98,13 @@ Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
 /// The rule with `x` on `side` and a number on the other.
 template <NodeOrTensor Var>
 Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
-  const auto operand = [side, k](u32 i, const Tensor &own) { return i == side ? ops::Argument(own) : ops::Argument(k); };
+  const auto operand = [side, k](u32 i, const Tensor &own) {
+    return i == side ? ops::Argument(own) : ops::Argument(k);
+  };
   const u32 keep = (rule.keep & (KEEP_Y | NO_GRADIENT)) | ((rule.keep & KEEP_X) != 0 ? KEEP_X : KEEP_NONE);
   return unary(
-      rule.name, x, keep, [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
+      rule.name, x, keep,
+      [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
       [&rule, side, operand](Backward &b) {
         return rule.gradient(side, {operand(0, b.x(0)), operand(1, b.x(0)), b.y(), b.gy()});
       });

@@ -1,5 +1,6 @@
 #include "primitiv/functions/elementwise.h"
 
+#include "primitiv/core/rehearsal.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -70,8 +71,14 @@ PRIMITIV_DEFINE_UNARY(tan, TAN, KEEP_Y, gy * (1 + y * y))
 PRIMITIV_DEFINE_UNARY(sigmoid, SIGMOID, KEEP_Y, gy * y * (1 - y))
 PRIMITIV_DEFINE_UNARY(softplus, SOFTPLUS, KEEP_X, gy * map(Op::SIGMOID, x))
 PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y, map(Op::GATE, y, gy))
-PRIMITIV_DEFINE_UNARY(stop_gradient, HOLD, NO_GRADIENT, gy)
 // clang-format on
+
+template <NodeOrTensor Var>
+Var stop_gradient(const Var &x) {
+  return apply<Var>(
+      {"stop_gradient", x.shape(), NO_GRADIENT}, {&x}, [](Forward &f) { return Rehearsal::hold(f.x(0)); }, no_backward);
+}
+PRIMITIV_FOR_BOTH(stop_gradient)
 
 template <NodeOrTensor Var>
 Var pown(const Var &x, std::int32_t k) {

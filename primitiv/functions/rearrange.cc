@@ -174,7 +174,9 @@ Var permute_dims(const Var &x, const std::vector<u32> &perm) {
   }
   PRIMITIV_REQUIRE(is_valid, "permute_dims: perm must be a permutation of all dims, at most 8, got {{{}}} for {}",
                    fmt::format("{}", fmt::join(perm, ",")), shape.to_string());
-  const auto by = [](const std::vector<u32> &order) { return [order](const Tensor &v) { return ops::permute(v, order); }; };
+  const auto by = [](const std::vector<u32> &order) {
+    return [order](const Tensor &v) { return ops::permute(v, order); };
+  };
   return rearranged("permute_dims", x, Shape(dims, shape.batch()), by(perm), by(inverse));
 }
 PRIMITIV_FOR_BOTH(permute_dims, const std::vector<u32> &)
@@ -198,8 +200,9 @@ template <NodeOrTensor Var>
 Var pick(const Var &x, const std::vector<u32> &ids) {
   const Shape shape = x.shape();
   PRIMITIV_REQUIRE(!ids.empty(), "batch::pick: there must be at least one id");
-  PRIMITIV_REQUIRE(std::ranges::max(ids) < shape.batch(), "batch::pick: ids must be below the batch size, got {} for {}",
-                   std::ranges::max(ids), shape.to_string());
+  PRIMITIV_REQUIRE(std::ranges::max(ids) < shape.batch(),
+                   "batch::pick: ids must be below the batch size, got {} for {}", std::ranges::max(ids),
+                   shape.to_string());
   const Tensor index = sample_indices(x.device(), ids);
   return apply<Var>(
       {"batch::pick", shape.resize_batch(index.shape().batch())}, {&x},

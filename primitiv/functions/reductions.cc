@@ -126,7 +126,8 @@ template <NodeOrTensor Var>
 Var log_softmax(const Var &x, u32 dim) {
   check_dim("log_softmax", dim);
   return apply<Var>(
-      {"log_softmax", x.shape(), KEEP_Y}, {&x}, [dim](Forward &f) { return Normalizer::of(f, dim).log_softmax(f.x(0)); },
+      {"log_softmax", x.shape(), KEEP_Y}, {&x},
+      [dim](Forward &f) { return Normalizer::of(f, dim).log_softmax(f.x(0)); },
       [dim](Backward &b) { b.gx(0).add(b.gy() - ops::mul(exp(b.y()), ops::sum(b.gy(), dim))); });
 }
 PRIMITIV_FOR_BOTH(log_softmax, u32)

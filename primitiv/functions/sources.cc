@@ -31,7 +31,9 @@ void check_range(float lower, float upper) {
   PRIMITIV_REQUIRE(lower <= upper, "random::uniform: lower must not exceed upper, got {} and {}", lower, upper);
 }
 
-void check_deviation(const char *name, float sd) { PRIMITIV_REQUIRE(sd > 0, "{}: sd must be positive, got {}", name, sd); }
+void check_deviation(const char *name, float sd) {
+  PRIMITIV_REQUIRE(sd > 0, "{}: sd must be positive, got {}", name, sd);
+}
 
 }  // namespace
 
@@ -157,7 +159,8 @@ Tensor gumbel_tensor(const Shape &shape, float mu, float beta, Device *device) {
 }
 
 Node gumbel_node(const Shape &shape, float mu, float beta, Device *device, Graph *graph) {
-  return source("random::gumbel", shape, device, graph, [=](Device &on) { return gumbel_tensor(shape, mu, beta, &on); });
+  return source("random::gumbel", shape, device, graph,
+                [=](Device &on) { return gumbel_tensor(shape, mu, beta, &on); });
 }
 
 }  // namespace random

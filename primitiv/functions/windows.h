@@ -11,7 +11,8 @@ namespace primitiv::detail {
 inline plan::Window window_over(const char *name, u32 input, u32 taps, u32 padding, u32 stride, u32 dilation) {
   constexpr std::uint64_t LIMIT = std::numeric_limits<ops::i32>::max();
   PRIMITIV_REQUIRE(taps > 0 && stride > 0 && dilation > 0,
-                   "{}: the window, stride and dilation must be at least 1, got {}, {} and {}", name, taps, stride, dilation);
+                   "{}: the window, stride and dilation must be at least 1, got {}, {} and {}", name, taps, stride,
+                   dilation);
   const std::uint64_t padded = input + 2ULL * padding, span = (taps - 1ULL) * dilation + 1;
   PRIMITIV_REQUIRE(span <= padded && padded <= LIMIT,
                    "{}: the window must fit the padded image, of at most {} cells a side, got {} cells in {}", name,

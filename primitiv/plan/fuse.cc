@@ -235,7 +235,8 @@ class Fusion {
       // Work on the way to a reduction belongs to the row kernel, or the epilogue would store every operand of it.
       if (other.has_product && facts_[id].feeds_reduction) legal &= has_one_reader(input);
       inputs.push_back(input);
-      const bool stays_inside = facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
+      const bool stays_inside =
+          facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
       merged.accesses -= 1 + stays_inside;
       merged.words -= 1 + stays_inside;
     });

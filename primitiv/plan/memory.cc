@@ -56,7 +56,8 @@ std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats
 std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats, Use use) {
   auto best = idle_.end();
   for (auto chunk = idle_.begin(); chunk != idle_.end(); ++chunk) {
-    if (chunk->use != use || chunk->size < floats || (use != Use::SCRATCH && chunk->size > floats + floats / 2)) continue;
+    if (chunk->use != use || chunk->size < floats || (use != Use::SCRATCH && chunk->size > floats + floats / 2))
+      continue;
     if (best != idle_.end() && best->size < chunk->size) continue;
     if (use != Use::UPLOAD || !chunk->buffer->is_busy()) best = chunk;
   }

@@ -31,7 +31,11 @@ struct Array {
 class Placing {
  public:
   Placing(const Lowered &lowered, std::vector<Step> steps, const Limits &limits)
-      : lowered_(lowered), program_(lowered.program), limits_(limits), within_(program_.size()), arrays_(program_.size()) {
+      : lowered_(lowered),
+        program_(lowered.program),
+        limits_(limits),
+        within_(program_.size()),
+        arrays_(program_.size()) {
     plan_.steps = std::move(steps);
     plan_.slots.push_back({Slot::Kind::HOST});
   }

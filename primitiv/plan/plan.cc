@@ -60,7 +60,8 @@ std::string describe(const Plan &plan) {
       text += fmt::format("  t{} = {}\n", t, describe(step.loop.terms[t]));
     }
     for (const Store &store : step.loop.stores) {
-      text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view), store.index == NONE ? "=" : "+=", store.term);
+      text +=
+          fmt::format("  {} {} t{}\n", describe(store.slot, store.view), store.index == NONE ? "=" : "+=", store.term);
     }
   }
   return text;

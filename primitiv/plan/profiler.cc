@@ -91,13 +91,14 @@ class Profile {
       total.microseconds += row.microseconds;
     }
     rows.resize(std::min(rows.size(), MOST_TABLE_ROWS));
-    fmt::print(stderr, "{:>6} {:>9} {:>10} {:>9} {:>8} {:>9}  kernel\n", "time", "launches", "us each", "MB each", "GB/s",
-               "GFLOP/s");
+    fmt::print(stderr, "{:>6} {:>9} {:>10} {:>9} {:>8} {:>9}  kernel\n", "time", "launches", "us each", "MB each",
+               "GB/s", "GFLOP/s");
     for (const auto &[name, row] : rows) {
       const auto launches = static_cast<double>(row.launches);
       fmt::print(stderr, "{:5.1f}% {:9} {:10.1f} {:9.2f} {:8.1f} {:9.1f}  {}\n",
                  100 * row.microseconds / total.microseconds, row.launches, row.microseconds / launches,
-                 row.bytes / launches / 1e6, row.bytes / row.microseconds / 1e3, row.flops / row.microseconds / 1e3, name);
+                 row.bytes / launches / 1e6, row.bytes / row.microseconds / 1e3, row.flops / row.microseconds / 1e3,
+                 name);
     }
     fmt::print(stderr,
                "{} runs, {} launches; kernels {:.1f} ms; host {:.1f} ms in the script and {:.1f} ms planning; "

@@ -263,7 +263,11 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
 
 Tape Runtime::snapshot() {
   const std::lock_guard lock(mutex_);
-  return own_tape();
+  Tape copy = own_tape();
+  for (u32 id = 0; id < copy.values.size(); ++id) {
+    if (!copy.program[id].is_given()) copy.values[id] = nullptr;
+  }
+  return copy;
 }
 
 std::array<u32, DRAW_WORDS> Runtime::next_draw() {

@@ -67,7 +67,7 @@ class Runtime {
   /// Drops pending work, before the device goes.
   void abandon();
 
-  /// A copy of this thread's tape.
+  /// A copy of this thread's tape that holds only its given values.
   plan::Tape snapshot();
   /// Names the next random request: the arguments of a RANDOM instruction.
   std::array<plan::u32, plan::DRAW_WORDS> next_draw();

@@ -64,10 +64,12 @@ class Replay {
 
 class Checker {
  public:
-  Checker(const std::function<Node()> &loss, const std::vector<Parameter *> &params, const GradientCheckOptions &options)
+  Checker(const std::function<Node()> &loss, const std::vector<Parameter *> &params,
+          const GradientCheckOptions &options)
       : loss_(loss), options_(options) {
     for (std::size_t i = 0; i < params.size(); ++i) {
-      PRIMITIV_REQUIRE(params[i] != nullptr && params[i]->valid(), "check_gradients: parameter {} is null or invalid", i);
+      PRIMITIV_REQUIRE(params[i] != nullptr && params[i]->valid(), "check_gradients: parameter {} is null or invalid",
+                       i);
       if (params[i]->frozen() || std::find(params.data(), &params[i], params[i]) != &params[i]) continue;
       subjects_.push_back({params[i], i});
     }
@@ -101,7 +103,8 @@ class Checker {
     node.backward();
     std::vector<Tensor> gradients;
     gradients.reserve(subjects_.size());
-    for (const Subject &subject : subjects_) gradients.push_back(ops::map(ops::Op::COPY, subject.parameter->gradient()));
+    for (const Subject &subject : subjects_)
+      gradients.push_back(ops::map(ops::Op::COPY, subject.parameter->gradient()));
     if (report_.in_double && runtime.counts().interruptions == before) measure_rounding(runtime, gradients);
     for (std::size_t i = 0; i < subjects_.size(); ++i) {
       subjects_[i].gradient = gradients[i].to_vector();
@@ -164,7 +167,9 @@ class Checker {
     const auto size = static_cast<u32>(subject.numbers.size()), count = std::min(size, options_.samples);
     std::vector<u32> order(size);
     std::iota(order.begin(), order.end(), 0);
-    const auto weight = [&](u32 i) { return std::isnan(subject.gradient[i]) ? HUGE_VALF : std::abs(subject.gradient[i]); };
+    const auto weight = [&](u32 i) {
+      return std::isnan(subject.gradient[i]) ? HUGE_VALF : std::abs(subject.gradient[i]);
+    };
     std::ranges::nth_element(order, order.begin() + count / 4, std::greater(), weight);
     std::set<u32> chosen(order.begin(), order.begin() + count / 4);
     if (count > 2) chosen.insert({0, size - 1});
@@ -236,8 +241,10 @@ class Checker {
                         total_change(base, rerun(subject, direction, step)) / step};
         const double slack = options_.tolerance * std::max(std::abs(analytic), std::sqrt(squares)) +
                              2e-7 * largest(base) * std::sqrt(base.size()) / step;
-        const bool is_kink = step == STEPS[3] && std::abs(at.right - at.left) > 16 * slack && at.enclose(analytic, slack);
-        if (step == STEPS[0] || !(std::abs(at.central() - analytic) / slack >= std::abs(numeric - analytic) / allowed)) {
+        const bool is_kink =
+            step == STEPS[3] && std::abs(at.right - at.left) > 16 * slack && at.enclose(analytic, slack);
+        if (step == STEPS[0] ||
+            !(std::abs(at.central() - analytic) / slack >= std::abs(numeric - analytic) / allowed)) {
           numeric = at.central();
           allowed = slack;
         }
@@ -266,10 +273,11 @@ GradientReport check_gradients(const std::function<Node()> &loss, const std::vec
 }
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report) {
-  out << fmt::format("gradients {} in {} comparisons; the worst is {} {} of parameter {} {}: backward gave {:.7g}, "
-                     "finite differences {:.7g}",
-                     report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction",
-                     report.element, report.parameter, report.shape.to_string(), report.analytic, report.numeric);
+  out << fmt::format(
+      "gradients {} in {} comparisons; the worst is {} {} of parameter {} {}: backward gave {:.7g}, "
+      "finite differences {:.7g}",
+      report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction", report.element,
+      report.parameter, report.shape.to_string(), report.analytic, report.numeric);
   if (report.kinks > 0) out << fmt::format("; {} left out at kinks", report.kinks);
   if (!report.in_double) out << " (in float along random directions, since the loss reads values on the host)";
   return out;

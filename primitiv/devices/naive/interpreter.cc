@@ -18,7 +18,9 @@ T apply(Op op, T a, T b, T c) {
       std::sqrt, std::tan, std::tanh;
   constexpr T NO_INDEX = std::numeric_limits<T>::infinity();
   const auto choose = [](bool condition, T yes, T no) { return condition ? yes : no; };
-  const auto index_code = [](T x) -> T { return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX; };
+  const auto index_code = [](T x) -> T {
+    return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX;
+  };
   const auto index_value = [](T x) { return x == NO_INDEX ? x : static_cast<T>(decode_index(static_cast<float>(x))); };
   switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
 #define PRIMITIV_ROW(name, arity, formula) \
