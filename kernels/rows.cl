@@ -1,0 +1,32 @@
+// A fused loop with rows. LANES work-items, a power of two, share a row: each takes every LANES-th run of WIDTH
+// positions, and their partial results meet in local memory. Neighbouring work-items are lanes of one row if rows are
+// contiguous, and belong to neighbouring rows if not. Work-items past the last row idle, but reach every barrier.
+
+#define FOR_EACH_POSITION                                                               \
+  for (uint j = lane * WIDTH, i = first + j * INNER; j < count; j += LANES * WIDTH, i += LANES * WIDTH * INNER)
+
+// Leaves `op` of all lanes' `partial` in each of them. `cells` serves no other reduction.
+#define COMBINE_LANES(op, partial, cells)                                              \
+  cells[item] = partial;                                                               \
+  barrier(CLK_LOCAL_MEM_FENCE);                                                        \
+  span = LANES;                                                                        \
+  do {                                                                                 \
+    span >>= 1;                                                                        \
+    if (lane < span) cells[item] = op(cells[item], cells[item + (span << LANE_SHIFT)]); \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+  } while (span > 1u);                                                                 \
+  partial = cells[item - (lane << LANE_SHIFT)];
+
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(BUFFER_PARAMETERS, WORD_PARAMETERS) {
+  LOCAL_CELLS
+  FIND_GROUP
+  uint item = get_local_id(0), span;
+  uint lane = (item >> LANE_SHIFT) & (LANES - 1u);
+  uint row = group * GROUP_ROWS + ((item >> ROW_SHIFT) & (GROUP_ROWS - 1u));
+  bool is_row = row < ROWS;
+  row = min(row, ROWS - 1u);
+  uint part = row / INNER % PARTS;
+  uint first = row % INNER + INNER * (part * PART_LENGTH + LENGTH * (row / INNER / PARTS));
+  uint count = is_row ? min(PART_LENGTH, LENGTH - part * PART_LENGTH) : 0u;
+  /* BODY */
+}

@@ -1,0 +1,164 @@
+#include "primitiv/devices/gpu/loop_source.h"
+
+#include <fmt/core.h>
+
+#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/statements.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using fmt::format;
+using plan::Loop;
+using plan::Op;
+
+/// A smaller loop needs all the work-items that it can get more than it needs wide accesses.
+constexpr u32 LEAST_VECTOR_LOOP = 1 << 15;
+/// Rows this short are not worth a barrier.
+constexpr u32 LONGEST_SERIAL_ROW = 9;
+/// So many neighbouring rows make a full memory transaction.
+constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
+
+u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
+
+/// Names the buffers and the words, which is possible only once all statements are written.
+std::string declarations(const LoopSource &source) {
+  std::string parameters, arguments;
+  for (std::size_t i = 0; i < source.buffers.size(); ++i) {
+    parameters += format("{}__global float *b{}", i > 0 ? ", " : "", i);
+    arguments += format("{}b{}", i > 0 ? ", " : "", i);
+  }
+  return format(
+      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define WORD_COUNT {}u\n"
+      "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n",
+      parameters, arguments, source.words.size());
+}
+
+std::string splice(const char *skeleton, const std::string &body) {
+  constexpr std::string_view MARK = "/* BODY */";
+  std::string text(kernel_file(skeleton));
+  return text.replace(text.find(MARK), MARK.size(), body);
+}
+
+std::string flat_body(Statements &statements, const Loop &loop, u32 width) {
+  const std::string terms = statements.evaluate(loop.phases[0].terms, {"i", width});
+  return terms + statements.store(loop.phases[0].stores, {"i", width}, true);
+}
+
+void write_map(LoopSource &source, const Loop &loop, const Target &target) {
+  Statements statements(loop, source);
+  const u32 width = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0 ? 4 : 1;
+  source.groups = divide_up(loop.size / width, target.group_size);
+  source.text = format("#define WIDTH {}u\n#define ITEMS {}\n", width, statements.number(loop.size / width));
+  source.text += splice("map.cl", flat_body(statements, loop, width));
+}
+
+/// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
+u32 choose_lanes(const Loop &loop, const Target &target, u32 width) {
+  const plan::Rows &rows = *loop.rows;
+  if (target.serial || loop.scatters() || rows.length <= LONGEST_SERIAL_ROW || target.group_size == 1) return 1;
+  const u32 for_device = std::bit_ceil(divide_up(target.resident_items, rows.count()));
+  const u32 for_row = std::bit_ceil(divide_up(rows.part_length(), width));
+  const u32 wanted = rows.inner == 1 ? std::max({for_device, for_row / 4, 8U}) : for_device;
+  const u32 most = rows.inner == 1 ? target.group_size : target.group_size / LEAST_NEIGHBOUR_ROWS;
+  return std::max(std::min({wanted, for_row, most}), 2U);
+}
+
+void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
+  Statements statements(loop, source);
+  const plan::Rows &rows = *loop.rows;
+  const bool is_contiguous = rows.inner == 1, is_cut = rows.parts > 1;
+  const u32 width = !target.serial && !loop.scatters() && is_contiguous && rows.length % 4 == 0 ? 4 : 1;
+  const u32 lanes = choose_lanes(loop, target, width), group_rows = target.group_size / lanes;
+  source.groups = divide_up(rows.count(), group_rows);
+
+  // Each is a word if it can vary among loops of this form, and a literal if it cannot.
+  const auto define = [&](const char *name, u32 value, bool varies) {
+    source.text += format("#define {} {}\n", name, varies ? statements.number(value) : format("{}u", value));
+  };
+  define("WIDTH", width, false);
+  define("ROWS", rows.count(), true);
+  define("INNER", rows.inner, !is_contiguous);
+  define("LENGTH", rows.length, true);
+  define("PARTS", rows.parts, is_cut);
+  define("PART_LENGTH", rows.part_length(), true);
+  define("LANES", lanes, lanes > 1);
+  define("GROUP_ROWS", group_rows, lanes > 1);
+  define("LANE_SHIFT", is_contiguous ? 0 : std::countr_zero(group_rows), lanes > 1 && !is_contiguous);
+  define("ROW_SHIFT", is_contiguous ? std::countr_zero(lanes) : 0, lanes > 1 && is_contiguous);
+
+  std::string body, cells;
+  for (const plan::Phase &phase : loop.phases) {
+    body += statements.evaluate(phase.row_terms, {"row", 1});
+    if (!phase.row_stores.empty()) {
+      body += format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, {"row", 1}));
+    }
+    if (phase.stores.empty() && phase.reductions.empty()) continue;
+    std::string sweep = statements.evaluate(phase.terms, {"i", width}), combine;
+    sweep += statements.store(phase.stores, {"i", width});
+    for (const u32 t : phase.reductions) {
+      const plan::Term &term = loop.terms[t];
+      const std::string total = statements.name(t, 0), op = format("op_{}", info(term.op).name);
+      body += format("float {} = {};\n", total,
+                     term.op == Op::ADD   ? "0.0f"
+                     : term.op == Op::MAX ? "-INFINITY"
+                                          : "INFINITY");
+      for (u32 lane = 0; lane < width; ++lane) {
+        sweep += format("{0} = {1}({0}, {2});\n", total, op, statements.name(term.inputs[0], lane));
+      }
+      if (lanes == 1) continue;
+      cells += format(" __local float cells{}[GROUP_SIZE];", t);
+      combine += format("COMBINE_LANES({}, {}, cells{})\n", op, total, t);
+    }
+    const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
+    body += format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep, combine);
+  }
+  source.text += format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
+}
+
+}  // namespace
+
+plan::Limits limits_for(const Target &target) {
+  plan::Limits limits;
+  limits.parallel_rows = target.serial ? 1 : target.resident_items / 16;
+  limits.shortest_part = 256;
+  limits.longest_part = target.serial ? 4096 : 65536;
+  // A CPU driver launches cheaply, and would pay for the second form of each kernel.
+  limits.small_loop = target.serial ? 0 : 1 << 18;
+  return limits;
+}
+
+std::string prelude(const Target &target, bool table) {
+  std::string text = format(
+      "#define GROUP_SIZE {}\n#define HAS_PTX {:d}\n#define HAS_TABLE {:d}\n#define INDEX_BIAS {}u\n"
+      "#define INDEX_LIMIT {}u\n{}",
+      target.group_size, target.ptx, table, plan::INDEX_BIAS, plan::INDEX_LIMIT, kernel_file("scalar.cl"));
+  const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
+  for (const plan::OpInfo &op : plan::OPS) {
+    text += format("static inline float op_{}({}) {{ return {}; }}\n", op.name, parameters[op.arity - 1], op.formula);
+  }
+  return text;
+}
+
+LoopSource loop_source(const plan::Step &step, const Target &target) {
+  LoopSource source;
+  const Loop &loop = step.loop;
+  // A scatter adds either atomically, or in order with one work-item for each row.
+  const bool is_atomic = loop.scatters() && !step.deterministic && !target.serial;
+  (loop.rows && !is_atomic ? write_rows : write_map)(source, loop, target);
+  source.text = declarations(source) + source.text;
+  return source;
+}
+
+LoopSource epilogue_source(const plan::Step &step, const Target &target) {
+  LoopSource source;
+  Statements statements(step.loop, source);
+  const std::string one = flat_body(statements, step.loop, 1);
+  const std::string four = target.serial ? "for (uint k = 0; k < 4; ++k) EPILOGUE1(i + k, ((float *)&product)[k]);\n"
+                                         : flat_body(statements, step.loop, 4);
+  source.text = declarations(source) +
+                splice("epilogue.cl", format("FINISH(1, float) {{\n{}}}\nFINISH(4, float4) {{\n{}}}", one, four));
+  return source;
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,51 @@
+// Writes a loop's terms and stores as C statements, and collects the buffers and words that they name.
+#pragma once
+
+#include <map>
+
+#include "primitiv/devices/gpu/loop_source.h"
+
+namespace primitiv::devices::gpu {
+
+class Statements {
+ public:
+  /// Where statements apply: `width` consecutive positions from the variable `position`, a multiple of `width`.
+  struct Span {
+    const char *position;
+    u32 width;
+  };
+
+  Statements(const plan::Loop &loop, LoopSource &source) : loop_(loop), source_(source) {}
+
+  /// The expression for a new word that holds `value`.
+  std::string number(u32 value) { return word({Word::Kind::NUMBER, value}); }
+  /// The variable that holds a term at one of a span's positions.
+  std::string name(u32 term, u32 lane) const;
+
+  /// Declares and computes terms.
+  std::string evaluate(std::span<const u32> terms, Span span);
+  std::string store(std::span<const u32> stores, Span span, bool atomically = false);
+
+ private:
+  /// A view's words. They are made once, however many phases use the view.
+  struct Addressing {
+    struct Axis {
+      std::string size, multiplier, shift, stride;
+    };
+    std::string buffer, offset, index_stride, index_bound;
+    std::vector<Axis> axes;
+  };
+
+  std::string word(const Word &word);
+  const std::vector<std::string> &arguments_of(u32 term, u32 count);
+  const Addressing &addressing(const plan::View &view, u32 slot, const plan::Indexing *indexing);
+  std::string addresses(const plan::View &view, const Addressing &words, const std::string &variable, Span span);
+  std::string evaluate(u32 term, Span span);
+
+  const plan::Loop &loop_;
+  LoopSource &source_;
+  std::map<const plan::View *, Addressing> addressings_;
+  std::map<u32, std::vector<std::string>> arguments_;
+};
+
+}  // namespace primitiv::devices::gpu
