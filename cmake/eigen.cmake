@@ -1,0 +1,38 @@
+# The Eigen device. Its kernels.cc is compiled once for each instruction set, and all else for the baseline.
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+get_target_property(eigen_headers Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(primitiv_objects SYSTEM PRIVATE ${eigen_headers})
+
+set(eigen_folder ${PROJECT_SOURCE_DIR}/primitiv/devices/eigen)
+file(GLOB eigen_sources CONFIGURE_DEPENDS ${eigen_folder}/*.cc)
+target_sources(primitiv_objects PRIVATE ${eigen_sources})
+set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd)
+
+# Kernels are optimised in every build type, so that no inline function is left for the linker to share.
+function(eigen_kernels source isa)
+  set_property(SOURCE ${source} PROPERTY COMPILE_DEFINITIONS PRIMITIV_ISA=${isa} PRIMITIV_ISA_NAME="${isa}"
+               PRIMITIV_KERNELS=${isa}_kernels Eigen=primitiv_eigen_${isa} EIGEN_NO_DEBUG)
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-ignored-attributes ${ARGN})
+endfunction()
+eigen_kernels(${eigen_folder}/kernels.cc baseline)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2_options -mavx2 -mfma)
+  # GCC 12 warns about its own AVX-512 intrinsics.
+  set(avx512_options ${avx2_options} -mavx512f -mavx512dq -mavx512vl
+                     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized$<SEMICOLON>-Wno-maybe-uninitialized>")
+  foreach(isa avx2 avx512)
+    set(source ${PROJECT_BINARY_DIR}/eigen/kernels_${isa}.cc)
+    file(CONFIGURE OUTPUT ${source} CONTENT "#include \"primitiv/devices/eigen/kernels.cc\"  // NOLINT\n")
+    target_sources(primitiv_objects PRIVATE ${source})
+    eigen_kernels(${source} ${isa} ${${isa}_options})
+  endforeach()
+  set_property(SOURCE ${eigen_folder}/device.cc PROPERTY COMPILE_DEFINITIONS PRIMITIV_X86_KERNELS)
+endif()
+
+# A weak function whose name lacks the instruction set could replace the baseline's copy and crash older processors.
+if(PRIMITIV_BUILD_TESTS AND DEFINED avx2_options)
+  add_test(NAME EigenKernels.ShareNoCode COMMAND_EXPAND_LISTS
+           COMMAND sh -c [["$0" "$@" > kernel_symbols && ! grep ' W ' kernel_symbols | grep -v avx]] ${CMAKE_NM}
+                   "$<FILTER:$<TARGET_OBJECTS:primitiv_objects>,INCLUDE,kernels_avx>")
+endif()

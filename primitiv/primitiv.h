@@ -30,6 +30,7 @@
 #include "primitiv/core/arrays.h"
 #include "primitiv/core/model.h"
 #include "primitiv/core/parameter.h"
+#include "primitiv/devices/eigen/device.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/devices/naive/device.h"
 #include "primitiv/functions/functions.h"

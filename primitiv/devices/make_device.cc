@@ -4,11 +4,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/config.h"
-#if __has_include("primitiv/devices/eigen/device.h")
 #include "primitiv/devices/eigen/device.h"
-#else
-#define Eigen Naive
-#endif
 #include "primitiv/devices/naive/device.h"
 #if !__has_include("primitiv/devices/opencl/choice.h")
 #undef PRIMITIV_USE_OPENCL

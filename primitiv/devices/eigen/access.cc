@@ -1,0 +1,148 @@
+#include "primitiv/devices/eigen/access.h"
+
+#include <algorithm>
+
+namespace primitiv::cpu {
+namespace {
+
+/// The signed meaning of a stride, which is kept modulo 2^32.
+std::ptrdiff_t distance(u32 address, u32 stride) { return std::ptrdiff_t{address + stride} - address; }
+
+}  // namespace
+
+Access::Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch)
+    : kernels_(&kernels), view_(&view), along_(direction(step)), across_(direction(pitch)) {
+  if (step != 1 || view.rank < 2 || view.axes[0].size >= SHORT_AXIS) return;
+  constexpr u32 LONGEST_PERIOD = 256;
+  for (u32 axis = 0; axis < view.rank && span_ <= LONGEST_PERIOD; ++axis) {
+    period_ = span_;
+    span_ *= view.axes[axis].size;
+  }
+  offsets_.resize(std::min(span_, 2 * LONGEST_PERIOD));
+  for (u32 i = 0; i < offsets_.size(); ++i) offsets_[i] = view.address(i) - view.offset;
+}
+
+Access::Direction Access::direction(u32 distance) const {
+  Direction result{0, distance};
+  while (result.axis + 1 < view_->rank && result.count % view_->axes[result.axis].size == 0) {
+    result.count /= view_->axes[result.axis++].size;
+  }
+  return result;
+}
+
+u32 Access::locate(u32 position, u32 *coordinates) const {
+  u32 address = view_->offset;
+  for (u32 axis = 0; axis < view_->rank; ++axis) {
+    const auto [size, stride] = view_->axes[axis];
+    const u32 rest = position < size ? 0 : position / size;
+    coordinates[axis] = position - rest * size;
+    address += coordinates[axis] * stride;
+    position = rest;
+  }
+  return address;
+}
+
+std::optional<Grid> Access::in_place(float *memory, const Tile &tile) const {
+  if (view_->rank == 0) return Grid{memory + view_->offset, 0, 0};
+  u32 coordinates[plan::View::MAX_RANK];
+  const u32 address = locate(tile.first, coordinates);
+  const auto extend = [&](Direction way, u32 count, std::ptrdiff_t &stride) {
+    stride = count > 1 ? distance(address, way.count * view_->axes[way.axis].stride) : 0;
+    coordinates[way.axis] += way.count * (count - 1);
+    return coordinates[way.axis] < view_->axes[way.axis].size;
+  };
+  Grid grid{memory + address, 0, 0};
+  if (extend(along_, tile.width, grid.step) && extend(across_, tile.height, grid.pitch)) return grid;
+  return std::nullopt;
+}
+
+template <typename Visit>
+void Access::for_each_run(const Tile &tile, const Visit &visit) const {
+  if (view_->rank == 0) return visit(Run{0, 0, 1, view_->offset, 0, nullptr});
+  const auto [size, stride] = view_->axes[along_.axis];
+  u32 coordinates[plan::View::MAX_RANK];
+  for (u32 line = 0; line < tile.height; ++line) {
+    for (Run run{line, 0, 0, 0, along_.count * stride, nullptr}; run.begin < tile.width; run.begin += run.count) {
+      const u32 position = tile.first + line * tile.pitch + run.begin * tile.step, left = tile.width - run.begin;
+      if (offsets_.empty()) {
+        run.base = locate(position, coordinates);
+        const u32 room = size - coordinates[along_.axis];
+        run.count = std::min(left, along_.count == 1 ? room : divide_up(room, along_.count));
+      } else {
+        const u32 phase = position % period_;
+        run.base = locate(position - phase, coordinates);
+        run.offsets = &offsets_[phase];
+        run.count = std::min({left, static_cast<u32>(offsets_.size()) - phase, span_ - position % span_});
+      }
+      visit(run);
+    }
+  }
+}
+
+void Access::load(float *memory, const Tile &tile, const Grid &to) const {
+  if (const auto grid = in_place(memory, tile)) return kernels_->copy(to, *grid, tile.width, tile.height);
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(to, run.begin, run.line);
+    if (run.offsets == nullptr) {
+      return kernels_->copy(part, {memory + run.base, distance(run.base, run.stride), 0}, run.count, 1);
+    }
+#pragma GCC unroll 4
+    for (u32 i = 0; i < run.count; ++i) part.data[i] = memory[run.address(i)];
+  });
+}
+
+void Access::store(float *memory, const Tile &tile, const Grid &from) const {
+  if (const auto grid = in_place(memory, tile)) return kernels_->copy(*grid, from, tile.width, tile.height);
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(from, run.begin, run.line);
+    if (run.offsets == nullptr) {
+      return kernels_->copy({memory + run.base, distance(run.base, run.stride), 0}, part, run.count, 1);
+    }
+#pragma GCC unroll 4
+    for (u32 i = 0; i < run.count; ++i) memory[run.address(i)] = part.data[i * part.step];
+  });
+}
+
+void Access::positions(const Tile &tile, const Grid &to) const {
+  for_each_run(tile, [&](const Run run) {
+    float *codes = subgrid(to, run.begin, run.line).data;
+#pragma omp simd
+    for (u32 i = 0; i < run.count; ++i) codes[i] = plan::encode_index(run.address(i));
+  });
+}
+
+void Access::gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+                    const Grid &to) const {
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(to, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
+    if (codes.step == 0 && run.offsets == nullptr && plan::decode_index(*codes.data) < indexing.bound) {
+      const u32 base = run.base + plan::decode_index(*codes.data) * indexing.stride;
+      return kernels_->copy(part, {memory + base, distance(base, run.stride), 0}, run.count, 1);
+    }
+    for (u32 i = 0; i < run.count; ++i) {
+      const u32 index = plan::decode_index(codes.data[i * codes.step]);
+      part.data[i] = index < indexing.bound ? memory[run.address(i) + index * indexing.stride] : 0.0f;
+    }
+  });
+}
+
+void Access::scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+                     const Grid &from) const {
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(from, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
+    u32 i = 0;
+    if (codes.step == 0 && run.offsets == nullptr && run.stride == 1) {
+      const u32 index = plan::decode_index(*codes.data);
+      if (index >= indexing.bound) return;
+      const Grid terms[] = {{memory + (run.base + index * indexing.stride), 1, 0}, part};
+      i = run.count - run.count % kernels_->lanes;
+      kernels_->apply[static_cast<u32>(plan::Op::ADD)](terms[0], terms, i, 1);
+    }
+    for (; i < run.count; ++i) {
+      const u32 index = plan::decode_index(codes.data[i * codes.step]);
+      if (index < indexing.bound) memory[run.address(i) + index * indexing.stride] += part.data[i * part.step];
+    }
+  });
+}
+
+}  // namespace primitiv::cpu

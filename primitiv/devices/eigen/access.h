@@ -1,0 +1,74 @@
+// Moves the numbers of a tile of positions between memory, seen through a view, and a grid.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "primitiv/devices/eigen/kernels.h"
+#include "primitiv/plan/view.h"
+
+namespace primitiv::cpu {
+
+inline u32 divide_up(u32 x, u32 y) { return x / y + (x % y != 0 ? 1 : 0); }
+inline u32 round_up(u32 x, u32 multiple) { return divide_up(x, multiple) * multiple; }
+/// The size of equal pieces, a multiple of `multiple`, of which as few cover `total` as pieces of `most` would.
+inline u32 even_piece(u32 total, u32 most, u32 multiple) {
+  return round_up(divide_up(total, divide_up(total, most)), multiple);
+}
+/// The part of a grid from element i of a line on.
+inline Grid subgrid(const Grid &grid, u32 i, u32 line) {
+  return {grid.data + i * grid.step + line * grid.pitch, grid.step, grid.pitch};
+}
+
+/// `height` lines of `width` positions of a loop: `first + i * step + line * pitch`.
+struct Tile {
+  u32 first, step, pitch, width, height;
+};
+
+/// A view made ready for all tiles of one step and pitch.
+class Access {
+ public:
+  /// A first axis below this size is not worth walking in runs.
+  static constexpr u32 SHORT_AXIS = 16;
+
+  /// `view` must outlive this.
+  Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch);
+
+  /// The tile where it lies in `memory`, if its addresses are evenly spaced in both directions.
+  std::optional<Grid> in_place(float *memory, const Tile &tile) const;
+  void load(float *memory, const Tile &tile, const Grid &to) const;
+  void store(float *memory, const Tile &tile, const Grid &from) const;
+  /// Writes the index codes of the addresses.
+  void positions(const Tile &tile, const Grid &to) const;
+  void gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &to) const;
+  /// Adds line by line, each in order.
+  void scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &from) const;
+
+ private:
+  /// A distance between positions, as `count` steps along the slowest axis that can express it.
+  struct Direction {
+    u32 axis = 0, count = 0;
+  };
+  /// Elements `begin` to `begin + count` of a line, whose addresses follow one rule.
+  struct Run {
+    u32 line, begin, count, base, stride;
+    const u32 *offsets;  ///< If set, it replaces the stride.
+
+    u32 address(u32 i) const { return base + (offsets != nullptr ? offsets[i] : i * stride); }
+  };
+
+  Direction direction(u32 distance) const;
+  u32 locate(u32 position, u32 *coordinates) const;
+  template <typename Visit>
+  void for_each_run(const Tile &tile, const Visit &visit) const;
+
+  const Kernels *kernels_;
+  const plan::View *view_;
+  Direction along_, across_;
+  /// With short first axes, `offsets_` lists the addresses of the first positions. From any multiple of `period_` they
+  /// recur, shifted, up to the next multiple of `span_`.
+  std::vector<u32> offsets_;
+  u32 period_ = 1, span_ = 1;
+};
+
+}  // namespace primitiv::cpu

@@ -1,0 +1,212 @@
+// Cuts a compiled loop into tiles, shares them among the threads, and carries out the actions for each.
+#include <algorithm>
+
+#include "primitiv/devices/eigen/loop.h"
+#include "primitiv/plan/philox.h"
+
+namespace primitiv::cpu {
+
+using plan::NONE;
+using plan::Term;
+
+class CompiledLoop::Interpreter {
+ public:
+  /// The excess takes what kernels write past a tile, and keeps registers off each other's cache sets.
+  static constexpr std::size_t REGISTER_FLOATS = TILE_FLOATS + 5 * MAX_LANES;
+  /// For use within one action.
+  static constexpr u32 SPARE_REGISTERS = 2;
+
+  Interpreter(const CompiledLoop &loop, const Context &context, u32 thread, const Grid &product = {})
+      : compiled_(loop),
+        kernels_(*loop.kernels_),
+        loop_(*loop.loop_),
+        context_(context),
+        registers_(context.workspaces[thread].floats),
+        values_(context.workspaces[thread].values),
+        product_(product) {}
+
+  /// `continues` tells that earlier tiles have fed the reductions of the same rows.
+  void run(const std::vector<Action> &actions, const Tile &tile, bool continues = false) {
+    tile_ = tile;
+    padded_width_ = (tile.width + kernels_.lanes - 1) & ~(kernels_.lanes - 1);
+    for (const Action &action : actions) {
+      switch (action.kind) {
+        case Action::Kind::EVALUATE: values_[action.term] = evaluate(action); break;
+        case Action::Kind::STORE: store(action); break;
+        case Action::Kind::REDUCE: reduce(action, continues); break;
+      }
+    }
+  }
+
+ private:
+  Grid register_grid(u32 number) const { return {registers_ + number * REGISTER_FLOATS, 1, padded_width_}; }
+  Grid spare_grid(u32 number) const { return register_grid(compiled_.registers_ + number); }
+
+  /// Term `id` as `reader` sees it, to which a per-row term is a broadcast.
+  Grid input(const Term &reader, u32 id) const {
+    const Grid &value = values_[id];
+    if (reader.per_row || !loop_.terms[id].per_row) return value;
+    return compiled_.along_ ? Grid{value.data, 0, value.step} : Grid{value.data, value.step, 0};
+  }
+
+  Grid evaluate(const Action &action) const {
+    const Term &term = loop_.terms[action.term];
+    const Grid target = register_grid(action.target);
+    switch (term.kind) {
+      case Term::Kind::CONSTANT: return {context_.constants + term.argument, 0, 0};
+      case Term::Kind::PRODUCT: return product_;
+      case Term::Kind::APPLY: return apply(action, term, target);
+      case Term::Kind::LOAD: {
+        const Access &access = compiled_.accesses_[action.access];
+        const auto grid = action.copies ? std::nullopt : access.in_place(context_.slots[term.slot], tile_);
+        if (grid && (grid->step == 0 || grid->step == 1)) return *grid;
+        access.load(context_.slots[term.slot], tile_, target);
+        break;
+      }
+      case Term::Kind::GATHER:
+        compiled_.accesses_[action.access].gather(context_.slots[term.slot], tile_, input(term, term.inputs[0]),
+                                                  term.indexing, target);
+        break;
+      case Term::Kind::POSITION: compiled_.accesses_[action.access].positions(tile_, target); break;
+      case Term::Kind::RANDOM: draw(context_.arguments + term.argument, target); break;
+      case Term::Kind::REDUCE: break;
+    }
+    return target;
+  }
+
+  Grid apply(const Action &action, const Term &term, Grid target) const {
+    Grid inputs[3] = {};
+    bool varies_along = false, varies_across = false;
+    for (u32 i = 0; i < plan::info(term.op).arity; ++i) {
+      inputs[i] = input(term, term.inputs[i]);
+      varies_along |= inputs[i].step != 0;
+      varies_across |= inputs[i].pitch != 0;
+    }
+    const auto kernel = kernels_.apply[static_cast<u32>(term.op)];
+    if (action.store != NONE && tile_.width == padded_width_) {
+      float *memory = context_.slots[loop_.stores[action.store].slot];
+      if (const auto grid = compiled_.accesses_[action.access].in_place(memory, tile_); grid && grid->step == 1) {
+        kernel(*grid, inputs, tile_.width, tile_.height);
+        return *grid;
+      }
+    }
+    // A function of broadcasts is a broadcast.
+    kernel(target, inputs, varies_along ? tile_.width : 1, varies_across ? tile_.height : 1);
+    return {target.data, varies_along ? 1 : 0, varies_across ? target.pitch : 0};
+  }
+
+  void draw(const u32 *words, const Grid &target) const {
+    float *spare = spare_grid(0).data;
+    const auto draw_lines = [&](u32 first, u32 count, u32 line, u32 lines) {
+      kernels_.draw(spare, words, first / 4, first % 4 + count);
+      kernels_.copy(subgrid(target, 0, line), {spare + first % 4, tile_.step, tile_.pitch}, tile_.width, lines);
+    };
+    const u32 line_span = (tile_.width - 1) * tile_.step + 1, span = line_span + (tile_.height - 1) * tile_.pitch;
+    if (span <= std::min(SPARE_REGISTERS * TILE_FLOATS, 2 * tile_.width * tile_.height)) {
+      return draw_lines(tile_.first, span, 0, tile_.height);
+    }
+    for (u32 line = 0; line < tile_.height; ++line) {
+      const u32 first = tile_.first + line * tile_.pitch;
+      if (line_span <= SPARE_REGISTERS * TILE_FLOATS) {
+        draw_lines(first, line_span, line, 1);
+        continue;
+      }
+      float *to = subgrid(target, 0, line).data;
+      for (u32 i = 0; i < tile_.width; ++i) to[i] = plan::uniform_draw(words, first + i * tile_.step);
+    }
+  }
+
+  void store(const Action &action) const {
+    const plan::Store &store = loop_.stores[action.store];
+    const Access &access = compiled_.accesses_[action.access];
+    float *memory = context_.slots[store.slot];
+    const Grid &value = values_[store.term];
+    if (store.index != NONE) {
+      return access.scatter(memory, tile_, input(loop_.terms[store.term], store.index), store.indexing, value);
+    }
+    const auto grid = access.in_place(memory, tile_);
+    if (!grid) return access.store(memory, tile_, value);
+    const bool is_there = grid->data == value.data && grid->step == value.step && grid->pitch == value.pitch;
+    if (!is_there) kernels_.copy(*grid, value, tile_.width, tile_.height);
+  }
+
+  void reduce(const Action &action, bool continues) const {
+    const Term &term = loop_.terms[action.term];
+    Grid source = input(Term{.kind = Term::Kind::APPLY}, term.inputs[0]);
+    if (source.step == 0) {
+      kernels_.copy(spare_grid(0), source, tile_.width, tile_.height);
+      source = spare_grid(0);
+    }
+    const Grid totals[] = {register_grid(action.target), spare_grid(1)};
+    kernels_.fold(term.op, compiled_.along_, totals[continues ? 1 : 0].data, source, tile_.width, tile_.height);
+    if (continues) {
+      kernels_.apply[static_cast<u32>(term.op)](totals[0], totals, compiled_.along_ ? tile_.height : tile_.width, 1);
+    }
+    values_[action.term] = totals[0];
+  }
+
+  const CompiledLoop &compiled_;
+  const Kernels &kernels_;
+  const plan::Loop &loop_;
+  const Context &context_;
+  float *registers_;
+  Grid *values_;
+  Grid product_;
+  Tile tile_ = {};
+  u32 padded_width_ = 0;
+};
+
+Needs CompiledLoop::needs() const {
+  return {(registers_ + Interpreter::SPARE_REGISTERS) * Interpreter::REGISTER_FLOATS, loop_->terms.size()};
+}
+
+void CompiledLoop::run(const Context &context) const { loop_->rows ? run_rows(context) : run_map(context); }
+
+void CompiledLoop::run_map(const Context &context) const {
+  const u32 lines = loop_->size / shape_.pitch, tiles_per_line = divide_up(shape_.pitch, shape_.width);
+  context.pool.for_each(tiles_per_line * divide_up(lines, shape_.height), cycles_, [&](u32 thread, u32 item) {
+    const u32 i = item % tiles_per_line * shape_.width, line = item / tiles_per_line * shape_.height;
+    const Tile tile{i + line * shape_.pitch, 1, shape_.pitch, std::min(shape_.width, shape_.pitch - i),
+                    std::min(shape_.height, lines - line)};
+    Interpreter(*this, context, thread).run(sweeps_[0].per_position, tile);
+  });
+}
+
+void CompiledLoop::run_rows(const Context &context) const {
+  const plan::Rows &rows = *loop_->rows;
+  const u32 part_length = rows.part_length(), tile_length = along_ ? shape_.width : shape_.height;
+  // Rows do not meet, so only here may the number of threads matter.
+  const u32 groups_wanted = divide_up(context.pool.threads_for(cycles_), fixed_.size * rows.parts);
+  const u32 fewest_groups = divide_up(grouped_.size, along_ ? shape_.height : shape_.width);
+  const u32 group = round_up(divide_up(grouped_.size, round_up(fewest_groups, groups_wanted)), along_ ? 1 : MAX_LANES);
+  const u32 groups = divide_up(grouped_.size, group);
+
+  context.pool.for_each(groups * rows.parts * fixed_.size, cycles_, [&](u32 thread, u32 item) {
+    const u32 start = item % groups * group, part = item / groups % rows.parts, fixed = item / groups / rows.parts;
+    const u32 count = std::min(group, grouped_.size - start);
+    const u32 length = std::min(part_length, rows.length - part * part_length);
+    const u32 first_row = start * grouped_.row_stride + part * rows.inner + fixed * fixed_.row_stride;
+    const u32 first =
+        start * grouped_.position_stride + part * part_length * rows.inner + fixed * fixed_.position_stride;
+    Interpreter interpreter(*this, context, thread);
+    for (const Sweep &sweep : sweeps_) {
+      interpreter.run(sweep.per_row, {first_row, grouped_.row_stride, 0, count, 1});
+      for (u32 done = 0, taken = 0; done < length && !sweep.per_position.empty(); done += taken) {
+        taken = std::min(tile_length, length - done);
+        const Tile tile{first + done * rows.inner, shape_.step, shape_.pitch, along_ ? taken : count,
+                        along_ ? count : taken};
+        interpreter.run(sweep.per_position, tile, done > 0);
+      }
+    }
+  });
+}
+
+void CompiledLoop::finish_product(const Context &context, u32 thread, const Tile &tile, const Grid &product) const {
+  const u32 height = TILE_FLOATS / round_up(tile.width, MAX_LANES);
+  for (u32 line = 0; line < tile.height; line += height) {
+    const Tile part{tile.first + line * tile.pitch, 1, tile.pitch, tile.width, std::min(height, tile.height - line)};
+    Interpreter(*this, context, thread, subgrid(product, 0, line)).run(sweeps_[0].per_position, part);
+  }
+}
+
+}  // namespace primitiv::cpu

@@ -1,0 +1,73 @@
+// The leaf routines that are compiled once for each instruction set. They see only pointers and sizes; all that
+// decides what to run is compiled once, for the baseline.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "primitiv/plan/geometry.h"
+
+namespace primitiv::cpu {
+
+using plan::u32;
+
+/// Floats in the widest packet. Kernels read whole packets, so this many must be readable past the end of any array.
+inline constexpr u32 MAX_LANES = 16;
+inline constexpr u32 OP_COUNT = sizeof(plan::OPS) / sizeof(plan::OPS[0]);
+
+/// A product is computed in tiles of up to `Kernels::panel_packets` packets by PANEL_COLUMNS columns.
+inline constexpr u32 MAX_PANEL_PACKETS = 4;
+inline constexpr u32 PANEL_COLUMNS = 6;
+
+/// Lines of floats. Element i of line j is `data[i * step + j * pitch]`; a stride of zero broadcasts.
+struct Grid {
+  float *data;
+  std::ptrdiff_t step, pitch;
+};
+
+/// One tile of a product: `sums` is set to, or increased by, the product of `a` and `b`.
+struct Panels {
+  Grid a, b, sums;  ///< Each line is a column. Only `b` may have a step other than 1.
+  u32 depth;
+  bool adds;
+  Grid ahead;  ///< Meanwhile the first four elements of `depth / 16` of its lines are fetched into the cache.
+};
+
+/// Consecutive columns of a convolution's patch matrix. Those that lie `taps` apart differ in their channel alone.
+struct PatchColumns {
+  static constexpr u32 MOST = 384;
+
+  u32 count, taps;
+  /// For each of the first `taps`: how far from tap 0 it reads along each axis, modulo 2^32, and in memory.
+  u32 dx[MOST], dy[MOST];
+  std::int64_t offsets[MOST];
+  std::int64_t lowest, highest;  ///< Bounds of the offsets of all columns.
+  std::int64_t image_floats;     ///< The size of all images together.
+};
+
+struct Kernels {
+  const char *name;
+  u32 lanes, panel_packets;
+
+  /// For each Op. Inputs have a step of 0 or 1, the output of 1; its lines are written in whole packets.
+  void (*apply[OP_COUNT])(const Grid &output, const Grid *inputs, u32 width, u32 height);
+  /// ADD, MAX or MIN of a grid of step 1: `along` each line, or else across the lines into whole packets.
+  void (*fold)(plan::Op op, bool along, float *output, const Grid &input, u32 width, u32 height);
+  /// Takes any strides, and touches nothing outside the two grids.
+  void (*copy)(const Grid &to, const Grid &from, u32 width, u32 height);
+  /// `count` elements of a draw from position `4 * counter` on, rounded up to whole pairs of packets.
+  void (*draw)(float *output, const u32 *draw, u32 counter, u32 count);
+
+  /// By the number of packets and of columns, each less one.
+  void (*multiply[MAX_PANEL_PACKETS][PANEL_COLUMNS])(const Panels &panels);
+  /// Writes part of the patch matrix, with a line for each column, in whole packets.
+  void (*gather_patches)(const Grid &output, const plan::Product &product, const float *images, u32 first_row, u32 rows,
+                         const PatchColumns &columns);
+};
+
+extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;
+
+/// The sets that this processor can run, the fastest last.
+std::vector<const Kernels *> available_kernels();
+
+}  // namespace primitiv::cpu

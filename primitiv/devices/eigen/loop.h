@@ -1,0 +1,68 @@
+// Runs a fused loop a tile at a time: each term is one call of a kernel over a tile that stays in the nearest cache.
+#pragma once
+
+#include <vector>
+
+#include "primitiv/devices/eigen/access.h"
+#include "primitiv/devices/eigen/context.h"
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::cpu {
+
+class CompiledLoop {
+ public:
+  /// `step` must outlive this.
+  CompiledLoop(const Kernels &kernels, const plan::Step &step);
+
+  Needs needs() const;
+  /// A rough cost of the whole loop.
+  double cycles() const { return cycles_; }
+  /// Runs a step that has no product.
+  void run(const Context &context) const;
+  /// Runs the loop over a tile of any height, whose lines are parts of columns of the step's `product`.
+  void finish_product(const Context &context, u32 thread, const Tile &tile, const Grid &product) const;
+
+ private:
+  /// The most positions in a tile, with its lines padded to whole packets.
+  static constexpr u32 TILE_FLOATS = 2048;
+
+  struct Action {
+    enum class Kind : std::uint8_t { EVALUATE, STORE, REDUCE };
+
+    Kind kind;
+    bool copies = false;      ///< This LOAD may not be left where it lies, since a store may come before its last use.
+    u32 term;                 ///< What is evaluated, stored or fed.
+    u32 store = plan::NONE;   ///< Of a STORE, or the one whose memory this term may be computed straight into.
+    u32 access = plan::NONE;  ///< For the view of that store if there is one, or else of the term.
+    u32 target = plan::NONE;  ///< The register.
+  };
+  struct Sweep {
+    std::vector<Action> per_row, per_position;
+  };
+  /// An axis of rows: its size, and its strides among positions and among the results of rows.
+  struct RowAxis {
+    u32 size, position_stride, row_stride;
+  };
+  class Interpreter;
+
+  void choose_map_tiles();
+  void choose_row_tiles();
+  std::vector<Action> list_actions(const std::vector<u32> &terms, const std::vector<u32> &stores,
+                                   const std::vector<u32> &reductions, std::vector<bool> &evaluated);
+  void assign_memory();
+  void run_map(const Context &context) const;
+  void run_rows(const Context &context) const;
+
+  const Kernels *kernels_;
+  const plan::Loop *loop_;
+  Tile shape_ = {};     ///< The largest tile.
+  bool along_ = false;  ///< Each line of a tile lies in one row. Otherwise each line crosses the tile's rows.
+  RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of a tile are neighbours on the first.
+  bool whole_rows_ = true;             ///< One tile holds its rows whole, so terms last from phase to phase.
+  std::vector<Sweep> sweeps_;
+  std::vector<Access> accesses_;
+  u32 registers_ = 0;
+  double cycles_ = 0;
+};
+
+}  // namespace primitiv::cpu

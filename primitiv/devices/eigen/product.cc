@@ -1,0 +1,306 @@
+#include "primitiv/devices/eigen/product.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+namespace primitiv::cpu {
+namespace {
+
+using Form = plan::Product::Form;
+
+constexpr u32 SLAB_DEPTH = 288, STREAMED_SLAB_DEPTH = 64;
+constexpr u32 TASK_ROWS = 1536, TASK_COLUMNS = 264;
+/// The rows that are handed to the loop together.
+constexpr u32 BLOCK_ROWS = 128;
+/// Pitches are odd multiples of a cache line, so that columns spread over the cache's sets.
+constexpr u32 BLOCK_PITCH = BLOCK_ROWS + 16, SLAB_PITCH = SLAB_DEPTH + 16;
+static_assert(SLAB_DEPTH <= PatchColumns::MOST && BLOCK_ROWS <= PatchColumns::MOST);
+
+// The parts of a workspace that follow the loop's registers.
+constexpr std::size_t PANEL_FLOATS = std::size_t{MAX_PANEL_PACKETS} * MAX_LANES * SLAB_DEPTH;
+constexpr std::size_t PATCH_FLOATS = std::size_t{BLOCK_ROWS} * SLAB_PITCH;
+constexpr std::size_t SLAB_FLOATS = std::size_t{TASK_COLUMNS} * SLAB_PITCH;
+constexpr std::size_t SUM_FLOATS = std::size_t{TASK_ROWS} / BLOCK_ROWS * BLOCK_PITCH * TASK_COLUMNS;
+
+/// One matrix of a batch, with a line for each column.
+Grid matrix(const Context &context, plan::Address address, const plan::Matrix &layout, u32 batch, u32 fast_batches) {
+  const u32 offset =
+      address.offset + batch % fast_batches * layout.batch_strides[0] + batch / fast_batches * layout.batch_strides[1];
+  float *data = context.slots[address.slot] + offset;
+  return layout.transposed != 0 ? Grid{data, layout.leading, 1} : Grid{data, 1, layout.leading};
+}
+
+/// Calls `visit(done, count)` for the stretches of `size` items from `first` on that lie between multiples of `period`.
+template <typename Visit>
+void for_each_stretch(u32 first, u32 size, u32 period, const Visit &visit) {
+  for (u32 done = 0, count = 0; done < size; done += count) {
+    count = std::min(size - done, period - (first + done) % period);
+    visit(done, count);
+  }
+}
+
+void describe_columns(const plan::Product &product, u32 first, u32 count, PatchColumns &columns) {
+  const auto &[across, down] = product.windows;
+  const u32 taps = across.taps * down.taps, rows = product.form == Form::CONVOLUTION ? product.m : product.k;
+  const std::int64_t plane = std::int64_t{across.input} * down.input;
+  columns.count = count;
+  columns.taps = std::min(taps, count);
+  for (u32 i = 0; i < columns.taps; ++i) {
+    const std::int64_t dx = std::int64_t{(first + i) % across.taps} * across.step;
+    const std::int64_t dy = std::int64_t{(first + i) / across.taps % down.taps} * down.step;
+    columns.dx[i] = static_cast<u32>(dx);
+    columns.dy[i] = static_cast<u32>(dy);
+    columns.offsets[i] = dx + dy * across.input + (first + i) / taps * plane;
+  }
+  const auto [lowest, highest] = std::minmax_element(columns.offsets, columns.offsets + columns.taps);
+  columns.lowest = *lowest;
+  columns.highest = *highest + (count - 1) / taps * plane;
+  columns.image_floats = rows / product.pixels() * plane * product.channels;
+}
+
+}  // namespace
+
+class CompiledProduct::Task {
+ public:
+  Task(const CompiledProduct &owner, const Context &context, u32 thread, u32 batch, Range rows, Range columns)
+      : owner_(owner),
+        kernels_(*owner.kernels_),
+        product_(*owner.product_),
+        context_(context),
+        thread_(thread),
+        batch_(batch),
+        rows_(rows),
+        columns_(columns),
+        a_(matrix(context, owner.step_->a, product_.a, batch, product_.batches[0])),
+        b_(matrix(context, owner.step_->b, product_.b, batch, product_.batches[0])),
+        panel_(context.workspaces[thread].floats + owner.loop_.needs().floats),
+        patches_(panel_ + PANEL_FLOATS),
+        slab_(patches_ + PATCH_FLOATS),
+        sums_(slab_ + SLAB_FLOATS) {
+    // Panels of B are as even as can be, since a narrow one would leave the multipliers idle.
+    const u32 count = divide_up(columns.size, PANEL_COLUMNS);
+    for (u32 i = 0, first = 0; i < count; first += b_panels_[i++].columns.size) {
+      b_panels_[i].columns = {first, divide_up(columns.size - first, count - i)};
+    }
+    b_panel_count_ = count;
+  }
+
+  void run(u32 part) {
+    const u32 first = part * owner_.part_depth_, depth = std::min(owner_.part_depth_, product_.k - first);
+    for_each_stretch(0, depth, owner_.slab_depth_, [&](u32 done, u32 count) {
+      const Range slab{first + done, count};
+      prepare_b(slab);
+      if (product_.form == Form::CONVOLUTION) describe_columns(product_, slab.first, slab.size, patch_columns_);
+      for_each_stretch(0, rows_.size, BLOCK_ROWS, [&](u32 row, u32 height) {
+        const Range block{rows_.first + row, height};
+        // Sums stay out of the destination, which the loop may yet have to read. One slab needs only one block of them.
+        const std::size_t place = count == depth ? 0 : std::size_t{row} / BLOCK_ROWS * BLOCK_PITCH * columns_.size;
+        const Grid sums = owner_.parts_ == 1
+                              ? Grid{sums_ + place, 1, BLOCK_PITCH}
+                              : subgrid(owner_.part_sums(context_, batch_, part), block.first, columns_.first);
+        multiply_block(block, slab, sums, done > 0);
+        if (owner_.parts_ == 1 && done + count == depth)
+          owner_.finish(context_, thread_, batch_, block, columns_, sums);
+      });
+    });
+  }
+
+ private:
+  struct PanelOfB {
+    Range columns;
+    Grid grid;
+  };
+
+  std::span<PanelOfB> b_panels() { return {b_panels_, b_panel_count_}; }
+
+  void prepare_b(Range slab) {
+    const Grid packed{slab_, 1, SLAB_PITCH};
+    Grid source = subgrid(b_, slab.first, columns_.first);
+    if (product_.form == Form::KERNEL_GRADIENT) {
+      const u32 pixels = product_.pixels();
+      for_each_stretch(slab.first, slab.size, pixels, [&](u32 done, u32 count) {
+        const u32 pixel = (slab.first + done) % pixels, image = (slab.first + done) / pixels;
+        const Grid planes = subgrid({b_.data, 1, pixels}, pixel, image * product_.n + columns_.first);
+        kernels_.copy(subgrid(packed, done, 0), planes, count, columns_.size);
+      });
+      source = packed;
+    } else if (rows_.size > 2 * owner_.panel_rows_) {
+      if (source.step != 1) return interleave_b(source, slab.size);
+      kernels_.copy(packed, source, slab.size, columns_.size);
+      source = packed;
+    }
+    for (PanelOfB &panel : b_panels()) panel.grid = subgrid(source, 0, panel.columns.first);
+  }
+
+  /// Packs a transposed slab panel by panel, a few of its rows at a time.
+  void interleave_b(const Grid &source, u32 depth) {
+    constexpr u32 ROWS_AT_ONCE = 8, COPIED = 8;  // The excess of each copy is overwritten by the next.
+    float *next = slab_;
+    for (PanelOfB &panel : b_panels()) {
+      panel.grid = {next, PANEL_COLUMNS, 1};
+      next += std::size_t{depth} * PANEL_COLUMNS + COPIED;
+    }
+    for_each_stretch(0, depth, ROWS_AT_ONCE, [&](u32 row, u32 count) {
+      for (const PanelOfB &panel : b_panels()) {
+        const Grid from = subgrid(source, row, panel.columns.first);
+        float *to = subgrid(panel.grid, row, 0).data;
+        for (std::ptrdiff_t i = 0; i < count; ++i) {
+          std::memcpy(to + i * PANEL_COLUMNS, from.data + i * from.step, COPIED * sizeof(float));
+        }
+      }
+    });
+  }
+
+  void multiply_block(Range block, Range slab, const Grid &sums, bool adds) {
+    Grid source = {};
+    if (product_.form == Form::MATRIX) source = subgrid(a_, block.first, slab.first);
+    if (product_.form == Form::KERNEL_GRADIENT) {
+      describe_columns(product_, block.first, block.size, patch_columns_);
+      kernels_.gather_patches({patches_, 1, SLAB_PITCH}, product_, a_.data, slab.first, slab.size, patch_columns_);
+      source = {patches_, SLAB_PITCH, 1};
+    }
+    for (u32 row = 0; row < block.size; row += owner_.panel_rows_) {
+      const u32 height = std::min(owner_.panel_rows_, block.size - row), packets = divide_up(height, kernels_.lanes);
+      const u32 padded = packets * kernels_.lanes;
+      Panels panels{.a = {panel_, 1, padded}, .b = {}, .sums = {}, .depth = slab.size, .adds = adds, .ahead = {}};
+      if (product_.form == Form::CONVOLUTION) {
+        kernels_.gather_patches(panels.a, product_, a_.data, block.first + row, height, patch_columns_);
+      } else if (owner_.streams_a_) {
+        panels.a = subgrid(source, row, 0);
+      } else {
+        // Lanes past the last row reach no result, but stale denormals there would slow the others.
+        if (height < padded) std::fill_n(panel_, padded * slab.size, 0.0f);
+        kernels_.copy(panels.a, subgrid(source, row, 0), height, slab.size);
+      }
+      for (u32 i = 0; i < b_panel_count_; ++i) {
+        const auto &[columns, grid] = b_panels_[i];
+        panels.b = grid;
+        panels.sums = subgrid(sums, row, columns.first);
+        panels.ahead = lookahead(source, row + owner_.panel_rows_, slab.size, i);
+        kernels_.multiply[packets - 1][columns.size - 1](panels);
+      }
+    }
+  }
+
+  /// The share of the panel of A at `row` that is fetched while tile `turn` of the panel before it is computed.
+  Grid lookahead(const Grid &source, u32 row, u32 depth, u32 turn) const {
+    constexpr u32 LINE = 16;
+    if (product_.form != Form::MATRIX || 4 * turn >= std::max(LINE, owner_.panel_rows_)) return {panel_, 0, 0};
+    if (source.step != 1) return {subgrid(source, row + 4 * turn, 0).data, source.step, LINE};
+    return {subgrid(source, row + turn / 4 * LINE + LINE - 1, turn % 4 * (depth / 4)).data, source.pitch,
+            4 * source.pitch};
+  }
+
+  const CompiledProduct &owner_;
+  const Kernels &kernels_;
+  const plan::Product &product_;
+  const Context &context_;
+  u32 thread_, batch_;
+  Range rows_, columns_;
+  Grid a_, b_;
+  float *panel_, *patches_, *slab_, *sums_;
+  PanelOfB b_panels_[TASK_COLUMNS / PANEL_COLUMNS];
+  u32 b_panel_count_;
+  PatchColumns patch_columns_;
+};
+
+CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::Step &step)
+    : kernels_(&kernels),
+      step_(&step),
+      product_(&*step.product),
+      loop_(kernels, step),
+      panel_rows_(kernels.lanes * kernels.panel_packets) {
+  const plan::Product &product = *product_;
+  constexpr u32 FEW_COLUMNS = 4 * PANEL_COLUMNS;
+  streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
+
+  constexpr u32 WANTED_TASKS = 32, SHALLOWEST_PART = 4 * SLAB_DEPTH;
+  const u32 blocks = divide_up(product.m, BLOCK_ROWS) * divide_up(product.n, BLOCK_ROWS) * product.batch_count();
+  const u32 parts = std::max(1U, std::min(WANTED_TASKS / blocks, product.k / SHALLOWEST_PART));
+  part_depth_ = parts == 1 ? product.k : round_up(divide_up(product.k, parts), MAX_LANES);
+  parts_ = divide_up(product.k, part_depth_);
+  slab_depth_ = even_piece(part_depth_, streams_a_ ? STREAMED_SLAB_DEPTH : SLAB_DEPTH, MAX_LANES);
+}
+
+Needs CompiledProduct::needs() const {
+  Needs needs = loop_.needs();
+  needs.floats += PANEL_FLOATS + PATCH_FLOATS + SLAB_FLOATS + SUM_FLOATS;
+  if (parts_ > 1) {
+    needs.shared_floats =
+        std::size_t{round_up(product_->m, MAX_LANES)} * product_->n * product_->batch_count() * parts_;
+  }
+  return needs;
+}
+
+Grid CompiledProduct::part_sums(const Context &context, u32 batch, u32 part) const {
+  return subgrid({context.shared, 1, round_up(product_->m, MAX_LANES)}, 0, (batch * parts_ + part) * product_->n);
+}
+
+std::pair<u32, u32> CompiledProduct::task_size(u32 threads) const {
+  const plan::Product &product = *product_;
+  // Packing a row of A or a column of B costs as much as multiplying it with this many of the other.
+  const double row_cost = streams_a_ ? 4 : product.form == Form::MATRIX ? 8 : 16, column_cost = 8;
+  const u32 fewest_down = divide_up(product.m, TASK_ROWS), fewest_across = divide_up(product.n, TASK_COLUMNS);
+  std::pair<u32, u32> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (u32 down = fewest_down; down < fewest_down + 4 * threads; ++down) {
+    const u32 rows = round_up(divide_up(product.m, down), std::max(panel_rows_, MAX_LANES));
+    for (u32 across = fewest_across; across < fewest_across + threads; across += divide_up(across, 8)) {
+      const u32 columns = std::min(product.n, round_up(divide_up(product.n, across), PANEL_COLUMNS));
+      const u32 tasks = divide_up(product.m, rows) * divide_up(product.n, columns) * product.batch_count() * parts_;
+      // Threads do not keep pace with each other, so the last task ends a fraction of a task late.
+      const double rounds = divide_up(tasks, threads) + (threads > 1 ? 0.1 : 0.0);
+      const double time = rounds * (rows + column_cost) * (columns + row_cost);
+      if (time < least) least = time, best = {rows, columns};
+    }
+    if (rows <= panel_rows_) break;
+  }
+  return best;
+}
+
+void CompiledProduct::run(const Context &context) const {
+  const plan::Product &product = *product_;
+  const double multiplications = static_cast<double>(round_up(product.m, kernels_->lanes)) *
+                                 (product.n + PANEL_COLUMNS) * product.k * product.batch_count();
+  const double cycles = multiplications / (2 * kernels_->lanes) + loop_.cycles();
+  const std::pair size = task_size(context.pool.threads_for(cycles));
+  const u32 down = divide_up(product.m, size.first), across = divide_up(product.n, size.second);
+  context.pool.for_each(across * down * parts_ * product.batch_count(), cycles, [&](u32 thread, u32 item) {
+    const u32 column = item % across * size.second, row = item / across % down * size.first;
+    const u32 part = item / across / down % parts_, batch = item / across / down / parts_;
+    const Range rows{row, std::min(size.first, product.m - row)};
+    const Range columns{column, std::min(size.second, product.n - column)};
+    Task(*this, context, thread, batch, rows, columns).run(part);
+  });
+  if (parts_ > 1) join_parts(context);
+}
+
+void CompiledProduct::join_parts(const Context &context) const {
+  const plan::Product &product = *product_;
+  constexpr u32 COLUMNS = 16;
+  const u32 down = divide_up(product.m, BLOCK_ROWS), across = divide_up(product.n, COLUMNS);
+  const double cycles = 0.5 * static_cast<double>(needs().shared_floats) + loop_.cycles();
+  context.pool.for_each(down * across * product.batch_count(), cycles, [&](u32 thread, u32 item) {
+    const u32 row = item % down * BLOCK_ROWS, column = item / down % across * COLUMNS, batch = item / down / across;
+    const Range rows{row, std::min(BLOCK_ROWS, product.m - row)},
+        columns{column, std::min(COLUMNS, product.n - column)};
+    const Grid total = subgrid(part_sums(context, batch, 0), row, column);
+    for (u32 part = 1; part < parts_; ++part) {
+      const Grid terms[] = {total, subgrid(part_sums(context, batch, part), row, column)};
+      kernels_->apply[static_cast<u32>(plan::Op::ADD)](total, terms, rows.size, columns.size);
+    }
+    finish(context, thread, batch, rows, columns, total);
+  });
+}
+
+void CompiledProduct::finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns,
+                             const Grid &sums) const {
+  const u32 run = product_->run();
+  for_each_stretch(rows.first, rows.size, run, [&](u32 done, u32 count) {
+    const Tile tile{product_->position(rows.first + done, columns.first, batch), 1, run, count, columns.size};
+    loop_.finish_product(context, thread, tile, subgrid(sums, done, 0));
+  });
+}
+
+}  // namespace primitiv::cpu

@@ -1,0 +1,40 @@
+// Matrix products and convolutions. The result is cut into tasks that threads take one by one. A task walks the inner
+// dimension in slabs: B's slab stays in the second-level cache, while panels of A pass through the first.
+#pragma once
+
+#include "primitiv/devices/eigen/loop.h"
+
+namespace primitiv::cpu {
+
+class CompiledProduct {
+ public:
+  /// `step` must outlive this.
+  CompiledProduct(const Kernels &kernels, const plan::Step &step);
+
+  Needs needs() const;
+  void run(const Context &context) const;
+
+ private:
+  struct Range {
+    u32 first, size;
+  };
+  class Task;
+
+  /// The rows and columns of a task that should finish the product soonest.
+  std::pair<u32, u32> task_size(u32 threads) const;
+  /// Hands finished sums to the step's loop.
+  void finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns, const Grid &sums) const;
+  void join_parts(const Context &context) const;
+  Grid part_sums(const Context &context, u32 batch, u32 part) const;
+
+  const Kernels *kernels_;
+  const plan::Step *step_;
+  const plan::Product *product_;
+  CompiledLoop loop_;
+  u32 panel_rows_;
+  bool streams_a_;  ///< A is used so few times that it is read where it lies.
+  /// A small result is summed in `parts_` over the inner dimension. These alone fix the order of each sum.
+  u32 parts_, part_depth_, slab_depth_;
+};
+
+}  // namespace primitiv::cpu
