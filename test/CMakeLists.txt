@@ -1,6 +1,7 @@
 # Each folder's *_test.cc files make one program, primitiv-test-FOLDER. A folder's extra.cmake may add to ${program}.
 find_package(GTest REQUIRED)
 add_compile_options(-O0)
+find_program(PRIMITIV_TEST_PYTHON python3 REQUIRED DOC "Python, best with the packages of test/requirements.txt")
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(primitiv_test_support STATIC ${support_sources})
@@ -37,3 +38,7 @@ foreach(folder IN LISTS folders)
   endforeach()
   add_test(NAME ${folder} COMMAND ${program} --gtest_filter=*-${filters})
 endforeach()
+
+if(PRIMITIV_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,141 @@
+"""Runs xor and mnist, the latter on a small made-up data set."""
+
+import contextlib
+import gzip
+import os
+import pty
+import random
+import re
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+PROGRAMS = Path(os.environ["PROGRAMS"])
+DEVICES = os.environ["DEVICES"].split(",")
+ROWS, COLUMNS = 12, 8
+
+
+def write_data(folder):
+    """The label of an image is its one bright row. Neither part is a whole number of batches."""
+    folder.mkdir(parents=True)
+    numbers = random.Random(1)
+    for part, count in [("train", 850), ("t10k", 230)]:
+        labels = [numbers.randrange(10) for _ in range(count)]
+        pixels = bytes(
+            numbers.randrange(40) + 215 * (i // COLUMNS == label) for label in labels for i in range(ROWS * COLUMNS)
+        )
+        (folder / f"{part}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, count, ROWS, COLUMNS) + pixels)
+        (folder / f"{part}-labels.idx1-ubyte.gz").write_bytes(
+            gzip.compress(struct.pack(">2I", 2049, count) + bytes(labels))
+        )
+
+
+def run(program, *arguments, **environment):
+    command = [PROGRAMS / program, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+
+
+class Examples(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        self.data = self.folder / "my data"
+        write_data(self.data)
+
+    def mnist(self, *arguments, device="eigen"):
+        return run("mnist", "--data", self.data, "--device", device, *arguments)
+
+    def output(self, result):
+        if result.returncode != 0 and "OpenCL" in result.stderr and os.environ.get("CI") != "true":
+            if "device:" not in result.stdout:
+                self.skipTest(result.stderr)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stdout
+
+    def accuracy(self, result):
+        last = self.output(result).splitlines()[-1]
+        self.assertRegex(last, r"^test accuracy: \d+\.\d\d%$")
+        return float(last.split()[-1][:-1])
+
+    def assert_fails(self, result, *texts):
+        self.assertGreater(result.returncode, 0)
+        for text in texts:
+            self.assertIn(text, result.stderr)
+
+    def test_xor_learns_on_each_device(self):
+        for device in DEVICES:
+            with self.subTest(device):
+                rows = re.findall(r"(\d) xor (\d) = (\S+)", self.output(run("xor", PRIMITIV_DEVICE=device)))
+                self.assertEqual(len(rows), 4)
+                for a, b, answer in rows:
+                    self.assertAlmostEqual(float(answer), int(a) ^ int(b), delta=0.05)
+
+    def test_mlp_learns_on_each_device(self):
+        for device in DEVICES:
+            with self.subTest(device):
+                self.assertGreater(self.accuracy(self.mnist("--epochs", 3, device=device)), 99)
+
+    def test_cnn_learns(self):
+        self.assertGreater(self.accuracy(self.mnist("--model", "cnn", "--epochs", 15)), 95)
+
+    def test_names_data_and_device_then_prints_a_line_per_epoch(self):
+        lines = self.output(self.mnist("--epochs", 2)).splitlines()
+        heads = ["data set", "device", "epoch  1", "epoch  2", "test accuracy"]
+        self.assertEqual([line.split(":")[0] for line in lines], heads)
+        self.assertIn(str(self.data), lines[0])
+
+    def test_shows_progress_on_a_terminal(self):
+        reader, writer = pty.openpty()
+        command = [PROGRAMS / "mnist", "--data", self.data, "--device", "eigen", "--epochs", "1"]
+        subprocess.run(command, stdout=writer, check=True)
+        os.close(writer)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while block := os.read(reader, 4096):
+                shown += block
+        os.close(reader)
+        self.assertIn(b"batch 1 of 5\r", shown)
+
+    def test_takes_the_digits_from_the_cache(self):
+        write_data(self.folder / "primitiv/mnist")
+        result = run("mnist", "--device", "eigen", "--epochs", 0, XDG_CACHE_HOME=str(self.folder))
+        self.assertIn(f"data set: MNIST in {self.folder}/primitiv/mnist\n", self.output(result))
+
+    def test_says_when_it_takes_fashion_mnist(self):
+        result = run("mnist", "--device", "no such device", XDG_CACHE_HOME=str(self.folder))
+        self.assertIn("data set: Fashion-MNIST", result.stdout)
+
+    def test_the_seed_decides_the_weights(self):
+        for name, seed in [("a", 5), ("b", 5), ("c", 6)]:
+            self.output(self.mnist("--epochs", 1, "--seed", seed, "--save", self.folder / name))
+        a, b, c = ((self.folder / name).read_bytes() for name in "abc")
+        self.assertEqual(a, b)
+        self.assertNotEqual(a, c)
+
+    def test_loads_what_it_saved_and_refuses_the_other_model(self):
+        file = self.folder / "weights"
+        trained = self.accuracy(self.mnist("--epochs", 3, "--save", file))
+        self.assertLess(self.accuracy(self.mnist("--epochs", 0)), 50)
+        self.assertEqual(self.accuracy(self.mnist("--epochs", 0, "--load", file)), trained)
+        self.assert_fails(self.mnist("--model", "cnn", "--load", file), str(file), "not in the model")
+
+    def test_names_a_bad_file_and_the_cause(self):
+        file = self.data / "train-images-idx3-ubyte"
+        for cause, contents in [("cut off", file.read_bytes()[:-1]), ("empty", b""), ("HTML", b"<!DOCTYPE html>")]:
+            file.write_bytes(contents)
+            self.assert_fails(self.mnist(), str(file), cause)
+        file.unlink()
+        self.assert_fails(self.mnist(), str(file), "missing")
+
+    def test_refuses_bad_options(self):
+        self.assert_fails(self.mnist("--model", "rnn"), "rnn")
+        self.assert_fails(self.mnist("--epochs", "-1"), "--epochs")
+        self.assert_fails(self.mnist(device="abacus"), "abacus")
+        self.assert_fails(self.mnist("--epochs", 0, "--save", self.folder / "absent/weights"), "absent/weights")
+
+
+if __name__ == "__main__":
+    unittest.main()
