@@ -86,7 +86,7 @@ std::set<std::string> evident_parts(const Checkpoint &checkpoint) {
   return parts;
 }
 
-Checkpoint from_safetensors(Safetensors file) {
+Checkpoint from_safetensors(Safetensors &&file) {
   const auto first_name = [](const std::string &key) { return key.substr(0, key.find('.')); };
   Checkpoint checkpoint;
   for (auto &[key, array] : file.arrays) {
