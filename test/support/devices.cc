@@ -1,5 +1,4 @@
 // The fixture that runs cases on every device.
-#if __has_include("primitiv/devices/make_device.h")
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -68,4 +67,3 @@ void OnDevice::TearDown() {
 }
 
 }  // namespace primitiv::test
-#endif

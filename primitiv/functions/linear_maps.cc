@@ -1,0 +1,113 @@
+#include "primitiv/functions/linear_maps.h"
+
+#include "primitiv/functions/channels.h"
+#include "primitiv/functions/windows.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+
+/// Gives each cell of the images the sum of `g` over the windows that cover it.
+Tensor sum_over_windows(const Tensor &g, const Shape &images, const ops::Windows &windows) {
+  const auto &[w0, w1] = windows;
+  const u32 planes = images[2] * images.batch();
+  if (tiles(windows)) {
+    const Tensor outputs = ops::reshape(g, {1, w0.output, 1, w1.output, planes});
+    return ops::reshape(ops::expand(outputs, {w0.taps, w0.output, w1.taps, w1.output, planes}), images);
+  }
+  const Tensor outputs = ops::reshape(g, Shape({w0.output, w1.output}, planes));
+  return ops::reshape(ops::convolve_image_gradient(outputs, ops::constant(g.device(), {w0.taps, w1.taps}, 1), windows),
+                      images);
+}
+
+/// One axis of the convolution that has `outputs` outputs.
+plan::Window window_giving(u32 outputs, u32 taps, u32 padding, u32 stride, u32 dilation, u32 extra) {
+  PRIMITIV_REQUIRE(extra < stride && dilation > 0,
+                   "conv_transpose2d: needs extra < stride and a dilation of at least 1, got {}, {} and {}", extra,
+                   stride, dilation);
+  const double size = (outputs - 1.0) * stride + (taps - 1.0) * dilation + 1 + extra - 2.0 * padding;
+  PRIMITIV_REQUIRE(size >= 1 && size < 0x1p31, "conv_transpose2d: each side must have from 1 to 2^31 - 1 cells, got {}",
+                   size);
+  return flipped(window_over("conv_transpose2d", static_cast<u32>(size), taps, padding, stride, dilation));
+}
+
+template <NodeOrTensor Var>
+Var products(const char *name, const Var &a, const Var &b) {
+  const Shape sa = a.shape(), sb = b.shape();
+  PRIMITIV_REQUIRE(sa[1] == sb[0], "{}: inner sizes must agree, got {} and {}", name, sa.to_string(), sb.to_string());
+  Shape shape({sa[0], sb[1]}, common_batch(name, sa, sb));
+  for (u32 dim = 2; dim < std::max(sa.depth(), sb.depth()); ++dim) {
+    PRIMITIV_REQUIRE(sa[dim] == sb[dim] || sa[dim] == 1 || sb[dim] == 1,
+                     "{}: the sizes of dim {} must be equal or 1, got {} and {}", name, dim, sa.to_string(),
+                     sb.to_string());
+    shape.update_dim(dim, std::max(sa[dim], sb[dim]));
+  }
+  return apply<Var>(
+      {name, shape, KEEP_X}, {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
+}
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var linear(const Var &x, const Var &weight, const Var &bias) {
+  const Shape matrix = weight.shape();
+  PRIMITIV_REQUIRE(matrix.is_matrix(), "linear: the weight must be a matrix, got {}", matrix.to_string());
+  PRIMITIV_REQUIRE(!bias.valid() || bias.shape() == Shape({matrix[0]}),
+                   "linear: the weight {} needs a bias of [{}]x1, got {}", matrix.to_string(), matrix[0],
+                   bias.shape().to_string());
+  const Var y = products("linear", weight, x);
+  return bias.valid() ? add_to_channels("linear", y, bias, 0) : y;
+}
+template Node linear(const Node &, const Node &, const Node &);
+template Tensor linear(const Tensor &, const Tensor &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var batched_matmul(const Var &a, const Var &b) {
+  return products("batched_matmul", a, b);
+}
+template Node batched_matmul(const Node &, const Node &);
+template Tensor batched_matmul(const Tensor &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
+  const Shape sx = x.shape();
+  PRIMITIV_REQUIRE(sx.depth() <= 3, "avg_pool2d: the depth must be at most 3, got {}", sx.to_string());
+  const ops::Windows windows{window_over("avg_pool2d", sx[0], window0, padding0, stride0, 1),
+                             window_over("avg_pool2d", sx[1], window1, padding1, stride1, 1)};
+  const Shape shape({windows[0].output, windows[1].output, sx[2]}, sx.batch());
+  const float share = 1 / (static_cast<float>(window0) * static_cast<float>(window1));
+  return apply<Var>(
+      {"avg_pool2d", shape}, {&x},
+      [=](Forward &f) {
+        return ops::reshape(ops::reduce(Op::ADD, window_cells(f.x(0), windows, 0), 3, 4), shape) * share;
+      },
+      [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, windows)); });
+}
+PRIMITIV_FOR_BOTH(avg_pool2d, u32, u32, u32, u32, u32, u32)
+
+template <NodeOrTensor Var>
+Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, u32 stride1, u32 dilation0,
+                     u32 dilation1, u32 extra0, u32 extra1) {
+  const Shape sx = x.shape(), sw = w.shape();
+  PRIMITIV_REQUIRE(sx.depth() <= 3 && sw.depth() <= 4 && sx[2] == sw[3],
+                   "conv_transpose2d: needs images {{X0,X1,M}} and kernels {{K0,K1,C,M}}, got {} and {}",
+                   sx.to_string(), sw.to_string());
+  const ops::Windows windows{window_giving(sx[0], sw[0], padding0, stride0, dilation0, extra0),
+                             window_giving(sx[1], sw[1], padding1, stride1, dilation1, extra1)};
+  const Shape shape({windows[0].input, windows[1].input, sw[2]}, common_batch("conv_transpose2d", sx, sw));
+  const Shape samples = sx.resize_batch(shape.batch());
+  return apply<Var>(
+      {"conv_transpose2d", shape, KEEP_X}, {&x, &w},
+      [=](Forward &f) { return ops::convolve_image_gradient(ops::expand(f.x(0), samples), f.x(1), windows); },
+      [=](Backward &b) {
+        const Tensor gy = ops::dense(b.gy());
+        if (b.wants(0)) b.gx(0).add(ops::convolve(gy, b.x(1), windows));
+        if (b.wants(1))
+          b.gx(1).add(ops::convolve_kernel_gradient(gy, ops::expand(b.x(0), samples), windows, !sw.has_batch()));
+      });
+}
+template Node conv_transpose2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32, u32, u32);
+template Tensor conv_transpose2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32, u32, u32);
+
+}  // namespace primitiv::functions

@@ -1,0 +1,116 @@
+#include "primitiv/functions/lookup.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "primitiv/functions/define.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+using ops::map;
+
+constexpr float NO_INDEX = std::numeric_limits<float>::infinity();
+constexpr u32 EXACT_IN_FLOAT = 1U << 24;
+
+/// Adds `g` at the index codes along `dim`. A value that the batch shares gets all samples' terms in one scatter.
+void add_at(Gradient &gradient, const Tensor &g, const Tensor &codes, u32 dim) {
+  const Shape shape = gradient.shape(), given = g.shape();
+  const u32 inner = shape.lower_volume(dim), outer = shape.size() / inner / shape[dim];
+  const u32 sharers = given.batch() / shape.batch();
+  const auto in_rows = [&](const Tensor &x) {
+    const Tensor blocks = ops::reshape(ops::expand(x, given), Shape({inner, given[dim], outer}, sharers));
+    return ops::reshape(ops::swap_axes(blocks, 2, BATCH), Shape({inner, given[dim] * sharers}, outer));
+  };
+  const Tensor zeros = ops::constant(g.device(), Shape({inner, shape[dim]}, outer), 0);
+  gradient.add(ops::reshape(ops::scatter_add(zeros, in_rows(g), in_rows(codes), 1), shape));
+}
+
+/// The index codes of the `k` largest elements along `dim`.
+Tensor find_largest(const Tensor &x, u32 k, u32 dim) {
+  Tensor untaken = ops::positions(x.device(), x.shape(), dim);
+  std::vector<Tensor> found;
+  while (found.size() < k) {
+    if (!found.empty()) untaken = ops::select(map(Op::EQUAL, untaken, found.back()), NO_INDEX, untaken);
+    const Tensor rest = ops::select(map(Op::LESS, untaken, NO_INDEX), x, -NO_INDEX);
+    const Tensor is_largest = map(Op::ATTAINS, rest, ops::reduce(Op::MAX, rest, dim));
+    found.push_back(ops::reduce(Op::MIN, ops::select(is_largest, untaken, NO_INDEX), dim));
+  }
+  return ops::concat(found, dim);
+}
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var embedding(const Var &table, const std::vector<u32> &ids, u32 length) {
+  const Shape given = table.shape();
+  PRIMITIV_REQUIRE(given.is_matrix() && !given.has_batch(), "embedding: the table must be [width,vocabulary]x1, got {}",
+                   given.to_string());
+  PRIMITIV_REQUIRE(!ids.empty() && length > 0 && ids.size() % length == 0,
+                   "embedding: the ids must make whole samples of length {}, got {}", length, ids.size());
+  const u32 largest = *std::max_element(ids.begin(), ids.end()), count = ids.size();
+  PRIMITIV_REQUIRE(largest < given[1], "embedding: ids must be below {}, got {}", given[1], largest);
+  const Shape shape({given[0], length}, count / length);
+  return apply<Var>(
+      {"embedding", shape}, {&table},
+      [=](Forward &f) {
+        return ops::reshape(ops::gather(f.x(0), ops::indices(f.x(0).device(), {1, count}, ids), 1), shape);
+      },
+      [=](Backward &b) {
+        b.gx(0).add_rows(ops::reshape(b.gy(), {shape[0], count}), ids, 1);
+      });
+}
+PRIMITIV_FOR_BOTH(embedding, const std::vector<u32> &, u32)
+
+template <NodeOrTensor Var>
+Var gather(const Var &x, const Var &indices, u32 dim) {
+  check_dim("gather", dim);
+  const Shape from = x.shape(), at = indices.shape();
+  const Shape shape = from.resize_dim(dim, at[dim]).resize_batch(common_batch("gather", from, at));
+  for (u32 other = 0; other < at.depth(); ++other) {
+    PRIMITIV_REQUIRE(at[other] == 1 || at[other] == shape[other],
+                     "gather: apart from dim {}, the indices' sizes must be 1 or those of {}, got {}", dim,
+                     from.to_string(), at.to_string());
+  }
+  return apply<Var>(
+      {"gather", shape, KEEP_X1}, {&x, &indices},
+      [dim, bound = plan::encode_index(std::min(from[dim], plan::INDEX_LIMIT))](Forward &f) {
+        const Tensor codes = map(Op::TO_INDEX, f.x(1));
+        return ops::select(map(Op::LESS, codes, bound), ops::gather(f.x(0), codes, dim),
+                           std::numeric_limits<float>::quiet_NaN());
+      },
+      [dim](Backward &b) {
+        if (b.wants(0)) add_at(b.gx(0), b.gy(), map(Op::TO_INDEX, b.x(1)), dim);
+      });
+}
+template Node gather(const Node &, const Node &, u32);
+template Tensor gather(const Tensor &, const Tensor &, u32);
+
+template <NodeOrTensor Var>
+TopK<Var> topk(const Var &x, u32 k, u32 dim) {
+  check_dim("topk", dim);
+  PRIMITIV_REQUIRE(k > 0 && k <= x.shape()[dim] && x.shape()[dim] <= EXACT_IN_FLOAT,
+                   "topk: needs 0 < k <= size <= 2^24 along dim {}, got k = {} and {}", dim, k, x.shape().to_string());
+  const Var indices = apply<Var>(
+      {"topk", x.shape().resize_dim(dim, k), NO_GRADIENT}, {&x},
+      [=](Forward &f) { return map(Op::FROM_INDEX, find_largest(f.x(0), k, dim)); }, no_backward);
+  return {gather(x, indices, dim), indices};
+}
+template TopK<Node> topk(const Node &, u32, u32);
+template TopK<Tensor> topk(const Tensor &, u32, u32);
+
+template <NodeOrTensor Var>
+Var pad(const Var &x, u32 dim, u32 before, u32 after, float value) {
+  check_dim("pad", dim);
+  const u32 size = x.shape()[dim];
+  PRIMITIV_REQUIRE(std::uint64_t{before} + size + after <= ~u32{0}, "pad: a size must be below 2^32, got {} + {} + {}",
+                   before, size, after);
+  return apply<Var>(
+      {"pad", x.shape().resize_dim(dim, before + size + after)}, {&x},
+      [=](Forward &f) { return ops::pad(f.x(0), dim, before, after, value); },
+      [=](Backward &b) { b.gx(0).add(ops::slice(b.gy(), dim, before, before + size)); });
+}
+PRIMITIV_FOR_BOTH(pad, u32, u32, u32, float)
+
+}  // namespace primitiv::functions

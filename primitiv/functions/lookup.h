@@ -1,0 +1,35 @@
+// Reading by index, and padding. Each throws if dim >= 8.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "primitiv/core/graph.h"
+
+namespace primitiv::functions {
+
+/// The columns `ids` of a {width, vocabulary} table as {width, length}, with a sample for every `length` ids. Throws if
+/// the table has a batch, an id is too large, or the ids do not make whole samples.
+template <NodeOrTensor Var>
+Var embedding(const Var &table, const std::vector<std::uint32_t> &ids, std::uint32_t length = 1);
+
+/// `x` read along `dim` at `indices`, whose size there the result takes: for dim 0, y[i, j] = x[indices[i, j], j].
+/// Their other dims must be x's or 1, and the batch rule holds. They get no gradient, and one that is out of range
+/// reads NaN.
+template <NodeOrTensor Var>
+Var gather(const Var &x, const Var &indices, std::uint32_t dim);
+
+template <NodeOrTensor Var>
+struct TopK {
+  Var values, indices;
+};
+/// The `k` largest elements along `dim`, largest first, and their indices as `gather` takes them. Ties go by index, and
+/// NaN comes first. It reads `x` k times. Throws unless 0 < k <= x[dim] <= 2^24.
+template <NodeOrTensor Var>
+TopK<Var> topk(const Var &x, std::uint32_t k, std::uint32_t dim);
+
+/// `x` with `before` and `after` elements of `value` around it along `dim`.
+template <NodeOrTensor Var>
+Var pad(const Var &x, std::uint32_t dim, std::uint32_t before, std::uint32_t after, float value = 0);
+
+}  // namespace primitiv::functions

@@ -1,0 +1,145 @@
+// Each normalisation saves only its statistics for backward, and recomputes the normalised values there.
+#include "primitiv/functions/normalization.h"
+
+#include <algorithm>
+#include <array>
+
+#include "primitiv/functions/channels.h"
+#include "primitiv/functions/define.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+using ops::mul;
+using ops::sub;
+
+void check_eps(const char *name, float eps) {
+  PRIMITIV_REQUIRE(eps >= 0, "{}: eps must be 0 or more, got {}", name, eps);
+}
+
+Tensor inverse_deviation(const Tensor &variance, float eps) { return ops::map(Op::RSQRT, ops::add(variance, eps)); }
+
+/// Layer normalisation, or RMS normalisation if not `centred`.
+template <NodeOrTensor Var>
+Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain, const Var &bias, float eps) {
+  check_eps(name, eps);
+  const Shape row = gain.shape();
+  const u32 last = std::max(row.depth(), 1U) - 1;
+  for (u32 dim = 0; dim <= last; ++dim) {
+    PRIMITIV_REQUIRE(row[dim] == x.shape()[dim], "{}: the gain's dims must be the first of {}, got {}", name,
+                     x.shape().to_string(), row.to_string());
+  }
+  Shape shape = x.shape().resize_batch(common_batch(name, x.shape(), row));
+  if (bias.valid()) {
+    PRIMITIV_REQUIRE(bias.shape().has_same_dims(row), "{}: the bias must have the dims of the gain {}, got {}", name,
+                     row.to_string(), bias.shape().to_string());
+    shape.update_batch(common_batch(name, shape, bias.shape()));
+  }
+  const auto mean = [last, share = 1 / static_cast<float>(row.volume())](const Tensor &v) {
+    return mul(ops::reduce(Op::ADD, v, 0, last), share);
+  };
+  const auto forward = [=](Forward &f) {
+    const Tensor centre = centred ? mean(f.x(0)) : Tensor(), deviation = centred ? sub(f.x(0), centre) : f.x(0);
+    const Tensor scale = inverse_deviation(mean(mul(deviation, deviation)), eps);
+    f.save(scale);
+    if (centred) f.save(centre);
+    const Tensor y = mul(mul(deviation, scale), f.x(1));
+    return f.arguments.size() == 3 ? ops::add(y, f.x(2)) : y;
+  };
+  const auto backward = [=](Backward &b) {
+    // Each use records it anew, so that neither the sums over rows nor those over columns have to store it.
+    const auto normalized = [&] { return mul(centred ? sub(b.x(0), b.saved[1]) : b.x(0), b.saved[0]); };
+    if (b.wants(0)) {
+      const Tensor z = normalized(), g = mul(b.gy(), b.x(1));
+      b.gx(0).add(mul(sub(centred ? sub(g, mean(g)) : g, mul(z, mean(mul(g, z)))), b.saved[0]));
+    }
+    if (b.wants(1)) b.gx(1).add(mul(b.gy(), normalized()));
+    if (b.gradients.size() == 3 && b.wants(2)) b.gx(2).add(b.gy());
+  };
+  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1};
+  return bias.valid() ? apply<Var>(signature, {&x, &gain, &bias}, forward, backward)
+                      : apply<Var>(signature, {&x, &gain}, forward, backward);
+}
+
+/// Between {channels} and the {1, channels} that meets `channel_rows`.
+Tensor across(const Tensor &v) { return ops::reshape(v, {1, v.shape().size()}); }
+Tensor along(const Tensor &v) { return ops::reshape(v, {v.shape().size()}); }
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var layer_norm(const Var &x, const Var &gain, const Var &bias, float eps) {
+  return normalize_rows("layer_norm", true, x, gain, bias, eps);
+}
+template Node layer_norm(const Node &, const Node &, const Node &, float);
+template Tensor layer_norm(const Tensor &, const Tensor &, const Tensor &, float);
+
+template <NodeOrTensor Var>
+Var rms_norm(const Var &x, const Var &gain, float eps) {
+  return normalize_rows("rms_norm", false, x, gain, Var(), eps);
+}
+template Node rms_norm(const Node &, const Node &, float);
+template Tensor rms_norm(const Tensor &, const Tensor &, float);
+
+// Each row of a channel is reduced in one kernel, and then the rows' results are combined over the batch.
+template <NodeOrTensor Var>
+Moments<Var> batch_moments(const Var &x, u32 dim) {
+  check_dim("batch_moments", dim);
+  const Shape rows = channel_rows(x.shape(), dim);
+  const float per_element = 1 / static_cast<float>(rows[0]), per_row = 1 / static_cast<float>(rows.batch());
+  const auto forward = [=](Forward &f, std::span<Tensor> results) {
+    const Tensor elements = ops::reshape(f.x(0), rows);
+    const Tensor row_mean = ops::sum(elements, 0) * per_element, within = sub(elements, row_mean);
+    const Tensor row_variance = ops::sum(within * within, 0) * per_element;
+    const Tensor mean = ops::sum(row_mean, BATCH) * per_row, between = row_mean - mean;
+    results[0] = along(mean);
+    results[1] = along(ops::sum(row_variance + between * between, BATCH) * per_row);
+  };
+  const auto backward = [rows, share = per_element * per_row](Backward &b) {
+    const auto add = [&](const Tensor &g) { b.gx(0).add(ops::reshape(ops::expand(g, rows), b.x(0).shape())); };
+    if (b.gy(0).valid()) add(across(b.gy(0) * share));
+    if (b.gy(1).valid()) add(mul(sub(ops::reshape(b.x(0), rows), across(b.y(0))), across(b.gy(1) * (2 * share))));
+  };
+  std::array<Var, 2> results;
+  const Var *const argument = &x;
+  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y, 2}, {&argument, 1}, forward, backward);
+  return {results[0], results[1]};
+}
+template Moments<Node> batch_moments(const Node &, u32);
+template Moments<Tensor> batch_moments(const Tensor &, u32);
+
+template <NodeOrTensor Var>
+Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var> &moments, u32 dim, float eps) {
+  check_dim("batch_norm", dim);
+  check_eps("batch_norm", eps);
+  const Shape shape = x.shape(), rows = channel_rows(shape, dim);
+  for (const Var *vector : {&gain, &bias, &moments.mean, &moments.variance}) {
+    PRIMITIV_REQUIRE(vector->shape() == Shape({rows[1]}),
+                     "batch_norm: dim {} of {} needs a gain, a bias and moments of [{}]x1, got {}", dim,
+                     shape.to_string(), rows[1], vector->shape().to_string());
+  }
+  enum Argument { X, GAIN, BIAS, MEAN, VARIANCE };
+  const auto deviation = [rows](const auto &call) { return sub(ops::reshape(call.x(X), rows), across(call.x(MEAN))); };
+  const auto forward = [=](Forward &f) {
+    const Tensor factor = inverse_deviation(f.x(VARIANCE), eps) * f.x(GAIN);
+    return ops::reshape(ops::add(mul(deviation(f), across(factor)), across(f.x(BIAS))), shape);
+  };
+  const auto backward = [=](Backward &b) {
+    const Tensor g = ops::reshape(b.gy(), rows), row_sums = ops::sum(g, 0),
+                 row_products = ops::sum(g * deviation(b), 0);
+    const Tensor sums = along(ops::sum(row_sums, BATCH)), products = along(ops::sum(row_products, BATCH));
+    const Tensor scale = inverse_deviation(b.x(VARIANCE), eps), factor = scale * b.x(GAIN);
+    if (b.wants(GAIN)) b.gx(GAIN).add(products * scale);
+    if (b.wants(BIAS)) b.gx(BIAS).add(sums);
+    if (b.wants(MEAN)) b.gx(MEAN).add(-(sums * factor));
+    if (b.wants(VARIANCE)) b.gx(VARIANCE).add(-0.5f * products * factor * scale * scale);
+    if (b.wants(X)) b.gx(X).add(ops::reshape(mul(g, across(factor)), shape));
+  };
+  return apply<Var>({"batch_norm", shape, KEEP_X}, {&x, &gain, &bias, &moments.mean, &moments.variance}, forward,
+                    backward);
+}
+template Node batch_norm(const Node &, const Node &, const Node &, const Moments<Node> &, u32, float);
+template Tensor batch_norm(const Tensor &, const Tensor &, const Tensor &, const Moments<Tensor> &, u32, float);
+
+}  // namespace primitiv::functions

@@ -1,0 +1,37 @@
+// Layer, RMS and batch normalisation. Variances are biased. Each throws unless eps >= 0.
+#pragma once
+
+#include <cstdint>
+
+#include "primitiv/core/graph.h"
+
+namespace primitiv::functions {
+
+/// (x - mean) / sqrt(variance + eps) * gain + bias, over the dims that `gain` has, which must be x's first ones. The
+/// bias has the gain's dims, or is absent. The batch rule holds.
+template <NodeOrTensor Var>
+Var layer_norm(const Var &x, const Var &gain, const Var &bias = Var(), float eps = 1e-5f);
+
+/// x / sqrt(mean of x^2 + eps) * gain, likewise.
+template <NodeOrTensor Var>
+Var rms_norm(const Var &x, const Var &gain, float eps = 1e-5f);
+
+template <NodeOrTensor Var>
+struct Moments {
+  Var mean, variance;
+};
+/// Those of each channel, an index along `dim`, over all other dims and the batch: both {channels}. Throws if dim >= 8.
+template <NodeOrTensor Var>
+Moments<Var> batch_moments(const Var &x, std::uint32_t dim);
+
+/// (x - mean) / sqrt(variance + eps) * gain + bias for each channel. Throws unless those four are {channels}.
+template <NodeOrTensor Var>
+Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var> &moments, std::uint32_t dim,
+               float eps = 1e-5f);
+/// The same with x's own moments.
+template <NodeOrTensor Var>
+Var batch_norm(const Var &x, const Var &gain, const Var &bias, std::uint32_t dim, float eps = 1e-5f) {
+  return batch_norm(x, gain, bias, batch_moments(x, dim), dim, eps);
+}
+
+}  // namespace primitiv::functions

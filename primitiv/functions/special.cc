@@ -1,0 +1,62 @@
+#include "primitiv/functions/special.h"
+
+#include <numbers>
+
+#include "primitiv/functions/define.h"
+
+namespace primitiv::functions {
+namespace {
+
+using namespace detail;
+using ops::map;
+
+constexpr float INVERSE_SQRT_2 = std::numbers::sqrt2_v<float> / 2;
+constexpr float INVERSE_SQRT_PI = std::numbers::inv_sqrtpi_v<float>;
+// (1 + tanh(u)) / 2 is sigmoid(2 u), and in gelu_tanh 2 u is x (LINEAR + CUBIC x^2).
+constexpr float LINEAR = 4 * INVERSE_SQRT_2 * INVERSE_SQRT_PI, CUBIC = 0.044715f * LINEAR;
+
+Tensor normal_cdf(const Tensor &x) { return 0.5f * map(Op::ERF, x * INVERSE_SQRT_2) + 0.5f; }
+Tensor normal_density(const Tensor &x) { return INVERSE_SQRT_2 * INVERSE_SQRT_PI * exp(-0.5f * (x * x)); }
+Tensor cubic(const Tensor &x, float k) { return x * (x * x * k + LINEAR); }
+
+/// A closed gate gives 0 even for an infinite `x`.
+Tensor gated(const Tensor &gate, const Tensor &x) { return map(Op::WEIGH, gate, x); }
+/// The slope of x sigmoid(u), given the sigmoid and x du/dx.
+Tensor gated_slope(const Tensor &gate, const Tensor &stretch) { return gate + gated(gate * (1 - gate), stretch); }
+
+}  // namespace
+
+template <NodeOrTensor Var>
+Var gelu(const Var &x) {
+  return unary(
+      "gelu", x, KEEP_X, [](const Tensor &v) { return gated(normal_cdf(v), v); },
+      [](Backward &b) { return b.gy() * (normal_cdf(b.x(0)) + gated(normal_density(b.x(0)), b.x(0))); });
+}
+PRIMITIV_FOR_BOTH(gelu)
+
+template <NodeOrTensor Var>
+Var gelu_tanh(const Var &x) {
+  return unary(
+      "gelu_tanh", x, KEEP_X, [](const Tensor &v) { return gated(sigmoid(cubic(v, CUBIC)), v); },
+      [](Backward &b) { return b.gy() * gated_slope(sigmoid(cubic(b.x(0), CUBIC)), cubic(b.x(0), 3 * CUBIC)); });
+}
+PRIMITIV_FOR_BOTH(gelu_tanh)
+
+template <NodeOrTensor Var>
+Var silu(const Var &x) {
+  return unary(
+      "silu", x, KEEP_X, [](const Tensor &v) { return gated(sigmoid(v), v); },
+      [](Backward &b) { return b.gy() * gated_slope(sigmoid(b.x(0)), b.x(0)); });
+}
+PRIMITIV_FOR_BOTH(silu)
+
+// clang-format off
+PRIMITIV_DEFINE_UNARY(erf, ERF, KEEP_X, gy * (2 * INVERSE_SQRT_PI * exp(-(x * x))))
+PRIMITIV_DEFINE_UNARY(log1p, LOG1P, KEEP_X, gy / (1 + x))
+PRIMITIV_DEFINE_UNARY(expm1, EXPM1, KEEP_X, gy * exp(x))
+PRIMITIV_DEFINE_UNARY(rsqrt, RSQRT, KEEP_Y, gy * (-0.5f * y * y * y))
+PRIMITIV_DEFINE_UNARY(floor, FLOOR, NO_GRADIENT, gy)
+PRIMITIV_DEFINE_UNARY(sign, SIGN, NO_GRADIENT, gy)
+// clang-format on
+
+}  // namespace primitiv::functions
