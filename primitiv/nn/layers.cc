@@ -1,0 +1,115 @@
+#include "primitiv/nn/layers.h"
+
+#include <algorithm>
+
+#include "primitiv/base/require.h"
+#include "primitiv/core/function.h"
+#include "primitiv/functions/channels.h"
+#include "primitiv/nn/members.h"
+
+namespace primitiv::nn {
+namespace {
+
+using initializers::Constant;
+
+const Tensor &value_of(const Tensor &x) { return x; }
+const Tensor &value_of(const Node &x) { return x.graph().forward(x); }
+
+}  // namespace
+
+Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
+  add_new(*this, "weight", weight, {outputs, inputs}, fan_in_uniform(inputs));
+  if (with_bias) add_new(*this, "bias", bias, {outputs}, fan_in_uniform(inputs));
+}
+
+template <NodeOrTensor Var>
+Var Linear::operator()(const Var &x) {
+  return F::linear(x, beside(x, weight), beside(x, bias));
+}
+
+Conv2d::Conv2d(u32 inputs, u32 outputs, Size2d kernel, const Conv2dOptions &options) : options_(options) {
+  PRIMITIV_REQUIRE(
+      std::min({options.stride.dim0, options.stride.dim1, options.dilation.dim0, options.dilation.dim1}) > 0,
+      "Conv2d: strides and dilations must be positive, got {}, {} and {}, {}", options.stride.dim0, options.stride.dim1,
+      options.dilation.dim0, options.dilation.dim1);
+  const Shape shape({kernel.dim0, kernel.dim1, inputs, outputs});
+  add_new(*this, "weight", weight, shape, fan_in_uniform(shape.lower_volume(3)));
+  if (options.bias) add_new(*this, "bias", bias, {outputs}, fan_in_uniform(shape.lower_volume(3)));
+}
+
+template <NodeOrTensor Var>
+Var Conv2d::operator()(const Var &x) {
+  const auto &[stride, padding, dilation, with_bias] = options_;
+  const Var y = F::conv2d(x, beside(x, weight), padding.dim0, padding.dim1, stride.dim0, stride.dim1, dilation.dim0,
+                          dilation.dim1);
+  return with_bias ? detail::add_to_channels("Conv2d", y, beside(x, bias), 2) : y;
+}
+
+Embedding::Embedding(u32 vocabulary, u32 width) {
+  add_new(*this, "weight", weight, {width, vocabulary}, initializers::Normal(0, 1));
+}
+
+template <NodeOrTensor Var>
+Var Embedding::lookup(const std::vector<u32> &ids, u32 length) {
+  return F::embedding(F::parameter<Var>(weight), ids, length);
+}
+
+LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
+  add_new(*this, "weight", weight, {width}, Constant(1));
+  if (with_bias) add_new(*this, "bias", bias, {width}, Constant(0));
+}
+
+template <NodeOrTensor Var>
+Var LayerNorm::operator()(const Var &x) {
+  return F::layer_norm(x, beside(x, weight), beside(x, bias), eps_);
+}
+
+BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(options) {
+  PRIMITIV_REQUIRE(options.momentum >= 0 && options.momentum <= 1, "BatchNorm: the momentum must be in [0, 1], got {}",
+                   options.momentum);
+  add_new(*this, "weight", weight, {channels}, Constant(1));
+  add_new(*this, "bias", bias, {channels}, Constant(0));
+  add_new(*this, "running_mean", running_mean, {channels}, Constant(0));
+  add_new(*this, "running_var", running_var, {channels}, Constant(1));
+  running_mean.freeze_for_good();
+  running_var.freeze_for_good();
+}
+
+template <NodeOrTensor Var>
+Var BatchNorm::operator()(const Var &x) {
+  const auto [dim, momentum, eps] = options_;
+  const Var gain = beside(x, weight), shift = beside(x, bias);
+  if (!training()) return F::batch_norm(x, gain, shift, {beside(x, running_mean), beside(x, running_var)}, dim, eps);
+
+  const F::Moments<Var> moments = F::batch_moments(x, dim);
+  Var y = F::batch_norm(x, gain, shift, moments, dim, eps);
+  const u32 count = x.shape().size() / x.shape()[dim];
+  PRIMITIV_REQUIRE(count > 1,
+                   "BatchNorm: training needs several elements for each channel, got {}; call "
+                   "set_training(false) to use the running statistics",
+                   x.shape().to_string());
+  const float unbiased = static_cast<float>(count) / static_cast<float>(count - 1);
+  running_mean.value() = (1 - momentum) * running_mean.value() + momentum * value_of(moments.mean);
+  running_var.value() = (1 - momentum) * running_var.value() + momentum * unbiased * value_of(moments.variance);
+  return y;
+}
+
+Dropout::Dropout(float rate) : rate_(rate) {
+  PRIMITIV_REQUIRE(rate >= 0 && rate <= 1, "Dropout: the rate must be in [0, 1], got {}", rate);
+}
+
+template <NodeOrTensor Var>
+Var Dropout::operator()(const Var &x) {
+  return F::dropout(x, rate_, training() && rate_ > 0);
+}
+
+#define DECLARE(V)                                                \
+  template V Linear::operator()(const V &);                       \
+  template V Conv2d::operator()(const V &);                       \
+  template V Embedding::lookup<V>(const std::vector<u32> &, u32); \
+  template V LayerNorm::operator()(const V &);                    \
+  template V BatchNorm::operator()(const V &);                    \
+  template V Dropout::operator()(const V &);
+PRIMITIV_INSTANTIATE(DECLARE)
+
+}  // namespace primitiv::nn

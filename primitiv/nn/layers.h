@@ -1,0 +1,104 @@
+// The basic layers. Each is a Model that is called on a Node or a Tensor. Its parameters are made on the default
+// device, and have the names and the first values of PyTorch's layer. A constructor throws on a size of 0, and a call
+// on an argument that does not fit the parameters.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "primitiv/core/graph.h"
+#include "primitiv/core/model.h"
+
+namespace primitiv::nn {
+
+/// {inputs, ...} gives {outputs, ...}.
+class Linear : public Model {
+ public:
+  Linear(std::uint32_t inputs, std::uint32_t outputs, bool with_bias = true);
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight, bias;  ///< {outputs, inputs} and {outputs}. A bias that was not asked for is invalid.
+};
+
+/// A number for each of an image's two dims, or one for both.
+struct Size2d {
+  Size2d(std::uint32_t both) : dim0(both), dim1(both) {}
+  Size2d(std::uint32_t dim0, std::uint32_t dim1) : dim0(dim0), dim1(dim1) {}
+  std::uint32_t dim0, dim1;
+};
+
+struct Conv2dOptions {
+  Size2d stride = 1, padding = 0, dilation = 1;
+  bool bias = true;
+};
+
+/// `functions::conv2d` and a bias for each channel: {X0, X1, inputs} gives {Y0, Y1, outputs}.
+class Conv2d : public Model {
+ public:
+  Conv2d(std::uint32_t inputs, std::uint32_t outputs, Size2d kernel, const Conv2dOptions &options = {});
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight, bias;  ///< {K0, K1, inputs, outputs} and {outputs}.
+
+ private:
+  Conv2dOptions options_;
+};
+
+/// A vector for each id below `vocabulary`.
+class Embedding : public Model {
+ public:
+  Embedding(std::uint32_t vocabulary, std::uint32_t width);
+  /// As `functions::embedding`: {width, length}, with a sample for every `length` ids.
+  template <NodeOrTensor Var>
+  Var lookup(const std::vector<std::uint32_t> &ids, std::uint32_t length = 1);
+
+  Parameter weight;  ///< {width, vocabulary}.
+};
+
+/// `functions::layer_norm` over dim 0.
+class LayerNorm : public Model {
+ public:
+  explicit LayerNorm(std::uint32_t width, bool with_bias = true, float eps = 1e-5f);
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight, bias;  ///< Both {width}.
+
+ private:
+  float eps_;
+};
+
+struct BatchNormOptions {
+  std::uint32_t dim = 2;  ///< Where the channels are: 2 in images, 0 in vectors and sequences.
+  float momentum = 0.1f;  ///< The weight of each new batch in the running statistics.
+  float eps = 1e-5f;
+};
+
+/// `functions::batch_norm`. In training mode a call uses the batch's statistics and folds them into the running ones;
+/// it throws if a channel has only one element. In evaluation mode it uses the running statistics.
+class BatchNorm : public Model {
+ public:
+  explicit BatchNorm(std::uint32_t channels, const BatchNormOptions &options = {});
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight, bias, running_mean, running_var;  ///< All {channels}. The last two are saved but never trained.
+
+ private:
+  BatchNormOptions options_;
+};
+
+/// `functions::dropout` in training mode, and nothing in evaluation mode. Throws unless 0 <= rate <= 1.
+class Dropout : public Model {
+ public:
+  explicit Dropout(float rate = 0.5f);
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+ private:
+  float rate_;
+};
+
+}  // namespace primitiv::nn

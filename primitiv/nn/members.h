@@ -1,0 +1,38 @@
+// How layers make their parameters and bring them into a computation.
+#pragma once
+
+#include <cmath>
+
+#include "primitiv/core/model.h"
+#include "primitiv/functions/functions.h"
+#include "primitiv/train/initializers.h"
+
+namespace primitiv::nn {
+
+namespace F = functions;
+using u32 = std::uint32_t;
+
+inline void add_new(Model &model, const std::string &name, Parameter &parameter, const Shape &shape,
+                    const Initializer &initializer) {
+  parameter.init(shape, initializer);
+  model.add(name, parameter);
+}
+
+/// The usual first values of a layer whose outputs each see `inputs` numbers.
+inline initializers::Uniform fan_in_uniform(u32 inputs) {
+  const float bound = 1 / std::sqrt(static_cast<float>(inputs));
+  return {-bound, bound};
+}
+
+/// The parameter in the form, and the graph, of `x`. One that is invalid, as an absent bias is, gives an invalid value.
+template <NodeOrTensor Var>
+Var beside(const Var &x, Parameter &parameter) {
+  if (!parameter.valid()) return {};
+  if constexpr (std::same_as<Var, Node>) {
+    return F::parameter_node(parameter, &x.graph());
+  } else {
+    return F::parameter_tensor(parameter);
+  }
+}
+
+}  // namespace primitiv::nn

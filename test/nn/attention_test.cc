@@ -1,0 +1,123 @@
+// Attention against its plain twin, in one block of queries and in several.
+#include "test/support/tables.h"
+
+namespace primitiv::test {
+namespace {
+
+PRIMITIV_TEST_ON_DEVICES(Attention);
+
+/// `visible` is {keys, queries}, and shows each query some key.
+Node plain_attention(const Node &q, const Node &k, const Node &v, u32 heads, const Node &visible) {
+  const Nodes qs = F::split(q, 0, heads), ks = F::split(k, 0, heads), vs = F::split(v, 0, heads);
+  Nodes outputs;
+  for (u32 i = 0; i < heads; ++i) {
+    const Node scores = F::matmul(F::transpose(ks[i]), qs[i]) / std::sqrt(qs[i].shape()[0]);
+    outputs.push_back(F::matmul(vs[i], F::softmax(F::where(visible, scores, -INF), 0)));
+  }
+  return F::concat(outputs, 0);
+}
+
+/// The result, then the gradients of q, k and v. The samples share the keys.
+std::vector<Floats> outcome(u32 queries, u32 keys, const std::function<Node(const Nodes &)> &attend) {
+  const auto variable = [](const Shape &shape, u32 seed) {
+    return Variable(shape, random_floats(shape.size(), seed, -2, 2));
+  };
+  Variable q = variable(Shape({6, queries}, 2), 1), k = variable({6, keys}, 2), v = variable(Shape({4, keys}, 2), 3);
+  const Node y = attend({q(), k(), v()});
+  (y * node(y.shape(), random_floats(y.shape().size(), 4))).backward();
+  return {y.to_vector(), q.gradient(), k.gradient(), v.gradient()};
+}
+
+void expect_like_plain_twin(u32 queries, u32 keys, bool causal, const Shape &mask_shape) {
+  SCOPED_TRACE(std::to_string(queries) + " queries, mask " + mask_shape.to_string());
+  Floats flags = random_floats(mask_shape.size(), 5, -0.5, 1);
+  for (std::size_t i = 0; i < flags.size(); ++i) flags[i] = flags[i] > 0 || i % mask_shape[0] == 0 ? 1 : 0;
+  const Node mask = node(mask_shape, flags);
+  Node visible = mask_shape[1] == queries ? mask : F::broadcast(mask, 1, queries);
+  if (mask_shape[0] != keys) visible = F::broadcast(visible, 0, keys);
+  if (causal) visible = F::triu(visible, static_cast<int>(queries - keys));
+  const auto expected =
+      outcome(queries, keys, [&](const Nodes &x) { return plain_attention(x[0], x[1], x[2], 2, visible); });
+  const auto actual = outcome(queries, keys, [&](const Nodes &x) {
+    return F::attention(x[0], x[1], x[2], {.heads = 2, .causal = causal}, mask_shape == Shape() ? Node() : mask);
+  });
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << i;
+  Graph::get_default().clear();
+}
+
+TEST_P(Attention, MatchesItsPlainTwin) {
+  expect_like_plain_twin(1, 7, true, {});
+  expect_like_plain_twin(5, 7, true, Shape({7}, 2));
+  expect_like_plain_twin(515, 531, true, {});
+  expect_like_plain_twin(257, 257, true, Shape({257}, 2));
+  expect_like_plain_twin(301, 45, false, {45, 301});
+}
+
+TEST_P(Attention, HasRightGradientsUnderDropout) {
+  const Shape few({4, 5}, 2), many({2, 261});
+  const std::vector<Trial> trials = {
+      {FORM(F::attention(x[0], x[1], x[2], {.heads = 2, .causal = true, .dropout = 0.3f})), {{4, 5}, {4, 5}, few}},
+      {FORM(F::attention(x[0], x[1], x[2], {.dropout = 0.3f})), {many, {2, 5}, {3, 5}}},
+  };
+  expect_right_gradients(trials);
+  if (device().type() != DeviceType::NAIVE) expect_agreement_with_naive(trials);
+}
+
+TEST_P(Attention, DropsEachWeightByItself) {
+  // With equal scores and the unit matrix for values, the result is the weights.
+  const auto weights = [](float rate) {
+    return F::attention(F::zeros<Tensor>({1, 512}), F::zeros<Tensor>({1, 40}), F::identity<Tensor>(40),
+                        {.dropout = rate});
+  };
+  const Floats y = (weights(0.25) * 30).to_vector();
+  double kept = 0, alike = 0;
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    ASSERT_NEAR(y[i], y[i] > 0.5 ? 1 : 0, 1e-5);
+    kept += y[i];
+    alike += y[i] * y[(i + y.size() / 2) % y.size()];
+  }
+  EXPECT_NEAR(kept / (512 * 40), 0.75, 0.01);
+  EXPECT_NEAR(alike / (512 * 40), 0.75 * 0.75, 0.02);
+  EXPECT_EQ(weights(1).to_vector(), Floats(y.size(), 0));
+}
+
+TEST_P(Attention, GivesZerosToAQueryThatSeesNothing) {
+  expect_results({{FORM(F::attention(x[0], x[0], x[0], {}, x[1])),
+                   {{{1, 2}, {3, 3}}, {{1, 2}, {0, 1}}},
+                   {{1, 2}, {0, 3}},
+                   {0.5, 0.5}}});
+}
+
+TEST_P(Attention, NeedsMemoryLinearInTheLength) {
+  if (device().type() == DeviceType::NAIVE) GTEST_SKIP() << "Naive does not plan its memory";
+  const auto peak_bytes = [&](u32 length) {
+    const std::unique_ptr<Device> fresh = make_device(spec());
+    Device::set_default(*fresh);
+    Parameter p({8, length}, initializers::Normal(0, 1));
+    const Node x = F::parameter<Node>(p);
+    F::attention(x, x, x, {.heads = 2, .causal = true, .dropout = 0.1f}).backward();
+    graph().clear();
+    fresh->wait();
+    return fresh->statistics().peak_bytes;
+  };
+  EXPECT_LT(peak_bytes(4096), 5 * peak_bytes(1024));
+}
+
+TEST_P(Attention, RefusesBadArguments) {
+  const Shape q({4, 3}, 2), k({4, 5});
+  expect_errors({
+      {FORM(F::attention(x[0], x[1], x[2])), {q, {2, 5}, k}},
+      {FORM(F::attention(x[0], x[1], x[2])), {q, k, {4, 3}}},
+      {FORM(F::attention(x[0], x[1], x[2])), {q, k, k.resize_batch(3)}},
+      {FORM(F::attention(x[0], x[0], x[0])), {{4, 3, 2}}},
+      {FORM(F::attention(x[0], x[0], x[0], {.heads = 3})), {q}},
+      {FORM(F::attention(x[0], x[0], x[0], {.heads = 0})), {q}},
+      {FORM(F::attention(x[0], x[0], x[0], {.dropout = 2})), {q}},
+      {FORM(F::attention(x[0], x[1], x[1], {.causal = true})), {k, q}},
+      {FORM(F::attention(x[0], x[1], x[1], {}, x[2])), {q, k, {3, 5}}},
+      {FORM(F::attention(x[0], x[1], x[1], {}, x[2])), {q, k, Shape({5}, 3)}},
+  });
+}
+
+}  // namespace
+}  // namespace primitiv::test

@@ -1,0 +1,124 @@
+// Whole models loaded from PyTorch, whose sizes are read from the fixtures, and the loader's report.
+#include <deque>
+
+#include "test/nn/recorded.h"
+
+namespace primitiv::test {
+namespace {
+
+PRIMITIV_TEST_ON_DEVICES(WholeModels);
+PRIMITIV_TEST_ON_DEVICES(StateDicts);
+
+struct ConvNorm {
+  ConvNorm(Model &owner, const std::string &conv_name, const std::string &norm_name, u32 inputs, u32 outputs, u32 size,
+           u32 stride)
+      : conv(inputs, outputs, size, {.stride = stride, .padding = size / 2, .bias = false}), norm(outputs) {
+    owner.add(conv_name, conv);
+    owner.add(norm_name, norm);
+  }
+  Tensor operator()(const Tensor &x) { return norm(conv(x)); }
+
+  nn::Conv2d conv;
+  nn::BatchNorm norm;
+};
+
+struct BasicBlock : Model {
+  BasicBlock(u32 inputs, u32 outputs)
+      : first(*this, "conv1", "bn1", inputs, outputs, 3, outputs / inputs),
+        second(*this, "conv2", "bn2", outputs, outputs, 3, 1) {
+    if (inputs != outputs) downsample.emplace(*this, "downsample.0", "downsample.1", inputs, outputs, 1, 2);
+  }
+  Tensor operator()(const Tensor &x) {
+    return F::relu(second(F::relu(first(x))) + (downsample ? (*downsample)(x) : x));
+  }
+
+  ConvNorm first, second;
+  std::optional<ConvNorm> downsample;
+};
+
+TEST_P(WholeModels, ResNet18) {
+  const Recorded state("resnet18"), results("resnet18_results");
+  const u32 width = state.at("bn1.weight").values.size();
+  const Array x = results.at("x"), y = results.at("y");
+  Model model;
+  ConvNorm stem(model, "conv1", "bn1", 3, width, 7, 2);
+  std::deque<BasicBlock> blocks;
+  for (u32 i = 0; i < 8; ++i) {
+    blocks.emplace_back(width << (i > 0 ? (i - 1) / 2 : 0), width << (i / 2));
+    model.add("layer" + std::to_string(i / 2 + 1) + "." + std::to_string(i % 2), blocks.back());
+  }
+  nn::Linear fc(8 * width, y.shape[0]);
+  model.add("fc", fc);
+  nn::load_pytorch(model, state.path());
+  model.set_training(false);
+
+  Tensor h = F::max_pool2d(F::relu(stem(tensor(x.shape, x.values))), 3, 3, 1, 1, 2, 2);
+  for (BasicBlock &block : blocks) h = block(h);
+  h = F::avg_pool2d(h, h.shape()[0], h.shape()[1], 0, 0, 1, 1);
+  EXPECT_TRUE(holds(fc(F::flatten(h)), y.shape, y.values, PYTORCH_TOLERANCE));
+}
+
+TEST_P(WholeModels, LstmLanguageModel) {
+  const Recorded state("lstm"), results("lstm_results");
+  const u32 width = state.at("encoder.weight").shape[0];
+  const Array x = results.at("x"), y = results.at("y");
+  nn::Embedding encoder(y.shape[0], width);
+  nn::LSTM rnn(width, width, {.layers = 2, .dropout = 0.5});
+  nn::Linear decoder(width, y.shape[0]);
+  Model model;
+  model.add("encoder", encoder);
+  model.add("rnn", rnn);
+  model.add("decoder", decoder);
+  nn::load_pytorch(model, state.path());
+  model.set_training(false);
+  const Tensor logits = decoder(rnn(encoder.lookup<Tensor>(Ids(x.values.begin(), x.values.end()), x.shape[0])));
+  EXPECT_TRUE(holds(logits, y.shape, y.values, PYTORCH_TOLERANCE));
+}
+
+io::Array bytes(const std::vector<std::size_t> &shape, const std::vector<std::uint8_t> &values) {
+  return {io::ElementType::U8, shape, values};
+}
+
+TEST_P(StateDicts, ListWhatDoesNotMatchAndLoadAllOrNothing) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"a.weight", bytes({2, 3}, {1, 2, 3, 4, 5, 6})},
+                                           {"b.weight", bytes({3, 2}, {1, 2, 3, 4, 5, 6})},
+                                           {"c.weight", bytes({}, {1})}});
+  nn::Linear a(3, 2), b(3, 2, false);
+  Model model;
+  model.add("a", a);
+  model.add("b", b);
+  const Floats a_before = a.weight.value().to_vector(), b_before = b.weight.value().to_vector();
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state"),
+               "missing: a.bias; unexpected: c.weight; misshapen: b.weight ([3,2] does not fit [2,3]x1)");
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "absent"), "absent");
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state",
+                                {.strict = false, .rename = [](const std::string &) { return "a.weight"; }}),
+               "both");
+  EXPECT_EQ(a.weight.value().to_vector(), a_before);
+
+  const nn::PyTorchReport report = nn::load_pytorch(model, folder / "state", {.strict = false});
+  EXPECT_FALSE(report.ok());
+  EXPECT_EQ(report.missing, std::vector<std::string>{"a.bias"});
+  EXPECT_TRUE(near(a.weight.value(), {1, 4, 2, 5, 3, 6}));
+  EXPECT_EQ(b.weight.value().to_vector(), b_before);
+}
+
+TEST_P(StateDicts, ReverseTheAxesOfFreeParametersAndFillTiedOnesOnce) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"positions", bytes({1, 2, 3}, {1, 2, 3, 4, 5, 6})}});
+  devices::Naive other;
+  Parameter positions({3, 2}, initializers::Constant(0), other), invalid;
+  Model model, inner;
+  inner.add("tied", positions);
+  model.add("positions", positions);
+  model.add("inner", inner);
+  EXPECT_TRUE(nn::load_pytorch(model, folder / "state").ok());
+  EXPECT_TRUE(holds(positions.value(), {3, 2}, counting(6)));
+  EXPECT_EQ(&positions.device(), &other);
+  model.add("late", invalid);
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state"), "late is invalid");
+}
+
+}  // namespace
+}  // namespace primitiv::test
