@@ -45,3 +45,7 @@
 #include "primitiv/train/meter.h"
 #include "primitiv/train/optimizers.h"
 #include "primitiv/train/schedules.h"
+
+#ifdef PRIMITIV_USE_OPENCL
+#include "primitiv/devices/opencl/device.h"
+#endif

@@ -6,9 +6,6 @@
 #include "primitiv/config.h"
 #include "primitiv/devices/eigen/device.h"
 #include "primitiv/devices/naive/device.h"
-#if !__has_include("primitiv/devices/opencl/choice.h")
-#undef PRIMITIV_USE_OPENCL
-#endif
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/choice.h"
 #endif

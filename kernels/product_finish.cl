@@ -1,0 +1,18 @@
+// Adds the stored parts of a product and applies the epilogue. Each sum is shared among `sharers` work-items, a power
+// of two, so that a small result with many parts still fills the device.
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(__global const float *partials,
+                                                                                uint size, uint parts, uint sharers,
+                                                                                EPILOGUE_PARAMETERS) {
+  __local Sums shares[ITEMS];
+  const uint item = get_local_id(0), width = ITEMS / sharers, index = get_group_id(0) * width + (item & (width - 1));
+  const bool inside = index < size / RESULT_VECTOR;
+  const uint position = index * RESULT_VECTOR;
+  shares[item] = add_parts(partials + position, size, item / width, sharers, inside ? parts : 0);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (inside && item < width) {
+    Sums sum = shares[item];
+    for (uint i = 1; i < sharers; ++i) sum += shares[item + i * width];
+    APPLY_EPILOGUE(position, sum);
+  }
+}

@@ -1,0 +1,62 @@
+// The tiled product's arithmetic in plain float32. A work-item holds WORK_M x WORK_N sums, in blocks of 4 x 4 that are
+// spread over the tile, and takes one k at a time.
+
+#define STEP_K 1
+
+typedef struct {
+  float4 a[WORK_M / 4], b[WORK_N / 4];
+} Fragments;
+
+typedef struct {
+  float columns[WORK_N][WORK_M];
+} Accumulators;
+
+// Neighbours share their rows or their columns, so that local memory serves them with one read.
+ALWAYS_INLINE uint2 seat_of(uint item) {
+  const uint pair = ITEMS_N % 2 == 0 ? 2 : 1, run = ITEMS_M < 8 ? ITEMS_M : 8, block = item / pair / run;
+  return (uint2)(item / pair % run + block / (ITEMS_N / pair) * run, item % pair + block % (ITEMS_N / pair) * pair);
+}
+
+ALWAYS_INLINE uint column_of(uint seat, uint j) { return (j / 4 * ITEMS_N + seat) * 4 + j % 4; }
+
+ALWAYS_INLINE void clear(Accumulators *sums) {
+  UNROLLED for (uint j = 0; j < WORK_N; ++j) {
+    UNROLLED for (uint i = 0; i < WORK_M; ++i) sums->columns[j][i] = 0;
+  }
+}
+
+ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float *b, uint2 seat, uint k, uint k_step) {
+  UNROLLED for (uint i = 0; i < WORK_M / 4; ++i) f->a[i] = *(__local float4 *)a_cell(a, seat.x * 4, k, i * 4 * ITEMS_M, k_step);
+  UNROLLED for (uint j = 0; j < WORK_N / 4; ++j) f->b[j] = *(__local float4 *)b_cell(b, seat.y * 4, k, j * 4 * ITEMS_N, k_step);
+}
+
+ALWAYS_INLINE float element(const float4 *fours, uint i) {
+  const float4 four = fours[i / 4];
+  return i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
+}
+
+// Each multiplication shares an operand with the one before it, which a GPU need not fetch again.
+ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
+  UNROLLED for (uint i = 0; i < WORK_M; ++i) {
+    UNROLLED for (uint turn = 0; turn < WORK_N; ++turn) {
+      const uint j = i % 2 == 0 ? turn : WORK_N - 1 - turn;
+      sums->columns[j][i] = MULTIPLY_ADD(element(f->a, i), element(f->b, j), sums->columns[j][i]);
+    }
+  }
+}
+
+// Writes this work-item's rows of its column j. A vector store would tie four sums to consecutive registers, whose
+// banks then clash with the fragments' in every multiplication.
+ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __local float *column) {
+  column += seat.x;
+  UNROLLED for (uint i = 0; i < WORK_M; ++i) column[i % 4 * (TILE_M / 4) + i / 4 * ITEMS_M] = sums->columns[j][i];
+}
+
+ALWAYS_INLINE Sums read_column(__local const float *column, uint row) {
+  column += row / 4;
+#if RESULT_VECTOR == 4
+  return (float4)(column[0], column[TILE_M / 4], column[TILE_M / 2], column[TILE_M / 4 * 3]);
+#else
+  return column[row % 4 * (TILE_M / 4)];
+#endif
+}

@@ -1,0 +1,27 @@
+// The start of every product kernel. Results are finished RESULT_VECTOR (1 or 4) floats at a time.
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+#if RESULT_VECTOR == 4
+typedef float4 Sums;
+#define APPLY_EPILOGUE EPILOGUE4
+#else
+typedef float Sums;
+#define APPLY_EPILOGUE EPILOGUE1
+#endif
+
+// Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
+ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {
+  Sums sum = 0;
+  ROLLED for (uint part = first; part < parts; part += 8 * step) {
+    Sums loaded[8];
+    UNROLLED for (uint i = 0; i < 8; ++i) {
+      loaded[i] = 0;
+      if (part + i * step < parts) loaded[i] = *(__global const Sums *)(partials + (part + i * step) * size);
+    }
+    UNROLLED for (uint i = 0; i < 8; ++i) sum += loaded[i];
+  }
+  return sum;
+}

@@ -1,0 +1,68 @@
+// The product kernel for CPU drivers: a group is one work-item, and uses no local memory. It packs A into panels of 16
+// rows, and multiplies each by WORK_N columns of B at a time, in vector registers.
+
+#define PANELS (TILE_M / 16)
+
+typedef union {
+  float16 vector;
+  float floats[16];
+} Sixteen;
+
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARAMETERS) {
+  const Geometry *const g = &geometry;
+  const Share share = share_of_group(g);
+  const uint rows = min((uint)TILE_M, g->m - share.row), columns = min((uint)TILE_N, g->n - share.column);
+  a += share.a_start;
+  b += share.b_start;
+
+  Sixteen sums[TILE_N][PANELS], panels[PANELS][TILE_K];
+  Place a_places[TILE_K];
+  uint b_offsets[TILE_K];
+  for (uint k_begin = share.k_begin, depth; k_begin < share.k_end; k_begin += depth) {
+    depth = min((uint)TILE_K, share.k_end - k_begin);
+    ROLLED for (uint k = 0; k < depth; ++k) {
+      a_places[k] = a_k_place(g, k_begin + k);
+      b_offsets[k] = b_k_place(g, k_begin + k).offset;
+    }
+
+    // Whole panels of consecutive rows are copied as vectors.
+    const uint copied = FORM == MATRIX && g->a.outer_stride == 1 ? rows / 16 : 0;
+    ROLLED for (uint k = 0; k < depth; ++k) {
+      ROLLED for (uint p = 0; p < copied; ++p) panels[p][k].vector = vload16(p, a + (share.row + a_places[k].offset));
+    }
+    ROLLED for (uint i = copied * 16; i < (rows + 15) / 16 * 16; ++i) {
+      const Place outer = a_outer_place(g, share.row + i, 1);
+      ROLLED for (uint k = 0; k < depth; ++k) {
+        panels[i / 16][k].floats[i % 16] = a_exists(g, outer, a_places[k]) ? a[outer.offset + a_places[k].offset] : 0;
+      }
+    }
+
+    ROLLED for (uint first = 0; first < columns; first += WORK_N) {
+      __global const float *b_columns[WORK_N];
+      UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b + b_outer_place(g, share.column + first + j, 1).offset;
+      ROLLED for (uint p = 0; p * 16 < rows; ++p) {
+        float16 block[WORK_N];
+        UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] = 0;
+        ROLLED for (uint k = 0; k < depth; ++k) {
+#pragma OPENCL FP_CONTRACT ON
+          UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_columns[j][b_offsets[k]];
+        }
+        UNROLLED for (uint j = 0; j < WORK_N; ++j) {
+          sums[first + j][p].vector = k_begin == share.k_begin ? block[j] : sums[first + j][p].vector + block[j];
+        }
+      }
+    }
+  }
+
+  ROLLED for (uint j = 0; j < columns; ++j) {
+    ROLLED for (uint i = 0; i < rows; ++i) {
+      const uint position = result_position(g, share.row + i, share.column + j, share.batch);
+      const float sum = sums[j][i / 16].floats[i % 16];
+#if ENDING == WHOLE
+      APPLY_EPILOGUE(position, sum);
+#else
+      partials[share.part * g->size + position] = sum;
+#endif
+    }
+  }
+}

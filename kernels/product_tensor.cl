@@ -1,0 +1,66 @@
+// The tiled product's arithmetic on tensor cores, with TENSOR products for each pair of operands: 1 for TF32, 3 for
+// TF32X3. A warp holds (8 WORK_M) x (4 WORK_N) sums, in blocks of 16 x 8, and takes 8 of k at a time.
+
+#define STEP_K 8
+
+typedef struct {
+  float a[a_BLOCKS][2], b[b_BLOCKS][2];
+} Fragments;
+
+typedef struct {
+  float4 blocks[WORK_N / 2][WORK_M / 2];
+} Accumulators;
+
+ALWAYS_INLINE uint2 seat_of(uint item) {
+  const uint warp = item / 32, lane = item % 32;
+  return (uint2)(warp % (ITEMS_M / 8) * 8 + lane / 4, warp / (ITEMS_M / 8) * 4 + lane % 4);
+}
+
+ALWAYS_INLINE uint column_of(uint seat, uint j) { return seat / 4 * 4 * WORK_N + j / 2 * 8 + seat % 4 * 2 + j % 2; }
+
+ALWAYS_INLINE void clear(Accumulators *sums) {
+  UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
+    UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) sums->blocks[j][i] = 0;
+  }
+}
+
+ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float *b, uint2 seat, uint k, uint k_step) {
+  a_read_blocks(f->a, a, seat.x / 8 * 8 * WORK_M, k, k_step);
+  b_read_blocks(f->b, b, seat.y / 4 * 4 * WORK_N, k, k_step);
+}
+
+// Tensor cores truncate their operands, which would shrink every product. This adds half of the last place that they
+// keep, on average, and changes neither NaN, infinity nor a number that fits.
+#define UNBIASED(x) ((x) * (1.0f + 0x1.7p-12f))
+#define HIGH_PART(width, x) as_float##width((as_uint##width(x) + 0x1000u) & 0xffffe000u)
+
+ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
+  UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) {
+    const float4 a = (float4)(f->a[2 * i][0], f->a[2 * i + 1][0], f->a[2 * i][1], f->a[2 * i + 1][1]);
+    UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
+      const float2 b = (float2)(f->b[j][0], f->b[j][1]);
+#if TENSOR == 1
+      sums->blocks[j][i] = tensor_multiply_add(UNBIASED(a), UNBIASED(b), sums->blocks[j][i]);
+#else
+      // Tensor cores also truncate their sums, so the long sum is kept outside them.
+      const float4 a_high = HIGH_PART(4, a);
+      const float2 b_high = HIGH_PART(2, b);
+      float4 block = tensor_multiply_add(a - a_high, b_high, (float4)0);
+      block = tensor_multiply_add(a_high, b - b_high, block);
+      sums->blocks[j][i] += tensor_multiply_add(a_high, b_high, block);
+#endif
+    }
+  }
+}
+
+// Writes this work-item's rows of its column j.
+ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __local float *column) {
+  column += seat.x / 8 * 8 * WORK_M + seat.x % 8;
+  UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) {
+    const float4 block = sums->blocks[j / 2][i];
+    column[16 * i] = j % 2 == 0 ? block.x : block.y;
+    column[16 * i + 8] = j % 2 == 0 ? block.z : block.w;
+  }
+}
+
+ALWAYS_INLINE Sums read_column(__local const float *column, uint row) { return *(__local const Sums *)(column + row); }

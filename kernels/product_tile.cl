@@ -1,0 +1,118 @@
+// Moves one operand's tiles from global to local memory. This file is included once for each operand, with OPERAND(x)
+// standing for a_x or b_x.
+//
+// A tile is EXTENT x TILE_K, and moves in chunks of VECTOR floats that are consecutive in global memory. The group
+// covers it as a grid with LANES_K work-items along k. With ASYNC, chunks go straight to local memory; otherwise they
+// wait in registers while the tile before them is multiplied.
+
+#define CHUNK_OUTER (OPERAND(ALONG_K) ? 1 : OPERAND(VECTOR))
+#define CHUNK_K (OPERAND(ALONG_K) ? OPERAND(VECTOR) : 1)
+#define SPAN_OUTER (ITEMS / OPERAND(LANES_K) * CHUNK_OUTER)
+#define SPAN_K (OPERAND(LANES_K) * CHUNK_K)
+#define MOVES_OUTER ((OPERAND(EXTENT) + SPAN_OUTER - 1) / SPAN_OUTER)
+#define MOVES_K (TILE_K / SPAN_K)
+#define IN_TILE(i) ((i + 1) * SPAN_OUTER <= OPERAND(EXTENT) || mover->outer + i * SPAN_OUTER < OPERAND(EXTENT))
+#define CELL_OF(i, j) OPERAND(cell)(tile, mover->outer, mover->k, i * SPAN_OUTER, j * SPAN_K)
+
+#if OPERAND(VECTOR) == 4
+typedef float4 OPERAND(Chunk);
+#else
+typedef float OPERAND(Chunk);
+#endif
+
+typedef struct {
+  uint outer, k;  // Of this work-item's first chunk in a tile.
+  Place places[MOVES_OUTER];
+  OPERAND(Chunk) held[MOVES_OUTER][MOVES_K];
+} OPERAND(Mover);
+
+// Where an element lies in the local tile. Padding, or for tensor cores a swizzle, spreads accesses over the banks.
+ALWAYS_INLINE uint OPERAND(index)(uint outer, uint k) {
+  if (!TENSOR) return k * (OPERAND(EXTENT) + 4) + outer;
+  if (OPERAND(ALONG_K)) return outer * TILE_K + (k ^ outer / (32 / TILE_K) % (TILE_K / 4) * 4);
+  return k * OPERAND(EXTENT) + (outer ^ k % 4 * 8);
+}
+
+// The element some constant steps from another. Whole periods of the swizzle are added last, to fold into the address.
+ALWAYS_INLINE __local float *OPERAND(cell)(__local float *tile, uint outer, uint k, uint outer_step, uint k_step) {
+  const uint outer_rest = outer_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? 8 : 32);
+  const uint k_rest = k_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? TILE_K : 4);
+  return tile + OPERAND(index)(outer + outer_rest, k + k_rest) + OPERAND(index)(outer_step - outer_rest, k_step - k_rest);
+}
+
+ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
+  const uint item = get_local_id(0);
+  if (OPERAND(ALONG_K)) {
+    // 32 neighbours take at most 8 chunks along k, so that their transposed stores fall in different banks.
+    const uint near = OPERAND(LANES_K) < 8 ? OPERAND(LANES_K) : 8, far = OPERAND(LANES_K) / near;
+    mover->k = (item % near + item / 32 % far * near) * CHUNK_K;
+    mover->outer = item % 32 / near + item / 32 / far * (32 / near);
+  } else {
+    mover->k = item / (ITEMS / OPERAND(LANES_K));
+    mover->outer = item % (ITEMS / OPERAND(LANES_K)) * CHUNK_OUTER;
+  }
+  UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
+    mover->places[i] = OPERAND(outer_place)(g, first + mover->outer + i * SPAN_OUTER, CHUNK_OUTER);
+    mover->places[i].offset += start;
+  }
+}
+
+// Starts to move the tile that begins at `k_begin`. What lies at or past `k_end`, or outside an image, is zero.
+ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __global const float *source,
+                                  __local float *tile, uint k_begin, uint k_end) {
+  UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
+    const uint k = k_begin + mover->k + j * SPAN_K;
+    const Place k_place = OPERAND(k_place)(g, k);
+    UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
+      const bool exists = (k < k_end) & OPERAND(exists)(g, mover->places[i], k_place);
+      __global const float *from = source + (mover->places[i].offset + k_place.offset);
+#if ASYNC
+      if (IN_TILE(i)) copy_async(CELL_OF(i, j), from, OPERAND(VECTOR), exists);
+#else
+      mover->held[i][j] = 0;
+      if (exists & IN_TILE(i)) mover->held[i][j] = *(__global const OPERAND(Chunk) *)from;
+#endif
+    }
+  }
+}
+
+// Stores the chunks that wait in registers.
+ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(Mover) * mover, __local float *tile) {
+  UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
+    UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
+      if (!IN_TILE(i)) continue;
+      __local float *const cell = CELL_OF(i, j);
+#if OPERAND(VECTOR) == 4 && OPERAND(ALONG_K)
+      cell[OPERAND(index)(0, 0)] = mover->held[i][j].x;
+      cell[OPERAND(index)(0, 1)] = mover->held[i][j].y;
+      cell[OPERAND(index)(0, 2)] = mover->held[i][j].z;
+      cell[OPERAND(index)(0, 3)] = mover->held[i][j].w;
+#else
+      *(__local OPERAND(Chunk) *)cell = mover->held[i][j];
+#endif
+    }
+  }
+}
+
+#if TENSOR
+// Reads this lane's two elements of each of BLOCKS blocks of 8 x 8, from outer index `first` and `k + k_step` on.
+ALWAYS_INLINE void OPERAND(read_blocks)(float blocks[][2], __local float *tile, uint first, uint k, uint k_step) {
+  const uint lane = get_local_id(0) % 32;
+  UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 2) {
+#if OPERAND(ALONG_K)
+    // The four 8 x 4 matrices come in the order in which the tensor core wants its registers.
+    const uint block = OPERAND(IS_A) ? lane / 8 % 2 : lane / 16, side = OPERAND(IS_A) ? lane / 16 : lane / 8 % 2;
+    const float4 four = load_matrices(OPERAND(cell)(tile, first + block * 8 + lane % 8, k + side * 4, i * 8, k_step));
+    blocks[i][0] = four.x;
+    blocks[i][1] = OPERAND(IS_A) ? four.z : four.y;
+    blocks[i + 1][0] = OPERAND(IS_A) ? four.y : four.z;
+    blocks[i + 1][1] = four.w;
+#else
+    UNROLLED for (uint j = i; j < i + 2; ++j) {
+      blocks[j][0] = *OPERAND(cell)(tile, first + lane / 4, k + lane % 4, j * 8, k_step);
+      blocks[j][1] = *OPERAND(cell)(tile, first + lane / 4, k + lane % 4, j * 8, k_step + 4);
+    }
+#endif
+  }
+}
+#endif

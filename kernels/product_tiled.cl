@@ -1,0 +1,133 @@
+// The product kernel for GPUs. A group computes a TILE_M x TILE_N tile of the result, from tiles of A and B that pass
+// through STAGES buffers in local memory. Its work-items form SLICES teams that share out each tile's k.
+
+#define STEPS (TILE_K / SLICES / STEP_K)
+#define A_FLOATS (TILE_K * (TILE_M + (TENSOR ? 0 : 4)))
+#define STAGE_FLOATS (A_FLOATS + TILE_K * (TILE_N + (TENSOR ? 0 : 4)))
+// How many tiles are in local memory or on their way. Through registers, one travels while one is multiplied.
+#define AHEAD (ASYNC ? STAGES : 2)
+
+// The sums leave through local memory, PASS_N of each work-item's columns at a time. That adds up the slices, makes
+// the stores consecutive, and lets one copy of the epilogue serve the whole tile.
+#define PASS_COLUMNS (PASS_N * ITEMS_N)
+#define COLUMN_FLOATS (TILE_M + 8)
+#define COLUMN_SUMS (TILE_M / RESULT_VECTOR)
+
+#define FETCH(tile, k)                           \
+  a_fetch(&a_mover, g, a, tile, k, share.k_end); \
+  b_fetch(&b_mover, g, b, tile + A_FLOATS, k, share.k_end)
+#define DELIVER(tile)        \
+  a_deliver(&a_mover, tile); \
+  b_deliver(&b_mover, tile + A_FLOATS)
+#define READ(fragments, tile, step) \
+  read_fragments(fragments, tile, tile + A_FLOATS, seat, slice * STEP_K, (step) * SLICES * STEP_K)
+
+ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_FLOATS ? 0 : start + STAGE_FLOATS; }
+
+__kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
+  __local float4 aligned_memory[LOCAL_FLOATS / 4];
+  __local float *const memory = (__local float *)aligned_memory;
+  const Geometry *const g = &geometry;
+  const Share share = share_of_group(g);
+  const uint item = get_local_id(0) % ITEMS, slice = item / (ITEMS / SLICES);
+  const uint2 seat = seat_of(item % (ITEMS / SLICES));
+
+  a_Mover a_mover;
+  b_Mover b_mover;
+  a_begin(&a_mover, g, share.a_start, share.row);
+  b_begin(&b_mover, g, share.b_start, share.column);
+  Accumulators sums;
+  clear(&sums);
+#if ASYNC
+  ROLLED for (uint i = 0; i < AHEAD; ++i) {
+    if (share.k_begin + i * TILE_K < share.k_end) {
+      FETCH(memory + i * STAGE_FLOATS, share.k_begin + i * TILE_K);
+    }
+    END_COPY_BATCH();
+  }
+  AWAIT_COPIES(AHEAD - 1);
+#else
+  FETCH(memory, share.k_begin);
+  DELIVER(memory);
+  FETCH(memory, share.k_begin + TILE_K);
+#endif
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  // Fragments are read one step before they are multiplied. So a tile's buffer is free, and the barrier's wait is
+  // hidden, while its last step is multiplied.
+  Fragments now, next;
+  READ(&now, memory, 0);
+  mem_fence(CLK_LOCAL_MEM_FENCE);  // Or compilers merge that read with the loop's last, and move both to its start.
+  uint stage = 0;
+  ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
+    __local float *const tile = memory + stage;
+    stage = next_stage(stage);
+    UNROLLED for (uint step = 1; step < STEPS; ++step) {
+      READ(&next, tile, step);
+      multiply(&sums, &now);
+      now = next;
+    }
+#if ASYNC
+    AWAIT_COPIES(AHEAD - 2);
+#else
+#if STAGES == 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+    DELIVER(memory + stage);
+#endif
+    barrier(CLK_LOCAL_MEM_FENCE);
+    READ(&next, memory + stage, 0);
+    // A matrix's few loads mix best with the arithmetic when no branch surrounds them.
+    if (FORM == MATRIX || k + AHEAD * TILE_K < share.k_end) {
+      FETCH(tile, k + AHEAD * TILE_K);
+    }
+#if ASYNC
+    END_COPY_BATCH();
+#endif
+    multiply(&sums, &now);
+    now = next;
+  }
+#if ASYNC
+  AWAIT_COPIES(0);
+#endif
+
+  // Registers need constant indices. Given `pass == first`, compilers would use the variable; `bit` hides it.
+  ROLLED for (uint first = 0, bit = 1; first < WORK_N; first += PASS_N, bit <<= PASS_N) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    __local float *const columns = memory + (slice * PASS_COLUMNS + seat.y) * COLUMN_FLOATS;
+    UNROLLED for (uint pass = 0; pass < WORK_N; pass += PASS_N) {
+      if ((bit & 1u << pass) == 0) continue;
+      UNROLLED for (uint j = 0; j < PASS_N; ++j) write_column(&sums, pass + j, seat, columns + j * ITEMS_N * COLUMN_FLOATS);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    ROLLED for (uint index = item; index < PASS_COLUMNS * COLUMN_SUMS; index += ITEMS) {
+      const uint i = index % COLUMN_SUMS * RESULT_VECTOR, j = index / COLUMN_SUMS;
+      const uint row = share.row + i, column = share.column + column_of(j % ITEMS_N, first + j / ITEMS_N);
+      if (row >= g->m || column >= g->n) continue;
+      __local const float *const source = memory + j * COLUMN_FLOATS;
+      Sums sum = read_column(source, i);
+      UNROLLED for (uint s = 1; s < SLICES; ++s) sum += read_column(source + s * PASS_COLUMNS * COLUMN_FLOATS, i);
+      const uint position = result_position(g, row, column, share.batch);
+#if ENDING == WHOLE
+      APPLY_EPILOGUE(position, sum);
+#else
+      *(__global Sums *)(partials + (share.part * g->size + position)) = sum;
+#endif
+    }
+  }
+
+#if ENDING == GATHERED
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  const uint parts = g->parts.value;
+  if (item == 0) memory[0] = arrive(arrivals + share.tile, parts - 1) == parts - 1;
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (memory[0] == 0) return;
+  ROLLED for (uint index = item; index < TILE_N * COLUMN_SUMS; index += ITEMS) {
+    const uint row = share.row + index % COLUMN_SUMS * RESULT_VECTOR, column = share.column + index / COLUMN_SUMS;
+    if (row >= g->m || column >= g->n) continue;
+    const uint position = result_position(g, row, column, share.batch);
+    const Sums sum = add_parts(partials + position, g->size, 0, 1, parts);
+    APPLY_EPILOGUE(position, sum);
+  }
+#endif
+}

@@ -1,0 +1,89 @@
+#include "primitiv/devices/opencl/choice.h"
+
+#include <charconv>
+#include <tuple>
+
+#include "primitiv/base/log.h"
+#include "primitiv/base/require.h"
+#include "primitiv/devices/opencl/backend.h"
+#include "primitiv/devices/opencl/device.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::devices::opencl {
+namespace {
+
+class ChosenDevice : public OpenCL {
+ public:
+  explicit ChosenDevice(std::unique_ptr<plan::Backend> backend) : OpenCL(plan::make_runtime(std::move(backend))) {}
+};
+
+// A GPU before others, one with its own memory before an integrated one, and then the fastest.
+auto merit(const Hardware &x) { return std::tuple(x.is_gpu, !x.shares_memory, std::uint64_t{x.units} * x.megahertz); }
+
+// A broken driver hides no other. `obstacles` collects what was wrong with each.
+std::optional<Hardware> best_hardware(std::string &obstacles) {
+  const auto attempt = [&](const auto &action) {
+    try {
+      action();
+    } catch (const Error &error) {
+      PRIMITIV_LOG(INFO, "{}", detail::message_of(error));
+      obstacles += "; " + detail::message_of(error);
+    }
+  };
+  std::optional<Hardware> best;
+  std::size_t platforms = 0;
+  attempt([&] { platforms = list_platforms().size(); });
+  for (u32 platform = 0; platform < platforms; ++platform) {
+    std::size_t devices = 0;
+    attempt([&] { devices = list_devices(platform).size(); });
+    for (u32 device = 0; device < devices; ++device) {
+      attempt([&] {
+        Hardware found = find_hardware(platform, device);
+        if (!best || merit(found) > merit(*best)) best = std::move(found);
+      });
+    }
+  }
+  return best;
+}
+
+// Removes ":N" from the front of `text`.
+bool take_id(std::string_view &text, u32 &id) {
+  if (!text.starts_with(':')) return false;
+  const auto [end, error] = std::from_chars(text.data() + 1, text.data() + text.size(), id);
+  text.remove_prefix(end - text.data());
+  return error == std::errc();
+}
+
+}  // namespace
+
+Hardware find_hardware(std::string_view spec) {
+  if (spec == "opencl" || spec == "clblast") {
+    std::string obstacles;
+    std::optional<Hardware> best = best_hardware(obstacles);
+    PRIMITIV_REQUIRE(best,
+                     "OpenCL: no usable device; install your GPU's OpenCL driver, or pocl-opencl-icd for the CPU{}",
+                     obstacles);
+    return *best;
+  }
+  constexpr std::string_view PREFIX = "opencl";
+  std::string_view ids = spec.substr(spec.starts_with(PREFIX) ? PREFIX.size() : spec.size());
+  u32 platform = 0, device = 0;
+  PRIMITIV_REQUIRE(take_id(ids, platform) && take_id(ids, device) && ids.empty(),
+                   "OpenCL: a device is named opencl, opencl:PLATFORM:DEVICE or clblast, got '{}'", spec);
+  return find_hardware(platform, device);
+}
+
+std::unique_ptr<Device> open(Hardware hardware, bool use_clblast) {
+  const auto policy = use_clblast ? ProductChooser::Policy::CLBLAST : ProductChooser::policy_of_environment();
+  return std::make_unique<ChosenDevice>(make_backend(std::move(hardware), policy));
+}
+
+std::unique_ptr<Device> open(std::string_view spec) { return open(find_hardware(spec), spec == "clblast"); }
+
+std::unique_ptr<Device> open_best_gpu() {
+  std::string obstacles;
+  std::optional<Hardware> best = best_hardware(obstacles);
+  return best && best->is_gpu ? open(std::move(*best)) : nullptr;
+}
+
+}  // namespace primitiv::devices::opencl

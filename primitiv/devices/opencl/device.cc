@@ -1,0 +1,37 @@
+#include "primitiv/devices/opencl/device.h"
+
+#include "primitiv/base/error.h"
+#include "primitiv/devices/opencl/backend.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::devices {
+
+std::uint32_t OpenCL::num_platforms() { return static_cast<std::uint32_t>(opencl::list_platforms().size()); }
+
+std::uint32_t OpenCL::num_devices(std::uint32_t platform_id) {
+  return static_cast<std::uint32_t>(opencl::list_devices(platform_id).size());
+}
+
+void OpenCL::assert_support(std::uint32_t platform_id, std::uint32_t device_id) {
+  opencl::find_hardware(platform_id, device_id);
+}
+
+bool OpenCL::check_support(std::uint32_t platform_id, std::uint32_t device_id) {
+  try {
+    assert_support(platform_id, device_id);
+    return true;
+  } catch (const Error &) {
+    return false;
+  }
+}
+
+OpenCL::OpenCL(std::uint32_t platform_id, std::uint32_t device_id)
+    : Device(plan::make_runtime(opencl::make_backend(opencl::find_hardware(platform_id, device_id),
+                                                     opencl::ProductChooser::policy_of_environment()))) {}
+
+OpenCL::OpenCL(std::uint32_t platform_id, std::uint32_t device_id, std::uint32_t rng_seed)
+    : OpenCL(platform_id, device_id) {
+  set_seed(rng_seed);
+}
+
+}  // namespace primitiv::devices

@@ -1,0 +1,196 @@
+#include "primitiv/devices/opencl/product_launch.h"
+
+#include <clblast.h>
+
+#include <bit>
+#include <cstring>
+
+#include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/opencl/product_source.h"
+
+namespace primitiv::devices::opencl {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+using Form = plan::Product::Form;
+
+// These four mirror the structures in kernels/product_operands.cl.
+struct Denominator {
+  u32 value, multiplier, shift;
+};
+
+struct Strides {
+  u32 offset, outer_stride, k_stride, batch_stride0, batch_stride1;
+};
+
+struct ImageAxis {
+  u32 input;
+  plan::i32 origin, stride, step;
+};
+
+struct Geometry {
+  u32 m, n, k, part_k, size, channels;
+  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
+  Strides a, b;
+  ImageAxis x, y;
+};
+
+Denominator denominator(u32 value) {
+  const auto shift = static_cast<u32>(std::bit_width(value - 1));
+  return {value, static_cast<u32>((((std::uint64_t{1} << shift) - value) << 32) / value + 1), shift};
+}
+
+Strides strides(const plan::Matrix &matrix, bool along_k) {
+  return {0, along_k ? matrix.leading : 1, along_k ? 1 : matrix.leading, matrix.batch_strides[0],
+          matrix.batch_strides[1]};
+}
+
+Geometry geometry_of(const plan::Product &p, const Setting &setting) {
+  Geometry g{};
+  g.m = p.m;
+  g.n = p.n;
+  g.k = p.k;
+  g.part_k = setting.part_k(p.k);
+  g.size = p.m * p.n * p.batch_count();
+  g.tiles_m = denominator((p.m - 1) / setting.tile.m + 1);
+  g.tiles_n = denominator((p.n - 1) / setting.tile.n + 1);
+  g.parts = denominator(setting.parts);
+  g.batches0 = denominator(p.batches[0]);
+  g.a = strides(p.a, p.a.transposed != 0);
+  g.b = strides(p.b, p.b.transposed == 0);
+  if (p.form == Form::MATRIX) return g;
+  const auto &[x, y] = p.windows;
+  g.channels = p.channels;
+  g.pixels = denominator(p.pixels());
+  g.outputs_x = denominator(x.output);
+  g.taps = denominator(x.taps * y.taps);
+  g.taps_x = denominator(x.taps);
+  g.x = {x.input, x.origin, x.stride, x.step};
+  g.y = {y.input, y.origin, y.stride, y.step};
+  if (p.form == Form::KERNEL_GRADIENT) g.b.outer_stride = p.pixels();
+  return g;
+}
+
+std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
+  if (loop.stores.size() != 1) return {};
+  const plan::Store &store = loop.stores[0];
+  if (loop.terms[store.term].kind != plan::Term::Kind::PRODUCT || loop.scatters() || !store.view.is_contiguous())
+    return {};
+  return plan::Address{store.slot, store.view.offset};
+}
+
+plan::Region locate(plan::Address address, std::span<const plan::Region> slots) {
+  return {slots[address.slot].buffer, slots[address.slot].offset + address.offset};
+}
+
+}  // namespace
+
+ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting &setting)
+    : product_(*step.product), a_(step.a), b_(step.b), setting_(setting) {
+  const Hardware &hardware = queue.hardware;
+  const Tile &tile = setting.tile;
+  const gpu::Target target = hardware.target();
+  epilogue_ = gpu::epilogue_source(step, target);
+  const auto build = [&](const char *name, const std::string &head, u32 items, const auto &body,
+                         const std::string &options) {
+    auto kernel = queue.compiler.kernel(
+        options + head, name, [&] { return gpu::prelude(target, false) + head + body(); }, options);
+    PRIMITIV_REQUIRE(kernel->largest_group >= items, "OpenCL: the kernel for {} does not fit {}", setting.name(),
+                     hardware.name);
+    return kernel;
+  };
+
+  if (tile.method == Method::CLBLAST) {
+    plain_result_ = plain_result_of(step.loop);
+    if (plain_result_) return;
+  } else {
+    // A unit of an NVIDIA GPU has 65,536 registers, given out in eights.
+    const u32 registers = std::min(255U, 65536 / (tile.items() * tile.resident) / 8 * 8);
+    kernel_ = build(
+        "product", product_macros(hardware, step, setting) + (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
+        tile.items(), [&] { return product_body(tile); },
+        hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
+    const Geometry geometry = geometry_of(product_, setting);
+    geometry_.resize(sizeof geometry / sizeof(u32));
+    std::memcpy(geometry_.data(), &geometry, sizeof geometry);
+    if (setting.ending != Ending::PARTIAL) return;
+  }
+
+  finish_items_ = std::min(target.group_size, 128U);
+  finish_vector_ = product_.m * product_.n * product_.batch_count() % 4 == 0 && !hardware.serial ? 4 : 1;
+  finish_ = build(
+      "finish_product",
+      fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text),
+      finish_items_,
+      [] { return std::string(gpu::kernel_file("product_parts.cl")).append(gpu::kernel_file("product_finish.cl")); },
+      "");
+}
+
+u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
+  const plan::Region a = locate(a_, slots), b = locate(b_, slots);
+  if (plain_result_) return enqueue_clblast(queue, a, b, locate(*plain_result_, slots));
+
+  const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
+  Memory *partials = finish_ || parts > 1 ? &queue.workspace(std::size_t{size} * parts) : nullptr;
+  u32 launches = 1;
+  if (kernel_) {
+    Geometry geometry{};
+    std::memcpy(&geometry, geometry_.data(), sizeof geometry);
+    geometry.a.offset = a.offset;
+    geometry.b.offset = b.offset;
+    const std::size_t tiles = setting_.tile.count(product_);
+    Arguments list(*kernel_);
+    list.add(&Memory::of(a)).add(&Memory::of(b)).add(partials);
+    list.add(setting_.ending == Ending::GATHERED ? &queue.counters(tiles) : nullptr).add(&geometry, sizeof geometry);
+    if (!finish_) list.add_buffers(epilogue_, slots).add_words(epilogue_, slots, arguments);
+    queue.launch(*kernel_, tiles * parts, setting_.tile.items());
+  } else {
+    launches = enqueue_clblast(queue, a, b, {partials, 0});
+  }
+  if (!finish_) return launches;
+
+  // A work-item adds eight parts at once. More share a sum while the device has room for them.
+  const u32 sums = size / finish_vector_, room = queue.hardware.target().resident_items / sums;
+  const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 4), 1U, std::max(1U, finish_items_ / 4)));
+  Arguments(*finish_)
+      .add(partials)
+      .add(size)
+      .add(parts)
+      .add(sharers)
+      .add_buffers(epilogue_, slots)
+      .add_words(epilogue_, slots, arguments);
+  queue.launch(*finish_, (sums - 1) / (finish_items_ / sharers) + 1, finish_items_);
+  return launches + 1;
+}
+
+u32 ProductLaunch::enqueue_clblast(Queue &queue, plan::Region a, plan::Region b, plan::Region c) const {
+  const plan::Product &p = product_;
+  const auto flag = [](const plan::Matrix &x) {
+    return x.transposed != 0 ? clblast::Transpose::kYes : clblast::Transpose::kNo;
+  };
+  // A matrix of one column may have any leading dimension here, but not in CLBlast.
+  const u32 lda = std::max(p.a.leading, p.a.transposed != 0 ? p.k : p.m),
+            ldb = std::max(p.b.leading, p.b.transposed != 0 ? p.n : p.k);
+  cl_mem a_memory = Memory::of(a).handle.get(), b_memory = Memory::of(b).handle.get(),
+         c_memory = Memory::of(c).handle.get();
+  for (u32 q = 0; q < p.batches[1]; ++q) {
+    const u32 a_at = a.offset + q * p.a.batch_strides[1], b_at = b.offset + q * p.b.batch_strides[1];
+    const u32 c_at = c.offset + q * p.batches[0] * p.m * p.n;
+    queue.launch_foreign([&](cl_command_queue commands, cl_event *event) {
+      constexpr auto LAYOUT = clblast::Layout::kColMajor;
+      const clblast::StatusCode status =
+          p.batches[0] == 1 ? clblast::Gemm(LAYOUT, flag(p.a), flag(p.b), p.m, p.n, p.k, 1.0F, a_memory, a_at, lda,
+                                            b_memory, b_at, ldb, 0.0F, c_memory, c_at, p.m, &commands, event)
+                            : clblast::GemmStridedBatched(LAYOUT, flag(p.a), flag(p.b), p.m, p.n, p.k, 1.0F, a_memory,
+                                                          a_at, lda, p.a.batch_strides[0], b_memory, b_at, ldb,
+                                                          p.b.batch_strides[0], 0.0F, c_memory, c_at, p.m,
+                                                          std::size_t{p.m} * p.n, p.batches[0], &commands, event);
+      check(static_cast<cl_int>(status), "CLBlast's product");
+    });
+  }
+  return p.batches[1];
+}
+
+}  // namespace primitiv::devices::opencl

@@ -1,0 +1,30 @@
+// A step with a product, compiled under one setting.
+#pragma once
+
+#include "primitiv/devices/opencl/product_setting.h"
+#include "primitiv/devices/opencl/queue.h"
+
+namespace primitiv::devices::opencl {
+
+class ProductLaunch {
+ public:
+  /// Throws if a kernel fails to build or does not fit the device.
+  ProductLaunch(Queue &queue, const plan::Step &step, const Setting &setting);
+
+  /// Returns the number of launches.
+  u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
+
+ private:
+  u32 enqueue_clblast(Queue &queue, plan::Region a, plan::Region b, plan::Region c) const;
+
+  plan::Product product_;
+  plan::Address a_, b_;
+  Setting setting_;
+  gpu::LoopSource epilogue_;
+  std::vector<u32> geometry_;
+  std::shared_ptr<Kernel> kernel_, finish_;
+  u32 finish_items_ = 1, finish_vector_ = 1;
+  std::optional<plan::Address> plain_result_;  ///< Set if the epilogue merely stores the product.
+};
+
+}  // namespace primitiv::devices::opencl

@@ -1,0 +1,104 @@
+#include "primitiv/devices/opencl/product_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "primitiv/devices/gpu/kernel_files.h"
+
+namespace primitiv::devices::opencl {
+namespace {
+
+using Method = Tile::Method;
+using Form = plan::Product::Form;
+
+template <typename Value>
+void define(std::string &text, std::string_view name, const Value &value) {
+  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
+}
+
+// See kernels/product_tile.cl.
+void define_mover(std::string &text, const Tile &tile, bool is_a, bool along_k, bool aligned, Form form) {
+  const u32 extent = is_a ? tile.m : tile.n, items = tile.items();
+  // An asynchronous copy cannot transpose a vector.
+  const u32 vector = aligned && !(along_k && tile.method == Method::ASYNC) ? 4 : 1;
+  u32 lanes_k = 0;
+  if (!along_k) {
+    lanes_k = std::min(tile.k, items / std::min(32U, std::bit_ceil(extent / vector)));
+  } else if (form == Form::KERNEL_GRADIENT) {
+    // Each k costs divisions, so a work-item gets as few as it can.
+    lanes_k = std::min(tile.k / vector, items / 4);
+  } else {
+    lanes_k = std::min(tile.k / vector, std::max(8U, items / std::bit_ceil(extent)));
+  }
+  const std::string prefix = is_a ? "a_" : "b_";
+  define(text, prefix + "IS_A", int{is_a});
+  define(text, prefix + "ALONG_K", int{along_k});
+  define(text, prefix + "EXTENT", extent);
+  define(text, prefix + "VECTOR", vector);
+  define(text, prefix + "LANES_K", lanes_k);
+  define(text, prefix + "BLOCKS", is_a ? tile.work_m : tile.work_n / 2);
+}
+
+}  // namespace
+
+Alignment alignment_of(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  const auto fits = [&](const plan::Matrix &matrix, u32 offset, u32 run, u32 leading) {
+    for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
+    return (offset | run | leading) % 4 == 0;
+  };
+  return {p.form == Form::MATRIX && fits(p.a, step.a.offset, p.a.transposed != 0 ? p.k : p.m, p.a.leading),
+          p.form == Form::KERNEL_GRADIENT ? fits(p.b, step.b.offset, p.pixels(), 0)
+                                          : fits(p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
+          p.run() % 4 == 0};
+}
+
+std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
+  const Tile &tile = setting.tile;
+  const Alignment aligned = alignment_of(step);
+  const bool tiled = tile.method != Method::SERIAL;
+  std::string text;
+  define(text, "FORM", static_cast<u32>(p.form));
+  define(text, "ENDING", static_cast<u32>(setting.ending));
+  define(text, "RESULT_VECTOR", aligned.result && tiled ? 4 : 1);
+  define(text, "HAS_FMA", int{hardware.has_fma});
+  define(text, "TILE_M", tile.m);
+  define(text, "TILE_N", tile.n);
+  define(text, "TILE_K", tile.k);
+  define(text, "WORK_N", tile.work_n);
+  if (!tiled) return text + "#define a_ALONG_K 0\n#define b_ALONG_K 0\n";
+
+  define(text, "WORK_M", tile.work_m);
+  define(text, "ITEMS", tile.items());
+  define(text, "ITEMS_M", tile.m / tile.work_m);
+  define(text, "ITEMS_N", tile.n / tile.work_n);
+  define(text, "SLICES", tile.slices);
+  define(text, "STAGES", tile.stages);
+  define(text, "PASS_N", tile.pass_n());
+  define(text, "LOCAL_FLOATS", tile.local_floats());
+  define(text, "ASYNC", int{tile.is_async()});
+  define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
+  // On NVIDIA the attribute would override the limit on registers.
+  define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
+  const bool gradient = p.form == Form::KERNEL_GRADIENT;
+  define_mover(text, tile, true, gradient || (p.form == Form::MATRIX && p.a.transposed != 0), aligned.a, p.form);
+  define_mover(text, tile, false, gradient || p.b.transposed == 0, aligned.b, p.form);
+  return text;
+}
+
+std::string product_body(const Tile &tile) {
+  std::string text(gpu::kernel_file("product_parts.cl"));
+  text += gpu::kernel_file("product_operands.cl");
+  if (tile.method == Method::SERIAL) return text.append(gpu::kernel_file("product_serial.cl"));
+  text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", gpu::kernel_file("product_ptx.cl"));
+  for (const char operand : {'a', 'b'}) {
+    text += fmt::format("#define OPERAND(x) {}_##x\n{}#undef OPERAND\n", operand, gpu::kernel_file("product_tile.cl"));
+  }
+  text += gpu::kernel_file(tile.is_tensor() ? "product_tensor.cl" : "product_fma.cl");
+  return text.append(gpu::kernel_file("product_tiled.cl"));
+}
+
+}  // namespace primitiv::devices::opencl

@@ -1,0 +1,20 @@
+// Puts a product's kernel together from the files kernels/product_*.cl.
+#pragma once
+
+#include "primitiv/devices/opencl/product_setting.h"
+
+namespace primitiv::devices::opencl {
+
+/// Which arrays of a product can be accessed four floats at a time.
+struct Alignment {
+  bool a, b, result;
+};
+Alignment alignment_of(const plan::Step &step);
+
+/// The macros that select a kernel. They hold no size, so that many products share them.
+std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting);
+
+/// The source of the kernel `product`, which follows the prelude, the macros and the epilogue.
+std::string product_body(const Tile &tile);
+
+}  // namespace primitiv::devices::opencl

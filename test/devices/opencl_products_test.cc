@@ -1,0 +1,235 @@
+// The OpenCL device's product kernels, the choice among them, and the tuner.
+#include "primitiv/config.h"
+#ifdef PRIMITIV_USE_OPENCL
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <set>
+
+#include "primitiv/devices/opencl/product_choice.h"
+#include "primitiv/devices/opencl/product_source.h"
+#include "primitiv/devices/opencl/product_trial.h"
+#include "primitiv/primitiv.h"
+#include "test/devices/opencl_support.h"
+
+namespace primitiv::devices::opencl {
+namespace {
+
+namespace F = functions;
+using Ending = Setting::Ending;
+using Form = plan::Product::Form;
+using Policy = ProductChooser::Policy;
+using test::Floats;
+using OpenCLProducts = test::WithOpenCL;
+
+plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool transpose_b = false) {
+  plan::Product p{};
+  p.m = m;
+  p.n = n;
+  p.k = k;
+  p.batches[0] = p.batches[1] = 1;
+  p.a = {transpose_a, transpose_a ? k : m, {}};
+  p.b = {transpose_b, transpose_b ? n : k, {}};
+  return p;
+}
+
+/// A step for each kernel that a tile has: every form and transpose, aligned and not.
+std::vector<plan::Step> kinds_of_step() {
+  std::vector<plan::Step> steps;
+  for (const u32 side : {8, 7}) {
+    for (const int flags : {0, 1, 2, 3})
+      steps.push_back(plain_step(matrix_product(side, side, side, flags & 1, flags & 2)));
+    for (const Form form : {Form::CONVOLUTION, Form::KERNEL_GRADIENT}) {
+      plan::Product p = matrix_product(side, side, side);
+      p.form = form;
+      p.windows[0] = {side, side, 1, 0, 1, 1};
+      p.windows[1] = {1, 1, 1, 0, 1, 1};
+      p.channels = side;
+      steps.push_back(plain_step(p));
+    }
+  }
+  return steps;
+}
+
+/// Sums of these are exact in any order and precision.
+Floats small_integers(std::size_t count, u32 seed) {
+  Floats values = test::random_floats(count, seed, -2, 3);
+  for (float &value : values) value = std::floor(value);
+  return values;
+}
+
+/// The value of `function` of two parameters, and their gradients, must be Naive's.
+void expect_like_naive(Device &device, const Shape &x_shape, const Shape &w_shape,
+                       const std::function<Node(Node, Node)> &function) {
+  const auto run = [&](Device &on) {
+    Graph graph;
+    Graph::set_default(graph);
+    Device::set_default(on);
+    const Shape flat({x_shape.volume(), x_shape.batch()});
+    Parameter x(flat, small_integers(flat.size(), 1)), w(w_shape, small_integers(w_shape.size(), 2));
+    x.reset_gradient();
+    w.reset_gradient();
+    std::vector<u32> columns(x_shape.batch());
+    std::iota(columns.begin(), columns.end(), 0);
+    const Node y = function(F::reshape(F::pick(F::parameter<Node>(x), columns, 1), x_shape), F::parameter<Node>(w));
+    (y * F::input<Node>(y.shape(), small_integers(y.shape().size(), 3))).backward();
+    return std::vector<Floats>{y.to_vector(), x.gradient().to_vector(), w.gradient().to_vector()};
+  };
+  const std::vector<Floats> expected = run(test::shared_device("naive")), actual = run(device);
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(test::near(actual[i], expected[i], 0)) << "result " << i;
+}
+
+void expect_layers_like_naive(Device &device) {
+  expect_like_naive(device, Shape({67}, 21), {35, 67}, [](Node x, Node w) { return F::relu(F::matmul(w, x) + 1); });
+  expect_like_naive(device, Shape({9, 7, 3}, 2), {3, 2, 3, 5},
+                    [](Node x, Node w) { return F::conv2d(x, w, 2, 0, 1, 1, 2, 1); });
+}
+
+TEST_F(OpenCLProducts, EveryTileIsExact) {
+  std::vector<Tile> tiles = tiles_for(as_gpu(1), Precision::FP32);
+  for (const Precision precision : {Precision::FP32, Precision::TF32X3, Precision::TF32}) {
+    for (const Tile &tile : tiles_for(as_gpu(), precision)) {
+      if (std::find(tiles.begin(), tiles.end(), tile) == tiles.end()) tiles.push_back(tile);
+    }
+  }
+  Queue queue(hardware);
+  const std::vector<plan::Step> steps = kinds_of_step();
+  // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
+  const std::size_t shares = hardware.serial ? tiles.size() - 1 : 1;
+  for (std::size_t t = 0; t < tiles.size(); ++t) {
+    for (std::size_t s = 0; s < steps.size(); ++s) {
+      if (tiles[t].method != Tile::Method::SERIAL && s % shares != t % shares) continue;
+      const auto ending = static_cast<Ending>((s + t) % (hardware.ptx && t > 0 ? 3 : 2));
+      const Setting setting{tiles[t], ending == Ending::WHOLE ? 1U : 2U, ending};
+      const plan::Step example = small_example(steps[s], setting);
+      EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, steps[s], setting));
+      EXPECT_TRUE(Trial(queue, example, Trial::Data::EXACT).is_correct(setting)) << setting.name() << ", step " << s;
+    }
+  }
+}
+
+TEST_F(OpenCLProducts, SizesAroundTileEdgesAndBatches) {
+  Queue queue(hardware);
+  const Tile tile = tiles_for(as_gpu(), Precision::FP32)[0];
+  for (const u32 extra : {0, 1, 2}) {
+    plan::Product p = matrix_product(tile.m + 2 * extra - 1, tile.n + extra - 1, tile.k * (1 + 2 * extra) + extra - 1);
+    p.batches[0] = 2;
+    p.batches[1] = 1 + extra;
+    p.a.batch_strides[0] = p.b.batch_strides[1] = 1;
+    const Setting setting{tile, 1 + 2 * extra, Ending::PARTIAL};
+    EXPECT_TRUE(Trial(queue, plain_step(p, 1, 1), Trial::Data::EXACT).is_correct(setting)) << extra;
+  }
+  EXPECT_TRUE(Trial(queue, plain_step(matrix_product(1, 1, 1), 1, 1), Trial::Data::EXACT)
+                  .is_correct({tile, 1, Ending::PARTIAL}));
+}
+
+TEST_F(OpenCLProducts, VerificationSeesAWrongKernel) {
+  if (hardware.group_size < 32) GTEST_SKIP() << "the groups are too small";
+  Queue queue(hardware);
+  // Its work-items cover only 8 of its 12 columns.
+  const Setting faulty{{Tile::Method::PORTABLE, 128, 12, 4, 4, 8}};
+  EXPECT_TRUE(Trial(queue, plain_step(matrix_product(8, 8, 8)), Trial::Data::EXACT).is_correct(faulty));
+  EXPECT_FALSE(Trial(queue, plain_step(matrix_product(8, 9, 8)), Trial::Data::EXACT).is_correct(faulty));
+}
+
+TEST_F(OpenCLProducts, LayersAgreeWithNaive) { expect_layers_like_naive(*open(hardware)); }
+
+TEST_F(OpenCLProducts, LayersAgreeWithNaiveInSmallGroups) { expect_layers_like_naive(*open(as_gpu(64, 16 << 10))); }
+
+TEST_F(OpenCLProducts, LayersAgreeWithNaiveInGroupsOfOne) { expect_layers_like_naive(*open(as_gpu(1, 16 << 10))); }
+
+TEST_F(OpenCLProducts, LayersAgreeWithNaiveOnClblast) {
+  const auto device = open("clblast");
+  EXPECT_NE(device->description().find("CLBlast"), std::string::npos);
+  expect_layers_like_naive(*device);
+  expect_like_naive(*device, Shape({5, 6}, 3), {6, 4},
+                    [](Node x, Node w) { return F::matmul(F::matmul(x, w), F::transpose(F::matmul(x, w))); });
+}
+
+TEST_F(OpenCLProducts, SettingsObeyTheLimitsAndLeaveNoPartEmpty) {
+  Hardware large = hardware;
+  large.serial = false;
+  large.units = 132;
+  for (const auto &[group_size, local_bytes] :
+       {std::pair(1U, 0U), {64U, 16U << 10}, {256U, 32U << 10}, {1024U, 48U << 10}}) {
+    large.group_size = group_size;
+    large.local_bytes = local_bytes;
+    large.ptx = group_size == 1024;
+    for (const u32 k : {1U, 17U, 1300U, 1000003U}) {
+      const auto ranked = rank_settings(large, matrix_product(100, 20, k), tiles_for(large, Precision::FP32));
+      ASSERT_FALSE(ranked.empty());
+      for (const Setting &setting : ranked) {
+        EXPECT_LE(setting.tile.items(), group_size);
+        EXPECT_LE(setting.tile.local_floats() * sizeof(float), local_bytes);
+        EXPECT_FALSE(setting.tile.is_tensor());
+        EXPECT_TRUE(large.ptx || (!setting.tile.is_async() && setting.ending != Ending::GATHERED));
+        EXPECT_LT((setting.parts - 1) * setting.part_k(k), k) << setting.name();
+        EXPECT_GE(setting.parts * setting.part_k(k), k) << setting.name();
+      }
+      if (k > 1000) {
+        EXPECT_GT(ranked[0].parts, 1U) << "a product of few tiles should fill the device";
+      }
+    }
+  }
+}
+
+TEST_F(OpenCLProducts, TensorCoresServeOnlyWhereTheyExist) {
+  const auto device = open(hardware);
+  device->set_precision(Precision::TF32);
+  EXPECT_EQ(device->precision(), hardware.ptx ? Precision::TF32 : Precision::FP32);
+  if (!hardware.ptx) return;
+
+  Queue queue(hardware);
+  ProductChooser chooser(queue, Policy::ESTIMATE);
+  const auto error = [&](Precision precision) {
+    plan::Product p = matrix_product(2048, 2048, 2048);
+    p.precision = precision;
+    const Setting setting = chooser.choose(plain_step(p));
+    EXPECT_EQ(setting.tile.is_tensor(), precision != Precision::FP32);
+    return Trial(queue, plain_step(p), Trial::Data::RANDOM).error(setting);
+  };
+  EXPECT_LT(error(Precision::FP32), 2e-6);
+  EXPECT_LT(error(Precision::TF32X3), 2 * error(Precision::FP32));
+  EXPECT_LT(error(Precision::TF32), 5e-4);
+}
+
+TEST_F(OpenCLProducts, TuningResultsAreStoredAndIgnoredWhenDeterministic) {
+  Queue queue(hardware);
+  const test::TemporaryFolder folder;
+  const test::ScopedVariable cache("XDG_CACHE_HOME", folder.path());
+  plan::Step step = plain_step(matrix_product(36, 20, 1000));
+  const std::string estimated = ProductChooser(queue, Policy::ESTIMATE).choose(step).name();
+  EXPECT_FALSE(std::filesystem::exists(folder / "primitiv/tuning"));
+  const std::string tuned = ProductChooser(queue, Policy::TUNE).choose(step).name();
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), tuned);
+
+  // Store other verdicts under the tuner's key.
+  std::ifstream entry(std::filesystem::directory_iterator(folder / "primitiv/tuning")->path());
+  std::string key;
+  std::getline(entry, key);
+  std::getline(entry, key, '\0');
+  ASSERT_TRUE(key.starts_with(hardware.identity) && key.ends_with(tuned));
+  key.resize(key.size() - tuned.size());
+  const DiskCache results(folder / "primitiv/tuning", 1 << 20);
+  results.store(key, "no such setting");
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), estimated);
+  results.store(key, "clblast");
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), "clblast");
+  step.deterministic = true;
+  EXPECT_EQ(ProductChooser(queue, Policy::TUNE).choose(step).name(), estimated);
+}
+
+TEST_F(OpenCLProducts, ClblastServesWhenOurKernelsFailToBuild) {
+  if (hardware.ptx) GTEST_SKIP() << "this driver accepts NVIDIA's options";
+  hardware.ptx = true;
+  Queue queue(hardware);
+  ProductChooser chooser(queue, Policy::ESTIMATE);
+  EXPECT_EQ(chooser.choose(plain_step(matrix_product(5, 6, 7))).name(), "clblast");
+  EXPECT_ERROR(chooser.choose(kinds_of_step().back()), "no kernel computes");
+}
+
+}  // namespace
+}  // namespace primitiv::devices::opencl
+#endif
