@@ -18,9 +18,7 @@ eigen_kernels(${eigen_folder}/kernels.cc baseline)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2_options -mavx2 -mfma)
-  # GCC 12 warns about its own AVX-512 intrinsics.
-  set(avx512_options ${avx2_options} -mavx512f -mavx512dq -mavx512vl
-                     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized$<SEMICOLON>-Wno-maybe-uninitialized>")
+  set(avx512_options ${avx2_options} -mavx512f -mavx512dq -mavx512vl)
   foreach(isa avx2 avx512)
     set(source ${PROJECT_BINARY_DIR}/eigen/kernels_${isa}.cc)
     file(CONFIGURE OUTPUT ${source} CONTENT "#include \"primitiv/devices/eigen/kernels.cc\"  // NOLINT\n")

@@ -209,4 +209,24 @@ void CompiledLoop::finish_product(const Context &context, u32 thread, const Tile
   }
 }
 
+std::optional<Grid> CompiledLoop::plain_destination(const Context &context, const Tile &tile) const {
+  Grid grid;
+  const bool is_plain = loop_->terms.size() == 1 && loop_->stores.size() == 1;
+  return is_plain && !streams(context, tile, {&grid, 1}).empty() ? std::optional(grid) : std::nullopt;
+}
+
+std::span<Grid> CompiledLoop::streams(const Context &context, const Tile &tile, std::span<Grid> room) const {
+  std::size_t count = 0;
+  for (const Action &action : sweeps_[0].per_position) {
+    const Term &term = loop_->terms[action.term];
+    const bool stores = action.kind == Action::Kind::STORE;
+    if (count == room.size() || (!stores && term.kind != Term::Kind::LOAD)) continue;
+    float *memory = context.slots[stores ? loop_->stores[action.store].slot : term.slot];
+    const auto grid = accesses_[action.access].in_place(memory, tile);
+    if (!grid || grid->step != 1 || grid->pitch == 0) continue;
+    if (count == 0 || room[count - 1].data != grid->data) room[count++] = *grid;
+  }
+  return room.first(count);
+}
+
 }  // namespace primitiv::cpu

@@ -21,6 +21,10 @@ class CompiledLoop {
   void run(const Context &context) const;
   /// Runs the loop over a tile of any height, whose lines are parts of columns of the step's `product`.
   void finish_product(const Context &context, u32 thread, const Tile &tile, const Grid &product) const;
+  /// Where such a tile belongs, if the loop does nothing but store it there in lines.
+  std::optional<Grid> plain_destination(const Context &context, const Tile &tile) const;
+  /// Lists as many as fit of the arrays that the loop streams through for such a tile.
+  std::span<Grid> streams(const Context &context, const Tile &tile, std::span<Grid> room) const;
 
  private:
   /// The most positions in a tile, with its lines padded to whole packets.

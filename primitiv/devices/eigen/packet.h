@@ -2,6 +2,11 @@
 // depends on another, and NaN, infinities and denormals give what the standard library gives. For kernels.cc alone.
 #pragma once
 
+#if defined(__AVX512F__) && !defined(__clang__)  // GCC 12 warns about its own intrinsics.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #define EIGEN_FAST_MATH 0  // Otherwise sqrt is an estimate that fails on denormals and infinity.
 #include <Eigen/Core>
 #include <cmath>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace primitiv::cpu {
 namespace {
@@ -22,6 +23,16 @@ constexpr std::size_t PANEL_FLOATS = std::size_t{MAX_PANEL_PACKETS} * MAX_LANES 
 constexpr std::size_t PATCH_FLOATS = std::size_t{BLOCK_ROWS} * SLAB_PITCH;
 constexpr std::size_t SLAB_FLOATS = std::size_t{TASK_COLUMNS} * SLAB_PITCH;
 constexpr std::size_t SUM_FLOATS = std::size_t{TASK_ROWS} / BLOCK_ROWS * BLOCK_PITCH * TASK_COLUMNS;
+
+/// Floats in a cache line.
+constexpr u32 LINE = 16;
+
+inline void prefetch(const Grid &grid, u32 width, u32 height) {
+  for (u32 i = 0; i < width; i += LINE) {
+    for (u32 line = 0; line < height; ++line) __builtin_prefetch(grid.data + line * grid.pitch + i, 0, 2);
+  }
+  asm volatile("");  // GCC drops calls of a function that only prefetches.
+}
 
 /// One matrix of a batch, with a line for each column.
 Grid matrix(const Context &context, plan::Address address, const plan::Matrix &layout, u32 batch, u32 fast_batches) {
@@ -94,14 +105,11 @@ class CompiledProduct::Task {
       if (product_.form == Form::CONVOLUTION) describe_columns(product_, slab.first, slab.size, patch_columns_);
       for_each_stretch(0, rows_.size, BLOCK_ROWS, [&](u32 row, u32 height) {
         const Range block{rows_.first + row, height};
-        // Sums stay out of the destination, which the loop may yet have to read. One slab needs only one block of them.
-        const std::size_t place = count == depth ? 0 : std::size_t{row} / BLOCK_ROWS * BLOCK_PITCH * columns_.size;
-        const Grid sums = owner_.parts_ == 1
-                              ? Grid{sums_ + place, 1, BLOCK_PITCH}
-                              : subgrid(owner_.part_sums(context_, batch_, part), block.first, columns_.first);
-        multiply_block(block, slab, sums, done > 0);
-        if (owner_.parts_ == 1 && done + count == depth)
-          owner_.finish(context_, thread_, batch_, block, columns_, sums);
+        if (owner_.parts_ > 1) {
+          const Grid sums = subgrid(owner_.part_sums(context_, batch_, part), block.first, columns_.first);
+          return multiply_block(block, slab, sums, done > 0);
+        }
+        run_block(block, slab);
       });
     });
   }
@@ -114,6 +122,24 @@ class CompiledProduct::Task {
 
   std::span<PanelOfB> b_panels() { return {b_panels_, b_panel_count_}; }
 
+  /// Sums grow in the destination only if the loop just stores them: any other loop may yet have to read it.
+  void run_block(Range block, Range slab) {
+    const u32 run = product_.run();
+    const Tile tile{product_.position(block.first, columns_.first, batch_), 1, run, block.size, columns_.size};
+    const bool is_one_tile = block.first % run + block.size <= run, is_last = slab.first + slab.size == product_.k;
+    if (is_one_tile && block.size % kernels_.lanes == 0) {
+      const auto destination = owner_.loop_.plain_destination(context_, tile);
+      if (destination) return multiply_block(block, slab, *destination, slab.first > 0);
+    }
+    // With a single slab, all blocks take turns in one place.
+    const std::size_t place = slab.size == product_.k ? 0 : (block.first - rows_.first) / BLOCK_ROWS;
+    const Grid sums{sums_ + place * BLOCK_PITCH * columns_.size, 1, BLOCK_PITCH};
+    Grid room[3];
+    multiply_block(block, slab, sums, slab.first > 0,
+                   is_last && is_one_tile ? owner_.loop_.streams(context_, tile, room) : std::span<Grid>());
+    if (is_last) owner_.finish(context_, thread_, batch_, block, columns_, sums);
+  }
+
   void prepare_b(Range slab) {
     const Grid packed{slab_, 1, SLAB_PITCH};
     Grid source = subgrid(b_, slab.first, columns_.first);
@@ -125,12 +151,20 @@ class CompiledProduct::Task {
         kernels_.copy(subgrid(packed, done, 0), planes, count, columns_.size);
       });
       source = packed;
-    } else if (rows_.size > 2 * owner_.panel_rows_) {
-      if (source.step != 1) return interleave_b(source, slab.size);
-      kernels_.copy(packed, source, slab.size, columns_.size);
-      source = packed;
+    } else if (source.step != 1 && is_b_reused()) {
+      return interleave_b(source, slab.size);
     }
     for (PanelOfB &panel : b_panels()) panel.grid = subgrid(source, 0, panel.columns.first);
+  }
+
+  bool is_b_reused() const { return rows_.size > 2 * owner_.panel_rows_; }
+
+  /// Called at a panel's first use. Columns that are whole pages apart would crowd into a few of the cache's sets.
+  void spread_out(PanelOfB &panel, u32 depth) const {
+    constexpr u32 CROWDING_PITCH = 256;
+    if (panel.grid.step != 1 || panel.grid.pitch % CROWDING_PITCH != 0 || !is_b_reused()) return;
+    const Grid packed = subgrid({slab_, 1, SLAB_PITCH}, 0, panel.columns.first);
+    kernels_.copy(packed, std::exchange(panel.grid, packed), depth, panel.columns.size);
   }
 
   /// Packs a transposed slab panel by panel, a few of its rows at a time.
@@ -152,7 +186,8 @@ class CompiledProduct::Task {
     });
   }
 
-  void multiply_block(Range block, Range slab, const Grid &sums, bool adds) {
+  /// Meanwhile fetches the same block of the `streams` into the cache.
+  void multiply_block(Range block, Range slab, const Grid &sums, bool adds, std::span<Grid> streams = {}) {
     Grid source = {};
     if (product_.form == Form::MATRIX) source = subgrid(a_, block.first, slab.first);
     if (product_.form == Form::KERNEL_GRADIENT) {
@@ -174,22 +209,27 @@ class CompiledProduct::Task {
         kernels_.copy(panels.a, subgrid(source, row, 0), height, slab.size);
       }
       for (u32 i = 0; i < b_panel_count_; ++i) {
+        const bool is_b_new = block.first + row == rows_.first;
+        if (is_b_new) spread_out(b_panels_[i], slab.size);
         const auto &[columns, grid] = b_panels_[i];
         panels.b = grid;
         panels.sums = subgrid(sums, row, columns.first);
-        panels.ahead = lookahead(source, row + owner_.panel_rows_, slab.size, i);
+        panels.ahead = lookahead(source, row + owner_.panel_rows_, slab.size, b_panel_count_ - 1 - i);
+        if (is_b_new && i + 1 < b_panel_count_ && grid.step == 1 && !owner_.streams_a_) {
+          panels.ahead = {b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, LINE};
+        }
+        for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), height, columns.size);
         kernels_.multiply[packets - 1][columns.size - 1](panels);
       }
     }
   }
 
-  /// The share of the panel of A at `row` that is fetched while tile `turn` of the panel before it is computed.
+  /// The share of the panel of A at `row` that is fetched during one tile, `turn` from the last, of the panel before.
   Grid lookahead(const Grid &source, u32 row, u32 depth, u32 turn) const {
-    constexpr u32 LINE = 16;
-    if (product_.form != Form::MATRIX || 4 * turn >= std::max(LINE, owner_.panel_rows_)) return {panel_, 0, 0};
-    if (source.step != 1) return {subgrid(source, row + 4 * turn, 0).data, source.step, LINE};
-    return {subgrid(source, row + turn / 4 * LINE + LINE - 1, turn % 4 * (depth / 4)).data, source.pitch,
-            4 * source.pitch};
+    if (product_.form != Form::MATRIX || 8 * turn >= std::max(LINE, owner_.panel_rows_)) return {};
+    if (source.step != 1) return {subgrid(source, row + 8 * turn, 0).data, source.step, LINE};
+    const Grid half = subgrid(source, row + turn / 2 * LINE + LINE - 1, turn % 2 * (depth / 2));
+    return {half.data, half.pitch, 8 * half.pitch};
   }
 
   const CompiledProduct &owner_;

@@ -12,9 +12,13 @@ template <u32 PACKETS, u32 COLUMNS>
 [[gnu::flatten]] void multiply(const Panels &panels) {
   Floats sums[COLUMNS][PACKETS];
   const auto for_each_sum = [&](auto visit) {
-#pragma GCC unroll 32
-    for (std::size_t i = 0; i < std::size_t{COLUMNS} * PACKETS; ++i) {
-      visit(sums[i / PACKETS][i % PACKETS], panels.sums.data + i / PACKETS * panels.sums.pitch + i % PACKETS * LANES);
+    const std::ptrdiff_t pitch = panels.sums.pitch;
+    float *column = panels.sums.data;
+    asm volatile("" : "+r"(column));  // Addresses are cheaper to compute anew than to keep.
+#pragma GCC unroll 8
+    for (u32 j = 0; j < COLUMNS; ++j, column += pitch) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < PACKETS; ++i) visit(sums[j][i], column + i * LANES);
     }
   };
   for_each_sum([](Floats &sum, const float *place) {
@@ -41,12 +45,16 @@ template <u32 PACKETS, u32 COLUMNS>
     asm("" : "+r"(a), "+r"(b[0]), "+r"(b[1]));  // Keeps the compiler from making a pointer for each unrolled load.
   };
   const Grid ahead = panels.ahead;
-  for (u32 i = 0; i < panels.depth / 4; ++i) {
-    __builtin_prefetch(ahead.data + i % 4 * ahead.step + i / 4 * ahead.pitch, 0, 2);
-#pragma GCC unroll 4
+  const u32 fetches = ahead.data != nullptr ? panels.depth / 4 : 0;
+  for (u32 i = 0; i < fetches; ++i) {
+    const float *wanted = ahead.data + i % 4 * 2 * ahead.step + i / 4 * ahead.pitch;
+    __builtin_prefetch(wanted, 0, 2);
+    __builtin_prefetch(wanted + ahead.step, 0, 2);
+#pragma GCC unroll 2
     for (u32 repeat = 0; repeat < 4; ++repeat) advance();
   }
-  for (u32 i = 0; i < panels.depth % 4; ++i) advance();
+#pragma GCC unroll 2
+  for (u32 left = panels.depth - 4 * fetches; left > 0; --left) advance();
 
   if (panels.adds) for_each_sum([](Floats &sum, const float *place) { sum += load(place); });
   for_each_sum([](const Floats &sum, float *place) { store(place, sum); });
