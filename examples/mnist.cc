@@ -86,13 +86,14 @@ double train_epoch(Classifier &model, Optimizer &optimizer, const io::LabelledIm
 
 double percent_right(Classifier &model, const io::LabelledImages &data) {
   nn::Batches batches(data.labels.size(), BATCH_SIZE);
-  nn::Meter accuracy;
+  unsigned right = 0;
   model.set_training(false);
   for (unsigned step = 0; step < batches.per_epoch(); ++step) {
     const std::vector<unsigned> ids = batches.next();
-    accuracy.add_hits(model.scores(images_at<Tensor>(data, ids)), nn::labels_at(data.labels, ids));
+    const std::vector<unsigned> guesses = model.scores(images_at<Tensor>(data, ids)).argmax(0);
+    for (std::size_t i = 0; i < ids.size(); ++i) right += guesses[i] == data.labels[ids[i]] ? 1 : 0;
   }
-  return 100 * accuracy.mean();
+  return 100.0 * right / data.labels.size();
 }
 
 // The name and folder of the digits, if `./run mnist --download` has fetched them, and otherwise of Debian's package.
