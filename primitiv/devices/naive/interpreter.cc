@@ -12,25 +12,6 @@ namespace {
 using namespace plan;
 using Kind = Instruction::Kind;
 
-template <typename T>
-T apply(Op op, T a, T b, T c) {
-  using std::cos, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::log, std::log1p, std::pow, std::sin,
-      std::sqrt, std::tan, std::tanh;
-  constexpr T NO_INDEX = std::numeric_limits<T>::infinity();
-  const auto choose = [](bool condition, T yes, T no) { return condition ? yes : no; };
-  const auto index_code = [](T x) -> T {
-    return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX;
-  };
-  const auto index_value = [](T x) { return x == NO_INDEX ? x : static_cast<T>(decode_index(static_cast<float>(x))); };
-  switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
-#define PRIMITIV_ROW(name, arity, formula) \
-  case Op::name: return formula;
-    PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
-#undef PRIMITIV_ROW
-  }  // NOLINTEND(bugprone-branch-clone)
-  return a;
-}
-
 /// The address of each position, in order.
 std::vector<u32> addresses(const View &view) {
   std::vector<u32> all{view.offset};
@@ -65,7 +46,40 @@ double patch_element(const T *images, const Product &p, u32 row, u32 column) {
 }
 
 template <typename T>
-void multiply(const Product &p, const T *a, const T *b, u32 batch, std::vector<T> &result) {
+std::vector<T> reduce(Op op, const Rows &rows, const std::vector<T> &x) {
+  std::vector<T> result(rows.count());
+  for (std::size_t row = 0; row < result.size(); ++row) {
+    const T *first = &x[row % rows.inner + row / rows.inner * rows.inner * rows.length];
+    double total = *first;
+    for (std::size_t i = 1; i < rows.length; ++i) total = apply<double>(op, total, first[i * rows.inner], 0);
+    result[row] = static_cast<T>(total);
+  }
+  return result;
+}
+
+}  // namespace
+
+template <typename T>
+T apply(Op op, T a, T b, T c) {
+  using std::cos, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::log, std::log1p, std::pow, std::sin,
+      std::sqrt, std::tan, std::tanh;
+  constexpr T NO_INDEX = std::numeric_limits<T>::infinity();
+  const auto choose = [](bool condition, T yes, T no) { return condition ? yes : no; };
+  const auto index_code = [](T x) -> T {
+    return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX;
+  };
+  const auto index_value = [](T x) { return x == NO_INDEX ? x : static_cast<T>(decode_index(static_cast<float>(x))); };
+  switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
+#define PRIMITIV_ROW(name, arity, formula) \
+  case Op::name: return formula;
+    PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
+#undef PRIMITIV_ROW
+  }  // NOLINTEND(bugprone-branch-clone)
+  return a;
+}
+
+template <typename T>
+static void multiply_one(const Product &p, const T *a, const T *b, u32 batch, std::vector<T> &result) {
   const auto left = [&](u32 i, u32 k) {
     if (p.form == Product::Form::MATRIX) return matrix_element(a, p.a, i, k);
     return p.form == Product::Form::CONVOLUTION ? patch_element(a, p, i, k) : patch_element(a, p, k, i);
@@ -91,18 +105,16 @@ void multiply(const Product &p, const T *a, const T *b, u32 batch, std::vector<T
 }
 
 template <typename T>
-std::vector<T> reduce(Op op, const Rows &rows, const std::vector<T> &x) {
-  std::vector<T> result(rows.count());
-  for (std::size_t row = 0; row < result.size(); ++row) {
-    const T *first = &x[row % rows.inner + row / rows.inner * rows.inner * rows.length];
-    double total = *first;
-    for (std::size_t i = 1; i < rows.length; ++i) total = apply<double>(op, total, first[i * rows.inner], 0);
-    result[row] = static_cast<T>(total);
+std::vector<T> multiply(const Product &p, const T *a, const T *b) {
+  std::vector<T> result(std::size_t{p.m} * p.n * p.batch_count());
+  for (u32 batch = 0; batch < p.batch_count(); ++batch) {
+    const auto start = [&](const Matrix &matrix) {
+      return batch % p.batches[0] * matrix.batch_strides[0] + batch / p.batches[0] * matrix.batch_strides[1];
+    };
+    multiply_one(p, a + start(p.a), b + start(p.b), batch, result);
   }
   return result;
 }
-
-}  // namespace
 
 template <typename T>
 Interpreter<T>::Interpreter(const Program &program, std::span<const u32> arguments)
@@ -191,18 +203,14 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
       for (u32 i = 0; i < to.size(); ++i) result[to[i]] = values[i];
     }
   } else {
-    const Product &p = instruction.product;
-    for (u32 batch = 0; batch < p.batch_count(); ++batch) {
-      const auto start = [&](const Operand &operand, const Matrix &matrix) {
-        return data_[operand.id] + (operand.view.offset + batch % p.batches[0] * matrix.batch_strides[0] +
-                                    batch / p.batches[0] * matrix.batch_strides[1]);
-      };
-      multiply(p, start(operands[0], p.a), start(operands[1], p.b), batch, result);
-    }
+    result = multiply(instruction.product, data_[operands[0].id] + operands[0].view.offset,
+                      data_[operands[1].id] + operands[1].view.offset);
   }
   return result;
 }
 
+template float apply(Op, float, float, float);
+template std::vector<float> multiply(const Product &, const float *, const float *);
 template class Interpreter<float>;
 template class Interpreter<double>;
 

@@ -9,6 +9,11 @@
 
 namespace primitiv::devices::naive {
 
+template <typename T>
+T apply(plan::Op op, T a, T b, T c);
+template <typename T>
+std::vector<T> multiply(const plan::Product &product, const T *a, const T *b);
+
 /// Runs a program one instruction at a time, in float or double.
 template <typename T>
 class Interpreter {

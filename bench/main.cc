@@ -1,0 +1,24 @@
+// primitiv-bench: times training steps and matrix products, and prints a line of JSON for each.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "bench/training.h"
+
+int main(int argc, char **argv) try {
+  bench::TrainingOptions options;
+  std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
+  CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
+  app.add_option("workloads", workloads, "What to time")->check(CLI::IsMember({"mlp", "cnn", "lstm", "gpt", "resnet"}));
+  app.add_option("--device", options.device, "A device spec")->capture_default_str();
+  app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember({"fp32", "tf32x3", "tf32"}));
+  app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
+  app.add_option("--batch", options.sizes.batch, "Samples in a step");
+  app.add_option("--length", options.sizes.length, "Tokens in a sample, for lstm and gpt");
+  app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
+  app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
+  CLI11_PARSE(app, argc, argv);
+  for (const std::string &name : workloads) bench::run_training(name, options);
+} catch (const std::exception &error) {
+  std::cerr << "primitiv-bench: " << error.what() << '\n';
+  return 1;
+}

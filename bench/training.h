@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/workloads.h"
+
+namespace bench {
+
+struct TrainingOptions {
+  std::string device = "auto", precision = "fp32";
+  Sizes sizes;
+  bool check = true;
+  bool vary_length = false;
+};
+
+/// Times whole training steps of a workload, and prints a line of JSON. Throws if its results differ from Naive's.
+void run_training(const std::string &name, const TrainingOptions &options);
+
+}  // namespace bench

@@ -1,0 +1,145 @@
+#include "test/plan/plan_device.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "primitiv/devices/host_backend.h"
+#include "primitiv/devices/naive/interpreter.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::test {
+namespace {
+
+using namespace plan;
+using devices::naive::apply;
+
+thread_local const Plan *last = nullptr;
+
+class StepRun {
+ public:
+  StepRun(const Step &step, const std::vector<float *> &slots, std::span<const u32> arguments)
+      : loop_(step.loop), slots_(slots), arguments_(arguments), numbers_(loop_.terms.size()) {
+    if (!step.product) return;
+    product_ = devices::naive::multiply<float>(*step.product, slots[step.a.slot] + step.a.offset,
+                                               slots[step.b.slot] + step.b.offset);
+  }
+
+  void run() {
+    const Rows rows = loop_.rows.value_or(Rows{1, loop_.size, 1, 1});
+    for (u32 row = 0; row < rows.count(); ++row) {
+      const u32 begin = row / rows.inner % rows.parts * rows.part_length();
+      const u32 end = std::min(rows.length, begin + rows.part_length());
+      const u32 first = row % rows.inner + row / rows.inner / rows.parts * rows.inner * rows.length;
+      ASSERT_LT(begin, end);
+      for (const Phase &phase : loop_.phases) {
+        execute(phase.row_terms, phase.row_stores, row);
+        for (u32 j = begin; j < end; ++j) {
+          execute(phase.terms, phase.stores, first + j * rows.inner);
+          for (const u32 t : phase.reductions) {
+            const float x = numbers_[loop_.terms[t].inputs[0]];
+            numbers_[t] = j == begin ? x : apply<float>(loop_.terms[t].op, numbers_[t], x, 0);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  float evaluate(const Term &term, u32 position) const {
+    const auto input = [&](int i) { return term.inputs[i] == NONE ? 0 : numbers_[term.inputs[i]]; };
+    const u32 address = term.view.address(position), index = decode_index(input(0));
+    switch (term.kind) {
+      case Term::Kind::LOAD: return slots_[term.slot][address];
+      case Term::Kind::GATHER:
+        return index < term.indexing.bound ? slots_[term.slot][address + index * term.indexing.stride] : 0;
+      case Term::Kind::CONSTANT: return std::bit_cast<float>(arguments_[term.argument]);
+      case Term::Kind::POSITION: return encode_index(address);
+      case Term::Kind::RANDOM: return uniform_draw(&arguments_[term.argument], position);
+      case Term::Kind::PRODUCT: return product_[position];
+      default: return apply(term.op, input(0), input(1), input(2));
+    }
+  }
+
+  void execute(const std::vector<u32> &terms, const std::vector<u32> &stores, u32 position) {
+    for (const u32 t : terms) numbers_[t] = evaluate(loop_.terms[t], position);
+    for (const u32 s : stores) {
+      const Store &store = loop_.stores[s];
+      float *cell = slots_[store.slot] + store.view.address(position);
+      if (store.index == NONE) {
+        *cell = numbers_[store.term];
+      } else if (const u32 index = decode_index(numbers_[store.index]); index < store.indexing.bound) {
+        cell[std::size_t{index} * store.indexing.stride] += numbers_[store.term];
+      }
+    }
+  }
+
+  const Loop &loop_;
+  const std::vector<float *> &slots_;
+  std::span<const u32> arguments_;
+  std::vector<float> numbers_, product_;
+};
+
+bool overlap(const View &view, u32 first, std::size_t count) {
+  return view.is_contiguous() && view.offset < first + count && first < view.offset + view.size();
+}
+
+/// The rules that a real backend counts on, and that running steps one by one would not show to be broken.
+void check(const Step &step, const Limits &limits) {
+  std::size_t accesses = step.loop.stores.size() + (step.product ? 2 : 0);
+  for (const Term &term : step.loop.terms) accesses += term.kind == Term::Kind::LOAD || term.kind == Term::Kind::GATHER;
+  EXPECT_LE(accesses, limits.accesses) << title(step);
+  EXPECT_FALSE(step.product && step.loop.rows);
+  for (const Store &store : step.loop.stores) {
+    EXPECT_NE(store.slot, 0U);
+    for (const Address &operand : {step.a, step.b}) {
+      EXPECT_FALSE(step.product && store.slot == operand.slot && overlap(store.view, operand.offset, 1)) << title(step);
+    }
+  }
+}
+
+class PlanExecutable final : public Executable {
+ public:
+  using Executable::Executable;
+
+  u32 run(const Bindings &bindings) override {
+    last = &plan;
+    const std::vector<float *> slots = devices::HostBackend::pointers(bindings);
+    for (std::size_t s = 0; s < slots.size(); ++s) std::fill_n(slots[s], plan.slots[s].size, NAN);
+    // Steps that may share a launch run in reverse, to show that their order is free.
+    u32 launches = 0;
+    for (std::size_t first = 0, end = 1; first < plan.steps.size(); first = end++, ++launches) {
+      while (end < plan.steps.size() && plan.steps[end].joins_previous) ++end;
+      for (std::size_t s = end; s-- > first;) StepRun(plan.steps[s], slots, bindings.arguments).run();
+    }
+    return launches;
+  }
+};
+
+class PlanBackend final : public devices::HostBackend {
+ public:
+  explicit PlanBackend(const Limits &limits) : limits_(limits) {}
+
+  std::string description() const override { return "a plan interpreter"; }
+
+  std::unique_ptr<Buffer> allocate(std::size_t floats) override {
+    return floats > limits_.largest_buffer ? nullptr : HostBackend::allocate(floats);
+  }
+
+  std::unique_ptr<Executable> prepare(Program program) override {
+    auto executable = std::make_unique<PlanExecutable>(make_plan(std::move(program), limits_));
+    for (const Step &step : executable->plan.steps) check(step, limits_);
+    return executable;
+  }
+
+ private:
+  Limits limits_;
+};
+
+}  // namespace
+
+PlanDevice::PlanDevice(const Limits &limits) : Device(make_runtime(std::make_unique<PlanBackend>(limits))) {}
+
+const Plan &PlanDevice::last_plan() { return *last; }
+
+}  // namespace primitiv::test

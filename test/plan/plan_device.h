@@ -1,0 +1,21 @@
+// A device that runs the planner's steps literally, under any limits, so that the planner is tested apart from kernels.
+#pragma once
+
+#include "primitiv/core/device.h"
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::test {
+
+class PlanDevice : public Device {
+ public:
+  /// With these, small loops share launches as on a GPU.
+  static plan::Limits gpu_limits() { return {.parallel_rows = 8192, .shortest_part = 256, .small_loop = 1 << 18}; }
+
+  explicit PlanDevice(const plan::Limits &limits = gpu_limits());
+  DeviceType type() const override { return DeviceType::NAIVE; }
+
+  /// The plan that this thread ran last.
+  static const plan::Plan &last_plan();
+};
+
+}  // namespace primitiv::test

@@ -1,0 +1,209 @@
+// What the planner makes of typical scripts: launches, cache hits and memory.
+#include <thread>
+
+#include "primitiv/primitiv.h"
+#include "test/plan/plan_device.h"
+#include "test/support/support.h"
+
+namespace primitiv::test {
+namespace {
+
+namespace F = functions;
+using plan::Slot;
+using plan::u32;
+
+class Planner : public ::testing::Test {
+ protected:
+  Planner() {
+    Device::set_default(device);
+    Graph::set_default(graph);
+  }
+
+  template <typename Work>
+  std::uint64_t launches(Work work) {
+    device.wait();
+    const std::uint64_t before = device.statistics().launches;
+    work();
+    device.wait();
+    return device.statistics().launches - before;
+  }
+
+  static Tensor data(const Shape &shape) { return F::input<Tensor>(shape, random_floats(shape.size(), 1)); }
+
+  static std::size_t floats_in(Slot::Kind kind) {
+    std::size_t floats = 0;
+    for (const Slot &slot : PlanDevice::last_plan().slots) floats += slot.kind == kind ? slot.size : 0;
+    return floats;
+  }
+
+  static std::size_t products() {
+    return std::ranges::count_if(PlanDevice::last_plan().steps,
+                                 [](const plan::Step &s) { return s.product.has_value(); });
+  }
+
+  PlanDevice device;
+  Graph graph;
+};
+
+class Mlp {
+ public:
+  Mlp() { optimizer.add(w1_, b1_, w2_, b2_); }
+
+  void step(Graph &graph, u32 batch) {
+    const auto p = [](Parameter &parameter) { return F::parameter<Node>(parameter); };
+    const Node x = F::input<Node>(Shape({20}, batch), random_floats(std::size_t{20} * batch, batch));
+    const Node h = F::dropout(F::relu(F::matmul(p(w1_), x) + p(b1_)), 0.5f, true);
+    const Node loss = F::softmax_cross_entropy(F::matmul(p(w2_), h) + p(b2_), random_ids(batch, ++steps_, 10), 0);
+    optimizer.reset_gradients();
+    F::batch::mean(loss).backward();
+    optimizer.update();
+    graph.clear();
+  }
+
+  optimizers::Adam optimizer;
+
+ private:
+  initializers::Normal normal_{0, 0.1f};
+  Parameter w1_{{32, 20}, normal_}, b1_{{32}, normal_}, w2_{{10, 32}, normal_}, b2_{{10}, normal_};
+  u32 steps_ = 0;
+};
+
+TEST_F(Planner, FusesAChainOfMapsAndStoresOnlyItsEnd) {
+  const Tensor x = data({50, 3});
+  Tensor y;
+  EXPECT_EQ(launches([&] { y = F::tanh(2 * x + F::exp(x)) / F::sigmoid(x); }), 1U);
+  EXPECT_EQ(floats_in(Slot::Kind::SCRATCH), 0U);
+}
+
+TEST_F(Planner, SkipsWhatNothingCanRead) {
+  EXPECT_EQ(launches([&] { F::exp(data({9})); }), 0U);
+}
+
+TEST_F(Planner, MakesOneKernelOfSoftmaxAlongAnyDim) {
+  const Tensor x = data(Shape({7, 5}, 3));
+  Tensor y;
+  for (const u32 dim : {0, 1}) EXPECT_EQ(launches([&] { y = F::softmax(0.5f * x, dim); }), 1U);
+}
+
+TEST_F(Planner, FoldsBiasActivationAndDropoutIntoAProduct) {
+  const Tensor w = data({6, 4}), b = data({6}), x = data(Shape({4}, 5));
+  Tensor y;
+  EXPECT_EQ(launches([&] { y = F::dropout(F::lrelu(F::matmul(w, x) + b), 0.5f, true); }), 1U);
+}
+
+TEST_F(Planner, FoldsBiasAndActivationIntoAConvolution) {
+  const Tensor w = data({3, 3, 2, 4}), b = data({1, 1, 4}), x = data(Shape({5, 6, 2}, 3));
+  Tensor y;
+  const auto bias = F::broadcast(F::broadcast(b, 0, 5), 1, 6);
+  EXPECT_EQ(launches([&] { y = F::lrelu(F::conv2d(x, w, 1, 1, 1, 1, 1, 1) + bias); }), 1U);
+}
+
+// Five products, the loss with its gradient, and both biases' sums and updates.
+TEST_F(Planner, TrainsAnMlpInSevenLaunches) {
+  Mlp mlp;
+  EXPECT_EQ(launches([&] { mlp.step(graph, 8); }), 7U);
+}
+
+TEST_F(Planner, ReusesThePlanWhateverTheRatesIdsAndDraws) {
+  Mlp mlp;
+  for (const u32 batch : {8, 3}) mlp.step(graph, batch);
+  const Device::Statistics before = device.statistics();
+  for (int i = 0; i < 6; ++i) {
+    mlp.optimizer.set_learning_rate_scaling(1 / static_cast<float>(i + 1));
+    mlp.step(graph, i % 2 == 0 ? 8 : 3);
+  }
+  EXPECT_EQ(device.statistics().plan_misses, before.plan_misses);
+  EXPECT_EQ(device.statistics().plan_hits, before.plan_hits + 6);
+}
+
+TEST_F(Planner, ReusesThePlanForEachBatchOfAStoredDataSet) {
+  const Tensor all = data(Shape({8}, 1000));
+  const Floats numbers = all.to_vector();
+  const std::uint64_t before = device.statistics().plan_misses;
+  for (u32 first = 0; first < 50; first += 10) {
+    EXPECT_TRUE(near(F::slice(F::batch::slice(-F::batch::slice(all, first, first + 10), 0, 1), 0, 0, 1),
+                     {-numbers[std::size_t{8} * first]}));
+  }
+  EXPECT_EQ(device.statistics().plan_misses, before + 1);
+}
+
+TEST_F(Planner, OverwritesAnInputOnlyIfNothingElseHoldsIt) {
+  Tensor x = data({5000});
+  const Floats first = x.to_vector();
+  x *= 2;
+  device.wait();
+  EXPECT_EQ(floats_in(Slot::Kind::OUTPUT), 0U);
+  const Tensor copy = x;
+  x *= 2;
+  device.wait();
+  EXPECT_EQ(floats_in(Slot::Kind::OUTPUT), 5000U);
+  EXPECT_EQ(copy.to_vector()[7], 2 * first[7]);
+  EXPECT_EQ(x.to_vector()[7], 4 * first[7]);
+}
+
+TEST_F(Planner, ReusesScratchAfterItsLastReader) {
+  const Tensor w = data({32, 32});
+  Tensor x = data({32, 32});
+  for (int i = 0; i < 20; ++i) x = F::tanh(F::matmul(w, x));
+  device.wait();
+  EXPECT_EQ(floats_in(Slot::Kind::SCRATCH), 2U * 32 * 32);
+}
+
+TEST_F(Planner, MergesTheProductsOfARecurrentNetwork) {
+  constexpr u32 STEPS = 9;
+  Parameter cell({16, 16}, initializers::XavierUniform()), out({24, 16}, initializers::XavierUniform());
+  Node h = F::input<Node>(Shape({16}, 3), random_floats(48, 1));
+  std::vector<Node> losses;
+  for (u32 t = 0; t < STEPS; ++t) {
+    h = F::tanh(F::matmul(F::parameter<Node>(cell), h));
+    losses.push_back(F::softmax_cross_entropy(F::matmul(F::parameter<Node>(out), h), random_ids(3, t, 24), 0));
+  }
+  // The recurrence needs a product for each step in each direction but the last. The output layer needs one in each
+  // direction, each weight's gradient one, and all the losses share a launch.
+  const auto step = [&] {
+    F::sum(losses).backward();
+    graph.clear();
+  };
+  EXPECT_LE(launches(step), 2 * STEPS + 8);
+  EXPECT_EQ(products(), 2 * STEPS - 1 + 4);
+}
+
+TEST_F(Planner, UpdatesManySmallParametersInOneLaunch) {
+  std::vector<Parameter> parameters(12);
+  optimizers::Adam optimizer;
+  for (u32 i = 0; i < parameters.size(); ++i) {
+    parameters[i].init({i + 2}, initializers::Constant(1));
+    optimizer.add(parameters[i]);
+  }
+  for (Parameter &parameter : parameters) parameter.gradient() = data(parameter.shape());
+  EXPECT_EQ(launches([&] { optimizer.update(); }), 1U);
+}
+
+TEST_F(Planner, ThreadsDoNotDisturbEachOthersPlans) {
+  const Tensor shared = data({5000});
+  const auto work = [&] {
+    for (int i = 0; i < 50; ++i) EXPECT_EQ(F::sum(F::exp(0 * shared), 0).to_float(), 5000);
+  };
+  std::thread other(work);
+  work();
+  other.join();
+  EXPECT_EQ(device.statistics().plan_misses, 1U);
+}
+
+TEST(PlannerLimits, AValueThatIsTooLargeFailsAloneAndNeverReadsAsData) {
+  PlanDevice device({.largest_buffer = 4096});
+  const Tensor small = F::exp(F::zeros<Tensor>({3}, device)), large = F::exp(F::zeros<Tensor>({5000}, device));
+  EXPECT_TRUE(near(small, {1, 1, 1}));
+  EXPECT_ERROR(large.to_vector(), "exp: the result could not be computed");
+  EXPECT_ERROR((large + 1).to_vector(), "20096 bytes");
+  EXPECT_TRUE(near(small + 1, {2, 2, 2}));
+}
+
+TEST(PlannerLimits, ScratchIsSpreadOverSeveralBuffers) {
+  PlanDevice device({.largest_buffer = 4096});
+  const Tensor x = F::exp(F::zeros<Tensor>({60, 50}, device));
+  EXPECT_TRUE(near(F::sum(F::sum(F::transpose(F::exp(0 * F::transpose(x))) + x, 0), 1), {6000}));
+}
+
+}  // namespace
+}  // namespace primitiv::test
