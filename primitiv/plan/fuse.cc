@@ -59,6 +59,7 @@ class Fusion {
     assign_levels();
     sink_maps();
     for (u32 id = 0; id < count_; ++id) join(id);
+    for (u32 id = 0; id < count_; ++id) join_siblings(id);
     Groups members(count_);
     for (u32 id = 0; id < count_; ++id) {
       if (!program_[id].is_given()) members[leader(id)].push_back(id);
@@ -210,49 +211,73 @@ class Fusion {
     }
   }
 
-  /// Merges a group of inputs into the group that instruction `id` leads, if the two make one legal kernel.
-  bool absorb(u32 id, u32 source) {
-    Group &own = groups_[id];
-    const Group &other = groups_[source];
+  /// The two groups as one, if their loops go together.
+  std::optional<Group> combined(u32 first, u32 second) const {
+    const Group &own = groups_[first], &other = groups_[second];
     const Group &outer = other.rows ? other : own, &inner = other.rows ? own : other;
-    if (inner.rows ? inner.rows != outer.rows
-                   : inner.size != outer.size && !(outer.rows && inner.size == outer.rows->count())) {
+    const bool fits = inner.rows ? inner.rows == outer.rows
+                                 : inner.size == outer.size || (outer.rows && inner.size == outer.rows->count());
+    if (!fits || (own.has_product && other.has_product) || (inner.has_product && outer.rows)) return std::nullopt;
+    Group both = outer;
+    both.has_product |= inner.has_product;
+    both.terms += inner.terms;
+    both.accesses += inner.accesses;
+    both.words += inner.words;
+    both.reductions += inner.reductions;
+    for (const u32 group : inner.after) {
+      if (std::ranges::count(both.after, group) == 0) both.after.push_back(group);
+    }
+    return both;
+  }
+
+  /// Makes `both` the group of `head` and of `follower`, unless it passes a limit.
+  bool unite(u32 head, u32 follower, Group both) {
+    if (both.terms > limits_.terms || both.accesses > limits_.accesses || both.reductions > MOST_REDUCTIONS ||
+        (both.has_product && (both.terms > MOST_EPILOGUE_TERMS || both.words > MOST_EPILOGUE_WORDS))) {
       return false;
     }
-    Group merged{outer.size,
-                 outer.rows,
-                 own.has_product || other.has_product,
-                 own.terms + other.terms,
-                 own.accesses + other.accesses,
-                 own.words + other.words,
-                 own.reductions + other.reductions,
-                 {}};
-    bool legal = !(own.has_product && other.has_product) && !(merged.has_product && merged.rows);
+    groups_[head] = std::move(both);
+    leader_[follower] = head;
+    return true;
+  }
+
+  /// Merges a group of inputs into the group that instruction `id` leads, if the two make one legal kernel.
+  bool absorb(u32 id, u32 source) {
+    std::optional<Group> both = combined(id, source);
+    if (!both) return false;
+    bool legal = true;
     std::vector<u32> inputs;
     for_each_read(id, [&](u32 input, Read read) {
       if (leader(input) != source) return;
-      if (read == Read::ROW) legal &= other.rows == program_[facts_[input].reduction].rows;
+      if (read == Read::ROW) legal &= groups_[source].rows == program_[facts_[input].reduction].rows;
       // Work on the way to a reduction belongs to the row kernel, or the epilogue would store every operand of it.
-      if (other.has_product && facts_[id].feeds_reduction) legal &= has_one_reader(input);
+      if (groups_[source].has_product && facts_[id].feeds_reduction) legal &= has_one_reader(input);
       inputs.push_back(input);
       const bool stays_inside =
           facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
-      merged.accesses -= 1 + stays_inside;
-      merged.words -= 1 + stays_inside;
+      both->accesses -= 1 + stays_inside;
+      both->words -= 1 + stays_inside;
     });
-    if (merged.has_product) legal &= merged.terms <= MOST_EPILOGUE_TERMS && merged.words <= MOST_EPILOGUE_WORDS;
-    if (!legal || merged.terms > limits_.terms || merged.accesses > limits_.accesses ||
-        merged.reductions > MOST_REDUCTIONS) {
-      return false;
-    }
+    if (!legal || !unite(id, source, std::move(*both))) return false;
     for (const u32 input : inputs) --facts_[input].outside_reads;
-    merged.after = std::move(own.after);
-    for (const u32 group : other.after) {
-      if (std::ranges::count(merged.after, group) == 0) merged.after.push_back(group);
-    }
-    own = std::move(merged);
-    leader_[source] = id;
     return true;
+  }
+
+  /// Independent row kernels that sweep the same value sweep it together, as the two sums of a normalisation's
+  /// gradient do.
+  void join_siblings(u32 id) {
+    u32 earlier = NONE;
+    for (const Reader &reader : facts_[id].readers) {
+      const u32 group = leader(reader.id);
+      if (!groups_[group].rows || groups_[group].size != program_[id].size || group == leader(id)) continue;
+      const bool are_independent = earlier != NONE && earlier != group &&
+                                   facts_[earlier].level == facts_[group].level && !may_follow(group, earlier) &&
+                                   !may_follow(earlier, group);
+      if (std::optional<Group> both = are_independent ? combined(group, earlier) : std::nullopt) {
+        unite(group, earlier, std::move(*both));
+      }
+      earlier = group;
+    }
   }
 
   const Program &program_;

@@ -15,8 +15,34 @@ constexpr u32 THIN_COLUMNS = 256;
 constexpr std::size_t MERGE_WALKS = 64;
 /// A contiguous row is shared among many work-items, so it stays whole up to this many shortest parts.
 constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
+constexpr u32 SHORTEST_STORED_RUN = 8;
 
 Operand whole(u32 id, u32 size, u32 offset = 0) { return {Operand::Source::VALUE, id, View::dense(size, offset)}; }
+
+/// Copying through `from` to `to` is the same as reading the source in order and writing through the result, if `from`
+/// visits each of `size` elements once. Empty if it does not, or if those writes would be scattered.
+std::optional<View> as_store(View from, View to, u32 size) {
+  struct Axis {
+    u32 size, from, to;
+  };
+  std::vector<Axis> axes;
+  for (u32 f = 0, t = 0; f < from.rank; f += from.axes[f].size == 1, t += to.axes[t].size == 1) {
+    View::Axis &source = from.axes[f], &target = to.axes[t];
+    const u32 common = std::min(source.size, target.size);
+    if (source.size % common != 0 || target.size % common != 0 || axes.size() == View::MAX_RANK) return std::nullopt;
+    axes.push_back({common, source.stride, target.stride});
+    source = {source.size / common, source.stride * common};
+    target = {target.size / common, target.stride * common};
+  }
+  std::ranges::sort(axes, {}, &Axis::from);
+  View store = View::dense(1, to.offset);
+  for (const Axis &axis : axes) {
+    if (axis.from != store.size()) return std::nullopt;
+    store.append(axis.size, axis.to);
+  }
+  const bool is_tidy = store.rank > 0 && store.axes[0].stride == 1 && store.axes[0].size >= SHORTEST_STORED_RUN;
+  return is_tidy && store.size() == size ? std::optional(store) : std::nullopt;
+}
 
 /// New instructions are appended, so numbers stay fixed; `order_` says which are live and how they follow each other.
 class Lowering {
@@ -30,8 +56,10 @@ class Lowering {
   Lowered run() {
     merge_products();
     share_assemblies();
+    skip_copies();
     for (const u32 id : order_) {
       if (program_[id].kind == Kind::REDUCE) cut_rows(id);
+      reorder_on_store(program_[id]);
       if (program_[id].kind == Kind::ASSEMBLE) house_pieces(id);
       if (program_[id].kind == Kind::SCATTER) house_copy(id, 0, View::dense(program_[id].size));
     }
@@ -185,6 +213,20 @@ class Lowering {
     if (!moved.empty()) redirect(moved);
   }
 
+  /// A piece that is a mere copy is taken from where the copy takes it.
+  void skip_copies() {
+    for (const u32 id : order_) {
+      if (program_[id].kind != Kind::ASSEMBLE) continue;
+      for (Operand &piece : program_[id].operands) {
+        if (!piece.is_value()) continue;
+        const Instruction &copy = program_[piece.id];
+        if (copy.kind == Kind::MAP && copy.op == Op::COPY && piece.view.is_identity(copy.size))
+          piece = copy.operands[0];
+      }
+    }
+    sort();
+  }
+
   /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
   void cut_rows(u32 id) {
     for (bool first = true;; first = false) {
@@ -200,6 +242,25 @@ class Lowering {
       const Operand parts = whole(append(std::move(partial)), rows.count());
       program_[id].operands[0] = parts;
       program_[id].rows.length = rows.parts;
+    }
+  }
+
+  /// Lets the kernel that computes a value write it rearranged, in place of a copy that reads it so.
+  void reorder_on_store(Instruction &instruction) {
+    const auto turned = [&](const Operand &piece, const View &target) -> std::optional<View> {
+      if (!piece.is_value() || program_[piece.id].is_given() || piece.view.is_contiguous()) return std::nullopt;
+      return as_store(piece.view, target, program_[piece.id].size);
+    };
+    if (instruction.kind == Kind::MAP && instruction.op == Op::COPY &&
+        turned(instruction.operands[0], View::dense(instruction.size))) {
+      instruction.kind = Kind::ASSEMBLE;
+      instruction.targets = {View::dense(instruction.size)};
+    }
+    for (u32 i = 0; instruction.kind == Kind::ASSEMBLE && i < instruction.targets.size(); ++i) {
+      if (const std::optional<View> store = turned(instruction.operands[i], instruction.targets[i])) {
+        instruction.operands[i].view = View::dense(store->size());
+        instruction.targets[i] = *store;
+      }
     }
   }
 

@@ -98,6 +98,28 @@ TEST_F(Planner, FoldsBiasAndActivationIntoAConvolution) {
   EXPECT_EQ(launches([&] { y = F::lrelu(F::conv2d(x, w, 1, 1, 1, 1, 1, 1) + bias); }), 1U);
 }
 
+TEST_F(Planner, LetsAProductStoreItsResultRearranged) {
+  const Tensor w = data({48, 4}), same = data({48, 4}), x = data({4, 5});
+  const auto rearranged = [](const Tensor &v) {
+    return F::flatten(F::permute_dims(F::reshape(v, {16, 3, 5}), {0, 2, 1}));
+  };
+  Tensor y;
+  EXPECT_EQ(launches([&] { y = F::concat({rearranged(F::matmul(w, x)), rearranged(-F::matmul(same, x))}, 0); }), 2U);
+  const Floats plain = F::matmul(w, x).to_vector(), both = y.to_vector();
+  EXPECT_EQ(both[2 + 16 * 4 + 80 * 1], plain[2 + 16 * 1 + 48 * 4]);
+  EXPECT_EQ(both[240 + 16], -plain[48]);
+}
+
+TEST_F(Planner, SweepsAValueOnceForSeveralSums) {
+  const Tensor x = data({30, 7});
+  Tensor sums, squares;
+  const auto reduce = [&] {
+    sums = F::sum(x, 0);
+    squares = F::sum(x * x, 0);
+  };
+  EXPECT_EQ(launches(reduce), 1U);
+}
+
 // Five products, the loss with its gradient, and both biases' sums and updates.
 TEST_F(Planner, TrainsAnMlpInSevenLaunches) {
   Mlp mlp;
@@ -195,7 +217,7 @@ TEST(PlannerLimits, AValueThatIsTooLargeFailsAloneAndNeverReadsAsData) {
   const Tensor small = F::exp(F::zeros<Tensor>({3}, device)), large = F::exp(F::zeros<Tensor>({5000}, device));
   EXPECT_TRUE(near(small, {1, 1, 1}));
   EXPECT_ERROR(large.to_vector(), "exp: the result could not be computed");
-  EXPECT_ERROR((large + 1).to_vector(), "20096 bytes");
+  EXPECT_ERROR((large + 1).to_vector(), "20000 bytes");
   EXPECT_TRUE(near(small + 1, {2, 2, 2}));
 }
 

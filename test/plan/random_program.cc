@@ -95,6 +95,12 @@ class RandomProgram {
     return F::mean(outputs);
   }
 
+  Node attend(const Node &x) {
+    const std::vector<Node> qkv = F::split(F::tanh(F::matmul(parameter({48, x.shape()[0]}), x)), 0, 3);
+    if (x.shape()[1] > 40) return qkv[0];
+    return F::attention(qkv[0], qkv[1], qkv[2], {.heads = 2, .causal = below(2) == 0});
+  }
+
   Node convolve(const Node &image) {
     const Shape s = image.shape();
     const u32 p0 = below(3), p1 = below(3), d0 = 1 + below(2);
@@ -157,6 +163,21 @@ class RandomProgram {
         {"permute",
          [&] {
            return F::permute_dims(as_image(x), lower % 2 == 0 ? Ids{0, 2, 1} : Ids{2, 0, 1});
+         }},
+        {"heads",
+         [&] {
+           return F::flatten(F::permute_dims(
+               F::reshape(F::tanh(F::matmul(parameter({24, s[0]}), as_matrix(x))), {8, 3, s.volume() / s[0]}),
+               {0, 2, 1}));
+         }},
+        {"gelu", [&] { return F::gelu(x) + F::silu(x) * F::gelu_tanh(x); }},
+        {"layer_norm", [&] { return F::layer_norm(x, parameter({s[0]}), parameter({s[0]}), 0.5f); }},
+        {"batch_norm",
+         [&] { return F::batch_norm(x, parameter({n}), parameter({n}), F::batch_moments(x, dim), dim, 0.5f); }},
+        {"attention", [&] { return attend(as_matrix(x)); }},
+        {"avg_pool2d",
+         [&] {
+           return F::avg_pool2d(as_image(x), std::min(s[0], 2U), 1, lower % 2 * (s[0] > 1), 0, 1 + upper % 2, 1);
          }},
         {"flatten", [&] { return F::flatten(x); }},
         {"batch::mean", [&] { return F::batch::mean(x); }},
