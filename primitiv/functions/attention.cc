@@ -61,7 +61,7 @@ class Attention {
     draws.clear();
     for (const Block &block : blocks_) {
       // The floors leave a row with any visible key alone, and give one without weights of 0.
-      const Tensor s = scores(block),
+      const Tensor s = scores(block, block.queries_of(q_)),
                    top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
       const Tensor powers = map(Op::EXP, ops::sub(s, top)),
                    share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
@@ -84,7 +84,9 @@ class Attention {
       const Block &block = blocks_[i];
       Tensor weights = b.saved[2 * i], kept = b.saved[2 * i + 1];
       if (blocks_.size() > 1) {
-        weights = mul(map(Op::EXP, ops::sub(scores(block), b.saved[2 * i])), b.saved[2 * i + 1]);
+        // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
+        const Tensor queries = map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean));
+        weights = mul(map(Op::EXP, ops::sub(scores(block, queries), b.saved[2 * i])), b.saved[2 * i + 1]);
         kept = drop(weights, draws[i]);
       }
       const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
@@ -102,9 +104,9 @@ class Attention {
   Tensor by_head(const Tensor &x) const { return swap_heads(split_heads(x, options_.heads)); }
 
   /// Scaled, and -infinity where hidden.
-  Tensor scores(const Block &block) const {
+  Tensor scores(const Block &block, const Tensor &queries) const {
     constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
-    Tensor s = mul(ops::matmul(transposed(block.keys_of(k_)), block.queries_of(q_)), options_.scale);
+    Tensor s = mul(ops::matmul(transposed(block.keys_of(k_)), queries), options_.scale);
     const Shape shape = s.shape();
     if (options_.causal) {
       const Tensor last_seen =
