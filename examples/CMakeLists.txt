@@ -8,4 +8,5 @@ function(add_example name)
 endfunction()
 
 add_example(xor xor.cc)
-add_example(mnist mnist.cc)
+add_example(mnist mnist.cc mnist_report.cc)
+add_example(char_lm char_lm.cc)

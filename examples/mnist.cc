@@ -5,6 +5,8 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 
+#include "mnist_report.h"
+
 using namespace primitiv;
 namespace F = primitiv::functions;
 namespace I = primitiv::initializers;
@@ -84,14 +86,16 @@ double train_epoch(Classifier &model, Optimizer &optimizer, const io::LabelledIm
   return mean_loss.mean();
 }
 
-double percent_right(Classifier &model, const io::LabelledImages &data) {
+double percent_right(Classifier &model, const io::LabelledImages &data, Report *report = nullptr) {
   nn::Batches batches(data.labels.size(), BATCH_SIZE);
   unsigned right = 0;
   model.set_training(false);
   for (unsigned step = 0; step < batches.per_epoch(); ++step) {
     const std::vector<unsigned> ids = batches.next();
-    const std::vector<unsigned> guesses = model.scores(images_at<Tensor>(data, ids)).argmax(0);
+    const Tensor scores = model.scores(images_at<Tensor>(data, ids));
+    const std::vector<unsigned> guesses = scores.argmax(0);
     for (std::size_t i = 0; i < ids.size(); ++i) right += guesses[i] == data.labels[ids[i]] ? 1 : 0;
+    if (report != nullptr) report->add_test_batch(scores);
   }
   return 100.0 * right / data.labels.size();
 }
@@ -106,7 +110,7 @@ std::pair<std::string, std::string> default_data() {
 
 int main(int argc, char **argv) try {
   auto [data_name, folder] = default_data();
-  std::string spec = "auto", kind = "mlp", load, save;
+  std::string spec = "auto", kind = "mlp", load, save, page;
   unsigned epochs = 10, seed = 1;
   CLI::App app("Trains a classifier on MNIST, or on a data set in the same format.");
   app.option_defaults()->always_capture_default();
@@ -117,6 +121,7 @@ int main(int argc, char **argv) try {
   app.add_option("--seed", seed, "For the first weights, the dropout and the order of the images");
   app.add_option("--load", load, "Start from the weights in this file")->type_name("FILE");
   app.add_option("--save", save, "Write the weights to this file, after each epoch")->type_name("FILE");
+  app.add_option("--report", page, "Write curves and mistakes to this page")->type_name("FILE.html");
   CLI11_PARSE(app, argc, argv);
   std::setvbuf(stdout, nullptr, _IONBF, 0);
 
@@ -133,16 +138,19 @@ int main(int argc, char **argv) try {
   optimizer.add(model);
   nn::Batches batches(data.train.labels.size(), BATCH_SIZE, seed);
 
+  Report report;
   for (unsigned epoch = 1; epoch <= epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     const double loss = train_epoch(model, optimizer, data.train, batches);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::printf("epoch %2u: loss %.4f, %.2f%% right on the test images, %.2f s\n", epoch, loss,
-                percent_right(model, data.test), time.count());
+    const double right = percent_right(model, data.test);
+    std::printf("epoch %2u: loss %.4f, %.2f%% right on the test images, %.2f s\n", epoch, loss, right, time.count());
+    report.add_epoch(loss, right);
     if (!save.empty()) model.save(save, /*with_stats=*/false);
   }
   if (!save.empty() && epochs == 0) model.save(save, /*with_stats=*/false);
-  std::printf("test accuracy: %.2f%%\n", percent_right(model, data.test));
+  std::printf("test accuracy: %.2f%%\n", percent_right(model, data.test, &report));
+  if (!page.empty()) report.write(page, data.test);
 } catch (const Error &error) {
   std::fprintf(stderr, "mnist: %s\n", error.what());
   return 1;

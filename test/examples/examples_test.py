@@ -1,7 +1,8 @@
-"""Runs xor and mnist, the latter on a small made-up data set."""
+"""Runs the examples, on a small made-up data set and text."""
 
 import contextlib
 import gzip
+import math
 import os
 import pty
 import random
@@ -11,6 +12,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 PROGRAMS = Path(os.environ["PROGRAMS"])
 DEVICES = os.environ["DEVICES"].split(",")
@@ -135,6 +137,63 @@ class Examples(unittest.TestCase):
         self.assert_fails(self.mnist("--epochs", "-1"), "--epochs")
         self.assert_fails(self.mnist(device="abacus"), "abacus")
         self.assert_fails(self.mnist("--epochs", 0, "--save", self.folder / "absent/weights"), "absent/weights")
+
+    def test_the_report_agrees_with_the_run(self):
+        file = self.folder / "report.html"
+        for epochs in (2, 0):
+            right = round(self.accuracy(self.mnist("--epochs", epochs, "--report", file)) * 2.3)
+            page = file.read_text()
+            counts = [int(count) for count in re.findall(r"<td style=[^>]*>(\d+)", page)]
+            self.assertEqual((len(counts), sum(counts), sum(counts[::11])), (100, 230, right))
+            self.assertEqual(page.count("<circle"), 2 * epochs)
+            self.assertNotRegex(page, r"http|nan|inf")
+        mistakes = re.findall(r"src='data:image/bmp,([^']*)'><figcaption>label (\d)", page)
+        self.assertEqual(len(mistakes), 40)
+        for url, label in mistakes:
+            picture = unquote_to_bytes(url)
+            self.assertEqual(struct.unpack_from("<2i", picture, 18), (COLUMNS, -ROWS))
+            first_column = picture[54 :: 4 * COLUMNS]
+            self.assertEqual(first_column.index(min(first_column)), int(label))
+        self.assert_fails(self.mnist("--epochs", 0, "--report", self.folder / "absent/page"), "absent/page")
+
+    def char_lm(self, text, *arguments, steps=150, device="eigen"):
+        file = self.folder / "a text"
+        file.write_bytes(text)
+        sizes = ["--layers", 1, "--width", 16, "--heads", 2, "--context", 8, "--rate", 0.02, "--sample", 30]
+        files = ["--text", file, "--save", self.folder / "model"]
+        return run("char_lm", *files, *sizes, "--steps", steps, "--device", device, *arguments)
+
+    def loss(self, result):
+        last = self.output(result).splitlines()[-1]
+        self.assertRegex(last, r"^validation loss: \d+\.\d{4}$")
+        return float(last.split()[-1])
+
+    def test_char_lm_learns_a_cycle_and_writes_it(self):
+        for model, device in [("lstm", "eigen"), *(("gpt", device) for device in DEVICES)]:
+            with self.subTest(model=model, device=device):
+                result = self.char_lm(("añ語😀b" * 203).encode(), "--model", model, device=device)
+                self.assertLess(self.loss(result), 0.05)
+                self.assertIn("añ語😀b" * 3, result.stdout)
+
+    def test_char_lm_cannot_see_the_answer_and_keeps_its_best(self):
+        noise = "".join(random.Random(1).choices("abcd", k=600)).encode()
+        result = self.char_lm(noise, "--validate-every", 50, steps=400)
+        losses = [float(loss) for loss in re.findall(r"held out (\S+),", self.output(result))]
+        self.assertEqual((len(losses), self.loss(result)), (8, min(losses)))
+        self.assertAlmostEqual(self.loss(result), math.log(4), delta=0.1)
+
+    def test_char_lm_ignores_the_kind_of_line_ends_and_a_byte_order_mark(self):
+        text = "to be,\nor not\n" * 20
+        variants = [text, text.replace("\n", "\r"), "\ufeff" + text.replace("\n", "\r\n")]
+        self.assertEqual(len({self.loss(self.char_lm(variant.encode(), steps=3)) for variant in variants}), 1)
+
+    def test_char_lm_names_what_is_wrong(self):
+        self.assert_fails(self.char_lm(b"x" * 89), "a text", "too short", "needs 90")
+        self.assert_fails(self.char_lm(b""), "too short")
+        for encoding in ("latin-1", "utf-16", "utf-16-le"):
+            self.assert_fails(self.char_lm(("café " * 50).encode(encoding)), "a text", "not UTF-8")
+        self.assert_fails(self.char_lm(b"xy" * 50, steps=0), "--steps")
+        self.assert_fails(run("char_lm", "--text", self.folder), "cannot read", str(self.folder))
 
 
 if __name__ == "__main__":

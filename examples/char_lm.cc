@@ -1,0 +1,156 @@
+// Trains a language model of characters on a text file, a GPT or an LSTM, and lets it write.
+#include <primitiv/primitiv.h>
+
+#include <chrono>
+#include <deque>
+
+#include "char_lm_options.h"
+#include "char_lm_text.h"
+
+using namespace primitiv;
+namespace F = primitiv::functions;
+namespace I = primitiv::initializers;
+
+class LanguageModel : public Model {
+ public:
+  LanguageModel(const std::vector<float> &alphabet, const Settings &s)
+      : context_(s.context), characters_(alphabet.size(), s.width), dropout_(s.dropout), norm_(s.width, false) {
+    alphabet_.init({static_cast<unsigned>(alphabet.size())}, alphabet);
+    alphabet_.freeze_for_good();  // It is here only to be saved with the weights.
+    add("alphabet", alphabet_);
+    add("characters", characters_);
+    add("dropout", dropout_);
+    add("norm", norm_);
+    if (s.model == "lstm") {
+      add("lstm", lstm_.emplace(s.width, s.width, nn::RecurrentOptions{.layers = s.layers, .dropout = s.dropout}));
+      I::Normal(0, 0.1f).apply(characters_.weight.value());
+      return;
+    }
+    positions_.init({s.width, s.context}, I::Constant(0));
+    add("positions", positions_);
+    const nn::TransformerOptions options = {.causal = true, .dropout = s.dropout, .bias = false};
+    while (blocks_.size() < s.layers) blocks_.emplace_back(s.width, s.heads, options);
+    for (unsigned i = 0; i < s.layers; ++i) add("block" + std::to_string(i), blocks_[i]);
+    // GPT-2 starts with small matrices, and smaller ones at the ends of the residual branches.
+    for (const auto &[path, parameter] : get_all_parameters()) {
+      const bool ends_branch = path.size() > 1 && (path.end()[-2] == "out_proj" || path.end()[-2] == "linear2");
+      if (parameter->shape().depth() == 2)
+        I::Normal(0, 0.02 / (ends_branch ? std::sqrt(2 * s.layers) : 1)).apply(parameter->value());
+    }
+  }
+
+  // For each window of `context` ids, the logits of what follows each id: {alphabet, context}.
+  template <typename Var>
+  Var logits(const Ids &windows) {
+    Var x = characters_.lookup<Var>(windows, context_);
+    x = lstm_ ? dropout_((*lstm_)(x)) : dropout_(x + F::parameter<Var>(positions_));
+    for (nn::TransformerBlock &block : blocks_) x = block(x);
+    return F::linear(norm_(x), F::transpose(F::parameter<Var>(characters_.weight)));
+  }
+
+  // The mean loss over the windows of `text` at `starts`, in nats per character.
+  template <typename Var>
+  Var loss(const Ids &text, const Ids &starts) {
+    constexpr unsigned PADDING = ~0U;
+    Ids inputs, targets;
+    for (const unsigned start : starts) {
+      for (unsigned i = start; i < start + context_; ++i) {
+        inputs.push_back(i < text.size() ? text[i] : 0);
+        targets.push_back(i + 1 < text.size() ? text[i + 1] : PADDING);
+      }
+    }
+    return F::sequence_cross_entropy(logits<Var>(inputs), targets, PADDING);
+  }
+
+ private:
+  unsigned context_;
+  Parameter alphabet_, positions_;
+  nn::Embedding characters_;
+  nn::Dropout dropout_;
+  std::optional<nn::LSTM> lstm_;
+  std::deque<nn::TransformerBlock> blocks_;
+  nn::LayerNorm norm_;
+};
+
+double loss_over_all(LanguageModel &model, const Ids &text, const Settings &s) {
+  nn::Meter mean;
+  for (unsigned next = 0; next + 1 < text.size();) {
+    const unsigned first = next;
+    Ids starts;
+    for (; starts.size() < s.batch && next + 1 < text.size(); next += s.context) starts.push_back(next);
+    mean.add(model.loss<Tensor>(text, starts), std::min<unsigned>(next, text.size() - 1) - first);
+  }
+  return mean.mean();
+}
+
+// Leaves the model at its best, and returns its validation loss.
+double train(LanguageModel &model, const Text &text, const Settings &s) {
+  optimizers::AdamW optimizer(s.rate, 0.9f, 0.99f, 1e-8f, /*weight_decay=*/0.1f);
+  optimizer.add(model);
+  for (const auto &[path, parameter] : model.get_all_parameters()) {
+    if (parameter->shape().depth() < 2) optimizer.exempt_from_decay(*parameter);
+  }
+  optimizer.set_gradient_clipping(1);
+  const unsigned warmup = std::min(100U, s.steps / 10);
+  optimizer.set_schedule(optimizers::warmup_schedule(warmup, optimizers::cosine_schedule(s.steps - warmup, 0.1f)));
+  nn::Batches windows(text.training.size() - s.context, s.batch, s.seed);
+  nn::Meter recent;
+  Graph graph;
+  Graph::set_default(graph);
+  double best = INFINITY;
+  const auto start = std::chrono::steady_clock::now();
+  for (unsigned step = 1; step <= s.steps; ++step) {
+    const Node loss = model.loss<Node>(text.training, windows.next());
+    recent.add(loss);
+    optimizer.reset_gradients();
+    loss.backward();
+    optimizer.update();
+    graph.clear();
+    if (step % s.every != 0 && step != s.steps) continue;
+    model.set_training(false);
+    const double held_out = loss_over_all(model, text.held_out, s);
+    model.set_training(true);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
+    recent.reset();
+    if (held_out < best) model.save(s.save, /*with_stats=*/false);
+    best = std::min(best, held_out);
+  }
+  if (std::isinf(best)) throw std::runtime_error("training diverged; try a lower --rate");
+  model.load(s.save);
+  model.set_training(false);
+  return best;
+}
+
+// Continues the start of the held-out text. The largest of the logits plus Gumbel noise is a draw from their softmax.
+Ids write(LanguageModel &model, const Text &text, const Settings &s) {
+  Ids ids(text.held_out.begin(), text.held_out.begin() + s.context);
+  for (unsigned i = 0; i < s.sample; ++i) {
+    const Tensor last = F::pick(model.logits<Tensor>(Ids(ids.end() - s.context, ids.end())), {s.context - 1}, 1);
+    ids.push_back((last / 0.8f + F::random::gumbel<Tensor>(last.shape(), 0, 1)).argmax(0)[0]);
+  }
+  return {ids.begin() + s.context, ids.end()};
+}
+
+int main(int argc, char **argv) try {
+  Settings s;
+  CLI::App app("Trains a character language model on a text, of which the last tenth is held out.");
+  add_options(app, s);
+  CLI11_PARSE(app, argc, argv);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+
+  const Text text = read_text(s.text, s.context);
+  const auto device = make_device(s.device);
+  device->set_seed(s.seed);
+  device->set_precision(PRECISIONS.at(s.precision));
+  Device::set_default(*device);
+  std::printf("text: %zu characters, %zu distinct\ndevice: %s\n", text.training.size() + text.held_out.size(),
+              text.alphabet.size(), device->description().c_str());
+  LanguageModel model({text.alphabet.begin(), text.alphabet.end()}, s);
+  const double best = train(model, text, s);
+  std::printf("\n%ls\n\nsaved in %s\nvalidation loss: %.4f\n", text.spell(write(model, text, s)).c_str(),
+              s.save.c_str(), best);
+} catch (const std::exception &error) {
+  std::fprintf(stderr, "char_lm: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,37 @@
+// The command line of char_lm. The defaults are nanoGPT's setting for a CPU.
+#pragma once
+
+#include <primitiv/primitiv.h>
+
+#include <CLI/CLI.hpp>
+
+struct Settings {
+  std::string text, model = "gpt", device = "auto", precision = "fp32", save = "char_lm.safetensors";
+  unsigned layers = 4, heads = 4, width = 128, context = 64, batch = 12, steps = 2000, every = 250, sample = 300,
+           seed = 1;
+  float dropout = 0, rate = 0.001f;
+};
+
+inline const std::map<std::string, primitiv::Precision> PRECISIONS = {
+    {"fp32", primitiv::Precision::FP32}, {"tf32x3", primitiv::Precision::TF32X3}, {"tf32", primitiv::Precision::TF32}};
+
+inline void add_options(CLI::App &app, Settings &s) {
+  const CLI::Range positive(1U, 1000000000U, "POSITIVE");
+  app.add_option("--text", s.text, "A UTF-8 file")->required()->type_name("FILE");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"gpt", "lstm"}));
+  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D or clblast")->type_name("SPEC");
+  app.add_option("--precision", s.precision, "The arithmetic of products")->check(CLI::IsMember(PRECISIONS));
+  app.add_option("--steps", s.steps, "Updates of the weights")->check(positive);
+  app.add_option("--layers", s.layers, "Transformer blocks or LSTM layers")->check(positive);
+  app.add_option("--heads", s.heads, "Attention heads; they must divide the width")->check(positive);
+  app.add_option("--width", s.width, "Numbers for each character")->check(positive);
+  app.add_option("--context", s.context, "Characters in a window")->check(positive);
+  app.add_option("--batch", s.batch, "Windows in a step")->check(positive);
+  app.add_option("--dropout", s.dropout, "The dropout rate");
+  app.add_option("--rate", s.rate, "The peak learning rate")->check(CLI::PositiveNumber);
+  app.add_option("--validate-every", s.every, "Steps between validations")->check(positive);
+  app.add_option("--sample", s.sample, "Characters to write at the end");
+  app.add_option("--seed", s.seed, "For the first weights, the windows, the dropout and the sample");
+  app.add_option("--save", s.save, "Where the best model is kept")->type_name("FILE");
+}
