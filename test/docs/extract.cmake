@@ -1,0 +1,57 @@
+# Turns the C++ blocks of the Markdown files in PAGES into the source file OUTPUT. Each page gets a namespace.
+#
+# - A block with `int main(` is a program. It is run, unless <!-- compile only --> stands before it.
+# - A block after <!-- namespace scope --> stands in the page's namespace, and any TEST in it is run.
+# - The other blocks make up one function, which is only compiled. Each sees the names of those before it.
+# - A block between `<!-- cpp` and `-->` is one of those, hidden from readers.
+cmake_minimum_required(VERSION 3.22)
+
+set(includes "#include \"test/docs/pages.h\"\n")
+set(source "")
+foreach(page IN LISTS PAGES)
+  get_filename_component(name ${page} NAME_WE)
+  string(MAKE_C_IDENTIFIER ${name} name)
+  file(READ ${page} text)
+  string(REGEX REPLACE "<!-- cpp\n" "```cpp\n" text "${text}")
+  string(REGEX REPLACE "\n *-->" "\n```" text "${text}")
+  set(line 1)
+  set(outer "")
+  set(body "")
+  set(braces "")
+  set(programs "")
+  string(FIND "${text}" "```cpp\n" start)
+  while(start GREATER -1)
+    math(EXPR start "${start} + 7")
+    string(SUBSTRING "${text}" 0 ${start} before)
+    string(SUBSTRING "${text}" ${start} -1 text)
+    string(REGEX MATCHALL "\n" newlines "${before}")
+    list(LENGTH newlines count)
+    math(EXPR line "${line} + ${count}")
+    string(FIND "${text}" "```" end)
+    string(SUBSTRING "${text}" 0 ${end} code)
+
+    string(REGEX MATCHALL "#include <[^>]*>\n" needed "${code}")
+    string(APPEND includes ${needed})
+    string(REGEX REPLACE "#include <[^>]*>\n" "\n" code "${code}")
+    set(code "#line ${line} \"${page}\"\n${code}")
+    if(code MATCHES "int main\\(")
+      # Only the real main may lack a return statement.
+      string(REGEX REPLACE "int main\\(" "int program(" code "${code}")
+      string(REGEX REPLACE "\n}[ \n]*$" "\nreturn 0; }\n" code "${code}")
+      string(APPEND programs "namespace ${name}_${line} {\n${code}")
+      if(NOT before MATCHES "<!-- compile only -->\n+ *```cpp\n$")
+        string(APPEND programs "TEST(Programs, ${name}_${line}) { EXPECT_EQ(program(), 0); }\n")
+      endif()
+      string(APPEND programs "}\n")
+    elseif(before MATCHES "<!-- namespace scope -->\n+ *```cpp\n$")
+      string(APPEND outer "${code}")
+    else()
+      string(APPEND body "{\n${code}")
+      string(APPEND braces "}")
+    endif()
+    string(FIND "${text}" "```cpp\n" start)
+  endwhile()
+  string(APPEND source "${programs}namespace ${name}_page {\nusing namespace primitiv;\nnamespace F = functions;\n"
+                       "${outer}void blocks() {\n${body}${braces}}\n}\n")
+endforeach()
+file(WRITE ${OUTPUT} "${includes}${source}")
