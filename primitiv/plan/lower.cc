@@ -9,7 +9,7 @@
 namespace primitiv::plan {
 namespace {
 
-/// A product with more columns than this keeps a device busy by itself.
+/// A product with this many columns keeps a device busy by itself. Attention's blocks count on staying apart.
 constexpr u32 THIN_COLUMNS = 256;
 /// How often the search for products to merge may walk the program.
 constexpr std::size_t MERGE_WALKS = 64;
@@ -141,7 +141,7 @@ class Lowering {
     for (const u32 id : order_) {
       if (program_[id].kind != Kind::PRODUCT) continue;
       const Product &p = program_[id].product;
-      if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || p.n > THIN_COLUMNS || p.n >= p.m) continue;
+      if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || p.n >= THIN_COLUMNS || p.n >= p.m) continue;
       const Operand &a = program_[id].operands[0];
       families[{a.id, a.view.offset, p.a.transposed, p.a.leading, p.m, p.k, static_cast<u32>(p.precision),
                 program_[id].deterministic}]

@@ -95,12 +95,12 @@ TEST_P(Attention, NeedsMemoryLinearInTheLength) {
     Device::set_default(*fresh);
     Parameter p({8, length}, initializers::Normal(0, 1));
     const Node x = F::parameter<Node>(p);
-    F::attention(x, x, x, {.heads = 2, .causal = true, .dropout = 0.1f}).backward();
+    F::attention(x, x, x, {.dropout = 0.1f}).backward();
     graph().clear();
     fresh->wait();
     return fresh->statistics().peak_bytes;
   };
-  EXPECT_LT(peak_bytes(4096), 5 * peak_bytes(1024));
+  EXPECT_LT(peak_bytes(4096), peak_bytes(2048) * 9 / 4);
 }
 
 TEST_P(Attention, RefusesBadArguments) {
