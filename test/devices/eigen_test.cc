@@ -168,12 +168,27 @@ TEST(Eigen, MultipliesWithAnyTransposesAndUpdatesInPlace) {
           for (u32 form = 0; form < 4; ++form) {
             const Tensor product = ops::matmul(operand(m, k, form % 2 != 0, 1), operand(k, n, form / 2 != 0, 2));
             const Tensor old = ops::resident(small_integers(device, Shape({m, n}, batch), 3));
+            results.push_back(ops::matmul(operand(m, k, form % 2 != 0, 5), operand(k, n, form / 2 != 0, 6)));
             results.push_back(ops::sub(old, ops::add(product, small_integers(device, {m}, 4))));
           }
           return results;
         },
         0);
   }
+}
+
+TEST(Eigen, RoundsProductsAlikeOnAnyNumberOfThreads) {
+  expect_like_naive(
+      [&](Device &device) {
+        const plan::Window window{16, 16, 3, 1, 1, -1};
+        const Tensor x = noise(device, Shape({16, 16, 5}, 12)), gy = noise(device, Shape({16, 16, 7}, 12), 2);
+        return Tensors{ops::matmul(noise(device, {272, 512}), noise(device, {512, 70}, 2)),
+                       ops::matmul(noise(device, {300, 200}), noise(device, {200, 20}, 2)),
+                       ops::matmul(noise(device, {20, 4000}), noise(device, {4000, 30}, 2)),
+                       ops::convolve(x, noise(device, {3, 3, 5, 7}, 3), {window, window}),
+                       ops::convolve_kernel_gradient(x, gy, {window, window}, true)};
+      },
+      1e-4);
 }
 
 TEST(Eigen, ConvolvesForwardAndBackward) {

@@ -1,6 +1,7 @@
 #include "primitiv/devices/eigen/access.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace primitiv::cpu {
 namespace {
@@ -42,8 +43,8 @@ u32 Access::locate(u32 position, u32 *coordinates) const {
   return address;
 }
 
-std::optional<Grid> Access::in_place(float *memory, const Tile &tile) const {
-  if (view_->rank == 0) return Grid{memory + view_->offset, 0, 0};
+std::optional<Access::Spacing> Access::spacing(const Tile &tile) const {
+  if (view_->rank == 0) return Spacing{view_->offset, 0, 0};
   u32 coordinates[plan::View::MAX_RANK];
   const u32 address = locate(tile.first, coordinates);
   const auto extend = [&](Direction way, u32 count, std::ptrdiff_t &stride) {
@@ -51,9 +52,14 @@ std::optional<Grid> Access::in_place(float *memory, const Tile &tile) const {
     coordinates[way.axis] += way.count * (count - 1);
     return coordinates[way.axis] < view_->axes[way.axis].size;
   };
-  Grid grid{memory + address, 0, 0};
-  if (extend(along_, tile.width, grid.step) && extend(across_, tile.height, grid.pitch)) return grid;
+  Spacing even{address, 0, 0};
+  if (extend(along_, tile.width, even.step) && extend(across_, tile.height, even.pitch)) return even;
   return std::nullopt;
+}
+
+std::optional<Grid> Access::in_place(float *memory, const Tile &tile) const {
+  const auto even = spacing(tile);
+  return even ? std::optional(Grid{memory + even->address, even->step, even->pitch}) : std::nullopt;
 }
 
 template <typename Visit>
@@ -103,12 +109,25 @@ void Access::store(float *memory, const Tile &tile, const Grid &from) const {
   });
 }
 
-void Access::positions(const Tile &tile, const Grid &to) const {
+Grid Access::positions(Tile tile, Grid room) const {
+  if (const auto even = spacing(tile)) {
+    if (even->step == 0) tile.width = 1, room.step = 0;
+    if (even->pitch == 0) tile.height = 1, room.pitch = 0;
+  }
   for_each_run(tile, [&](const Run run) {
-    float *codes = subgrid(to, run.begin, run.line).data;
+    float *codes = subgrid(room, run.begin, run.line).data;
+    const std::size_t count = run.count;
+    u32 address = run.base;
+    if (run.offsets != nullptr) {
 #pragma omp simd
-    for (u32 i = 0; i < run.count; ++i) codes[i] = plan::encode_index(run.address(i));
+      for (std::size_t i = 0; i < count; ++i) codes[i] = plan::encode_index(address + run.offsets[i]);
+    } else {
+#pragma omp simd linear(address : run.stride)
+      for (std::size_t i = 0; i < count; ++i)
+        codes[i] = plan::encode_index(std::exchange(address, address + run.stride));
+    }
   });
+  return room;
 }
 
 void Access::gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,

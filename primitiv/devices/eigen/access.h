@@ -9,6 +9,9 @@
 
 namespace primitiv::cpu {
 
+/// In floats.
+inline constexpr u32 CACHE_LINE = 16;
+
 inline u32 divide_up(u32 x, u32 y) { return x / y + (x % y != 0 ? 1 : 0); }
 inline u32 round_up(u32 x, u32 multiple) { return divide_up(x, multiple) * multiple; }
 /// The size of equal pieces, a multiple of `multiple`, of which as few cover `total` as pieces of `most` would.
@@ -38,8 +41,8 @@ class Access {
   std::optional<Grid> in_place(float *memory, const Tile &tile) const;
   void load(float *memory, const Tile &tile, const Grid &to) const;
   void store(float *memory, const Tile &tile, const Grid &from) const;
-  /// Writes the index codes of the addresses.
-  void positions(const Tile &tile, const Grid &to) const;
+  /// The index codes of the addresses, written to as much of `room` as they need.
+  Grid positions(Tile tile, Grid room) const;
   void gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &to) const;
   /// Adds line by line, each in order.
   void scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &from) const;
@@ -57,6 +60,12 @@ class Access {
     u32 address(u32 i) const { return base + (offsets != nullptr ? offsets[i] : i * stride); }
   };
 
+  struct Spacing {
+    u32 address;
+    std::ptrdiff_t step, pitch;
+  };
+
+  std::optional<Spacing> spacing(const Tile &tile) const;
   Direction direction(u32 distance) const;
   u32 locate(u32 position, u32 *coordinates) const;
   template <typename Visit>

@@ -67,7 +67,7 @@ class CompiledLoop::Interpreter {
         compiled_.accesses_[action.access].gather(context_.slots[term.slot], tile_, input(term, term.inputs[0]),
                                                   term.indexing, target);
         break;
-      case Term::Kind::POSITION: compiled_.accesses_[action.access].positions(tile_, target); break;
+      case Term::Kind::POSITION: return compiled_.accesses_[action.access].positions(tile_, target);
       case Term::Kind::RANDOM: draw(context_.arguments + term.argument, target); break;
       case Term::Kind::REDUCE: break;
     }
@@ -83,7 +83,7 @@ class CompiledLoop::Interpreter {
       varies_across |= inputs[i].pitch != 0;
     }
     const auto kernel = kernels_.apply[static_cast<u32>(term.op)];
-    if (action.store != NONE && tile_.width == padded_width_) {
+    if (action.store != NONE && varies_along && tile_.width == padded_width_) {
       float *memory = context_.slots[loop_.stores[action.store].slot];
       if (const auto grid = compiled_.accesses_[action.access].in_place(memory, tile_); grid && grid->step == 1) {
         kernel(*grid, inputs, tile_.width, tile_.height);

@@ -49,7 +49,7 @@ struct Kernels {
   const char *name;
   u32 lanes, panel_packets;
 
-  /// For each Op. Inputs have a step of 0 or 1, the output of 1; its lines are written in whole packets.
+  /// For each Op. Inputs have a step of 1 or 0, and if all have 0 the width is 1. Writes whole packets, at step 1.
   void (*apply[OP_COUNT])(const Grid &output, const Grid *inputs, u32 width, u32 height);
   /// ADD, MAX or MIN of a grid of step 1: `along` each line, or else across the lines into whole packets.
   void (*fold)(plan::Op op, bool along, float *output, const Grid &input, u32 width, u32 height);

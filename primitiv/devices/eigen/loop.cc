@@ -30,20 +30,26 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Step &step) : ker
   assign_memory();
 }
 
-/// Lines end where the first axes of the views do, so that broadcasts and slices can be read in place.
+/// Lines end where the first axes of the views do, so that broadcasts and slices can be read in place. If a view is
+/// transposed, in that a slow axis stays within a cache line and a faster one does not, tiles extend along both.
 void CompiledLoop::choose_map_tiles() {
   u32 line = loop_->size, transposed_line = 0;
   const auto consider = [&](const plan::View &view) {
-    if (view.rank < 2 || view.axes[0].size < Access::SHORT_AXIS) return;
-    line = std::min(line, view.axes[0].size);
-    for (u32 axis = 1, before = view.axes[0].size; axis < view.rank; before *= view.axes[axis++].size) {
-      if (view.axes[0].stride > 1 && view.axes[axis].stride == 1 && view.axes[axis].size >= 4) transposed_line = before;
+    if (view.rank >= 2 && view.axes[0].size >= Access::SHORT_AXIS) line = std::min(line, view.axes[0].size);
+    u32 before = 1, widest = 0;
+    for (const auto [size, stride] : std::span(view.axes, view.rank)) {
+      const u32 reach = std::min(stride, -stride);
+      if (before >= Access::SHORT_AXIS && size >= 4 && reach > 0 && reach < std::min(widest, CACHE_LINE)) {
+        transposed_line = before;
+      }
+      before *= size;
+      widest = std::max(widest, reach);
     }
   };
   for (const Term &term : loop_->terms) consider(term.view);
   for (const plan::Store &store : loop_->stores) consider(store.view);
 
-  constexpr u32 TRANSPOSED_WIDTH = 64;  // Leaves a tile high enough to use all of each cache line.
+  constexpr u32 TRANSPOSED_WIDTH = 64;
   const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : TILE_FLOATS, MAX_LANES);
   shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, TILE_FLOATS / width};
 }

@@ -17,36 +17,30 @@ PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
 
 using Formula = Floats(Floats, Floats, Floats);
 
-/// Yields the packets of one line of a grid of step 0 or 1.
-class LineReader {
- public:
-  LineReader(const Grid &grid, u32 line, float *spare)
-      : next_(grid.data + line * grid.pitch), advance_(grid.step * LANES) {
-    if (grid.step != 0) return;
-    store(spare, splat(*next_));
-    next_ = spare;
+/// Bit i of BROADCASTS tells that input i has a step of 0.
+template <Formula FORMULA, u32 ARITY, u32 BROADCASTS>
+[[gnu::flatten]] void apply_lines(Grid output, const Grid *inputs, u32 width, u32 height) {
+  Grid a = inputs[0], b = inputs[ARITY > 1 ? 1 : 0], c = inputs[ARITY > 2 ? 2 : 0];
+  for (; height > 0; --height, output.data += output.pitch, a.data += a.pitch, b.data += b.pitch, c.data += c.pitch) {
+    const Floats first_a = splat(*a.data), first_b = splat(*b.data), first_c = splat(*c.data);
+#pragma GCC unroll 2
+    for (std::size_t i = 0; i < width; i += LANES) {
+      store(output.data + i, FORMULA((BROADCASTS & 1) != 0 ? first_a : load(a.data + i),
+                                     (BROADCASTS & 2) != 0 ? first_b : load(b.data + i),
+                                     (BROADCASTS & 4) != 0 ? first_c : load(c.data + i)));
+    }
   }
+}
 
-  Floats read() {
-    const Floats packet = load(next_);
-    next_ += advance_;
-    return packet;
-  }
-
- private:
-  const float *next_;
-  std::ptrdiff_t advance_;
-};
-
-template <Formula FORMULA, u32 ARITY>
-[[gnu::flatten]] void apply(const Grid &output, const Grid *inputs, u32 width, u32 height) {
-  alignas(Floats) float spare[3][LANES];
-  for (u32 line = 0; line < height; ++line) {
-    LineReader a(inputs[0], line, spare[0]);
-    LineReader b = ARITY > 1 ? LineReader(inputs[1], line, spare[1]) : a;
-    LineReader c = ARITY > 2 ? LineReader(inputs[2], line, spare[2]) : a;
-    float *to = output.data + line * output.pitch;
-    for (const float *end = to + width; to < end; to += LANES) store(to, FORMULA(a.read(), b.read(), c.read()));
+template <Formula FORMULA, u32 ARITY, u32 KNOWN = 0, u32 BROADCASTS = 0>
+void apply(const Grid &output, const Grid *inputs, u32 width, u32 height) {
+  if constexpr (KNOWN == ARITY) {
+    // With broadcasts alone only the first lane is wanted, which any variant gets right.
+    apply_lines<FORMULA, ARITY, BROADCASTS + 1 == 1 << ARITY ? 0 : BROADCASTS>(output, inputs, width, height);
+  } else if (inputs[KNOWN].step == 0) {
+    apply<FORMULA, ARITY, KNOWN + 1, BROADCASTS | 1 << KNOWN>(output, inputs, width, height);
+  } else {
+    apply<FORMULA, ARITY, KNOWN + 1, BROADCASTS>(output, inputs, width, height);
   }
 }
 

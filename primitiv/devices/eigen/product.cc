@@ -24,11 +24,8 @@ constexpr std::size_t PATCH_FLOATS = std::size_t{BLOCK_ROWS} * SLAB_PITCH;
 constexpr std::size_t SLAB_FLOATS = std::size_t{TASK_COLUMNS} * SLAB_PITCH;
 constexpr std::size_t SUM_FLOATS = std::size_t{TASK_ROWS} / BLOCK_ROWS * BLOCK_PITCH * TASK_COLUMNS;
 
-/// Floats in a cache line.
-constexpr u32 LINE = 16;
-
 inline void prefetch(const Grid &grid, u32 width, u32 height) {
-  for (u32 i = 0; i < width; i += LINE) {
+  for (u32 i = 0; i < width; i += CACHE_LINE) {
     for (u32 line = 0; line < height; ++line) __builtin_prefetch(grid.data + line * grid.pitch + i, 0, 2);
   }
   asm volatile("");  // GCC drops calls of a function that only prefetches.
@@ -180,6 +177,7 @@ class CompiledProduct::Task {
         const Grid from = subgrid(source, row, panel.columns.first);
         float *to = subgrid(panel.grid, row, 0).data;
         for (std::ptrdiff_t i = 0; i < count; ++i) {
+          __builtin_prefetch(from.data + (i + ROWS_AT_ONCE) * from.step, 0, 2);
           std::memcpy(to + i * PANEL_COLUMNS, from.data + i * from.step, COPIED * sizeof(float));
         }
       }
@@ -216,7 +214,7 @@ class CompiledProduct::Task {
         panels.sums = subgrid(sums, row, columns.first);
         panels.ahead = lookahead(source, row + owner_.panel_rows_, slab.size, b_panel_count_ - 1 - i);
         if (is_b_new && i + 1 < b_panel_count_ && grid.step == 1 && !owner_.streams_a_) {
-          panels.ahead = {b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, LINE};
+          panels.ahead = {b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE};
         }
         for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), height, columns.size);
         kernels_.multiply[packets - 1][columns.size - 1](panels);
@@ -226,9 +224,9 @@ class CompiledProduct::Task {
 
   /// The share of the panel of A at `row` that is fetched during one tile, `turn` from the last, of the panel before.
   Grid lookahead(const Grid &source, u32 row, u32 depth, u32 turn) const {
-    if (product_.form != Form::MATRIX || 8 * turn >= std::max(LINE, owner_.panel_rows_)) return {};
-    if (source.step != 1) return {subgrid(source, row + 8 * turn, 0).data, source.step, LINE};
-    const Grid half = subgrid(source, row + turn / 2 * LINE + LINE - 1, turn % 2 * (depth / 2));
+    if (product_.form != Form::MATRIX || 8 * turn >= std::max(CACHE_LINE, owner_.panel_rows_)) return {};
+    if (source.step != 1) return {subgrid(source, row + 8 * turn, 0).data, source.step, CACHE_LINE};
+    const Grid half = subgrid(source, row + turn / 2 * CACHE_LINE + CACHE_LINE - 1, turn % 2 * (depth / 2));
     return {half.data, half.pitch, 8 * half.pitch};
   }
 
