@@ -27,7 +27,7 @@ PRIMITIV_TEST_ON_DEVICES(RandomPrograms);
 
 // Each program compiles dozens of kernels on a GPU device.
 TEST_P(RandomPrograms, AgreeWithNaive) {
-  run_programs(device(), 0, spec() == "eigen" ? 400 : spec() == "naive" ? 10 : 2);
+  run_programs(device(), 0, spec() == "eigen" ? 400 : spec() == "naive" ? 10 : 1);
 }
 
 }  // namespace
