@@ -18,7 +18,7 @@
 #define MULTIPLY_ADD(x, y, sum) ((x) * (y) + (sum))
 #endif
 
-// These four mirror the structures in product_launch.cc.
+// These four mirror the structures in product_launch.h.
 typedef struct {
   uint value, multiplier, shift;
 } Denominator;

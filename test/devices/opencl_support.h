@@ -42,6 +42,7 @@ class WithOpenCL : public ::testing::Test {
   devices::opencl::Hardware as_gpu(std::uint32_t group_size = 256, std::size_t local_bytes = 48 << 10) const {
     devices::opencl::Hardware limited = hardware;
     limited.serial = limited.shares_memory = false;
+    limited.submits_in_thread = true;
     limited.group_size = std::min(limited.group_size, group_size);
     limited.local_bytes = std::min(limited.local_bytes, local_bytes);
     return limited;

@@ -130,14 +130,16 @@ class Executable : public plan::Executable {
     const Task &task = *launch.task;
     if (task.product) return task.product->enqueue(queue_, slots_, arguments);
     const gpu::LoopSource &loop = task.loops[launch.first_loop];
-    Arguments list(*task.kernel);
+    Arguments list;
     list.add_buffers(loop, slots_);
     if (task.uses_table) {
-      list.add(&Memory::of(slots_[0])).add(launch.table_start).add(launch.loops);
+      list.add(&Memory::of(slots_[0]));
+      list.add(launch.table_start);
+      list.add(launch.loops);
     } else {
       list.add_words(loop, slots_, arguments);
     }
-    queue_.launch(*task.kernel, task.uses_table ? launch.groups : loop.groups, task.group_size);
+    queue_.launch(task.kernel, std::move(list), task.uses_table ? launch.groups : loop.groups, task.group_size);
     return 1;
   }
 

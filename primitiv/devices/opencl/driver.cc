@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "primitiv/base/require.h"
+#include "primitiv/devices/opencl/submitter.h"
 
 namespace primitiv::devices::opencl {
 namespace {
@@ -113,6 +114,7 @@ Hardware find_hardware(u32 platform, u32 device) {
   found.is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
   found.serial = !found.is_gpu && (type & CL_DEVICE_TYPE_CPU) != 0;
   found.shares_memory = number<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) != CL_FALSE;
+  found.submits_in_thread = !found.serial && std::thread::hardware_concurrency() >= 4;
   found.has_fma = (arithmetic & CL_FP_FMA) != 0;
   found.rounds_division = (arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   found.ptx = property(CL_DEVICE_EXTENSIONS).find("cl_nv_compiler_options") != std::string::npos &&
@@ -136,7 +138,10 @@ cl_context context_of(cl_device_id device) {
     context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status, "creating a context");
     // Registered after the driver's own handlers, so it runs before them.
-    std::atexit([] { exiting = true; });
+    std::atexit([] {
+      Submitter::await_everyone();
+      exiting = true;
+    });
   }
   return context;
 }

@@ -39,6 +39,7 @@ struct Hardware {
   bool is_gpu = false;
   bool serial = false;         ///< A CPU driver, which runs a group's work-items one after another.
   bool shares_memory = false;  ///< With the host.
+  bool submits_in_thread = false;
   bool has_fma = false, rounds_division = false;
   bool ptx = false;  ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
   u32 units = 1, megahertz = 0;

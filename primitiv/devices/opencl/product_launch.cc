@@ -3,7 +3,6 @@
 #include <clblast.h>
 
 #include <bit>
-#include <cstring>
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/kernel_files.h"
@@ -15,27 +14,6 @@ namespace {
 using Method = Tile::Method;
 using Ending = Setting::Ending;
 using Form = plan::Product::Form;
-
-// These four mirror the structures in kernels/product_operands.cl.
-struct Denominator {
-  u32 value, multiplier, shift;
-};
-
-struct Strides {
-  u32 offset, outer_stride, k_stride, batch_stride0, batch_stride1;
-};
-
-struct ImageAxis {
-  u32 input;
-  plan::i32 origin, stride, step;
-};
-
-struct Geometry {
-  u32 m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
-  Strides a, b;
-  ImageAxis x, y;
-};
 
 Denominator denominator(u32 value) {
   const auto shift = static_cast<u32>(std::bit_width(value - 1));
@@ -112,9 +90,7 @@ ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting
         "product", product_macros(hardware, step, setting) + (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
         tile.items(), [&] { return product_body(tile); },
         hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
-    const Geometry geometry = geometry_of(product_, setting);
-    geometry_.resize(sizeof geometry / sizeof(u32));
-    std::memcpy(geometry_.data(), &geometry, sizeof geometry);
+    geometry_ = geometry_of(product_, setting);
     if (setting.ending != Ending::PARTIAL) return;
   }
 
@@ -134,18 +110,22 @@ u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, st
 
   const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
   Memory *partials = finish_ || parts > 1 ? &queue.workspace(std::size_t{size} * parts) : nullptr;
+  const auto add_epilogue = [&](Arguments &list) {
+    list.add_buffers(epilogue_, slots);
+    list.add_words(epilogue_, slots, arguments);
+  };
   u32 launches = 1;
   if (kernel_) {
-    Geometry geometry{};
-    std::memcpy(&geometry, geometry_.data(), sizeof geometry);
+    Geometry geometry = geometry_;
     geometry.a.offset = a.offset;
     geometry.b.offset = b.offset;
     const std::size_t tiles = setting_.tile.count(product_);
-    Arguments list(*kernel_);
-    list.add(&Memory::of(a)).add(&Memory::of(b)).add(partials);
-    list.add(setting_.ending == Ending::GATHERED ? &queue.counters(tiles) : nullptr).add(&geometry, sizeof geometry);
-    if (!finish_) list.add_buffers(epilogue_, slots).add_words(epilogue_, slots, arguments);
-    queue.launch(*kernel_, tiles * parts, setting_.tile.items());
+    Arguments list;
+    for (const Memory *memory : {&Memory::of(a), &Memory::of(b), partials}) list.add(memory);
+    list.add(setting_.ending == Ending::GATHERED ? &queue.counters(tiles) : nullptr);
+    list.add(&geometry, sizeof geometry);
+    if (!finish_) add_epilogue(list);
+    queue.launch(kernel_, std::move(list), tiles * parts, setting_.tile.items());
   } else {
     launches = enqueue_clblast(queue, a, b, {partials, 0});
   }
@@ -154,14 +134,11 @@ u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, st
   // A work-item adds eight parts at once. More share a sum while the device has room for them.
   const u32 sums = size / finish_vector_, room = queue.hardware.target().resident_items / sums;
   const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 4), 1U, std::max(1U, finish_items_ / 4)));
-  Arguments(*finish_)
-      .add(partials)
-      .add(size)
-      .add(parts)
-      .add(sharers)
-      .add_buffers(epilogue_, slots)
-      .add_words(epilogue_, slots, arguments);
-  queue.launch(*finish_, (sums - 1) / (finish_items_ / sharers) + 1, finish_items_);
+  Arguments list;
+  list.add(partials);
+  for (const u32 number : {size, parts, sharers}) list.add(number);
+  add_epilogue(list);
+  queue.launch(finish_, std::move(list), (sums - 1) / (finish_items_ / sharers) + 1, finish_items_);
   return launches + 1;
 }
 

@@ -24,37 +24,16 @@ cl_int fill_with_zeros(cl_command_queue queue, const Memory &memory, std::size_t
 
 }  // namespace
 
-Memory::Memory(cl_mem made, std::size_t size, std::shared_ptr<Ledger> ledger)
-    : handle(made), floats(size), ledger_(std::move(ledger)) {
-  ledger_->bytes += floats * sizeof(float);
-}
-
-Arguments &Arguments::add(const void *bytes, std::size_t size) {
-  check(clSetKernelArg(kernel_, count_++, size, bytes), "setting a kernel's argument");
-  return *this;
-}
-
-Arguments &Arguments::add_buffers(const gpu::LoopSource &loop, std::span<const plan::Region> slots) {
-  for (const u32 slot : loop.buffers) add(&Memory::of(slots[slot]));
-  return *this;
-}
-
-Arguments &Arguments::add_words(const gpu::LoopSource &loop, std::span<const plan::Region> slots,
-                                std::span<const u32> arguments) {
-  thread_local std::vector<u32> words;
-  words.resize(loop.words.size());
-  for (std::size_t i = 0; i < words.size(); ++i) words[i] = loop.words[i].resolve(slots, arguments);
-  return add(words.data(), words.size() * sizeof(u32));
-}
-
 Queue::Queue(Hardware device)
     : hardware(std::move(device)),
       compiler(hardware),
       context_(context_of(hardware.id)),
       kernels_(make_queue(0)),
-      uploads_(make_queue(0)) {
-  if (hardware.shares_memory) return;
-  const std::size_t bytes = pieces_.size() * PIECE_BYTES;
+      uploads_(make_queue(0)),
+      ledger_(std::make_shared<Ledger>(hardware.submits_in_thread)),
+      submitter_(ledger_->submitter) {
+  if (hardware.serial) return;
+  const std::size_t bytes = PIECES * PIECE_BYTES;
   cl_int status = CL_SUCCESS;
   pinned_.reset(clCreateBuffer(context_, CL_MEM_READ_ONLY | CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status));
   check(status, "allocating pinned memory");
@@ -64,6 +43,7 @@ Queue::Queue(Hardware device)
 }
 
 Queue::~Queue() {
+  submitter_.await_all();
   if (is_exiting()) return;
   if (pinned_) clEnqueueUnmapMemObject(uploads_.get(), pinned_.get(), pinned_bytes_, 0, nullptr, nullptr);
   clFinish(uploads_.get());
@@ -99,6 +79,7 @@ std::unique_ptr<Memory> Queue::allocate(std::size_t floats) {
 
 Memory &Queue::reserve(std::unique_ptr<Memory> &memory, std::size_t floats) {
   if (memory == nullptr || memory->floats < floats) {
+    post_held_launch(nullptr);  // It may use the old one.
     memory.reset();
     memory = allocate(std::bit_ceil(floats));
     if (memory == nullptr) memory = allocate(floats);
@@ -116,57 +97,95 @@ Memory &Queue::counters(std::size_t count) {
 }
 
 void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::byte> data) {
+  submitter_.check_health();
+  cl_mem memory = to.handle.get();
   for (std::size_t done = 0; done < data.size(); done += PIECE_BYTES) {
-    const std::size_t bytes = std::min(PIECE_BYTES, data.size() - done), piece = pieces_used_++ % pieces_.size();
-    const void *source = data.data() + done;
-    await(pieces_[piece]);
+    const std::size_t bytes = std::min(PIECE_BYTES, data.size() - done), start = offset * sizeof(float) + done;
+    // Each upload waits for the one half a ring before it, whose piece is then free for the one half a ring after it.
+    const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
+    submitter_.await(piece_tickets_[opposite]);
+    const void *source = &data[done];
     if (pinned_) source = std::memcpy(pinned_bytes_ + piece * PIECE_BYTES, source, bytes);
-    cl_event event = nullptr;
-    check(clEnqueueWriteBuffer(uploads_.get(), to.handle.get(), pinned_ ? CL_FALSE : CL_TRUE,
-                               offset * sizeof(float) + done, bytes, source, 0, nullptr, &event),
-          "uploading");
-    pieces_[piece].reset(event);
-    last_upload_ = event;
-    check(clFlush(uploads_.get()), "uploading");
+    piece_tickets_[piece] = submitter_.post([=, this] {
+      cl_event event = nullptr;
+      check(clEnqueueWriteBuffer(uploads_.get(), memory, pinned_ ? CL_FALSE : CL_TRUE, start, bytes, source, 0, nullptr,
+                                 &event),
+            "uploading");
+      piece_ends_[piece].reset(event);
+      last_upload_ = event;
+      check(clFlush(uploads_.get()), "uploading");
+      await(piece_ends_[opposite]);
+    });
   }
 }
 
-void Queue::await_uploads() {
+void Queue::follow_uploads() {
   if (cl_event upload = std::exchange(last_upload_, nullptr)) {
     check(clEnqueueBarrierWithWaitList(kernels_.get(), 1, &upload, nullptr), "waiting for an upload");
   }
 }
 
+void Queue::settle() {
+  post_held_launch(nullptr);
+  submitter_.await_all();
+  submitter_.check_health();
+}
+
 void Queue::download(const Memory &from, std::size_t offset, std::span<float> data) {
-  await_uploads();
+  settle();
+  follow_uploads();
   check(clEnqueueReadBuffer(kernels_.get(), from.handle.get(), CL_TRUE, offset * sizeof(float), data.size_bytes(),
                             data.data(), 0, nullptr, nullptr),
         "reading a result");
   ledger_->finished_runs = runs_;
 }
 
-void Queue::launch(Kernel &kernel, std::size_t groups, u32 group_size) {
-  const std::size_t local = group_size, global = groups * local;
+Event Queue::enqueue(const Launch &launch, bool wants_event) {
+  cl_kernel kernel = launch.kernel->handle.get();
+  launch.arguments.apply(kernel);
+  const std::size_t items = launch.groups * launch.group_size;
+  const cl_uint awaited = last_upload_ != nullptr ? 1 : 0;
   cl_event event = nullptr;
-  check(clEnqueueNDRangeKernel(kernels_.get(), kernel.handle.get(), 1, nullptr, &global, &local,
-                               last_upload_ != nullptr ? 1 : 0, last_upload_ != nullptr ? &last_upload_ : nullptr,
-                               recorded_ != nullptr ? &event : nullptr),
+  check(clEnqueueNDRangeKernel(kernels_.get(), kernel, 1, nullptr, &items, &launch.group_size, awaited,
+                               awaited > 0 ? &last_upload_ : nullptr, wants_event ? &event : nullptr),
         "launching a kernel");
   last_upload_ = nullptr;
-  ran_new_kernel_ |= !std::exchange(kernel.has_run, true);
-  if (event != nullptr) recorded_->emplace_back(event);
+  return Event(event);
 }
 
-void Queue::launch_foreign(const std::function<void(cl_command_queue, cl_event *)> &enqueue) {
-  await_uploads();
+void Queue::post_held_launch(Event *end) {
+  if (!held_) return;
+  submitter_.post([this, end, launch = *std::exchange(held_, {})] {
+    Event event = enqueue(launch, end != nullptr);
+    if (end != nullptr) *end = std::move(event);
+  });
+}
+
+void Queue::launch(std::shared_ptr<Kernel> kernel, Arguments arguments, std::size_t groups, u32 group_size) {
+  ran_new_kernel_ |= !std::exchange(kernel->has_run, true);
+  Launch launch{std::move(kernel), std::move(arguments), groups, group_size};
+  if (defers_) {
+    post_held_launch(nullptr);
+    held_ = std::move(launch);
+    return;
+  }
+  settle();
+  Event event = enqueue(launch, recorded_ != nullptr);
+  if (event) recorded_->push_back(std::move(event));
+}
+
+void Queue::launch_foreign(const std::function<void(cl_command_queue, cl_event *)> &enqueue_foreign) {
+  settle();
+  follow_uploads();
   cl_event event = nullptr;
-  enqueue(kernels_.get(), recorded_ != nullptr ? &event : nullptr);
+  enqueue_foreign(kernels_.get(), recorded_ != nullptr ? &event : nullptr);
   if (event != nullptr) recorded_->emplace_back(event);
 }
 
 void Queue::finish() {
+  settle();
   if (is_exiting()) return;
-  await_uploads();
+  follow_uploads();
   check(clFinish(kernels_.get()), "queued work");
   ledger_->finished_runs = runs_;
 }
@@ -177,26 +196,35 @@ Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u3
     kernels_ = make_queue(CL_QUEUE_PROFILING_ENABLE);
     profiles_ = true;
   }
-  Frame &frame = frames_[runs_ % frames_.size()];
-  if (frame.end) {
-    await(frame.end);
-    ledger_->finished_runs = std::max(ledger_->finished_runs, runs_ + 1 - frames_.size());
-  }
-  Memory &memory = reserve(frame.words, std::max<std::size_t>(words.size(), 1024));
+  // One run may be on its way to the driver while the next is posted.
+  submitter_.await(run_tickets_[(runs_ + FRAMES - 2) % FRAMES]);
+  submitter_.post([this, run = runs_] {
+    await(run_ends_[run % FRAMES]);
+    if (run >= ledger_->finished_runs + FRAMES) ledger_->finished_runs = run + 1 - FRAMES;
+  });
+  Memory &memory = reserve(run_words_[runs_ % FRAMES], std::max<std::size_t>(words.size(), 1024));
   upload(memory, 0, std::as_bytes(words));
   for (const plan::Region &slot : slots) {
     if (slot.buffer != nullptr) Memory::of(slot).last_run = runs_ + 1;
   }
   recorded_ = events;
+  defers_ = events == nullptr;
   return memory;
 }
 
 void Queue::end_run() {
   recorded_ = nullptr;
-  cl_event event = nullptr;
-  check(clEnqueueMarkerWithWaitList(kernels_.get(), 0, nullptr, &event), "ending a run");
-  frames_[runs_++ % frames_.size()].end.reset(event);
-  check(clFlush(kernels_.get()), "ending a run");
+  defers_ = false;
+  const std::size_t frame = runs_++ % FRAMES;
+  post_held_launch(&run_ends_[frame]);
+  run_tickets_[frame] = submitter_.post([this, frame] {
+    if (!run_ends_[frame]) {
+      cl_event marker = nullptr;
+      check(clEnqueueMarkerWithWaitList(kernels_.get(), 0, nullptr, &marker), "ending a run");
+      run_ends_[frame].reset(marker);
+    }
+    check(clFlush(kernels_.get()), "ending a run");
+  });
   // A CPU driver may compile a kernel when it first runs, in a thread that would not survive `exit`.
   if (std::exchange(ran_new_kernel_, false) && hardware.serial) finish();
 }

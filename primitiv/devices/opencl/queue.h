@@ -1,57 +1,10 @@
-// Device memory and the order of work. Kernels run on one queue; uploads overlap them on another.
+// The order of work on a device. Kernels run on one of the driver's queues; uploads overlap them on another.
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <span>
-
 #include "primitiv/devices/opencl/compiler.h"
+#include "primitiv/devices/opencl/memory.h"
 
 namespace primitiv::devices::opencl {
-
-/// What a queue shares with its buffers, which may outlive it.
-struct Ledger {
-  std::uint64_t finished_runs = 0;
-  std::atomic<std::size_t> bytes{0};
-};
-
-class Memory : public plan::Buffer {
- public:
-  Memory(cl_mem made, std::size_t size, std::shared_ptr<Ledger> ledger);
-  Memory(const Memory &) = delete;
-  Memory &operator=(const Memory &) = delete;
-  ~Memory() override { ledger_->bytes -= floats * sizeof(float); }
-
-  static Memory &of(const plan::Region &region) { return *static_cast<Memory *>(region.buffer); }
-  bool is_busy() override { return last_run > ledger_->finished_runs; }
-
-  const Handle<cl_mem, clReleaseMemObject> handle;
-  const std::size_t floats;
-  std::uint64_t last_run = 0;
-
- private:
-  std::shared_ptr<Ledger> ledger_;
-};
-
-/// Sets a kernel's arguments in order.
-class Arguments {
- public:
-  explicit Arguments(const Kernel &kernel) : kernel_(kernel.handle.get()) {}
-
-  Arguments &add(const Memory *memory) {
-    cl_mem handle = memory != nullptr ? memory->handle.get() : nullptr;
-    return add(&handle, sizeof(cl_mem));
-  }
-  Arguments &add(u32 number) { return add(&number, sizeof number); }
-  Arguments &add(const void *bytes, std::size_t size);
-  Arguments &add_buffers(const gpu::LoopSource &loop, std::span<const plan::Region> slots);
-  Arguments &add_words(const gpu::LoopSource &loop, std::span<const plan::Region> slots,
-                       std::span<const u32> arguments);
-
- private:
-  cl_kernel kernel_;
-  cl_uint count_ = 0;
-};
 
 class Queue {
  public:
@@ -72,9 +25,10 @@ class Queue {
   /// Does not wait for queued kernels, but precedes all later ones. `data` may be changed once this returns.
   void upload(const Memory &to, std::size_t offset, std::span<const std::byte> data);
   void download(const Memory &from, std::size_t offset, std::span<float> data);
-  void launch(Kernel &kernel, std::size_t groups, u32 group_size);
-  /// Lets a library queue work: `enqueue(queue, event)` sets the event unless that is null.
-  void launch_foreign(const std::function<void(cl_command_queue, cl_event *)> &enqueue);
+  /// Within a run the launch is deferred, and its failure makes the queue unusable. Outside one, it throws.
+  void launch(std::shared_ptr<Kernel> kernel, Arguments arguments, std::size_t groups, u32 group_size);
+  /// Lets a library queue work: it gets the queue, and an event to set unless that is null.
+  void launch_foreign(const std::function<void(cl_command_queue, cl_event *)> &enqueue_foreign);
   void finish();
 
   /// Starts a run that touches `slots`, once few enough are in flight. Returns a buffer that holds `words`.
@@ -88,32 +42,45 @@ class Queue {
  private:
   using CommandQueue = Handle<cl_command_queue, clReleaseCommandQueue>;
 
-  struct Frame {
-    std::unique_ptr<Memory> words;
-    Event end;
+  static constexpr std::size_t FRAMES = 3, PIECES = 8;
+
+  struct Launch {
+    std::shared_ptr<Kernel> kernel;
+    Arguments arguments;
+    std::size_t groups, group_size;
   };
 
   CommandQueue make_queue(cl_command_queue_properties properties) const;
-  void await_uploads();
+  void post_held_launch(Event *end);
+  void settle();
+  // These two belong to the submitter, as do the events below. Others may use them after `settle`.
+  Event enqueue(const Launch &launch, bool wants_event);
+  void follow_uploads();
 
   cl_context context_;
   CommandQueue kernels_, uploads_;
-  std::shared_ptr<Ledger> ledger_ = std::make_shared<Ledger>();
+  std::shared_ptr<Ledger> ledger_;
+  Submitter &submitter_;
   std::unique_ptr<Memory> workspace_, counters_;
 
-  std::array<Frame, 3> frames_;
+  // The runs in flight.
   std::uint64_t runs_ = 0;
-  bool ran_new_kernel_ = false;
+  std::array<std::unique_ptr<Memory>, FRAMES> run_words_;
+  std::array<std::uint64_t, FRAMES> run_tickets_ = {};
+  std::array<Event, FRAMES> run_ends_;
+
+  // The current run. Its latest launch is held back, since the last one's event marks the end for free.
+  bool defers_ = false, ran_new_kernel_ = false, profiles_ = false;
+  std::optional<Launch> held_;
+  std::vector<Event> *recorded_ = nullptr;
 
   // Uploads pass through a ring of pinned pieces, from which the GPU copies by itself.
   Handle<cl_mem, clReleaseMemObject> pinned_;
   std::byte *pinned_bytes_ = nullptr;
-  std::array<Event, 8> pieces_;
-  std::size_t pieces_used_ = 0;
+  std::size_t pieces_ = 0;
+  std::array<std::uint64_t, PIECES> piece_tickets_ = {};
+  std::array<Event, PIECES> piece_ends_;
   cl_event last_upload_ = nullptr;  ///< Null once the kernels' queue follows it.
-
-  bool profiles_ = false;
-  std::vector<Event> *recorded_ = nullptr;
 };
 
 }  // namespace primitiv::devices::opencl
