@@ -2,13 +2,15 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "bench/gemm.h"
 #include "bench/training.h"
 
 int main(int argc, char **argv) try {
   bench::TrainingOptions options;
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
-  app.add_option("workloads", workloads, "What to time")->check(CLI::IsMember({"mlp", "cnn", "lstm", "gpt", "resnet"}));
+  app.add_option("workloads", workloads, "What to time")
+      ->check(CLI::IsMember({"gemm", "mlp", "cnn", "lstm", "gpt", "resnet"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember({"fp32", "tf32x3", "tf32"}));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
@@ -16,8 +18,21 @@ int main(int argc, char **argv) try {
   app.add_option("--length", options.sizes.length, "Tokens in a sample, for lstm and gpt");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
   app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
+  bench::GemmOptions gemm;
+  app.add_option("--shapes", gemm.shapes, "For gemm: MxNxK, listed or seeded, separated by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option("--transposes", gemm.transposes, "For gemm, separated by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"NN", "NT", "TN", "TT"}));
+  app.add_option("--against", gemm.against, "For gemm: another engine to time, such as clblast");
+  app.add_option("--window", gemm.window, "For gemm: the seconds in each of five timings")
+      ->check(CLI::Range(0.001, 10.0));
   CLI11_PARSE(app, argc, argv);
-  for (const std::string &name : workloads) bench::run_training(name, options);
+  gemm.device = options.device;
+  gemm.precision = options.precision;
+  for (const std::string &name : workloads) name == "gemm" ? bench::run_gemm(gemm) : bench::run_training(name, options);
 } catch (const std::exception &error) {
   std::cerr << "primitiv-bench: " << error.what() << '\n';
   return 1;

@@ -8,8 +8,9 @@
 
 namespace bench {
 
-/// The median time of `step` over five windows of about 0.3 s, after a warm-up. `drain` ends each window.
-inline double median_microseconds(const std::function<void()> &step, const std::function<void()> &drain) {
+/// The median time of `step` over five windows of about `seconds`, after a warm-up. `drain` ends each window.
+inline double median_microseconds(const std::function<void()> &step, const std::function<void()> &drain,
+                                  double seconds = 0.3) {
   const auto window = [&](int count) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < count; ++i) step();
@@ -17,7 +18,7 @@ inline double median_microseconds(const std::function<void()> &step, const std::
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / count;
   };
   window(3);
-  const int count = std::max(1, static_cast<int>(3e5 / window(3)));
+  const int count = std::max(1, static_cast<int>(1e6 * seconds / window(3)));
   std::array<double, 5> times{};
   for (double &time : times) time = window(count);
   std::ranges::sort(times);

@@ -26,6 +26,7 @@
 #include <vector>
 
 #include "primitiv/base/error.h"
+#include "primitiv/blas.h"
 #include "primitiv/config.h"
 #include "primitiv/core/arrays.h"
 #include "primitiv/core/model.h"

@@ -23,17 +23,6 @@ using Policy = ProductChooser::Policy;
 using test::Floats;
 using OpenCLProducts = test::WithOpenCL;
 
-plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool transpose_b = false) {
-  plan::Product p{};
-  p.m = m;
-  p.n = n;
-  p.k = k;
-  p.batches[0] = p.batches[1] = 1;
-  p.a = {transpose_a, transpose_a ? k : m, {}};
-  p.b = {transpose_b, transpose_b ? n : k, {}};
-  return p;
-}
-
 /// A step for each kernel that a tile has: every form and transpose, aligned and not.
 std::vector<plan::Step> kinds_of_step() {
   std::vector<plan::Step> steps;

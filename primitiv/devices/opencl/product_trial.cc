@@ -37,6 +37,17 @@ std::size_t batch_start(const plan::Product &p, const plan::Matrix &matrix, u32 
 
 }  // namespace
 
+plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a, bool transpose_b) {
+  plan::Product p{};
+  p.m = m;
+  p.n = n;
+  p.k = k;
+  p.batches[0] = p.batches[1] = 1;
+  p.a = {u32{transpose_a}, transpose_a ? k : m, {}};
+  p.b = {u32{transpose_b}, transpose_b ? n : k, {}};
+  return p;
+}
+
 plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) {
   plan::Step step;
   step.product = product;

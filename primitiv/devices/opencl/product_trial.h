@@ -5,6 +5,9 @@
 
 namespace primitiv::devices::opencl {
 
+/// One product of dense matrices.
+plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool transpose_b = false);
+
 /// The step that stores `product` of slots 1 and 2, from these offsets on, in slot 3.
 plan::Step plain_step(const plan::Product &product, u32 a_offset = 0, u32 b_offset = 0);
 

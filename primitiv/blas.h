@@ -1,0 +1,40 @@
+// Matrix products on host arrays, by the rules of BLAS.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace primitiv {
+
+namespace detail {
+class BlasEngine;
+}
+
+enum class Layout { COL_MAJOR, ROW_MAJOR };
+
+/// One thread at a time may use an object.
+class Blas {
+ public:
+  /// `engine` is a device spec, such as "naive", "eigen", "opencl" or "clblast". Throws if it is unknown or missing.
+  explicit Blas(const std::string &engine = "auto");
+  Blas(const Blas &) = delete;
+  Blas &operator=(const Blas &) = delete;
+  ~Blas();
+
+  /// One line that names the engine and its hardware.
+  std::string description() const;
+
+  /// C = alpha op(A) op(B) + beta C, where op(A) is m x k, op(B) is k x n, and op transposes if asked. C is not read if
+  /// beta is 0, nor A and B if alpha is 0, and nothing outside C's m x n elements is touched. Throws, and leaves C as
+  /// it was, for a negative size, a leading dimension below 1 or below the length of a stored column (row, for
+  /// ROW_MAJOR), a null array that is needed, or a matrix of 2^32 elements or more.
+  void sgemm(Layout layout, bool transpose_a, bool transpose_b, std::int64_t m, std::int64_t n, std::int64_t k,
+             float alpha, const float *a, std::int64_t lda, const float *b, std::int64_t ldb, float beta, float *c,
+             std::int64_t ldc);
+
+ private:
+  std::unique_ptr<detail::BlasEngine> engine_;
+};
+
+}  // namespace primitiv
