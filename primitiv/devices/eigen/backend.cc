@@ -100,7 +100,7 @@ class Executable final : public plan::Executable {
     const Context context = backend_.begin_run(bindings, needs_);
     for (u32 i = 0; i < steps_.size(); ++i) {
       const auto start = bindings.timings != nullptr ? Clock::now() : Clock::time_point();
-      std::visit([&](const auto &compiled) { compiled.run(context); }, steps_[i]);
+      std::visit([&](auto &compiled) { compiled.run(context); }, steps_[i]);
       if (bindings.timings != nullptr) bindings.timings->push_back({i, 1, start, Clock::now()});
     }
     return static_cast<u32>(steps_.size());

@@ -12,6 +12,7 @@ using Form = plan::Product::Form;
 
 constexpr u32 SLAB_DEPTH = 288, STREAMED_SLAB_DEPTH = 64;
 constexpr u32 TASK_ROWS = 1536, TASK_COLUMNS = 264;
+constexpr u32 FEW_COLUMNS = 4 * PANEL_COLUMNS;
 /// The rows that are handed to the loop together.
 constexpr u32 BLOCK_ROWS = 128;
 /// Pitches are odd multiples of a cache line, so that columns spread over the cache's sets.
@@ -193,6 +194,8 @@ class CompiledProduct::Task {
       kernels_.gather_patches({patches_, 1, SLAB_PITCH}, product_, a_.data, slab.first, slab.size, patch_columns_);
       source = {patches_, SLAB_PITCH, 1};
     }
+    // A panel that meets few columns is soon done with, so memory must be asked earlier.
+    const u32 lead = owner_.panel_rows_ * (columns_.size <= FEW_COLUMNS ? 2 : 1);
     for (u32 row = 0; row < block.size; row += owner_.panel_rows_) {
       const u32 height = std::min(owner_.panel_rows_, block.size - row), packets = divide_up(height, kernels_.lanes);
       const u32 padded = packets * kernels_.lanes;
@@ -212,7 +215,7 @@ class CompiledProduct::Task {
         const auto &[columns, grid] = b_panels_[i];
         panels.b = grid;
         panels.sums = subgrid(sums, row, columns.first);
-        panels.ahead = lookahead(source, row + owner_.panel_rows_, slab.size, b_panel_count_ - 1 - i);
+        panels.ahead = lookahead(source, row + lead, slab.size, b_panel_count_ - 1 - i);
         if (is_b_new && i + 1 < b_panel_count_ && grid.step == 1 && !owner_.streams_a_) {
           panels.ahead = {b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE};
         }
@@ -250,7 +253,6 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::Step &step)
       loop_(kernels, step),
       panel_rows_(kernels.lanes * kernels.panel_packets) {
   const plan::Product &product = *product_;
-  constexpr u32 FEW_COLUMNS = 4 * PANEL_COLUMNS;
   streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
 
   constexpr u32 WANTED_TASKS = 32, SHALLOWEST_PART = 4 * SLAB_DEPTH;
@@ -275,14 +277,14 @@ Grid CompiledProduct::part_sums(const Context &context, u32 batch, u32 part) con
   return subgrid({context.shared, 1, round_up(product_->m, MAX_LANES)}, 0, (batch * parts_ + part) * product_->n);
 }
 
-std::pair<u32, u32> CompiledProduct::task_size(u32 threads) const {
+CompiledProduct::TaskSize CompiledProduct::choose_task_size(u32 threads) const {
   const plan::Product &product = *product_;
   // Packing a row of A or a column of B costs as much as multiplying it with this many of the other.
   const double row_cost = streams_a_ ? 4 : product.form == Form::MATRIX ? 8 : 16, column_cost = 8;
   const u32 fewest_down = divide_up(product.m, TASK_ROWS), fewest_across = divide_up(product.n, TASK_COLUMNS);
-  std::pair<u32, u32> best;
+  TaskSize best;
   double least = std::numeric_limits<double>::infinity();
-  for (u32 down = fewest_down; down < fewest_down + 4 * threads; ++down) {
+  for (u32 down = fewest_down; down < fewest_down + 4 * threads; down += divide_up(down, 32)) {
     const u32 rows = round_up(divide_up(product.m, down), std::max(panel_rows_, MAX_LANES));
     for (u32 across = fewest_across; across < fewest_across + threads; across += divide_up(across, 8)) {
       const u32 columns = std::min(product.n, round_up(divide_up(product.n, across), PANEL_COLUMNS));
@@ -290,25 +292,27 @@ std::pair<u32, u32> CompiledProduct::task_size(u32 threads) const {
       // Threads do not keep pace with each other, so the last task ends a fraction of a task late.
       const double rounds = divide_up(tasks, threads) + (threads > 1 ? 0.1 : 0.0);
       const double time = rounds * (rows + column_cost) * (columns + row_cost);
-      if (time < least) least = time, best = {rows, columns};
+      if (time < least) least = time, best = {threads, rows, columns};
     }
     if (rows <= panel_rows_) break;
   }
   return best;
 }
 
-void CompiledProduct::run(const Context &context) const {
+void CompiledProduct::run(const Context &context) {
   const plan::Product &product = *product_;
   const double multiplications = static_cast<double>(round_up(product.m, kernels_->lanes)) *
                                  (product.n + PANEL_COLUMNS) * product.k * product.batch_count();
   const double cycles = multiplications / (2 * kernels_->lanes) + loop_.cycles();
-  const std::pair size = task_size(context.pool.threads_for(cycles));
-  const u32 down = divide_up(product.m, size.first), across = divide_up(product.n, size.second);
+  const u32 threads = context.pool.threads_for(cycles);
+  if (task_size_.threads != threads) task_size_ = choose_task_size(threads);
+  const TaskSize size = task_size_;
+  const u32 down = divide_up(product.m, size.rows), across = divide_up(product.n, size.columns);
   context.pool.for_each(across * down * parts_ * product.batch_count(), cycles, [&](u32 thread, u32 item) {
-    const u32 column = item % across * size.second, row = item / across % down * size.first;
+    const u32 column = item % across * size.columns, row = item / across % down * size.rows;
     const u32 part = item / across / down % parts_, batch = item / across / down / parts_;
-    const Range rows{row, std::min(size.first, product.m - row)};
-    const Range columns{column, std::min(size.second, product.n - column)};
+    const Range rows{row, std::min(size.rows, product.m - row)};
+    const Range columns{column, std::min(size.columns, product.n - column)};
     Task(*this, context, thread, batch, rows, columns).run(part);
   });
   if (parts_ > 1) join_parts(context);

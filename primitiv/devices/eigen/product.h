@@ -12,16 +12,19 @@ class CompiledProduct {
   CompiledProduct(const Kernels &kernels, const plan::Step &step);
 
   Needs needs() const;
-  void run(const Context &context) const;
+  void run(const Context &context);
 
  private:
   struct Range {
     u32 first, size;
   };
   class Task;
+  struct TaskSize {
+    u32 threads = 0, rows = 0, columns = 0;
+  };
 
-  /// The rows and columns of a task that should finish the product soonest.
-  std::pair<u32, u32> task_size(u32 threads) const;
+  /// The size that should finish the product soonest.
+  TaskSize choose_task_size(u32 threads) const;
   /// Hands finished sums to the step's loop.
   void finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns, const Grid &sums) const;
   void join_parts(const Context &context) const;
@@ -35,6 +38,7 @@ class CompiledProduct {
   bool streams_a_;  ///< A is used so few times that it is read where it lies.
   /// A small result is summed in `parts_` over the inner dimension. These alone fix the order of each sum.
   u32 parts_, part_depth_, slab_depth_;
+  TaskSize task_size_;  ///< As last chosen.
 };
 
 }  // namespace primitiv::cpu
