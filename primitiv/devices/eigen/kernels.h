@@ -30,7 +30,8 @@ struct Panels {
   Grid a, b, sums;  ///< Each line is a column. Only `b` may have a step other than 1.
   u32 depth;
   bool adds;
-  Grid ahead;  ///< Unless null, the first eight elements of `depth / 16` of its lines are fetched into the cache.
+  float *packed_a;  ///< Unless null, gets a dense copy of `a`, and nothing is fetched.
+  Grid ahead;       ///< Unless null, the first eight elements of `depth / 16` of its lines are fetched into the cache.
 };
 
 /// Consecutive columns of a convolution's patch matrix. Those that lie `taps` apart differ in their channel alone.

@@ -194,42 +194,46 @@ class CompiledProduct::Task {
       kernels_.gather_patches({patches_, 1, SLAB_PITCH}, product_, a_.data, slab.first, slab.size, patch_columns_);
       source = {patches_, SLAB_PITCH, 1};
     }
-    // A panel that meets few columns is soon done with, so memory must be asked earlier.
-    const u32 lead = owner_.panel_rows_ * (columns_.size <= FEW_COLUMNS ? 2 : 1);
     for (u32 row = 0; row < block.size; row += owner_.panel_rows_) {
-      const u32 height = std::min(owner_.panel_rows_, block.size - row), packets = divide_up(height, kernels_.lanes);
-      const u32 padded = packets * kernels_.lanes;
-      Panels panels{.a = {panel_, 1, padded}, .b = {}, .sums = {}, .depth = slab.size, .adds = adds, .ahead = {}};
+      const Range rows{block.first + row, std::min(owner_.panel_rows_, block.size - row)};
+      const u32 packets = divide_up(rows.size, kernels_.lanes);
+      const Grid packed{panel_, 1, std::ptrdiff_t{packets} * kernels_.lanes}, unpacked = subgrid(source, row, 0);
+      Panels panels{packed, {}, {}, slab.size, adds, nullptr, {}};
       if (product_.form == Form::CONVOLUTION) {
-        kernels_.gather_patches(panels.a, product_, a_.data, block.first + row, height, patch_columns_);
-      } else if (owner_.streams_a_) {
-        panels.a = subgrid(source, row, 0);
+        kernels_.gather_patches(packed, product_, a_.data, rows.first, rows.size, patch_columns_);
+      } else if (unpacked.step == 1) {
+        panels.a = unpacked;
+        if (!owner_.streams_a_) panels.packed_a = panel_;
       } else {
         // Lanes past the last row reach no result, but stale denormals there would slow the others.
-        if (height < padded) std::fill_n(panel_, padded * slab.size, 0.0f);
-        kernels_.copy(panels.a, subgrid(source, row, 0), height, slab.size);
+        if (rows.size < packed.pitch) std::fill_n(panel_, packed.pitch * slab.size, 0.0f);
+        kernels_.copy(packed, unpacked, rows.size, slab.size);
       }
+      const bool is_b_new = rows.first == rows_.first && !owner_.streams_a_;
       for (u32 i = 0; i < b_panel_count_; ++i) {
-        const bool is_b_new = block.first + row == rows_.first;
         if (is_b_new) spread_out(b_panels_[i], slab.size);
         const auto &[columns, grid] = b_panels_[i];
         panels.b = grid;
         panels.sums = subgrid(sums, row, columns.first);
-        panels.ahead = lookahead(source, row + lead, slab.size, b_panel_count_ - 1 - i);
-        if (is_b_new && i + 1 < b_panel_count_ && grid.step == 1 && !owner_.streams_a_) {
-          panels.ahead = {b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE};
-        }
-        for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), height, columns.size);
+        panels.ahead = is_b_new && grid.step == 1 && i + 1 < b_panel_count_
+                           ? Grid{b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE}
+                           : coming_part_of_a(unpacked, slab.size, i);
+        for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), rows.size, columns.size);
         kernels_.multiply[packets - 1][columns.size - 1](panels);
+        if (std::exchange(panels.packed_a, nullptr) != nullptr) panels.a = packed;
       }
     }
   }
 
-  /// The share of the panel of A at `row` that is fetched during one tile, `turn` from the last, of the panel before.
-  Grid lookahead(const Grid &source, u32 row, u32 depth, u32 turn) const {
-    if (product_.form != Form::MATRIX || 8 * turn >= std::max(CACHE_LINE, owner_.panel_rows_)) return {};
-    if (source.step != 1) return {subgrid(source, row + 8 * turn, 0).data, source.step, CACHE_LINE};
-    const Grid half = subgrid(source, row + turn / 2 * CACHE_LINE + CACHE_LINE - 1, turn % 2 * (depth / 2));
+  /// What to fetch while `panel` meets panel `i` of B. With many columns the next panel of A is fetched early and again
+  /// at the end, since the cache may drop it in between. With few there is no such time, so it is the one after next.
+  Grid coming_part_of_a(const Grid &panel, u32 depth, u32 i) const {
+    const bool is_thin = columns_.size <= FEW_COLUMNS;
+    const u32 share = !is_thin && 2 * i < b_panel_count_ ? i - 1 : b_panel_count_ - 1 - i;
+    if (product_.form != Form::MATRIX || share >= std::max(CACHE_LINE, owner_.panel_rows_) / 8) return {};
+    const u32 row = owner_.panel_rows_ * (is_thin ? 2 : 1);
+    if (panel.step != 1) return {subgrid(panel, row + 8 * share, 0).data, panel.step, CACHE_LINE};
+    const Grid half = subgrid(panel, row + share / 2 * CACHE_LINE + CACHE_LINE - 1, share % 2 * (depth / 2));
     return {half.data, half.pitch, 8 * half.pitch};
   }
 

@@ -44,8 +44,20 @@ template <u32 PACKETS, u32 COLUMNS>
     b[1] += b_step;
     asm("" : "+r"(a), "+r"(b[0]), "+r"(b[1]));  // Keeps the compiler from making a pointer for each unrolled load.
   };
+  u32 left = panels.depth;
+  if (float *packed = panels.packed_a) {
+    for (; left > 0; --left) {
+      constexpr std::ptrdiff_t LEAD = 16;
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < PACKETS; ++i, packed += LANES) {
+        if (i * LANES % 16 == 0) __builtin_prefetch(a + LEAD * a_pitch + i * LANES);
+        store(packed, load(a + i * LANES));
+      }
+      advance();
+    }
+  }
   const Grid ahead = panels.ahead;
-  const u32 fetches = ahead.data != nullptr ? panels.depth / 4 : 0;
+  const u32 fetches = ahead.data != nullptr ? left / 4 : 0;
   for (u32 i = 0; i < fetches; ++i) {
     const float *wanted = ahead.data + i % 4 * 2 * ahead.step + i / 4 * ahead.pitch;
     __builtin_prefetch(wanted, 0, 2);
@@ -54,7 +66,7 @@ template <u32 PACKETS, u32 COLUMNS>
     for (u32 repeat = 0; repeat < 4; ++repeat) advance();
   }
 #pragma GCC unroll 2
-  for (u32 left = panels.depth - 4 * fetches; left > 0; --left) advance();
+  for (left -= 4 * fetches; left > 0; --left) advance();
 
   if (panels.adds) for_each_sum([](Floats &sum, const float *place) { sum += load(place); });
   for_each_sum([](const Floats &sum, float *place) { store(place, sum); });
