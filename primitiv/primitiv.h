@@ -29,6 +29,7 @@
 #include "primitiv/blas.h"
 #include "primitiv/config.h"
 #include "primitiv/core/arrays.h"
+#include "primitiv/core/debugging.h"
 #include "primitiv/core/model.h"
 #include "primitiv/core/parameter.h"
 #include "primitiv/devices/eigen/device.h"

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "primitiv/base/small_vector.h"
+#include "primitiv/core/checking.h"
 #include "primitiv/core/gradient.h"
 #include "primitiv/core/graph.h"
 
@@ -116,6 +117,7 @@ void apply_into(std::span<Var> results, const Signature &signature, std::span<co
     const ops::Origin origin(signature.name);
     Forward call{arguments};
     call_forward(forward, call, results);
+    if (is_checking()) check_results(signature.name, arguments, results);
   }
 }
 

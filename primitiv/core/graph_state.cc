@@ -3,11 +3,15 @@
 
 #include <optional>
 
+#include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/parameter.h"
 
 namespace primitiv::detail {
 namespace {
+
+// A graph that reaches either is probably never cleared.
+constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
 
 bool keeps_argument(std::uint32_t keep, std::uint32_t i) { return (keep & (KEEP_X0 << std::min(i, 3U))) != 0; }
 
@@ -79,9 +83,16 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
         {shapes[i % shapes.size()], device, static_cast<u32>(operations.size()), 1 + (operation.keep & KEEP_Y)});
   }
   operations.push_back(std::move(operation));
+  if (operations.size() == MANY_OPERATIONS) warn_of_growth();
   if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
     devices_.emplace_back(device, Access::runtime(*device));
   }
+}
+
+void GraphState::warn_of_growth() {
+  if (std::exchange(has_warned_, true)) return;
+  PRIMITIV_LOG(WARN, "a graph has grown to {} operations over {} backward passes; call Graph::clear() at each step",
+               operations.size(), growing_passes_);
 }
 
 void GraphState::release(u32 index) {
@@ -108,7 +119,8 @@ GraphState::Tensors GraphState::argument_values(const Operation &operation) cons
   return values;
 }
 
-void GraphState::run_forward(Operation &operation) {
+void GraphState::run_forward(u32 id) {
+  Operation &operation = operations[id];
   const ops::Origin origin(operation.name);
   const Tensors arguments = argument_values(operation);
   Tensor single;
@@ -117,6 +129,7 @@ void GraphState::run_forward(Operation &operation) {
   operation.saved.clear();
   Forward call{{arguments.begin(), arguments.size()}, operation.has_gradient ? &operation.saved : nullptr};
   operation.function->forward(call, results);
+  if (is_checking()) check_forward(id, call, results);
   for (u32 i = 0; i < operation.output_count; ++i) {
     Output &output = outputs[operation.first_output + i];
     if (output.uses > 0) output.value = std::move(results[i]);
@@ -133,7 +146,7 @@ const Tensor &GraphState::evaluate(u32 index) {
       path.emplace_back(outputs[arguments_of(operation)[path.back().second++]].operation, 0);
       continue;
     }
-    if (!operation.is_evaluated) run_forward(operation);
+    if (!operation.is_evaluated) run_forward(path.back().first);
     path.pop_back();
   }
   return value_of(index);
@@ -141,6 +154,9 @@ const Tensor &GraphState::evaluate(u32 index) {
 
 void GraphState::backward(u32 index) {
   evaluate(index);
+  if (std::exchange(size_at_pass_, operations.size()) < operations.size() && ++growing_passes_ == MANY_PASSES) {
+    warn_of_growth();
+  }
   // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
   std::deque<Gradient> storage;
   std::vector<Gradient *> gradients(outputs.size());
@@ -181,6 +197,7 @@ void GraphState::backward(u32 index) {
                   operation.saved,
                   {targets.begin(), targets.size()}};
     operation.function->backward(call);
+    if (is_checking()) check_backward(id, call);
   }
 
   const ops::Origin origin("gradient");
@@ -197,6 +214,7 @@ std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
   operations.clear();
   outputs.clear();
   arguments_.clear();
+  growing_passes_ = size_at_pass_ = 0;
   std::vector<std::shared_ptr<Runtime>> runtimes;
   for (const auto &[device, runtime] : std::exchange(devices_, {})) {
     if (auto alive = runtime.lock()) runtimes.push_back(std::move(alive));

@@ -19,6 +19,7 @@ class GraphState {
     Device *device;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
+    bool is_finite = true;  ///< As far as the checking mode has seen.
     Tensor value = {};
   };
 
@@ -65,10 +66,19 @@ class GraphState {
 
   const Tensor &value_of(u32 index) const;
   Tensors argument_values(const Operation &operation) const;
-  void run_forward(Operation &operation);
+  void run_forward(u32 id);
+  void warn_of_growth();
+
+  // The checking mode, in checking.cc. They take the id of an operation that has just run.
+  void check_forward(u32 id, const Forward &call, std::span<const Tensor> results);
+  void check_backward(u32 id, const Backward &call) const;
+  std::string path_to(u32 id) const;
 
   std::vector<u32> arguments_;
   std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
+  /// The backward passes since `clear` that found the graph grown, and its size at the last of them.
+  std::size_t growing_passes_ = 0, size_at_pass_ = 0;
+  bool has_warned_ = false;
 };
 
 }  // namespace primitiv::detail

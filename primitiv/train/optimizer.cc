@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "primitiv/base/require.h"
+#include "primitiv/core/checking.h"
 #include "primitiv/core/ops.h"
 #include "primitiv/io/checkpoint.h"
 
@@ -125,6 +126,8 @@ void Optimizer::record_update(const std::vector<Parameter *> &parameters) {
   }
   if (clip_threshold_ > 0 && !parameters.empty()) clip_gradients(parameters, clip_threshold_);
   for (Parameter *parameter : parameters) update_parameter(scale, *parameter);
+  if (!detail::is_checking()) return;
+  for (const Parameter *parameter : parameters) detail::check_update(parameter->value(), parameter->gradient());
 }
 
 void Optimizer::update() {

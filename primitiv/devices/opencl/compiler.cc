@@ -37,15 +37,16 @@ std::shared_ptr<Kernel> Compiler::kernel(const std::string &key, const char *nam
 
 Kernel Compiler::build(const char *name, const std::string &source, const std::string &options) {
   const std::string key = hardware_.identity + options + "\n" + source;
+  PRIMITIV_LOG(TRACE, "source of a kernel {}:\n{}", name, source);
   if (const auto binary = disk_.load(key)) {
+    PRIMITIV_LOG(DEBUG, "kernel hit: loading {} from the cache", name);
     try {
       return extract(from_binary(*binary, options), name);
     } catch (const Error &error) {
       PRIMITIV_LOG(INFO, "the driver refused a stored kernel: {}", detail::message_of(error));
     }
   }
-  PRIMITIV_LOG(DEBUG, "compiling a kernel {}", name);
-  PRIMITIV_LOG(TRACE, "{}", source);
+  PRIMITIV_LOG(DEBUG, "kernel miss: compiling {}", name);
   const Program program = from_source(source, options);
   Kernel kernel = extract(program, name);
   ++compilations_;

@@ -1,0 +1,136 @@
+#include "primitiv/core/checking.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "primitiv/base/census.h"
+#include "primitiv/base/require.h"
+#include "primitiv/core/debugging.h"
+#include "primitiv/core/graph_state.h"
+
+namespace primitiv {
+namespace detail {
+namespace {
+
+/// A report lists this many arguments, and this many operations of the path.
+constexpr std::size_t MOST_LISTED = 12;
+
+/// A value's shape and what it holds, as in "[4]x1, from -1 to 3, 1 NaN".
+std::string describe(const Tensor &x) {
+  const Census census(x.to_vector());
+  std::string text = x.shape().to_string();
+  if (census.has_finite()) text += fmt::format(", from {:g} to {:g}", census.least, census.greatest);
+  if (census.nans > 0) text += fmt::format(", {} NaN", census.nans);
+  if (census.infinities > 0) text += fmt::format(", {} infinite", census.infinities);
+  return text;
+}
+
+std::string describe_arguments(std::span<const Tensor *const> arguments) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(arguments.size(), MOST_LISTED); ++i) {
+    if (arguments[i]->valid()) text += fmt::format("\n  argument {}: {}", i, describe(*arguments[i]));
+  }
+  return text;
+}
+
+std::string describe_nan(const char *name, std::span<const Tensor *const> arguments, const Tensor &result) {
+  return fmt::format("{}: the result holds NaN\n  result: {}{}", name, describe(result), describe_arguments(arguments));
+}
+
+}  // namespace
+
+std::atomic<Checking> checking_mode = Checking::UNREAD;
+
+bool settle_checking() {
+  if (Checking unread = Checking::UNREAD; checking_mode == unread) {
+    const char *variable = std::getenv("PRIMITIV_CHECK");
+    const std::string_view value = variable != nullptr ? variable : "";
+    PRIMITIV_REQUIRE(value.empty() || value == "0" || value == "1", "PRIMITIV_CHECK must be 0 or 1, got '{}'", value);
+    checking_mode.compare_exchange_strong(unread, value == "1" ? Checking::ON : Checking::OFF);
+  }
+  return checking_mode == Checking::ON;
+}
+
+void check_results(const char *name, std::span<const Tensor *const> arguments, std::span<const Tensor> results) {
+  if (ops::Origin::current() != name) return;
+  for (const Tensor &result : results) {
+    PRIMITIV_REQUIRE(Census(result.to_vector()).nans == 0, "{}", describe_nan(name, arguments, result));
+  }
+}
+
+void check_update(const Tensor &value, const Tensor &gradient) {
+  PRIMITIV_REQUIRE(Census(value.to_vector()).nans == 0,
+                   "Optimizer::update: a parameter would hold NaN\n  new value: {}\n  gradient: {}", describe(value),
+                   describe(gradient));
+}
+
+void GraphState::check_forward(u32 id, const Forward &call, std::span<const Tensor> results) {
+  const Operation &operation = operations[id];
+  const auto arguments = arguments_of(operation);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!results[i].valid()) continue;
+    const Census census(results[i].to_vector());
+    outputs[operation.first_output + i].is_finite = census.nans + census.infinities == 0;
+    if (census.nans + census.infinities == 0) continue;
+    // Parameters are no operation's result, so they are looked at only now.
+    for (std::size_t j = 0; j < arguments.size(); ++j) {
+      const Census given(call.x(j).to_vector());
+      outputs[arguments[j]].is_finite = given.nans + given.infinities == 0;
+    }
+    PRIMITIV_REQUIRE(census.nans == 0, "{}\n{}", describe_nan(operation.name, call.arguments, results[i]), path_to(id));
+  }
+}
+
+void GraphState::check_backward(u32 id, const Backward &call) const {
+  for (std::size_t i = 0; i < call.gradients.size(); ++i) {
+    if (!call.wants(i) || call.gx(i).empty()) continue;
+    const Tensor sum = call.gx(i).take();
+    call.gx(i).add(sum);
+    const Census census(sum.to_vector());
+    if (census.nans + census.infinities == 0) continue;
+    const auto reached = std::ranges::find_if(call.result_gradients, &Tensor::valid);
+    PRIMITIV_FAIL("{}: in backward, the gradient of argument {} {}\n  that gradient: {}\n  the result's: {}{}\n{}",
+                  operations[id].name, i, census.nans > 0 ? "holds NaN" : "is infinite", describe(sum),
+                  describe(*reached), describe_arguments(call.arguments), path_to(id));
+  }
+}
+
+// Follows an argument that is not finite if there is one, and else the latest that was computed from something.
+std::string GraphState::path_to(u32 id) const {
+  const auto suspicion = [&](u32 index) {
+    const Output &output = outputs[index];
+    return std::tuple(!output.is_finite, operations[output.operation].argument_count > 0, index);
+  };
+  std::string text = "The path to it, latest first:";
+  u32 index = operations[id].first_output;
+  for (std::size_t length = 1, skipped = 0;; ++length) {
+    const Output &output = outputs[index];
+    const Operation &operation = operations[output.operation];
+    const auto arguments = arguments_of(operation);
+    const u32 next = arguments.empty() ? index : std::ranges::max(arguments, {}, suspicion);
+    const bool is_source = !output.is_finite && (arguments.empty() || outputs[next].is_finite);
+    if (length <= MOST_LISTED || is_source || arguments.empty()) {
+      if (skipped > 0) text += fmt::format("\n  ... {} more", std::exchange(skipped, 0));
+      std::vector<std::string> shapes;
+      for (const u32 argument : arguments.first(std::min(arguments.size(), MOST_LISTED))) {
+        shapes.push_back(outputs[argument].shape.to_string());
+      }
+      text += fmt::format("\n  #{} {}({}{}) -> {}{}", output.operation, operation.name, fmt::join(shapes, ", "),
+                          arguments.size() > MOST_LISTED ? ", ..." : "", output.shape.to_string(),
+                          is_source ? "  <- the first that is not finite" : "");
+    } else {
+      ++skipped;
+    }
+    if (arguments.empty()) return text;
+    index = next;
+  }
+}
+
+}  // namespace detail
+
+void set_checking(bool on) { detail::checking_mode = on ? detail::Checking::ON : detail::Checking::OFF; }
+
+bool checking() { return detail::is_checking(); }
+
+}  // namespace primitiv

@@ -1,0 +1,96 @@
+// Values and models as text.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "primitiv/base/table.h"
+#include "primitiv/core/debugging.h"
+#include "primitiv/io/checkpoint.h"
+
+namespace primitiv {
+namespace {
+
+constexpr std::size_t MOST_IN_FULL = 256;
+
+class ValuePrinter {
+ public:
+  ValuePrinter(const Shape &shape, std::vector<float> values, std::streamsize precision)
+      : values_(std::move(values)), precision_(static_cast<int>(std::clamp<std::streamsize>(precision, 1, 9))) {
+    if (shape.has_batch()) axes_.push_back({shape.batch(), shape.volume()});
+    for (std::uint32_t dim = 0; dim < shape.depth(); ++dim) axes_.push_back({shape[dim], shape.lower_volume(dim)});
+    nest(0, 0);  // Finds the width.
+  }
+
+  std::string text() { return nest(0, 0); }
+
+ private:
+  struct Axis {
+    std::size_t size, stride;
+  };
+
+  std::string nest(std::size_t depth, std::size_t offset) {
+    if (depth == axes_.size()) {
+      const float value = values_[offset];
+      std::string number = fmt::format("{:>{}.{}g}", std::isnan(value) ? NAN : value, width_, precision_);
+      width_ = number.size();
+      return number;
+    }
+    const std::size_t inner = axes_.size() - 1 - depth, size = axes_[depth].size, edge = inner < 2 ? 3 : 1;
+    const std::string gap = inner == 0 ? " " : std::string(inner == 1 ? 1 : 2, '\n') + std::string(depth + 1, ' ');
+    std::string text = "[";
+    for (std::size_t i = 0; i < size; ++i) {
+      if (i > 0) text += gap;
+      if (i == edge && size > 2 * edge && values_.size() > MOST_IN_FULL) {
+        text += "..." + gap;
+        i = size - edge;
+      }
+      text += nest(depth + 1, offset + i * axes_[depth].stride);
+    }
+    return text + "]";
+  }
+
+  std::vector<float> values_;
+  int precision_;
+  std::vector<Axis> axes_;
+  std::size_t width_ = 1;
+};
+
+template <NodeOrTensor Var>
+std::ostream &print(std::ostream &out, const char *kind, const Var &x) {
+  if (!x.valid()) return out << fmt::format("{} (invalid)", kind);
+  const std::string values = ValuePrinter(x.shape(), x.to_vector(), out.precision()).text();
+  const bool is_one_line = values.find('\n') == std::string::npos;
+  return out << fmt::format("{} {}{}{}", kind, x.shape().to_string(), is_one_line ? ' ' : '\n', values);
+}
+
+}  // namespace
+
+std::ostream &operator<<(std::ostream &out, const Tensor &x) { return print(out, "Tensor", x); }
+
+std::ostream &operator<<(std::ostream &out, const Node &x) { return print(out, "Node", x); }
+
+std::ostream &operator<<(std::ostream &out, const Model &model) {
+  detail::Table rows = {{"parameter", "shape", "elements"}};
+  std::unordered_map<const Parameter *, std::string> first_names;
+  std::uint64_t total = 0, trainable = 0;
+  for (const auto &[path, parameter] : model.get_all_parameters()) {
+    const std::string name = io::key_of(path);
+    const auto [first, is_new] = first_names.emplace(parameter, name);
+    if (!parameter->valid()) {
+      rows.push_back({name, "", "", "no value yet"});
+      continue;
+    }
+    const Shape shape = parameter->shape();
+    const std::string note = !is_new ? "same as " + first->second : parameter->frozen() ? "frozen" : "";
+    rows.push_back({name, fmt::format("[{}]", fmt::join(shape.dims(), ",")), std::to_string(shape.size()), note});
+    if (is_new) total += shape.size();
+    if (is_new && !parameter->frozen()) trainable += shape.size();
+  }
+  return out << detail::to_text(std::move(rows), "<<><")
+             << fmt::format("{} elements, {} trainable, {:.2f} MB", total, trainable,
+                            static_cast<double>(total * sizeof(float)) / 1e6);
+}
+
+}  // namespace primitiv
