@@ -33,9 +33,8 @@ inline std::wstring read_utf8(const std::string &path) {
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) throw std::runtime_error("the locale C.UTF-8 is missing");
   std::wstring characters(bytes.size(), 0);
   const std::size_t count = std::mbstowcs(characters.data(), bytes.c_str(), bytes.size());
-  if (count > bytes.size() || bytes.find('\0') != std::string::npos) {
-    throw std::runtime_error(path + " is not UTF-8 text; save it as UTF-8");
-  }
+  if (count > bytes.size()) throw std::runtime_error(path + " is not UTF-8 text; save it as UTF-8");
+  if (bytes.find('\0') != std::string::npos) throw std::runtime_error(path + " has a NUL byte, so is not UTF-8 text");
   characters.resize(count);
   return characters;
 }
