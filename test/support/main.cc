@@ -11,6 +11,8 @@ int main(int argc, char **argv) {
   std::error_code error;
   std::filesystem::create_directories(cache, error);
   if (!error) setenv("XDG_CACHE_HOME", cache, 1);
+  // Otherwise PoCL compiles each kernel once more for every work-group size.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
 
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
