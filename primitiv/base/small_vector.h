@@ -21,12 +21,6 @@ class SmallVector {
     ++size_;
   }
 
-  void clear() {
-    for (T &item : *this) item = T();
-    far_ = {};
-    size_ = 0;
-  }
-
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   T *begin() { return size_ <= N ? near_.data() : far_.data(); }

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 
+#include "primitiv/base/recycle.h"
 #include "primitiv/base/small_vector.h"
 #include "primitiv/core/checking.h"
 #include "primitiv/core/gradient.h"
@@ -69,6 +70,9 @@ struct Backward {
 /// An operation in a graph.
 class Function {
  public:
+  static void *operator new(std::size_t bytes) { return take_block(bytes); }  // NOLINT(misc-new-delete-overloads)
+  static void operator delete(void *block, std::size_t bytes) { recycle_block(block, bytes); }
+
   virtual ~Function() = default;
   virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
   virtual void backward(Backward &call) const = 0;

@@ -139,6 +139,7 @@ void GraphState::run_forward(u32 id) {
 }
 
 const Tensor &GraphState::evaluate(u32 index) {
+  if (operations[outputs[index].operation].is_evaluated) return value_of(index);
   std::vector<std::pair<u32, u32>> path{{outputs[index].operation, 0}};  // Each operation, and its next argument.
   while (!path.empty()) {
     Operation &operation = operations[path.back().first];
@@ -158,7 +159,7 @@ void GraphState::backward(u32 index) {
     warn_of_growth();
   }
   // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
-  std::deque<Gradient> storage;
+  std::deque<Gradient, Recycling<Gradient>> storage;
   std::vector<Gradient *> gradients(outputs.size());
   std::unordered_map<Parameter *, Gradient *> by_parameter;
   std::vector<Parameter *> parameters;

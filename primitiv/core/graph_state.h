@@ -58,8 +58,8 @@ class GraphState {
 
   Graph *graph;
   std::uint64_t generation = 0;
-  std::deque<Output> outputs;
-  std::deque<Operation> operations;
+  std::deque<Output, Recycling<Output>> outputs;
+  std::deque<Operation, Recycling<Operation>> operations;
 
  private:
   using Tensors = SmallVector<const Tensor *, 4>;

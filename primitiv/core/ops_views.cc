@@ -64,7 +64,7 @@ Strides dense_strides(const Shape &shape) {
 }
 
 Tensor constant(Device &device, const Shape &shape, float k) {
-  auto value = std::make_shared<Value>(Value::State::CONSTANT, 1);
+  auto value = plan::make_value(Value::State::CONSTANT, 1);
   value->constant = k;
   return Access::make(device, std::move(value), shape, {});
 }
@@ -94,7 +94,7 @@ Tensor positions(Device &device, const Shape &shape, u32 axis) {
   check_indexable(extent(shape, axis));
   Strides strides{};
   strides[axis] = 1;
-  return Access::make(device, std::make_shared<Value>(Value::State::POSITION, extent(shape, axis)), shape, strides);
+  return Access::make(device, plan::make_value(Value::State::POSITION, extent(shape, axis)), shape, strides);
 }
 
 Tensor reshape(const Tensor &x, const Shape &shape) {
@@ -122,7 +122,7 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
     return part;
   }
   // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.
-  auto samples = std::make_shared<Value>(Value::State::STORED, part.shape().size());
+  auto samples = plan::make_value(Value::State::STORED, part.shape().size());
   samples->block = value.block;
   samples->offset = value.offset + Access::offset(part);
   return whole(x.device(), std::move(samples), part.shape());

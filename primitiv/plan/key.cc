@@ -5,38 +5,73 @@
 namespace primitiv::plan {
 namespace {
 
-template <typename Words>
-void append_words(Key &key, const Words &words) {
-  static_assert(std::has_unique_object_representations_v<Words>);
-  key.resize(key.size() + sizeof words / sizeof(u32));
-  std::memcpy(key.data() + key.size() - sizeof words / sizeof(u32), &words, sizeof words);
-}
+using Kind = Instruction::Kind;
 
-void append_view(Key &key, const View &view, u32 tag) {
-  key.push_back(view.rank | tag << 8);
-  key.push_back(view.offset);
-  for (u32 i = 0; i < view.rank; ++i) {
-    key.push_back(view.axes[i].size);
-    key.push_back(view.axes[i].stride);
+/// The word at the start of an instruction.
+struct Head {
+  Kind kind;
+  Op op;
+  bool deterministic;
+  std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
+};
+
+/// Calls `visit` on each part of an instruction that is a run of words, once its head has said which parts it has.
+template <typename AnyInstruction, typename Visit>
+void for_each_part(AnyInstruction &instruction, Visit visit) {
+  const auto visit_view = [&](auto &view) {
+    visit(view.offset);
+    visit(view.rank);
+    for (u32 i = 0; i < view.rank; ++i) visit(view.axes[i]);
+  };
+  visit(instruction.size);
+  visit(instruction.argument);
+  for (auto &operand : instruction.operands) {
+    visit(operand.source);
+    visit(operand.id);
+    visit_view(operand.view);
   }
+  for (auto &target : instruction.targets) visit_view(target);
+  if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) visit(instruction.rows);
+  if (instruction.kind == Kind::GATHER || instruction.kind == Kind::SCATTER) visit(instruction.indexing);
+  if (instruction.kind == Kind::PRODUCT) visit(instruction.product);
 }
 
 }  // namespace
 
 void append_key(Key &key, const Instruction &instruction) {
-  using enum Instruction::Kind;
-  const auto kind = instruction.kind;
-  key.push_back(static_cast<u32>(kind) | static_cast<u32>(instruction.op) << 8 | u32{instruction.deterministic} << 16);
-  key.push_back(instruction.size);
-  key.push_back(kind == ASSEMBLE ? static_cast<u32>(instruction.operands.size()) : instruction.argument);
-  for (const Operand &operand : instruction.operands) {
-    key.push_back(operand.id);
-    append_view(key, operand.view, static_cast<u32>(operand.source));
-  }
-  for (const View &target : instruction.targets) append_view(key, target, 0);
-  if (kind == REDUCE || kind == SCATTER) append_words(key, instruction.rows);
-  if (kind == GATHER || kind == SCATTER) append_words(key, instruction.indexing);
-  if (kind == PRODUCT) append_words(key, instruction.product);
+  const bool assembles = instruction.kind == Kind::ASSEMBLE;
+  const auto operands = static_cast<u32>(instruction.operands.size());
+  std::size_t bytes = sizeof(Head) + (assembles ? sizeof operands : 0);
+  for_each_part(instruction, [&](const auto &part) { bytes += sizeof part; });
+  key.resize(key.size() + bytes / sizeof(u32));
+  u32 *next = key.data() + key.size() - bytes / sizeof(u32);
+  const auto write = [&]<typename Part>(const Part &part) {
+    static_assert(std::has_unique_object_representations_v<Part> && sizeof(Part) % sizeof(u32) == 0);
+    std::memcpy(next, &part, sizeof part);
+    next += sizeof part / (sizeof(u32));
+  };
+  write(Head{instruction.kind, instruction.op, instruction.deterministic, static_cast<std::uint8_t>(operands)});
+  if (assembles) write(operands);
+  for_each_part(instruction, write);
+}
+
+Instruction read_key(const u32 *&next) {
+  const auto read = [&](auto &part) {
+    std::memcpy(&part, next, sizeof part);
+    next += sizeof part / (sizeof(u32));
+  };
+  Head head{};
+  read(head);
+  u32 operands = head.operands;
+  if (head.kind == Kind::ASSEMBLE) read(operands);
+  Instruction instruction;
+  instruction.kind = head.kind;
+  instruction.op = head.op;
+  instruction.deterministic = head.deterministic;
+  for (u32 i = 0; i < operands; ++i) instruction.operands.push_back({});
+  instruction.targets.resize(head.kind == Kind::ASSEMBLE ? operands : head.kind == Kind::SCATTER);
+  for_each_part(instruction, read);
+  return instruction;
 }
 
 }  // namespace primitiv::plan

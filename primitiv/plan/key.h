@@ -11,6 +11,8 @@ using Key = std::vector<u32>;
 
 /// Appends all that an instruction says but its origin and whether it is kept.
 void append_key(Key &key, const Instruction &instruction);
+/// The instruction whose words start at `next`, which is moved past them.
+Instruction read_key(const u32 *&next);
 
 struct KeyHash {
   std::size_t operator()(const Key &key) const {

@@ -67,13 +67,16 @@ class Profile {
     script_ += microseconds(begun - std::min(last_end_, begun));
     planning_ += microseconds(started - begun);
     peak_floats_ = std::max(peak_floats_, peak_floats);
+    u32 previous = NONE;
     for (const Timing &timing : timings) {
       std::string name = title(plan.steps[timing.first_step]);
       if (timing.steps > 1) name += fmt::format(" (and {} alike)", timing.steps - 1);
       Row &row = rows_[name];
       ++row.launches;
       row.microseconds += microseconds(timing.end - timing.start);
-      for (u32 i = 0; i < timing.steps; ++i) row.add(plan.steps[timing.first_step + i]);
+      const bool is_new =
+          std::exchange(previous, timing.first_step) != timing.first_step;  // One step may take several.
+      for (u32 i = 0; is_new && i < timing.steps; ++i) row.add(plan.steps[timing.first_step + i]);
       add_event(name, 2, timing.start, timing.end);
     }
     last_end_ = Clock::now();

@@ -22,17 +22,17 @@ std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const
   std::shared_ptr<const std::string> failure;
   for (const u32 id : ids) {
     failure = std::make_shared<const std::string>(
-        fmt::format("{}: the result could not be computed: {}", tape.program[id].origin, cause));
-    tape.values[id]->failure = failure;
-    tape.values[id]->state = State::FAILED;
+        fmt::format("{}: the result could not be computed: {}", tape.entries[id].origin, cause));
+    tape.entries[id].value->failure = failure;
+    tape.entries[id].value->state = State::FAILED;
   }
   return failure;
 }
 
 std::vector<u32> readable_values(const Tape &tape) {
   std::vector<u32> ids;
-  for (u32 id = 0; id < tape.values.size(); ++id) {
-    if (tape.values[id].use_count() > 1 && !tape.program[id].is_given()) ids.push_back(id);
+  for (u32 id = 0; id < tape.entries.size(); ++id) {
+    if (!tape.entries[id].is_given() && tape.entries[id].value.use_count() > 1) ids.push_back(id);
   }
   return ids;
 }
@@ -41,7 +41,7 @@ std::vector<u32> readable_values(const Tape &tape) {
 
 Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
     : runtime_(runtime), lock_(runtime.mutex_), tape_(runtime.own_tape()) {
-  if (tape_.is_due || tape_.program.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) {
+  if (tape_.is_due || tape_.entries.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) {
     runtime.run(tape_);
   }
   const Modes &modes = runtime.modes_;
@@ -91,13 +91,13 @@ u32 Runtime::Recorder::number_of(const ValuePtr &value) {
     given.kind = Kind::INPUT;
     given.argument = value->offset % 4;
   }
-  return tape_.given[value.get()] = tape_.append(std::move(given), value);
+  return tape_.given[value.get()] = tape_.append(given, value);
 }
 
 ValuePtr Runtime::Recorder::finish() {
-  auto value = std::make_shared<Value>(State::PENDING, instruction.size);
+  auto value = make_value(State::PENDING, instruction.size);
   value->tape = &tape_;
-  value->index = tape_.append(std::move(instruction), value);
+  value->index = tape_.append(instruction, value);
   return value;
 }
 
@@ -111,7 +111,7 @@ Tape &Runtime::own_tape() {
     if (owner == self) return tape;
   }
   for (auto &[owner, tape] : tapes_) {
-    if (!tape.program.empty()) continue;
+    if (!tape.entries.empty()) continue;
     owner = self;
     return tape;
   }
@@ -127,7 +127,7 @@ std::shared_ptr<Block> Runtime::allocate(std::size_t floats, Pool::Use use) {
 
 ValuePtr Runtime::upload(std::span<const float> data, bool resident) {
   const bool travels = !resident && data.size() <= MOST_HOST_FLOATS;
-  auto value = std::make_shared<Value>(travels ? State::HOST : State::STORED, static_cast<u32>(data.size()));
+  auto value = make_value(travels ? State::HOST : State::STORED, static_cast<u32>(data.size()));
   if (travels) {
     value->host.assign(data.begin(), data.end());
     return value;
@@ -203,24 +203,22 @@ Runtime::Failure Runtime::run(Tape &tape) {
 Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, bool is_all) {
   // An input may be overwritten if nothing else can reach it or its memory, and no later run of this tape needs it.
   std::vector<u32> kept(wanted.begin(), wanted.end());
-  for (u32 id = 0; id < tape.values.size(); ++id) {
-    const ValuePtr &value = tape.values[id];
-    if (tape.program[id].kind != Kind::INPUT) continue;
-    if (!is_all || value.use_count() > 1 || value->block.use_count() > 1) kept.push_back(id);
+  for (u32 id = 0; id < tape.entries.size(); ++id) {
+    const auto &[value, origin, kind] = tape.entries[id];
+    if (kind == Kind::INPUT && (!is_all || value.use_count() > 1 || value->block.use_count() > 1)) kept.push_back(id);
   }
-  Key key = tape.key;
+  Key &key = whole_key_;
+  key = tape.key;
   key.insert(key.end(), kept.begin(), kept.end());
   key.push_back(static_cast<u32>(kept.size()));
   if (Executable *found = cache_.find(key)) {
     ++counts_.hits;
-    PRIMITIV_LOG(TRACE, "plan hit: {} instructions", tape.program.size());
+    PRIMITIV_LOG(TRACE, "plan hit: {} instructions", tape.entries.size());
     return *found;
   }
   ++counts_.misses;
-  Program program = tape.program;
-  for (const u32 id : kept) program[id].kept = true;
-  Executable &made = *cache_.insert(key, backend_->prepare(std::move(program)));
-  PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.program.size(), made.plan.steps.size());
+  Executable &made = *cache_.insert(key, backend_->prepare(tape.program(kept)));
+  PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.entries.size(), made.plan.steps.size());
   if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
   return made;
 }
@@ -234,21 +232,21 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
     Executable &executable = executable_for(tape, wanted, is_all);
     std::vector<std::shared_ptr<Block>> blocks;
     std::vector<Region> regions;
-    std::vector<u32> starts;
+    blocks.reserve(executable.plan.slots.size());
+    regions.reserve(executable.plan.slots.size());
     for (const Slot &slot : executable.plan.slots) {
-      const Value *input = slot.kind == Slot::Kind::INPUT ? tape.values[slot.value].get() : nullptr;
+      const Value *input = slot.kind == Slot::Kind::INPUT ? tape.entries[slot.value].value.get() : nullptr;
       const Pool::Use use = slot.kind == Slot::Kind::OUTPUT ? Pool::Use::RESULT : Pool::Use::SCRATCH;
       blocks.push_back(input != nullptr ? input->block : slot.size > 0 ? allocate(slot.size, use) : nullptr);
-      starts.push_back(input != nullptr ? input->offset / 4 * 4 : 0);
       regions.push_back(blocks.back() ? blocks.back()->region : Region());
-      regions.back().offset += starts.back();
+      if (input != nullptr) regions.back().offset += input->offset / 4 * 4;
     }
     started = true;
     counts_.launches += executable.run({regions, tape.host_data, tape.arguments, profile.start()});
     for (const auto &[id, address] : executable.plan.results) {
-      Value &value = *tape.values[id];
+      Value &value = *tape.entries[id].value;
       value.block = blocks[address.slot];
-      value.offset = starts[address.slot] + address.offset;
+      value.offset = regions[address.slot].offset - value.block->region.offset + address.offset;
       value.state = State::STORED;
     }
     profile.finish(executable.plan, *pool_);
@@ -264,8 +262,8 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
 Tape Runtime::snapshot() {
   const std::lock_guard lock(mutex_);
   Tape copy = own_tape();
-  for (u32 id = 0; id < copy.values.size(); ++id) {
-    if (!copy.program[id].is_given()) copy.values[id] = nullptr;
+  for (Tape::Entry &entry : copy.entries) {
+    if (!entry.is_given()) entry.value = nullptr;
   }
   return copy;
 }

@@ -95,6 +95,7 @@ class Runtime {
   std::unique_ptr<plan::Backend> backend_;
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
   plan::PlanCache cache_;
+  plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
   plan::Modes modes_;
   plan::Counts counts_;

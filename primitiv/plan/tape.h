@@ -4,6 +4,7 @@
 #include <atomic>
 #include <unordered_map>
 
+#include "primitiv/base/recycle.h"
 #include "primitiv/plan/key.h"
 #include "primitiv/plan/memory.h"
 
@@ -43,28 +44,49 @@ namespace primitiv::plan {
 using detail::Value;
 using ValuePtr = std::shared_ptr<Value>;
 
-/// A program with all that a run of it needs. It holds each of its values once, so a value with no other owner can
-/// never be read from outside. Values do not own each other, so nothing recurses when they die.
+inline ValuePtr make_value(Value::State state, u32 size) {
+  return std::allocate_shared<Value>(detail::Recycling<Value>(), state, size);
+}
+
+/// A program with all that a run of it needs. The program is held as its key, which is compact and is all that a cache
+/// hit reads. The tape holds each of its values once, so a value with no other owner can never be read from outside.
+/// Values do not own each other, so nothing recurses when they die.
 struct Tape {
-  Program program;
-  std::vector<ValuePtr> values;
+  struct Entry {
+    ValuePtr value;
+    const char *origin;
+    Instruction::Kind kind;
+
+    bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
+  };
+  using Numbers = std::unordered_map<const Value *, u32, std::hash<const Value *>, std::equal_to<>,
+                                     detail::Recycling<std::pair<const Value *const, u32>>>;
+
+  std::vector<Entry> entries;
   Key key;
   std::vector<u32> arguments;
   std::vector<float> host_data;
-  std::unordered_map<const Value *, u32> given;  ///< The instructions that stand for stored and host values.
+  Numbers given;  ///< The instructions that stand for stored and host values.
   std::size_t uploaded_floats = 0;
   bool holds_step = false, is_due = false;
 
-  u32 append(Instruction &&instruction, ValuePtr value) {
+  u32 append(const Instruction &instruction, ValuePtr value) {
     append_key(key, instruction);
-    program.push_back(std::move(instruction));
-    values.push_back(std::move(value));
-    return static_cast<u32>(program.size() - 1);
+    entries.push_back({std::move(value), instruction.origin, instruction.kind});
+    return static_cast<u32>(entries.size() - 1);
+  }
+
+  Program program(std::span<const u32> kept) const {
+    Program instructions;
+    instructions.reserve(2 * entries.size());  // The planner appends.
+    const u32 *next = key.data();
+    for (const Entry &entry : entries) instructions.emplace_back(read_key(next)).origin = entry.origin;
+    for (const u32 id : kept) instructions[id].kept = true;
+    return instructions;
   }
 
   void clear() {
-    program.clear();
-    values.clear();
+    entries.clear();
     key.clear();
     arguments.clear();
     host_data.clear();

@@ -37,7 +37,7 @@ template <typename T>
 class Replay {
  public:
   Replay(detail::Runtime &runtime, plan::Tape tape, std::span<const Tensor> results)
-      : tape_(keeping(std::move(tape), results)), interpreter_(tape_.program, tape_.arguments) {
+      : tape_(std::move(tape)), program_(keeping(results)), interpreter_(program_, tape_.arguments) {
     for (const auto &[value, id] : tape_.given) {
       std::vector<float> data(value->size);
       runtime.read(*value, 0, data);
@@ -47,17 +47,19 @@ class Replay {
 
   std::vector<T> &numbers_of(const Tensor &x) { return given_[Access::value(x).get()]; }
   void run() {
-    interpreter_.run([&](u32 id) { return given_[tape_.values[id].get()].data(); });
+    interpreter_.run([&](u32 id) { return given_[tape_.entries[id].value.get()].data(); });
   }
   const std::vector<T> &result(const Tensor &x) const { return interpreter_.result(Access::value(x)->index); }
 
  private:
-  static plan::Tape keeping(plan::Tape tape, std::span<const Tensor> results) {
-    for (const Tensor &x : results) tape.program[Access::value(x)->index].kept = true;
-    return tape;
+  plan::Program keeping(std::span<const Tensor> results) const {
+    std::vector<u32> kept;
+    for (const Tensor &x : results) kept.push_back(Access::value(x)->index);
+    return tape_.program(kept);
   }
 
   plan::Tape tape_;
+  plan::Program program_;
   devices::naive::Interpreter<T> interpreter_;
   std::map<const detail::Value *, std::vector<T>> given_;
 };

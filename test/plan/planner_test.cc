@@ -190,6 +190,20 @@ TEST_F(Planner, MergesTheProductsOfARecurrentNetwork) {
   EXPECT_EQ(products(), 2 * STEPS - 1 + 4);
 }
 
+TEST_F(Planner, DelaysSmallLoopsToShareALaunch) {
+  const Tensor w = data({8, 8});
+  Tensor h = data({8}), joined;
+  const auto unroll = [&] {
+    std::vector<Tensor> outputs;
+    for (int t = 0; t < 6; ++t) {
+      h = F::matmul(w, h);
+      outputs.push_back(F::exp(F::slice(h, 0, 0, 4)));
+    }
+    joined = F::concat(outputs, 1);
+  };
+  EXPECT_EQ(launches(unroll), 6U + 1);
+}
+
 TEST_F(Planner, UpdatesManySmallParametersInOneLaunch) {
   std::vector<Parameter> parameters(12);
   optimizers::Adam optimizer;

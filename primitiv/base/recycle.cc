@@ -1,0 +1,63 @@
+#include "primitiv/base/recycle.h"
+
+#include <new>
+#include <utility>
+
+namespace primitiv::detail {
+namespace {
+
+constexpr std::size_t GRAIN = 32, CLASSES = 17;
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::size_t MOST_IDLE_GRAINS = 0;  // So that a use after free is seen.
+#else
+constexpr std::size_t MOST_IDLE_GRAINS = (8 << 20) / GRAIN;
+#endif
+
+struct Link {
+  Link *next;
+};
+
+// Has no destructor, since global tensors die after their thread's variables do.
+struct Lists {
+  Link *first[CLASSES];
+  std::size_t room;
+  bool is_open;
+};
+thread_local Lists lists;
+
+struct Closer {
+  ~Closer() {
+    lists.room = 0;
+    for (Link *&link : lists.first) {
+      while (link != nullptr) ::operator delete(std::exchange(link, link->next));
+    }
+  }
+};
+
+std::size_t grains(std::size_t bytes) { return (bytes + GRAIN - 1) / GRAIN; }
+
+}  // namespace
+
+void *take_block(std::size_t bytes) {
+  Lists &own = lists;
+  const std::size_t size = grains(bytes);
+  if (size < CLASSES && own.first[size] != nullptr) {
+    own.room += size;
+    return std::exchange(own.first[size], own.first[size]->next);
+  }
+  if (!std::exchange(own.is_open, true)) {
+    thread_local const Closer closer;
+    own.room = MOST_IDLE_GRAINS;
+  }
+  return ::operator new(size *GRAIN);
+}
+
+void recycle_block(void *block, std::size_t bytes) noexcept {
+  Lists &own = lists;
+  const std::size_t size = grains(bytes);
+  if (size == 0 || size >= CLASSES || size > own.room) return ::operator delete(block);
+  own.room -= size;
+  own.first[size] = new (block) Link{own.first[size]};
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,27 @@
+// A step makes thousands of small objects and frees them all at once, which is the worst case for malloc's caches.
+// These keep freed blocks on a list for each thread and size.
+#pragma once
+
+#include <cstddef>
+
+namespace primitiv::detail {
+
+void *take_block(std::size_t bytes);
+void recycle_block(void *block, std::size_t bytes) noexcept;
+
+template <typename T>
+struct Recycling {
+  using value_type = T;
+
+  Recycling() = default;
+  template <typename Other>
+  Recycling(const Recycling<Other> &) {}
+
+  // NOLINTBEGIN(bugprone-sizeof-expression): T may be a pointer.
+  T *allocate(std::size_t count) { return static_cast<T *>(take_block(count * sizeof(T))); }
+  void deallocate(T *block, std::size_t count) noexcept { recycle_block(block, count * sizeof(T)); }
+  // NOLINTEND(bugprone-sizeof-expression)
+  bool operator==(const Recycling &) const = default;
+};
+
+}  // namespace primitiv::detail
