@@ -41,7 +41,9 @@ def attention(heads, **options):
 
     def attend(q, k, v, mask=None):
         visible = None if mask is None else mask != 0
-        return F.scaled_dot_product_attention(split(q), split(k), split(v), visible, **options).transpose(1, 2).flatten(2)
+        return (
+            F.scaled_dot_product_attention(split(q), split(k), split(v), visible, **options).transpose(1, 2).flatten(2)
+        )
 
     return attend
 
@@ -88,7 +90,12 @@ def functions():
         "layer_norm": (lambda x, g, b: F.layer_norm(x, (5,), g[0], b[0]), x, rand(1, 5), rand(1, 5)),
         "layer_norm_2d": (lambda x, g: F.layer_norm(x, (6, 7), g[0], eps=0.1), images, rand(1, 6, 7)),
         "rms_norm": (lambda x, g: F.rms_norm(x, (5,), g[0], 1e-5), x, rand(1, 5)),
-        "batch_norm": (lambda x, g, b: F.batch_norm(x, None, None, g[0], b[0], True), images + 3, rand(1, 3), rand(1, 3)),
+        "batch_norm": (
+            lambda x, g, b: F.batch_norm(x, None, None, g[0], b[0], True),
+            images + 3,
+            rand(1, 3),
+            rand(1, 3),
+        ),
         "attention": (attention(2), rand(2, 3, 6), rand(2, 5, 6), rand(2, 5, 4)),
         "attention_causal": (attention(3, is_causal=True, scale=0.3), rand(2, 5, 6), rand(2, 5, 6), rand(2, 5, 6)),
         "attention_masked": (attention(2), rand(2, 3, 6), rand(2, 5, 6), rand(2, 5, 4), mask),
