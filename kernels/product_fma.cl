@@ -4,7 +4,7 @@
 #define STEP_K 1
 
 typedef struct {
-  float4 a[WORK_M / 4], b[WORK_N / 4];
+  float a[WORK_M], b[WORK_N];
 } Fragments;
 
 typedef struct {
@@ -26,21 +26,18 @@ ALWAYS_INLINE void clear(Accumulators *sums) {
 }
 
 ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float *b, uint2 seat, uint k, uint k_step) {
-  UNROLLED for (uint i = 0; i < WORK_M / 4; ++i) f->a[i] = *(__local float4 *)a_cell(a, seat.x * 4, k, i * 4 * ITEMS_M, k_step);
-  UNROLLED for (uint j = 0; j < WORK_N / 4; ++j) f->b[j] = *(__local float4 *)b_cell(b, seat.y * 4, k, j * 4 * ITEMS_N, k_step);
+  UNROLLED for (uint i = 0; i < WORK_M; i += 4) unpack(a_cell(a, seat.x * 4, k, i * ITEMS_M, k_step), &f->a[i]);
+  UNROLLED for (uint j = 0; j < WORK_N; j += 4) unpack(b_cell(b, seat.y * 4, k, j * ITEMS_N, k_step), &f->b[j]);
 }
 
-ALWAYS_INLINE float element(const float4 *fours, uint i) {
-  const float4 four = fours[i / 4];
-  return i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
-}
+ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) { *now = *next; }
 
 // Each multiplication shares an operand with the one before it, which a GPU need not fetch again.
 ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
   UNROLLED for (uint i = 0; i < WORK_M; ++i) {
     UNROLLED for (uint turn = 0; turn < WORK_N; ++turn) {
       const uint j = i % 2 == 0 ? turn : WORK_N - 1 - turn;
-      sums->columns[j][i] = MULTIPLY_ADD(element(f->a, i), element(f->b, j), sums->columns[j][i]);
+      sums->columns[j][i] = MULTIPLY_ADD(f->a[i], f->b[j], sums->columns[j][i]);
     }
   }
 }

@@ -25,3 +25,12 @@ ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint fir
   }
   return sum;
 }
+
+// One aligned read of four floats.
+ALWAYS_INLINE void unpack(__local const float *from, float *to) {
+  const float4 four = *(__local const float4 *)from;
+  to[0] = four.x;
+  to[1] = four.y;
+  to[2] = four.z;
+  to[3] = four.w;
+}

@@ -4,7 +4,7 @@
 #define STEP_K 8
 
 typedef struct {
-  float a[a_BLOCKS][2], b[b_BLOCKS][2];
+  float a[2][a_BLOCKS], b[2][b_BLOCKS];
 } Fragments;
 
 typedef struct {
@@ -16,7 +16,7 @@ ALWAYS_INLINE uint2 seat_of(uint item) {
   return (uint2)(warp % (ITEMS_M / 8) * 8 + lane / 4, warp / (ITEMS_M / 8) * 4 + lane % 4);
 }
 
-ALWAYS_INLINE uint column_of(uint seat, uint j) { return seat / 4 * 4 * WORK_N + j / 2 * 8 + seat % 4 * 2 + j % 2; }
+ALWAYS_INLINE uint column_of(uint seat, uint j) { return seat / 4 * 4 * WORK_N + b_member(j / 2, seat % 4 * 2 + j % 2); }
 
 ALWAYS_INLINE void clear(Accumulators *sums) {
   UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
@@ -31,16 +31,24 @@ ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float 
 
 // Tensor cores truncate their operands, which would shrink every product. This adds half of the last place that they
 // keep, on average, and changes neither NaN, infinity nor a number that fits.
-#define UNBIASED(x) ((x) * (1.0f + 0x1.7p-12f))
+#define UNBIASED(x) (TENSOR == 1 ? (x) * (1.0f + 0x1.7p-12f) : (x))
+
+ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) {
+  UNROLLED for (uint side = 0; side < 2; ++side) {
+    UNROLLED for (uint i = 0; i < a_BLOCKS; ++i) now->a[side][i] = UNBIASED(next->a[side][i]);
+    UNROLLED for (uint j = 0; j < b_BLOCKS; ++j) now->b[side][j] = UNBIASED(next->b[side][j]);
+  }
+}
+
 #define HIGH_PART(width, x) as_float##width((as_uint##width(x) + 0x1000u) & 0xffffe000u)
 
 ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
   UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) {
-    const float4 a = (float4)(f->a[2 * i][0], f->a[2 * i + 1][0], f->a[2 * i][1], f->a[2 * i + 1][1]);
+    const float4 a = (float4)(f->a[0][2 * i], f->a[0][2 * i + 1], f->a[1][2 * i], f->a[1][2 * i + 1]);
     UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
-      const float2 b = (float2)(f->b[j][0], f->b[j][1]);
+      const float2 b = (float2)(f->b[0][j], f->b[1][j]);
 #if TENSOR == 1
-      sums->blocks[j][i] = tensor_multiply_add(UNBIASED(a), UNBIASED(b), sums->blocks[j][i]);
+      sums->blocks[j][i] = tensor_multiply_add(a, b, sums->blocks[j][i]);
 #else
       // Tensor cores also truncate their sums, so the long sum is kept outside them.
       const float4 a_high = HIGH_PART(4, a);
@@ -55,11 +63,18 @@ ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
 
 // Writes this work-item's rows of its column j.
 ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __local float *column) {
-  column += seat.x / 8 * 8 * WORK_M + seat.x % 8;
-  UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) {
-    const float4 block = sums->blocks[j / 2][i];
-    column[16 * i] = j % 2 == 0 ? block.x : block.y;
-    column[16 * i + 8] = j % 2 == 0 ? block.z : block.w;
+  column += seat.x / 8 * 8 * WORK_M + a_member(0, seat.x % 8);
+  UNROLLED for (uint i = 0; i < WORK_M; i += 4) {
+    const float4 first = sums->blocks[j / 2][i / 2], second = sums->blocks[j / 2][i / 2 + 1];
+    const float4 rows = j % 2 == 0 ? (float4)(first.xz, second.xz) : (float4)(first.yw, second.yw);
+#if a_ALONG_K
+    column[8 * i] = rows.x;
+    column[8 * i + 8] = rows.y;
+    column[8 * i + 16] = rows.z;
+    column[8 * i + 24] = rows.w;
+#else
+    *(__local float4 *)(column + 8 * i) = rows;
+#endif
   }
 }
 

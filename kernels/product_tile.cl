@@ -95,24 +95,31 @@ ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(Mover) * mover, __local float 
 }
 
 #if TENSOR
-// Reads this lane's two elements of each of BLOCKS blocks of 8 x 8, from outer index `first` and `k + k_step` on.
-ALWAYS_INLINE void OPERAND(read_blocks)(float blocks[][2], __local float *tile, uint first, uint k, uint k_step) {
+// A warp's outer indices form BLOCKS blocks of 8, chosen so that one wide read serves several. This is member x of one.
+ALWAYS_INLINE uint OPERAND(member)(uint block, uint x) {
+  return OPERAND(ALONG_K) ? block * 8 + x : block / 4 * 32 + x * 4 + block % 4;
+}
+
+// Reads this lane's two elements of each block, from outer index `first` and from `k + k_step` on.
+ALWAYS_INLINE void OPERAND(read_blocks)(float halves[2][OPERAND(BLOCKS)], __local float *tile, uint first, uint k,
+                                        uint k_step) {
   const uint lane = get_local_id(0) % 32;
-  UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 2) {
 #if OPERAND(ALONG_K)
-    // The four 8 x 4 matrices come in the order in which the tensor core wants its registers.
-    const uint block = OPERAND(IS_A) ? lane / 8 % 2 : lane / 16, side = OPERAND(IS_A) ? lane / 16 : lane / 8 % 2;
+  // The four 8 x 4 matrices come in the order in which the tensor core wants its registers.
+  const uint block = OPERAND(IS_A) ? lane / 8 % 2 : lane / 16, side = OPERAND(IS_A) ? lane / 16 : lane / 8 % 2;
+  UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 2) {
     const float4 four = load_matrices(OPERAND(cell)(tile, first + block * 8 + lane % 8, k + side * 4, i * 8, k_step));
-    blocks[i][0] = four.x;
-    blocks[i][1] = OPERAND(IS_A) ? four.z : four.y;
-    blocks[i + 1][0] = OPERAND(IS_A) ? four.y : four.z;
-    blocks[i + 1][1] = four.w;
-#else
-    UNROLLED for (uint j = i; j < i + 2; ++j) {
-      blocks[j][0] = *OPERAND(cell)(tile, first + lane / 4, k + lane % 4, j * 8, k_step);
-      blocks[j][1] = *OPERAND(cell)(tile, first + lane / 4, k + lane % 4, j * 8, k_step + 4);
-    }
-#endif
+    halves[0][i] = four.x;
+    halves[1][i] = OPERAND(IS_A) ? four.z : four.y;
+    halves[0][i + 1] = OPERAND(IS_A) ? four.y : four.z;
+    halves[1][i + 1] = four.w;
   }
+#else
+  UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 4) {
+    UNROLLED for (uint side = 0; side < 2; ++side) {
+      unpack(OPERAND(cell)(tile, first + lane / 4 * 4, k + lane % 4, i * 8, k_step + side * 4), &halves[side][i]);
+    }
+  }
+#endif
 }
 #endif

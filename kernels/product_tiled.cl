@@ -56,7 +56,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   // Fragments are read one step before they are multiplied. So a tile's buffer is free, and the barrier's wait is
   // hidden, while its last step is multiplied.
   Fragments now, next;
-  READ(&now, memory, 0);
+  READ(&next, memory, 0);
+  advance(&now, &next);
   mem_fence(CLK_LOCAL_MEM_FENCE);  // Or compilers merge that read with the loop's last, and move both to its start.
   uint stage = 0;
   ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
@@ -65,7 +66,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     UNROLLED for (uint step = 1; step < STEPS; ++step) {
       READ(&next, tile, step);
       multiply(&sums, &now);
-      now = next;
+      advance(&now, &next);
     }
 #if ASYNC
     AWAIT_COPIES(AHEAD - 2);
@@ -85,7 +86,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     END_COPY_BATCH();
 #endif
     multiply(&sums, &now);
-    now = next;
+    advance(&now, &next);
   }
 #if ASYNC
   AWAIT_COPIES(0);
