@@ -60,7 +60,12 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   advance(&now, &next);
   mem_fence(CLK_LOCAL_MEM_FENCE);  // Or compilers merge that read with the loop's last, and move both to its start.
   uint stage = 0;
-  ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
+#if STEPS == 1
+#pragma unroll 2
+#else
+#pragma unroll 1
+#endif
+  for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
     __local float *const tile = memory + stage;
     stage = next_stage(stage);
     UNROLLED for (uint step = 1; step < STEPS; ++step) {

@@ -4,6 +4,7 @@
 
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
+#include "primitiv/devices/opencl/product_estimate.h"
 #include "primitiv/devices/opencl/product_source.h"
 #include "primitiv/devices/opencl/product_trial.h"
 
@@ -26,6 +27,7 @@ std::string problem_of(const plan::Step &step) {
       fmt::format("{}x{}x{} {}{} batches {}x{} form {} precision {} aligned {:d}{:d}", p.m, p.n, p.k,
                   p.a.transposed != 0 ? 'T' : 'N', p.b.transposed != 0 ? 'T' : 'N', p.batches[0], p.batches[1],
                   static_cast<int>(p.form), static_cast<int>(p.precision), aligned.a, aligned.b);
+  text += fmt::format(" terms {}", step.loop.terms.size());
   if (p.form == Form::MATRIX) return text;
   for (const plan::Window &w : p.windows)
     text += fmt::format(" window {} {} {} {}", w.input, w.output, w.taps, w.stride);
@@ -85,7 +87,9 @@ std::optional<Setting> ProductChooser::tune(const plan::Step &step, const std::v
     const auto same_tile = [&](const Setting &other) { return other.tile == setting.tile; };
     if (i >= TUNED_SETTINGS && std::any_of(ranked.data(), &setting, same_tile)) continue;
     if (!is_verified(step, setting)) continue;
-    const double time = std::min(trial.microseconds(setting, 0.005), trial.microseconds(setting, 0.005));
+    // The step's epilogue would write to the user's values, so its share is estimated.
+    const double time = std::min(trial.microseconds(setting, 0.005), trial.microseconds(setting, 0.005)) +
+                        epilogue_cycles(queue_.hardware, step, setting) / std::max(1U, queue_.hardware.megahertz);
     PRIMITIV_LOG(DEBUG, "{:10.1f} us: {}", time, setting.name());
     if (best && time >= least) continue;
     best = setting;
@@ -97,7 +101,7 @@ std::optional<Setting> ProductChooser::tune(const plan::Step &step, const std::v
 std::vector<Setting> ProductChooser::candidates(const plan::Step &step, const std::string &problem) {
   const plan::Product &product = *step.product;
   if (policy_ == Policy::CLBLAST && clblast_applies(product)) return {Setting()};
-  std::vector<Setting> ranked = rank_settings(queue_.hardware, product, tiles_for(queue_.hardware, product.precision));
+  std::vector<Setting> ranked = rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision));
   if (clblast_applies(product)) ranked.emplace_back();
   // Timings vary between runs, and with the setting the order of a sum would.
   if (step.deterministic) return ranked;

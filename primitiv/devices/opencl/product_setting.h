@@ -1,4 +1,4 @@
-// The ways to run a product, and an estimate of how long each takes.
+// The ways to run a product.
 #pragma once
 
 #include "primitiv/devices/opencl/driver.h"
@@ -49,7 +49,7 @@ struct Setting {
 /// The tiles that are within the hardware's limits and no less exact than `precision`.
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision);
 
-/// Each sensible way to run the product with these tiles, the likely fastest first.
-std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles);
+/// Each sensible way to run the product with these tiles.
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles);
 
 }  // namespace primitiv::devices::opencl

@@ -18,9 +18,8 @@ void define(std::string &text, std::string_view name, const Value &value) {
   fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
 }
 
-// See kernels/product_tile.cl.
-void define_mover(std::string &text, const Tile &tile, bool is_a, bool along_k, bool aligned, Form form) {
-  const u32 extent = is_a ? tile.m : tile.n, items = tile.items();
+Mover mover_of(const Tile &tile, u32 extent, bool along_k, bool aligned, Form form) {
+  const u32 items = tile.items();
   // An asynchronous copy cannot transpose a vector.
   const u32 vector = aligned && !(along_k && tile.method == Method::ASYNC) ? 4 : 1;
   u32 lanes_k = 0;
@@ -32,13 +31,16 @@ void define_mover(std::string &text, const Tile &tile, bool is_a, bool along_k, 
   } else {
     lanes_k = std::min(tile.k / vector, std::max(8U, items / std::bit_ceil(extent)));
   }
-  const std::string prefix = is_a ? "a_" : "b_";
-  define(text, prefix + "IS_A", int{is_a});
-  define(text, prefix + "ALONG_K", int{along_k});
-  define(text, prefix + "EXTENT", extent);
-  define(text, prefix + "VECTOR", vector);
-  define(text, prefix + "LANES_K", lanes_k);
-  define(text, prefix + "BLOCKS", is_a ? tile.work_m : tile.work_n / 2);
+  return {along_k, extent, vector, lanes_k};
+}
+
+void define_mover(std::string &text, const std::string &prefix, const Mover &mover, u32 blocks) {
+  define(text, prefix + "IS_A", int{prefix == "a_"});
+  define(text, prefix + "ALONG_K", int{mover.along_k});
+  define(text, prefix + "EXTENT", mover.extent);
+  define(text, prefix + "VECTOR", mover.vector);
+  define(text, prefix + "LANES_K", mover.lanes_k);
+  define(text, prefix + "BLOCKS", blocks);
 }
 
 }  // namespace
@@ -53,6 +55,14 @@ Alignment alignment_of(const plan::Step &step) {
           p.form == Form::KERNEL_GRADIENT ? fits(p.b, step.b.offset, p.pixels(), 0)
                                           : fits(p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
           p.run() % 4 == 0};
+}
+
+std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
+  const plan::Product &p = *step.product;
+  const Alignment aligned = alignment_of(step);
+  const bool gradient = p.form == Form::KERNEL_GRADIENT;
+  return {mover_of(tile, tile.m, gradient || (p.form == Form::MATRIX && p.a.transposed != 0), aligned.a, p.form),
+          mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
 }
 
 std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
@@ -83,9 +93,9 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
   // On NVIDIA the attribute would override the limit on registers.
   define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
-  const bool gradient = p.form == Form::KERNEL_GRADIENT;
-  define_mover(text, tile, true, gradient || (p.form == Form::MATRIX && p.a.transposed != 0), aligned.a, p.form);
-  define_mover(text, tile, false, gradient || p.b.transposed == 0, aligned.b, p.form);
+  const auto [a, b] = movers_of(step, tile);
+  define_mover(text, "a_", a, tile.work_m);
+  define_mover(text, "b_", b, tile.work_n / 2);
   return text;
 }
 

@@ -11,6 +11,13 @@ struct Alignment {
 };
 Alignment alignment_of(const plan::Step &step);
 
+/// How an operand reaches local memory; see kernels/product_tile.cl.
+struct Mover {
+  bool along_k;
+  u32 extent, vector, lanes_k;
+};
+std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile);
+
 /// The macros that select a kernel. They hold no size, so that many products share them.
 std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting);
 

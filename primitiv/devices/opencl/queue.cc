@@ -196,14 +196,21 @@ Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u3
     kernels_ = make_queue(CL_QUEUE_PROFILING_ENABLE);
     profiles_ = true;
   }
+  submitter_.check_health();
   // One run may be on its way to the driver while the next is posted.
   submitter_.await(run_tickets_[(runs_ + FRAMES - 2) % FRAMES]);
-  submitter_.post([this, run = runs_] {
-    await(run_ends_[run % FRAMES]);
-    if (run >= ledger_->finished_runs + FRAMES) ledger_->finished_runs = run + 1 - FRAMES;
-  });
-  Memory &memory = reserve(run_words_[runs_ % FRAMES], std::max<std::size_t>(words.size(), 1024));
-  upload(memory, 0, std::as_bytes(words));
+  Memory &memory = reserve(words_, std::max<std::size_t>(words.size(), 1024));
+  submitter_.post(
+      [this, run = runs_, to = memory.handle.get(), copy = std::vector(words.begin(), words.end())]() mutable {
+        await(run_ends_[run % FRAMES]);
+        if (run >= ledger_->finished_runs + FRAMES) ledger_->finished_runs = run + 1 - FRAMES;
+        // So few bytes travel most cheaply in order with the kernels. They must stay as they are until the run ends.
+        const std::vector<u32> &kept = run_words_[run % FRAMES] = std::move(copy);
+        if (kept.empty()) return;
+        check(clEnqueueWriteBuffer(kernels_.get(), to, CL_FALSE, 0, kept.size() * sizeof(u32), kept.data(), 0, nullptr,
+                                   nullptr),
+              "uploading");
+      });
   for (const plan::Region &slot : slots) {
     if (slot.buffer != nullptr) Memory::of(slot).last_run = runs_ + 1;
   }

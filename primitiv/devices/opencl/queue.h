@@ -53,7 +53,7 @@ class Queue {
   CommandQueue make_queue(cl_command_queue_properties properties) const;
   void post_held_launch(Event *end);
   void settle();
-  // These two belong to the submitter, as do the events below. Others may use them after `settle`.
+  // These two belong to the submitter, as do the events and the runs' words below. Others may use them after `settle`.
   Event enqueue(const Launch &launch, bool wants_event);
   void follow_uploads();
 
@@ -61,12 +61,12 @@ class Queue {
   CommandQueue kernels_, uploads_;
   std::shared_ptr<Ledger> ledger_;
   Submitter &submitter_;
-  std::unique_ptr<Memory> workspace_, counters_;
+  std::unique_ptr<Memory> words_, workspace_, counters_;
 
   // The runs in flight.
   std::uint64_t runs_ = 0;
-  std::array<std::unique_ptr<Memory>, FRAMES> run_words_;
   std::array<std::uint64_t, FRAMES> run_tickets_ = {};
+  std::array<std::vector<u32>, FRAMES> run_words_;
   std::array<Event, FRAMES> run_ends_;
 
   // The current run. Its latest launch is held back, since the last one's event marks the end for free.

@@ -1,5 +1,6 @@
 #include "primitiv/devices/opencl/submitter.h"
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 #include <utility>
@@ -30,9 +31,10 @@ Submitter::Submitter(bool threaded) {
 }
 
 Submitter::~Submitter() {
-  stopping_ = true;
-  wake();
-  if (thread_.joinable()) thread_.join();
+  if (thread_.joinable()) {
+    post(nullptr);
+    thread_.join();
+  }
   const std::lock_guard lock(registry().mutex);
   registry().submitters.erase(this);
 }
@@ -42,22 +44,27 @@ void Submitter::await_everyone() {
   for (Submitter *submitter : registry().submitters) submitter->await_all();
 }
 
-template <typename Condition>
-void Submitter::wait_until(const Condition &condition) {
-  if (condition()) return;
-  for (const auto end = std::chrono::steady_clock::now() + SPIN; std::chrono::steady_clock::now() < end;) {
-    if (condition()) return;
-  }
-  std::unique_lock lock(mutex_);
-  ++sleepers_;
-  changed_.wait(lock, condition);
-  --sleepers_;
+void Submitter::Progress::advance() {
+  if (++value_ < alarm_) return;
+  const std::lock_guard lock(mutex_);
+  alarm_ = NEVER;
+  reached_.notify_all();
 }
 
-void Submitter::wake() {
-  if (sleepers_ == 0) return;
-  const std::lock_guard lock(mutex_);
-  changed_.notify_all();
+void Submitter::Progress::await(std::uint64_t target) {
+  if (value_ >= target) return;
+  for (const auto end = std::chrono::steady_clock::now() + SPIN; std::chrono::steady_clock::now() < end;) {
+    if (value_ >= target) return;
+#ifdef __x86_64__
+    // The two threads may share a core.
+    for (int i = 0; i < 8; ++i) __builtin_ia32_pause();
+#endif
+  }
+  std::unique_lock lock(mutex_);
+  reached_.wait(lock, [&] {
+    alarm_ = std::min(alarm_.load(), target);
+    return value_ >= target;
+  });
 }
 
 std::uint64_t Submitter::post(std::function<void()> command) {
@@ -65,15 +72,11 @@ std::uint64_t Submitter::post(std::function<void()> command) {
     command();
     return 0;
   }
-  if (posted_ - done_ == commands_.size()) await(posted_ - commands_.size() / 2);
-  commands_[posted_ % commands_.size()] = std::move(command);
-  const std::uint64_t ticket = ++posted_;
-  wake();
-  return ticket;
-}
-
-void Submitter::await(std::uint64_t ticket) {
-  wait_until([&] { return done_ >= ticket; });
+  const std::uint64_t before = posted_.value();
+  if (before - done_.value() == commands_.size()) await(before - commands_.size() / 2);
+  commands_[before % commands_.size()] = std::move(command);
+  posted_.advance();
+  return before + 1;
 }
 
 void Submitter::check_health() const {
@@ -81,18 +84,16 @@ void Submitter::check_health() const {
 }
 
 void Submitter::serve() {
-  while (true) {
-    wait_until([&] { return done_ < posted_ || stopping_; });
-    if (done_ == posted_) return;
+  for (bool more = true; more; done_.advance()) {
+    posted_.await(done_.value() + 1);
+    const std::function<void()> command = std::exchange(commands_[done_.value() % commands_.size()], nullptr);
+    more = command != nullptr;
     try {
-      const std::function<void()> command = std::exchange(commands_[done_ % commands_.size()], nullptr);
-      if (!failed_) command();
+      if (more && !failed_) command();
     } catch (...) {
       failure_ = std::current_exception();
       failed_ = true;
     }
-    ++done_;
-    wake();
   }
 }
 

@@ -23,8 +23,8 @@ class Submitter {
   /// Returns a ticket, which counts the commands so far.
   std::uint64_t post(std::function<void()> command);
   /// Waits until the commands up to a ticket have run.
-  void await(std::uint64_t ticket);
-  void await_all() { await(posted_); }
+  void await(std::uint64_t ticket) { done_.await(ticket); }
+  void await_all() { await(posted_.value()); }
   /// Once a command has thrown in the thread, later ones are dropped and this throws for good: what they were to
   /// compute is unknown.
   void check_health() const;
@@ -33,18 +33,28 @@ class Submitter {
   static void await_everyone();
 
  private:
-  void serve();
-  void wake();
-  template <typename Condition>
-  void wait_until(const Condition &condition);
+  /// A count that one thread raises and others wait for.
+  class Progress {
+   public:
+    std::uint64_t value() const { return value_; }
+    void advance();
+    void await(std::uint64_t target);
 
-  std::array<std::function<void()>, 1024> commands_;
-  std::atomic<std::uint64_t> posted_{0}, done_{0};
-  std::atomic<bool> stopping_{false}, failed_{false};
+   private:
+    static constexpr std::uint64_t NEVER = ~std::uint64_t{0};
+
+    alignas(64) std::atomic<std::uint64_t> value_{0};
+    std::atomic<std::uint64_t> alarm_{NEVER};  ///< The least value that a sleeper waits for.
+    std::mutex mutex_;
+    std::condition_variable reached_;
+  };
+
+  void serve();
+
+  std::array<std::function<void()>, 1024> commands_;  ///< An empty one ends the thread.
+  Progress posted_, done_;
+  std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
-  std::atomic<int> sleepers_{0};
-  std::mutex mutex_;
-  std::condition_variable changed_;
   std::thread thread_;
 };
 
