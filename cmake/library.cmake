@@ -9,7 +9,8 @@ file(GLOB sources CONFIGURE_DEPENDS primitiv/base/*.cc primitiv/io/*.cc primitiv
 add_library(primitiv_objects OBJECT ${sources})
 set_target_properties(primitiv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 # Without contraction, a formula rounds alike on every device and instruction set.
-target_compile_options(primitiv_objects PRIVATE -fno-semantic-interposition -ffp-contract=off $<$<CONFIG:Release>:-O2>)
+target_compile_options(primitiv_objects PRIVATE -fno-semantic-interposition -ffp-contract=off
+                                                $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
 target_include_directories(primitiv_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(primitiv_objects PUBLIC Eigen3::Eigen fmt::fmt spdlog::spdlog Threads::Threads)
 
@@ -20,13 +21,26 @@ if(PRIMITIV_USE_OPENCL)
   include(cmake/opencl.cmake)
 endif()
 
-add_library(primitiv SHARED)
+set(primitiv_type SHARED)
+if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
+  set(primitiv_type STATIC)
+endif()
+add_library(primitiv ${primitiv_type} $<TARGET_OBJECTS:primitiv_objects>)
 add_library(primitiv::primitiv ALIAS primitiv)
-target_link_libraries(primitiv PRIVATE primitiv_objects)
-target_link_options(primitiv PRIVATE LINKER:-Bsymbolic-functions)
+get_target_property(dependencies primitiv_objects LINK_LIBRARIES)
+list(REMOVE_ITEM dependencies Eigen3::Eigen nlohmann_json::nlohmann_json)  # Headers only.
+target_link_libraries(primitiv PRIVATE ${dependencies})
 target_compile_features(primitiv PUBLIC cxx_std_20)
 target_include_directories(primitiv PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
-                                           $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
-set_target_properties(primitiv PROPERTIES VERSION ${PROJECT_VERSION}
+                                           $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# Installed files find each other wherever the tree is put. lib/primitiv/ holds the tarball's dependencies.
+set(origin $ORIGIN)
+if(APPLE)
+  set(origin @loader_path)
+endif()
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set(primitiv_program_rpath ${origin}/${bin_to_lib} ${origin}/${bin_to_lib}/primitiv)
+set_target_properties(primitiv PROPERTIES VERSION ${PROJECT_VERSION} INSTALL_RPATH "${origin};${origin}/primitiv"
                                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-install(TARGETS primitiv)

@@ -1,3 +1,9 @@
+# This folder also builds by itself, against an installed primitiv.
+if(NOT TARGET primitiv::primitiv)
+  cmake_minimum_required(VERSION 3.22)
+  project(primitiv_examples CXX)
+  find_package(primitiv REQUIRED OPTIONAL_COMPONENTS mpi)
+endif()
 find_package(CLI11 REQUIRED)
 
 # The library does all the work, and optimizing CLI11 would triple an example's compile time.
@@ -5,8 +11,14 @@ function(add_example name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE primitiv::primitiv CLI11::CLI11)
   target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME primitiv-${name} INSTALL_RPATH "${primitiv_program_rpath}")
+  # The build folder has the short name too.
+  add_custom_command(TARGET ${name} POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:${name}>
+                                                       $<TARGET_FILE_DIR:${name}>/${name})
 endfunction()
 
 add_example(xor xor.cc)
 add_example(mnist mnist.cc mnist_report.cc)
 add_example(char_lm char_lm.cc)
+install(TARGETS xor mnist char_lm)
+install(DIRECTORY ./ DESTINATION share/primitiv/examples)

@@ -41,4 +41,5 @@ endforeach()
 
 if(PRIMITIV_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(package)
 endif()

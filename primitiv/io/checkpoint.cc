@@ -137,7 +137,7 @@ Checkpoint read_checkpoint(const std::string &path, const std::string &part) {
   return checkpoint;
 }
 
-void write_checkpoint(const std::string &path, Checkpoint checkpoint) {
+std::map<std::string, Array> arrays_of(Checkpoint checkpoint) {
   std::map<std::string, Array> arrays;
   for (auto &[names, parameter] : checkpoint.parameters) {
     check_path_length(names.size());
@@ -152,7 +152,12 @@ void write_checkpoint(const std::string &path, Checkpoint checkpoint) {
   for (const auto &[name, number] : checkpoint.uint_configs) {
     arrays[key_in(UINT_CONFIGS, {}, name)] = scalar(ElementType::I64, std::int64_t{number});
   }
-  store_safetensors(path, arrays, fmt::format("{}", fmt::join(checkpoint.parts, " ")));
+  return arrays;
+}
+
+void write_checkpoint(const std::string &path, Checkpoint checkpoint) {
+  const std::string contents = fmt::format("{}", fmt::join(checkpoint.parts, " "));
+  store_safetensors(path, arrays_of(std::move(checkpoint)), contents);
 }
 
 }  // namespace primitiv::io

@@ -40,6 +40,8 @@ std::string key_of(const Path &path);
 
 /// Reads safetensors or a file of primitiv 0.4, and throws unless it has the part.
 Checkpoint read_checkpoint(const std::string &path, const std::string &part);
+/// The arrays of its safetensors file, by key.
+std::map<std::string, Array> arrays_of(Checkpoint checkpoint);
 void write_checkpoint(const std::string &path, Checkpoint checkpoint);
 
 }  // namespace primitiv::io

@@ -1,0 +1,98 @@
+#include "primitiv/cli/inventory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "primitiv/base/require.h"
+#include "primitiv/config.h"
+#include "primitiv/devices/make_device.h"
+#ifdef PRIMITIV_USE_OPENCL
+#include "primitiv/devices/opencl/driver.h"
+#endif
+
+namespace primitiv::cli {
+namespace {
+
+/// Adds the listing that `fill` makes, with the obstacle if it throws, so that a broken driver hides no other.
+template <typename Fill>
+void add(std::vector<Listing> &listings, const std::string &spec, Fill fill) {
+  Listing listing = {spec};
+  try {
+    fill(listing);
+    listing.description = make_device(spec)->description();
+  } catch (const Error &error) {
+    listing.obstacle = detail::message_of(error);
+  }
+  listings.push_back(std::move(listing));
+}
+
+void describe_host(Listing &listing) {
+  listing.driver = "built in";
+  listing.limits = {{"memory_bytes", static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)}};
+}
+
+#ifdef PRIMITIV_USE_OPENCL
+namespace opencl = devices::opencl;
+
+void describe_opencl(Listing &listing, const opencl::Hardware &hardware) {
+  for (const char c : hardware.identity.substr(0, hardware.identity.size() - 1)) {
+    listing.driver += c == '\n' ? "; " : std::string(1, c);
+  }
+  listing.limits = {{"memory_bytes", hardware.memory_bytes},
+                    {"largest_buffer_bytes", hardware.largest_buffer_bytes},
+                    {"local_memory_bytes", hardware.local_bytes},
+                    {"compute_units", hardware.units},
+                    {"work_group_size", hardware.group_size}};
+  if (!hardware.is_gpu) return;
+  opencl::check(clGetDeviceInfo(hardware.id, CL_DEVICE_VENDOR_ID, sizeof(cl_uint), &listing.gpu_vendor, nullptr),
+                "querying a device");
+}
+
+void add_opencl(std::vector<Listing> &listings) {
+  const auto count = [&](const std::string &spec, const auto &list) -> std::size_t {
+    try {
+      return list().size();
+    } catch (const Error &error) {
+      listings.push_back({.spec = spec, .obstacle = detail::message_of(error)});
+      return 0;
+    }
+  };
+  const std::size_t platforms = count("opencl", opencl::list_platforms);
+  for (std::uint32_t p = 0; p < platforms; ++p) {
+    const std::size_t devices = count(fmt::format("opencl:{}", p), [p] { return opencl::list_devices(p); });
+    for (std::uint32_t d = 0; d < devices; ++d) {
+      add(listings, fmt::format("opencl:{}:{}", p, d),
+          [=](Listing &listing) { describe_opencl(listing, opencl::find_hardware(p, d)); });
+    }
+  }
+  add(listings, "clblast", [](Listing &) {});
+  // Without any OpenCL device, its absence is listed under the better-known name.
+  if (!listings.back().obstacle.empty()) listings.back().spec = "opencl";
+}
+#endif
+
+}  // namespace
+
+std::vector<Listing> find_devices() {
+  std::vector<Listing> listings;
+  for (const char *spec : {"naive", "eigen"}) add(listings, spec, describe_host);
+#ifdef PRIMITIV_USE_OPENCL
+  add_opencl(listings);
+#else
+  add(listings, "opencl", [](Listing &) {});
+#endif
+  return listings;
+}
+
+const Listing *find_listing(const std::vector<Listing> &listings, const std::string &spec,
+                            const std::string &description) {
+  const char *chosen = spec == "auto" ? std::getenv("PRIMITIV_DEVICE") : spec.c_str();
+  auto found = std::ranges::find(listings, chosen != nullptr ? chosen : "", &Listing::spec);
+  // Of equal GPUs, the first is taken.
+  if (found == listings.end()) found = std::ranges::find(listings, description, &Listing::description);
+  return found != listings.end() ? &*found : nullptr;
+}
+
+}  // namespace primitiv::cli

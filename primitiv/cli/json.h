@@ -1,0 +1,16 @@
+// What --json prints.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace primitiv::cli {
+
+using Json = nlohmann::ordered_json;
+
+inline void print_json(const Json &json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace primitiv::cli

@@ -1,0 +1,235 @@
+"""Runs the primitiv command, and a training program under the debugging switches, as a user does."""
+
+import gzip
+import json
+import math
+import os
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures/primitiv-0.4"
+HAS_OPENCL = "opencl" in os.environ["DEVICES"].split(",")
+
+
+def launch(*arguments, program=os.environ["COMMAND"], **variables):
+    environment = os.environ | {"PRIMITIV_DEVICE": ""} | {name: str(value) for name, value in variables.items()}
+    return subprocess.run([program, *arguments], env=environment, capture_output=True, text=True, check=False)
+
+
+def safetensors(arrays):
+    header, data = {}, b""
+    for name, (dtype, shape, contents) in arrays.items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(contents)]}
+        data += contents
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def write(self, name, contents):
+        (self.folder / name).write_bytes(contents)
+        return self.folder / name
+
+    def output(self, *arguments, **variables):
+        result = launch(*arguments, **variables)
+        self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
+        return result.stdout
+
+    def listing(self, *arguments, **variables):
+        return json.loads(self.output(*arguments, "--json", **variables))
+
+    def refusal(self, message, *arguments, status=1, **variables):
+        result = launch(*arguments, **variables)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        self.assertIn(message, result.stderr)
+        return result.stdout
+
+
+class Usage(Case):
+    def test_help_and_version(self):
+        self.assertEqual(self.output("--version"), f"primitiv {os.environ['VERSION']}\n")
+        for command in ["devices", "check", "tune", "inspect", "convert"]:
+            self.assertIn(f"  {command} ", self.output("--help"))
+            self.assertIn(f"Usage: primitiv {command}", self.output(command, "--help"))
+
+    def test_a_wrong_call_exits_with_2(self):
+        self.refusal("Usage:", status=2)
+        self.refusal("fly", "fly", status=2)
+        self.refusal("FILE is required", "inspect", status=2)
+        self.refusal("softmax", "check", "sofmax", status=2)
+
+    def test_output_that_cannot_be_written_is_a_failure(self):
+        with open("/dev/full", "w") as full:
+            command = [os.environ["COMMAND"], "inspect", FIXTURES / "param_scalar.bin"]
+            self.assertEqual(subprocess.run(command, stdout=full, stderr=subprocess.DEVNULL, check=False).returncode, 1)
+
+
+class Devices(Case):
+    def taken(self, **variables):
+        return [device["spec"] for device in self.listing("devices", **variables)["devices"] if device["auto"]]
+
+    def test_without_a_driver_auto_takes_eigen(self):
+        self.assertEqual(self.taken(OCL_ICD_VENDORS=self.folder), ["eigen"])
+        text = self.output("devices", OCL_ICD_VENDORS=self.folder)
+        self.assertRegex(text, r"\* eigen +Eigen: CPU")
+        self.assertRegex(text, r"opencl +unusable: .*(pocl-opencl-icd|PRIMITIV_USE_OPENCL=OFF)")
+
+    def test_the_mark_follows_the_environment(self):
+        self.assertEqual(self.taken(PRIMITIV_DEVICE="naive"), ["naive"])
+        self.assertIn("eigen", self.refusal("PRIMITIV_DEVICE must be", "devices", PRIMITIV_DEVICE="cuda"))
+
+
+class Check(Case):
+    def test_eigen_agrees_with_the_reference(self):
+        report = self.listing("check", "--device", "eigen")
+        self.assertEqual(report["version"], os.environ["VERSION"])
+        self.assertGreater(len(report["cases"]), 15)
+        self.assertTrue(all(case["error"] <= case["allowed"] for case in report["cases"]))
+        self.assertTrue(any(case["error"] > 0 for case in report["cases"]))
+        self.assertIn(
+            "All 1 cases agree", self.output("check", "--device", "eigen", "special-values", PRIMITIV_CHECK=1)
+        )
+
+    def test_a_missing_device_or_precision_is_an_error(self):
+        self.refusal("got 'cuda'", "check", "--device", "cuda")
+        self.refusal("no tf32 arithmetic", "check", "--device", "eigen", "tf32")
+
+
+class OpenCL(Case):
+    def setUp(self):
+        super().setUp()
+        if not HAS_OPENCL:
+            self.skipTest("built without OpenCL")
+        listed = self.listing("devices")["devices"]
+        self.devices = [device for device in listed if device["spec"].startswith("opencl:") and not device["error"]]
+        if not self.devices and os.environ.get("CI") != "true":
+            self.skipTest("no OpenCL device")
+
+    def test_devices_have_a_driver_and_limits(self):
+        self.assertIn("OpenCL", self.devices[0]["driver"])
+        self.assertGreaterEqual(self.devices[0]["limits"]["memory_bytes"], 1 << 20)
+
+    def test_check_catches_a_driver_that_loses_nan(self):
+        self.assertIn("All 1 cases agree", self.output("check", "--device", "opencl", "special-values"))
+        pocl = [device["spec"] for device in self.devices if "pocl" in device["driver"].lower()]
+        if not pocl:
+            self.skipTest("only PoCL can be made to miscompile")
+        faulty = {"POCL_EXTRA_BUILD_FLAGS": "-cl-finite-math-only", "XDG_CACHE_HOME": self.folder}
+        text = self.refusal("1 of 1 cases failed", "check", "--device", pocl[0], "special-values", **faulty)
+        self.assertRegex(text, r"special-values .* FAILED: element \d+ of array \d+ is .*, and should be")
+
+    def test_tune_stores_its_results(self):
+        # The driver's cache and the compiled kernels are shared with other tests; the results must be new.
+        shared = Path(os.environ["XDG_CACHE_HOME"])
+        for name in ["pocl", "primitiv/kernels"]:
+            (shared / name).mkdir(parents=True, exist_ok=True)
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            (self.folder / name).symlink_to(shared / name)
+        text = self.output("tune", "--device", "opencl", "8x8x8", XDG_CACHE_HOME=self.folder)
+        self.assertRegex(text, r"\[3/3\] 8x8x8 TN: [\d.]+ GFLOP/s before, [\d.]+ GFLOP/s after")
+        self.assertEqual(len(list((self.folder / "primitiv/tuning").iterdir())), 3)
+
+    def test_tune_refuses_a_cache_that_it_cannot_write(self):
+        blocked = {"XDG_CACHE_HOME": self.write("file", b""), "POCL_CACHE_DIR": self.folder}
+        self.refusal("cannot store results", "tune", "--device", "opencl", **blocked)
+
+    def test_trace_shows_source_and_kernel_hits(self):
+        arguments = ["check", "--device", "opencl", "special-values"]
+        first, second = (launch(*arguments, PRIMITIV_LOG="trace", XDG_CACHE_HOME=self.folder).stderr for _ in range(2))
+        self.assertEqual(("kernel miss" in first, "kernel miss" in second, "kernel hit" in second), (True, False, True))
+        self.assertRegex(second, r"(?s)source of a kernel.*kernel void")
+
+
+class Tune(Case):
+    def test_refuses_bad_sizes_and_other_devices(self):
+        for size in ["8", "8x8", "8x0x8", "8x8x8x8", "8x8x", "8x8x99999999999", "axbxc"]:
+            self.refusal(f"got '{size}'", "tune", size)
+        self.refusal("got Eigen", "tune", "--device", "eigen")
+
+
+class Files(Case):
+    def summary(self, path):
+        arrays = self.listing("inspect", path)["arrays"]
+        return {x["name"]: (x["type"], x["shape"], x["min"], x["max"], x["nan"], x["inf"]) for x in arrays}
+
+    def test_inspect_counts_what_is_not_finite(self):
+        arrays = {
+            "w": ("F32", [2, 2], struct.pack("<4f", -1.5, math.nan, math.inf, 4)),
+            "big": ("F64", [], struct.pack("<d", 1e300)),
+            "ids": ("I64", [1], struct.pack("<q", 2**24 + 1)),
+            "half": ("F16", [1], struct.pack("<e", math.nan)),
+            "none\n\x1b[2J": ("U8", [0], b""),
+        }
+        path = self.write("weights", safetensors(arrays))
+        expected = {
+            "w": ("F32", [2, 2], -1.5, 4, 1, 1),
+            "big": ("F64", [], 1e300, 1e300, 0, 0),
+            "ids": ("I64", [1], 2**24 + 1, 2**24 + 1, 0, 0),
+            "half": ("F16", [1], None, None, 1, 0),
+            "none\n\x1b[2J": ("U8", [0], None, None, 0, 0),
+        }
+        self.assertEqual(self.summary(path), expected)
+        text = self.output("inspect", path)
+        self.assertRegex(text, r"\nw +F32 +\[2, 2\] +-1.5 +4 +1 +1\nsafetensors: 5 array\(s\), 7 element\(s\)\n$")
+        self.assertNotIn("\x1b", text)
+
+    def test_inspect_reads_npy_and_idx_whatever_their_names(self):
+        header = b"{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }\n"
+        npy = b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + struct.pack("<2h", -7, 9)
+        self.assertEqual(self.summary(self.write("a", npy)), {"a": ("I16", [2], -7, 9, 0, 0)})
+        idx = b"\0\0\x08\1" + struct.pack(">I", 3) + bytes([3, 200, 5])
+        for contents in [idx, gzip.compress(idx)]:
+            self.assertEqual(self.summary(self.write("b", contents)), {"b": ("U8", [3], 3, 200, 0, 0)})
+
+    def test_inspect_names_the_cause(self):
+        self.refusal("No such file", "inspect", self.folder / "absent")
+        self.refusal("directory", "inspect", self.folder)
+        self.refusal("empty", "inspect", self.write("x", b""))
+        self.refusal("HTML", "inspect", self.write("x", b"<html>Not found</html>"))
+        self.refusal("cut off", "inspect", self.write("x", (FIXTURES / "model_adam.bin").read_bytes()[:-9]))
+
+    def test_convert_keeps_every_array(self):
+        target = self.folder / "new.safetensors"
+        for source in sorted(FIXTURES.glob("*.bin")):
+            self.assertEqual(self.output("convert", source, target), "")
+            self.assertEqual(self.listing("inspect", target)["format"], "safetensors")
+            self.assertEqual(self.summary(target), self.summary(source))
+        # The last is the parameter {1, -2, 0.5, 0.1, 0.001, 300} with two statistics. Safetensors is row-major.
+        self.assertEqual(len(self.summary(target)), 3)
+        self.assertIn(struct.pack("<6f", 1, 0.5, 0.001, -2, 0.1, 300), target.read_bytes())
+
+    def test_convert_loses_nothing_when_it_fails(self):
+        old = (FIXTURES / "param_stats.bin").read_bytes()
+        source, target = self.write("old", old), self.write("target", b"precious")
+        self.refusal("its own input", "convert", source, source)
+        self.refusal("cut off", "convert", self.write("cut", old[:-1]), target)
+        self.refusal("looks like a safetensors file", "convert", self.write("new", safetensors({})), target)
+        self.refusal("cannot write", "convert", source, self.folder / "absent/new")
+        self.assertEqual((source.read_bytes(), target.read_bytes()), (old, b"precious"))
+
+
+class Switches(unittest.TestCase):
+    def train(self, **variables):
+        return launch(program=os.environ["XOR"], PRIMITIV_DEVICE="eigen", **variables)
+
+    def test_trace_shows_plans_hits_and_misses(self):
+        self.assertEqual(self.train().stderr, "")
+        self.assertRegex(self.train(PRIMITIV_LOG="trace").stderr, r"(?s)plan miss.*plan:\n.*TANH.*plan hit")
+
+    def test_checking_comes_from_the_environment(self):
+        plain, checked = (self.train(PRIMITIV_CHECK=value, PRIMITIV_LOG="trace") for value in "01")
+        self.assertIn("0 xor 1 = 1.00", checked.stdout)
+        self.assertGreater(checked.stderr.count("plan hit"), 5 * plain.stderr.count("plan hit"))
+        self.assertIn("PRIMITIV_CHECK must be 0 or 1, got 'yes'", self.train(PRIMITIV_CHECK="yes").stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

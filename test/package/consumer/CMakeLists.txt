@@ -1,0 +1,21 @@
+# A user's project, which trains with primitiv from git, from a folder, or as installed.
+cmake_minimum_required(VERSION 3.22)
+project(consumer CXX)
+enable_testing()
+
+if(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(primitiv GIT_REPOSITORY ${GIT_URL} GIT_TAG ${GIT_TAG})
+  FetchContent_MakeAvailable(primitiv)
+elseif(FOLDER)
+  add_subdirectory(${FOLDER} _deps/primitiv-build)
+else()
+  find_package(primitiv 0.5 REQUIRED COMPONENTS ${COMPONENTS})
+endif()
+
+add_executable(train ../../../examples/xor.cc)
+target_link_libraries(train PRIVATE primitiv::primitiv)
+if(COMPONENTS STREQUAL mpi)
+  add_executable(ranks ranks.cc)
+  target_link_libraries(ranks PRIVATE primitiv::mpi)
+endif()

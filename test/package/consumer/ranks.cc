@@ -1,0 +1,4 @@
+// Is only linked.
+#include <primitiv/distributed/world.h>
+
+int main() { const primitiv::mpi::World world; }

@@ -1,0 +1,126 @@
+"""Packages the build, unpacks the packages outside the checkout, and trains against them by each route."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CMAKE = os.environ["CMAKE"]
+
+
+def run(*command, **variables):
+    environment = os.environ | {"PRIMITIV_DEVICE": "", "LD_LIBRARY_PATH": ""} | variables
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+class Packages(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        scratch = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(scratch.cleanup)
+        cls.folder = Path(scratch.name)
+        run(os.environ["CPACK"], "--config", f"{os.environ['BUILD']}/CPackConfig.cmake", "-B", cls.folder / "made")
+        (tarball,) = cls.folder.glob("made/*.tar.gz")
+        run("tar", "-xf", tarball, "-C", cls.folder)
+        (unpacked,) = cls.folder.glob("primitiv-*")
+        cls.prefix = unpacked.rename(cls.folder / "moved here")
+        cls.lib = next(cls.prefix.rglob("pkgconfig")).parent
+        (cls.folder / "no drivers").mkdir()
+
+    def expect_training(self, program, **variables):
+        text = run(program, OCL_ICD_VENDORS=self.folder / "no drivers", **variables)
+        self.assertIn("device: Eigen", text)
+        self.assertIn("0 xor 1 = 1.00", text)
+
+    def build(self, source, prefix, *options):
+        build = tempfile.mkdtemp(dir=self.folder)
+        run(CMAKE, "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+        return Path(build)
+
+    def shared_library(self):
+        if not (self.lib / "libprimitiv.so").exists():
+            self.skipTest("the library is static")
+        return self.lib / "libprimitiv.so"
+
+    def debs(self):
+        if not shutil.which("dpkg-shlibdeps") and os.environ.get("CI") != "true":
+            self.skipTest("dpkg-dev is not installed")
+        return sorted(self.folder.glob("made/*.deb"), key=lambda path: len(path.name))
+
+    def test_the_tarball_s_programs_run_where_it_is_put(self):
+        self.expect_training(self.prefix / "bin/primitiv-xor")
+        self.assertIn("--epochs", run(self.prefix / "bin/primitiv-mnist", "--help"))
+        self.assertIn("agree", run(self.prefix / "bin/primitiv", "check", "--device", "eigen", "softmax"))
+
+    def test_the_tarball_brings_what_a_bare_system_lacks(self):
+        self.shared_library()
+        for program in ["primitiv", "primitiv-mnist"]:
+            found = re.findall(r"(\S+)\.so\S* => (.*) \(", run("ldd", self.prefix / "bin" / program))
+            outside = {name for name, path in found if not path.startswith(str(self.prefix))}
+            self.assertLessEqual(outside, {"libc", "libm", "libstdc++", "libgcc_s", "libz", "libasan", "libubsan"})
+
+    def test_pkg_config(self):
+        flags = run("pkg-config", "--cflags", "--libs", "primitiv", PKG_CONFIG_PATH=self.lib / "pkgconfig")
+        source, program = self.prefix / "share/primitiv/examples/xor.cc", self.folder / "xor"
+        run(os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"]), source, *shlex.split(flags), "-o", program)
+        self.expect_training(program, LD_LIBRARY_PATH=self.lib)
+
+    def test_the_examples_build_from_their_installed_source(self):
+        build = self.build(self.prefix / "share/primitiv/examples", self.prefix)
+        run(CMAKE, "--build", build, "--target", "xor")
+        self.expect_training(build / "primitiv-xor")
+
+    def test_find_package_with_the_debs(self):
+        debs = self.debs()
+        for deb in debs:
+            run("dpkg-deb", "--extract", deb, self.folder / "root")
+        components = "mpi" if len(debs) > 1 else ""
+        build = self.build(HERE / "consumer", self.folder / "root/usr", f"-DCOMPONENTS={components}")
+        run(CMAKE, "--build", build)
+        self.expect_training(build / "train")
+        self.expect_training(self.folder / "root/usr/bin/primitiv-xor")
+
+    def test_the_deb_depends_on_what_it_loads_and_not_on_mpi(self):
+        deb = self.debs()[0]
+        depends = run("dpkg-deb", "--field", deb, "Depends")
+        self.assertNotIn("mpi", depends + run("dpkg-deb", "--contents", deb).replace("mnist_mpi.cc", ""))
+        for name in ["libc6", "libstdc++6", "libfmt", "libspdlog", "zlib1g"]:
+            self.assertIn(name, depends)
+        has_opencl = "#define PRIMITIV_USE_OPENCL" in (self.prefix / "include/primitiv/config.h").read_text()
+        self.assertEqual("libclblast" in depends, has_opencl)
+
+    def test_the_library_is_small_and_versioned(self):
+        self.assertRegex(run("readelf", "--dynamic", self.shared_library()), r"soname: \[libprimitiv\.so\.\d+\.\d+\]")
+        if os.environ["CONFIG"] == "Release":
+            self.assertLessEqual(self.shared_library().stat().st_size, 5e6)
+
+    def test_exactly_the_public_api_is_exported(self):
+        def symbols(*arguments):
+            lines = run("nm", "--defined-only", "--demangle", *arguments).splitlines()
+            return {line[19:]: line[17] for line in lines if len(line) > 19 and line[16] == " "}
+
+        exported = symbols("--dynamic", self.shared_library())
+        self.assertGreater(len(exported), 300)
+        internal = r"primitiv::(plan|ops|cpu|logging|devices::[a-z]+)::|GraphState::|Runtime::|InputFile|fmt::|spdlog::"
+        self.assertEqual([name for name in exported if "primitiv::" not in name or re.search(internal, name)], [])
+
+        # A function that the library defines and hides must not be one that an installed header declares.
+        headers = "".join(re.sub("//.*", "", path.read_text()) for path in self.prefix.glob("include/**/*.h"))
+        public = set(re.findall(r"^(?:class|struct) (\w+) [^;\n]*{|^\w.*[ &*](\w+)\(", headers, re.MULTILINE))
+        names = "|".join(name for pair in public for name in pair if name)
+        declared = rf"primitiv::((functions|nn|io|optimizers|initializers|devices|detail)::)?({names})\b"
+        defined = symbols(Path(os.environ["BUILD"]) / "libprimitiv_internals.a")
+        hidden = [name for name, kind in defined.items() if kind == "T" and name not in exported]
+        self.assertGreater(len(hidden), 100)
+        self.assertEqual([name for name in hidden if re.match(declared, name)], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
