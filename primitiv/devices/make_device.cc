@@ -13,10 +13,10 @@
 namespace primitiv {
 namespace {
 
-std::unique_ptr<Device> open(const std::string &spec, const char *source) {
+std::unique_ptr<Device> open(const std::string &spec, [[maybe_unused]] std::uint32_t local_rank, const char *source) {
   if (spec == "auto") {
 #ifdef PRIMITIV_USE_OPENCL
-    if (auto gpu = devices::opencl::open_best_gpu()) return gpu;
+    if (auto gpu = devices::opencl::open_best_gpu(local_rank)) return gpu;
 #endif
     return std::make_unique<devices::Eigen>();
   }
@@ -24,7 +24,7 @@ std::unique_ptr<Device> open(const std::string &spec, const char *source) {
   if (spec == "eigen") return std::make_unique<devices::Eigen>();
   if (spec == "opencl" || spec.starts_with("opencl:") || spec == "clblast") {
 #ifdef PRIMITIV_USE_OPENCL
-    return devices::opencl::open(spec);
+    return devices::opencl::open(spec, local_rank);
 #else
     PRIMITIV_FAIL("make_device: '{}' needs OpenCL, and this library was built with PRIMITIV_USE_OPENCL=OFF", spec);
 #endif
@@ -34,10 +34,10 @@ std::unique_ptr<Device> open(const std::string &spec, const char *source) {
 
 }  // namespace
 
-std::unique_ptr<Device> make_device(const std::string &spec) {
+std::unique_ptr<Device> make_device(const std::string &spec, std::uint32_t local_rank) {
   const char *chosen = std::getenv("PRIMITIV_DEVICE");
-  if (spec == "auto" && chosen != nullptr && *chosen != '\0') return open(chosen, "PRIMITIV_DEVICE");
-  return open(spec, "the device");
+  if (spec == "auto" && chosen != nullptr && *chosen != '\0') return open(chosen, local_rank, "PRIMITIV_DEVICE");
+  return open(spec, local_rank, "the device");
 }
 
 }  // namespace primitiv

@@ -12,6 +12,7 @@ namespace primitiv {
 /// - "naive", "eigen";
 /// - "opencl": the best OpenCL GPU, else any OpenCL device; "opencl:P:D": device D of platform P;
 /// - "clblast": as "opencl", with CLBlast doing the matrix products.
-std::unique_ptr<Device> make_device(const std::string &spec = "auto");
+/// Where there are several GPUs to choose from, each `local_rank` takes the next, so that processes spread over them.
+std::unique_ptr<Device> make_device(const std::string &spec = "auto", std::uint32_t local_rank = 0);
 
 }  // namespace primitiv

@@ -1,5 +1,6 @@
 #include "primitiv/devices/opencl/choice.h"
 
+#include <algorithm>
 #include <charconv>
 #include <tuple>
 
@@ -21,7 +22,7 @@ class ChosenDevice : public OpenCL {
 auto merit(const Hardware &x) { return std::tuple(x.is_gpu, !x.shares_memory, std::uint64_t{x.units} * x.megahertz); }
 
 // A broken driver hides no other. `obstacles` collects what was wrong with each.
-std::optional<Hardware> best_hardware(std::string &obstacles) {
+std::optional<Hardware> best_hardware(u32 turn, std::string &obstacles) {
   const auto attempt = [&](const auto &action) {
     try {
       action();
@@ -30,20 +31,24 @@ std::optional<Hardware> best_hardware(std::string &obstacles) {
       obstacles += "; " + detail::message_of(error);
     }
   };
-  std::optional<Hardware> best;
+  std::vector<std::pair<u32, Hardware>> found;
   std::size_t platforms = 0;
   attempt([&] { platforms = list_platforms().size(); });
   for (u32 platform = 0; platform < platforms; ++platform) {
     std::size_t devices = 0;
     attempt([&] { devices = list_devices(platform).size(); });
     for (u32 device = 0; device < devices; ++device) {
-      attempt([&] {
-        Hardware found = find_hardware(platform, device);
-        if (!best || merit(found) > merit(*best)) best = std::move(found);
-      });
+      attempt([&] { found.emplace_back(platform, find_hardware(platform, device)); });
     }
   }
-  return best;
+  if (found.empty()) return std::nullopt;
+  std::ranges::stable_sort(found, std::greater(), [](const auto &entry) { return merit(entry.second); });
+  // Another platform may list the same cards again.
+  const auto sort_of = [](const auto &entry) {
+    return std::tuple(entry.first, entry.second.is_gpu, entry.second.shares_memory);
+  };
+  std::erase_if(found, [&, best = sort_of(found[0])](const auto &entry) { return sort_of(entry) != best; });
+  return found[turn % found.size()].second;
 }
 
 // Removes ":N" from the front of `text`.
@@ -56,10 +61,10 @@ bool take_id(std::string_view &text, u32 &id) {
 
 }  // namespace
 
-Hardware find_hardware(std::string_view spec) {
+Hardware find_hardware(std::string_view spec, u32 turn) {
   if (spec == "opencl" || spec == "clblast") {
     std::string obstacles;
-    std::optional<Hardware> best = best_hardware(obstacles);
+    std::optional<Hardware> best = best_hardware(turn, obstacles);
     PRIMITIV_REQUIRE(best,
                      "OpenCL: no usable device; install your GPU's OpenCL driver, or pocl-opencl-icd for the CPU{}",
                      obstacles);
@@ -78,11 +83,13 @@ std::unique_ptr<Device> open(Hardware hardware, bool use_clblast) {
   return std::make_unique<ChosenDevice>(make_backend(std::move(hardware), policy));
 }
 
-std::unique_ptr<Device> open(std::string_view spec) { return open(find_hardware(spec), spec == "clblast"); }
+std::unique_ptr<Device> open(std::string_view spec, u32 turn) {
+  return open(find_hardware(spec, turn), spec == "clblast");
+}
 
-std::unique_ptr<Device> open_best_gpu() {
+std::unique_ptr<Device> open_best_gpu(u32 turn) {
   std::string obstacles;
-  std::optional<Hardware> best = best_hardware(obstacles);
+  std::optional<Hardware> best = best_hardware(turn, obstacles);
   return best && best->is_gpu ? open(std::move(*best)) : nullptr;
 }
 
