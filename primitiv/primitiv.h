@@ -46,7 +46,9 @@
 #include "primitiv/train/initializers.h"
 #include "primitiv/train/meter.h"
 #include "primitiv/train/optimizers.h"
+#include "primitiv/train/run.h"
 #include "primitiv/train/schedules.h"
+#include "primitiv/train/team.h"
 
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/device.h"

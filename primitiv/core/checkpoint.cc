@@ -1,9 +1,8 @@
 // Saving and loading of parameters and models. A load changes its target only when all else has succeeded.
-#include "primitiv/io/checkpoint.h"
+#include "primitiv/core/checkpoint.h"
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/arrays.h"
-#include "primitiv/core/model.h"
 #include "primitiv/core/ops.h"
 
 namespace primitiv {
@@ -22,17 +21,6 @@ io::SavedParameter download(const Parameter &parameter, bool with_stats) {
   return saved;
 }
 
-/// Takes `saved` by value, so that host memory is freed as the device's fills.
-ParameterState upload(io::SavedParameter saved, bool with_stats, Device *device) {
-  const ops::Origin origin("load");
-  if (!with_stats) saved.stats.clear();
-  ParameterState state = ParameterState::fresh(io::to_tensor(saved.value, device));
-  for (const auto &[name, statistic] : saved.stats) {
-    state.stats[name] = ops::resident((statistic.batched ? io::to_batch : io::to_tensor)(statistic.array, device));
-  }
-  return state;
-}
-
 void warn_of_differences(const std::string &path, const Parameters &parameters,
                          const std::map<io::Path, ParameterState> &loaded) {
   for (const auto &[names, parameter] : parameters) {
@@ -49,6 +37,25 @@ void warn_of_differences(const std::string &path, const Parameters &parameters,
 
 }  // namespace
 
+ParameterState detail::upload_parameter(io::SavedParameter saved, bool with_stats, Device *device) {
+  const ops::Origin origin("load");
+  if (!with_stats) saved.stats.clear();
+  ParameterState state = ParameterState::fresh(io::to_tensor(saved.value, device));
+  for (const auto &[name, statistic] : saved.stats) {
+    state.stats[name] = ops::resident((statistic.batched ? io::to_batch : io::to_tensor)(statistic.array, device));
+  }
+  return state;
+}
+
+std::map<io::Path, io::SavedParameter> detail::download_model(const Model &model, bool with_stats) {
+  std::map<io::Path, io::SavedParameter> saved;
+  for (const auto &[names, parameter] : model.get_all_parameters()) {
+    PRIMITIV_REQUIRE(parameter->valid(), "the parameter \"{}\" has no value yet", io::key_of(names));
+    saved[names] = download(*parameter, with_stats);
+  }
+  return saved;
+}
+
 void Parameter::save(const std::string &path, bool with_stats) const {
   io::naming_file("save", path, [&] {
     io::Checkpoint checkpoint;
@@ -63,7 +70,7 @@ void Parameter::load(const std::string &path, bool with_stats, Device *device) {
     io::Checkpoint checkpoint = io::read_checkpoint(path, io::PARAMETER_PART);
     PRIMITIV_REQUIRE(checkpoint.parameters.size() == 1, "it must hold one parameter, got {}",
                      checkpoint.parameters.size());
-    upload(std::move(checkpoint.parameters.begin()->second), with_stats, device).move_into(*this);
+    detail::upload_parameter(std::move(checkpoint.parameters.begin()->second), with_stats, device).move_into(*this);
   });
 }
 
@@ -71,10 +78,7 @@ void Model::save(const std::string &path, bool with_stats) const {
   io::naming_file("save", path, [&] {
     io::Checkpoint checkpoint;
     checkpoint.parts = {io::MODEL_PART};
-    for (const auto &[names, parameter] : get_all_parameters()) {
-      PRIMITIV_REQUIRE(parameter->valid(), "the parameter \"{}\" has no value yet", io::key_of(names));
-      checkpoint.parameters[names] = download(*parameter, with_stats);
-    }
+    checkpoint.parameters = detail::download_model(*this, with_stats);
     io::write_checkpoint(path, std::move(checkpoint));
   });
 }
@@ -87,7 +91,8 @@ void Model::load(const std::string &path, bool with_stats, Device *device) {
     for (const auto &[names, saved] : checkpoint.parameters) {
       PRIMITIV_REQUIRE(parameters.contains(names), "its parameter \"{}\" is not in the model", io::key_of(names));
     }
-    for (auto &[names, saved] : checkpoint.parameters) loaded[names] = upload(std::move(saved), with_stats, device);
+    for (auto &[names, saved] : checkpoint.parameters)
+      loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device);
   });
   warn_of_differences(path, parameters, loaded);
   for (auto &[names, state] : loaded) std::move(state).move_into(*parameters.at(names));

@@ -76,6 +76,7 @@ class Parameter {
   bool frozen() const { return frozen_ || frozen_for_good_; }
   /// Freezes it whatever `set_frozen` is told later: for state that is saved but never trained, such as a running mean.
   void freeze_for_good() { frozen_for_good_ = true; }
+  bool frozen_for_good() const { return frozen_for_good_; }
 
   /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
   void save(const std::string &path, bool with_stats = true) const;

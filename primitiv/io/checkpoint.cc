@@ -15,7 +15,7 @@ namespace {
 
 // All but a parameter's value has a key that starts with a section. Readers skip sections that they do not know.
 constexpr std::string_view STATS = "__stats__", BATCHED_STATS = "__batched_stats__";
-constexpr std::string_view UINT_CONFIGS = "__uint_configs__", FLOAT_CONFIGS = "__float_configs__";
+constexpr std::string_view UINT_CONFIGS = "__uint_configs__", FLOAT_CONFIGS = "__float_configs__", RUN = "__run__";
 
 constexpr std::size_t MAX_PATH_NAMES = 1024;
 
@@ -57,12 +57,6 @@ std::string key_in(std::string_view section, Path path, const std::string &name)
   return fmt::format("{}.{}", section, key_of(path));
 }
 
-template <typename Number>
-Array scalar(ElementType type, Number number) {
-  const auto bytes = bytes_of<Number>({&number, 1});
-  return {type, {}, {bytes.begin(), bytes.end()}};
-}
-
 void take_statistic(Checkpoint &checkpoint, const std::string &key, Path path, SavedTensor statistic) {
   const std::string name = std::move(path.back());
   path.pop_back();
@@ -83,6 +77,7 @@ std::set<std::string> evident_parts(const Checkpoint &checkpoint) {
   if (checkpoint.parameters.size() == 1) parts.insert(PARAMETER_PART);
   if (!checkpoint.parameters.empty()) parts.insert(MODEL_PART);
   if (!checkpoint.uint_configs.empty() || !checkpoint.float_configs.empty()) parts.insert(OPTIMIZER_PART);
+  if (!checkpoint.run.empty()) parts.insert(RUN_PART);
   return parts;
 }
 
@@ -102,6 +97,8 @@ Checkpoint from_safetensors(Safetensors &&file) {
       checkpoint.uint_configs[path.back()] = one_number(key, array).to_ids()[0];
     } else if (section == FLOAT_CONFIGS) {
       checkpoint.float_configs[path.back()] = one_number(key, array).to_floats()[0];
+    } else if (section == RUN) {
+      checkpoint.run[path] = std::move(array);
     } else if (section == STATS || section == BATCHED_STATS) {
       take_statistic(checkpoint, key, path, {std::move(array), section == BATCHED_STATS});
     }
@@ -147,11 +144,12 @@ std::map<std::string, Array> arrays_of(Checkpoint checkpoint) {
     }
   }
   for (const auto &[name, number] : checkpoint.float_configs) {
-    arrays[key_in(FLOAT_CONFIGS, {}, name)] = scalar(ElementType::F32, number);
+    arrays[key_in(FLOAT_CONFIGS, {}, name)] = array_of<float>(ElementType::F32, {}, {number});
   }
   for (const auto &[name, number] : checkpoint.uint_configs) {
-    arrays[key_in(UINT_CONFIGS, {}, name)] = scalar(ElementType::I64, std::int64_t{number});
+    arrays[key_in(UINT_CONFIGS, {}, name)] = array_of<std::int64_t>(ElementType::I64, {}, {number});
   }
+  for (auto &[names, array] : checkpoint.run) arrays[fmt::format("{}.{}", RUN, key_of(names))] = std::move(array);
   return arrays;
 }
 

@@ -21,7 +21,8 @@ struct SavedParameter {
 };
 
 /// The parts that a checkpoint may have.
-inline constexpr const char *PARAMETER_PART = "parameter", *MODEL_PART = "model", *OPTIMIZER_PART = "optimizer";
+inline constexpr const char *PARAMETER_PART = "parameter", *MODEL_PART = "model", *OPTIMIZER_PART = "optimizer",
+                            *RUN_PART = "run";
 
 struct Checkpoint {
   std::set<std::string> parts;
@@ -29,6 +30,8 @@ struct Checkpoint {
   std::map<Path, SavedParameter> parameters;
   std::map<std::string, std::uint32_t> uint_configs;
   std::map<std::string, float> float_configs;
+  /// What a run has besides its model and optimizer.
+  std::map<Path, Array> run;
 };
 
 inline constexpr const char *LONE_PARAMETER = "value";

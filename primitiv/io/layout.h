@@ -64,4 +64,10 @@ std::span<const std::uint8_t> bytes_of(std::span<const Element> elements) {
 }
 inline std::span<const std::uint8_t> bytes_of(std::string_view text) { return bytes_of<char>(text); }
 
+template <typename Element>
+Array array_of(ElementType type, Sizes shape, const std::vector<Element> &elements) {
+  const auto bytes = bytes_of<Element>(elements);
+  return {type, std::move(shape), {bytes.begin(), bytes.end()}};
+}
+
 }  // namespace primitiv::io

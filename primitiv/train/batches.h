@@ -24,6 +24,8 @@ class Batches {
   void set_position(std::uint64_t position) { position_ = position; }
 
  private:
+  friend class Run;
+
   std::uint32_t samples_, batch_size_;
   std::optional<std::uint32_t> seed_;
   std::uint64_t position_ = 0;

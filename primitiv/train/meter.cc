@@ -39,9 +39,11 @@ void Meter::add_hits(const Tensor &scores, const std::vector<std::uint32_t> &lab
   add(ops::map(Op::EQUAL, best, ops::indices(scores.device(), reduced, labels)));
 }
 
+double Meter::sum() const { return sum_.valid() ? double{sum_.to_float()} + lost_.to_float() : 0; }
+
 double Meter::mean() const {
   PRIMITIV_REQUIRE(count_ > 0, "Meter::mean: nothing has been added");
-  return (static_cast<double>(sum_.to_float()) + lost_.to_float()) / count_;
+  return sum() / count_;
 }
 
 }  // namespace primitiv::nn

@@ -8,7 +8,8 @@
 
 namespace primitiv::nn {
 
-/// A mean that is summed on the device of the first values added; values of another device throw. Only `mean` waits.
+/// A mean that is summed on the device of the first values added; values of another device throw. Only reading it
+/// waits.
 class Meter {
  public:
   /// Counts each element of each sample `weight` times: give the losses of a batch, or their mean and the batch size.
@@ -23,7 +24,9 @@ class Meter {
     add_hits(scores.graph().forward(scores), labels);
   }
 
-  /// Throws if nothing has been counted.
+  /// The total weight counted, and the weighted sum. `mean` is their ratio, and throws if nothing has been counted.
+  double count() const { return count_; }
+  double sum() const;
   double mean() const;
   void reset() { *this = Meter(); }
 

@@ -166,7 +166,7 @@ void Optimizer::save(const std::string &path) const {
   get_configs(uints, floats);
   io::naming_file("save", path, [&] {
     io::write_checkpoint(path,
-                         {{io::OPTIMIZER_PART}, {}, {uints.begin(), uints.end()}, {floats.begin(), floats.end()}});
+                         {{io::OPTIMIZER_PART}, {}, {uints.begin(), uints.end()}, {floats.begin(), floats.end()}, {}});
   });
 }
 

@@ -51,7 +51,8 @@ class Optimizer {
   /// All gradients together are scaled down to this L2 norm if they exceed it. At first 0, which is off.
   float get_gradient_clipping() const { return clip_threshold_; }
   void set_gradient_clipping(float threshold);
-  /// A further factor on the learning rate, `schedule(get_epoch())`. An empty schedule is none. It is not saved.
+  /// A further factor on the learning rate, `schedule(get_epoch())`. An empty schedule is none.
+  const optimizers::Schedule &get_schedule() const { return rate_schedule_; }
   void set_schedule(optimizers::Schedule schedule) { rate_schedule_ = std::move(schedule); }
 
   /// Inserts the settings by name, overwriting nothing.

@@ -1,0 +1,242 @@
+// Everything about data parallelism but the transport. Tensors are packed on the device and cross it in few messages.
+#include "primitiv/train/team.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <unordered_set>
+
+#include "primitiv/core/access.h"
+#include "primitiv/devices/eigen/device.h"
+#include "primitiv/devices/make_device.h"
+#include "primitiv/io/checkpoint.h"
+
+namespace primitiv::nn {
+
+namespace {
+
+using detail::ParameterState;
+using ops::u32;
+
+/// In the order of Team::Call.
+constexpr const char *CALL_NAMES[] = {"broadcast", "average_gradients", "sum or mean",           "Run::save",
+                                      "Run::load", "Autosave",          "the end of its program"};
+
+/// 32 MiB: large enough that latency is nothing, and small enough to bound the memory on the host.
+constexpr u32 MESSAGE_FLOATS = 1 << 23;
+
+/// A tensor that is to become the weighted sum of itself on all ranks.
+struct Term {
+  Tensor *tensor;
+  float weight;
+};
+using Message = std::vector<Term>;
+
+std::vector<Message> pack(const std::vector<Term> &terms) {
+  std::vector<Message> messages;
+  std::size_t floats = 0;
+  for (const Term &term : terms) {
+    const u32 size = term.tensor->shape().size();
+    if (messages.empty() || floats + size > MESSAGE_FLOATS ||
+        &term.tensor->device() != &messages.back().back().tensor->device()) {
+      messages.emplace_back();
+      floats = 0;
+    }
+    messages.back().push_back(term);
+    floats += size;
+  }
+  return messages;
+}
+
+/// Equal on two ranks if their messages fit each other.
+std::uint64_t fingerprint(const std::vector<Message> &messages) {
+  constexpr std::uint64_t PRIME = 0x100000001b3;
+  std::uint64_t hash = 1;
+  for (const Message &message : messages) {
+    for (const Term &term : message) hash = (hash ^ term.tensor->shape().size()) * PRIME;
+    hash *= PRIME;
+  }
+  return hash;
+}
+
+Tensor joined(const Message &message) {
+  std::vector<Tensor> pieces;
+  for (const auto &[tensor, weight] : message) {
+    const Shape flat = {tensor->shape().size()};
+    // Adding -0 changes no bit of any number, so a term of weight 1 among others of weight 0 is copied exactly.
+    pieces.push_back(weight == 0 ? ops::constant(tensor->device(), flat, -0.0f)
+                                 : ops::reshape(ops::mul(weight, *tensor), flat));
+  }
+  return ops::concat(pieces, 0);
+}
+
+template <typename AddUp>
+void sum_over_ranks(const std::vector<Message> &messages, const AddUp &add_up) {
+  // All are recorded before one is read, so that they run in one plan with the backward pass.
+  std::vector<Tensor> wholes(messages.size());
+  std::ranges::transform(messages, wholes.begin(), joined);
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    Device &device = wholes[i].device();
+    std::vector<float> values = std::exchange(wholes[i], {}).to_vector();
+    add_up(values);
+    const Tensor sums = ops::upload(device, {static_cast<u32>(values.size())}, values.data());
+    u32 start = 0;
+    for (const Term &term : messages[i]) {
+      const Shape shape = term.tensor->shape();
+      *term.tensor = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
+      start += shape.size();
+    }
+  }
+}
+
+/// Each parameter once, in the order of their paths.
+std::vector<Parameter *> distinct_parameters(const Model &model) {
+  std::vector<Parameter *> parameters;
+  std::unordered_set<Parameter *> seen;
+  for (const auto &[path, parameter] : model.get_all_parameters()) {
+    if (seen.insert(parameter).second) parameters.push_back(parameter);
+  }
+  return parameters;
+}
+
+/// A line for each fact that ranks must have in common.
+std::string describe(const Model &model) {
+  std::string text;
+  std::map<const Parameter *, std::string> first_keys;
+  for (const auto &[path, parameter] : model.get_all_parameters()) {
+    const std::string key = io::key_of(path);
+    PRIMITIV_REQUIRE(parameter->valid(), "broadcast: the parameter \"{}\" has no value yet", key);
+    if (const auto [first, is_new] = first_keys.emplace(parameter, key); !is_new) {
+      text += fmt::format("\"{}\" tied to \"{}\"\n", key, first->second);
+      continue;
+    }
+    text += fmt::format("\"{}\" of shape {}{}\n", key, parameter->shape().to_string(),
+                        parameter->frozen() ? ", frozen" : "");
+    for (const auto &[name, statistic] : ParameterState::of(*parameter).stats) {
+      text += fmt::format("a statistic \"{}\" of shape {} on \"{}\"\n", name, statistic.shape().to_string(), key);
+    }
+  }
+  return text;
+}
+
+std::string first_line(std::string_view text, std::size_t start) {
+  const std::string_view line = text.substr(start, text.find('\n', start) - start);
+  return line.empty() || line[0] == '\0' ? "nothing more" : std::string(line);
+}
+
+void require_fitting(const char *name, const std::vector<std::array<std::uint64_t, 2>> &words) {
+  for (std::size_t rank = 1; rank < words.size(); ++rank) {
+    PRIMITIV_REQUIRE(words[rank][0] == words[0][0],
+                     "{}: ranks 0 and {} differ in their parameters, in which are frozen, or in which share a device",
+                     name, rank);
+  }
+}
+
+}  // namespace
+
+void Team::gather(const void *own, std::size_t bytes, void *all) { std::memcpy(all, own, bytes); }
+
+std::vector<Team::Words> Team::meet(Call call, Words words) {
+  struct Greeting {
+    Call call;
+    Words words;
+  };
+  const Greeting own = {call, words};
+  std::vector<Greeting> greetings(size());
+  gather(&own, sizeof own, greetings.data());
+  std::vector<Words> all;
+  for (const Greeting &greeting : greetings) {
+    PRIMITIV_REQUIRE(greeting.call == call,
+                     "all ranks must make the same calls, but rank {} is at {} and rank {} at {}", rank(),
+                     CALL_NAMES[static_cast<int>(call)], all.size(), CALL_NAMES[static_cast<int>(greeting.call)]);
+    all.push_back(greeting.words);
+  }
+  return all;
+}
+
+std::unique_ptr<Device> Team::make_device(const std::string &spec) const {
+  std::unique_ptr<Device> device = primitiv::make_device(spec, place_.local_rank);
+  if (auto *cpu = dynamic_cast<devices::Eigen *>(device.get()); cpu && std::getenv("PRIMITIV_THREADS") == nullptr) {
+    cpu->set_threads(std::max(1U, cpu->threads() / place_.core_sharers));
+  }
+  return device;
+}
+
+std::vector<u32> Team::share(const std::vector<u32> &ids) const {
+  const auto start_of = [&](std::size_t part) {
+    return ids.data() + part * (ids.size() / size()) + std::min(part, ids.size() % size());
+  };
+  return {start_of(rank()), start_of(rank() + 1)};
+}
+
+void Team::require_alike(const std::string &description) {
+  const std::size_t length = std::ranges::max(meet(Call::BROADCAST, {description.size()}))[0] + 1;
+  std::string own = description, all(length * size(), '\0');
+  own.resize(length);
+  gather(own.data(), length, all.data());
+  const std::string_view first(all.data(), length);
+  for (u32 other = 1; other < size(); ++other) {
+    const std::string_view text(all.data() + other * length, length);
+    const std::size_t agreed = std::ranges::mismatch(first, text).in1 - first.begin();
+    const std::size_t line = first.substr(0, agreed).rfind('\n') + 1;
+    PRIMITIV_REQUIRE(agreed == length, "broadcast: the ranks' models differ: where rank 0 has {}, rank {} has {}",
+                     first_line(first, line), other, first_line(text, line));
+  }
+}
+
+void Team::broadcast(Model &model) {
+  require_alike(describe(model));
+  if (size() == 1) return;
+  const ops::Origin origin("broadcast");
+  const float weight = rank() == 0 ? 1 : 0;
+  std::vector<Term> terms;
+  for (Parameter *parameter : distinct_parameters(model)) {
+    terms.push_back({&parameter->value(), weight});
+    for (const auto &[name, statistic] : ParameterState::of(*parameter).stats) {
+      terms.push_back({&parameter->stats(name), weight});
+    }
+  }
+  const std::vector<Message> messages = pack(terms);
+  require_fitting("broadcast", meet(Call::BROADCAST, {fingerprint(messages)}));
+  sum_over_ranks(messages, [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
+  for (const Term &term : terms) {
+    *term.tensor = ops::resident(*term.tensor);
+    detail::Access::runtime(term.tensor->device())->change_modes([&](plan::Modes &modes) { modes.substream = rank(); });
+  }
+}
+
+void Team::average_gradients(Model &model, std::size_t samples) {
+  std::vector<Term> terms;
+  std::vector<Parameter *> parameters;
+  if (size() > 1) parameters = distinct_parameters(model);
+  std::erase_if(parameters, [](const Parameter *p) { return p->frozen() && !p->frozen_for_good(); });
+  for (Parameter *p : parameters) terms.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});
+
+  const std::vector<Words> all = meet(Call::AVERAGE_GRADIENTS, {fingerprint(pack(terms)), samples});
+  require_fitting("average_gradients", all);
+  double total = 0;
+  for (const Words &words : all) total += static_cast<double>(words[1]);
+  PRIMITIV_REQUIRE(total > 0, "average_gradients: at least one rank must have a sample");
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    terms[i].weight = static_cast<float>(parameters[i]->frozen() ? rank() == 0 : static_cast<double>(samples) / total);
+  }
+  const ops::Origin origin("average_gradients");
+  sum_over_ranks(pack(terms), [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
+}
+
+double Team::sum(double number) {
+  double total = 0;
+  for (const Words &words : meet(Call::SUM, {std::bit_cast<std::uint64_t>(number)})) {
+    total += std::bit_cast<double>(words[0]);
+  }
+  return total;
+}
+
+double Team::mean(const Meter &meter) {
+  const double total = sum(meter.sum()), count = sum(meter.count());
+  PRIMITIV_REQUIRE(count > 0, "mean: nothing has been added on any rank");
+  return total / count;
+}
+
+}  // namespace primitiv::nn
