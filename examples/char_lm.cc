@@ -97,24 +97,33 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
   nn::Meter recent;
   Graph graph;
   Graph::set_default(graph);
-  double best = INFINITY;
+  nn::Run run(model, optimizer, &windows);
+  if (s.model == "gpt") run.settings["heads"] = s.heads;
+  nn::Autosave autosave(run, s.checkpoint);
+  double &best = run.history.try_emplace("best", 1, INFINITY).first->second[0];
   const auto start = std::chrono::steady_clock::now();
-  for (unsigned step = 1; step <= s.steps; ++step) {
+  for (unsigned step = optimizer.get_epoch() + 1; step <= s.steps; ++step) {
     const Node loss = model.loss<Node>(text.training, windows.next());
     recent.add(loss);
     optimizer.reset_gradients();
     loss.backward();
     optimizer.update();
     graph.clear();
-    if (step % s.every != 0 && step != s.steps) continue;
-    model.set_training(false);
-    const double held_out = loss_over_all(model, text.held_out, s);
-    model.set_training(true);
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
-    recent.reset();
-    if (held_out < best) model.save(s.save, /*with_stats=*/false);
-    best = std::min(best, held_out);
+    const bool validates = step % s.every == 0 || step == s.steps;
+    if (validates) {
+      model.set_training(false);
+      const double held_out = loss_over_all(model, text.held_out, s);
+      model.set_training(true);
+      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+      std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
+      recent.reset();
+      if (held_out < best) model.save(s.save, /*with_stats=*/false);
+      best = std::min(best, held_out);
+    }
+    if (const int signal = autosave.after_step(validates)) {
+      std::printf("stopped after step %u; the same command continues from %s\n", step, s.checkpoint.c_str());
+      std::exit(128 + signal);
+    }
   }
   if (std::isinf(best)) throw std::runtime_error("training diverged; try a lower --rate");
   model.load(s.save);
@@ -142,6 +151,7 @@ int main(int argc, char **argv) try {
   const Text text = read_text(s.text, s.context);
   const auto device = make_device(s.device);
   device->set_seed(s.seed);
+  device->set_deterministic(s.deterministic);
   device->set_precision(PRECISIONS.at(s.precision));
   Device::set_default(*device);
   std::printf("text: %zu characters, %zu distinct\ndevice: %s\n", text.training.size() + text.held_out.size(),

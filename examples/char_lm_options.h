@@ -6,10 +6,11 @@
 #include <CLI/CLI.hpp>
 
 struct Settings {
-  std::string text, model = "gpt", device = "auto", precision = "fp32", save = "char_lm.safetensors";
+  std::string text, model = "gpt", device = "auto", precision = "fp32", save = "char_lm.safetensors", checkpoint;
   unsigned layers = 4, heads = 4, width = 128, context = 64, batch = 12, steps = 2000, every = 250, sample = 300,
            seed = 1;
   float dropout = 0, rate = 0.001f;
+  bool deterministic = false;
 };
 
 inline const std::map<std::string, primitiv::Precision> PRECISIONS = {
@@ -34,4 +35,7 @@ inline void add_options(CLI::App &app, Settings &s) {
   app.add_option("--sample", s.sample, "Characters to write at the end");
   app.add_option("--seed", s.seed, "For the first weights, the windows, the dropout and the sample");
   app.add_option("--save", s.save, "Where the best model is kept")->type_name("FILE");
+  app.add_option("--checkpoint", s.checkpoint, "Keep the whole run in this file, and continue from it")
+      ->type_name("FILE");
+  app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");
 }

@@ -90,17 +90,13 @@ std::string picture(const LabelledImages &data, std::size_t image) {
 
 }  // namespace
 
-void Report::add_epoch(double loss, double percent_right) {
-  losses_.push_back(loss);
-  percents_right_.push_back(percent_right);
-}
-
 void Report::add_test_batch(const primitiv::Tensor &scores) {
   const std::vector<float> batch = primitiv::functions::softmax(scores, 0).to_vector();
   probabilities_.insert(probabilities_.end(), batch.begin(), batch.end());
 }
 
-void Report::write(const std::string &path, const LabelledImages &test) const {
+void Report::write(const std::string &path, const LabelledImages &test, const std::vector<double> &losses,
+                   const std::vector<double> &percents_right) const {
   const unsigned classes = probabilities_.size() / test.labels.size();
   std::vector<Answer> answers, mistakes;
   for (std::size_t i = 0; i < test.labels.size(); ++i) {
@@ -112,10 +108,10 @@ void Report::write(const std::string &path, const LabelledImages &test) const {
   std::ofstream out(path);
   out << HEAD << std::fixed << "<h1>Training report</h1><p>" << answers.size() - mistakes.size() << " of "
       << answers.size() << " test images are classified correctly.</p>\n";
-  if (!losses_.empty()) {
+  if (!losses.empty()) {
     out << "<h2>Learning curves</h2>";
-    write_curve(out, "Training loss", losses_, 3);
-    write_curve(out, "Test accuracy in percent", percents_right_, 2);
+    write_curve(out, "Training loss", losses, 3);
+    write_curve(out, "Test accuracy in percent", percents_right, 2);
   }
   write_confusion(out, answers, classes);
 

@@ -41,5 +41,6 @@ endforeach()
 
 if(PRIMITIV_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(distributed)
   add_subdirectory(package)
 endif()

@@ -7,9 +7,11 @@ import os
 import pty
 import random
 import re
+import signal
 import struct
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
@@ -124,6 +126,33 @@ class Examples(unittest.TestCase):
         self.assertEqual(self.accuracy(self.mnist("--epochs", 0, "--load", file)), trained)
         self.assert_fails(self.mnist("--model", "cnn", "--load", file), str(file), "not in the model")
 
+    def test_a_run_that_is_stopped_and_killed_ends_with_the_same_bits(self):
+        file, delays = self.folder / "run", random.Random(1)
+        options = ["--data", self.data, "--device", "eigen", "--deterministic"]
+        endless = [PROGRAMS / "mnist", *options, "--checkpoint", file, "--epochs", "1000000"]
+        for ending in [signal.SIGINT, signal.SIGTERM] + [signal.SIGKILL] * 50:
+            with subprocess.Popen(endless, stdout=subprocess.PIPE, text=True) as process:
+                self.assertTrue(any(line.startswith("epoch") for line in process.stdout), "the file did not open")
+                time.sleep(delays.uniform(0, 0.02))
+                process.send_signal(ending)
+                rest = process.stdout.read()
+            self.assertEqual(process.returncode, -ending if ending == signal.SIGKILL else 128 + ending)
+            if ending != signal.SIGKILL:
+                steps = re.search(r"stopped after (\d+) steps", rest)[1]
+                self.assertIn(f"continuing after {steps} steps", self.mnist("--checkpoint", file, "--epochs", 0).stdout)
+        steps = re.search(r"after (\d+) steps", self.output(self.mnist("--checkpoint", file, "--epochs", 0)))[1]
+        options += ["--epochs", int(steps) // 5 + 1]
+        self.output(run("mnist", *options, "--checkpoint", file, "--save", self.folder / "resumed"))
+        self.output(run("mnist", *options, "--save", self.folder / "unbroken"))
+        self.assertEqual((self.folder / "resumed").read_bytes(), (self.folder / "unbroken").read_bytes())
+
+    def test_keeps_the_checkpoint_of_another_model(self):
+        file = self.folder / "run"
+        self.output(self.mnist("--checkpoint", file, "--epochs", 1))
+        saved = file.read_bytes()
+        self.assert_fails(self.mnist("--checkpoint", file, "--model", "cnn"), str(file), '"cnn_b1" is absent there')
+        self.assertEqual(file.read_bytes(), saved)
+
     def test_names_a_bad_file_and_the_cause(self):
         file = self.data / "train-images-idx3-ubyte"
         for cause, contents in [("cut off", file.read_bytes()[:-1]), ("empty", b""), ("HTML", b"<!DOCTYPE html>")]:
@@ -186,6 +215,14 @@ class Examples(unittest.TestCase):
         text = "to be,\nor not\n" * 20
         variants = [text, text.replace("\n", "\r"), "\ufeff" + text.replace("\n", "\r\n")]
         self.assertEqual(len({self.loss(self.char_lm(variant.encode(), steps=3)) for variant in variants}), 1)
+
+    def test_char_lm_continues_from_its_checkpoint(self):
+        text, options = b"abcab" * 200, ["--checkpoint", self.folder / "run", "--validate-every", 10]
+        first, again = (self.char_lm(text, *options, steps=20) for _ in range(2))
+        self.assertNotIn("step ", self.output(again))
+        self.assertEqual(self.loss(again), self.loss(first))
+        self.assertEqual(re.findall(r"step +(\d+):", self.output(self.char_lm(text, *options, steps=40))), ["30", "40"])
+        self.assert_fails(self.char_lm(text, *options, "--model", "lstm"), "another run")
 
     def test_char_lm_names_what_is_wrong(self):
         self.assert_fails(self.char_lm(b"x" * 89), "a text", "too short", "needs 90")
