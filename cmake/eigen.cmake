@@ -9,10 +9,11 @@ target_sources(primitiv_objects PRIVATE ${eigen_sources})
 set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd)
 
 # Kernels are optimised in every build type, so that no inline function is left for the linker to share.
+# Their unrolled loops would take minutes to compile with checks for undefined behaviour.
 function(eigen_kernels source isa)
   set_property(SOURCE ${source} PROPERTY COMPILE_DEFINITIONS PRIMITIV_ISA=${isa} PRIMITIV_ISA_NAME="${isa}"
                PRIMITIV_KERNELS=${isa}_kernels Eigen=primitiv_eigen_${isa} EIGEN_NO_DEBUG)
-  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-ignored-attributes ${ARGN})
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -fno-sanitize=undefined -Wno-ignored-attributes ${ARGN})
 endfunction()
 eigen_kernels(${eigen_folder}/kernels.cc baseline)
 

@@ -31,12 +31,12 @@ double reference(Op op, double a, double b, double c) {
     const u32 index = plan::decode_index(static_cast<float>(code));
     return index < plan::INDEX_LIMIT ? static_cast<float>(index) : INFINITY;
   };
-  switch (op) {
+  switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
 #define PRIMITIV_ROW(name, arity, formula) \
   case Op::name: return formula;
     PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
 #undef PRIMITIV_ROW
-  }
+  }  // NOLINTEND(bugprone-branch-clone)
   return NAN;
 }
 
