@@ -18,25 +18,27 @@
 #define MULTIPLY_ADD(x, y, sum) ((x) * (y) + (sum))
 #endif
 
-// These four mirror the structures in product_launch.h.
-typedef struct {
+// These four mirror the structures in product_geometry.h.
+STRUCT(Denominator) {
   uint value, multiplier, shift;
-} Denominator;
+};
 
-typedef struct {
+STRUCT(Strides) {
   uint offset, outer_stride, k_stride, batch_stride0, batch_stride1;
-} Strides;
+};
 
-typedef struct {
-  uint input, origin, stride, step;
-} ImageAxis;
+STRUCT(ImageAxis) {
+  uint size, origin, stride, step;
+};
 
-typedef struct {
+STRUCT(Geometry) {
   uint m, n, k, part_k, size, channels;
   Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
   Strides a, b;
   ImageAxis x, y;
-} Geometry;
+};
+
+AT_FILE_SCOPE(Geometry geometry;)
 
 #define PRODUCT_PARAMETERS \
   __global const float *a, __global const float *b, __global float *partials, __global uint *arrivals, Geometry geometry
@@ -46,97 +48,103 @@ typedef struct {
 #define KERNEL_PARAMETERS PRODUCT_PARAMETERS, EPILOGUE_PARAMETERS
 #endif
 
-// Divides `*number` by multiplication (Granlund and Montgomery, 1994) and returns the remainder.
-ALWAYS_INLINE uint take_digit(uint *number, Denominator base) {
-  const uint whole = *number;
-  *number = (uint)(((ulong)mul_hi(whole, base.multiplier) + whole) >> base.shift);
-  return whole - *number * base.value;
+STRUCT(Division) { uint whole, rest; };
+
+// By multiplication (Granlund and Montgomery, 1994).
+ALWAYS_INLINE Division divide_by(uint number, Denominator base) {
+  Division result;
+  result.whole = convert_uint((convert_ulong(mul_hi(number, base.multiplier)) + number) >> base.shift);
+  result.rest = number - result.whole * base.value;
+  return result;
 }
 
 // One group's share of the work.
-typedef struct {
+STRUCT(Share) {
   uint row, column, k_begin, k_end, part, batch;
   uint tile;  // Equal for the groups that differ in `part` alone.
   uint a_start, b_start;
-} Share;
+};
 
-ALWAYS_INLINE Share share_of_group(const Geometry *g) {
+ALWAYS_INLINE Share share_of_group(GEOMETRY) {
   Share share;
-  uint rest = get_group_id(0);
-  const uint tile_m = take_digit(&rest, g->tiles_m), tile_n = take_digit(&rest, g->tiles_n);
-  share.row = tile_m * TILE_M;
-  share.column = tile_n * TILE_N;
-  share.part = ENDING == WHOLE ? 0 : take_digit(&rest, g->parts);
-  share.k_begin = share.part * g->part_k;
-  share.k_end = share.k_begin + min(g->part_k, g->k - share.k_begin);
-  share.batch = rest;
-  share.tile = tile_m + g->tiles_m.value * (tile_n + g->tiles_n.value * rest);
-  const uint batch0 = take_digit(&rest, g->batches0);
-  share.a_start = g->a.offset + batch0 * g->a.batch_stride0 + rest * g->a.batch_stride1;
-  share.b_start = g->b.offset + batch0 * g->b.batch_stride0 + rest * g->b.batch_stride1;
+  Division by_m = divide_by(convert_uint(get_group_id(0)), G.tiles_m), by_n = divide_by(by_m.whole, G.tiles_n);
+  Division by_parts = divide_by(by_n.whole, G.parts);
+  share.row = by_m.rest * TILE_M;
+  share.column = by_n.rest * TILE_N;
+  share.part = ENDING == WHOLE ? 0u : by_parts.rest;
+  share.k_begin = share.part * G.part_k;
+  share.k_end = share.k_begin + min(G.part_k, G.k - share.k_begin);
+  share.batch = ENDING == WHOLE ? by_n.whole : by_parts.whole;
+  share.tile = by_m.rest + G.tiles_m.value * (by_n.rest + G.tiles_n.value * share.batch);
+  Division batch = divide_by(share.batch, G.batches0);
+  share.a_start = G.a.offset + batch.rest * G.a.batch_stride0 + batch.whole * G.a.batch_stride1;
+  share.b_start = G.b.offset + batch.rest * G.b.batch_stride0 + batch.whole * G.b.batch_stride1;
   return share;
 }
 
 // An element's place is the sum of the places of its two indices. x and y are image coordinates, modulo 2^32.
-typedef struct {
+STRUCT(Place) {
   uint offset, x, y;
-} Place;
+};
 
 ALWAYS_INLINE Place matrix_place(uint offset) {
-  const Place place = {offset, 0, 0};
+  Place place;
+  place.offset = offset;
+  place.x = place.y = 0u;
   return place;
 }
 
-ALWAYS_INLINE Place image_place(const Geometry *g, uint x, uint y, uint plane) {
-  const Place place = {x + g->x.input * (y + g->y.input * plane), x, y};
+ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint plane) {
+  Place place = matrix_place(x + G.x.size * (y + G.y.size * plane));
+  place.x = x;
+  place.y = y;
   return place;
 }
 
-ALWAYS_INLINE Place pixel_place(const Geometry *g, uint index) {
-  uint y = take_digit(&index, g->pixels);
-  const uint x = take_digit(&y, g->outputs_x);
-  return image_place(g, g->x.origin + x * g->x.stride, g->y.origin + y * g->y.stride, index * g->channels);
+ALWAYS_INLINE Place pixel_place(GEOMETRY, uint index) {
+  Division by_image = divide_by(index, G.pixels), by_line = divide_by(by_image.rest, G.outputs_x);
+  return image_place(g, G.x.origin + by_line.rest * G.x.stride, G.y.origin + by_line.whole * G.y.stride,
+                     by_image.whole * G.channels);
 }
 
-ALWAYS_INLINE Place tap_place(const Geometry *g, uint index) {
-  uint y = take_digit(&index, g->taps);
-  const uint x = take_digit(&y, g->taps_x);
-  return image_place(g, x * g->x.step, y * g->y.step, index);
+ALWAYS_INLINE Place tap_place(GEOMETRY, uint index) {
+  Division by_channel = divide_by(index, G.taps), by_line = divide_by(by_channel.rest, G.taps_x);
+  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, by_channel.whole);
 }
 
 // The offset of a pixel of the first channel in [pixels, n, images].
-ALWAYS_INLINE uint output_offset(const Geometry *g, uint index) {
-  const uint pixel = take_digit(&index, g->pixels);
-  return pixel + index * g->pixels.value * g->n;
+ALWAYS_INLINE uint output_offset(GEOMETRY, uint index) {
+  Division by_image = divide_by(index, G.pixels);
+  return by_image.rest + by_image.whole * G.pixels.value * G.n;
 }
 
 // An outer index past the edge reads the last `width` elements again. Its results are never stored.
-ALWAYS_INLINE Place a_outer_place(const Geometry *g, uint row, uint width) {
-  row = min(row, g->m - width);
-  if (FORM == MATRIX) return matrix_place(row * g->a.outer_stride);
+ALWAYS_INLINE Place a_outer_place(GEOMETRY, uint row, uint width) {
+  row = min(row, G.m - width);
+  if (FORM == MATRIX) return matrix_place(row * G.a.outer_stride);
   return FORM == CONVOLUTION ? pixel_place(g, row) : tap_place(g, row);
 }
 
-ALWAYS_INLINE Place a_k_place(const Geometry *g, uint k) {
-  if (FORM == MATRIX) return matrix_place(a_ALONG_K ? k : k * g->a.k_stride);
+ALWAYS_INLINE Place a_k_place(GEOMETRY, uint k) {
+  if (FORM == MATRIX) return matrix_place(a_ALONG_K == 1 ? k : k * G.a.k_stride);
   return FORM == CONVOLUTION ? tap_place(g, k) : pixel_place(g, k);
 }
 
-ALWAYS_INLINE bool a_exists(const Geometry *g, Place outer, Place k) {
-  return FORM == MATRIX || ((outer.x + k.x < g->x.input) & (outer.y + k.y < g->y.input));
+ALWAYS_INLINE bool a_exists(GEOMETRY, Place outer, Place k) {
+  return FORM == MATRIX || BOTH(outer.x + k.x < G.x.size, outer.y + k.y < G.y.size);
 }
 
-ALWAYS_INLINE Place b_outer_place(const Geometry *g, uint column, uint width) {
-  return matrix_place(min(column, g->n - width) * g->b.outer_stride);
+ALWAYS_INLINE Place b_outer_place(GEOMETRY, uint column, uint width) {
+  return matrix_place(min(column, G.n - width) * G.b.outer_stride);
 }
 
-ALWAYS_INLINE Place b_k_place(const Geometry *g, uint k) {
-  return matrix_place(FORM == KERNEL_GRADIENT ? output_offset(g, k) : b_ALONG_K ? k : k * g->b.k_stride);
+ALWAYS_INLINE Place b_k_place(GEOMETRY, uint k) {
+  return matrix_place(FORM == KERNEL_GRADIENT ? output_offset(g, k) : b_ALONG_K == 1 ? k : k * G.b.k_stride);
 }
 
-ALWAYS_INLINE bool b_exists(const Geometry *g, Place outer, Place k) { return true; }
+ALWAYS_INLINE bool b_exists(GEOMETRY, Place outer, Place k) { return true; }
 
-ALWAYS_INLINE uint result_position(const Geometry *g, uint row, uint column, uint batch) {
-  const uint within = FORM == CONVOLUTION ? output_offset(g, row) + column * g->pixels.value : row + column * g->m;
-  return within + batch * g->m * g->n;
+ALWAYS_INLINE uint result_position(GEOMETRY, uint row, uint column, uint batch) {
+  uint within = FORM == CONVOLUTION ? output_offset(g, row) + column * G.pixels.value : row + column * G.m;
+  return within + batch * G.m * G.n;
 }

@@ -1,6 +1,5 @@
 // The start of every product kernel. Results are finished RESULT_VECTOR (1 or 4) floats at a time.
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 

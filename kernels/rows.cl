@@ -17,8 +17,10 @@
   } while (span > 1u);                                                                 \
   partial = cells[item - (lane << LANE_SHIFT)];
 
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(BUFFER_PARAMETERS, WORD_PARAMETERS) {
-  LOCAL_CELLS
+AT_FILE_SCOPE(LOCAL_CELLS)
+
+LOOP_KERNEL {
+  AT_KERNEL_SCOPE(LOCAL_CELLS)
   FIND_GROUP
   uint item = get_local_id(0), span;
   uint lane = (item >> LANE_SHIFT) & (LANES - 1u);
@@ -28,5 +30,10 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(B
   uint part = row / INNER % PARTS;
   uint first = row % INNER + INNER * (part * PART_LENGTH + LENGTH * (row / INNER / PARTS));
   uint count = is_row ? min(PART_LENGTH, LENGTH - part * PART_LENGTH) : 0u;
+#ifdef ROUND_LENGTH
+  // Where a loop's length is limited, an ordered scatter is launched in rounds, each for a stretch of every row.
+  first += ROUND * ROUND_LENGTH * INNER;
+  count = min(count - min(count, ROUND * ROUND_LENGTH), ROUND_LENGTH);
+#endif
   /* BODY */
 }

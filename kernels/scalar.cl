@@ -1,10 +1,6 @@
-// The vocabulary of generated code: what the formulas of scalar_ops.h use, memory access, and random numbers.
-
-#pragma OPENCL FP_CONTRACT OFF
+// The vocabulary of generated code: what the formulas of scalar_ops.h use, indices, and random numbers.
 
 #define choose(condition, yes, no) ((condition) ? (yes) : (no))
-#define LOAD4(buffer, address) (*(__global const float4 *)((buffer) + (address)))
-#define STORE4(buffer, address, a, b, c, d) (*(__global float4 *)((buffer) + (address)) = (float4)(a, b, c, d))
 
 float encode_index(uint index) { return as_float(index + INDEX_BIAS); }
 uint decode_index(float code) { return as_uint(code) - INDEX_BIAS; }
@@ -31,44 +27,10 @@ float4 draw4(uint block, uint key0, uint key1, uint c2, uint c3) {
     key0 += 0x9E3779B9u;
     key1 += 0xBB67AE85u;
   }
-  return (float4)(to_uniform(c0), to_uniform(c1), to_uniform(c2), to_uniform(c3));
+  return FLOAT4(to_uniform(c0), to_uniform(c1), to_uniform(c2), to_uniform(c3));
 }
 
 float draw1(uint position, uint key0, uint key1, uint c2, uint c3) {
   float4 four = draw4(position >> 2, key0, key1, c2, c3);
   return (position & 2u) == 0u ? ((position & 1u) == 0u ? four.x : four.y) : ((position & 1u) == 0u ? four.z : four.w);
 }
-
-void add_atomically(volatile __global float *cell, float x) {
-#if HAS_PTX
-  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(cell), "f"(x) : "memory");
-#else
-  // Bits are compared, since a NaN never equals itself.
-  volatile __global uint *bits = (volatile __global uint *)cell;
-  uint expected, found = *bits;
-  do {
-    expected = found;
-    found = atomic_cmpxchg(bits, expected, as_uint(as_float(expected) + x));
-  } while (found != expected);
-#endif
-}
-
-// How a loop kernel gets its words, WORD(i), and the number of its work-group within its step.
-#if HAS_TABLE
-#define WORD_PARAMETERS __global const uint *restrict table, uint start, uint steps
-#define WORD(i) words[i]
-#define FIND_GROUP                                                                 \
-  uint group = get_group_id(0), step = 0u;                                         \
-  for (uint above = steps - 1u; step < above;) {                                   \
-    uint middle = (step + above) >> 1;                                             \
-    bool is_later = table[start + middle] <= group;                                \
-    step = is_later ? middle + 1u : step;                                          \
-    above = is_later ? above : middle;                                             \
-  }                                                                                \
-  group -= step == 0u ? 0u : table[start + step - 1u];                             \
-  __global const uint *restrict words = table + start + steps + step * WORD_COUNT;
-#else
-#define WORD_PARAMETERS Words words
-#define WORD(i) words.at[i]
-#define FIND_GROUP uint group = get_group_id(0);
-#endif

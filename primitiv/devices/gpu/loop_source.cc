@@ -107,7 +107,7 @@ void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
         sweep += format("{0} = {1}({0}, {2});\n", total, op, statements.name(term.inputs[0], lane));
       }
       if (lanes == 1) continue;
-      cells += format(" __local float cells{}[GROUP_SIZE];", t);
+      cells += format(" LOCAL float cells{}[GROUP_SIZE];", t);
       combine += format("COMBINE_LANES({}, {}, cells{})\n", op, total, t);
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
@@ -131,8 +131,9 @@ plan::Limits limits_for(const Target &target) {
 std::string prelude(const Target &target, bool table) {
   std::string text = format(
       "#define GROUP_SIZE {}\n#define HAS_PTX {:d}\n#define HAS_TABLE {:d}\n#define INDEX_BIAS {}u\n"
-      "#define INDEX_LIMIT {}u\n{}",
-      target.group_size, target.ptx, table, plan::INDEX_BIAS, plan::INDEX_LIMIT, kernel_file("scalar.cl"));
+      "#define INDEX_LIMIT {}u\n{}{}",
+      target.group_size, target.ptx, table, plan::INDEX_BIAS, plan::INDEX_LIMIT, kernel_file("dialect.cl"),
+      kernel_file("scalar.cl"));
   const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
   for (const plan::OpInfo &op : plan::OPS) {
     text += format("static inline float op_{}({}) {{ return {}; }}\n", op.name, parameters[op.arity - 1], op.formula);
@@ -146,7 +147,7 @@ LoopSource loop_source(const plan::Step &step, const Target &target) {
   // A scatter adds either atomically, or in order with one work-item for each row.
   const bool is_atomic = loop.scatters() && !step.deterministic && !target.serial;
   (loop.rows && !is_atomic ? write_rows : write_map)(source, loop, target);
-  source.text = declarations(source) + source.text;
+  if (!target.glsl) source.text = declarations(source) + source.text;
   return source;
 }
 
@@ -158,6 +159,13 @@ LoopSource epilogue_source(const plan::Step &step, const Target &target) {
                                          : flat_body(statements, step.loop, 4);
   source.text = declarations(source) +
                 splice("epilogue.cl", format("FINISH(1, float) {{\n{}}}\nFINISH(4, float4) {{\n{}}}", one, four));
+  return source;
+}
+
+LoopSource epilogue_statements(const plan::Step &step, u32 width) {
+  LoopSource source;
+  Statements statements(step.loop, source);
+  source.text = flat_body(statements, step.loop, width);
   return source;
 }
 

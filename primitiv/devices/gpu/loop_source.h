@@ -17,6 +17,7 @@ struct Target {
   u32 resident_items = 131072;  ///< Work-items that keep the device busy.
   bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
   bool ptx = false;             ///< Inline PTX is available.
+  bool glsl = false;            ///< The caller declares buffers and words itself, as GLSL needs.
 };
 
 /// Planner limits that suit the target, all but `largest_buffer`.
@@ -36,15 +37,20 @@ struct Word {
   }
 };
 
+/// The unit in which a kernel accesses a buffer.
+enum class Cell : std::uint8_t { FLOAT, VECTOR, ATOMIC };
+
 struct LoopSource {
   std::string text;          ///< Follows the prelude.
   std::vector<u32> buffers;  ///< The slot of each `__global float *` parameter. Buffers may repeat.
+  std::vector<Cell> cells;   ///< For each buffer.
   std::vector<Word> words;   ///< Never empty.
   u32 groups = 0;            ///< Work-groups to launch, along dimension 0.
 };
 
-/// What every generated source starts with. It turns FP_CONTRACT off, so a product's kernel must call `fma` or `mad`.
-/// With `table`, loop kernels read their words from memory, and one launch can serve several steps of equal `text`.
+/// What every generated OpenCL source starts with. It turns FP_CONTRACT off, so a product's kernel must call `fma` or
+/// `mad`. With `table`, loop kernels read their words from memory, and one launch can serve several steps of equal
+/// `text`.
 std::string prelude(const Target &target, bool table);
 
 /// The kernel `run_loop` for a step without a product. Its parameters are the buffers and then
@@ -59,5 +65,8 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 /// - EPILOGUE4(position, values) finishes a float4 from a position that is a multiple of 4.
 /// Needs a prelude without a table. The planner keeps the words of an epilogue within 512 bytes.
 LoopSource epilogue_source(const plan::Step &step, const Target &target);
+
+/// The same loop as bare statements, which finish `product`, a float or a float4 as `width` says, at position `i`.
+LoopSource epilogue_statements(const plan::Step &step, u32 width);
 
 }  // namespace primitiv::devices::gpu

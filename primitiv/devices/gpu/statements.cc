@@ -51,7 +51,9 @@ const Statements::Addressing &Statements::addressing(const View &view, u32 slot,
   if (!is_new) return words;
   if (slot != NONE) {
     words.buffer = format("b{}", source_.buffers.size());
+    words.number = source_.buffers.size();
     source_.buffers.push_back(slot);
+    source_.cells.push_back(Cell::FLOAT);
   }
   words.offset = slot == NONE ? number(view.offset) : word({Word::Kind::ADDRESS, view.offset, slot});
   if (indexing != nullptr) {
@@ -121,7 +123,10 @@ std::string Statements::evaluate(u32 t, Span span) {
     case Term::Kind::LOAD: {
       const Addressing &words = addressing(term.view, term.slot, nullptr);
       text = addresses(term.view, words, at, span);
-      if (span.width == 4 && is_vector(term.view)) return unpack(format("LOAD4({}, {}0)", words.buffer, at));
+      if (span.width == 4 && is_vector(term.view)) {
+        source_.cells[words.number] = Cell::VECTOR;
+        return unpack(format("LOAD4({}, {}0)", words.buffer, at));
+      }
       return define([&](u32 lane) { return format("{}[{}{}]", words.buffer, at, lane); });
     }
     case Term::Kind::GATHER: {
@@ -155,7 +160,9 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
     const std::string at = format("s{}_", s);
     const auto value = [&](u32 lane) { return name(store.term, lane); };
     text += addresses(store.view, words, at, span);
+    if (atomically && store.index != NONE) source_.cells[words.number] = Cell::ATOMIC;
     if (store.index == NONE && span.width == 4 && is_vector(store.view)) {
+      source_.cells[words.number] = Cell::VECTOR;
       text += format("STORE4({}, {}0, {}, {}, {}, {});\n", words.buffer, at, value(0), value(1), value(2), value(3));
       continue;
     }
@@ -167,7 +174,7 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
       const std::string index = format("decode_index({})", name(store.index, lane));
       const std::string cell = format("{}[{}{} + {} * {}]", words.buffer, at, lane, index, words.index_stride);
       text += format("if ({} < {}) ", index, words.index_bound);
-      text += atomically ? format("add_atomically(&{}, {});\n", cell, value(lane))
+      text += atomically ? format("ADD_ATOMICALLY({}, {});\n", cell, value(lane))
                          : format("{} += {};\n", cell, value(lane));
     }
   }

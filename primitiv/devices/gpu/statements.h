@@ -33,6 +33,7 @@ class Statements {
       std::string size, multiplier, shift, stride;
     };
     std::string buffer, offset, index_stride, index_bound;
+    std::size_t number = 0;  ///< Of the buffer.
     std::vector<Axis> axes;
   };
 

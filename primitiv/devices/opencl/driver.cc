@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "primitiv/base/require.h"
-#include "primitiv/devices/opencl/submitter.h"
+#include "primitiv/devices/gpu/submitter.h"
 
 namespace primitiv::devices::opencl {
 namespace {
@@ -139,7 +139,7 @@ cl_context context_of(cl_device_id device) {
     check(status, "creating a context");
     // Registered after the driver's own handlers, so it runs before them.
     std::atexit([] {
-      Submitter::await_everyone();
+      gpu::Submitter::await_everyone();
       exiting = true;
     });
   }

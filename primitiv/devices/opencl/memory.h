@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "primitiv/devices/gpu/submitter.h"
 #include "primitiv/devices/opencl/driver.h"
-#include "primitiv/devices/opencl/submitter.h"
 
 namespace primitiv::devices::opencl {
 
@@ -14,7 +14,7 @@ struct Ledger {
 
   std::atomic<std::uint64_t> finished_runs{0};
   std::atomic<std::size_t> bytes{0};
-  Submitter submitter;
+  gpu::Submitter submitter;
 };
 
 class Memory : public plan::Buffer {

@@ -13,43 +13,6 @@ namespace {
 
 using Method = Tile::Method;
 using Ending = Setting::Ending;
-using Form = plan::Product::Form;
-
-Denominator denominator(u32 value) {
-  const auto shift = static_cast<u32>(std::bit_width(value - 1));
-  return {value, static_cast<u32>((((std::uint64_t{1} << shift) - value) << 32) / value + 1), shift};
-}
-
-Strides strides(const plan::Matrix &matrix, bool along_k) {
-  return {0, along_k ? matrix.leading : 1, along_k ? 1 : matrix.leading, matrix.batch_strides[0],
-          matrix.batch_strides[1]};
-}
-
-Geometry geometry_of(const plan::Product &p, const Setting &setting) {
-  Geometry g{};
-  g.m = p.m;
-  g.n = p.n;
-  g.k = p.k;
-  g.part_k = setting.part_k(p.k);
-  g.size = p.m * p.n * p.batch_count();
-  g.tiles_m = denominator((p.m - 1) / setting.tile.m + 1);
-  g.tiles_n = denominator((p.n - 1) / setting.tile.n + 1);
-  g.parts = denominator(setting.parts);
-  g.batches0 = denominator(p.batches[0]);
-  g.a = strides(p.a, p.a.transposed != 0);
-  g.b = strides(p.b, p.b.transposed == 0);
-  if (p.form == Form::MATRIX) return g;
-  const auto &[x, y] = p.windows;
-  g.channels = p.channels;
-  g.pixels = denominator(p.pixels());
-  g.outputs_x = denominator(x.output);
-  g.taps = denominator(x.taps * y.taps);
-  g.taps_x = denominator(x.taps);
-  g.x = {x.input, x.origin, x.stride, x.step};
-  g.y = {y.input, y.origin, y.stride, y.step};
-  if (p.form == Form::KERNEL_GRADIENT) g.b.outer_stride = p.pixels();
-  return g;
-}
 
 std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
   if (loop.stores.size() != 1) return {};
@@ -90,7 +53,7 @@ ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting
         "product", product_macros(hardware, step, setting) + (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
         tile.items(), [&] { return product_body(tile); },
         hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
-    geometry_ = geometry_of(product_, setting);
+    geometry_ = gpu::geometry_of(product_, tile.m, tile.n, setting.parts, setting.part_k(product_.k));
     if (setting.ending != Ending::PARTIAL) return;
   }
 
@@ -116,7 +79,7 @@ u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, st
   };
   u32 launches = 1;
   if (kernel_) {
-    Geometry geometry = geometry_;
+    gpu::Geometry geometry = geometry_;
     geometry.a.offset = a.offset;
     geometry.b.offset = b.offset;
     const std::size_t tiles = setting_.tile.count(product_);

@@ -1,31 +1,11 @@
 // A step with a product, compiled under one setting.
 #pragma once
 
+#include "primitiv/devices/gpu/product_geometry.h"
 #include "primitiv/devices/opencl/product_setting.h"
 #include "primitiv/devices/opencl/queue.h"
 
 namespace primitiv::devices::opencl {
-
-// These four mirror the structures in kernels/product_operands.cl.
-struct Denominator {
-  u32 value, multiplier, shift;
-};
-
-struct Strides {
-  u32 offset, outer_stride, k_stride, batch_stride0, batch_stride1;
-};
-
-struct ImageAxis {
-  u32 input;
-  plan::i32 origin, stride, step;
-};
-
-struct Geometry {
-  u32 m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
-  Strides a, b;
-  ImageAxis x, y;
-};
 
 class ProductLaunch {
  public:
@@ -42,7 +22,7 @@ class ProductLaunch {
   plan::Address a_, b_;
   Setting setting_;
   gpu::LoopSource epilogue_;
-  Geometry geometry_ = {};
+  gpu::Geometry geometry_ = {};
   std::shared_ptr<Kernel> kernel_, finish_;
   u32 finish_items_ = 1, finish_vector_ = 1;
   std::optional<plan::Address> plain_result_;  ///< Set if the epilogue merely stores the product.

@@ -45,18 +45,6 @@ void define_mover(std::string &text, const std::string &prefix, const Mover &mov
 
 }  // namespace
 
-Alignment alignment_of(const plan::Step &step) {
-  const plan::Product &p = *step.product;
-  const auto fits = [&](const plan::Matrix &matrix, u32 offset, u32 run, u32 leading) {
-    for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
-    return (offset | run | leading) % 4 == 0;
-  };
-  return {p.form == Form::MATRIX && fits(p.a, step.a.offset, p.a.transposed != 0 ? p.k : p.m, p.a.leading),
-          p.form == Form::KERNEL_GRADIENT ? fits(p.b, step.b.offset, p.pixels(), 0)
-                                          : fits(p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
-          p.run() % 4 == 0};
-}
-
 std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
   const plan::Product &p = *step.product;
   const Alignment aligned = alignment_of(step);

@@ -1,15 +1,13 @@
 // Puts a product's kernel together from the files kernels/product_*.cl.
 #pragma once
 
+#include "primitiv/devices/gpu/product_geometry.h"
 #include "primitiv/devices/opencl/product_setting.h"
 
 namespace primitiv::devices::opencl {
 
-/// Which arrays of a product can be accessed four floats at a time.
-struct Alignment {
-  bool a, b, result;
-};
-Alignment alignment_of(const plan::Step &step);
+using gpu::Alignment;
+using gpu::alignment_of;
 
 /// How an operand reaches local memory; see kernels/product_tile.cl.
 struct Mover {

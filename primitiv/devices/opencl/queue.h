@@ -60,7 +60,7 @@ class Queue {
   cl_context context_;
   CommandQueue kernels_, uploads_;
   std::shared_ptr<Ledger> ledger_;
-  Submitter &submitter_;
+  gpu::Submitter &submitter_;
   std::unique_ptr<Memory> words_, workspace_, counters_;
 
   // The runs in flight.

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-namespace primitiv::devices::opencl {
+namespace primitiv::devices::gpu {
 
 /// Runs commands in the order of their posting. One thread at a time may post; any may wait.
 class Submitter {
@@ -58,4 +58,4 @@ class Submitter {
   std::thread thread_;
 };
 
-}  // namespace primitiv::devices::opencl
+}  // namespace primitiv::devices::gpu

@@ -1,11 +1,11 @@
-#include "primitiv/devices/opencl/submitter.h"
+#include "primitiv/devices/gpu/submitter.h"
 
 #include <algorithm>
 #include <chrono>
 #include <set>
 #include <utility>
 
-namespace primitiv::devices::opencl {
+namespace primitiv::devices::gpu {
 namespace {
 
 // Waking a thread takes as long as several launches, so a wait spins at first.
@@ -97,4 +97,4 @@ void Submitter::serve() {
   }
 }
 
-}  // namespace primitiv::devices::opencl
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,40 @@
+// Where a product's elements lie, in the form that its kernels read.
+#pragma once
+
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::devices::gpu {
+
+using plan::u32;
+
+// These four mirror the structures in kernels/product_operands.cl.
+struct Denominator {
+  u32 value, multiplier, shift;
+};
+
+struct Strides {
+  u32 offset, outer_stride, k_stride, batch_stride0, batch_stride1;
+};
+
+struct ImageAxis {
+  u32 input;
+  plan::i32 origin, stride, step;
+};
+
+struct Geometry {
+  u32 m, n, k, part_k, size, channels;
+  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
+  Strides a, b;
+  ImageAxis x, y;
+};
+
+/// For groups that each take a tile of the result and one of `parts` stretches of k. The operands' offsets are left 0.
+Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k);
+
+/// Which arrays of a product can be accessed four floats at a time.
+struct Alignment {
+  bool a, b, result;
+};
+Alignment alignment_of(const plan::Step &step);
+
+}  // namespace primitiv::devices::gpu
