@@ -21,7 +21,7 @@ inline void add_options(CLI::App &app, Settings &s) {
   app.add_option("--text", s.text, "A UTF-8 file")->required()->type_name("FILE");
   app.option_defaults()->always_capture_default();
   app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"gpt", "lstm"}));
-  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D or clblast")->type_name("SPEC");
+  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, clblast or opengl")->type_name("SPEC");
   app.add_option("--precision", s.precision, "The arithmetic of products")->check(CLI::IsMember(PRECISIONS));
   app.add_option("--steps", s.steps, "Updates of the weights")->check(positive);
   app.add_option("--layers", s.layers, "Transformer blocks or LSTM layers")->check(positive);

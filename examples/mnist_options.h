@@ -14,7 +14,7 @@ struct Settings {
 inline void add_options(CLI::App &app, Settings &s) {
   app.option_defaults()->always_capture_default();
   app.add_option("--data", s.data, "The folder of the four IDX files")->type_name("DIR");
-  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D or clblast")->type_name("SPEC");
+  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, clblast or opengl")->type_name("SPEC");
   app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--epochs", s.epochs, "Passes over the training images; 0 only tests");
   app.add_option("--seed", s.seed, "For the first weights, the dropout and the order of the images");

@@ -16,7 +16,8 @@ enum class Layout { COL_MAJOR, ROW_MAJOR };
 /// One thread at a time may use an object.
 class Blas {
  public:
-  /// `engine` is a device spec, such as "naive", "eigen", "opencl" or "clblast". Throws if it is unknown or missing.
+  /// `engine` is "gles", "openmp" or a device spec, such as "eigen", "opencl", "clblast" or "opengl". Throws if it is
+  /// unknown or missing.
   explicit Blas(const std::string &engine = "auto");
   Blas(const Blas &) = delete;
   Blas &operator=(const Blas &) = delete;

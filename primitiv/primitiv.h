@@ -53,3 +53,6 @@
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/device.h"
 #endif
+#ifdef PRIMITIV_USE_OPENGL
+#include "primitiv/devices/opengl/device.h"
+#endif

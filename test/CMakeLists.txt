@@ -39,6 +39,12 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${program} --gtest_filter=*-${filters})
 endforeach()
 
+# A software renderer compiles slowly, so OpenGL gets part of the list here, and all of it from `./run check-all`.
+if(PRIMITIV_USE_OPENGL)
+  add_test(NAME functions.opengl COMMAND primitiv-test-functions --gtest_filter=*/opengl_minimal)
+  set_tests_properties(functions.opengl PROPERTIES ENVIRONMENT PRIMITIV_TEST_DEVICES=opengl:minimal)
+endif()
+
 if(PRIMITIV_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(distributed)

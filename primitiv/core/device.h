@@ -26,6 +26,8 @@ enum class DeviceType : std::uint32_t {
   CUDA16 = 0x10001,
   GROUP_OPENCL = 0x20000,
   OPENCL = GROUP_OPENCL,
+  GROUP_OPENGL = 0x30000,
+  OPENGL = GROUP_OPENGL,
 };
 
 /// Where tensors live and are computed. It must outlive every use of its tensors. Threads may share one.

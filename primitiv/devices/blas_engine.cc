@@ -1,11 +1,15 @@
-// Any device as an engine.
+// The choice of an engine, and any device as one.
 #include "primitiv/devices/blas_engine.h"
 
 #include <algorithm>
 #include <vector>
 
+#include "primitiv/base/require.h"
+#include "primitiv/config.h"
 #include "primitiv/core/ops.h"
 #include "primitiv/devices/make_device.h"
+#include "primitiv/devices/opengl/gles_engine.h"
+#include "primitiv/devices/openmp/engine.h"
 
 namespace primitiv::detail {
 namespace {
@@ -60,6 +64,24 @@ class DeviceEngine : public BlasEngine {
 
 }  // namespace
 
-std::unique_ptr<BlasEngine> make_blas_engine(const std::string &name) { return std::make_unique<DeviceEngine>(name); }
+std::unique_ptr<BlasEngine> make_blas_engine(const std::string &name) {
+  if (name == "gles" || name == "gles:untiled") {
+#ifdef PRIMITIV_USE_OPENGL
+    return devices::opengl::make_gles_engine(name == "gles");
+#else
+    PRIMITIV_FAIL(
+        "Blas: '{}' needs OpenGL ES; install libegl-dev and libgles-dev, and build with PRIMITIV_USE_OPENGL=ON", name);
+#endif
+  }
+  if (name == "openmp" || name == "openmp:untiled") {
+#ifdef PRIMITIV_USE_OPENMP
+    return devices::openmp::make_engine(name == "openmp");
+#else
+    PRIMITIV_FAIL(
+        "Blas: '{}' needs OpenMP; install GCC, or libomp-dev for Clang, and build with PRIMITIV_USE_OPENMP=ON", name);
+#endif
+  }
+  return std::make_unique<DeviceEngine>(name);
+}
 
 }  // namespace primitiv::detail

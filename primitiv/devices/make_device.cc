@@ -9,6 +9,9 @@
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/choice.h"
 #endif
+#ifdef PRIMITIV_USE_OPENGL
+#include "primitiv/devices/opengl/device.h"
+#endif
 
 namespace primitiv {
 namespace {
@@ -29,7 +32,22 @@ std::unique_ptr<Device> open(const std::string &spec, [[maybe_unused]] std::uint
     PRIMITIV_FAIL("make_device: '{}' needs OpenCL, and this library was built with PRIMITIV_USE_OPENCL=OFF", spec);
 #endif
   }
-  PRIMITIV_FAIL("make_device: {} must be auto, naive, eigen, opencl, opencl:P:D or clblast, got '{}'", source, spec);
+  if (spec == "opengl" || spec == "opengl:es" || spec == "opengl:minimal") {
+#ifdef PRIMITIV_USE_OPENGL
+    using Api = devices::OpenGL::Api;
+    return std::make_unique<devices::OpenGL>(spec == "opengl"      ? Api::ANY
+                                             : spec == "opengl:es" ? Api::ES
+                                                                   : Api::MINIMAL_ES);
+#else
+    PRIMITIV_FAIL(
+        "make_device: '{}' needs OpenGL; install libegl-dev and libgles-dev, and build with PRIMITIV_USE_OPENGL=ON",
+        spec);
+#endif
+  }
+  PRIMITIV_FAIL(
+      "make_device: {} must be auto, naive, eigen, opencl, opencl:P:D, clblast, opengl, opengl:es or opengl:minimal, "
+      "got '{}'",
+      source, spec);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "primitiv/config.h"
 #include "test/support/support.h"
 
 namespace primitiv {
@@ -67,6 +68,13 @@ std::vector<std::string> engines() {
   std::vector<std::string> names = test::device_specs();
   if (std::count(names.begin(), names.end(), "opencl") > std::count(names.begin(), names.end(), "clblast"))
     names.emplace_back("clblast");
+#ifdef PRIMITIV_USE_OPENGL
+  if (std::count(names.begin(), names.end(), "opengl") == 0) names.emplace_back("opengl");
+  names.insert(names.end(), {"gles", "gles:untiled"});
+#endif
+#ifdef PRIMITIV_USE_OPENMP
+  names.insert(names.end(), {"openmp", "openmp:untiled"});
+#endif
   return names;
 }
 INSTANTIATE_TEST_SUITE_P(, Sgemm, ::testing::ValuesIn(engines()), test::OnDevice::name_of);
@@ -76,6 +84,14 @@ TEST_P(Sgemm, FollowsTheDefinitionInEveryLayoutAndTranspose) {
     expect_definition(*blas, flags & 4, flags & 1, flags & 2, 35, 47, 28, 1, 0.5F, -2);
     expect_definition(*blas, flags & 4, flags & 1, flags & 2, 132, 100, 150, 0, 1, 0);
   }
+}
+
+// Each side in turn spans an odd and an even number of the gles engine's textures, and many blocks of the others.
+TEST_P(Sgemm, TakesLongSides) {
+  expect_definition(*blas, false, false, true, 8201, 6, 5, 1, 0.5F, -2);
+  expect_definition(*blas, false, true, false, 6, 4101, 5, 1, 0.5F, -2);
+  expect_definition(*blas, false, false, true, 5, 6, 8201, 1, 0.01F, -2);
+  expect_definition(*blas, false, false, true, 5, 6, 4001, 1, 0.01F, 0);
 }
 
 TEST_P(Sgemm, TakesVectorsAndSingleNumbers) {

@@ -1,0 +1,20 @@
+#include "primitiv/devices/opengl/device.h"
+
+#include "primitiv/devices/opengl/backend.h"
+#include "primitiv/plan/runtime.h"
+
+namespace primitiv::devices {
+namespace {
+
+std::unique_ptr<plan::Backend> open(OpenGL::Api api) {
+  using namespace opengl;
+  const auto connection =
+      std::make_shared<Connection>(api == OpenGL::Api::ANY ? std::vector{DESKTOP_4_3, ES_3_1} : std::vector{ES_3_1});
+  return make_backend(connection, Hardware::of(*connection, api == OpenGL::Api::MINIMAL_ES));
+}
+
+}  // namespace
+
+OpenGL::OpenGL(Api api) : Device(plan::make_runtime(open(api))) {}
+
+}  // namespace primitiv::devices

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "primitiv/core/device.h"
+
+namespace primitiv::devices {
+
+/// A GPU reached through compute shaders. It needs no display, and leaves the application's own contexts alone.
+class OpenGL : public Device {
+ public:
+  enum class Api {
+    ANY,         ///< OpenGL 4.3 if the driver has it, else OpenGL ES 3.1.
+    ES,          ///< OpenGL ES 3.1.
+    MINIMAL_ES,  ///< OpenGL ES 3.1 with no extension, and within the least limits that it allows.
+  };
+
+  /// Takes the first GPU that EGL lists and that offers `api`, else a software renderer. Throws if there is neither.
+  explicit OpenGL(Api api = Api::ANY);
+
+  DeviceType type() const override { return DeviceType::OPENGL; }
+};
+
+}  // namespace primitiv::devices

@@ -1,0 +1,182 @@
+// Chooses how to cut a product, and puts its shaders together from the files kernels/product_*.
+#include <array>
+#include <cmath>
+#include <regex>
+
+#include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/product_geometry.h"
+#include "primitiv/devices/opengl/shader.h"
+
+namespace primitiv::devices::opengl {
+namespace {
+
+using fmt::format;
+using gpu::Cell;
+using gpu::kernel_file;
+using gpu::Word;
+using Form = plan::Product::Form;
+
+u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
+
+/// See kernels/product_tiled.glsl.
+struct Tile {
+  u32 m, n, k, fours_m, fours_n, slices;
+  double efficiency;  ///< Its rate on a long product, as a share of the device's peak.
+
+  u32 items() const { return m / 4 / fours_m * (n / 4 / fours_n) * slices; }
+  u32 shared_fours(u32 stages) const { return std::max(stages * k * (m / 4 + n / 4 + 2), items() * 4 * fours_m); }
+  u32 count(const plan::Product &p) const { return divide_up(p.m, m) * divide_up(p.n, n) * p.batch_count(); }
+};
+
+constexpr Tile TILES[] = {{128, 128, 8, 2, 2, 1, 0.7},
+                          {64, 64, 16, 2, 2, 2, 0.6},
+                          {128, 16, 16, 1, 2, 2, 0.4},
+                          {32, 32, 32, 1, 1, 2, 0.3},
+                          {16, 16, 32, 1, 1, 8, 0.25}};
+constexpr u32 MOST_PARTS = 256;
+constexpr double MOST_PARTIAL_FLOATS = 1 << 24;
+
+/// Groups share out k in `parts` of `part_k`, none empty.
+struct Cut {
+  Tile tile;
+  u32 parts, part_k;
+};
+
+// In cycles of a compute unit: its arithmetic or its waits for memory, and a second dispatch that adds the parts.
+double estimate(const plan::Product &p, const Cut &cut, u32 units) {
+  const Tile &tile = cut.tile;
+  const double groups = std::ceil(1.0 * tile.count(p) * cut.parts / units), area = tile.m * tile.n;
+  const double gather = p.form == Form::MATRIX ? 0 : 12.0 * tile.m;
+  const double busy = groups * (cut.part_k * (area / tile.efficiency + gather) + 16 * area) / 128;
+  const double waiting = std::ceil(groups * tile.items() / 512) * (1500 + 900.0 * cut.part_k / tile.k);
+  return std::max(busy, waiting) + std::min(busy, waiting) / 2 +
+         (cut.parts > 1 ? 9000 + 1.0 * p.m * p.n * p.batch_count() * cut.parts / units / 3 : 0);
+}
+
+Cut choose_cut(const plan::Product &p, const Hardware &hardware) {
+  std::optional<Cut> best;
+  for (const Tile &tile : TILES) {
+    if (tile.items() > hardware.group_size || tile.shared_fours(1) * 16 > hardware.shared_bytes) continue;
+    const u32 steps = divide_up(p.k, tile.k);
+    for (u32 wanted = 1; wanted <= std::min(steps, MOST_PARTS); wanted += wanted / 4 + 1) {
+      if (wanted > 1 && 1.0 * p.m * p.n * p.batch_count() * wanted > MOST_PARTIAL_FLOATS) break;
+      const u32 part_steps = divide_up(steps, wanted);
+      const Cut cut{tile, divide_up(steps, part_steps), part_steps * tile.k};
+      if (!best || estimate(p, cut, hardware.units) < estimate(p, *best, hardware.units)) best = cut;
+    }
+  }
+  PRIMITIV_REQUIRE(best, "OpenGL: a product needs groups of 128 invocations, and the driver allows {}",
+                   hardware.group_size);
+  return *best;
+}
+
+void add_buffer(Shader &shader, u32 slot, bool by_fours) {
+  shader.buffers.push_back(slot);
+  shader.cells.push_back(by_fours ? Cell::VECTOR : Cell::FLOAT);
+}
+
+// Starts a shader from an epilogue, which may be empty. The words that it adds begin at OWN_WORDS.
+Shader begin_shader(gpu::LoopSource epilogue, u32 items, bool by_fours) {
+  Shader shader{std::move(epilogue), items};
+  shader.text = format(
+      "#define ITEMS {}u\n#define RESULT_VECTOR {}u\n#define SUMS {}\n#define OWN_WORDS {}\n"
+      "void finish(uint i, SUMS product) {{\n{}}}\n",
+      items, by_fours ? 4 : 1, by_fours ? "vec4" : "float", shader.words.size(), shader.text);
+  return shader;
+}
+
+void add_geometry(Shader &shader, const plan::Step &step, const Cut &cut) {
+  using gpu::Geometry;
+  const Geometry geometry = gpu::geometry_of(*step.product, cut.tile.m, cut.tile.n, cut.parts, cut.part_k);
+  const std::size_t start = shader.words.size();
+  for (const u32 number : std::bit_cast<std::array<u32, sizeof geometry / sizeof(u32)>>(geometry)) {
+    shader.words.push_back({Word::Kind::NUMBER, number});
+  }
+  shader.words[start + offsetof(Geometry, a.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.a.offset, step.a.slot};
+  shader.words[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.b.offset, step.b.slot};
+}
+
+std::string mover(const char *prefix) {
+  return std::regex_replace(std::string(kernel_file("product_tile.glsl")), std::regex(R"(OPERAND\((\w+)\))"),
+                            format("{}_$1", prefix));
+}
+
+Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardware, std::optional<u32> partials) {
+  static const std::string body =
+      format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("product_operands.cl"), mover("a"), mover("b"),
+             kernel_file("product_tiled.glsl"));
+  const plan::Product &p = *step.product;
+  const Tile &tile = cut.tile;
+  const gpu::Alignment aligned = gpu::alignment_of(step);
+  const bool gradient = p.form == Form::KERNEL_GRADIENT;
+  const bool a_along_k = gradient || (p.form == Form::MATRIX && p.a.transposed != 0);
+  const bool b_along_k = gradient || p.b.transposed == 0;
+  const bool a_vector = aligned.a && !a_along_k, b_vector = aligned.b && !b_along_k;
+  const u32 stages = tile.shared_fours(2) * 16 <= hardware.shared_bytes ? 2 : 1;
+
+  Shader shader = begin_shader(partials ? gpu::LoopSource() : gpu::epilogue_statements(step, aligned.result ? 4 : 1),
+                               tile.items(), aligned.result);
+  shader.groups = tile.count(p) * cut.parts;
+  shader.rounds = divide_up(cut.part_k, hardware.longest_loop);
+  add_geometry(shader, step, cut);
+  add_buffer(shader, step.a.slot, a_vector);
+  add_buffer(shader, step.b.slot, b_vector);
+  std::vector<const char *> names{"a_data", "b_data"};
+  if (partials) {
+    add_buffer(shader, *partials, aligned.result);
+    names.push_back("partials");
+    shader.workspace = std::size_t{p.m} * p.n * p.batch_count() * cut.parts;
+  }
+  const auto define = [&](const char *name, auto value) {
+    shader.text += format("#define {} {:d}{}\n", name, value, std::is_same_v<decltype(value), u32> ? "u" : "");
+  };
+  define("FORM", static_cast<int>(p.form));
+  define("ENDING", partials.has_value());
+  define("HAS_FMA", hardware.has_precise);
+  define("STAGES", static_cast<int>(stages));
+  define("a_ALONG_K", a_along_k);
+  define("b_ALONG_K", b_along_k);
+  define("a_VECTOR", a_vector);
+  define("b_VECTOR", b_vector);
+  define("TILE_M", tile.m);
+  define("TILE_N", tile.n);
+  define("TILE_K", tile.k);
+  define("a_EXTENT", tile.m);
+  define("b_EXTENT", tile.n);
+  define("FOURS_M", tile.fours_m);
+  define("FOURS_N", tile.fours_n);
+  define("SLICES", tile.slices);
+  define("SHARED_FOURS", tile.shared_fours(stages));
+  define("ROUND_LENGTH", hardware.longest_loop);
+  shader.text = declare_buffers(shader, names) + shader.text + body;
+  return shader;
+}
+
+Shader finisher(const plan::Step &step, u32 parts, const Hardware &hardware, u32 partials) {
+  constexpr u32 ITEMS = 128;
+  const u32 width = gpu::alignment_of(step).result ? 4 : 1, sums = step.loop.size / width;
+  const u32 room = hardware.target().resident_items / sums;
+  const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 2), 1U, ITEMS / 4));
+  Shader shader = begin_shader(gpu::epilogue_statements(step, width), ITEMS, width == 4);
+  shader.groups = divide_up(sums, ITEMS / sharers);
+  for (const u32 number : {sums, parts, sharers}) shader.words.push_back({Word::Kind::NUMBER, number});
+  add_buffer(shader, partials, width == 4);
+  shader.text =
+      format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text, kernel_file("product_finish.glsl"));
+  return shader;
+}
+
+}  // namespace
+
+std::vector<Shader> product_shaders(const plan::Step &step, const Hardware &hardware, u32 workspace_slot) {
+  constexpr u32 LONGEST_SIDE = 0x7fff0000;
+  const plan::Product &p = *step.product;
+  PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE,
+                   "OpenGL: a product's sides must be at most {}, got {}x{}x{}", LONGEST_SIDE, p.m, p.n, p.k);
+  const Cut cut = choose_cut(p, hardware);
+  if (cut.parts == 1 && cut.part_k <= hardware.longest_loop) return {multiplier(step, cut, hardware, std::nullopt)};
+  return {multiplier(step, cut, hardware, workspace_slot), finisher(step, cut.parts, hardware, workspace_slot)};
+}
+
+}  // namespace primitiv::devices::opengl

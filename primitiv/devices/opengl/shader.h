@@ -1,0 +1,24 @@
+// Turns a step into compute shaders. Loops come from the generator that OpenCL uses, and so does a product's indexing.
+#pragma once
+
+#include "primitiv/devices/opengl/hardware.h"
+
+namespace primitiv::devices::opengl {
+
+/// `text` is the shader's own part, `buffers` are in the order of their bindings, and `words` form its uniform block.
+struct Shader : gpu::LoopSource {
+  u32 group_size = 0;
+  u32 rounds = 1;             ///< It is dispatched once for each stretch of its longest loop.
+  std::size_t workspace = 0;  ///< The floats that it needs in the workspace.
+};
+
+Shader loop_shader(const plan::Step &step, const Hardware &hardware);
+/// The product and, if that is cut along k, a second shader that adds the parts, which lie in `workspace_slot`.
+std::vector<Shader> product_shaders(const plan::Step &step, const Hardware &hardware, u32 workspace_slot);
+
+/// Declares the buffers as b0, b1..., except that the last ones get `names`.
+std::string declare_buffers(const Shader &shader, const std::vector<const char *> &names = {});
+/// What precedes a shader's text.
+std::string prelude(const Shader &shader, const Hardware &hardware, bool es);
+
+}  // namespace primitiv::devices::opengl
