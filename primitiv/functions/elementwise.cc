@@ -92,7 +92,7 @@ template <NodeOrTensor Var>
 Var prelu(const Var &x, float a) {
   if (a == 0) return relu(x);
   return unary(
-      "prelu", x, KEEP_X, [a](const Tensor &v) { return where_positive(v, v, a * v); },
+      "prelu", x, KEEP_X, [a](const Tensor &v) { return map(Op::LEAK, v, a); },
       [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy()); });
 }
 PRIMITIV_FOR_BOTH(prelu, float)

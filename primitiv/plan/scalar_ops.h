@@ -49,6 +49,7 @@
   ROW(ATTAINS,    2,   choose(a == b || a != a, 1.0f, 0.0f)) /* b: max or min */ \
   ROW(WEIGH,      2,   choose(a == 0.0f, 0.0f, a * b)) /* 0 times anything: 0 */ \
   ROW(GATE,       2,   choose(a <= 0.0f, 0.0f, b))                               \
+  ROW(LEAK,       2,   choose(0.0f < a, a, b * a))                               \
   ROW(SELECT,     3,   choose(a != 0.0f, b, c))
 // clang-format on
 
