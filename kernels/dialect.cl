@@ -12,6 +12,7 @@
 #define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
 #define LOAD4(buffer, address) (*(__global const float4 *)((buffer) + (address)))
 #define STORE4(buffer, address, a, b, c, d) (*(__global float4 *)((buffer) + (address)) = FLOAT4(a, b, c, d))
+#define AFTER_LOADS
 #define ADD_ATOMICALLY(cell, x) add_atomically(&(cell), x)
 
 #define LOOP_KERNEL \

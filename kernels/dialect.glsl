@@ -40,6 +40,9 @@ void meet() {
 #define FLOAT4 vec4
 #define LOAD4(array, address) array[(address) >> 2]
 #define STORE4(array, address, a, b, c, d) array[(address) >> 2] = vec4(a, b, c, d)
+// Mesa moves a load past a store to another binding, though both may be one buffer, but not into a branch. This one is
+// always taken.
+#define AFTER_LOADS if (dispatch.z == 0u)
 
 // Takes the cell's sum out and puts it back increased. What another invocation has put there meanwhile is added next.
 #define ADD_ATOMICALLY(cell, x)              \

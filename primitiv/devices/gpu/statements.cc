@@ -178,7 +178,8 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
                          : format("{} += {};\n", cell, value(lane));
     }
   }
-  return text;
+  // A store may overwrite what was loaded for a later one.
+  return stores.size() > 1 ? format("AFTER_LOADS {{\n{}}}\n", text) : text;
 }
 
 }  // namespace primitiv::devices::gpu
