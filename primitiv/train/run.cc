@@ -185,6 +185,7 @@ void Run::load(const std::string &path) {
                        words[0]);
     }
     std::vector<std::pair<Parameter *, detail::ParameterState>> states;
+    states.reserve(parameters.size());
     for (const auto &[names, parameter] : parameters) {
       states.emplace_back(parameter, detail::upload_parameter(std::move(saved.parameters.at(names)), true,
                                                               parameter->valid() ? &parameter->device() : nullptr));

@@ -207,10 +207,11 @@ void Team::broadcast(Model &model) {
 }
 
 void Team::average_gradients(Model &model, std::size_t samples) {
-  std::vector<Term> terms;
   std::vector<Parameter *> parameters;
   if (size() > 1) parameters = distinct_parameters(model);
   std::erase_if(parameters, [](const Parameter *p) { return p->frozen() && !p->frozen_for_good(); });
+  std::vector<Term> terms;
+  terms.reserve(parameters.size());
   for (Parameter *p : parameters) terms.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});
 
   const std::vector<Words> all = meet(Call::AVERAGE_GRADIENTS, {fingerprint(pack(terms)), samples});
