@@ -6,10 +6,12 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-add_library(primitiv_mpi SHARED primitiv/distributed/world.cc)
+add_library(primitiv_mpi ${primitiv_type} primitiv/distributed/world.cc)
 add_library(primitiv::mpi ALIAS primitiv_mpi)
 target_link_libraries(primitiv_mpi PUBLIC primitiv PRIVATE MPI::MPI_CXX)
-set_target_properties(primitiv_mpi PROPERTIES EXPORT_NAME mpi INSTALL_RPATH $ORIGIN VERSION ${PROJECT_VERSION}
+set_target_properties(primitiv_mpi PROPERTIES EXPORT_NAME mpi INSTALL_RPATH ${origin} VERSION ${PROJECT_VERSION}
                                               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-install(TARGETS primitiv_mpi)
-install(FILES primitiv/distributed/world.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/primitiv/distributed)
+primitiv_export_only(primitiv_mpi primitiv/distributed/world.h)
+install(TARGETS primitiv_mpi EXPORT primitivMpiTargets COMPONENT mpi)
+install(EXPORT primitivMpiTargets NAMESPACE primitiv:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/primitiv COMPONENT mpi)
+install(FILES primitiv/distributed/world.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/primitiv/distributed COMPONENT mpi)

@@ -20,9 +20,10 @@ std::string limit_text(std::string name, std::uint64_t amount) {
 }
 
 void print_listing(const Listing &listing, bool is_auto) {
-  const auto line = [](std::string_view head, std::string_view text) { fmt::print("{:<14}{}\n", head, text); };
+  const auto line = [](std::string_view head, std::string_view text) { fmt::print("{:<18}{}\n", head, text); };
   line((is_auto ? "* " : "  ") + listing.spec,
        listing.obstacle.empty() ? listing.description : "unusable: " + listing.obstacle);
+  if (listing.is_blas_only) line("", "for Blas only");
   if (!listing.driver.empty()) line("", "driver: " + listing.driver);
   std::vector<std::string> limits;
   limits.reserve(listing.limits.size());
@@ -36,6 +37,7 @@ Json to_json(const Listing &listing, bool is_auto) {
   for (const auto &[name, amount] : listing.limits) limits[name] = amount;
   return {{"spec", listing.spec},
           {"auto", is_auto},
+          {"blas_only", listing.is_blas_only},
           {"description", or_null(listing.description)},
           {"error", or_null(listing.obstacle)},
           {"driver", or_null(listing.driver)},

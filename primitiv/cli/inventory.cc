@@ -6,10 +6,14 @@
 #include <cstdlib>
 
 #include "primitiv/base/require.h"
+#include "primitiv/blas.h"
 #include "primitiv/config.h"
 #include "primitiv/devices/make_device.h"
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/driver.h"
+#endif
+#ifdef PRIMITIV_USE_OPENGL
+#include "primitiv/devices/opengl/hardware.h"
 #endif
 
 namespace primitiv::cli {
@@ -21,7 +25,7 @@ void add(std::vector<Listing> &listings, const std::string &spec, Fill fill) {
   Listing listing = {spec};
   try {
     fill(listing);
-    listing.description = make_device(spec)->description();
+    listing.description = listing.is_blas_only ? Blas(spec).description() : make_device(spec)->description();
   } catch (const Error &error) {
     listing.obstacle = detail::message_of(error);
   }
@@ -73,6 +77,31 @@ void add_opencl(std::vector<Listing> &listings) {
 }
 #endif
 
+#ifdef PRIMITIV_USE_OPENGL
+namespace opengl = devices::opengl;
+
+void describe_opengl(Listing &listing, const std::vector<opengl::Version> &versions) {
+  opengl::Context context(versions);
+  context.call("reading the version",
+               [&] { listing.driver = reinterpret_cast<const char *>(context.gl.GetString(GL_VERSION)); });
+  const auto hardware = opengl::Hardware::of(context, listing.spec == "opengl:minimal");
+  listing.limits = {{"largest_buffer_bytes", hardware.buffer_bytes},
+                    {"local_memory_bytes", hardware.shared_bytes},
+                    {"work_group_size", hardware.group_size},
+                    {"buffers_per_kernel", hardware.storage_buffers}};
+}
+
+void add_opengl(std::vector<Listing> &listings) {
+  add(listings, "opengl", [](Listing &listing) { describe_opengl(listing, {opengl::DESKTOP_4_3, opengl::ES_3_1}); });
+  if (listings.back().obstacle.empty()) {
+    for (const char *spec : {"opengl:es", "opengl:minimal"}) {
+      add(listings, spec, [](Listing &listing) { describe_opengl(listing, {opengl::ES_3_1}); });
+    }
+  }
+  add(listings, "gles", [](Listing &listing) { listing.is_blas_only = true; });
+}
+#endif
+
 }  // namespace
 
 std::vector<Listing> find_devices() {
@@ -82,6 +111,12 @@ std::vector<Listing> find_devices() {
   add_opencl(listings);
 #else
   add(listings, "opencl", [](Listing &) {});
+#endif
+#ifdef PRIMITIV_USE_OPENGL
+  add_opengl(listings);
+#endif
+#ifdef PRIMITIV_USE_OPENMP
+  add(listings, "openmp", [](Listing &listing) { listing.is_blas_only = true; });
 #endif
   return listings;
 }

@@ -14,6 +14,7 @@ struct Listing {
   std::string obstacle = {};  ///< Empty if the device is usable.
   std::vector<std::pair<std::string, std::uint64_t>> limits = {};
   std::uint32_t gpu_vendor = 0;  ///< The PCI id, for a GPU.
+  bool is_blas_only = false;
 };
 
 /// Opens each device once.

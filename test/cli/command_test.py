@@ -82,6 +82,10 @@ class Devices(Case):
         self.assertRegex(text, r"\* eigen +Eigen: CPU")
         self.assertRegex(text, r"opencl +unusable: .*(pocl-opencl-icd|PRIMITIV_USE_OPENCL=OFF)")
 
+    def test_every_device_of_the_build_is_listed(self):
+        specs = {device["spec"].split(":")[0] for device in self.listing("devices")["devices"]}
+        self.assertLessEqual({spec.split(":")[0] for spec in os.environ["DEVICES"].split(",")}, specs)
+
     def test_the_mark_follows_the_environment(self):
         self.assertEqual(self.taken(PRIMITIV_DEVICE="naive"), ["naive"])
         self.assertIn("eigen", self.refusal("PRIMITIV_DEVICE must be", "devices", PRIMITIV_DEVICE="cuda"))
@@ -145,7 +149,7 @@ class OpenCL(Case):
         arguments = ["check", "--device", "opencl", "special-values"]
         first, second = (launch(*arguments, PRIMITIV_LOG="trace", XDG_CACHE_HOME=self.folder).stderr for _ in range(2))
         self.assertEqual(("kernel miss" in first, "kernel miss" in second, "kernel hit" in second), (True, False, True))
-        self.assertRegex(second, r"(?s)source of a kernel.*kernel void")
+        self.assertTrue("source of a kernel" in second and "void run_loop" in second)
 
 
 class Tune(Case):

@@ -1,5 +1,6 @@
 """Packages the build, unpacks the packages outside the checkout, and trains against them by each route."""
 
+import json
 import os
 import re
 import shlex
@@ -58,6 +59,13 @@ class Packages(unittest.TestCase):
         self.expect_training(self.prefix / "bin/primitiv-xor")
         self.assertIn("--epochs", run(self.prefix / "bin/primitiv-mnist", "--help"))
         self.assertIn("agree", run(self.prefix / "bin/primitiv", "check", "--device", "eigen", "softmax"))
+
+    def test_the_library_finds_its_openmp_module(self):
+        self.shared_library()
+        if "#define PRIMITIV_USE_OPENMP" not in (self.prefix / "include/primitiv/config.h").read_text():
+            self.skipTest("built without OpenMP")
+        listed = json.loads(run(self.prefix / "bin/primitiv", "devices", "--json"))["devices"]
+        self.assertEqual([device["error"] for device in listed if device["spec"] == "openmp"], [None])
 
     def test_the_tarball_brings_what_a_bare_system_lacks(self):
         self.shared_library()
