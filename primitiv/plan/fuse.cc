@@ -200,7 +200,7 @@ class Fusion {
         sources.push_back(leader(input));
       }
     });
-    std::ranges::stable_partition(sources, [&](u32 group) { return groups_[group].rows.has_value(); });
+    std::stable_partition(sources.begin(), sources.end(), [&](u32 group) { return groups_[group].rows.has_value(); });
     std::vector<bool> precedes_another;
     for (const u32 source : sources) {
       precedes_another.push_back(
