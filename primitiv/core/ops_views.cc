@@ -75,7 +75,7 @@ bool is_constant(const Tensor &x, float k) {
 }
 
 Tensor upload(Device &device, const Shape &shape, const float *values) {
-  return whole(device, Access::runtime(device)->upload({values, shape.size()}, false), shape);
+  return whole(device, Access::runtime(device)->upload({values, shape.size()}), shape);
 }
 
 Draw next_draw(Device &device) {
@@ -167,15 +167,13 @@ Tensor dense(const Tensor &x) {
   return Access::view(x).is_contiguous() && Access::has_storage(x) ? x : map(Op::COPY, x);
 }
 
+// A small upload is copied, so that it lies among other results and one launch can update many of them.
 Tensor resident(const Tensor &x) {
   const plan::View view = Access::view(x);
   const Value &value = *Access::value(x);
-  detail::Runtime &runtime = *Access::runtime(x.device());
-  if (value.state == Value::State::HOST && view.is_identity(value.size)) {
-    return whole(x.device(), runtime.upload(value.host, true), x.shape());
-  }
-  Tensor own = Access::has_storage(x) && view.is_identity(value.size) ? x : map(Op::COPY, x);
-  runtime.compute(*Access::value(own));
+  const bool may_stay = value.state == Value::State::PENDING || value.size > plan::Pool::SMALL_BLOCK;
+  Tensor own = may_stay && Access::has_storage(x) && view.is_identity(value.size) ? x : map(Op::COPY, x);
+  Access::runtime(x.device())->compute(*Access::value(own));
   return own;
 }
 

@@ -3,7 +3,6 @@
 namespace primitiv::plan {
 namespace {
 
-constexpr std::size_t SMALL_BLOCK = 1 << 18;
 constexpr std::size_t SMALL_CHUNK = 1 << 23;
 constexpr std::size_t MOST_IDLE_BUFFERS = 1024;
 constexpr std::size_t IDLE_ALLOWANCE = 1 << 22;

@@ -11,6 +11,8 @@ namespace primitiv::plan {
 
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
+  static constexpr std::size_t SMALL_BLOCK = 1 << 18;
+
   enum class Use {
     SMALL,    ///< Small results lie together in a few buffers, so that one launch can reach many of them.
     RESULT,   ///< Becomes SMALL, or gets a buffer of about its size.

@@ -125,8 +125,8 @@ std::shared_ptr<Block> Runtime::allocate(std::size_t floats, Pool::Use use) {
   return block;
 }
 
-ValuePtr Runtime::upload(std::span<const float> data, bool resident) {
-  const bool travels = !resident && data.size() <= MOST_HOST_FLOATS;
+ValuePtr Runtime::upload(std::span<const float> data) {
+  const bool travels = data.size() <= MOST_HOST_FLOATS;
   auto value = make_value(travels ? State::HOST : State::STORED, static_cast<u32>(data.size()));
   if (travels) {
     value->host.assign(data.begin(), data.end());

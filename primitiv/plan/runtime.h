@@ -52,8 +52,8 @@ class Runtime {
     plan::Tape &tape_;
   };
 
-  /// Copies `data` at once. Unless it must be `resident`, a small array waits on the host for the runs that read it.
-  plan::ValuePtr upload(std::span<const float> data, bool resident);
+  /// Copies `data` at once. A small array waits on the host for the runs that read it.
+  plan::ValuePtr upload(std::span<const float> data);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
   void read(const Value &value, plan::u32 offset, std::span<float> data);
