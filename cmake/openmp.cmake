@@ -6,25 +6,22 @@ if(NOT OpenMP_CXX_FOUND)
   return()
 endif()
 
-# The driver compiles PTX for sm_53 on any later GPU, but a new CUDA toolkit's assembler would refuse to check it. A GPU
-# has neither of the two protections, and its code gives the module text relocations.
-set(nvptx_flags -foffload=nvptx-none -foffload-options=nvptx-none=-misa=sm_53
-                -foffload-options=nvptx-none=-Wa,--no-verify -fcf-protection=none -fno-stack-protector)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=accel/nvptx-none/mkoffload OUTPUT_VARIABLE mkoffload
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
-  if(IS_ABSOLUTE "${mkoffload}")
-    set(offload_flags ${nvptx_flags})
-  endif()
 endif()
 
 add_library(primitiv-openmp MODULE primitiv/devices/openmp/module.cc)
 set_target_properties(primitiv-openmp PROPERTIES OUTPUT_NAME primitiv-openmp-${PROJECT_VERSION})
 target_include_directories(primitiv-openmp PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(primitiv-openmp PRIVATE OpenMP::OpenMP_CXX)
-if(offload_flags)
-  target_compile_options(primitiv-openmp PRIVATE ${offload_flags})
-  target_link_options(primitiv-openmp PRIVATE -fopenmp ${offload_flags} LINKER:-z,notext)
+if(IS_ABSOLUTE "${mkoffload}")
+  # A GPU has neither protection. Its code is made at link time, and gives the module text relocations. The driver
+  # compiles PTX for sm_53 on any later GPU, but a new CUDA toolkit's assembler would refuse to check it.
+  set(unprotected -fcf-protection=none -fno-stack-protector)
+  target_compile_options(primitiv-openmp PRIVATE ${unprotected})
+  target_link_options(primitiv-openmp PRIVATE -fopenmp ${unprotected} LINKER:-z,notext -foffload=nvptx-none
+                      -foffload-options=nvptx-none=-misa=sm_53 -foffload-options=nvptx-none=-Wa,--no-verify)
 endif()
 install(TARGETS primitiv-openmp LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 

@@ -8,8 +8,10 @@ namespace {
 
 using std::size_t;
 
+#pragma omp declare target
 /// A lane's sums, which stay in registers, are TILE x TILE.
 constexpr int TILE = 8;
+#pragma omp end declare target
 /// The threads of a team, which take TILE columns each.
 constexpr int THREADS = 8;
 constexpr int WARP = 32;
