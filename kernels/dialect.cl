@@ -44,6 +44,7 @@ void add_atomically(volatile __global float *cell, float x) {
 #define WORD_PARAMETERS __global const uint *restrict table, uint start, uint steps
 #define WORD(i) words[i]
 #define FIND_GROUP                                                                 \
+  SHARE_BUFFERS                                                                    \
   uint group = get_group_id(0), step = 0u;                                         \
   for (uint above = steps - 1u; step < above;) {                                   \
     uint middle = (step + above) >> 1;                                             \
@@ -56,5 +57,5 @@ void add_atomically(volatile __global float *cell, float x) {
 #else
 #define WORD_PARAMETERS Words words
 #define WORD(i) words.at[i]
-#define FIND_GROUP uint group = get_group_id(0);
+#define FIND_GROUP SHARE_BUFFERS uint group = get_group_id(0);
 #endif

@@ -54,6 +54,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
     }
   }
 
+#if ENDING != PARTIAL
+  SHARE_BUFFERS
+#endif
   ROLLED for (uint j = 0; j < columns; ++j) {
     ROLLED for (uint i = 0; i < rows; ++i) {
       const uint position = result_position(g, share.row + i, share.column + j, share.batch);

@@ -97,6 +97,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   AWAIT_COPIES(0);
 #endif
 
+#if ENDING != PARTIAL
+  SHARE_BUFFERS
+#endif
   // Registers need constant indices. Given `pass == first`, compilers would use the variable; `bit` hides it.
   ROLLED for (uint first = 0, bit = 1; first < WORK_N; first += PASS_N, bit <<= PASS_N) {
     barrier(CLK_LOCAL_MEM_FENCE);

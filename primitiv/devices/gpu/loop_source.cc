@@ -23,15 +23,16 @@ u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// Names the buffers and the words, which is possible only once all statements are written.
 std::string declarations(const LoopSource &source) {
-  std::string parameters, arguments;
+  std::string parameters, arguments, sharing;
   for (std::size_t i = 0; i < source.buffers.size(); ++i) {
     parameters += format("{}__global float *b{}", i > 0 ? ", " : "", i);
     arguments += format("{}b{}", i > 0 ? ", " : "", i);
+    if (i > 0) sharing += format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
   }
   return format(
-      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define WORD_COUNT {}u\n"
+      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define WORD_COUNT {}u\n"
       "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n",
-      parameters, arguments, source.words.size());
+      parameters, arguments, sharing, source.words.size());
 }
 
 std::string splice(const char *skeleton, const std::string &body) {

@@ -42,7 +42,7 @@ enum class Cell : std::uint8_t { FLOAT, VECTOR, ATOMIC };
 
 struct LoopSource {
   std::string text;          ///< Follows the prelude.
-  std::vector<u32> buffers;  ///< The slot of each `__global float *` parameter. Buffers may repeat.
+  std::vector<u32> buffers;  ///< The slot of each `__global float *` parameter. Null repeats the one before.
   std::vector<Cell> cells;   ///< For each buffer.
   std::vector<Word> words;   ///< Never empty.
   u32 groups = 0;            ///< Work-groups to launch, along dimension 0.
@@ -61,6 +61,7 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 
 /// The loop of a step with a product, as macros for the product's kernel:
 /// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value;
+/// - SHARE_BUFFERS is a statement that must come before the next two;
 /// - EPILOGUE1(position, value) finishes the float at a position of the result;
 /// - EPILOGUE4(position, values) finishes a float4 from a position that is a multiple of 4.
 /// Needs a prelude without a table. The planner keeps the words of an epilogue within 512 bytes.

@@ -23,7 +23,13 @@ void Arguments::add(const Memory *memory) {
 }
 
 void Arguments::add_buffers(const gpu::LoopSource &loop, std::span<const plan::Region> slots) {
-  for (const u32 slot : loop.buffers) add(&Memory::of(slots[slot]));
+  // Each buffer costs NVIDIA's driver half a microsecond, even a repeated one. Null costs nothing.
+  const Memory *previous = nullptr;
+  for (const u32 slot : loop.buffers) {
+    const Memory *memory = &Memory::of(slots[slot]);
+    add(memory != previous ? memory : nullptr);
+    previous = memory;
+  }
 }
 
 void Arguments::add_words(const gpu::LoopSource &loop, std::span<const plan::Region> slots,
