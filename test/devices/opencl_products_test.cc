@@ -108,8 +108,9 @@ TEST_F(OpenCLProducts, SizesAroundTileEdgesAndBatches) {
     p.batches[0] = 2;
     p.batches[1] = 1 + extra;
     p.a.batch_strides[0] = p.b.batch_strides[1] = 1;
-    const Setting setting{tile, 1 + 2 * extra, Ending::PARTIAL};
+    const Setting setting{tile, 1 + extra, Ending::PARTIAL};
     EXPECT_TRUE(Trial(queue, plain_step(p, 1, 1), Trial::Data::EXACT).is_correct(setting)) << extra;
+    EXPECT_ERROR(ProductLaunch(queue, plain_step(p), {tile, 7, Ending::PARTIAL}), "empty");
   }
   EXPECT_TRUE(Trial(queue, plain_step(matrix_product(1, 1, 1), 1, 1), Trial::Data::EXACT)
                   .is_correct({tile, 1, Ending::PARTIAL}));

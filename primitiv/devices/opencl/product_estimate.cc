@@ -20,7 +20,7 @@ constexpr double STALL = 82, ASYNC_STALL = 17;     // For each tile of k.
 constexpr double ALONE = 0.86;                     // Of a work-item's arithmetic, when nothing else runs.
 constexpr double FLOATS_PER_CYCLE = 4.9;           // From the cache to one unit.
 constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
-constexpr double FINISH_LAUNCH = 5700, FINISH_LOAD = 0.16;
+constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
 constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
 constexpr double EPILOGUE_LOAD = 700, TERM_LATENCY = 15, TERM_LANE_CYCLES = 4;
 
@@ -80,17 +80,20 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
 
 double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
   if (setting.tile.method == Method::SERIAL || setting.tile.method == Method::CLBLAST) return 0;
-  double terms = 0, load = 0;
+  double terms = 0, loads = 0;
   for (const plan::Term &term : step.loop.terms) {
     using Kind = plan::Term::Kind;
     terms += term.kind == Kind::RANDOM ? 6 : term.kind == Kind::CONSTANT || term.kind == Kind::PRODUCT ? 0 : 1;
-    if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) load = EPILOGUE_LOAD;
+    if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) ++loads;
   }
   const Spread spread(hardware, *step.product, setting);
   const double instructions = spread.results * terms * TERM_LANE_CYCLES / LANES;
-  // A work-item's turns cannot overlap, since each may store what the next loads.
-  const double turns = setting.ending == Ending::PARTIAL ? 1 : spread.turns * std::ceil(spread.rounds / setting.parts);
-  return std::hypot(instructions, turns * (load + terms * spread.width * TERM_LATENCY));
+  const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
+  if (setting.ending == Ending::PARTIAL)
+    return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
+  // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
+  const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
+  return std::hypot(instructions, exposed * spread.turns * turn);
 }
 
 std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {

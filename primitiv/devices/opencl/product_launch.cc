@@ -32,6 +32,8 @@ ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting
     : product_(*step.product), a_(step.a), b_(step.b), setting_(setting) {
   const Hardware &hardware = queue.hardware;
   const Tile &tile = setting.tile;
+  PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
+                   "OpenCL: the setting '{}' leaves a part of k = {} empty", setting.name(), product_.k);
   const gpu::Target target = hardware.target();
   epilogue_ = gpu::epilogue_source(step, target);
   const auto build = [&](const char *name, const std::string &head, u32 items, const auto &body,

@@ -18,7 +18,7 @@ constexpr Tile TILES[] = {
   {Method::SERIAL,    64,  96, 128, 16,  6,   1,    1,    1,    1},
 
   {Method::PORTABLE, 128,  64,  16,  8,  8,   1,    2,    3,    0.74F},
-  {Method::PORTABLE,  64,  64,  16,  8,  8,   2,    2,    3,    0.70F},
+  {Method::PORTABLE,  64,  64,  16,  8,  8,   2,    2,    3,    0.68F},
   {Method::PORTABLE,  64,  32,  32,  8,  8,   4,    2,    3,    0.62F},
   {Method::PORTABLE,  64,  24,  32,  4, 12,   4,    2,    4,    0.54F},
   {Method::PORTABLE,  32,  32,  16,  4,  4,   2,    2,    6,    0.55F},
@@ -30,7 +30,7 @@ constexpr Tile TILES[] = {
   {Method::PORTABLE,  32,   8,  32,  4,  4,   4,    2,   10,    0.35F},
 
   {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
-  {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.80F},
+  {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
   {Method::ASYNC,    256,  64,   8,  8, 16,   1,    4,    2,    0.80F},
   {Method::ASYNC,     64,  24,  32,  4, 12,   4,    4,    4,    0.53F},
 
@@ -38,8 +38,8 @@ constexpr Tile TILES[] = {
   {Method::TF32,     128, 128,  16,  8, 16,   1,    3,    2,    2.5F},
   {Method::TF32,     128,  64,  32,  8,  8,   1,    2,    3,    1.8F},
   {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.5F},
-  {Method::TF32X3,   128, 128,  16,  8,  8,   1,    3,    1,    0.90F},
-  {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.93F},
+  {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
+  {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
 };
 // clang-format on
 
