@@ -145,9 +145,9 @@ TEST_F(Checking, CoversTensorsAndUpdates) {
 TEST_F(Checking, LaunchesNothingWhenOff) {
   set_checking(false);
   Device &device = Device::get_default();
+  Parameter w({2}, {0, -1});
   device.wait();
   const std::uint64_t before = device.statistics().launches;
-  Parameter w({2}, {0, -1});
   F::sqrt(F::parameter<Node>(w)).backward();
   EXPECT_EQ(device.statistics().launches, before);
 }
