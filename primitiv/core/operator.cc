@@ -7,8 +7,6 @@
 namespace primitiv {
 namespace {
 
-using detail::GraphState;
-
 template <typename Pointer, typename Items>
 std::vector<Pointer> pointers(Items &items) {
   std::vector<Pointer> all;

@@ -134,6 +134,7 @@ Checkpoint read_checkpoint(const std::string &path, const std::string &part) {
   return checkpoint;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): its arrays are moved out.
 std::map<std::string, Array> arrays_of(Checkpoint checkpoint) {
   std::map<std::string, Array> arrays;
   for (auto &[names, parameter] : checkpoint.parameters) {

@@ -202,6 +202,7 @@ class Fusion {
     });
     std::stable_partition(sources.begin(), sources.end(), [&](u32 group) { return groups_[group].rows.has_value(); });
     std::vector<bool> precedes_another;
+    precedes_another.reserve(sources.size());
     for (const u32 source : sources) {
       precedes_another.push_back(
           std::ranges::any_of(sources, [&](u32 other) { return other != source && may_follow(other, source); }));

@@ -7,6 +7,8 @@ namespace {
 
 using Kind = Instruction::Kind;
 
+std::size_t words_in(std::size_t bytes) { return bytes / sizeof(u32); }
+
 /// The word at the start of an instruction.
 struct Head {
   Kind kind;
@@ -43,12 +45,12 @@ void append_key(Key &key, const Instruction &instruction) {
   const auto operands = static_cast<u32>(instruction.operands.size());
   std::size_t bytes = sizeof(Head) + (assembles ? sizeof operands : 0);
   for_each_part(instruction, [&](const auto &part) { bytes += sizeof part; });
-  key.resize(key.size() + bytes / sizeof(u32));
-  u32 *next = key.data() + key.size() - bytes / sizeof(u32);
+  key.resize(key.size() + words_in(bytes));
+  u32 *next = key.data() + key.size() - words_in(bytes);
   const auto write = [&]<typename Part>(const Part &part) {
     static_assert(std::has_unique_object_representations_v<Part> && sizeof(Part) % sizeof(u32) == 0);
     std::memcpy(next, &part, sizeof part);
-    next += sizeof part / (sizeof(u32));
+    next += words_in(sizeof part);
   };
   write(Head{instruction.kind, instruction.op, instruction.deterministic, static_cast<std::uint8_t>(operands)});
   if (assembles) write(operands);
@@ -58,7 +60,7 @@ void append_key(Key &key, const Instruction &instruction) {
 Instruction read_key(const u32 *&next) {
   const auto read = [&](auto &part) {
     std::memcpy(&part, next, sizeof part);
-    next += sizeof part / (sizeof(u32));
+    next += words_in(sizeof part);
   };
   Head head{};
   read(head);

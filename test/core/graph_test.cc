@@ -96,7 +96,7 @@ TEST_P(Graphs, CountOneOperatorPerCall) {
                          -x,
                          x + 1,
                          1 - x,
-                         x / x,
+                         x / x,  // NOLINT(misc-redundant-expression)
                          F::pow(x, x),
                          F::pown(x, 2),
                          F::lrelu(x),

@@ -72,9 +72,10 @@ void expect_like_naive(Device &device, const Shape &x_shape, const Shape &w_shap
 }
 
 void expect_layers_like_naive(Device &device) {
-  expect_like_naive(device, Shape({67}, 21), {35, 67}, [](Node x, Node w) { return F::relu(F::matmul(w, x) + 1); });
+  expect_like_naive(device, Shape({67}, 21), {35, 67},
+                    [](const Node &x, const Node &w) { return F::relu(F::matmul(w, x) + 1); });
   expect_like_naive(device, Shape({9, 7, 3}, 2), {3, 2, 3, 5},
-                    [](Node x, Node w) { return F::conv2d(x, w, 2, 0, 1, 1, 2, 1); });
+                    [](const Node &x, const Node &w) { return F::conv2d(x, w, 2, 0, 1, 1, 2, 1); });
 }
 
 TEST_F(OpenCLProducts, EveryTileIsExact) {
@@ -135,8 +136,9 @@ TEST_F(OpenCLProducts, LayersAgreeWithNaiveOnClblast) {
   const auto device = open("clblast");
   EXPECT_NE(device->description().find("CLBlast"), std::string::npos);
   expect_layers_like_naive(*device);
-  expect_like_naive(*device, Shape({5, 6}, 3), {6, 4},
-                    [](Node x, Node w) { return F::matmul(F::matmul(x, w), F::transpose(F::matmul(x, w))); });
+  expect_like_naive(*device, Shape({5, 6}, 3), {6, 4}, [](const Node &x, const Node &w) {
+    return F::matmul(F::matmul(x, w), F::transpose(F::matmul(x, w)));
+  });
 }
 
 TEST_F(OpenCLProducts, SettingsObeyTheLimitsAndLeaveNoPartEmpty) {
