@@ -88,9 +88,9 @@ TEST_F(LoopKernels, SmallLoopsShareALaunch) {
 
 TEST_F(LoopKernels, RandomProgramsAgreeWithNaive) {
   if (program_count(0) == 0)
-    GTEST_SKIP() << "each takes a minute to compile on a CPU driver; set PRIMITIV_TEST_PROGRAMS";
+    GTEST_SKIP() << "each takes many seconds to compile on a CPU driver; set PRIMITIV_TEST_PROGRAMS";
   const std::unique_ptr<Device> device = devices::opencl::open(as_gpu());
-  for (std::uint32_t seed = 0; seed < program_count(0); ++seed) ASSERT_TRUE(agrees_with_naive(*device, 300001 + seed));
+  run_programs(*device, 300001, 0, 5);
 }
 
 }  // namespace

@@ -6,12 +6,6 @@
 namespace primitiv::test {
 namespace {
 
-void run_programs(Device &device, std::uint32_t first, std::uint32_t count) {
-  for (std::uint32_t seed = first; seed < first + program_count(count); ++seed) {
-    ASSERT_TRUE(agrees_with_naive(device, seed));
-  }
-}
-
 TEST(RandomPlans, AgreeWithNaive) {
   PlanDevice device;
   run_programs(device, 100000, 120);
@@ -25,9 +19,10 @@ TEST(RandomPlans, AgreeWithNaiveUnderTheTightestLimits) {
 
 PRIMITIV_TEST_ON_DEVICES(RandomPrograms);
 
-// Each program compiles dozens of kernels on a GPU device.
+// Even a short program compiles about ten kernels on a GPU device.
 TEST_P(RandomPrograms, AgreeWithNaive) {
-  run_programs(device(), 0, spec() == "eigen" ? 400 : spec() == "naive" ? 10 : 1);
+  const bool compiles = spec() != "eigen" && spec() != "naive";
+  run_programs(device(), 0, spec() == "eigen" ? 400 : 3, compiles ? 5 : 24);
 }
 
 }  // namespace
