@@ -6,7 +6,7 @@
 #include <random>
 
 #include "primitiv/devices/eigen/kernels.h"
-#include "primitiv/devices/eigen/thread_pool.h"
+#include "primitiv/devices/thread_pool.h"
 #include "primitiv/plan/philox.h"
 #include "test/support/support.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "primitiv/devices/eigen/kernels.h"
-#include "primitiv/devices/eigen/thread_pool.h"
+#include "primitiv/devices/thread_pool.h"
 
 namespace primitiv::cpu {
 

@@ -1,16 +1,14 @@
 // Chooses the instruction set and the number of threads.
 #include "primitiv/devices/eigen/device.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
-#include <thread>
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/eigen/backend.h"
+#include "primitiv/devices/thread_pool.h"
 #include "primitiv/plan/runtime.h"
 
 namespace primitiv {
@@ -50,16 +48,9 @@ const cpu::Kernels &chosen_kernels() {
   PRIMITIV_FAIL("Eigen: PRIMITIV_ISA must name an instruction set of this processor ({}), got '{}'", names, wanted);
 }
 
-std::uint32_t usable_cores() {
-#ifdef CPU_COUNT
-  if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return std::thread::hardware_concurrency();
-}
-
 std::uint32_t default_threads() {
   const std::string_view text = environment("PRIMITIV_THREADS");
-  if (text.empty()) return std::clamp(usable_cores(), 1U, MAX_THREADS);
+  if (text.empty()) return std::clamp(cpu::usable_cores(), 1U, MAX_THREADS);
   std::uint32_t count = 0;
   const char *end = text.data() + text.size();
   PRIMITIV_REQUIRE(std::from_chars(text.data(), end, count).ptr == end && count >= 1 && count <= MAX_THREADS,

@@ -1,4 +1,6 @@
-#include "primitiv/devices/eigen/thread_pool.h"
+#include "primitiv/devices/thread_pool.h"
+
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -34,6 +36,13 @@ bool spin_until(std::chrono::microseconds patience, const Condition &condition) 
 
 }  // namespace
 
+uint32_t usable_cores() {
+#ifdef CPU_COUNT
+  if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return std::thread::hardware_concurrency();
+}
+
 ThreadPool::~ThreadPool() {
   {
     const std::lock_guard lock(mutex_);
@@ -55,7 +64,7 @@ void ThreadPool::run(Job job, double cycles) {
     try {
       for (uint32_t thread = 1; thread < size(); ++thread) threads_.emplace_back([this, thread] { serve(thread); });
     } catch (const std::system_error &error) {
-      PRIMITIV_LOG(WARN, "Eigen: only {} of {} threads could start: {}", threads_.size() + 1, size(), error.what());
+      PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", threads_.size() + 1, size(), error.what());
     }
   }
 

@@ -11,6 +11,9 @@
 
 namespace primitiv::cpu {
 
+/// The cores that this thread may run on; 0 if that is unknown.
+std::uint32_t usable_cores();
+
 class ThreadPool {
  public:
   /// `size` counts the caller. The others start with the first job that is worth sharing.
