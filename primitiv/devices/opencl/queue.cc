@@ -1,5 +1,6 @@
 #include "primitiv/devices/opencl/queue.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -9,7 +10,11 @@
 namespace primitiv::devices::opencl {
 namespace {
 
-constexpr std::size_t PIECE_BYTES = 1 << 20;
+constexpr std::size_t PIECE_BYTES = 4 << 20;
+// One core fills pinned memory at a quarter of the rate at which a GPU empties it.
+constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
+constexpr std::size_t COPIED_BYTES = 1 << 14;
+constexpr double COPY_CYCLES_PER_BYTE = 0.25;
 
 void await(Event &event) {
   const Event awaited = std::move(event);
@@ -31,7 +36,8 @@ Queue::Queue(Hardware device)
       kernels_(make_queue(0)),
       uploads_(make_queue(0)),
       ledger_(std::make_shared<Ledger>(hardware.submits_in_thread)),
-      submitter_(ledger_->submitter) {
+      submitter_(ledger_->submitter),
+      copiers_(std::clamp(cpu::usable_cores() / CORES_PER_COPIER, 1U, MOST_COPIERS)) {
   if (hardware.serial) return;
   const std::size_t bytes = PIECES * PIECE_BYTES;
   cl_int status = CL_SUCCESS;
@@ -79,7 +85,7 @@ std::unique_ptr<Memory> Queue::allocate(std::size_t floats) {
 
 Memory &Queue::reserve(std::unique_ptr<Memory> &memory, std::size_t floats) {
   if (memory == nullptr || memory->floats < floats) {
-    post_held_launch(nullptr);  // It may use the old one.
+    post_held_launches(nullptr);  // They may use the old one.
     memory.reset();
     memory = allocate(std::bit_ceil(floats));
     if (memory == nullptr) memory = allocate(floats);
@@ -96,6 +102,17 @@ Memory &Queue::counters(std::size_t count) {
   return *counters_;
 }
 
+const std::byte *Queue::stage(std::size_t piece, std::span<const std::byte> data) {
+  if (!pinned_) return data.data();
+  std::byte *const staged = pinned_bytes_ + piece * PIECE_BYTES;
+  const auto count = static_cast<u32>((data.size() - 1) / COPIED_BYTES + 1);
+  copiers_.for_each(count, COPY_CYCLES_PER_BYTE * static_cast<double>(data.size()), [&](u32, u32 item) {
+    const std::size_t start = item * COPIED_BYTES;
+    std::memcpy(staged + start, &data[start], std::min(COPIED_BYTES, data.size() - start));
+  });
+  return staged;
+}
+
 void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::byte> data) {
   submitter_.check_health();
   cl_mem memory = to.handle.get();
@@ -104,8 +121,7 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
     // Each upload waits for the one half a ring before it, whose piece is then free for the one half a ring after it.
     const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
     submitter_.await(piece_tickets_[opposite]);
-    const void *source = &data[done];
-    if (pinned_) source = std::memcpy(pinned_bytes_ + piece * PIECE_BYTES, source, bytes);
+    const std::byte *source = stage(piece, data.subspan(done, bytes));
     piece_tickets_[piece] = submitter_.post([=, this] {
       cl_event event = nullptr;
       check(clEnqueueWriteBuffer(uploads_.get(), memory, pinned_ ? CL_FALSE : CL_TRUE, start, bytes, source, 0, nullptr,
@@ -126,7 +142,7 @@ void Queue::follow_uploads() {
 }
 
 void Queue::settle() {
-  post_held_launch(nullptr);
+  post_held_launches(nullptr);
   submitter_.await_all();
   submitter_.check_health();
 }
@@ -153,22 +169,19 @@ Event Queue::enqueue(const Launch &launch, bool wants_event) {
   return Event(event);
 }
 
-void Queue::post_held_launch(Event *end) {
-  if (!held_) return;
-  submitter_.post([this, end, launch = *std::exchange(held_, {})] {
-    Event event = enqueue(launch, end != nullptr);
-    if (end != nullptr) *end = std::move(event);
+void Queue::post_held_launches(Event *end) {
+  if (held_.empty()) return;
+  submitter_.post([this, end, launches = std::exchange(held_, {})] {
+    for (const Launch &launch : launches) {
+      if (Event event = enqueue(launch, end != nullptr && &launch == &launches.back())) *end = std::move(event);
+    }
   });
 }
 
 void Queue::launch(std::shared_ptr<Kernel> kernel, Arguments arguments, std::size_t groups, u32 group_size) {
   ran_new_kernel_ |= !std::exchange(kernel->has_run, true);
   Launch launch{std::move(kernel), std::move(arguments), groups, group_size};
-  if (defers_) {
-    post_held_launch(nullptr);
-    held_ = std::move(launch);
-    return;
-  }
+  if (defers_) return held_.push_back(std::move(launch));
   settle();
   Event event = enqueue(launch, recorded_ != nullptr);
   if (event) recorded_->push_back(std::move(event));
@@ -223,7 +236,7 @@ void Queue::end_run() {
   recorded_ = nullptr;
   defers_ = false;
   const std::size_t frame = runs_++ % FRAMES;
-  post_held_launch(&run_ends_[frame]);
+  post_held_launches(&run_ends_[frame]);
   run_tickets_[frame] = submitter_.post([this, frame] {
     if (!run_ends_[frame]) {
       cl_event marker = nullptr;

@@ -3,6 +3,7 @@
 
 #include "primitiv/devices/opencl/compiler.h"
 #include "primitiv/devices/opencl/memory.h"
+#include "primitiv/devices/thread_pool.h"
 
 namespace primitiv::devices::opencl {
 
@@ -51,7 +52,8 @@ class Queue {
   };
 
   CommandQueue make_queue(cl_command_queue_properties properties) const;
-  void post_held_launch(Event *end);
+  void post_held_launches(Event *end);
+  const std::byte *stage(std::size_t piece, std::span<const std::byte> data);
   void settle();
   // These two belong to the submitter, as do the events and the runs' words below. Others may use them after `settle`.
   Event enqueue(const Launch &launch, bool wants_event);
@@ -69,14 +71,15 @@ class Queue {
   std::array<std::vector<u32>, FRAMES> run_words_;
   std::array<Event, FRAMES> run_ends_;
 
-  // The current run. Its latest launch is held back, since the last one's event marks the end for free.
+  // The current run. Its launches are posted together, and the last one's event marks the end for free.
   bool defers_ = false, ran_new_kernel_ = false, profiles_ = false;
-  std::optional<Launch> held_;
+  std::vector<Launch> held_;
   std::vector<Event> *recorded_ = nullptr;
 
   // Uploads pass through a ring of pinned pieces, from which the GPU copies by itself.
   Handle<cl_mem, clReleaseMemObject> pinned_;
   std::byte *pinned_bytes_ = nullptr;
+  cpu::ThreadPool copiers_;
   std::size_t pieces_ = 0;
   std::array<std::uint64_t, PIECES> piece_tickets_ = {};
   std::array<Event, PIECES> piece_ends_;
