@@ -1,9 +1,13 @@
-// A fused loop that finishes a product: the product's kernel calls it for each position of its result.
+// A fused loop that finishes a product: the product's kernel calls it for each position of its result. Its loads come
+// apart from the rest, so that those of several positions can be in flight while none has yet been stored.
 
 #define EPILOGUE_PARAMETERS BUFFER_PARAMETERS, Words words
-#define EPILOGUE1(position, value) finish1(position, value, BUFFER_ARGUMENTS, words)
-#define EPILOGUE4(position, values) finish4(position, values, BUFFER_ARGUMENTS, words)
+#define LOAD(width)                                                   \
+  typedef struct {                                                    \
+    float at[LOADED_FLOATS##width > 0 ? LOADED_FLOATS##width : 1];    \
+  } Loaded##width;                                                    \
+  ALWAYS_INLINE void load##width(uint i, Loaded##width *loaded, EPILOGUE_PARAMETERS)
 #define FINISH(width, type) \
-  static inline __attribute__((always_inline)) void finish##width(uint i, type product, EPILOGUE_PARAMETERS)
+  ALWAYS_INLINE void finish##width(uint i, type product, const Loaded##width *loaded, EPILOGUE_PARAMETERS)
 
 /* BODY */

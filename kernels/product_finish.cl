@@ -9,11 +9,13 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(
   const uint item = get_local_id(0), width = ITEMS / sharers, index = get_group_id(0) * width + (item & (width - 1));
   const bool inside = index < size / RESULT_VECTOR;
   const uint position = index * RESULT_VECTOR;
+  LOADED loaded;
+  if (inside && item < width) LOAD_EPILOGUE(position, loaded);
   shares[item] = add_parts(partials + position, size, item / width, sharers, inside ? parts : 0);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (inside && item < width) {
     Sums sum = shares[item];
     for (uint i = 1; i < sharers; ++i) sum += shares[item + i * width];
-    APPLY_EPILOGUE(position, sum);
+    FINISH_EPILOGUE(position, sum, loaded);
   }
 }

@@ -5,11 +5,14 @@
 
 #if RESULT_VECTOR == 4
 typedef float4 Sums;
-#define APPLY_EPILOGUE EPILOGUE4
+#define OF_WIDTH(name) name##4
 #else
 typedef float Sums;
-#define APPLY_EPILOGUE EPILOGUE1
+#define OF_WIDTH(name) name##1
 #endif
+#define LOADED OF_WIDTH(Loaded)
+#define LOAD_EPILOGUE(position, loaded) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
+#define FINISH_EPILOGUE(position, sums, loaded) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words)
 
 // Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
 ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {

@@ -62,7 +62,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
       const uint position = result_position(g, share.row + i, share.column + j, share.batch);
       const float sum = sums[j][i / 16].floats[i % 16];
 #if ENDING == WHOLE
-      APPLY_EPILOGUE(position, sum);
+      LOADED loaded;
+      LOAD_EPILOGUE(position, loaded);
+      FINISH_EPILOGUE(position, sum, loaded);
 #else
       partials[share.part * g->size + position] = sum;
 #endif

@@ -12,6 +12,16 @@
 #define PASS_COLUMNS (PASS_N * ITEMS_N)
 #define COLUMN_FLOATS (TILE_M + 8)
 #define COLUMN_SUMS (TILE_M / RESULT_VECTOR)
+#define PASS_SUMS (PASS_COLUMNS * COLUMN_SUMS)
+
+// A work-item finishes one Sums in each turn. It starts the epilogue's loads for as many turns as fit its spare registers.
+#if ENDING == WHOLE
+#define LESSER(x, y) ((x) < (y) ? (x) : (y))
+#define TURNS_THAT_FIT (OF_WIDTH(LOADED_FLOATS) == 0 ? 0 : WORK_M * WORK_N / 2 / OF_WIDTH(LOADED_FLOATS))
+#define TURNS_AT_ONCE (TURNS_THAT_FIT == 0 ? 1 : LESSER(LESSER(TURNS_THAT_FIT, 8), (PASS_SUMS - 1) / ITEMS + 1))
+#else
+#define TURNS_AT_ONCE 1
+#endif
 
 #define FETCH(tile, k)                           \
   a_fetch(&a_mover, g, a, tile, k, share.k_end); \
@@ -23,6 +33,18 @@
   read_fragments(fragments, tile, tile + A_FLOATS, seat, slice * STEP_K, (step) * SLICES * STEP_K)
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_FLOATS ? 0 : start + STAGE_FLOATS; }
+
+typedef struct {
+  bool exists;
+  uint position;
+} Result;
+
+// Where one of the PASS_SUMS of the pass from column `first` belongs.
+ALWAYS_INLINE Result result_of(const Geometry *g, const Share *share, uint first, uint index) {
+  const uint j = index / COLUMN_SUMS, row = share->row + index % COLUMN_SUMS * RESULT_VECTOR;
+  const uint column = share->column + column_of(j % ITEMS_N, first + j / ITEMS_N);
+  return (Result){(index < PASS_SUMS) & (row < g->m) & (column < g->n), result_position(g, row, column, share->batch)};
+}
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   __local float4 aligned_memory[LOCAL_FLOATS / 4];
@@ -109,19 +131,31 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
       UNROLLED for (uint j = 0; j < PASS_N; ++j) write_column(&sums, pass + j, seat, columns + j * ITEMS_N * COLUMN_FLOATS);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    ROLLED for (uint index = item; index < PASS_COLUMNS * COLUMN_SUMS; index += ITEMS) {
-      const uint i = index % COLUMN_SUMS * RESULT_VECTOR, j = index / COLUMN_SUMS;
-      const uint row = share.row + i, column = share.column + column_of(j % ITEMS_N, first + j / ITEMS_N);
-      if (row >= g->m || column >= g->n) continue;
-      __local const float *const source = memory + j * COLUMN_FLOATS;
-      Sums sum = read_column(source, i);
-      UNROLLED for (uint s = 1; s < SLICES; ++s) sum += read_column(source + s * PASS_COLUMNS * COLUMN_FLOATS, i);
-      const uint position = result_position(g, row, column, share.batch);
+    ROLLED for (uint start = item; start < PASS_SUMS; start += TURNS_AT_ONCE * ITEMS) {
 #if ENDING == WHOLE
-      APPLY_EPILOGUE(position, sum);
-#else
-      *(__global Sums *)(partials + (share.part * g->size + position)) = sum;
+      LOADED loaded[TURNS_AT_ONCE];
+      UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
+        const Result result = result_of(g, &share, first, start + turn * ITEMS);
+        if (result.exists) LOAD_EPILOGUE(result.position, loaded[turn]);
+      }
 #endif
+      ROLLED for (uint index = start; index < start + TURNS_AT_ONCE * ITEMS; index += ITEMS) {
+        const Result result = result_of(g, &share, first, index);
+        if (result.exists) {
+          __local const float *const source = memory + index / COLUMN_SUMS * COLUMN_FLOATS;
+          const uint i = index % COLUMN_SUMS * RESULT_VECTOR;
+          Sums sum = read_column(source, i);
+          UNROLLED for (uint s = 1; s < SLICES; ++s) sum += read_column(source + s * PASS_COLUMNS * COLUMN_FLOATS, i);
+#if ENDING == WHOLE
+          FINISH_EPILOGUE(result.position, sum, loaded[0]);
+#else
+          *(__global Sums *)(partials + (share.part * g->size + result.position)) = sum;
+#endif
+        }
+#if ENDING == WHOLE
+        UNROLLED for (uint turn = 1; turn < TURNS_AT_ONCE; ++turn) loaded[turn - 1] = loaded[turn];
+#endif
+      }
     }
   }
 
@@ -135,8 +169,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     const uint row = share.row + index % COLUMN_SUMS * RESULT_VECTOR, column = share.column + index / COLUMN_SUMS;
     if (row >= g->m || column >= g->n) continue;
     const uint position = result_position(g, row, column, share.batch);
-    const Sums sum = add_parts(partials + position, g->size, 0, 1, parts);
-    APPLY_EPILOGUE(position, sum);
+    LOADED loaded;
+    LOAD_EPILOGUE(position, loaded);
+    FINISH_EPILOGUE(position, add_parts(partials + position, g->size, 0, 1, parts), loaded);
   }
 #endif
 }

@@ -46,6 +46,23 @@ std::string flat_body(Statements &statements, const Loop &loop, u32 width) {
   return terms + statements.store(loop.phases[0].stores, {"i", width}, true);
 }
 
+/// The loop in two halves, which hand the loaded terms over in a structure.
+std::string epilogue_functions(Statements &statements, const Loop &loop, u32 width) {
+  std::string loading, finishing;
+  u32 count = 0;
+  for (const u32 term : loop.phases[0].terms) {
+    const bool is_loaded = loop.terms[term].kind == plan::Term::Kind::LOAD;
+    (is_loaded ? loading : finishing) += statements.evaluate({&term, 1}, {"i", width});
+    for (u32 lane = 0; is_loaded && lane < width; ++lane, ++count) {
+      loading += format("loaded->at[{}] = {};\n", count, statements.name(term, lane));
+      finishing += format("float {} = loaded->at[{}];\n", statements.name(term, lane), count);
+    }
+  }
+  finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
+  return format("#define LOADED_FLOATS{0} {1}\nLOAD({0}) {{\n{2}}}\nFINISH({0}, {3}) {{\n{4}}}\n", width, count,
+                loading, width == 1 ? "float" : "float4", finishing);
+}
+
 void write_map(LoopSource &source, const Loop &loop, const Target &target) {
   Statements statements(loop, source);
   const u32 width = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0 ? 4 : 1;
@@ -155,11 +172,9 @@ LoopSource loop_source(const plan::Step &step, const Target &target) {
 LoopSource epilogue_source(const plan::Step &step, const Target &target) {
   LoopSource source;
   Statements statements(step.loop, source);
-  const std::string one = flat_body(statements, step.loop, 1);
-  const std::string four = target.serial ? "for (uint k = 0; k < 4; ++k) EPILOGUE1(i + k, ((float *)&product)[k]);\n"
-                                         : flat_body(statements, step.loop, 4);
-  source.text = declarations(source) +
-                splice("epilogue.cl", format("FINISH(1, float) {{\n{}}}\nFINISH(4, float4) {{\n{}}}", one, four));
+  std::string body = epilogue_functions(statements, step.loop, 1);
+  if (!target.serial) body += epilogue_functions(statements, step.loop, 4);
+  source.text = declarations(source) + splice("epilogue.cl", body);
   return source;
 }
 

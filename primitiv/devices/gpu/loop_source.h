@@ -61,9 +61,9 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 
 /// The loop of a step with a product, as macros for the product's kernel:
 /// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value;
-/// - SHARE_BUFFERS is a statement that must come before the next two;
-/// - EPILOGUE1(position, value) finishes the float at a position of the result;
-/// - EPILOGUE4(position, values) finishes a float4 from a position that is a multiple of 4.
+/// - SHARE_BUFFERS is a statement that must come before the functions are called;
+/// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
+/// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4.
 /// Needs a prelude without a table. The planner keeps the words of an epilogue within 512 bytes.
 LoopSource epilogue_source(const plan::Step &step, const Target &target);
 
