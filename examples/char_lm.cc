@@ -16,7 +16,7 @@ class LanguageModel : public Model {
   LanguageModel(const std::vector<float> &alphabet, const Settings &s)
       : context_(s.context), characters_(alphabet.size(), s.width), dropout_(s.dropout), norm_(s.width, false) {
     alphabet_.init({static_cast<unsigned>(alphabet.size())}, alphabet);
-    alphabet_.freeze_for_good();  // It is here only to be saved with the weights.
+    alphabet_.set_frozen(true);  // It is here only to be saved with the weights.
     add("alphabet", alphabet_);
     add("characters", characters_);
     add("dropout", dropout_);

@@ -1,3 +1,4 @@
+// What a device may trade for speed in its products.
 #pragma once
 
 namespace primitiv {

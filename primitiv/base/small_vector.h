@@ -1,3 +1,4 @@
+// A vector for lists that are nearly always short.
 #pragma once
 
 #include <array>

@@ -91,8 +91,14 @@ void Model::load(const std::string &path, bool with_stats, Device *device) {
     for (const auto &[names, saved] : checkpoint.parameters) {
       PRIMITIV_REQUIRE(parameters.contains(names), "its parameter \"{}\" is not in the model", io::key_of(names));
     }
-    for (auto &[names, saved] : checkpoint.parameters)
-      loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device);
+    for (auto &[names, saved] : checkpoint.parameters) {
+      const Parameter &parameter = *parameters.at(names);
+      const Shape shape =
+          (loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device)).value.shape();
+      PRIMITIV_REQUIRE(!ParameterState::has_fixed_shape(parameter) || !parameter.valid() || parameter.shape() == shape,
+                       "its parameter \"{}\" must have the layer's shape {}, got {}", io::key_of(names),
+                       parameter.shape().to_string(), shape.to_string());
+    }
   });
   warn_of_differences(path, parameters, loaded);
   for (auto &[names, state] : loaded) std::move(state).move_into(*parameters.at(names));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "primitiv/core/model.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/io/checkpoint.h"
 
 namespace primitiv::detail {

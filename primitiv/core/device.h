@@ -1,3 +1,4 @@
+// The base of all devices.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Nodes, and the graph that records them for differentiation.
 #pragma once
 
 #include <concepts>

@@ -1,3 +1,4 @@
+// The base of the rules that give parameters their first values.
 #pragma once
 
 #include "primitiv/core/tensor.h"

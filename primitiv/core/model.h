@@ -52,7 +52,8 @@ class Model {
   /// Writes a safetensors file. Throws if a parameter is invalid or the write fails; a file at `path` then stays whole.
   void save(const std::string &path, bool with_stats = true) const;
   /// Loads each parameter of the file as `Parameter::load` does, and warns of those that the file lacks. Throws,
-  /// changing nothing, if the file is damaged, is of another kind, or holds a path that is not here.
+  /// changing nothing, if the file is damaged, is of another kind, holds a path that is not here, or has another shape
+  /// for a parameter of an `nn` layer.
   void load(const std::string &path, bool with_stats = true, Device *device = nullptr);
   void load(const std::string &path, bool with_stats, Device &device) { load(path, with_stats, &device); }
 

@@ -1,3 +1,4 @@
+// The way to add an operation of one's own.
 #pragma once
 
 #include <cstdint>

@@ -6,6 +6,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/core/rehearsal.h"
 
 namespace primitiv {
@@ -16,15 +17,12 @@ ParameterState ParameterState::fresh(const Tensor &value) {
   return {ops::resident(value), ops::constant(value.device(), value.shape(), 0), {}};
 }
 
-const ParameterState &ParameterState::of(const Parameter &parameter) { return parameter.state_; }
-
 void ParameterState::move_into(Parameter &parameter) &&noexcept {
-  ParameterState &target = parameter.state_;
-  target.value = std::move(value);
-  target.gradient = std::move(gradient);
-  std::erase_if(target.stats, [&](const auto &entry) { return !stats.contains(entry.first); });
-  target.stats.merge(stats);
-  for (auto &[name, tensor] : stats) target.stats.find(name)->second = std::move(tensor);
+  parameter.value_ = std::move(value);
+  parameter.gradient_ = std::move(gradient);
+  std::erase_if(parameter.stats_, [&](const auto &entry) { return !stats.contains(entry.first); });
+  parameter.stats_.merge(stats);
+  for (auto &[name, tensor] : stats) parameter.stats_.find(name)->second = std::move(tensor);
 }
 
 }  // namespace detail
@@ -71,18 +69,18 @@ void Parameter::check_valid() const {
 
 const Tensor &Parameter::value() const {
   check_valid();
-  return state_.value;
+  return value_;
 }
 
 const Tensor &Parameter::gradient() const {
   check_valid();
-  return state_.gradient;
+  return gradient_;
 }
 
 const Tensor &Parameter::stats(const std::string &name) const {
   check_valid();
-  const auto found = state_.stats.find(name);
-  if (found == state_.stats.end()) throw std::out_of_range("Parameter::stats: there is no statistic \"" + name + '"');
+  const auto found = stats_.find(name);
+  if (found == stats_.end()) throw std::out_of_range("Parameter::stats: there is no statistic \"" + name + '"');
   return found->second;
 }
 
@@ -95,12 +93,12 @@ void Parameter::reset_gradient() { gradient() = ops::constant(device(), shape(),
 void Parameter::add_stats(const std::string &name, const Shape &shape) {
   PRIMITIV_REQUIRE(!has_stats(name), "Parameter::add_stats: there is already a statistic \"{}\"", name);
   const ops::Origin origin("Parameter::add_stats");
-  state_.stats.emplace(name, ops::resident(ops::constant(device(), shape, 0)));
+  stats_.emplace(name, ops::resident(ops::constant(device(), shape, 0)));
 }
 
 bool Parameter::has_stats(const std::string &name) const {
   check_valid();
-  return state_.stats.contains(name);
+  return stats_.contains(name);
 }
 
 }  // namespace primitiv

@@ -11,23 +11,9 @@
 
 namespace primitiv {
 
-class Parameter;
-
 namespace detail {
-
-/// A parameter's tensors apart from it, so that a change can be prepared or undone as a whole.
-struct ParameterState {
-  /// A value in memory of its own, with a zero gradient and no statistics.
-  static ParameterState fresh(const Tensor &value);
-  static const ParameterState &of(const Parameter &parameter);
-  /// References to the statistics that the parameter keeps stay good.
-  void move_into(Parameter &parameter) &&noexcept;
-
-  Tensor value, gradient;
-  std::map<std::string, Tensor> stats;
-};
-
-}  // namespace detail
+struct ParameterState;
+}
 
 /// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
 /// but `valid`, `init`, `load` and the members on freezing then throw. An absent or null device is the default one.
@@ -54,7 +40,7 @@ class Parameter {
   void init(const Shape &shape, const Initializer &initializer, Device *device = nullptr);
   void init(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, &device); }
 
-  bool valid() const { return state_.value.valid(); }
+  bool valid() const { return value_.valid(); }
   Shape shape() const { return value().shape(); }
   Device &device() const { return value().device(); }
 
@@ -74,9 +60,6 @@ class Parameter {
   /// A frozen parameter gets no gradient and optimizers leave it alone. It is saved and loaded like any other.
   void set_frozen(bool frozen) { frozen_ = frozen; }
   bool frozen() const { return frozen_ || frozen_for_good_; }
-  /// Freezes it whatever `set_frozen` is told later: for state that is saved but never trained, such as a running mean.
-  void freeze_for_good() { frozen_for_good_ = true; }
-  bool frozen_for_good() const { return frozen_for_good_; }
 
   /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
   void save(const std::string &path, bool with_stats = true) const;
@@ -90,8 +73,9 @@ class Parameter {
 
   void check_valid() const;
 
-  detail::ParameterState state_;
-  bool frozen_ = false, frozen_for_good_ = false;
+  Tensor value_, gradient_;
+  std::map<std::string, Tensor> stats_;
+  bool frozen_ = false, frozen_for_good_ = false, has_fixed_shape_ = false;
 };
 
 }  // namespace primitiv

@@ -1,9 +1,10 @@
+// Repeating a computation from one state, for the gradient checker.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "primitiv/core/parameter.h"
+#include "primitiv/core/parameter_state.h"
 
 namespace primitiv::detail {
 

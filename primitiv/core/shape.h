@@ -1,3 +1,4 @@
+// The sizes of a value.
 #pragma once
 
 #include <array>

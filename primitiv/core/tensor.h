@@ -1,3 +1,4 @@
+// Values on a device.
 #pragma once
 
 #include <array>

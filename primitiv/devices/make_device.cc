@@ -37,7 +37,8 @@ std::unique_ptr<Device> open(const std::string &spec, [[maybe_unused]] std::uint
     using Api = devices::OpenGL::Api;
     return std::make_unique<devices::OpenGL>(spec == "opengl"      ? Api::ANY
                                              : spec == "opengl:es" ? Api::ES
-                                                                   : Api::MINIMAL_ES);
+                                                                   : Api::MINIMAL_ES,
+                                             local_rank);
 #else
     PRIMITIV_FAIL(
         "make_device: '{}' needs OpenGL; install libegl-dev and libgles-dev, and build with PRIMITIV_USE_OPENGL=ON",

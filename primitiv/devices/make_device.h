@@ -1,3 +1,4 @@
+// Choosing a device by name.
 #pragma once
 
 #include <memory>
@@ -13,8 +14,7 @@ namespace primitiv {
 /// - "opencl": the best OpenCL GPU, else any OpenCL device; "opencl:P:D": device D of platform P;
 /// - "clblast": as "opencl", with CLBlast doing the matrix products;
 /// - "opengl", "opengl:es", "opengl:minimal": the OpenGL device, with each of its three APIs.
-/// Where there are several OpenCL GPUs to choose from, each `local_rank` takes the next, so that processes spread over
-/// them.
+/// Where there are several GPUs to choose from, each `local_rank` takes the next, so that processes spread over them.
 std::unique_ptr<Device> make_device(const std::string &spec = "auto", std::uint32_t local_rank = 0);
 
 }  // namespace primitiv

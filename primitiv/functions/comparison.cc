@@ -3,21 +3,8 @@
 #include <algorithm>
 
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/sources.h"
 
-namespace primitiv {
-
-template <NodeOrTensor Var>
-Var detail::constant_beside(const Var &x, float k, const Shape &shape) {
-  if constexpr (std::same_as<Var, Node>) {
-    return functions::constant_node(shape, k, &x.device(), &x.graph());
-  } else {
-    return functions::constant_tensor(shape, k, &x.device());
-  }
-}
-PRIMITIV_FOR_BOTH(detail::constant_beside, float, const Shape &)
-
-namespace functions {
+namespace primitiv::functions {
 namespace {
 
 using namespace detail;
@@ -85,6 +72,26 @@ template Node where(const Node &, const Node &, const Node &);
 template Tensor where(const Tensor &, const Tensor &, const Tensor &);
 
 template <NodeOrTensor Var>
+Var where(const Var &condition, const Var &a, float b) {
+  return where(condition, a, constant_beside(condition, b));
+}
+template Node where(const Node &, const Node &, float);
+template Tensor where(const Tensor &, const Tensor &, float);
+
+template <NodeOrTensor Var>
+Var where(const Var &condition, float a, const Var &b) {
+  return where(condition, constant_beside(condition, a), b);
+}
+template Node where(const Node &, float, const Node &);
+template Tensor where(const Tensor &, float, const Tensor &);
+
+template <NodeOrTensor Var>
+Var where(const Var &condition, float a, float b) {
+  return where(condition, constant_beside(condition, a), b);
+}
+PRIMITIV_FOR_BOTH(where, float, float)
+
+template <NodeOrTensor Var>
 Var tril(const Var &x, std::int32_t diagonal) {
   return triangle("tril", x, 1, diagonal);
 }
@@ -96,6 +103,4 @@ Var triu(const Var &x, std::int32_t diagonal) {
 }
 PRIMITIV_FOR_BOTH(triu, std::int32_t)
 
-}  // namespace functions
-
-}  // namespace primitiv
+}  // namespace primitiv::functions

@@ -6,15 +6,7 @@
 
 #include "primitiv/core/graph.h"
 
-namespace primitiv {
-
-namespace detail {
-/// `k` in the form, the graph and the device of `x`.
-template <NodeOrTensor Var>
-Var constant_beside(const Var &x, float k, const Shape &shape = {});
-}  // namespace detail
-
-namespace functions {
+namespace primitiv::functions {
 
 // clang-format off
 #define PRIMITIV_OF_TWO(name)                                       \
@@ -51,17 +43,11 @@ Var clamp(const Var &x, float lower, float upper);
 template <NodeOrTensor Var>
 Var where(const Var &condition, const Var &a, const Var &b);
 template <NodeOrTensor Var>
-Var where(const Var &condition, const Var &a, float b) {
-  return where(condition, a, detail::constant_beside(condition, b));
-}
+Var where(const Var &condition, const Var &a, float b);
 template <NodeOrTensor Var>
-Var where(const Var &condition, float a, const Var &b) {
-  return where(condition, detail::constant_beside(condition, a), b);
-}
+Var where(const Var &condition, float a, const Var &b);
 template <NodeOrTensor Var>
-Var where(const Var &condition, float a, float b) {
-  return where(condition, detail::constant_beside(condition, a), b);
-}
+Var where(const Var &condition, float a, float b);
 
 /// Each matrix over dims 0 and 1, with zeros except where column - row <= diagonal.
 template <NodeOrTensor Var>
@@ -70,5 +56,4 @@ Var tril(const Var &x, std::int32_t diagonal = 0);
 template <NodeOrTensor Var>
 Var triu(const Var &x, std::int32_t diagonal = 0);
 
-}  // namespace functions
-}  // namespace primitiv
+}  // namespace primitiv::functions

@@ -6,6 +6,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/core/function.h"
 #include "primitiv/functions/elementwise.h"
+#include "primitiv/functions/sources.h"
 
 namespace primitiv::detail {
 
@@ -43,6 +44,16 @@ inline Shape picked_shape(const char *name, const Shape &x, const std::vector<u3
                      x.to_string(), id);
   }
   return x.resize_dim(dim, 1).resize_batch(std::max(x.batch(), static_cast<u32>(ids.size())));
+}
+
+/// `k` in the form, the graph and the device of `x`.
+template <NodeOrTensor Var>
+Var constant_beside(const Var &x, float k, const Shape &shape = {}) {
+  if constexpr (std::same_as<Var, Node>) {
+    return functions::constant_node(shape, k, &x.device(), &x.graph());
+  } else {
+    return functions::constant_tensor(shape, k, &x.device());
+  }
 }
 
 /// One index code for each sample.

@@ -72,17 +72,14 @@ template Tensor batched_matmul(const Tensor &, const Tensor &);
 template <NodeOrTensor Var>
 Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
   const Shape sx = x.shape();
-  PRIMITIV_REQUIRE(sx.depth() <= 3, "avg_pool2d: the depth must be at most 3, got {}", sx.to_string());
-  const ops::Windows windows{window_over("avg_pool2d", sx[0], window0, padding0, stride0, 1),
-                             window_over("avg_pool2d", sx[1], window1, padding1, stride1, 1)};
-  const Shape shape({windows[0].output, windows[1].output, sx[2]}, sx.batch());
+  const Pooling pool = pooling("avg_pool2d", sx, window0, window1, padding0, padding1, stride0, stride1);
   const float share = 1 / (static_cast<float>(window0) * static_cast<float>(window1));
   return apply<Var>(
-      {"avg_pool2d", shape}, {&x},
+      {"avg_pool2d", pool.result}, {&x},
       [=](Forward &f) {
-        return ops::reshape(ops::reduce(Op::ADD, window_cells(f.x(0), windows, 0), 3, 4), shape) * share;
+        return ops::reshape(ops::reduce(Op::ADD, window_cells(f.x(0), pool.windows, 0), 3, 4), pool.result) * share;
       },
-      [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, windows)); });
+      [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, pool.windows)); });
 }
 PRIMITIV_FOR_BOTH(avg_pool2d, u32, u32, u32, u32, u32, u32)
 

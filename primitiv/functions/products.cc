@@ -67,23 +67,19 @@ template Tensor conv2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, 
 
 template <NodeOrTensor Var>
 Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
-  const Shape sx = x.shape();
-  PRIMITIV_REQUIRE(sx.depth() <= 3, "max_pool2d: the depth must be at most 3, got {}", sx.to_string());
-  const ops::Windows windows{window_over("max_pool2d", sx[0], window0, padding0, stride0, 1),
-                             window_over("max_pool2d", sx[1], window1, padding1, stride1, 1)};
-  const Shape shape({windows[0].output, windows[1].output, sx[2]}, sx.batch());
+  const Pooling pool = pooling("max_pool2d", x.shape(), window0, window1, padding0, padding1, stride0, stride1);
   const bool has_empty_windows = padding0 >= window0 || padding1 >= window1;
   return apply<Var>(
-      {"max_pool2d", shape}, {&x},
+      {"max_pool2d", pool.result}, {&x},
       [=](Forward &f) {
-        const Tensor cells = window_cells(f.x(0), windows, -INFINITE);
-        const Tensor largest = ops::reduce(Op::MAX, cells, 3, 4), first = winners(cells, largest, windows);
+        const Tensor cells = window_cells(f.x(0), pool.windows, -INFINITE);
+        const Tensor largest = ops::reduce(Op::MAX, cells, 3, 4), first = winners(cells, largest, pool.windows);
         f.save(first);
-        if (!has_empty_windows) return ops::reshape(largest, shape);
+        if (!has_empty_windows) return ops::reshape(largest, pool.result);
         const Tensor is_empty = ops::map(Op::EQUAL, first, INFINITE);
-        return ops::reshape(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), shape);
+        return ops::reshape(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), pool.result);
       },
-      [windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
+      [windows = pool.windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
 }
 PRIMITIV_FOR_BOTH(max_pool2d, u32, u32, u32, u32, u32, u32)
 

@@ -6,7 +6,7 @@
 #include "primitiv/core/graph.h"
 #include "primitiv/core/parameter.h"
 
-// Declares NAME_tensor, NAME_node and the two overloads of NAME<Var>.
+// NOLINTBEGIN(bugprone-macro-parentheses): declares NAME_tensor, NAME_node and the two overloads of NAME<Var>.
 #define PRIMITIV_UNWRAP(...) __VA_ARGS__
 #define PRIMITIV_SOURCE(name, parameters, arguments)                          \
   Tensor name##_tensor(PRIMITIV_UNWRAP parameters, Device *device);           \
@@ -65,3 +65,4 @@ PRIMITIV_SOURCE(gumbel, (const Shape &shape, float mu, float beta), (shape, mu, 
 
 #undef PRIMITIV_SOURCE
 #undef PRIMITIV_UNWRAP
+// NOLINTEND(bugprone-macro-parentheses)

@@ -32,6 +32,19 @@ inline plan::Window flipped(plan::Window window) {
   return window;
 }
 
+struct Pooling {
+  ops::Windows windows;
+  Shape result;
+};
+
+inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window1, u32 padding0, u32 padding1,
+                       u32 stride0, u32 stride1) {
+  PRIMITIV_REQUIRE(x.depth() <= 3, "{}: the depth must be at most 3, got {}", name, x.to_string());
+  const ops::Windows windows{window_over(name, x[0], window0, padding0, stride0, 1),
+                             window_over(name, x[1], window1, padding1, stride1, 1)};
+  return {windows, Shape({windows[0].output, windows[1].output, x[2]}, x.batch())};
+}
+
 /// Images {X0, X1, C} as a view {Y0, Y1, C * batch, taps 0, taps 1} of their windows, with `k` in the padding.
 inline Tensor window_cells(const Tensor &x, const ops::Windows &windows, float k) {
   Tensor padded = x;

@@ -71,8 +71,8 @@ BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(o
   add_new(*this, "bias", bias, {channels}, Constant(0));
   add_new(*this, "running_mean", running_mean, {channels}, Constant(0));
   add_new(*this, "running_var", running_var, {channels}, Constant(1));
-  running_mean.freeze_for_good();
-  running_var.freeze_for_good();
+  detail::ParameterState::freeze_for_good(running_mean);
+  detail::ParameterState::freeze_for_good(running_var);
 }
 
 template <NodeOrTensor Var>

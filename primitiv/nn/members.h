@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "primitiv/core/model.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/functions/functions.h"
 #include "primitiv/train/initializers.h"
 
@@ -15,6 +16,7 @@ using u32 = std::uint32_t;
 inline void add_new(Model &model, const std::string &name, Parameter &parameter, const Shape &shape,
                     const Initializer &initializer) {
   parameter.init(shape, initializer);
+  detail::ParameterState::fix_shape(parameter);
   model.add(name, parameter);
 }
 

@@ -8,6 +8,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/io/array.h"
 #include "primitiv/nn/layers.h"
 

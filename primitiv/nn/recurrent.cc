@@ -1,7 +1,7 @@
 #include "primitiv/nn/recurrent.h"
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/function.h"
+#include "primitiv/functions/define.h"
 #include "primitiv/nn/members.h"
 
 namespace primitiv::detail {

@@ -6,6 +6,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/core/checking.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/io/checkpoint.h"
 
 namespace primitiv {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "primitiv/core/access.h"
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/devices/eigen/device.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/io/checkpoint.h"
@@ -209,7 +210,7 @@ void Team::broadcast(Model &model) {
 void Team::average_gradients(Model &model, std::size_t samples) {
   std::vector<Parameter *> parameters;
   if (size() > 1) parameters = distinct_parameters(model);
-  std::erase_if(parameters, [](const Parameter *p) { return p->frozen() && !p->frozen_for_good(); });
+  std::erase_if(parameters, [](const Parameter *p) { return p->frozen() && !ParameterState::is_frozen_for_good(*p); });
   std::vector<Term> terms;
   terms.reserve(parameters.size());
   for (Parameter *p : parameters) terms.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});

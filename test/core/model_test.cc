@@ -1,6 +1,7 @@
 // Models, which touch no device. Their files are tested in test/io.
 #include "primitiv/core/model.h"
 
+#include "primitiv/core/parameter_state.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {
@@ -67,7 +68,7 @@ TEST_F(Models, FreezeAtAnyDepthButNeverThawWhatIsFrozenForGood) {
   bottom.set_frozen(true);
   EXPECT_EQ(top.get_trainable_parameters(), (Listing{{{"middle", "b.c"}, &b}}));
   EXPECT_EQ(top.get_all_parameters(), everything());
-  b.freeze_for_good();
+  detail::ParameterState::freeze_for_good(b);
   top.set_frozen(false);
   EXPECT_FALSE(a.frozen());
   EXPECT_TRUE(b.frozen());

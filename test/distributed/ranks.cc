@@ -1,5 +1,6 @@
 // One rank's side of the cases in mpi_test.py: primitiv-test-ranks CASE DEVICE [FILE]. A case prints "passed" or
 // throws.
+#include <primitiv/core/parameter_state.h>
 #include <primitiv/distributed/world.h>
 #include <primitiv/primitiv.h>
 
@@ -24,7 +25,7 @@ struct Training {
     w.init({3, 3}, initializers::XavierUniform());
     b.init({3}, initializers::Normal(0, 1));
     last_input.init({3}, initializers::Constant(0));
-    last_input.freeze_for_good();
+    detail::ParameterState::freeze_for_good(last_input);
     model.add("w", w);
     inner.add("tied", w);
     model.add("inner", inner);

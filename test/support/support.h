@@ -84,9 +84,11 @@ inline void PrintTo(const Shape &shape, std::ostream *out) { *out << shape.to_st
 }  // namespace primitiv
 
 /// Declares a suite whose TEST_P cases run on every device, under names like Suite.Case/eigen.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PRIMITIV_TEST_ON_DEVICES(Suite)               \
   class Suite : public ::primitiv::test::OnDevice {}; \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(::primitiv::test::device_specs()), Suite::name_of)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Expects a primitiv::Error whose message contains `text`.
 #define EXPECT_ERROR(statement, text)                                         \

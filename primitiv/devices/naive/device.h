@@ -1,3 +1,4 @@
+// The plain CPU device.
 #pragma once
 
 #include "primitiv/core/device.h"

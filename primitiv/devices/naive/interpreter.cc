@@ -210,6 +210,7 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
 }
 
 template float apply(Op, float, float, float);
+template double apply(Op, double, double, double);
 template std::vector<float> multiply(const Product &, const float *, const float *);
 template class Interpreter<float>;
 template class Interpreter<double>;

@@ -1,3 +1,4 @@
+// The device for GPUs of any vendor.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The OpenGL backend: turns the steps of a plan into dispatches.
 #pragma once
 
 #include "primitiv/devices/opengl/queue.h"

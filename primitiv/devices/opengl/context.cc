@@ -16,7 +16,7 @@ bool lists(const char *extensions, std::string_view name) {
 }
 
 // GPUs come first. Displays are never terminated, since the application may use the same ones.
-std::vector<EGLDisplay> list_displays() {
+std::vector<EGLDisplay> list_displays(std::uint32_t turn) {
   if (!lists(egl().QueryString(EGL_NO_DISPLAY, EGL_EXTENSIONS), "EGL_EXT_platform_device")) {
     return {egl().GetDisplay(EGL_DEFAULT_DISPLAY)};
   }
@@ -27,8 +27,11 @@ std::vector<EGLDisplay> list_displays() {
   query(0, nullptr, &count);
   std::vector<EGLDeviceEXT> devices(count);
   if (count > 0) query(count, devices.data(), &count);
-  std::stable_partition(devices.begin(), devices.end(),
-                        [&](EGLDeviceEXT x) { return !lists(text(x, EGL_EXTENSIONS), "EGL_MESA_device_software"); });
+  const auto software = std::stable_partition(devices.begin(), devices.end(), [&](EGLDeviceEXT x) {
+    return !lists(text(x, EGL_EXTENSIONS), "EGL_MESA_device_software");
+  });
+  if (const auto gpus = software - devices.begin())
+    std::rotate(devices.begin(), devices.begin() + turn % gpus, software);
   std::vector<EGLDisplay> displays(devices.size());
   std::ranges::transform(devices, displays.begin(),
                          [&](EGLDeviceEXT x) { return open(EGL_PLATFORM_DEVICE_EXT, x, nullptr); });
@@ -39,11 +42,11 @@ std::string error_name(GLenum code) { return code == GL_OUT_OF_MEMORY ? "out of 
 
 }  // namespace
 
-Context::Context(const std::vector<Version> &versions) {
+Context::Context(const std::vector<Version> &versions, std::uint32_t turn) {
   std::exception_ptr failure;
   await(post([&] {
     try {
-      for (EGLDisplay display : list_displays()) {
+      for (EGLDisplay display : list_displays(turn)) {
         if (std::ranges::any_of(versions, [&](Version version) { return open(display, version); })) return;
       }
       std::string wanted;

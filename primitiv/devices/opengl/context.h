@@ -21,7 +21,8 @@ inline constexpr Version DESKTOP_4_3{false, 4, 3}, ES_3_1{true, 3, 1}, ES_3_0{tr
 class Context {
  public:
   /// Takes the first GPU that offers one of `versions`, else a software renderer. Throws if there is none.
-  explicit Context(const std::vector<Version> &versions);
+  /// Successive turns go round the GPUs.
+  explicit Context(const std::vector<Version> &versions, std::uint32_t turn = 0);
   Context(const Context &) = delete;
   Context &operator=(const Context &) = delete;
   ~Context();

@@ -1,3 +1,4 @@
+// The device for GPUs that have no OpenCL driver.
 #pragma once
 
 #include "primitiv/core/device.h"
@@ -14,7 +15,8 @@ class OpenGL : public Device {
   };
 
   /// Takes the first GPU that EGL lists and that offers `api`, else a software renderer. Throws if there is neither.
-  explicit OpenGL(Api api = Api::ANY);
+  /// Each further `local_rank` begins its search at the next GPU.
+  explicit OpenGL(Api api = Api::ANY, std::uint32_t local_rank = 0);
 
   DeviceType type() const override { return DeviceType::OPENGL; }
 };

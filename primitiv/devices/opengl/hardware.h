@@ -1,3 +1,4 @@
+// What an OpenGL context can do.
 #pragma once
 
 #include "primitiv/devices/gpu/loop_source.h"

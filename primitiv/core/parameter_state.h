@@ -1,0 +1,27 @@
+// The insides of a parameter, for the parts of the library that load, update or own parameters.
+#pragma once
+
+#include "primitiv/core/parameter.h"
+
+namespace primitiv::detail {
+
+/// A parameter's tensors apart from it, so that a change can be prepared or undone as a whole.
+struct ParameterState {
+  /// A value in memory of its own, with a zero gradient and no statistics.
+  static ParameterState fresh(const Tensor &value);
+  static ParameterState of(const Parameter &p) { return {p.value_, p.gradient_, p.stats_}; }
+  /// References to the statistics that the parameter keeps stay good.
+  void move_into(Parameter &parameter) &&noexcept;
+
+  /// State that is saved but never trained, such as a running mean. `set_frozen` cannot thaw it.
+  static void freeze_for_good(Parameter &p) { p.frozen_for_good_ = true; }
+  static bool is_frozen_for_good(const Parameter &p) { return p.frozen_for_good_; }
+  /// A layer's parameter, whose shape `Model::load` must not change.
+  static void fix_shape(Parameter &p) { p.has_fixed_shape_ = true; }
+  static bool has_fixed_shape(const Parameter &p) { return p.has_fixed_shape_; }
+
+  Tensor value, gradient;
+  std::map<std::string, Tensor> stats;
+};
+
+}  // namespace primitiv::detail
