@@ -15,6 +15,7 @@ void detail::throw_error(const char *file, std::uint32_t line, fmt::string_view 
 }
 
 std::string detail::message_of(const std::exception &error) {
+  if (dynamic_cast<const std::bad_alloc *>(&error) != nullptr) return "out of memory on the host";
   const std::string text = error.what();
   if (dynamic_cast<const Error *>(&error) == nullptr) return text;
   return text.substr(text.find(": ", text.find(": ") + 2) + 2);

@@ -9,12 +9,27 @@ namespace {
 using detail::Access;
 using ops::Op;
 
+/// Room on the host for the elements of `x`, which a CPU device's idle memory may stand in the way of.
+template <typename Element>
+std::vector<Element> room_for(const Tensor &x) {
+  const std::size_t count = x.shape().size();
+  for (bool retried = false;; retried = true) {
+    try {
+      return std::vector<Element>(count);
+    } catch (const std::bad_alloc &) {
+      PRIMITIV_REQUIRE(!retried, "{}: out of memory: the host cannot allocate {} bytes", ops::Origin::current(),
+                       count * sizeof(Element));
+      Access::runtime(x.device())->backend().release_idle();
+    }
+  }
+}
+
 std::vector<std::uint32_t> extreme_indices(const char *name, Op op, const Tensor &x, std::uint32_t dim) {
-  if (x.shape()[dim] == 1) return std::vector<std::uint32_t>(x.shape().size(), 0);
   const ops::Origin origin(name);
+  if (x.shape()[dim] == 1) return room_for<std::uint32_t>(x);
   const Tensor first = ops::first_index_of(x, ops::reduce(op, x, dim), dim);
   const std::vector<float> codes = first.to_vector();
-  std::vector<std::uint32_t> indices(codes.size());
+  std::vector<std::uint32_t> indices = room_for<std::uint32_t>(first);
   std::ranges::transform(codes, indices.begin(), plan::decode_index);
   return indices;
 }
@@ -50,7 +65,7 @@ std::vector<float> Tensor::to_vector() const {
   const Tensor x = ops::dense(*this);
   detail::Runtime &runtime = *Access::runtime(*device_);
   runtime.compute(*x.value_);
-  std::vector<float> values(shape_.size());
+  std::vector<float> values = room_for<float>(x);
   runtime.read(*x.value_, x.offset_, values);
   return values;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -38,6 +39,13 @@ struct Bindings {
   std::vector<Timing> *timings = nullptr;  ///< If set, the run is waited for and its launches are appended.
 };
 
+/// Queued work that never ran, because the driver refused its first command: that of the tickets from `first` to
+/// `last`.
+struct Loss {
+  std::uint64_t first, last;
+  std::string cause;
+};
+
 /// A program made ready for one device.
 class Executable {
  public:
@@ -45,6 +53,8 @@ class Executable {
   virtual ~Executable() = default;
   /// Queues the steps in order, and returns the number of launches. Bounds the work in flight.
   virtual u32 run(const Bindings &bindings) = 0;
+  /// Whether a run that throws leaves its inputs as they were, so that parts of it can be tried again.
+  virtual bool spares_inputs() const { return false; }
 
   const Plan plan;
 };
@@ -63,6 +73,13 @@ class Backend {
   virtual void download(Region from, std::span<float> data) = 0;
   virtual std::unique_ptr<Executable> prepare(Program program) = 0;
   virtual void wait() {}
+
+  /// Rises with each upload and each run, where their failure may show only later.
+  virtual std::uint64_t ticket() const { return 0; }
+  /// After such a failure, says what was lost and accepts work again.
+  virtual std::optional<Loss> recover() { return std::nullopt; }
+  /// Frees the pool's idle buffers. For a backend that is short of memory of its own, outside `allocate`.
+  std::function<void()> release_idle = [] {};
 
   /// The arithmetic that products get when `wanted` is asked for.
   virtual Precision precision_for(Precision /*wanted*/) const { return Precision::FP32; }

@@ -24,6 +24,11 @@ std::shared_ptr<Block> Pool::allocate(Backend &backend, std::size_t floats, Use 
   return allocate_whole(backend, floats, use);
 }
 
+void Pool::release_idle() {
+  const std::lock_guard lock(mutex_);
+  trim(0);
+}
+
 Pool::Usage Pool::usage() {
   const std::lock_guard lock(mutex_);
   return usage_;

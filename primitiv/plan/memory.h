@@ -46,6 +46,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   /// Returns null if the backend has no memory even after the pool has given back all that is idle.
   std::shared_ptr<Block> allocate(Backend &backend, std::size_t floats, Use use);
 
+  void release_idle();
+
   struct Usage {
     std::size_t in_use = 0, peak = 0;  ///< In floats.
   };

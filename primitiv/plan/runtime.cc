@@ -18,11 +18,14 @@ constexpr std::size_t MOST_HOST_FLOATS = 4096;
 constexpr std::size_t MOST_INSTRUCTIONS = 1 << 17;
 constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
 
+std::string blame(const char *origin, const std::string &cause) {
+  return fmt::format("{}: the result could not be computed: {}", origin, cause);
+}
+
 std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const u32> ids, const std::string &cause) {
   std::shared_ptr<const std::string> failure;
   for (const u32 id : ids) {
-    failure = std::make_shared<const std::string>(
-        fmt::format("{}: the result could not be computed: {}", tape.entries[id].origin, cause));
+    failure = std::make_shared<const std::string>(blame(tape.entries[id].origin, cause));
     tape.entries[id].value->failure = failure;
     tape.entries[id].value->state = State::FAILED;
   }
@@ -103,6 +106,7 @@ ValuePtr Runtime::Recorder::finish() {
 
 Runtime::Runtime(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {
   modes_.seed = std::random_device()();
+  backend_->release_idle = [pool = pool_] { pool->release_idle(); };
 }
 
 Tape &Runtime::own_tape() {
@@ -133,8 +137,10 @@ ValuePtr Runtime::upload(std::span<const float> data) {
     return value;
   }
   const std::lock_guard lock(mutex_);
+  recover();
   value->block = allocate(data.size(), Pool::Use::UPLOAD);
   backend_->upload(value->block->region, data);
+  value->ticket = backend_->ticket();
   own_tape().uploaded_floats += data.size();
   return value;
 }
@@ -142,6 +148,40 @@ ValuePtr Runtime::upload(std::span<const float> data) {
 void Runtime::compute_locked(const Value &value) {
   if (value.state == State::PENDING) run(*value.tape);
   PRIMITIV_REQUIRE(value.state != State::FAILED, "{}", *value.failure);
+  if (const Loss *loss = loss_of(value)) PRIMITIV_FAIL("{}", blame(value.origin, loss->cause));
+}
+
+Runtime::Failure Runtime::recover() {
+  std::optional<Loss> loss = backend_->recover();
+  if (!loss) return nullptr;
+  pool_->release_idle();
+  return std::make_shared<const std::string>(losses_.emplace_back(*std::move(loss)).cause);
+}
+
+const Loss *Runtime::loss_of(const Value &value) const {
+  const auto loss = std::ranges::lower_bound(losses_, value.ticket, {}, &Loss::last);
+  return loss != losses_.end() && loss->first <= value.ticket ? &*loss : nullptr;
+}
+
+// Instructions may have been recorded on a value before its loss was known.
+Runtime::Failure Runtime::drop_lost(Tape &tape, std::vector<u32> &wanted) const {
+  if (losses_.empty() || std::ranges::none_of(tape.entries, [&](const auto &e) { return loss_of(*e.value); })) {
+    return nullptr;
+  }
+  std::vector<const Loss *> causes;
+  for (const Instruction &instruction : tape.program({})) {
+    const Loss *cause = loss_of(*tape.entries[causes.size()].value);
+    for (const Operand &operand : instruction.operands) {
+      if (cause == nullptr && operand.is_value()) cause = causes[operand.id];
+    }
+    causes.push_back(cause);
+  }
+  Failure failure;
+  std::erase_if(wanted, [&](const u32 id) {
+    if (causes[id] != nullptr) failure = fail_values(tape, {&id, 1}, causes[id]->cause);
+    return causes[id] != nullptr;
+  });
+  return failure;
 }
 
 void Runtime::compute(const Value &value) {
@@ -157,7 +197,14 @@ void Runtime::read(const Value &value, u32 offset, std::span<float> data) {
   const std::lock_guard lock(mutex_);
   compute_locked(value);
   ++counts_.interruptions;
-  backend_->download({value.block->region.buffer, value.block->region.offset + value.offset + offset}, data);
+  const Region from{value.block->region.buffer, value.block->region.offset + value.offset + offset};
+  try {
+    backend_->download(from, data);
+  } catch (const Error &) {
+    if (recover() == nullptr) throw;
+    compute_locked(value);
+    backend_->download(from, data);
+  }
 }
 
 void Runtime::flush() {
@@ -183,7 +230,12 @@ void Runtime::wait() {
     Failure failure = run(tape);
     if (first == nullptr) first = std::move(failure);
   }
-  backend_->wait();
+  try {
+    backend_->wait();
+  } catch (const Error &) {
+    recover();
+    throw;
+  }
   PRIMITIV_REQUIRE(first == nullptr, "{}", *first);
 }
 
@@ -194,10 +246,11 @@ void Runtime::abandon() {
 }
 
 Runtime::Failure Runtime::run(Tape &tape) {
-  const std::vector<u32> wanted = readable_values(tape);
-  Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true);
+  std::vector<u32> wanted = readable_values(tape);
+  const Failure earlier = recover(), dropped = drop_lost(tape, wanted);
+  const Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true);
   tape.clear();
-  return failure;
+  return dropped != nullptr ? dropped : failure != nullptr ? failure : earlier;
 }
 
 Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, bool is_all) {
@@ -241,12 +294,15 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
       regions.push_back(blocks.back() ? blocks.back()->region : Region());
       if (input != nullptr) regions.back().offset += input->offset / 4 * 4;
     }
-    started = true;
+    started = !executable.spares_inputs();
     counts_.launches += executable.run({regions, tape.host_data, tape.arguments, profile.start()});
+    const std::uint64_t ticket = backend_->ticket();
     for (const auto &[id, address] : executable.plan.results) {
       Value &value = *tape.entries[id].value;
       value.block = blocks[address.slot];
       value.offset = regions[address.slot].offset - value.block->region.offset + address.offset;
+      value.ticket = ticket;
+      value.origin = tape.entries[id].origin;
       value.state = State::STORED;
     }
     profile.finish(executable.plan, *pool_);

@@ -86,6 +86,9 @@ class Runtime {
 
   plan::Tape &own_tape();
   void compute_locked(const Value &value);
+  Failure recover();
+  const plan::Loss *loss_of(const Value &value) const;
+  Failure drop_lost(plan::Tape &tape, std::vector<plan::u32> &wanted) const;
   Failure run(plan::Tape &tape);
   Failure run_or_split(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
   plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
@@ -97,6 +100,7 @@ class Runtime {
   plan::PlanCache cache_;
   plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
+  std::vector<plan::Loss> losses_;  ///< In the order of their tickets.
   plan::Modes modes_;
   plan::Counts counts_;
 };

@@ -35,6 +35,9 @@ struct Value {
   std::shared_ptr<plan::Block> block;
   std::vector<float> host;
   std::shared_ptr<const std::string> failure;
+  /// Of a stored value: the backend's ticket for the work that writes it, and the operation to blame if that is lost.
+  std::uint64_t ticket = 0;
+  const char *origin = "input";
 };
 
 }  // namespace primitiv::detail

@@ -80,7 +80,7 @@ std::uint64_t Submitter::post(std::function<void()> command) {
 }
 
 void Submitter::check_health() const {
-  if (failed_) std::rethrow_exception(failure_);
+  if (failed_ != 0) std::rethrow_exception(failure_);
 }
 
 void Submitter::serve() {
@@ -89,10 +89,10 @@ void Submitter::serve() {
     const std::function<void()> command = std::exchange(commands_[done_.value() % commands_.size()], nullptr);
     more = command != nullptr;
     try {
-      if (more && !failed_) command();
+      if (more && failed_ == 0) command();
     } catch (...) {
       failure_ = std::current_exception();
-      failed_ = true;
+      failed_ = done_.value() + 1;
     }
   }
 }

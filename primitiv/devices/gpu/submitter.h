@@ -24,10 +24,16 @@ class Submitter {
   std::uint64_t post(std::function<void()> command);
   /// Waits until the commands up to a ticket have run.
   void await(std::uint64_t ticket) { done_.await(ticket); }
-  void await_all() { await(posted_.value()); }
-  /// Once a command has thrown in the thread, later ones are dropped and this throws for good: what they were to
-  /// compute is unknown.
+  void await_all() { await(ticket()); }
+  std::uint64_t ticket() const { return posted_.value(); }
+  /// Once a command has thrown in the thread, later ones are dropped and this throws, until `resume`.
   void check_health() const;
+  /// The ticket of that command, or 0.
+  std::uint64_t failed_ticket() const { return failed_; }
+  void resume() {
+    await_all();
+    failed_ = 0;
+  }
 
   /// Waits for every submitter of the process.
   static void await_everyone();
@@ -53,7 +59,7 @@ class Submitter {
 
   std::array<std::function<void()>, 1024> commands_;  ///< An empty one ends the thread.
   Progress posted_, done_;
-  std::atomic<bool> failed_{false};
+  std::atomic<std::uint64_t> failed_{0};
   std::exception_ptr failure_;
   std::thread thread_;
 };

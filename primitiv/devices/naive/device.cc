@@ -1,5 +1,6 @@
 #include "primitiv/devices/naive/device.h"
 
+#include "primitiv/base/require.h"
 #include "primitiv/devices/host_backend.h"
 #include "primitiv/devices/naive/interpreter.h"
 #include "primitiv/plan/runtime.h"
@@ -26,9 +27,27 @@ Plan slots_of(const Program &program) {
 
 class NaiveExecutable final : public Executable {
  public:
-  explicit NaiveExecutable(Program program) : Executable(slots_of(program)), program_(std::move(program)) {}
+  NaiveExecutable(Program program, Backend &backend)
+      : Executable(slots_of(program)), program_(std::move(program)), backend_(backend) {}
 
+  bool spares_inputs() const override { return true; }
+
+  /// Temporaries come from the host's heap, not from the pool.
   u32 run(const Bindings &bindings) override {
+    for (bool retried = false;; retried = true) {
+      try {
+        return interpret(bindings);
+      } catch (const std::bad_alloc &) {
+        const std::size_t largest = std::ranges::max_element(program_, {}, &Instruction::size)->size;
+        PRIMITIV_REQUIRE(!retried, "out of memory: Naive cannot allocate its temporaries, of up to {} bytes each",
+                         largest * sizeof(float));
+        backend_.release_idle();
+      }
+    }
+  }
+
+ private:
+  u32 interpret(const Bindings &bindings) const {
     const std::vector<float *> starts = HostBackend::pointers(bindings);
     std::vector<const float *> given(program_.size(), starts[0]);
     for (u32 slot = 0; slot < plan.slots.size(); ++slot) {
@@ -42,8 +61,8 @@ class NaiveExecutable final : public Executable {
     return executed;
   }
 
- private:
   Program program_;
+  Backend &backend_;
 };
 
 class NaiveBackend final : public HostBackend {
@@ -51,7 +70,7 @@ class NaiveBackend final : public HostBackend {
   std::string description() const override { return "Naive (the reference, on one CPU thread)"; }
 
   std::unique_ptr<Executable> prepare(Program program) override {
-    return std::make_unique<NaiveExecutable>(std::move(program));
+    return std::make_unique<NaiveExecutable>(std::move(program), *this);
   }
 };
 

@@ -167,6 +167,7 @@ class Backend : public plan::Backend {
       : queue_(std::move(hardware)),
         chooser_(queue_, policy),
         uses_clblast_(policy == ProductChooser::Policy::CLBLAST) {
+    queue_.release_idle = [this] { release_idle(); };
     limits_ = gpu::limits_for(queue_.hardware.target());
     limits_.largest_buffer = std::min(limits_.largest_buffer, queue_.hardware.largest_buffer_bytes / sizeof(float));
   }
@@ -187,6 +188,8 @@ class Backend : public plan::Backend {
     return std::make_unique<Executable>(plan::make_plan(std::move(program), limits_), queue_, chooser_);
   }
   void wait() override { queue_.finish(); }
+  std::uint64_t ticket() const override { return queue_.ticket(); }
+  std::optional<plan::Loss> recover() override { return queue_.recover(); }
 
   Precision precision_for(Precision wanted) const override {
     return queue_.hardware.ptx && !uses_clblast_ ? wanted : Precision::FP32;

@@ -16,11 +16,6 @@ constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
 constexpr std::size_t COPIED_BYTES = 1 << 14;
 constexpr double COPY_CYCLES_PER_BYTE = 0.25;
 
-void await(Event &event) {
-  const Event awaited = std::move(event);
-  if (cl_event handle = awaited.get()) check(clWaitForEvents(1, &handle), "queued work");
-}
-
 cl_int fill_with_zeros(cl_command_queue queue, const Memory &memory, std::size_t floats) {
   const float zero = 0;
   return clEnqueueFillBuffer(queue, memory.handle.get(), &zero, sizeof zero, 0, floats * sizeof zero, 0, nullptr,
@@ -88,7 +83,10 @@ Memory &Queue::reserve(std::unique_ptr<Memory> &memory, std::size_t floats) {
     post_held_launches(nullptr);  // They may use the old one.
     memory.reset();
     memory = allocate(std::bit_ceil(floats));
-    if (memory == nullptr) memory = allocate(floats);
+    if (memory == nullptr) {
+      release_idle();
+      memory = allocate(floats);
+    }
     PRIMITIV_REQUIRE(memory != nullptr, "OpenCL: out of memory for {} bytes", floats * sizeof(float));
   }
   return *memory;
@@ -132,6 +130,29 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
       check(clFlush(uploads_.get()), "uploading");
       await(piece_ends_[opposite]);
     });
+  }
+}
+
+void Queue::await(Event &event) {
+  const Event awaited = std::move(event);
+  cl_event handle = awaited.get();
+  const cl_int status = handle != nullptr ? clWaitForEvents(1, &handle) : CL_SUCCESS;
+  if (status != CL_SUCCESS) damaged_ = true;
+  check(status, "queued work");
+}
+
+std::optional<plan::Loss> Queue::recover() {
+  try {
+    submitter_.check_health();
+    return std::nullopt;
+  } catch (const std::exception &error) {
+    if (damaged_ || clFinish(uploads_.get()) != CL_SUCCESS || clFinish(kernels_.get()) != CL_SUCCESS)
+      return std::nullopt;
+    const plan::Loss loss{submitter_.failed_ticket(), ticket(), detail::message_of(error)};
+    submitter_.resume();
+    last_upload_ = nullptr;
+    ledger_->finished_runs = runs_;
+    return loss;
   }
 }
 

@@ -26,11 +26,14 @@ class Queue {
   /// Does not wait for queued kernels, but precedes all later ones. `data` may be changed once this returns.
   void upload(const Memory &to, std::size_t offset, std::span<const std::byte> data);
   void download(const Memory &from, std::size_t offset, std::span<float> data);
-  /// Within a run the launch is deferred, and its failure makes the queue unusable. Outside one, it throws.
+  /// Within a run the launch is deferred, and its failure stops the queue until `recover`. Outside one, it throws.
   void launch(std::shared_ptr<Kernel> kernel, Arguments arguments, std::size_t groups, u32 group_size);
   /// Lets a library queue work: it gets the queue, and an event to set unless that is null.
   void launch_foreign(const std::function<void(cl_command_queue, cl_event *)> &enqueue_foreign);
   void finish();
+  /// As a backend's.
+  std::uint64_t ticket() const { return submitter_.ticket(); }
+  std::optional<plan::Loss> recover();
 
   /// Starts a run that touches `slots`, once few enough are in flight. Returns a buffer that holds `words`.
   /// Unless `events` is null, each launch of the run appends one that has profiling times.
@@ -39,6 +42,7 @@ class Queue {
 
   const Hardware hardware;
   Compiler compiler;
+  std::function<void()> release_idle = [] {};
 
  private:
   using CommandQueue = Handle<cl_command_queue, clReleaseCommandQueue>;
@@ -55,9 +59,11 @@ class Queue {
   void post_held_launches(Event *end);
   const std::byte *stage(std::size_t piece, std::span<const std::byte> data);
   void settle();
-  // These two belong to the submitter, as do the events and the runs' words below. Others may use them after `settle`.
+  // These three belong to the submitter, as do the events and the runs' words below. Others may use them after
+  // `settle`.
   Event enqueue(const Launch &launch, bool wants_event);
   void follow_uploads();
+  void await(Event &event);
 
   cl_context context_;
   CommandQueue kernels_, uploads_;
@@ -67,6 +73,7 @@ class Queue {
 
   // The runs in flight.
   std::uint64_t runs_ = 0;
+  std::atomic<bool> damaged_{false};  ///< Work that the driver had accepted failed, so any buffer may be wrong.
   std::array<std::uint64_t, FRAMES> run_tickets_ = {};
   std::array<std::vector<u32>, FRAMES> run_words_;
   std::array<Event, FRAMES> run_ends_;

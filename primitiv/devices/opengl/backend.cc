@@ -83,7 +83,9 @@ class Executable : public plan::Executable {
 
 class Backend : public plan::Backend {
  public:
-  Backend(std::shared_ptr<Connection> connection, const Hardware &hardware) : queue_(std::move(connection), hardware) {}
+  Backend(std::shared_ptr<Connection> connection, const Hardware &hardware) : queue_(std::move(connection), hardware) {
+    queue_.release_idle = [this] { release_idle(); };
+  }
 
   std::string description() const override {
     return fmt::format("OpenGL{}: {}", queue_.context().es ? " ES" : "", queue_.context().renderer);

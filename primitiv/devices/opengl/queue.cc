@@ -50,6 +50,10 @@ std::unique_ptr<Memory> Queue::allocate(std::size_t floats) {
 Memory &Queue::workspace(std::size_t floats) {
   if (workspace_ != nullptr && workspace_->floats >= floats) return *workspace_;
   std::unique_ptr<Memory> larger = allocate(floats);
+  if (larger == nullptr) {
+    release_idle();
+    larger = allocate(floats);
+  }
   PRIMITIV_REQUIRE(larger != nullptr, "out of memory: {} cannot allocate {} bytes for a product", connection_->renderer,
                    bytes(floats));
   return *(workspace_ = std::move(larger));

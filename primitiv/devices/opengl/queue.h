@@ -68,6 +68,7 @@ class Queue {
   std::uint64_t compilations() const { return compilations_; }
   Context &context() const { return *connection_; }
   const Hardware hardware;
+  std::function<void()> release_idle = [] {};
 
  private:
   static constexpr std::size_t FRAMES = 3;
