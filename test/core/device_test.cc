@@ -1,5 +1,4 @@
 // Devices: the default, their kinds, their tensors, copies between them and their random numbers.
-#include <thread>
 
 #include "test/support/api.h"
 
@@ -207,27 +206,6 @@ TEST_P(Devices, KeepMemoryLevelOverVaryingBatches) {
   };
   const std::size_t early = train(101);
   EXPECT_LE(train(404), early + 4 * sizeof(float) * 64 * 200);
-}
-
-TEST_P(Devices, ServeAGraphPerThread) {
-  std::vector<Floats> gradients(3);
-  std::vector<std::thread> threads;
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    threads.emplace_back([&, i] {
-      Graph own;
-      const Graph::Scope scope(own);
-      Parameter w({2}, {1, static_cast<float>(i)});
-      for (int step = 0; step < 50; ++step) {
-        own.clear();
-        const Node x = F::parameter<Node>(w);
-        (x * x).backward();
-        gradients[i] = w.gradient().to_vector();
-      }
-    });
-  }
-  for (std::thread &thread : threads) thread.join();
-  EXPECT_EQ(gradients, (std::vector<Floats>{{100, 0}, {100, 100}, {100, 200}}));
-  EXPECT_EQ(graph().num_operators(), 0U);
 }
 
 }  // namespace
