@@ -16,6 +16,8 @@ using namespace std::string_view_literals;
 
 constexpr std::size_t HEAD_BYTES = 64;
 constexpr std::size_t FIRST_BLOCK = 1 << 20;
+/// At best, deflate spends two bits on 258 bytes.
+constexpr std::size_t MAX_GZIP_RATIO = 1032;
 
 /// The openings of files that are given to a reader by mistake.
 constexpr std::pair<std::string_view, const char *> OPENINGS[] = {
@@ -36,6 +38,10 @@ const char *likeness(std::string_view head) {
   return first != head.npos && head[first] == '<' ? "HTML, as a failed download leaves" : nullptr;
 }
 
+[[noreturn]] void cut_off(std::size_t size, std::size_t needed) {
+  PRIMITIV_FAIL("it is cut off: it ends after {} bytes, where at least {} are needed", size, needed);
+}
+
 }  // namespace
 
 std::string system_cause() { return std::generic_category().message(errno); }
@@ -48,8 +54,8 @@ InputFile::InputFile(const std::string &path, Gzip gzip)
   head_.resize(fetch(head_.data(), head_.size()));
   PRIMITIV_REQUIRE(!head_.empty(), "the file is empty");
   struct stat status {};
-  if ((plain_ || gzdirect(packed_.get()) != 0) && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-    size_ = status.st_size;
+  if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+    (plain_ || gzdirect(packed_.get()) != 0 ? size_ : packed_size_) = status.st_size;
   }
 }
 
@@ -81,18 +87,22 @@ std::size_t InputFile::take(std::uint8_t *destination, std::size_t count) {
   return got;
 }
 
-Bytes InputFile::read(std::size_t count) {
+void InputFile::expect_at_least(std::size_t count) const {
   const std::size_t end = position_ + count;
-  const auto cut_off = [&](std::size_t size) {
-    PRIMITIV_FAIL("it is cut off: it ends after {} bytes, where at least {} are needed", size, end);
-  };
-  if (size_ && end > *size_) cut_off(*size_);
+  if (size_ && end > *size_) cut_off(*size_, end);
+  PRIMITIV_REQUIRE(!packed_size_ || end / MAX_GZIP_RATIO <= *packed_size_,
+                   "it is cut off: {} gzipped bytes cannot hold the {} that are needed", *packed_size_, end);
+}
+
+Bytes InputFile::read(std::size_t count) {
+  expect_at_least(count);
+  const std::size_t end = position_ + count;
   Bytes bytes;
   while (bytes.size() < count) {
     const std::size_t have = bytes.size(), goal = size_ ? count : std::min(count, std::max(FIRST_BLOCK, 2 * have));
     bytes.reserve(goal);
     bytes.resize(goal);
-    if (take(&bytes[have], goal - have) < goal - have) cut_off(position_);
+    if (take(&bytes[have], goal - have) < goal - have) cut_off(position_, end);
   }
   return bytes;
 }

@@ -29,6 +29,8 @@ class InputFile {
   Bytes read(std::size_t count);
   std::string read_text(std::size_t count);
   std::uint64_t read_unsigned(std::size_t count, std::endian order);
+  /// Throws if the file's size shows that fewer bytes are left.
+  void expect_at_least(std::size_t count) const;
   /// Throws unless all has been read.
   void expect_end();
 
@@ -38,7 +40,7 @@ class InputFile {
 
   std::unique_ptr<std::FILE, int (*)(std::FILE *)> plain_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s *)> packed_;
-  std::optional<std::size_t> size_;  ///< Unknown for a pipe and for packed data.
+  std::optional<std::size_t> size_, packed_size_;  ///< A pipe has neither, and another file one.
   std::string head_;
   std::size_t position_ = 0;
 };

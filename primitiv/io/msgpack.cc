@@ -62,6 +62,7 @@ SavedParameter read_parameter(InputFile &file) {
 void read_model(InputFile &file, Checkpoint &checkpoint) {
   for (std::uint32_t left = read_number(file, U32); left > 0; --left) {
     const std::uint32_t names = read_number(file, LIST);
+    PRIMITIV_REQUIRE(names > 0, "it is damaged: a parameter has no name");
     check_path_length(names);
     Path path(names);
     for (std::string &name : path) name = read_string(file);

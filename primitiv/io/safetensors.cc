@@ -43,42 +43,103 @@ void check_header_length(std::size_t length) {
                    length);
 }
 
-/// The parser has no limit of its own, and would build every level.
-void check_nesting(std::string_view json) {
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const char c = json[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (!in_string) depth += (c == '{' || c == '[') - (c == '}' || c == ']');
-    PRIMITIV_REQUIRE(depth <= MAX_NESTING, "its header may be nested at most {} deep", MAX_NESTING);
-  }
-}
+struct Declaration {
+  std::optional<std::string> dtype;
+  std::optional<Sizes> shape, offsets;
+};
 
-Json read_header(InputFile &file) {
+struct Header {
+  std::map<std::string, Declaration> arrays;
+  std::map<std::string, std::string> metadata;  ///< Only primitiv's. What is no string is empty.
+};
+
+/// Takes the parser's events. A tree of the whole header would be twenty times its size, and needs memory even to be
+/// destroyed, so that running out would end the process.
+class HeaderReader : public nlohmann::json_sax<Json> {
+ public:
+  explicit HeaderReader(Header &header) : header_(header) {}
+
+  bool start_object(std::size_t) override { return descend(); }
+  bool start_array(std::size_t) override {
+    if (depth_ == 2 && array_ != nullptr && (field_ == "shape" || field_ == "data_offsets")) {
+      list_ = &(field_ == "shape" ? array_->shape : array_->offsets).emplace();
+    }
+    return descend();
+  }
+  bool end_object() override {
+    if (--depth_ == 0) finish_entry();
+    return true;
+  }
+  bool end_array() override {
+    list_ = nullptr;
+    --depth_;
+    return true;
+  }
+
+  bool key(std::string &name) override {
+    if (depth_ == 1) {
+      finish_entry();
+      key_ = name;
+      field_.clear();
+      array_ = name == METADATA ? nullptr : &(header_.arrays[name] = {});
+    } else if (depth_ == 2) {
+      field_ = name;
+      if (is_our_metadata()) header_.metadata[field_].clear();
+    }
+    return true;
+  }
+  bool string(std::string &text) override {
+    if (depth_ == 2 && is_our_metadata()) header_.metadata[field_] = text;
+    if (depth_ == 2 && array_ != nullptr && field_ == "dtype") array_->dtype = text;
+    return no_size();
+  }
+  bool number_unsigned(std::uint64_t number) override {
+    if (list_ == nullptr) return true;
+    PRIMITIV_REQUIRE(list_->size() < MAX_AXES, "an array may have at most {} axes, and the {} of {:?} has more",
+                     MAX_AXES, field_, key_);
+    list_->push_back(number);
+    return true;
+  }
+  bool null() override { return no_size(); }
+  bool boolean(bool) override { return no_size(); }
+  bool number_integer(std::int64_t) override { return no_size(); }
+  bool number_float(double, const std::string &) override { return no_size(); }
+  bool binary(Json::binary_t &) override { return no_size(); }
+  bool parse_error(std::size_t, const std::string &, const Json::exception &) override { return false; }
+
+ private:
+  bool descend() {
+    PRIMITIV_REQUIRE(++depth_ <= MAX_NESTING, "its header may be nested at most {} deep", MAX_NESTING);
+    return true;
+  }
+  bool no_size() const {
+    PRIMITIV_REQUIRE(list_ == nullptr, "its header is damaged: the {} of {:?} must be a list of whole numbers", field_,
+                     key_);
+    return true;
+  }
+  bool is_our_metadata() const {
+    return array_ == nullptr && (field_ == VERSION || field_ == CONTENTS || field_ == CHECKSUM);
+  }
+  void finish_entry() const {
+    PRIMITIV_REQUIRE(array_ == nullptr || (array_->dtype && array_->shape && array_->offsets),
+                     "its header is damaged: {:?} needs a dtype, and lists for its shape and data_offsets", key_);
+  }
+
+  Header &header_;
+  int depth_ = 0;
+  std::string key_, field_;
+  Declaration *array_ = nullptr;  ///< Null within the metadata.
+  Sizes *list_ = nullptr;         ///< The one being read.
+};
+
+Header read_header(InputFile &file) {
   if (!is_safetensors(file)) file.refuse("a safetensors file");
   const std::size_t length = file.read_unsigned(LENGTH_BYTES, std::endian::little);
   check_header_length(length);
-  const std::string text = file.read_text(length);
-  check_nesting(text);
-  Json header = Json::parse(text, nullptr, false);
-  PRIMITIV_REQUIRE(header.is_object(), "its header is damaged: it is not valid JSON");
+  Header header;
+  HeaderReader reader(header);
+  PRIMITIV_REQUIRE(Json::sax_parse(file.read(length), &reader), "its header is damaged: it is not valid JSON");
   return header;
-}
-
-Sizes sizes_in(const Json &entry, const char *field, const std::string &key) {
-  const auto list = entry.find(field);
-  PRIMITIV_REQUIRE(list != entry.end() && list->is_array() &&
-                       std::all_of(list->begin(), list->end(), [](const Json &n) { return n.is_number_unsigned(); }),
-                   "its header is damaged: the {} of {:?} must be a list of whole numbers", field, key);
-  return list->get<Sizes>();
-}
-
-/// Empty if there is no such string.
-std::string text_in(const Json &entry, const char *field) {
-  const auto text = entry.find(field);
-  return text != entry.end() && text->is_string() ? text->get<std::string>() : "";
 }
 
 /// An array whose bytes are yet to be read, from `begin` to `end` of the data.
@@ -87,12 +148,11 @@ struct Placement {
   Arrays::iterator entry;
 };
 
-Placement declare_array(Arrays &arrays, const std::string &key, const Json &entry) {
-  const std::string dtype = text_in(entry, "dtype");
-  const TypeInfo *type = find_type(&TypeInfo::name, dtype);
-  PRIMITIV_REQUIRE(type != nullptr, "{:?} has the unsupported dtype {:?}", key, dtype);
-  const Array array = {type->type, sizes_in(entry, "shape", key), {}};
-  const Sizes offsets = sizes_in(entry, "data_offsets", key);
+Placement declare_array(Arrays &arrays, const std::string &key, const Declaration &declared) {
+  const TypeInfo *type = find_type(&TypeInfo::name, *declared.dtype);
+  PRIMITIV_REQUIRE(type != nullptr, "{:?} has the unsupported dtype {:?}", key, *declared.dtype);
+  const Array array = {type->type, *declared.shape, {}};
+  const Sizes &offsets = *declared.offsets;
   PRIMITIV_REQUIRE(offsets.size() == 2 && offsets[0] <= offsets[1] && offsets[1] - offsets[0] == byte_count(array),
                    "its header is damaged: the data_offsets of {:?} must span the {} bytes of its shape {}", key,
                    byte_count(array), to_string(array.shape));
@@ -114,28 +174,27 @@ bool is_json_text(const std::string &text) {
 }
 
 Safetensors parse_safetensors(InputFile &file) {
-  const Json header = read_header(file);
-  const Json metadata = header.value(METADATA, Json());
+  auto [declarations, metadata] = read_header(file);
   const bool ours = metadata.contains(VERSION) || metadata.contains(CHECKSUM);
-  PRIMITIV_REQUIRE(!ours || text_in(metadata, VERSION) == CURRENT_VERSION,
-                   "its format version is {:?}, and this primitiv reads version {}", text_in(metadata, VERSION),
+  PRIMITIV_REQUIRE(!ours || metadata[VERSION] == CURRENT_VERSION,
+                   "its format version is {:?}, and this primitiv reads version {}", metadata[VERSION],
                    CURRENT_VERSION);
 
-  Safetensors result = {{}, text_in(metadata, CONTENTS)};
+  Safetensors result = {{}, metadata[CONTENTS]};
   std::vector<Placement> placements;
-  for (auto entry = header.begin(); entry != header.end(); ++entry) {
-    if (entry.key() != METADATA) placements.push_back(declare_array(result.arrays, entry.key(), *entry));
-  }
+  placements.reserve(declarations.size());
+  for (const auto &[key, declared] : declarations) placements.push_back(declare_array(result.arrays, key, declared));
   std::ranges::sort(placements, {}, [](const Placement &p) { return std::pair(p.begin, p.end); });
   std::size_t position = 0;
   for (const auto &[begin, end, entry] : placements) {
     PRIMITIV_REQUIRE(begin == position, "its header is damaged: the data of {:?} must start at {}, got {}",
                      entry->first, position, begin);
-    entry->second.bytes = file.read(end - begin);
     position = end;
   }
+  file.expect_at_least(position);
+  for (const auto &[begin, end, entry] : placements) entry->second.bytes = file.read(end - begin);
   file.expect_end();
-  PRIMITIV_REQUIRE(!ours || text_in(metadata, CHECKSUM) == checksum(result.arrays, result.contents),
+  PRIMITIV_REQUIRE(!ours || metadata[CHECKSUM] == checksum(result.arrays, result.contents),
                    "its checksum does not match: it is damaged, or was edited and kept its old metadata");
   return result;
 }

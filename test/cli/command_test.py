@@ -19,13 +19,16 @@ def launch(*arguments, program=os.environ["COMMAND"], **variables):
     return subprocess.run([program, *arguments], env=environment, capture_output=True, text=True, check=False)
 
 
+def framed(header):
+    return struct.pack("<Q", len(header)) + header
+
+
 def safetensors(arrays):
     header, data = {}, b""
     for name, (dtype, shape, contents) in arrays.items():
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(contents)]}
         data += contents
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
+    return framed(json.dumps(header).encode()) + data
 
 
 class Case(unittest.TestCase):
@@ -218,6 +221,37 @@ class Files(Case):
         self.refusal("looks like a safetensors file", "convert", self.write("new", safetensors({})), target)
         self.refusal("cannot write", "convert", source, self.folder / "absent/new")
         self.assertEqual((source.read_bytes(), target.read_bytes()), (old, b"precious"))
+
+
+@unittest.skipIf("-fsanitize" in os.environ["CXXFLAGS"], "sanitizers reserve terabytes of addresses")
+class LittleMemory(Case):
+    """Under `ulimit -v`, a reader that believed a header would run out of memory before it saw what is wrong."""
+
+    def inspect(self, contents, message):
+        script = 'ulimit -v 100000 && exec "$COMMAND" inspect "$0"'
+        result = launch("-c", script, self.write("file", contents), program="bash")
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertIn(message, result.stderr)
+
+    def test_a_claim_of_a_huge_size_is_refused_at_once(self):
+        idx = struct.pack(">4B2I", 0, 0, 8, 2, 1 << 20, 1 << 19)
+        npy = b"{'descr':'<f4','fortran_order':False,'shape':(1000000000,)}"
+        old = b"".join(b"\xce" + struct.pack(">I", number) for number in [0, 1, 0x400])
+        self.inspect(idx, "cut off")
+        self.inspect(gzip.compress(idx) + gzip.compress(bytes(1 << 20)) * 200, "cannot hold")
+        self.inspect(b"\x93NUMPY\1\0" + struct.pack("<H", len(npy)) + npy, "cut off")
+        self.inspect(b"\x93NUMPY\2\0\xff\xff\xff\xff", "at most 65535 bytes")
+        self.inspect(struct.pack("<Q", 1 << 31) + b"{}", "at most 16777216 bytes")
+        self.inspect(framed(b'{"x":{"dtype":"U8","shape":[4000000000],"data_offsets":[0,4000000000]}}'), "cut off")
+        self.inspect(old + b"\xdf\xff\xff\xff\xff\xdb\xff\xff\xff\xff", "cut off")
+
+    def test_a_deep_or_swollen_header_is_refused_at_once(self):
+        self.inspect(framed(b'{"x":' + b"[" * 16_000_000), "at most 3 deep")
+        self.inspect(framed(b'{"x":{"shape":[' + b"1," * 8_000_000 + b"1]}}"), "at most 32 axes")
+        self.inspect(framed(b'{"x":[' + b"{}," * 1_500_000 + b"1]}"), "needs a dtype")
+
+    def test_data_that_does_not_fit_is_an_error(self):
+        self.inspect(gzip.compress(b"\0\0\x08\1\x0c\x80\0\0") + gzip.compress(bytes(1 << 20)) * 200, "out of memory")
 
 
 class Switches(unittest.TestCase):

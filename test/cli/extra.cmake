@@ -4,5 +4,5 @@ if(TARGET primitiv-cli)
   list(JOIN devices "," device_list)
   set_property(TEST command PROPERTY ENVIRONMENT COMMAND=$<TARGET_FILE:primitiv-cli> XOR=$<TARGET_FILE:xor>
                DEVICES=${device_list} VERSION=${PROJECT_VERSION} XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache
-               POCL_WORK_GROUP_SPECIALIZATION=0)
+               POCL_WORK_GROUP_SPECIALIZATION=0 "CXXFLAGS=${CMAKE_CXX_FLAGS}")
 endif()

@@ -75,6 +75,12 @@ TEST_F(Idx, ReadsGzippedDataOfSeveralBlocks) {
   EXPECT_TRUE(std::string(array.bytes.begin(), array.bytes.end()) == data);
 }
 
+TEST_F(Idx, ReadsDataThatIsPackedAsTightlyAsCanBe) {
+  write_gzipped(file, idx_file(8, {1 << 24}, std::string(1 << 24, '\0')));
+  ASSERT_LT(std::filesystem::file_size(file), (1 << 24) / 1020);
+  EXPECT_EQ(io::read_idx(file).bytes.size(), 1 << 24);
+}
+
 TEST_F(Idx, NamesTheFileAndTheCause) {
   EXPECT_ERROR(io::read_idx(file), file + "\": No such file");
   EXPECT_ERROR(io::read_idx(folder.path()), "directory");
@@ -160,6 +166,13 @@ TEST_F(Safetensors, ReadsBfloat16) {
   EXPECT_EQ(io::read_tensors(file).at("x").to_vector(), Floats({1.5, -10}));
 }
 
+TEST_F(Safetensors, SkipsWhatOtherWritersAdd) {
+  const char *header = R"({"__metadata__":{"dtype":"F64","shape":["a"],"b":{"primitiv.version":"2"}},
+      "x":{"more":{"dtype":"F64","shape":7},"dtype":"U8","strides":[-1],"shape":[1],"data_offsets":[0,1],"n":null}})";
+  write_file(file, safetensors_file(header, "\7"));
+  EXPECT_EQ(io::read_safetensors(file), (std::map<std::string, Array>{{"x", {ElementType::U8, {1}, {7}}}}));
+}
+
 TEST_F(Safetensors, NamesStayText) {
   const std::map<std::string, Array> arrays = {{"\"},[[[[\\\n\0é"s, {ElementType::U8, {}, {1}}}, {"", {{}, {0}, {}}}};
   io::write_safetensors(file, arrays);
@@ -183,6 +196,9 @@ TEST_F(Safetensors, NamesTheCause) {
       {safetensors_file(R"({"__metadata__":{"primitiv.version":"2"}})"), "version is \"2\""},
       {with("F8_E4M3", "[4]", "[0,4]"), "F8_E4M3"},
       {with("F32", "[-1]", "[0,4]"), "whole numbers"},
+      {with("F32", "[1.0]", "[0,4]"), "whole numbers"},
+      {with("F32", "1", "[0,4]"), "lists for its shape"},
+      {with("F32", "[[1]]", "[0,4]"), "at most 3 deep"},
       {with("F32", "[2]", "[0,4]"), "must span the 8 bytes"},
       {with("U8", "[2]", "[2,4]"), "must start at 0"},
       {with("U8", "[2]", "[0,2]"), "goes on after"},

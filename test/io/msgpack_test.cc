@@ -114,6 +114,7 @@ TEST_F(OldFormat, NamesTheCause) {
       {start + std::string(100000, '\x91'), "an integer must come next"},
       {start + "\xdd\xff\xff\xff\xff", "at most 8 dims"},
       {header(0x300) + u32(1) + "\xdd\xff\xff\xff\xff", "at most 1024 names"},
+      {header(0x300) + u32(1) + "\x90\x90" + u32(1) + "\xc4\4wxyz" + u32(0), "has no name"},
       {start + "\x91" + u32(0) + u32(1) + "\xc4\0"s, "0 bytes for the shape [0]x1"},
       {start + "\x91" + u32(2) + u32(1) + "\xc4\4wxyz", "4 bytes for the shape [2]x1"},
       {start + "\x90" + u32(2) + "\xc4\10stuvwxyz" + u32(0), "no batch"},
