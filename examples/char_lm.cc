@@ -101,6 +101,7 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
   if (s.model == "gpt") run.settings["heads"] = s.heads;
   nn::Autosave autosave(run, s.checkpoint);
   double &best = run.history.try_emplace("best", 1, INFINITY).first->second[0];
+  std::map<Parameter *, Tensor> best_values;  // Another run may overwrite the file. A copy shares its memory.
   const auto start = std::chrono::steady_clock::now();
   for (unsigned step = optimizer.get_epoch() + 1; step <= s.steps; ++step) {
     const Node loss = model.loss<Node>(text.training, windows.next());
@@ -117,8 +118,11 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
       std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
       recent.reset();
-      if (held_out < best) model.save(s.save, /*with_stats=*/false);
-      best = std::min(best, held_out);
+      if (held_out < best) {
+        best = held_out;
+        model.save(s.save, /*with_stats=*/false);
+        for (const auto &[path, parameter] : model.get_all_parameters()) best_values[parameter] = parameter->value();
+      }
     }
     if (const int signal = autosave.after_step(validates)) {
       std::printf("stopped after step %u; the same command continues from %s\n", step, s.checkpoint.c_str());
@@ -126,7 +130,8 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
     }
   }
   if (std::isinf(best)) throw std::runtime_error("training diverged; try a lower --rate");
-  model.load(s.save);
+  if (best_values.empty()) model.load(s.save);  // The best came before the checkpoint.
+  for (const auto &[parameter, value] : best_values) parameter->value() = value;
   model.set_training(false);
   return best;
 }

@@ -1,4 +1,6 @@
 // Trains a classifier of small grey images: a multilayer perceptron or a convolutional network, from mnist_model.h.
+#include <unistd.h>
+
 #include <chrono>
 
 #include "mnist_model.h"
@@ -7,10 +9,7 @@
 using Clock = std::chrono::steady_clock;
 
 int main(int argc, char **argv) try {
-  Settings s;
-  CLI::App app("Trains a classifier on MNIST, or on a data set in the same format.");
-  add_options(app, s);
-  CLI11_PARSE(app, argc, argv);
+  const Settings s = read_settings(argc, argv, "Trains a classifier on MNIST, or on a data set in the same format.");
   std::setvbuf(stdout, nullptr, _IONBF, 0);
   const bool show_progress = isatty(STDOUT_FILENO) != 0;
 

@@ -9,10 +9,7 @@
 using Clock = std::chrono::steady_clock;
 
 int main(int argc, char **argv) try {
-  Settings s;
-  CLI::App app("Trains a classifier on MNIST, with each batch shared among the processes that mpirun starts.");
-  add_options(app, s);
-  CLI11_PARSE(app, argc, argv);
+  const Settings s = read_settings(argc, argv, "Trains a classifier on MNIST, in the processes that mpirun starts.");
   std::setvbuf(stdout, nullptr, _IONBF, 0);
   mpi::World world;
   const bool leads = world.rank() == 0;
