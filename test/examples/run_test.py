@@ -4,6 +4,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = [line.split()[1] for line in (ROOT / "examples/mnist.md5").read_text().splitlines() if line[0] != "#"]
-REAL_TOOLS = "bash cat curl dirname env find grep gzip md5sum mkdir mv nproc readlink realpath rm rmdir".split()
+REAL_TOOLS = "basename bash cat curl dirname env find grep gzip md5sum mkdir mv nproc readlink realpath rm rmdir"
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -36,7 +37,7 @@ class Run(unittest.TestCase):
             folder.mkdir(parents=True)
         shutil.copy(ROOT / "run", self.project)
 
-        for tool in REAL_TOOLS:
+        for tool in REAL_TOOLS.split():
             (self.tools / tool).symlink_to(shutil.which(tool))
         for stand_in in [self.tools / "apt-get", self.tools / "cmake", self.project / "build/bin/mnist"]:
             self.script(stand_in, 'echo "${0##*/} $*" >>"$LOG"')
@@ -128,6 +129,16 @@ class Run(unittest.TestCase):
         (self.digits / NAMES[1]).write_bytes(b"")
         self.assertEqual(self.launch("mnist", "--download")[0], 0)
         self.assertEqual((self.digits / NAMES[1]).read_bytes(), (self.served / NAMES[1]).read_bytes())
+
+    def test_check_all_runs_the_parts_named_and_stops_at_a_failure(self):
+        self.script(self.tools / "ctest", 'echo "ctest $*" >>"$LOG"; [[ $2 != */static ]]')
+        status, _, calls = self.launch("check-all", "sanitizers", "static", "test")
+        self.assertEqual(status, 1)
+        self.assertEqual(re.findall(r"ctest --test-dir .*/(build\S*)", calls), ["build/sanitizers", "build/static"])
+
+        status, messages, calls = self.launch("check-all", "test", "speling")
+        self.assertEqual((status, calls), (1, ""))
+        self.assertIn("no part speling", messages)
 
     def test_an_unknown_command_gets_the_usage(self):
         status, messages, _ = self.launch("fly")

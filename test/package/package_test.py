@@ -12,6 +12,25 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CMAKE = os.environ["CMAKE"]
+COMPILER = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
+
+# Each header path of primitiv 0.4, and code that needs what it provides.
+HEADERS = {
+    "config.h": "#ifndef PRIMITIV_USE_EIGEN\n#error\n#endif\nint x;",
+    "version.h": "const char *x = PRIMITIV_VERSION;",
+    **{
+        f"core/{name.lower()}.h": f"auto x = sizeof(primitiv::{name});"
+        for name in "Error Shape Tensor Graph Device Operator Parameter Model Initializer Optimizer".split()
+    },
+    "core/initializer_impl.h": "primitiv::initializers::XavierUniform x;",
+    "core/optimizer_impl.h": "primitiv::optimizers::Adam x;",
+    "core/functions.h": "auto f(primitiv::Node x) { return primitiv::functions::tanh(x) + 1; }",
+    "core/basic_functions.h": "auto f(primitiv::Node x) { return primitiv::functions::tanh(x); }",
+    "core/arithmetic.h": "auto f(primitiv::Node x) { return x + 1; }",
+    "contrib/functions.h": "auto f(primitiv::Node x) { return primitiv::functions::selu(x); }",
+    "devices/naive/device.h": "primitiv::devices::Naive x;",
+    "devices/eigen/device.h": "primitiv::devices::Eigen x;",
+}
 
 
 def run(*command, **variables):
@@ -32,6 +51,7 @@ class Packages(unittest.TestCase):
         run("tar", "-xf", tarball, "-C", cls.folder)
         (unpacked,) = cls.folder.glob("primitiv-*")
         cls.prefix = unpacked.rename(cls.folder / "moved here")
+        cls.include = cls.prefix / "include"
         cls.lib = next(cls.prefix.rglob("pkgconfig")).parent
         (cls.folder / "no drivers").mkdir()
 
@@ -44,6 +64,9 @@ class Packages(unittest.TestCase):
         build = tempfile.mkdtemp(dir=self.folder)
         run(CMAKE, "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
         return Path(build)
+
+    def has(self, feature):
+        return f"#define PRIMITIV_USE_{feature}" in (self.include / "primitiv/config.h").read_text()
 
     def shared_library(self):
         if not (self.lib / "libprimitiv.so").exists():
@@ -62,7 +85,7 @@ class Packages(unittest.TestCase):
 
     def test_the_library_finds_its_openmp_module(self):
         self.shared_library()
-        if "#define PRIMITIV_USE_OPENMP" not in (self.prefix / "include/primitiv/config.h").read_text():
+        if not self.has("OPENMP"):
             self.skipTest("built without OpenMP")
         listed = json.loads(run(self.prefix / "bin/primitiv", "devices", "--json"))["devices"]
         self.assertEqual([device["error"] for device in listed if device["spec"] == "openmp"], [None])
@@ -74,10 +97,33 @@ class Packages(unittest.TestCase):
             outside = {name for name, path in found if not path.startswith(str(self.prefix))}
             self.assertLessEqual(outside, {"libc", "libm", "libstdc++", "libgcc_s", "libz", "libasan", "libubsan"})
 
+    def test_cmake_install_and_a_bare_compiler_command(self):
+        prefix, program = self.folder / "installed", self.folder / "bare"
+        lib = prefix / self.shared_library().parent.relative_to(self.prefix)
+        run(CMAKE, "--install", os.environ["BUILD"], "--prefix", prefix)
+        source = prefix / "share/primitiv/examples/xor.cc"
+        run(*COMPILER, "-std=c++20", source, f"-I{prefix}/include", f"-L{lib}", "-lprimitiv", "-o", program)
+        self.expect_training(program, LD_LIBRARY_PATH=lib)
+
+    def test_each_header_path_of_version_0_4_compiles_alone(self):
+        opencl = {"devices/opencl/device.h": "primitiv::devices::OpenCL x(0, 0);"} if self.has("OPENCL") else {}
+        options, source = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"], self.folder / "alone.cc"
+        for header, code in (HEADERS | opencl).items():
+            with self.subTest(header):
+                source.write_text(f"#include <primitiv/{header}>\n{code}\n")
+                run(*COMPILER, *options, f"-I{self.include}", source)
+
+    def test_headers_include_only_each_other_and_the_standard_library(self):
+        headers = list(self.include.rglob("*.h"))
+        self.assertGreater(len(headers), len(HEADERS))
+        for header in headers:
+            for name in re.findall(r'^#include ["<](.*)[">]', header.read_text(), re.MULTILINE):
+                self.assertTrue(re.fullmatch("[a-z_]+", name) or (self.include / name).exists(), f"{header}: {name}")
+
     def test_pkg_config(self):
         flags = run("pkg-config", "--cflags", "--libs", "primitiv", PKG_CONFIG_PATH=self.lib / "pkgconfig")
         source, program = self.prefix / "share/primitiv/examples/xor.cc", self.folder / "xor"
-        run(os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"]), source, *shlex.split(flags), "-o", program)
+        run(*COMPILER, source, *shlex.split(flags), "-o", program)
         self.expect_training(program, LD_LIBRARY_PATH=self.lib)
 
     def test_the_examples_build_from_their_installed_source(self):
@@ -101,8 +147,7 @@ class Packages(unittest.TestCase):
         self.assertNotIn("mpi", depends + run("dpkg-deb", "--contents", deb).replace("mnist_mpi.cc", ""))
         for name in ["libc6", "libstdc++6", "libfmt", "libspdlog", "zlib1g"]:
             self.assertIn(name, depends)
-        has_opencl = "#define PRIMITIV_USE_OPENCL" in (self.prefix / "include/primitiv/config.h").read_text()
-        self.assertEqual("libclblast" in depends, has_opencl)
+        self.assertEqual("libclblast" in depends, self.has("OPENCL"))
 
     def test_the_library_is_small_and_versioned(self):
         self.assertRegex(run("readelf", "--dynamic", self.shared_library()), r"soname: \[libprimitiv\.so\.\d+\.\d+\]")
@@ -120,7 +165,7 @@ class Packages(unittest.TestCase):
         self.assertEqual([name for name in exported if "primitiv::" not in name or re.search(internal, name)], [])
 
         # A function that the library defines and hides must not be one that an installed header declares.
-        headers = "".join(re.sub("//.*", "", path.read_text()) for path in self.prefix.glob("include/**/*.h"))
+        headers = "".join(re.sub("//.*", "", path.read_text()) for path in self.include.rglob("*.h"))
         public = set(re.findall(r"^(?:class|struct) (\w+) [^;\n]*{|^\w.*[ &*](\w+)\(", headers, re.MULTILINE))
         names = "|".join(name for pair in public for name in pair if name)
         declared = rf"primitiv::((functions|nn|io|optimizers|initializers|devices|detail)::)?({names})\b"

@@ -18,7 +18,7 @@ class Subproject(unittest.TestCase):
     def train(self, build, *options):
         settings = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DPRIMITIV_WERROR=ON", *options]
         subprocess.run(["cmake", "-S", HERE / "consumer", "-B", build, "--log-level=WARNING", *settings], check=True)
-        subprocess.run(["cmake", "--build", build, "--target", "train"], check=True)
+        subprocess.run(["cmake", "--build", build], check=True)
         environment = os.environ | {"PRIMITIV_DEVICE": "eigen"}
         self.assertIn("0 xor 1 = 1.00", subprocess.check_output([build / "train"], env=environment, text=True))
 

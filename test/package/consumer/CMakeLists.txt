@@ -15,7 +15,7 @@ endif()
 
 add_executable(train ../../../examples/xor.cc)
 target_link_libraries(train PRIVATE primitiv::primitiv)
-if(COMPONENTS STREQUAL mpi)
+if(TARGET primitiv::mpi)
   add_executable(ranks ranks.cc)
   target_link_libraries(ranks PRIVATE primitiv::mpi)
 endif()

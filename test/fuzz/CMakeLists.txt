@@ -1,0 +1,26 @@
+# The fuzzers, a project of their own for Clang, which `./run fuzz` builds and runs. They compile the readers alone.
+cmake_minimum_required(VERSION 3.22)
+project(primitiv_fuzzers CXX)
+set(CMAKE_CXX_STANDARD 20)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+
+add_compile_options(-O1 -g1 -Wall -Wextra -Wpedantic -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined
+                    -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+file(REAL_PATH ../.. root)
+file(GLOB formats CONFIGURE_DEPENDS ${root}/primitiv/io/*.cc)
+add_library(readers STATIC ${formats} ${root}/primitiv/base/error.cc ${root}/primitiv/base/log.cc
+                           ${root}/primitiv/devices/opencl/disk_cache.cc harness.cc)
+target_include_directories(readers PUBLIC ${root})
+target_link_libraries(readers PUBLIC fmt::fmt spdlog::spdlog ZLIB::ZLIB nlohmann_json::nlohmann_json)
+
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE readers)
+endforeach()
