@@ -16,6 +16,10 @@ target_link_libraries(primitiv_objects PUBLIC Eigen3::Eigen fmt::fmt spdlog::spd
 
 include(cmake/io.cmake)
 include(cmake/eigen.cmake)
+# Unoptimised, the loops of the CPU devices would make a debug build too slow to train with.
+file(GLOB cpu_loops primitiv/devices/naive/interpreter.cc primitiv/devices/eigen/*.cc)
+list(FILTER cpu_loops EXCLUDE REGEX "/(kernels|device|backend).cc$")
+set_property(SOURCE ${cpu_loops} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)
 include(cmake/kernels.cmake)
 if(PRIMITIV_USE_OPENCL)
   include(cmake/opencl.cmake)
