@@ -1,9 +1,8 @@
-// A fused loop without rows. A work-item takes WIDTH consecutive positions.
+// Fused loops without rows. Each takes its number of work-items, which take one position or four, and leaves the rest
+// to the next.
 
 LOOP_KERNEL {
   FIND_GROUP
   uint item = group * GROUP_SIZE + get_local_id(0);
-  if (item >= ITEMS) return;
-  uint i = item * WIDTH;
   /* BODY */
 }

@@ -40,8 +40,6 @@ STRUCT(Geometry) {
 
 AT_FILE_SCOPE(Geometry geometry;)
 
-#define PRODUCT_PARAMETERS \
-  __global const float *a, __global const float *b, __global float *partials, __global uint *arrivals, Geometry geometry
 #if ENDING == PARTIAL
 #define KERNEL_PARAMETERS PRODUCT_PARAMETERS
 #else

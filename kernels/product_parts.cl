@@ -14,6 +14,20 @@ typedef float Sums;
 #define LOAD_EPILOGUE(position, loaded) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
 #define FINISH_EPILOGUE(position, sums, loaded) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words)
 
+// Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
+// statement CHOOSE_OPERANDS puts in the place of the first one's.
+#define OPERANDS_OF(step) __global const float *a_of##step, __global const float *b_of##step, uint2 starts##step,
+#define CHOOSE_IF(step)              \
+  if (share.batch == step) {         \
+    a = a_of##step ? a_of##step : a; \
+    b = b_of##step ? b_of##step : b; \
+    share.a_start = starts##step.x;  \
+    share.b_start = starts##step.y;  \
+  }
+#define PRODUCT_PARAMETERS                                                                                          \
+  __global const float *a, __global const float *b, OTHER_OPERANDS __global float *partials, __global uint *arrivals, \
+      Geometry geometry
+
 // Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
 ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {
   Sums sum = 0;

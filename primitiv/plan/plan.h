@@ -96,8 +96,8 @@ struct Step {
   Address a, b;  ///< The product's operands.
   Loop loop;
   bool deterministic = false;
-  /// This loop differs from the step before in sizes, addresses and arguments alone. A run of such steps and the one
-  /// before it are independent of each other and may share a launch.
+  /// A run of such steps and the one before it are independent of each other and may share a launch. They are loops
+  /// that differ in sizes, addresses and arguments alone, or any loops without rows, or products of equal geometry.
   bool joins_previous = false;
   std::string name;  ///< The operations that it came from.
 };
@@ -116,7 +116,8 @@ struct Limits {
   u32 parallel_rows = 1;                 ///< Long rows are cut until a reduction has this many,
   u32 shortest_part = 4096;              ///< into parts no shorter than this,
   u32 longest_part = 65536;              ///< and always into parts no longer than this.
-  u32 small_loop = 0;                    ///< Loops up to this size are gathered to share launches.
+  u32 small_loop = 0;                    ///< Loops up to this size are gathered to share launches,
+  std::uint64_t small_product = 0;       ///< and so are matrix products of up to this many multiplications.
 };
 
 /// Fuses and schedules a program and places its values in memory, in time close to linear in its length.

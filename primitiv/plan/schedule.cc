@@ -10,6 +10,8 @@
 namespace primitiv::plan {
 namespace {
 
+constexpr std::size_t REGULAR_MEETINGS = 3;
+
 /// Sorts sets of drafts so that each follows those that it needs, taking the earliest recorded of those that are ready.
 std::vector<u32> order_sets(const std::vector<Draft> &drafts, const std::vector<u32> &set_of) {
   const auto sets = static_cast<u32>(drafts.size());
@@ -69,36 +71,101 @@ Key form_of(const Step &step) {
   return key;
 }
 
-/// Puts small loops of one form and depth into one set. Each takes the depth at which it finds more company: early for
-/// the look-ups of all time steps, late for their gradients and for parameters' updates.
-std::vector<u32> gather_sets(const std::vector<Draft> &drafts, const Limits &limits) {
-  const std::vector<Depths> depths = find_depths(drafts);
-  std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
-  std::vector<u32> set_of(drafts.size());
-  for (u32 d = 0; d < drafts.size(); ++d) {
-    const Step &step = drafts[d].step;
-    set_of[d] = d;
-    if (drafts[d].has_work() && !step.product && step.loop.size <= limits.small_loop)
-      by_form[form_of(step)].push_back(d);
+/// What a step must have in common with those of other forms in its launch; nothing if it cannot have such company.
+std::optional<Key> kind_of(const Step &step, const Limits &limits) {
+  if (!step.product) return step.loop.rows || step.loop.size > limits.small_loop ? std::nullopt : std::optional(Key());
+  const Product &p = *step.product;
+  if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || step.loop.size > limits.small_loop ||
+      std::uint64_t{step.loop.size} * p.k > limits.small_product) {
+    return std::nullopt;
   }
-  for (const auto &[form, alike] : by_form) {
+  return Key{p.m,
+             p.n,
+             p.k,
+             p.a.transposed,
+             p.a.leading,
+             step.a.offset % 4,
+             p.b.transposed,
+             p.b.leading,
+             step.b.offset % 4,
+             static_cast<u32>(p.precision),
+             step.deterministic};
+}
+
+/// Sorts drafts into sets that share a launch. A set is named by its first draft.
+class Gathering {
+ public:
+  Gathering(const std::vector<Draft> &drafts, const Limits &limits)
+      : drafts_(drafts), limits_(limits), depths_(find_depths(drafts)), form_(drafts.size()), set_of_(drafts.size()) {
+    std::iota(set_of_.begin(), set_of_.end(), 0);
+  }
+
+  std::vector<u32> run() {
+    std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
+    for (u32 d = 0; d < drafts_.size(); ++d) {
+      const Step &step = drafts_[d].step;
+      if (!drafts_[d].has_work() || step.loop.size > limits_.small_loop) continue;
+      std::vector<u32> &alike = by_form[form_of(step)];
+      alike.push_back(d);
+      form_[d] = alike.front();
+    }
+    for (const auto &[form, alike] : by_form) {
+      if (!drafts_[alike.front()].step.product) gather_alike(alike);
+    }
+    gather_regulars();
+    return std::move(set_of_);
+  }
+
+ private:
+  /// Loops of one form and depth become one set. Each takes the depth at which it finds more company: early for the
+  /// look-ups of all time steps, late for their gradients and for parameters' updates.
+  void gather_alike(const std::vector<u32> &alike) {
     std::map<u32, u32> company, first;
     for (const u32 d : alike) {
-      ++company[depths[d].early];
-      if (depths[d].late != depths[d].early) ++company[depths[d].late];
+      ++company[depths_[d].early];
+      if (depths_[d].late != depths_[d].early) ++company[depths_[d].late];
     }
     for (const u32 d : alike) {
-      const auto [early, late] = depths[d];
-      set_of[d] = first.emplace(company[late] > company[early] ? late : early, d).first->second;
+      auto &[early, late] = depths_[d];
+      early = late = company[late] > company[early] ? late : early;
+      set_of_[d] = first.emplace(early, d).first->second;
     }
   }
-  return set_of;
-}
+
+  /// Steps of any forms that meet at one depth again and again, as the layers of a recurrent network do, become one set
+  /// each time. A meeting that is rare would not repay the kernel that it needs.
+  void gather_regulars() {
+    std::map<std::pair<u32, Key>, std::vector<u32>> meetings;
+    for (u32 d = 0; d < drafts_.size(); ++d) {
+      std::optional<Key> kind = drafts_[d].has_work() ? kind_of(drafts_[d].step, limits_) : std::nullopt;
+      if (kind) meetings[{depths_[d].early, std::move(*kind)}].push_back(d);
+    }
+    std::map<Key, std::vector<std::vector<u32>>> by_company;
+    for (auto &[place, members] : meetings) {
+      std::ranges::stable_sort(members, {}, [&](u32 d) { return form_[d]; });
+      Key company = place.second;
+      for (const u32 d : members) company.push_back(form_[d]);
+      if (members.size() > 1) by_company[company].push_back(std::move(members));
+    }
+    for (const auto &[company, times] : by_company) {
+      if (times.size() < REGULAR_MEETINGS) continue;
+      for (const std::vector<u32> &members : times) {
+        for (const u32 d : members) set_of_[d] = members.front();
+      }
+    }
+  }
+
+  const std::vector<Draft> &drafts_;
+  const Limits &limits_;
+  std::vector<Depths> depths_;
+  std::vector<u32> form_;  ///< The first draft of the same form.
+  std::vector<u32> set_of_;
+};
 
 }  // namespace
 
 std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits) {
-  const std::vector<u32> set_of = gather_sets(drafts, limits);
+  const std::vector<u32> set_of = Gathering(drafts, limits).run();
   std::vector<std::vector<u32>> sets(drafts.size());
   for (u32 d = 0; d < drafts.size(); ++d) sets[set_of[d]].push_back(d);
 

@@ -14,9 +14,9 @@ namespace F = functions;
 
 class LoopKernels : public WithOpenCL {
  protected:
-  /// Compares what `compute` gives on a GPU-like device with Naive's.
+  /// Compares what `compute` gives on a GPU-like device with Naive's, and returns the launches that it took.
   template <typename Compute>
-  void expect_agreement(std::uint32_t group_size, Compute compute) {
+  std::uint64_t expect_agreement(std::uint32_t group_size, Compute compute) {
     const auto run = [&](Device &device) {
       Device::set_default(device);
       device.set_seed(1);
@@ -29,6 +29,7 @@ class LoopKernels : public WithOpenCL {
     const std::unique_ptr<Device> device = devices::opencl::open(as_gpu(group_size, 16 << 10));
     const std::vector<Floats> expected = run(shared_device("naive")), actual = run(*device);
     for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << "result " << i;
+    return device->statistics().launches;
   }
 
   static Tensor data(const Shape &shape) { return F::input<Tensor>(shape, random_floats(shape.size(), shape.size())); }
@@ -78,12 +79,30 @@ TEST_F(LoopKernels, SmallLoopsShareALaunch) {
       results.push_back(F::exp(data({size})) * static_cast<float>(size));
     return results;
   };
-  expect_agreement(256, compute);
-  const std::unique_ptr<Device> device = devices::opencl::open(as_gpu());
-  Device::set_default(*device);
-  const std::vector<Tensor> pending = compute();
-  device->wait();
-  EXPECT_EQ(device->statistics().launches, 1U);
+  EXPECT_EQ(expect_agreement(256, compute), 1U);
+}
+
+// Three chains meet at every depth, with other weights, epilogues and maps. The last k is long enough to be cut in
+// parts.
+TEST_F(LoopKernels, ProductsAndMapsOfSeveralFormsShareLaunches) {
+  for (const auto &[m, k] : {std::pair(12U, 24U), {7U, 2100U}}) {
+    const auto compute = [m = m, k = k] {
+      const Tensor w = data({m, k}), v = data({m * k + 4}), bias = data({m});
+      const std::array weights{w, F::reshape(F::slice(v, 0, 4, m * k + 4), {m, k}), data({k, m}).reshape({m, k})};
+      std::vector chains(3, data(Shape({k}, 3)));
+      const auto widened = [&](const Tensor &x) {
+        return F::flatten(F::broadcast(x, 1, k / m)) / static_cast<float>(k);
+      };
+      for (int step = 0; step < 4; ++step) {
+        chains[0] = F::tanh(widened(F::matmul(weights[0], chains[0]) + bias));
+        chains[1] = F::exp(widened(F::matmul(weights[1], chains[1])));
+        chains[2] = F::cos(widened(F::sigmoid(F::matmul(weights[2], chains[2]))));
+      }
+      return chains;
+    };
+    // For each step the products, their parts, and the maps.
+    EXPECT_LE(expect_agreement(64, compute), 4U * (k > 1000 ? 3 : 2));
+  }
 }
 
 TEST_F(LoopKernels, RandomProgramsAgreeWithNaive) {

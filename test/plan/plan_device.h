@@ -9,7 +9,9 @@ namespace primitiv::test {
 class PlanDevice : public Device {
  public:
   /// With these, small loops share launches as on a GPU.
-  static plan::Limits gpu_limits() { return {.parallel_rows = 8192, .shortest_part = 256, .small_loop = 1 << 18}; }
+  static plan::Limits gpu_limits() {
+    return {.parallel_rows = 8192, .shortest_part = 256, .small_loop = 1 << 19, .small_product = 1 << 29};
+  }
 
   explicit PlanDevice(const plan::Limits &limits = gpu_limits());
   DeviceType type() const override { return DeviceType::NAIVE; }

@@ -190,6 +190,21 @@ TEST_F(Planner, MergesTheProductsOfARecurrentNetwork) {
   EXPECT_EQ(products(), 2 * STEPS - 1 + 4);
 }
 
+TEST_F(Planner, RunsTheLayersOfARecurrentNetworkSideBySide) {
+  const Tensor lower = data({8, 16}), upper = data({8, 16}), x = data({8});
+  const auto unroll = [&](int steps) {
+    Tensor h = data({8}), g = data({8});
+    return launches([&] {
+      for (int t = 0; t < steps; ++t) {
+        h = F::tanh(F::flip(F::matmul(lower, F::concat({x, h}, 0)), 0));
+        g = F::sigmoid(F::flip(F::matmul(upper, F::concat({h, g}, 0)), 0));
+      }
+    });
+  };
+  // Each layer has a product and a map at each step.
+  EXPECT_EQ(unroll(20) - unroll(10), 10U * 2);
+}
+
 TEST_F(Planner, DelaysSmallLoopsToShareALaunch) {
   const Tensor w = data({8, 8});
   Tensor h = data({8}), joined;

@@ -22,17 +22,19 @@ constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
 u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// Names the buffers and the words, which is possible only once all statements are written.
-std::string declarations(const LoopSource &source) {
+LoopSource declared(LoopSource source, const Target &target) {
+  if (target.glsl) return source;
   std::string parameters, arguments, sharing;
   for (std::size_t i = 0; i < source.buffers.size(); ++i) {
     parameters += format("{}__global float *b{}", i > 0 ? ", " : "", i);
     arguments += format("{}b{}", i > 0 ? ", " : "", i);
     if (i > 0) sharing += format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
   }
-  return format(
+  source.text = format(
       "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define WORD_COUNT {}u\n"
-      "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n",
-      parameters, arguments, sharing, source.words.size());
+      "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n{}",
+      parameters, arguments, sharing, source.words.size(), source.text);
+  return source;
 }
 
 std::string splice(const char *skeleton, const std::string &body) {
@@ -46,29 +48,37 @@ std::string flat_body(Statements &statements, const Loop &loop, u32 width) {
   return terms + statements.store(loop.phases[0].stores, {"i", width}, true);
 }
 
-/// The loop in two halves, which hand the loaded terms over in a structure.
-std::string epilogue_functions(Statements &statements, const Loop &loop, u32 width) {
-  std::string loading, finishing;
-  u32 count = 0;
-  for (const u32 term : loop.phases[0].terms) {
-    const bool is_loaded = loop.terms[term].kind == plan::Term::Kind::LOAD;
-    (is_loaded ? loading : finishing) += statements.evaluate({&term, 1}, {"i", width});
-    for (u32 lane = 0; is_loaded && lane < width; ++lane, ++count) {
-      loading += format("loaded->at[{}] = {};\n", count, statements.name(term, lane));
-      finishing += format("float {} = loaded->at[{}];\n", statements.name(term, lane), count);
-    }
-  }
-  finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
-  return format("#define LOADED_FLOATS{0} {1}\nLOAD({0}) {{\n{2}}}\nFINISH({0}, {3}) {{\n{4}}}\n", width, count,
-                loading, width == 1 ? "float" : "float4", finishing);
+/// Runs `body` and ends if `counter` is below `count`, and otherwise goes on with what is left of the counter.
+std::string in_turn(const char *counter, const std::string &count, const std::string &body) {
+  return format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
 }
 
-void write_map(LoopSource &source, const Loop &loop, const Target &target) {
-  Statements statements(loop, source);
-  const u32 width = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0 ? 4 : 1;
-  source.groups = divide_up(loop.size / width, target.group_size);
-  source.text = format("#define WIDTH {}u\n#define ITEMS {}\n", width, statements.number(loop.size / width));
-  source.text += splice("map.cl", flat_body(statements, loop, width));
+/// The loops in two halves, which hand the loaded terms over in a structure.
+std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Statements> of_steps, u32 width) {
+  std::string all_loading, all_finishing;
+  u32 most_loaded = 0;
+  for (std::size_t s = 0; s < steps.size(); ++s) {
+    const Loop &loop = steps[s].loop;
+    Statements &statements = of_steps[s];
+    std::string loading, finishing;
+    u32 loaded = 0;
+    for (const u32 term : loop.phases[0].terms) {
+      const bool is_loaded = loop.terms[term].kind == plan::Term::Kind::LOAD;
+      (is_loaded ? loading : finishing) += statements.evaluate({&term, 1}, {"i", width});
+      for (u32 lane = 0; is_loaded && lane < width; ++lane, ++loaded) {
+        loading += format("loaded->at[{}] = {};\n", loaded, statements.name(term, lane));
+        finishing += format("float {} = loaded->at[{}];\n", statements.name(term, lane), loaded);
+      }
+    }
+    finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
+    const bool is_last = s + 1 == steps.size();
+    const std::string size = is_last ? "" : statements.number(loop.size);
+    all_loading += is_last ? loading : in_turn("i", size, loading);
+    all_finishing += is_last ? finishing : in_turn("i", size, finishing);
+    most_loaded = std::max(most_loaded, loaded);
+  }
+  return format("#define LOADED_FLOATS{0} {1}\nLOAD({0}) {{\n{2}}}\nFINISH({0}, {3}) {{\n{4}}}\n", width, most_loaded,
+                all_loading, width == 1 ? "float" : "float4", all_finishing);
 }
 
 /// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
@@ -142,7 +152,7 @@ plan::Limits limits_for(const Target &target) {
   limits.shortest_part = 256;
   limits.longest_part = target.serial ? 4096 : 65536;
   // A CPU driver launches cheaply, and would pay for the second form of each kernel.
-  limits.small_loop = target.serial ? 0 : 1 << 18;
+  limits.small_loop = target.serial ? 0 : 1 << 19;
   return limits;
 }
 
@@ -159,23 +169,41 @@ std::string prelude(const Target &target, bool table) {
   return text;
 }
 
-LoopSource loop_source(const plan::Step &step, const Target &target) {
+LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) {
   LoopSource source;
-  const Loop &loop = step.loop;
-  // A scatter adds either atomically, or in order with one work-item for each row.
-  const bool is_atomic = loop.scatters() && !step.deterministic && !target.serial;
-  (loop.rows && !is_atomic ? write_rows : write_map)(source, loop, target);
-  if (!target.glsl) source.text = declarations(source) + source.text;
-  return source;
+  std::string body;
+  u32 items = 0;
+  for (const plan::Step &step : steps) {
+    const Loop &loop = step.loop;
+    Statements statements(loop, source);
+    const bool is_wide = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0;
+    const u32 width = is_wide ? 4 : 1;
+    const std::string count = statements.number(loop.size / width);
+    body += in_turn("item", count, format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
+    items += loop.size / width;
+  }
+  source.groups = divide_up(items, target.group_size);
+  source.text = splice("map.cl", body);
+  return declared(std::move(source), target);
 }
 
-LoopSource epilogue_source(const plan::Step &step, const Target &target) {
+LoopSource loop_source(const plan::Step &step, const Target &target) {
+  // A scatter adds either atomically, or in order with one work-item for each row.
+  const bool is_atomic = step.loop.scatters() && !step.deterministic && !target.serial;
+  if (!step.loop.rows || is_atomic) return maps_source({&step, 1}, target);
   LoopSource source;
-  Statements statements(step.loop, source);
-  std::string body = epilogue_functions(statements, step.loop, 1);
-  if (!target.serial) body += epilogue_functions(statements, step.loop, 4);
-  source.text = declarations(source) + splice("epilogue.cl", body);
-  return source;
+  write_rows(source, step.loop, target);
+  return declared(std::move(source), target);
+}
+
+LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target) {
+  LoopSource source;
+  std::vector<Statements> statements;
+  for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
+  std::string body = epilogue_functions(steps, statements, 1);
+  if (!target.serial) body += epilogue_functions(steps, statements, 4);
+  source.text = splice("epilogue.cl", body);
+  return declared(std::move(source), target);
 }
 
 LoopSource epilogue_statements(const plan::Step &step, u32 width) {

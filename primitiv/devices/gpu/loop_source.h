@@ -46,6 +46,8 @@ struct LoopSource {
   std::vector<Cell> cells;   ///< For each buffer.
   std::vector<Word> words;   ///< Never empty.
   u32 groups = 0;            ///< Work-groups to launch, along dimension 0.
+
+  std::size_t parameter_bytes() const { return buffers.size() * sizeof(std::uint64_t) + words.size() * sizeof(u32); }
 };
 
 /// What every generated OpenCL source starts with. It turns FP_CONTRACT off, so a product's kernel must call `fma` or
@@ -58,14 +60,16 @@ std::string prelude(const Target &target, bool table);
 /// - with one: `__global const uint *table, uint start, uint steps`. From `start` on, the table holds for each step the
 ///   number of groups up to and including it, and then each step's words. The launch has the groups of all steps.
 LoopSource loop_source(const plan::Step &step, const Target &target);
+/// The same for independent steps without rows or products, of any forms.
+LoopSource maps_source(std::span<const plan::Step> steps, const Target &target);
 
-/// The loop of a step with a product, as macros for the product's kernel:
+/// The loops of steps with products, whose results follow each other, as macros for the product's kernel:
 /// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value;
 /// - SHARE_BUFFERS is a statement that must come before the functions are called;
 /// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
 /// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4.
-/// Needs a prelude without a table. The planner keeps the words of an epilogue within 512 bytes.
-LoopSource epilogue_source(const plan::Step &step, const Target &target);
+/// Needs a prelude without a table. The planner keeps the words of each step within 512 bytes.
+LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target);
 
 /// The same loop as bare statements, which finish `product`, a float or a float4 as `width` says, at position `i`.
 LoopSource epilogue_statements(const plan::Step &step, u32 width);

@@ -9,10 +9,15 @@ namespace primitiv::devices::opencl {
 namespace {
 
 using Slots = std::span<const plan::Region>;
+using Steps = std::span<const plan::Step>;
 
-// Consecutive steps with one kernel: a product, a loop, or loops that read their words from the run's table.
+// Up to this many steps that differ in more than their words become one kernel.
+constexpr std::size_t MOST_SPLICED_STEPS = 4;
+constexpr std::uint64_t SMALL_PRODUCT = 1 << 29;
+
+// Consecutive steps with one kernel: products, one loop for them all, or a loop for each, with its words in the table.
 struct Task {
-  u32 first_step = 0;
+  u32 first_step = 0, steps = 1;
   std::optional<ProductLaunch> product;
   std::vector<gpu::LoopSource> loops;
   std::shared_ptr<Kernel> kernel;
@@ -42,15 +47,11 @@ class Executable : public plan::Executable {
  public:
   Executable(plan::Plan made, Queue &queue, ProductChooser &chooser)
       : plan::Executable(std::move(made)), queue_(queue) {
-    for (u32 i = 0; i < plan.steps.size();) {
-      Task &task = tasks_.emplace_back();
-      task.first_step = i;
-      if (plan.steps[i].product) {
-        task.product = chooser.prepare(plan.steps[i++]);
-      } else {
-        compile_loops(task);
-        i += static_cast<u32>(task.loops.size());
-      }
+    for (u32 first = 0, end = 0; first < plan.steps.size(); first += tasks_.back().steps) {
+      while (end <= first || (end < plan.steps.size() && plan.steps[end].joins_previous)) ++end;
+      const Steps joined = std::span(plan.steps).subspan(first, end - first);
+      tasks_.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
+      tasks_.back().first_step = first;
     }
   }
 
@@ -66,8 +67,9 @@ class Executable : public plan::Executable {
         const u32 launched = enqueue(launch, bindings.arguments);
         count += launched;
         if (bindings.timings == nullptr) continue;
+        const u32 steps = launch.task->loops.size() > 1 ? launch.loops : launch.task->steps;
         bindings.timings->insert(bindings.timings->end(), launched,
-                                 {launch.task->first_step + launch.first_loop, launch.loops, {}, {}});
+                                 {launch.task->first_step + launch.first_loop, steps, {}, {}});
       }
     } catch (...) {
       queue_.end_run();
@@ -79,20 +81,36 @@ class Executable : public plan::Executable {
   }
 
  private:
+  // These two take as many of the joined steps as can share a kernel.
+  static Task product_task(Steps joined, ProductChooser &chooser) {
+    Task task;
+    task.steps = static_cast<u32>(std::min(joined.size(), MOST_SPLICED_STEPS));
+    while (!(task.product = chooser.prepare(joined.first(task.steps)))) --task.steps;
+    return task;
+  }
+
   // A kernel may allow smaller groups than its device does, so the size is halved until it fits.
-  void compile_loops(Task &task) {
+  Task loop_task(Steps joined) {
+    Task task;
     for (gpu::Target target = queue_.hardware.target();; target.group_size /= 2) {
-      PRIMITIV_REQUIRE(target.group_size > 0, "OpenCL: the kernel for {} does not fit {}",
-                       plan.steps[task.first_step].name, queue_.hardware.name);
-      task.loops = {gpu::loop_source(plan.steps[task.first_step], target)};
-      for (std::size_t i = task.first_step + 1; i < plan.steps.size() && plan.steps[i].joins_previous; ++i) {
-        gpu::LoopSource next = gpu::loop_source(plan.steps[i], target);
-        if (next.text != task.loops[0].text) break;
+      PRIMITIV_REQUIRE(target.group_size > 0, "OpenCL: the kernel for {} does not fit {}", joined[0].name,
+                       queue_.hardware.name);
+      task.loops.clear();
+      for (const plan::Step &step : joined) {
+        gpu::LoopSource next = gpu::loop_source(step, target);
+        if (!task.loops.empty() && next.text != task.loops[0].text) break;
         task.loops.push_back(std::move(next));
       }
+      task.steps = static_cast<u32>(task.loops.size());
+      if (task.steps < joined.size() && joined.size() <= MOST_SPLICED_STEPS && !joined[0].loop.rows) {
+        gpu::LoopSource spliced = gpu::maps_source(joined, target);
+        if (spliced.parameter_bytes() <= queue_.hardware.parameter_bytes) {
+          task.loops = {std::move(spliced)};
+          task.steps = static_cast<u32>(joined.size());
+        }
+      }
       const gpu::LoopSource &first = task.loops[0];
-      const std::size_t bytes = first.buffers.size() * sizeof(cl_mem) + first.words.size() * sizeof(u32);
-      task.uses_table = task.loops.size() > 1 || bytes > queue_.hardware.parameter_bytes;
+      task.uses_table = task.loops.size() > 1 || first.parameter_bytes() > queue_.hardware.parameter_bytes;
       task.group_size = target.group_size;
       task.kernel =
           queue_.compiler.kernel(fmt::format("{} {}\n{}", target.group_size, task.uses_table, first.text), "run_loop",
@@ -100,6 +118,7 @@ class Executable : public plan::Executable {
       if (task.kernel->largest_group >= target.group_size) break;
     }
     for (gpu::LoopSource &loop : task.loops) loop.text = std::string();
+    return task;
   }
 
   // The run's one transfer holds the host data and then the tables.
@@ -169,6 +188,7 @@ class Backend : public plan::Backend {
         uses_clblast_(policy == ProductChooser::Policy::CLBLAST) {
     queue_.release_idle = [this] { release_idle(); };
     limits_ = gpu::limits_for(queue_.hardware.target());
+    limits_.small_product = SMALL_PRODUCT;
     limits_.largest_buffer = std::min(limits_.largest_buffer, queue_.hardware.largest_buffer_bytes / sizeof(float));
   }
 

@@ -16,6 +16,8 @@ using Form = plan::Product::Form;
 constexpr std::uintmax_t TUNING_BYTES = 4 << 20;
 constexpr std::size_t KEPT_CHOICES = 4096;
 constexpr std::size_t TUNED_SETTINGS = 24;
+// Besides its epilogue's, with the operands of several steps.
+constexpr std::size_t PRODUCT_PARAMETER_BYTES = 384;
 // Kernels step past the end of a side, in 32 bits.
 constexpr u32 LONGEST_SIDE = 0xffff0000;
 
@@ -133,17 +135,24 @@ Setting ProductChooser::choose(const plan::Step &step) {
                 last_failure_);
 }
 
-ProductLaunch ProductChooser::prepare(const plan::Step &step) {
+std::optional<ProductLaunch> ProductChooser::prepare(std::span<const plan::Step> steps) {
+  const Hardware &hardware = queue_.hardware;
+  if (steps.size() > 1 && gpu::epilogue_source(steps, hardware.target()).parameter_bytes() + PRODUCT_PARAMETER_BYTES >
+                              hardware.parameter_bytes) {
+    return std::nullopt;
+  }
+  const plan::Step step = as_batch(steps);
   const Setting chosen = choose(step);
+  if (steps.size() > 1 && chosen.tile.method == Tile::Method::CLBLAST) return std::nullopt;
   try {
-    return {queue_, step, chosen};
+    return ProductLaunch(queue_, steps, chosen);
   } catch (const Error &error) {
     // A long epilogue may take the registers that the group needed. Apart from the product, it takes few.
     if (chosen.ending == Setting::Ending::PARTIAL || chosen.tile.method == Tile::Method::CLBLAST) throw;
     const Setting apart{chosen.tile, chosen.parts, Setting::Ending::PARTIAL};
     if (!is_verified(step, apart)) throw;
     PRIMITIV_LOG(INFO, "an epilogue runs apart from its product: {}", detail::message_of(error));
-    return {queue_, step, apart};
+    return ProductLaunch(queue_, steps, apart);
   }
 }
 

@@ -20,7 +20,8 @@ class ProductChooser {
 
   /// Throws if nothing computes the product correctly on this device.
   Setting choose(const plan::Step &step);
-  ProductLaunch prepare(const plan::Step &step);
+  /// Empty if there are several steps and they cannot share a launch.
+  std::optional<ProductLaunch> prepare(std::span<const plan::Step> steps);
 
  private:
   std::vector<Setting> candidates(const plan::Step &step, const std::string &problem);

@@ -26,16 +26,36 @@ plan::Region locate(plan::Address address, std::span<const plan::Region> slots) 
   return {slots[address.slot].buffer, slots[address.slot].offset + address.offset};
 }
 
+std::string operand_macros(std::size_t steps) {
+  std::string parameters, choices;
+  for (std::size_t step = 1; step < steps; ++step) {
+    parameters += fmt::format(" OPERANDS_OF({})", step);
+    choices += fmt::format(" CHOOSE_IF({})", step);
+  }
+  return fmt::format("#define OTHER_OPERANDS{}\n#define CHOOSE_OPERANDS{}\n", parameters, choices);
+}
+
 }  // namespace
 
-ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting &setting)
-    : product_(*step.product), a_(step.a), b_(step.b), setting_(setting) {
+plan::Step as_batch(std::span<const plan::Step> steps) {
+  plan::Step step = steps[0];
+  if (steps.size() == 1) return step;
+  step.product->batches[0] = static_cast<u32>(steps.size());
+  step.product->a.batch_strides[0] = step.product->b.batch_strides[0] = 0;
+  return step;
+}
+
+ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting)
+    : setting_(setting) {
+  const plan::Step step = as_batch(steps);
+  product_ = *step.product;
+  for (const plan::Step &each : steps) operands_.emplace_back(each.a, each.b);
   const Hardware &hardware = queue.hardware;
   const Tile &tile = setting.tile;
   PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
                    "OpenCL: the setting '{}' leaves a part of k = {} empty", setting.name(), product_.k);
   const gpu::Target target = hardware.target();
-  epilogue_ = gpu::epilogue_source(step, target);
+  epilogue_ = gpu::epilogue_source(steps, target);
   const auto build = [&](const char *name, const std::string &head, u32 items, const auto &body,
                          const std::string &options) {
     auto kernel = queue.compiler.kernel(
@@ -47,30 +67,32 @@ ProductLaunch::ProductLaunch(Queue &queue, const plan::Step &step, const Setting
 
   if (tile.method == Method::CLBLAST) {
     plain_result_ = plain_result_of(step.loop);
-    if (plain_result_) return;
   } else {
     // A unit of an NVIDIA GPU has 65,536 registers, given out in eights.
     const u32 registers = std::min(255U, 65536 / (tile.items() * tile.resident) / 8 * 8);
     kernel_ = build(
-        "product", product_macros(hardware, step, setting) + (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
+        "product",
+        product_macros(hardware, step, setting) + operand_macros(steps.size()) +
+            (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
         tile.items(), [&] { return product_body(tile); },
         hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
     geometry_ = gpu::geometry_of(product_, tile.m, tile.n, setting.parts, setting.part_k(product_.k));
-    if (setting.ending != Ending::PARTIAL) return;
   }
 
   finish_items_ = std::min(target.group_size, 128U);
-  finish_vector_ = product_.m * product_.n * product_.batch_count() % 4 == 0 && !hardware.serial ? 4 : 1;
-  finish_ = build(
-      "finish_product",
-      fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text),
-      finish_items_,
-      [] { return std::string(gpu::kernel_file("product_parts.cl")).append(gpu::kernel_file("product_finish.cl")); },
-      "");
+  finish_vector_ = step.loop.size % 4 == 0 && !hardware.serial ? 4 : 1;
+  if (kernel_ ? setting.ending == Ending::PARTIAL : !plain_result_)
+    finish_ = build(
+        "finish_product",
+        fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text),
+        finish_items_,
+        [] { return std::string(gpu::kernel_file("product_parts.cl")).append(gpu::kernel_file("product_finish.cl")); },
+        "");
+  std::string().swap(epilogue_.text);
 }
 
 u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
-  const plan::Region a = locate(a_, slots), b = locate(b_, slots);
+  const plan::Region a = locate(operands_[0].first, slots), b = locate(operands_[0].second, slots);
   if (plain_result_) return enqueue_clblast(queue, a, b, locate(*plain_result_, slots));
 
   const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
@@ -86,7 +108,15 @@ u32 ProductLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, st
     geometry.b.offset = b.offset;
     const std::size_t tiles = setting_.tile.count(product_);
     Arguments list;
-    for (const Memory *memory : {&Memory::of(a), &Memory::of(b), partials}) list.add(memory);
+    for (const plan::Region &operand : {a, b}) list.add(&Memory::of(operand));
+    for (const auto &[a_address, b_address] : std::span(operands_).subspan(1)) {
+      const plan::Region other_a = locate(a_address, slots), other_b = locate(b_address, slots);
+      list.add(other_a.buffer != a.buffer ? &Memory::of(other_a) : nullptr);
+      list.add(other_b.buffer != b.buffer ? &Memory::of(other_b) : nullptr);
+      const std::array starts{other_a.offset, other_b.offset};
+      list.add(&starts, sizeof starts);
+    }
+    list.add(partials);
     list.add(setting_.ending == Ending::GATHERED ? &queue.counters(tiles) : nullptr);
     list.add(&geometry, sizeof geometry);
     if (!finish_) add_epilogue(list);
