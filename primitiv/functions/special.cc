@@ -1,5 +1,6 @@
 #include "primitiv/functions/special.h"
 
+#include <functional>
 #include <numbers>
 
 #include "primitiv/functions/define.h"
@@ -21,8 +22,20 @@ Tensor cubic(const Tensor &x, float k) { return x * (x * x * k + LINEAR); }
 
 /// A closed gate gives 0 even for an infinite `x`.
 Tensor gated(const Tensor &gate, const Tensor &x) { return map(Op::WEIGH, gate, x); }
-/// The slope of x sigmoid(u), given the sigmoid and x du/dx.
-Tensor gated_slope(const Tensor &gate, const Tensor &stretch) { return gate + gated(gate * (1 - gate), stretch); }
+
+/// x sigmoid(u), given u and x du/dx as functions of x.
+template <NodeOrTensor Var, typename U, typename Stretch>
+Var gated_by_sigmoid(const char *name, const Var &x, U u, Stretch stretch) {
+  const auto forward = [u](Forward &f) {
+    const Tensor gate = sigmoid(u(f.x(0)));
+    f.save(gate);
+    return gated(gate, f.x(0));
+  };
+  return apply<Var>({name, x.shape(), KEEP_X}, {&x}, forward, [stretch](Backward &b) {
+    const Tensor &gate = b.saved[0];
+    b.gx(0).add(b.gy() * (gate + gated(gate * (1 - gate), stretch(b.x(0)))));
+  });
+}
 
 }  // namespace
 
@@ -36,17 +49,15 @@ PRIMITIV_FOR_BOTH(gelu)
 
 template <NodeOrTensor Var>
 Var gelu_tanh(const Var &x) {
-  return unary(
-      "gelu_tanh", x, KEEP_X, [](const Tensor &v) { return gated(sigmoid(cubic(v, CUBIC)), v); },
-      [](Backward &b) { return b.gy() * gated_slope(sigmoid(cubic(b.x(0), CUBIC)), cubic(b.x(0), 3 * CUBIC)); });
+  return gated_by_sigmoid(
+      "gelu_tanh", x, [](const Tensor &v) { return cubic(v, CUBIC); },
+      [](const Tensor &v) { return cubic(v, 3 * CUBIC); });
 }
 PRIMITIV_FOR_BOTH(gelu_tanh)
 
 template <NodeOrTensor Var>
 Var silu(const Var &x) {
-  return unary(
-      "silu", x, KEEP_X, [](const Tensor &v) { return gated(sigmoid(v), v); },
-      [](Backward &b) { return b.gy() * gated_slope(sigmoid(b.x(0)), b.x(0)); });
+  return gated_by_sigmoid("silu", x, std::identity(), std::identity());
 }
 PRIMITIV_FOR_BOTH(silu)
 

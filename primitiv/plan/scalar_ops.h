@@ -50,6 +50,8 @@
   ROW(WEIGH,      2,   choose(a == 0.0f, 0.0f, a * b)) /* 0 times anything: 0 */ \
   ROW(GATE,       2,   choose(a <= 0.0f, 0.0f, b))                               \
   ROW(LEAK,       2,   choose(0.0f < a, a, b * a))                               \
+  ROW(TANH_BACK,  2,   a * (1.0f - b * b)) /* a: the gradient of the result b */ \
+  ROW(SIGMOID_BACK, 2, a * b * (1.0f - b))                                       \
   ROW(SELECT,     3,   choose(a != 0.0f, b, c))
 // clang-format on
 
