@@ -24,4 +24,10 @@ struct Recycling {
   bool operator==(const Recycling &) const = default;
 };
 
+/// The base of a class whose objects take such blocks.
+struct Recycled {
+  static void *operator new(std::size_t bytes) { return take_block(bytes); }  // NOLINT(misc-new-delete-overloads)
+  static void operator delete(void *block, std::size_t bytes) { recycle_block(block, bytes); }
+};
+
 }  // namespace primitiv::detail

@@ -38,7 +38,6 @@ struct Signature {
   const char *name;
   Shape shape;  ///< Of each result.
   std::uint32_t keep = KEEP_NONE;
-  std::uint32_t results = 1;
   Device *device = nullptr;  ///< Of the results. If null, all arguments must share one.
 };
 
@@ -68,11 +67,8 @@ struct Backward {
 };
 
 /// An operation in a graph.
-class Function {
+class Function : public Recycled {
  public:
-  static void *operator new(std::size_t bytes) { return take_block(bytes); }  // NOLINT(misc-new-delete-overloads)
-  static void operator delete(void *block, std::size_t bytes) { recycle_block(block, bytes); }
-
   virtual ~Function() = default;
   virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
   virtual void backward(Backward &call) const = 0;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "primitiv/base/recycle.h"
 #include "primitiv/core/ops.h"
 
 namespace primitiv::detail {
@@ -9,7 +10,7 @@ namespace primitiv::detail {
 /// The gradient of one value, collected term by term during a backward pass. Terms of one form are set aside and
 /// combined at the end: slices become one concatenation, and the thin products, batch sums and scatters that a
 /// recurrent network makes at each time step become one large one each.
-class Gradient {
+class Gradient : public Recycled {
  public:
   Gradient(const Shape &shape, Device &device);
   Gradient(Gradient &&) noexcept;

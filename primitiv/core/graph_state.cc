@@ -1,7 +1,7 @@
 // Recording, evaluation and differentiation. Nothing here recurses, so a graph may be as deep as memory allows.
 #include "primitiv/core/graph_state.h"
 
-#include <optional>
+#include <unordered_map>
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
@@ -79,10 +79,10 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     results[i].state_ = graph->state_;
     results[i].generation_ = generation;
     results[i].index_ = static_cast<u32>(outputs.size());
-    outputs.push_back(
-        {shapes[i % shapes.size()], device, static_cast<u32>(operations.size()), 1 + (operation.keep & KEEP_Y)});
+    outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, static_cast<u32>(operations.size()),
+                                1 + (operation.keep & KEEP_Y)});
   }
-  operations.push_back(std::move(operation));
+  operations.emplace_back(std::move(operation));
   if (operations.size() == MANY_OPERATIONS) warn_of_growth();
   if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
     devices_.emplace_back(device, Access::runtime(*device));
@@ -159,20 +159,21 @@ void GraphState::backward(u32 index) {
     warn_of_growth();
   }
   // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
-  std::deque<Gradient, Recycling<Gradient>> storage;
-  std::vector<Gradient *> gradients(outputs.size());
-  std::unordered_map<Parameter *, Gradient *> by_parameter;
+  // One dies as soon as it is taken, so that few are alive at once and they stay in the cache.
+  using GradientPtr = std::unique_ptr<Gradient>;
+  std::vector<GradientPtr> gradients(outputs.size());
+  std::unordered_map<Parameter *, GradientPtr> by_parameter;
   std::vector<Parameter *> parameters;
   const auto gradient_of = [&](u32 i) -> Gradient * {
     const Operation &producer = operations[outputs[i].operation];
     if (!producer.has_gradient) return nullptr;
-    Gradient *&gradient = producer.parameter != nullptr ? by_parameter[producer.parameter] : gradients[i];
+    GradientPtr &gradient = producer.parameter != nullptr ? by_parameter[producer.parameter] : gradients[i];
     if (producer.parameter != nullptr) value_of(i);
     if (gradient == nullptr) {
-      gradient = &storage.emplace_back(outputs[i].shape, *outputs[i].device);
+      gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device);
       if (producer.parameter != nullptr) parameters.push_back(producer.parameter);
     }
-    return gradient;
+    return gradient.get();
   };
   if (Gradient *seed = gradient_of(index)) seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
 
@@ -180,7 +181,7 @@ void GraphState::backward(u32 index) {
   for (u32 id = outputs[index].operation + 1; id-- > 0;) {
     const Operation &operation = operations[id];
     const auto own = std::span(gradients).subspan(operation.first_output, operation.output_count);
-    const auto is_reached = [](const Gradient *gradient) { return gradient != nullptr && !gradient->empty(); };
+    const auto is_reached = [](const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); };
     if (std::ranges::none_of(own, is_reached)) continue;
     const ops::Origin origin(operation.name);
     Tensors results;
@@ -188,6 +189,7 @@ void GraphState::backward(u32 index) {
     for (u32 i = 0; i < operation.output_count; ++i) {
       results.push_back(&value_of(operation.first_output + i));
       result_gradients.push_back(is_reached(own[i]) ? own[i]->take() : Tensor());
+      own[i].reset();
     }
     const Tensors arguments = argument_values(operation);
     SmallVector<Gradient *, 4> targets;

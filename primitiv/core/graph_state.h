@@ -1,8 +1,7 @@
 // What a Graph holds. Nodes share it, so that they can tell when their graph is gone.
 #pragma once
 
-#include <deque>
-
+#include "primitiv/base/paged_vector.h"
 #include "primitiv/core/function.h"
 
 namespace primitiv::detail {
@@ -58,8 +57,8 @@ class GraphState {
 
   Graph *graph;
   std::uint64_t generation = 0;
-  std::deque<Output, Recycling<Output>> outputs;
-  std::deque<Operation, Recycling<Operation>> operations;
+  PagedVector<Output> outputs;
+  PagedVector<Operation> operations;
 
  private:
   using Tensors = SmallVector<const Tensor *, 4>;

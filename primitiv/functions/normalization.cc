@@ -103,7 +103,7 @@ Moments<Var> batch_moments(const Var &x, u32 dim) {
   };
   std::array<Var, 2> results;
   const Var *const argument = &x;
-  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y, 2}, {&argument, 1}, forward, backward);
+  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y}, {&argument, 1}, forward, backward);
   return {results[0], results[1]};
 }
 template Moments<Node> batch_moments(const Node &, u32);

@@ -12,13 +12,16 @@ namespace primitiv::plan {
 class PlanCache {
  public:
   Executable *find(const Key &key) {
+    // Most steps repeat the one before, which is quicker to see than a long key is to hash.
+    if (latest_ != nullptr && *recency_.back() == key) return latest_;
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
     recency_.splice(recency_.end(), recency_, found->second.place);
-    return found->second.executable.get();
+    return latest_ = found->second.executable.get();
   }
 
   Executable *insert(const Key &key, std::unique_ptr<Executable> executable) {
+    latest_ = nullptr;
     words_ += key.size();
     while (!entries_.empty() && (entries_.size() >= MOST_PLANS || words_ > MOST_WORDS)) {
       words_ -= recency_.front()->size();
@@ -27,7 +30,7 @@ class PlanCache {
     }
     const auto entry = entries_.emplace(key, Entry{std::move(executable), {}}).first;
     entry->second.place = recency_.insert(recency_.end(), &entry->first);
-    return entry->second.executable.get();
+    return latest_ = entry->second.executable.get();
   }
 
  private:
@@ -40,6 +43,7 @@ class PlanCache {
 
   std::unordered_map<Key, Entry, KeyHash> entries_;
   std::list<const Key *> recency_;
+  Executable *latest_ = nullptr;
   std::size_t words_ = 0;
 };
 

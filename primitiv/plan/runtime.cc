@@ -98,7 +98,11 @@ u32 Runtime::Recorder::number_of(const ValuePtr &value) {
 }
 
 ValuePtr Runtime::Recorder::finish() {
-  auto value = make_value(State::PENDING, instruction.size);
+  std::vector<ValuePtr> &spare = runtime_.spare_;
+  if (spare.empty()) spare.push_back(make_value(State::PENDING, 0));
+  ValuePtr value = std::move(spare.back());
+  spare.pop_back();
+  value->size = instruction.size;
   value->tape = &tape_;
   value->index = tape_.append(instruction, value);
   return value;
@@ -246,9 +250,14 @@ void Runtime::abandon() {
 }
 
 Runtime::Failure Runtime::run(Tape &tape) {
+  spare_.reserve(tape.entries.capacity());
   std::vector<u32> wanted = readable_values(tape);
   const Failure earlier = recover(), dropped = drop_lost(tape, wanted);
   const Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true);
+  for (Tape::Entry &entry : tape.entries) {
+    if (entry.value->state == State::PENDING && spare_.size() < spare_.capacity())
+      spare_.push_back(std::move(entry.value));
+  }
   tape.clear();
   return dropped != nullptr ? dropped : failure != nullptr ? failure : earlier;
 }

@@ -101,6 +101,8 @@ class Runtime {
   plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
   std::vector<plan::Loss> losses_;  ///< In the order of their tickets.
+  /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
+  std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;
   plan::Counts counts_;
 };

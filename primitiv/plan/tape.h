@@ -28,7 +28,7 @@ struct Value {
   Value(State initial, plan::u32 elements) : state(initial), size(elements) {}
 
   std::atomic<State> state;
-  const plan::u32 size;
+  plan::u32 size;
   float constant = 0;
   plan::u32 index = 0, offset = 0;
   plan::Tape *tape = nullptr;

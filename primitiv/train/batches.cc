@@ -66,7 +66,7 @@ Var DeviceData::batch(const std::vector<u32> &ids) const {
   check_ids("DeviceData::batch", ids, size());
   const u32 count = ids.size();
   return detail::apply<Var>(
-      {"DeviceData::batch", samples_.shape().resize_batch(count), detail::NO_GRADIENT, 1, &samples_.device()}, {},
+      {"DeviceData::batch", samples_.shape().resize_batch(count), detail::NO_GRADIENT, &samples_.device()}, {},
       [samples = samples_, ids, count](detail::Forward &) {
         return ops::gather(samples, ops::indices(samples.device(), Shape({}, count), ids), ops::BATCH);
       },
