@@ -6,6 +6,7 @@
 #include <random>
 
 #include "primitiv/devices/eigen/kernels.h"
+#include "primitiv/devices/naive/interpreter.h"
 #include "primitiv/devices/thread_pool.h"
 #include "primitiv/plan/philox.h"
 #include "test/support/support.h"
@@ -18,27 +19,6 @@ using test::Floats;
 
 const Floats SPECIAL = {NAN,     INFINITY, -INFINITY, 0.0f,    -0.0f,    1.0f,  -1.0f,  2.0f,   0.5f,   -2.5f, 1e-40f,
                         -1e-40f, 1e-45f,   FLT_MIN,   FLT_MAX, -FLT_MAX, 88.7f, 88.73f, -88.0f, -103.f, 100.f, -200.f};
-
-/// The formula of `op` in double precision, over the standard library.
-double reference(Op op, double a, double b, double c) {
-  using std::fabs, std::floor, std::sqrt, std::exp, std::expm1, std::log, std::log1p, std::pow;
-  using std::sin, std::cos, std::tan, std::tanh, std::erf;
-  const auto choose = [](bool condition, double x, double y) { return condition ? x : y; };
-  const auto index_code = [](double x) {
-    return 0 <= x && x < plan::INDEX_LIMIT ? plan::encode_index(static_cast<u32>(x)) : INFINITY;
-  };
-  const auto index_value = [](double code) {
-    const u32 index = plan::decode_index(static_cast<float>(code));
-    return index < plan::INDEX_LIMIT ? static_cast<float>(index) : INFINITY;
-  };
-  switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
-#define PRIMITIV_ROW(name, arity, formula) \
-  case Op::name: return formula;
-    PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)
-#undef PRIMITIV_ROW
-  }  // NOLINTEND(bugprone-branch-clone)
-  return NAN;
-}
 
 /// The error in units of the last place. Zero or infinite if either number is not finite.
 double ulps(float actual, double exact) {
@@ -89,7 +69,7 @@ TEST(EigenKernels, OperationsAreWithinAFewUlps) {
       double worst = 0;
       std::size_t where = 0;
       for (std::size_t i = 0; i < output.size(); ++i) {
-        double exact = reference(op, inputs[0][i], inputs[1][i], inputs[2][i]);
+        double exact = devices::naive::apply<double>(op, inputs[0][i], inputs[1][i], inputs[2][i]);
         if (op == Op::SIGMOID && std::isinf(std::exp(-inputs[0][i]))) exact = 0;  // The formula overflows in float.
         if (const double error = ulps(output[i], exact); error > worst) worst = error, where = i;
       }

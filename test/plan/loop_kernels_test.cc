@@ -105,11 +105,24 @@ TEST_F(LoopKernels, ProductsAndMapsOfSeveralFormsShareLaunches) {
   }
 }
 
-TEST_F(LoopKernels, RandomProgramsAgreeWithNaive) {
-  if (program_count(0) == 0)
-    GTEST_SKIP() << "each takes many seconds to compile on a CPU driver; set PRIMITIV_TEST_PROGRAMS";
-  const std::unique_ptr<Device> device = devices::opencl::open(as_gpu());
-  run_programs(*device, 300001, 0, 5);
+class RandomKernels : public WithOpenCL {
+ protected:
+  void run(const devices::opencl::Hardware &limits, std::uint32_t first_seed) {
+    if (program_count(0) == 0) GTEST_SKIP() << "a CPU driver takes long to build them; set PRIMITIV_TEST_PROGRAMS";
+    run_programs(*devices::opencl::open(limits), first_seed, 0, 5);
+  }
+};
+
+TEST_F(RandomKernels, AgreeWithNaiveInTheFormsForGpus) { run(as_gpu(), 300000); }
+
+TEST_F(RandomKernels, AgreeWithNaiveInSmallGroups) { run(as_gpu(64, 16 << 10), 400000); }
+
+TEST_F(RandomKernels, AgreeWithNaiveInGroupsOfOne) { run(as_gpu(1, 16 << 10), 500000); }
+
+TEST_F(RandomKernels, AgreeWithNaiveInTheFormsForCpus) {
+  hardware.serial = true;
+  hardware.submits_in_thread = false;
+  run(hardware, 600000);
 }
 
 }  // namespace
