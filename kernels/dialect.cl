@@ -29,9 +29,9 @@ void add_atomically(volatile __global float *cell, float x) {
 #if HAS_PTX
   asm volatile("red.global.add.f32 [%0], %1;" ::"l"(cell), "f"(x) : "memory");
 #else
-  // Bits are compared, since a NaN never equals itself.
+  // Bits are compared, since a NaN never equals itself. The first try guesses, since a plain read would be a race.
   volatile __global uint *bits = (volatile __global uint *)cell;
-  uint expected, found = *bits;
+  uint expected, found = 0u;
   do {
     expected = found;
     found = atomic_cmpxchg(bits, expected, as_uint(as_float(expected) + x));

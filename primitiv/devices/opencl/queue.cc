@@ -10,7 +10,7 @@
 namespace primitiv::devices::opencl {
 namespace {
 
-constexpr std::size_t PIECE_BYTES = 4 << 20;
+constexpr std::size_t MOST_PIECE_BYTES = 4 << 20;
 // One core fills pinned memory at a quarter of the rate at which a GPU empties it.
 constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
 constexpr std::size_t COPIED_BYTES = 1 << 14;
@@ -34,7 +34,7 @@ Queue::Queue(Hardware device)
       submitter_(ledger_->submitter),
       copiers_(std::clamp(cpu::usable_cores() / CORES_PER_COPIER, 1U, MOST_COPIERS)) {
   if (hardware.serial) return;
-  const std::size_t bytes = PIECES * PIECE_BYTES;
+  const std::size_t bytes = PIECES * piece_bytes();
   cl_int status = CL_SUCCESS;
   pinned_.reset(clCreateBuffer(context_, CL_MEM_READ_ONLY | CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status));
   check(status, "allocating pinned memory");
@@ -100,9 +100,14 @@ Memory &Queue::counters(std::size_t count) {
   return *counters_;
 }
 
+// The ring takes at most a 64th of the device's memory.
+std::size_t Queue::piece_bytes() const {
+  return std::min(MOST_PIECE_BYTES, std::bit_floor(hardware.memory_bytes / 64 / PIECES));
+}
+
 const std::byte *Queue::stage(std::size_t piece, std::span<const std::byte> data) {
   if (!pinned_) return data.data();
-  std::byte *const staged = pinned_bytes_ + piece * PIECE_BYTES;
+  std::byte *const staged = pinned_bytes_ + piece * piece_bytes();
   const auto count = static_cast<u32>((data.size() - 1) / COPIED_BYTES + 1);
   copiers_.for_each(count, COPY_CYCLES_PER_BYTE * static_cast<double>(data.size()), [&](u32, u32 item) {
     const std::size_t start = item * COPIED_BYTES;
@@ -114,8 +119,8 @@ const std::byte *Queue::stage(std::size_t piece, std::span<const std::byte> data
 void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::byte> data) {
   submitter_.check_health();
   cl_mem memory = to.handle.get();
-  for (std::size_t done = 0; done < data.size(); done += PIECE_BYTES) {
-    const std::size_t bytes = std::min(PIECE_BYTES, data.size() - done), start = offset * sizeof(float) + done;
+  for (std::size_t done = 0; done < data.size(); done += piece_bytes()) {
+    const std::size_t bytes = std::min(piece_bytes(), data.size() - done), start = offset * sizeof(float) + done;
     // Each upload waits for the one half a ring before it, whose piece is then free for the one half a ring after it.
     const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
     submitter_.await(piece_tickets_[opposite]);
