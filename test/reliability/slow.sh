@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# The checks of docs/reliability.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
+set -euo pipefail
+
+parts=(oclgrind rusticl random soak locale faults)
+here=$(cd "$(dirname "$0")" && pwd)
+
+die() {
+  echo "slow.sh: $*" >&2
+  exit 1
+}
+
+(($# == 1 || $# == 2)) || die "usage: slow.sh BUILD_DIR [PART], where the parts are: ${parts[*]}"
+build=$(cd "$1" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CI=true # A missing device fails its tests.
+
+# cases FOLDER FILTER [WRAPPER...] runs cases of a test program, and fails if there are none.
+cases() {
+  "${@:3}" "$build/bin/primitiv-test-$1" --gtest_filter="$2" 2>&1 | tee "$work/output"
+  grep -q '^\[       OK \]' "$work/output" || die "no case of $1 matches $2"
+}
+
+# grind FOLDER FILTER [OPTION...] runs them in Oclgrind, which reports its findings in a log and not by its status.
+# A device this small has no room for the pool's shared buffers, so that each result has bounds of its own.
+grind() {
+  PRIMITIV_LOG=info cases "$1" "$2" oclgrind --data-races --check-api --max-errors 10 --log "$work/findings" \
+    --global-mem-size $((16 << 20)) "${@:3}"
+  [[ ! -s $work/findings ]] || die "Oclgrind found:"$'\n'"$(cat "$work/findings")"
+  if grep -E 'avoid the setting|runs apart' "$work/output"; then die "a kernel failed, and another stood in for it"; fi
+}
+
+check_oclgrind() {
+  local small=(--local-mem-size $((16 << 10)))
+  grind plan 'LoopKernels.*-*Share*Launch*'
+  grind devices 'OpenCLProducts.EveryTile*:OpenCLProducts.SizesAround*:OpenCLProducts.LayersAgreeWithNaive'
+  grind devices '*InSmallGroups:*ObeySmallGroups' "${small[@]}" --max-wgsize 64
+  grind devices '*InGroupsOfOne' "${small[@]}" --max-wgsize 1
+  grind plan 'LoopKernels.*Share*Launch*' --global-mem-size $((64 << 20))
+  export PRIMITIV_TEST_PROGRAMS=${PRIMITIV_TEST_PROGRAMS:-12}
+  grind plan 'RandomKernels.*Forms*'
+  grind plan 'RandomKernels.*SmallGroups' "${small[@]}" --max-wgsize 64
+  grind plan 'RandomKernels.*GroupsOfOne' "${small[@]}" --max-wgsize 1
+}
+
+check_rusticl() {
+  # Mesa 22 reads the first of these variables, and later versions the second.
+  export OCL_ICD_VENDORS=libRusticlOpenCL.so.1 LP_CL=1 RUSTICL_ENABLE=llvmpipe
+  local folder
+  for folder in core functions nn train reliability; do cases "$folder" '*/opencl'; done
+  cases plan '*/opencl:LoopKernels.*'
+  cases devices '*/opencl:OpenCL*'
+}
+
+check_random() {
+  PRIMITIV_TEST_PROGRAMS=10000 cases plan 'RandomPrograms.*/eigen'
+  PRIMITIV_TEST_PROGRAMS=1000 cases plan 'RandomPlans.*'
+}
+
+check_soak() { PRIMITIV_TEST_STEPS=100000 cases reliability 'Soak.*/eigen:Soak.*/opencl'; }
+
+check_locale() {
+  localedef --inputfile=de_DE --charmap=UTF-8 "$work/de_DE.UTF-8"
+  LOCPATH=$work cases reliability 'Pitfalls.AGermanLocale*'
+}
+
+check_faults() { "$here/faults.sh" "$build/faults"; }
+
+(($# == 1)) || [[ " ${parts[*]} " == *" $2 "* ]] || die "there is no part $2; the parts are: ${parts[*]}"
+for part in "${parts[@]}"; do
+  [[ ${2:-$part} == "$part" ]] || continue
+  echo "== $part"
+  ("check_$part")
+done
