@@ -6,7 +6,9 @@ target_include_directories(primitiv_objects SYSTEM PRIVATE ${eigen_headers})
 set(eigen_folder ${PROJECT_SOURCE_DIR}/primitiv/devices/eigen)
 file(GLOB eigen_sources CONFIGURE_DEPENDS ${eigen_folder}/*.cc)
 target_sources(primitiv_objects PRIVATE ${eigen_sources})
-set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd)
+# Clang warns of each such loop that a sanitizer keeps it from vectorising.
+set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd
+                                                       $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 # Kernels are optimised in every build type, so that no inline function is left for the linker to share.
 # Their unrolled loops would take minutes to compile with checks for undefined behaviour.
