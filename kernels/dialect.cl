@@ -25,6 +25,11 @@
 #define GEOMETRY const Geometry *g
 #define G (*g)
 
+#if HAS_PTX
+// In an unrolled loop, NVIDIA's compiler (driver 580) can pass the built-in function an operand that is off by one.
+#define mul_hi(a, b) (uint)((ulong)(a) * (b) >> 32)
+#endif
+
 void add_atomically(volatile __global float *cell, float x) {
 #if HAS_PTX
   asm volatile("red.global.add.f32 [%0], %1;" ::"l"(cell), "f"(x) : "memory");

@@ -113,6 +113,12 @@ class RandomKernels : public WithOpenCL {
   }
 };
 
+// Its index arithmetic meets the compiler's fault that kernels/dialect.cl avoids.
+TEST_F(RandomKernels, DivideRightInUnrolledLoops) {
+  if (!hardware.ptx) GTEST_SKIP() << "it needs NVIDIA's driver";
+  EXPECT_TRUE(agrees_with_naive(*devices::opencl::open(hardware), 571, 5));
+}
+
 TEST_F(RandomKernels, AgreeWithNaiveInTheFormsForGpus) { run(as_gpu(), 300000); }
 
 TEST_F(RandomKernels, AgreeWithNaiveInSmallGroups) { run(as_gpu(64, 16 << 10), 400000); }
