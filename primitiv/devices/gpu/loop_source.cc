@@ -200,8 +200,8 @@ LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &targ
   LoopSource source;
   std::vector<Statements> statements;
   for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
-  std::string body = epilogue_functions(steps, statements, 1);
-  if (!target.serial) body += epilogue_functions(steps, statements, 4);
+  std::string body;
+  for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, width);
   source.text = splice("epilogue.cl", body);
   return declared(std::move(source), target);
 }
