@@ -61,16 +61,22 @@ std::array<Floats, 3> sample_inputs() {
 }
 
 TEST(EigenKernels, OperationsAreWithinAFewUlps) {
-  const std::array<Floats, 3> inputs = sample_inputs();
+  const std::array<Floats, 3> numbers = sample_inputs();
+  std::array<Floats, 3> indices = numbers;
+  for (float &x : indices[0]) x = devices::naive::apply<float>(Op::TO_INDEX, x, 0, 0);
   for (const Kernels *kernels : available_kernels()) {
     for (u32 number = 0; number < OP_COUNT; ++number) {
       const auto op = static_cast<Op>(number);
+      const std::array<Floats, 3> &inputs = op == Op::FROM_INDEX ? indices : numbers;
       const Floats output = apply(*kernels, op, inputs);
       double worst = 0;
       std::size_t where = 0;
       for (std::size_t i = 0; i < output.size(); ++i) {
         double exact = devices::naive::apply<double>(op, inputs[0][i], inputs[1][i], inputs[2][i]);
         if (op == Op::SIGMOID && std::isinf(std::exp(-inputs[0][i]))) exact = 0;  // The formula overflows in float.
+        // These are defined as three operations, each of which rounds.
+        if (op == Op::TANH_BACK || op == Op::SIGMOID_BACK)
+          exact = devices::naive::apply<float>(op, inputs[0][i], inputs[1][i], 0);
         if (const double error = ulps(output[i], exact); error > worst) worst = error, where = i;
       }
       EXPECT_LE(worst, 5) << kernels->name << " " << plan::info(op).name << " of " << inputs[0][where] << ", "
