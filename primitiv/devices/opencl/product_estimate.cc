@@ -17,8 +17,9 @@ using Form = plan::Product::Form;
 constexpr double LANES = 128;
 constexpr double GATHER = 21, SCALAR_MOVE = 11.5;  // Lane cycles for each element of an operand that needs them.
 constexpr double STALL = 82, ASYNC_STALL = 17;     // For each tile of k.
-constexpr double ALONE = 0.86;                     // Of a work-item's arithmetic, when nothing else runs.
-constexpr double FLOATS_PER_CYCLE = 4.9;           // From the cache to one unit.
+constexpr double LOAD_LATENCY = 550;      // Of an operand in a training step, which is seldom in the nearest cache.
+constexpr double ALONE = 0.86;            // Of a work-item's arithmetic, when nothing else runs.
+constexpr double FLOATS_PER_CYCLE = 4.9;  // From the cache to one unit.
 constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
 constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
 constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
@@ -61,7 +62,8 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
                        tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
   const double work = tile.k * (spread.area / tile.efficiency + moves);
   const double instructions = spread.groups * work / LANES;
-  const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + ALONE * work / tile.items());
+  const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (tile.stages - 1));
+  const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
   const double traffic = spread.mean * tile.k * ((gathers ? 0 : tile.m) + tile.n) / FLOATS_PER_CYCLE;
   const double each = std::cbrt(std::pow(instructions, 3) + std::pow(latency, 3) + std::pow(traffic, 3));
 
