@@ -60,12 +60,12 @@ uint32_t ThreadPool::threads_for(double cycles) const {
 void ThreadPool::run(Job job, double cycles) {
   const uint32_t sharers = std::min(threads_for(cycles), job.count);
   if (sharers <= 1) return job.range(job.context, 0, 0, job.count);
-  if (jobs_ == 0) {
-    try {
-      for (uint32_t thread = 1; thread < size(); ++thread) threads_.emplace_back([this, thread] { serve(thread); });
-    } catch (const std::system_error &error) {
-      PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", threads_.size() + 1, size(), error.what());
-    }
+  // A thread that waits for work costs the others time, so none starts before a job can use it.
+  try {
+    while (wanted_ < sharers) threads_.emplace_back([this, thread = wanted_++] { serve(thread); });
+  } catch (const std::system_error &error) {
+    PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", threads_.size() + 1, size(), error.what());
+    wanted_ = size();
   }
 
   const double pieces_each = std::clamp<double>(cycles / CYCLES_PER_PIECE / sharers, 1, PIECES_PER_THREAD);
@@ -77,9 +77,9 @@ void ThreadPool::run(Job job, double cycles) {
     shares_[i].pieces.store(job.pieces * i / sharers | job.pieces * (i + 1) / sharers << 32, std::memory_order_release);
   }
   ++jobs_;
-  if (const uint32_t asleep = sleepers_; size() - asleep < sharers) {
+  if (std::size_t awake = threads_.size() + 1 - sleepers_; awake < sharers) {
     const std::lock_guard lock(mutex_);
-    for (uint32_t awake = size() - asleep; awake < sharers; ++awake) wakeup_.notify_one();
+    for (; awake < sharers; ++awake) wakeup_.notify_one();
   }
   take_pieces(0);
   while (!spin_until(2ms, [&] { return unfinished_ == 0; })) std::this_thread::sleep_for(50us);

@@ -51,6 +51,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
+  std::uint32_t wanted_ = 1;  ///< The most threads that a job could use so far.
   Job job_ = {};
   alignas(128) std::atomic<std::uint32_t> unfinished_ = 0;
   alignas(128) std::atomic<std::uint32_t> jobs_ = 0;

@@ -36,6 +36,12 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
   return real(queue, kernel, rank, offset, items, group, waits, awaited, event);
 }
 
+cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
+  const cl_int status = REAL(clWaitForEvents)(count, events);
+  auto *mock = current.load();
+  return mock && takes(mock->failed_waits) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
+}
+
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size,
                            size_t offset, size_t size, cl_uint waits, const cl_event *awaited, cl_event *event) {
   if (auto *mock = current.load(); mock && takes(mock->refused_buffers)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;

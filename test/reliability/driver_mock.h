@@ -15,6 +15,8 @@ struct DriverMock {
 
   /// How many of the next calls report a lack of memory: launches, and the first uses of new buffers.
   std::atomic<int> refused_launches{0}, refused_buffers{0};
+  /// How many of the next waits for an event report that its work failed.
+  std::atomic<int> failed_waits{0};
   /// Launches wait while this is set, so that a test can queue work behind one.
   std::atomic<bool> stalls{false};
   /// Put before the source of each kernel.

@@ -83,6 +83,19 @@ TEST_F(Driver, NothingQueuedOrRecordedBehindARefusedLaunchReadsAsData) {
   EXPECT_ERROR(lost.to_vector(), "out of memory");
 }
 
+TEST_F(Driver, AfterAcceptedWorkFailsNothingReadsAsData) {
+  for (const auto &limits : {hardware, as_gpu()}) {
+    const auto device = open(limits);
+    const Tensor x = filled(*device, 1), before = x + x;
+    mock.failed_waits = 1;
+    const auto train = [&] {
+      for (int run = 0; run < 8; ++run) (before + x).to_vector();
+    };
+    EXPECT_ERROR(train(), "queued work");
+    EXPECT_ERROR(before.to_vector(), "queued work");
+  }
+}
+
 TEST_F(Driver, AKernelThatFailsToBuildNamesItsOperationAndShowsItsLog) {
   const TemporaryFolder folder;
   const ScopedVariable cache("XDG_CACHE_HOME", folder.path());

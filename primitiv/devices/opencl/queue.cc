@@ -6,15 +6,34 @@
 #include <utility>
 
 #include "primitiv/base/require.h"
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace primitiv::devices::opencl {
 namespace {
 
 constexpr std::size_t MOST_PIECE_BYTES = 4 << 20;
-// One core fills pinned memory at a quarter of the rate at which a GPU empties it.
+// One core fills pinned memory at a quarter of the rate at which a GPU empties it. But each copier that waits for work
+// slows the driver's calls, so each must have much to do.
 constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
 constexpr std::size_t COPIED_BYTES = 1 << 14;
-constexpr double COPY_CYCLES_PER_BYTE = 0.25;
+constexpr double COPY_CYCLES_PER_BYTE = 0.0625;
+
+// Only the device reads the copy, so it need not pass through the cache. `to` is aligned to 16 bytes.
+void copy_past_cache(std::byte *to, const std::byte *from, std::size_t bytes) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  for (; done + 64 <= bytes; done += 64) {
+    const auto *source = reinterpret_cast<const __m128i *>(from + done);
+    auto *line = reinterpret_cast<__m128i *>(to + done);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(line + i, _mm_loadu_si128(source + i));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
+}
 
 cl_int fill_with_zeros(cl_command_queue queue, const Memory &memory, std::size_t floats) {
   const float zero = 0;
@@ -111,7 +130,7 @@ const std::byte *Queue::stage(std::size_t piece, std::span<const std::byte> data
   const auto count = static_cast<u32>((data.size() - 1) / COPIED_BYTES + 1);
   copiers_.for_each(count, COPY_CYCLES_PER_BYTE * static_cast<double>(data.size()), [&](u32, u32 item) {
     const std::size_t start = item * COPIED_BYTES;
-    std::memcpy(staged + start, &data[start], std::min(COPIED_BYTES, data.size() - start));
+    copy_past_cache(staged + start, &data[start], std::min(COPIED_BYTES, data.size() - start));
   });
   return staged;
 }
@@ -141,7 +160,10 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
 void Queue::await(Event &event) {
   const Event awaited = std::move(event);
   cl_event handle = awaited.get();
-  const cl_int status = handle != nullptr ? clWaitForEvents(1, &handle) : CL_SUCCESS;
+  if (handle != nullptr) check_accepted_work(clWaitForEvents(1, &handle));
+}
+
+void Queue::check_accepted_work(cl_int status) {
   if (status != CL_SUCCESS) damaged_ = true;
   check(status, "queued work");
 }
@@ -171,6 +193,7 @@ void Queue::settle() {
   post_held_launches(nullptr);
   submitter_.await_all();
   submitter_.check_health();
+  PRIMITIV_REQUIRE(!damaged_, "OpenCL: queued work failed, so no value on {} can be trusted", hardware.name);
 }
 
 void Queue::download(const Memory &from, std::size_t offset, std::span<float> data) {
@@ -225,7 +248,7 @@ void Queue::finish() {
   settle();
   if (is_exiting()) return;
   follow_uploads();
-  check(clFinish(kernels_.get()), "queued work");
+  check_accepted_work(clFinish(kernels_.get()));
   ledger_->finished_runs = runs_;
 }
 

@@ -59,6 +59,7 @@ class Queue {
   void post_held_launches(Event *end);
   const std::byte *stage(std::size_t piece, std::span<const std::byte> data);
   void settle();
+  void check_accepted_work(cl_int status);
   std::size_t piece_bytes() const;
   // These three belong to the submitter, as do the events and the runs' words below. Others may use them after
   // `settle`.
