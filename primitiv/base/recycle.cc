@@ -7,7 +7,11 @@ namespace primitiv::detail {
 namespace {
 
 constexpr std::size_t GRAIN = 32, CLASSES = 17;
-#ifdef __SANITIZE_ADDRESS__
+// GCC has only the first of these macros, and Clang 14 only the second.
+#ifndef __has_feature
+#define __has_feature(feature) 0  // NOLINT(bugprone-reserved-identifier)
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 constexpr std::size_t MOST_IDLE_GRAINS = 0;  // So that a use after free is seen.
 #else
 constexpr std::size_t MOST_IDLE_GRAINS = (8 << 20) / GRAIN;
