@@ -59,6 +59,28 @@ std::vector<Depths> find_depths(const std::vector<Draft> &drafts) {
   return depths;
 }
 
+/// The large draft that a small one should stay close to, or NONE. To gather drafts with different anchors would keep
+/// the large values of all of them alive at once.
+std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &limits) {
+  const auto is_large = [&](u32 d) { return drafts[d].step.loop.size > limits.small_loop; };
+  const auto does_much = [&](u32 d) { return is_large(d) && drafts[d].has_work(); };
+  std::vector<u32> anchors(drafts.size(), NONE);
+  for (u32 d = 0; d < drafts.size(); ++d) {
+    if (!is_large(d)) continue;
+    for (const u32 earlier : drafts[d].after) {
+      if (is_large(earlier)) continue;
+      const std::vector<u32> &before = drafts[earlier].after;
+      if (!drafts[d].has_work()) {
+        if (before.empty())
+          anchors[earlier] = d;  // A piece of a large array, such as padding, that could be made at once.
+      } else if (const auto large = std::ranges::find_if(before, does_much); large != before.end()) {
+        anchors[earlier] = *large;  // A link between two large steps.
+      }
+    }
+  }
+  return anchors;
+}
+
 /// All of a step but its sizes, addresses and arguments.
 Key form_of(const Step &step) {
   const Loop &loop = step.loop;
@@ -96,7 +118,12 @@ std::optional<Key> kind_of(const Step &step, const Limits &limits) {
 class Gathering {
  public:
   Gathering(const std::vector<Draft> &drafts, const Limits &limits)
-      : drafts_(drafts), limits_(limits), depths_(find_depths(drafts)), form_(drafts.size()), set_of_(drafts.size()) {
+      : drafts_(drafts),
+        limits_(limits),
+        depths_(find_depths(drafts)),
+        anchors_(find_anchors(drafts, limits)),
+        form_(drafts.size()),
+        set_of_(drafts.size()) {
     std::iota(set_of_.begin(), set_of_.end(), 0);
   }
 
@@ -120,7 +147,8 @@ class Gathering {
   /// Loops of one form and depth become one set. Each takes the depth at which it finds more company: early for the
   /// look-ups of all time steps, late for their gradients and for parameters' updates.
   void gather_alike(const std::vector<u32> &alike) {
-    std::map<u32, u32> company, first;
+    std::map<u32, u32> company;
+    std::map<std::pair<u32, u32>, u32> first;
     for (const u32 d : alike) {
       ++company[depths_[d].early];
       if (depths_[d].late != depths_[d].early) ++company[depths_[d].late];
@@ -128,7 +156,7 @@ class Gathering {
     for (const u32 d : alike) {
       auto &[early, late] = depths_[d];
       early = late = company[late] > company[early] ? late : early;
-      set_of_[d] = first.emplace(early, d).first->second;
+      set_of_[d] = first.emplace(std::pair(early, anchors_[d]), d).first->second;
     }
   }
 
@@ -137,8 +165,9 @@ class Gathering {
   void gather_regulars() {
     std::map<std::pair<u32, Key>, std::vector<u32>> meetings;
     for (u32 d = 0; d < drafts_.size(); ++d) {
-      std::optional<Key> kind = drafts_[d].has_work() ? kind_of(drafts_[d].step, limits_) : std::nullopt;
-      if (kind) meetings[{depths_[d].early, std::move(*kind)}].push_back(d);
+      if (!drafts_[d].has_work() || anchors_[d] != NONE) continue;
+      if (std::optional<Key> kind = kind_of(drafts_[d].step, limits_))
+        meetings[{depths_[d].early, std::move(*kind)}].push_back(d);
     }
     std::map<Key, std::vector<std::vector<u32>>> by_company;
     for (auto &[place, members] : meetings) {
@@ -158,6 +187,7 @@ class Gathering {
   const std::vector<Draft> &drafts_;
   const Limits &limits_;
   std::vector<Depths> depths_;
+  std::vector<u32> anchors_;
   std::vector<u32> form_;  ///< The first draft of the same form.
   std::vector<u32> set_of_;
 };

@@ -250,6 +250,28 @@ TEST(PlannerLimits, AValueThatIsTooLargeFailsAloneAndNeverReadsAsData) {
   EXPECT_TRUE(near(small + 1, {2, 2, 2}));
 }
 
+TEST(PlannerLimits, SharedLaunchesKeepNoLargeValuesAlive) {
+  PlanDevice device({.parallel_rows = 64, .shortest_part = 2, .small_loop = 64});
+  const auto data = [&](const Shape &shape) { return F::input<Tensor>(shape, random_floats(shape.size(), 1), device); };
+  const auto expect_little_scratch = [&](const auto &next) {
+    Tensor x = data({16, 64});
+    for (int i = 0; i < 20; ++i) x = next(x);
+    device.wait();
+    std::size_t floats = 0;
+    for (const Slot &slot : PlanDevice::last_plan().slots) floats += slot.kind == Slot::Kind::SCRATCH ? slot.size : 0;
+    EXPECT_LE(floats, 5U * 16 * 65);
+  };
+  // Each padding could be written at the start.
+  expect_little_scratch([&](const Tensor &x) {
+    return F::matmul(F::concat({x, F::zeros<Tensor>({16}, device)}, 1), data({65, 64}));
+  });
+  // The second stages of all these maxima could share a launch.
+  expect_little_scratch([&](const Tensor &x) {
+    const Tensor y = F::matmul(data({16, 3}), data({3, 64}));
+    return F::matmul(data({16, 16}), x) + (y - F::broadcast(F::max(y, 1), 1, 64));
+  });
+}
+
 TEST(PlannerLimits, ScratchIsSpreadOverSeveralBuffers) {
   PlanDevice device({.largest_buffer = 4096});
   const Tensor x = F::exp(F::zeros<Tensor>({60, 50}, device));
