@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t GRAIN = 32, CLASSES = 17;
 // GCC has only the first of these macros, and Clang 14 only the second.
 #ifndef __has_feature
-#define __has_feature(feature) 0  // NOLINT(bugprone-reserved-identifier)
+#define __has_feature(feature) 0
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 constexpr std::size_t MOST_IDLE_GRAINS = 0;  // So that a use after free is seen.

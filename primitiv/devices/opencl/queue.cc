@@ -2,38 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "primitiv/base/require.h"
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 namespace primitiv::devices::opencl {
 namespace {
-
-constexpr std::size_t MOST_PIECE_BYTES = 4 << 20;
-// One core fills pinned memory at a quarter of the rate at which a GPU empties it. But each copier that waits for work
-// slows the driver's calls, so each must have much to do.
-constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
-constexpr std::size_t COPIED_BYTES = 1 << 14;
-constexpr double COPY_CYCLES_PER_BYTE = 0.0625;
-
-// Only the device reads the copy, so it need not pass through the cache. `to` is aligned to 16 bytes.
-void copy_past_cache(std::byte *to, const std::byte *from, std::size_t bytes) {
-  std::size_t done = 0;
-#ifdef __SSE2__
-  for (; done + 64 <= bytes; done += 64) {
-    const auto *source = reinterpret_cast<const __m128i *>(from + done);
-    auto *line = reinterpret_cast<__m128i *>(to + done);
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) _mm_stream_si128(line + i, _mm_loadu_si128(source + i));
-  }
-  _mm_sfence();
-#endif
-  std::memcpy(to + done, from + done, bytes - done);
-}
 
 cl_int fill_with_zeros(cl_command_queue queue, const Memory &memory, std::size_t floats) {
   const float zero = 0;
@@ -51,21 +25,11 @@ Queue::Queue(Hardware device)
       uploads_(make_queue(0)),
       ledger_(std::make_shared<Ledger>(hardware.submits_in_thread)),
       submitter_(ledger_->submitter),
-      copiers_(std::clamp(cpu::usable_cores() / CORES_PER_COPIER, 1U, MOST_COPIERS)) {
-  if (hardware.serial) return;
-  const std::size_t bytes = PIECES * piece_bytes();
-  cl_int status = CL_SUCCESS;
-  pinned_.reset(clCreateBuffer(context_, CL_MEM_READ_ONLY | CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status));
-  check(status, "allocating pinned memory");
-  pinned_bytes_ = static_cast<std::byte *>(clEnqueueMapBuffer(
-      uploads_.get(), pinned_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status));
-  check(status, "mapping pinned memory");
-}
+      staging_(hardware, uploads_.get()) {}
 
 Queue::~Queue() {
   submitter_.await_all();
   if (is_exiting()) return;
-  if (pinned_) clEnqueueUnmapMemObject(uploads_.get(), pinned_.get(), pinned_bytes_, 0, nullptr, nullptr);
   clFinish(uploads_.get());
   clFinish(kernels_.get());
 }
@@ -119,35 +83,19 @@ Memory &Queue::counters(std::size_t count) {
   return *counters_;
 }
 
-// The ring takes at most a 64th of the device's memory.
-std::size_t Queue::piece_bytes() const {
-  return std::min(MOST_PIECE_BYTES, std::bit_floor(hardware.memory_bytes / 64 / PIECES));
-}
-
-const std::byte *Queue::stage(std::size_t piece, std::span<const std::byte> data) {
-  if (!pinned_) return data.data();
-  std::byte *const staged = pinned_bytes_ + piece * piece_bytes();
-  const auto count = static_cast<u32>((data.size() - 1) / COPIED_BYTES + 1);
-  copiers_.for_each(count, COPY_CYCLES_PER_BYTE * static_cast<double>(data.size()), [&](u32, u32 item) {
-    const std::size_t start = item * COPIED_BYTES;
-    copy_past_cache(staged + start, &data[start], std::min(COPIED_BYTES, data.size() - start));
-  });
-  return staged;
-}
-
 void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::byte> data) {
   submitter_.check_health();
   cl_mem memory = to.handle.get();
-  for (std::size_t done = 0; done < data.size(); done += piece_bytes()) {
-    const std::size_t bytes = std::min(piece_bytes(), data.size() - done), start = offset * sizeof(float) + done;
+  for (std::size_t done = 0; done < data.size(); done += staging_.piece_bytes) {
+    const std::size_t bytes = std::min(staging_.piece_bytes, data.size() - done), start = offset * sizeof(float) + done;
     // Each upload waits for the one half a ring before it, whose piece is then free for the one half a ring after it.
     const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
     submitter_.await(piece_tickets_[opposite]);
-    const std::byte *source = stage(piece, data.subspan(done, bytes));
+    const std::byte *source = staging_.stage(piece, data.subspan(done, bytes));
     piece_tickets_[piece] = submitter_.post([=, this] {
       cl_event event = nullptr;
-      check(clEnqueueWriteBuffer(uploads_.get(), memory, pinned_ ? CL_FALSE : CL_TRUE, start, bytes, source, 0, nullptr,
-                                 &event),
+      check(clEnqueueWriteBuffer(uploads_.get(), memory, staging_.is_pinned() ? CL_FALSE : CL_TRUE, start, bytes,
+                                 source, 0, nullptr, &event),
             "uploading");
       piece_ends_[piece].reset(event);
       last_upload_ = event;

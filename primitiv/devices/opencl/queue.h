@@ -3,7 +3,7 @@
 
 #include "primitiv/devices/opencl/compiler.h"
 #include "primitiv/devices/opencl/memory.h"
-#include "primitiv/devices/thread_pool.h"
+#include "primitiv/devices/opencl/staging.h"
 
 namespace primitiv::devices::opencl {
 
@@ -47,7 +47,7 @@ class Queue {
  private:
   using CommandQueue = Handle<cl_command_queue, clReleaseCommandQueue>;
 
-  static constexpr std::size_t FRAMES = 3, PIECES = 8;
+  static constexpr std::size_t FRAMES = 3, PIECES = Staging::PIECES;
 
   struct Launch {
     std::shared_ptr<Kernel> kernel;
@@ -57,10 +57,8 @@ class Queue {
 
   CommandQueue make_queue(cl_command_queue_properties properties) const;
   void post_held_launches(Event *end);
-  const std::byte *stage(std::size_t piece, std::span<const std::byte> data);
   void settle();
   void check_accepted_work(cl_int status);
-  std::size_t piece_bytes() const;
   // These three belong to the submitter, as do the events and the runs' words below. Others may use them after
   // `settle`.
   Event enqueue(const Launch &launch, bool wants_event);
@@ -85,10 +83,8 @@ class Queue {
   std::vector<Launch> held_;
   std::vector<Event> *recorded_ = nullptr;
 
-  // Uploads pass through a ring of pinned pieces, from which the GPU copies by itself.
-  Handle<cl_mem, clReleaseMemObject> pinned_;
-  std::byte *pinned_bytes_ = nullptr;
-  cpu::ThreadPool copiers_;
+  // Uploads take the pieces in turn.
+  Staging staging_;
   std::size_t pieces_ = 0;
   std::array<std::uint64_t, PIECES> piece_tickets_ = {};
   std::array<Event, PIECES> piece_ends_;
