@@ -91,6 +91,12 @@ class Executable : public plan::Executable {
 
   // A kernel may allow smaller groups than its device does, so the size is halved until it fits.
   Task loop_task(Steps joined) {
+    for (const plan::Step &step : joined) {
+      const bool is_ordered = step.loop.scatters() && (step.deterministic || queue_.hardware.serial);
+      PRIMITIV_REQUIRE(!is_ordered || step.loop.rows->length <= queue_.hardware.most_turns,
+                       "OpenCL: {} can add at most {} values at their indices in one step, got {}",
+                       queue_.hardware.name, queue_.hardware.most_turns, step.loop.rows->length);
+    }
     Task task;
     for (gpu::Target target = queue_.hardware.target();; target.group_size /= 2) {
       PRIMITIV_REQUIRE(target.group_size > 0, "OpenCL: the kernel for {} does not fit {}", joined[0].name,

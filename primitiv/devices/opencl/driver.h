@@ -42,6 +42,8 @@ struct Hardware {
   bool submits_in_thread = false;
   bool has_fma = false, rounds_division = false;
   bool ptx = false;  ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
+  u32 most_turns = ~u32{0};
   u32 units = 1, megahertz = 0;
   u32 group_size = 1;  ///< The largest along dimension 0.
   std::size_t local_bytes = 0, parameter_bytes = 0, largest_buffer_bytes = 0, memory_bytes = 0;

@@ -50,6 +50,13 @@ u32 pipeline_floats(const Tile &tile) { return tile.stages * tile.k * (tile.m + 
 
 u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
 
+// How many tiles of k one group may take. Only a single work-item has long loops: to pack, to multiply and to finish.
+u32 most_steps(const Hardware &hardware, const Tile &tile) {
+  if (tile.method != Method::SERIAL || hardware.most_turns == ~u32{0}) return ~u32{0};
+  const u32 blocks = tile.m / tile.work_m * (tile.n / tile.work_n);
+  return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
+}
+
 }  // namespace
 
 u32 Tile::pass_n() const {
@@ -92,8 +99,12 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product 
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {
-    settings.push_back({tile});
     const u32 steps = (product.k - 1) / tile.k + 1;
+    if (const u32 most = most_steps(hardware, tile); steps > most) {
+      settings.push_back({tile, (steps - 1) / most + 1, Ending::PARTIAL});
+      continue;
+    }
+    settings.push_back({tile});
     // The numbers of parts that just give each unit half a group, one group, two...
     for (u32 halves = 1, last = 1; halves <= 8 * tile.resident; halves += halves == 1 ? 1 : 2) {
       const std::size_t wanted = std::clamp<std::size_t>(halves * hardware.units / 2 / tile.count(product), 1, steps);
