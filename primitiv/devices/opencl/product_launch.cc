@@ -56,13 +56,12 @@ ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, co
                    "OpenCL: the setting '{}' leaves a part of k = {} empty", setting.name(), product_.k);
   const gpu::Target target = hardware.target();
   epilogue_ = gpu::epilogue_source(steps, target);
-  const auto build = [&](const char *name, const std::string &head, u32 items, const auto &body,
-                         const std::string &options) {
-    auto kernel = queue.compiler.kernel(
+  const auto build = [&](const char *name, const std::string &head, const auto &body, const std::string &options) {
+    return queue.compiler.kernel(
         options + head, name, [&] { return gpu::prelude(target, false) + head + body(); }, options);
-    PRIMITIV_REQUIRE(kernel->largest_group >= items, "OpenCL: the kernel for {} does not fit {}", setting.name(),
-                     hardware.name);
-    return kernel;
+  };
+  const auto require_fit = [&](bool fits) {
+    PRIMITIV_REQUIRE(fits, "OpenCL: the kernel for {} does not fit {}", setting.name(), hardware.name);
   };
 
   if (tile.method == Method::CLBLAST) {
@@ -74,20 +73,22 @@ ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, co
         "product",
         product_macros(hardware, step, setting) + operand_macros(steps.size()) +
             (setting.ending == Ending::PARTIAL ? "" : epilogue_.text),
-        tile.items(), [&] { return product_body(tile); },
-        hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
+        [&] { return product_body(tile); }, hardware.ptx ? fmt::format(" -cl-nv-maxrregcount={}", registers) : "");
+    require_fit(kernel_->largest_group >= tile.items());
     geometry_ = gpu::geometry_of(product_, tile.m, tile.n, setting.parts, setting.part_k(product_.k));
   }
 
-  finish_items_ = std::min(target.group_size, 128U);
   finish_vector_ = step.loop.size % 4 == 0 && !hardware.serial ? 4 : 1;
-  if (kernel_ ? setting.ending == Ending::PARTIAL : !plain_result_)
+  const bool needs_finish = kernel_ ? setting.ending == Ending::PARTIAL : !plain_result_;
+  for (finish_items_ = std::min(target.group_size, 128U); needs_finish; finish_items_ /= 2) {
+    require_fit(finish_items_ > 0);
     finish_ = build(
         "finish_product",
         fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text),
-        finish_items_,
         [] { return std::string(gpu::kernel_file("product_parts.cl")).append(gpu::kernel_file("product_finish.cl")); },
         "");
+    if (finish_->largest_group >= finish_items_) break;
+  }
   std::string().swap(epilogue_.text);
 }
 
