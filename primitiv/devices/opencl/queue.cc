@@ -197,6 +197,8 @@ void Queue::finish() {
   if (is_exiting()) return;
   follow_uploads();
   check_accepted_work(clFinish(kernels_.get()));
+  // In Mesa 22's rusticl, that does not wait for work that was already flushed.
+  for (Event &end : run_ends_) await(end);
   ledger_->finished_runs = runs_;
 }
 
