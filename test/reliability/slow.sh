@@ -49,8 +49,9 @@ check_rusticl() {
   export OCL_ICD_VENDORS=libRusticlOpenCL.so.1 LP_CL=1 RUSTICL_ENABLE=llvmpipe
   local folder
   for folder in core functions nn train reliability; do cases "$folder" '*/opencl'; done
-  cases plan '*/opencl:LoopKernels.*'
-  cases devices '*/opencl:OpenCL*'
+  # Its kernels may have only 32 work-items, so the cases that insist on a larger tile are left out.
+  cases plan '*/opencl:LoopKernels.*-*.ProductsAndMaps*'
+  cases devices '*/opencl:OpenCL*-*.EveryTile*:*.SizesAroundTile*'
 }
 
 check_random() {

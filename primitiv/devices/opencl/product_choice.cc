@@ -126,7 +126,10 @@ Setting ProductChooser::choose(const plan::Step &step) {
                     key = fmt::format("{} {} {}", problem, step.deterministic, clblast_applies(p));
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
   if (chosen_.size() >= KEPT_CHOICES) chosen_.clear();
-  for (const Setting &setting : candidates(step, problem)) {
+  std::vector<Setting> settings = candidates(step, problem);
+  // A driver may allow its kernels smaller groups than any tile needs, whatever it says of the device.
+  if (!queue_.hardware.serial) settings.push_back(settings_for(queue_.hardware, p, {&serial_tile(), 1}).front());
+  for (const Setting &setting : settings) {
     if (!is_verified(step, setting)) continue;
     PRIMITIV_LOG(DEBUG, "product {}: {}", problem, setting.name());
     return chosen_[key] = setting;

@@ -95,6 +95,8 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision) {
   return tiles;
 }
 
+const Tile &serial_tile() { return TILES[0]; }
+
 std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles) {
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;

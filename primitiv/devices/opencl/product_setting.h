@@ -49,6 +49,9 @@ struct Setting {
 /// The tiles that are within the hardware's limits and no less exact than `precision`.
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision);
 
+/// The tile of a single work-item, which fits any device.
+const Tile &serial_tile();
+
 /// Each sensible way to run the product with these tiles.
 std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles);
 
