@@ -24,7 +24,10 @@ Node image(const Node &x) {
 }
 
 /// Brings a sum of `terms` terms back within (-1, 1) without flattening it.
-Node squash(const Node &x, u32 terms) { return F::tanh(x / static_cast<float>(1 + terms / 8)); }
+Node squash(const Node &x, u32 terms) {
+  const u32 divisor = 1 + terms / 8;
+  return F::tanh(x / static_cast<float>(divisor));
+}
 
 Device &other_device() {
   static devices::Naive device;
