@@ -25,13 +25,21 @@ struct Grid {
   std::ptrdiff_t step, pitch;
 };
 
+/// What a tile fetches into the cache as it works: the first eight elements of `depth / 16` lines of each of `count`
+/// grids, which lie `gap` apart.
+struct Ahead {
+  Grid first;
+  u32 count;
+  std::ptrdiff_t gap;
+};
+
 /// One tile of a product: `sums` is set to, or increased by, the product of `a` and `b`.
 struct Panels {
   Grid a, b, sums;  ///< Each line is a column. Only `b` may have a step other than 1.
   u32 depth;
   bool adds;
   float *packed_a;  ///< Unless null, gets a dense copy of `a`, and nothing is fetched.
-  Grid ahead;       ///< Unless null, the first eight elements of `depth / 16` of its lines are fetched into the cache.
+  Ahead ahead;
 };
 
 /// Consecutive columns of a convolution's patch matrix. Those that lie `taps` apart differ in their channel alone.

@@ -1,6 +1,7 @@
 #include "primitiv/devices/eigen/product.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -216,7 +217,7 @@ class CompiledProduct::Task {
         panels.b = grid;
         panels.sums = subgrid(sums, row, columns.first);
         panels.ahead = is_b_new && grid.step == 1 && i + 1 < b_panel_count_
-                           ? Grid{b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE}
+                           ? Ahead{{b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE}, 1, 0}
                            : coming_part_of_a(unpacked, slab.size, i);
         for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), rows.size, columns.size);
         kernels_.multiply[packets - 1][columns.size - 1](panels);
@@ -225,16 +226,24 @@ class CompiledProduct::Task {
     }
   }
 
-  /// What to fetch while `panel` meets panel `i` of B. With many columns the next panel of A is fetched early and again
-  /// at the end, since the cache may drop it in between. With few there is no such time, so it is the one after next.
-  Grid coming_part_of_a(const Grid &panel, u32 depth, u32 i) const {
-    const bool is_thin = columns_.size <= FEW_COLUMNS;
-    const u32 share = !is_thin && 2 * i < b_panel_count_ ? i - 1 : b_panel_count_ - 1 - i;
-    if (product_.form != Form::MATRIX || share >= std::max(CACHE_LINE, owner_.panel_rows_) / 8) return {};
-    const u32 row = owner_.panel_rows_ * (is_thin ? 2 : 1);
-    if (panel.step != 1) return {subgrid(panel, row + 8 * share, 0).data, panel.step, CACHE_LINE};
+  /// What to fetch while `panel` meets panel `i` of B. The next panel of A is cut into shares, which the last panels of
+  /// B divide among them. With many columns it is also fetched early, and the cache may drop it in between. With few
+  /// there is little time, so a narrow panel looks further ahead.
+  Ahead coming_part_of_a(const Grid &panel, u32 depth, u32 i) const {
+    constexpr u32 THIN_LEAD = 32;
+    const u32 shares = std::max(CACHE_LINE, owner_.panel_rows_) / 8;
+    const u32 fetchers = std::clamp(std::bit_floor(b_panel_count_), 2U, shares);
+    const bool is_early = b_panel_count_ > 2 * shares && 2 * i < b_panel_count_;
+    const u32 share = is_early ? i - 1 : b_panel_count_ - 1 - i;
+    if (product_.form != Form::MATRIX || share >= fetchers) return {};
+    const u32 row = std::max(owner_.panel_rows_, columns_.size <= FEW_COLUMNS ? THIN_LEAD : 0);
+    if (panel.step != 1) {
+      return {{subgrid(panel, row + 8 * share, 0).data, panel.step, CACHE_LINE},
+              shares / fetchers,
+              8 * panel.step * fetchers};
+    }
     const Grid half = subgrid(panel, row + share / 2 * CACHE_LINE + CACHE_LINE - 1, share % 2 * (depth / 2));
-    return {half.data, half.pitch, 8 * half.pitch};
+    return {{half.data, half.pitch, 8 * half.pitch}, shares / fetchers, std::ptrdiff_t{CACHE_LINE} * fetchers / 2};
   }
 
   const CompiledProduct &owner_;

@@ -56,12 +56,16 @@ template <u32 PACKETS, u32 COLUMNS>
       advance();
     }
   }
-  const Grid ahead = panels.ahead;
-  const u32 fetches = ahead.data != nullptr ? left / 4 : 0;
+  const Grid ahead = panels.ahead.first;
+  const u32 fetches = panels.ahead.count > 0 ? left / 4 : 0;
   for (u32 i = 0; i < fetches; ++i) {
     const float *wanted = ahead.data + i % 4 * 2 * ahead.step + i / 4 * ahead.pitch;
-    __builtin_prefetch(wanted, 0, 2);
-    __builtin_prefetch(wanted + ahead.step, 0, 2);
+    for (u32 grids = panels.ahead.count;; wanted += panels.ahead.gap) {
+      __builtin_prefetch(wanted, 0, 2);
+      __builtin_prefetch(wanted + ahead.step, 0, 2);
+      // A narrow panel never needs a second grid.
+      if (PACKETS * LANES <= 16 || --grids == 0) break;
+    }
 #pragma GCC unroll 2
     for (u32 repeat = 0; repeat < 4; ++repeat) advance();
   }
