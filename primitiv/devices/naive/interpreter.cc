@@ -1,5 +1,9 @@
 #include "primitiv/devices/naive/interpreter.h"
 
+#if defined(__AVX512F__) && !defined(__clang__)  // With -march=native, GCC 12 warns about its own intrinsics.
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #include <Eigen/Core>
 #include <cmath>
 #include <limits>
