@@ -153,6 +153,24 @@ const Tensor &GraphState::evaluate(u32 index) {
   return value_of(index);
 }
 
+// Tells the runtime which values the graph now holds only in case this backward function runs again.
+void GraphState::spend(Operation &operation) {
+  if (std::exchange(operation.is_differentiated, true)) return;
+  const auto mark = [](const Tensor &x) {
+    if (x.valid() && Access::value(x)->state == Value::State::PENDING) ++Access::value(x)->spent_owners;
+  };
+  const auto spend_use = [&](Output &output) {
+    if (++output.spent_uses == output.uses) mark(output.value);
+  };
+  for (u32 i = 0; i < operation.argument_count; ++i) {
+    if (keeps_argument(operation.keep, i)) spend_use(outputs[arguments_of(operation)[i]]);
+  }
+  for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
+    spend_use(outputs[operation.first_output + i]);
+  }
+  std::ranges::for_each(operation.saved, mark);
+}
+
 void GraphState::backward(u32 index) {
   evaluate(index);
   if (std::exchange(size_at_pass_, operations.size()) < operations.size() && ++growing_passes_ == MANY_PASSES) {
@@ -179,7 +197,7 @@ void GraphState::backward(u32 index) {
 
   std::vector<Tensor> result_gradients;
   for (u32 id = outputs[index].operation + 1; id-- > 0;) {
-    const Operation &operation = operations[id];
+    Operation &operation = operations[id];
     const auto own = std::span(gradients).subspan(operation.first_output, operation.output_count);
     const auto is_reached = [](const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); };
     if (std::ranges::none_of(own, is_reached)) continue;
@@ -201,6 +219,7 @@ void GraphState::backward(u32 index) {
                   {targets.begin(), targets.size()}};
     operation.function->backward(call);
     if (is_checking()) check_backward(id, call);
+    spend(operation);
   }
 
   const ops::Origin origin("gradient");

@@ -18,6 +18,7 @@ class GraphState {
     Device *device;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
+    u32 spent_uses = 0;     ///< Those of the backward functions that have run.
     bool is_finite = true;  ///< As far as the checking mode has seen.
     Tensor value = {};
   };
@@ -28,7 +29,7 @@ class GraphState {
     Parameter *parameter = nullptr;
     u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
     u32 keep = KEEP_NONE;
-    bool is_evaluated = false;
+    bool is_evaluated = false, is_differentiated = false;
     bool has_gradient = false;  ///< Whether anything that it depends on can take a gradient.
     std::vector<Tensor> saved = {};
   };
@@ -66,6 +67,7 @@ class GraphState {
   const Tensor &value_of(u32 index) const;
   Tensors argument_values(const Operation &operation) const;
   void run_forward(u32 id);
+  void spend(Operation &operation);
   void warn_of_growth();
 
   // The checking mode, in checking.cc. They take the id of an operation that has just run.

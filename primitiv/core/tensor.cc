@@ -64,7 +64,7 @@ std::vector<float> Tensor::to_vector() const {
   const ops::Origin origin("to_vector");
   const Tensor x = ops::dense(*this);
   detail::Runtime &runtime = *Access::runtime(*device_);
-  runtime.compute(*x.value_);
+  runtime.compute_to_read(*x.value_);
   std::vector<float> values = room_for<float>(x);
   runtime.read(*x.value_, x.offset_, values);
   return values;

@@ -37,6 +37,9 @@ struct Bindings {
   std::span<const float> host_data;
   std::span<const u32> arguments;
   std::vector<Timing> *timings = nullptr;  ///< If set, the run is waited for and its launches are appended.
+  /// A result of `awaited_floats` that will be downloaded next. That need not wait for the steps after its last writer.
+  Address awaited = {};
+  u32 awaited_floats = 0;
 };
 
 /// Queued work that never ran, because the driver refused its first command: that of the tickets from `first` to

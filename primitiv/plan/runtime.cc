@@ -17,6 +17,8 @@ constexpr std::size_t MOST_HOST_FLOATS = 4096;
 // A tape that has grown this far is run, so that a loop that never reads keeps level memory.
 constexpr std::size_t MOST_INSTRUCTIONS = 1 << 17;
 constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
+// Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
+constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
 std::string blame(const char *origin, const std::string &cause) {
   return fmt::format("{}: the result could not be computed: {}", origin, cause);
@@ -35,7 +37,7 @@ std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const
 std::vector<u32> readable_values(const Tape &tape) {
   std::vector<u32> ids;
   for (u32 id = 0; id < tape.entries.size(); ++id) {
-    if (!tape.entries[id].is_given() && tape.entries[id].value.use_count() > 1) ids.push_back(id);
+    if (tape.entries[id].is_readable()) ids.push_back(id);
   }
   return ids;
 }
@@ -103,6 +105,7 @@ ValuePtr Runtime::Recorder::finish() {
   ValuePtr value = std::move(spare.back());
   spare.pop_back();
   value->size = instruction.size;
+  value->spent_owners.store(0, std::memory_order_relaxed);
   value->tape = &tape_;
   value->index = tape_.append(instruction, value);
   return value;
@@ -193,6 +196,12 @@ void Runtime::compute(const Value &value) {
   compute_locked(value);
 }
 
+void Runtime::compute_to_read(const Value &value) {
+  const std::lock_guard lock(mutex_);
+  if (value.state == State::PENDING) run(*value.tape, &value);
+  compute_locked(value);
+}
+
 void Runtime::read(const Value &value, u32 offset, std::span<float> data) {
   if (value.state == State::HOST) {
     std::copy_n(value.host.begin() + offset, data.size(), data.begin());
@@ -231,7 +240,7 @@ void Runtime::wait() {
   const std::lock_guard lock(mutex_);
   Failure first;
   for (auto &[owner, tape] : tapes_) {
-    Failure failure = run(tape);
+    Failure failure = tape.postponed == 0 ? run(tape) : nullptr;
     if (first == nullptr) first = std::move(failure);
   }
   try {
@@ -249,16 +258,42 @@ void Runtime::abandon() {
   tapes_.clear();
 }
 
-Runtime::Failure Runtime::run(Tape &tape) {
+// A read between `backward` and `Graph::clear` then gets almost the plan that `clear` would have made.
+void Runtime::postpone_spent(Tape &tape, std::vector<u32> &wanted) {
+  const auto is_postponed = [](const auto &owned) { return owned.second.postponed > 0; };
+  if (std::ranges::count_if(tapes_, is_postponed) >= MOST_POSTPONED_TAPES) return;
+  std::erase_if(wanted, [&](const u32 id) {
+    if (tape.entries[id].is_spent()) tape.postponed = id + 1;
+    return tape.postponed == id + 1;
+  });
+}
+
+// Drops all of a tape but its postponed instructions, with which it leaves its thread.
+void Runtime::retire(Tape &tape) {
   spare_.reserve(tape.entries.capacity());
-  std::vector<u32> wanted = readable_values(tape);
-  const Failure earlier = recover(), dropped = drop_lost(tape, wanted);
-  const Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true);
-  for (Tape::Entry &entry : tape.entries) {
+  for (Tape::Entry &entry : std::span(tape.entries).subspan(tape.postponed)) {
     if (entry.value->state == State::PENDING && spare_.size() < spare_.capacity())
       spare_.push_back(std::move(entry.value));
   }
-  tape.clear();
+  if (tape.postponed == 0) return tape.clear();
+  tape.entries.resize(tape.postponed);
+  for (auto &[owner, other] : tapes_) {
+    if (&other == &tape) owner = {};
+  }
+}
+
+Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
+  tape.postponed = 0;
+  for (auto &[owner, other] : tapes_) {
+    if (other.postponed == 0 || std::ranges::any_of(other.entries, &Tape::Entry::is_readable)) continue;
+    other.postponed = 0;
+    retire(other);
+  }
+  std::vector<u32> wanted = readable_values(tape);
+  const Failure earlier = recover(), dropped = drop_lost(tape, wanted);
+  if (awaited != nullptr && !tape.entries[awaited->index].is_spent()) postpone_spent(tape, wanted);
+  const Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true, awaited);
+  retire(tape);
   return dropped != nullptr ? dropped : failure != nullptr ? failure : earlier;
 }
 
@@ -267,7 +302,8 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
   std::vector<u32> kept(wanted.begin(), wanted.end());
   for (u32 id = 0; id < tape.entries.size(); ++id) {
     const auto &[value, origin, kind] = tape.entries[id];
-    if (kind == Kind::INPUT && (!is_all || value.use_count() > 1 || value->block.use_count() > 1)) kept.push_back(id);
+    if (kind != Kind::INPUT) continue;
+    if (!is_all || id < tape.postponed || value.use_count() > 1 || value->block.use_count() > 1) kept.push_back(id);
   }
   Key &key = whole_key_;
   key = tape.key;
@@ -286,7 +322,7 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
 }
 
 // If the values cannot be computed together, each half is tried, so that one that is too large takes no others along.
-Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, bool is_all) {
+Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, bool is_all, const Value *awaited) {
   ++counts_.interruptions;
   bool started = false;
   try {
@@ -303,8 +339,14 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
       regions.push_back(blocks.back() ? blocks.back()->region : Region());
       if (input != nullptr) regions.back().offset += input->offset / 4 * 4;
     }
+    Bindings bindings{regions, tape.host_data, tape.arguments, profile.start()};
+    for (const auto &[id, address] : executable.plan.results) {
+      if (tape.entries[id].value.get() != awaited) continue;
+      bindings.awaited = address;
+      bindings.awaited_floats = awaited->size;
+    }
     started = !executable.spares_inputs();
-    counts_.launches += executable.run({regions, tape.host_data, tape.arguments, profile.start()});
+    counts_.launches += executable.run(bindings);
     const std::uint64_t ticket = backend_->ticket();
     for (const auto &[id, address] : executable.plan.results) {
       Value &value = *tape.entries[id].value;

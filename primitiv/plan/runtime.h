@@ -56,6 +56,8 @@ class Runtime {
   plan::ValuePtr upload(std::span<const float> data);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
+  /// As `compute`, for a `read` that follows. Values with only spent owners stay pending until someone needs them.
+  void compute_to_read(const Value &value);
   void read(const Value &value, plan::u32 offset, std::span<float> data);
   /// Runs this thread's tape. Failures wait in the values that they concern.
   void flush();
@@ -86,11 +88,14 @@ class Runtime {
 
   plan::Tape &own_tape();
   void compute_locked(const Value &value);
+  void postpone_spent(plan::Tape &tape, std::vector<plan::u32> &wanted);
+  void retire(plan::Tape &tape);
   Failure recover();
   const plan::Loss *loss_of(const Value &value) const;
   Failure drop_lost(plan::Tape &tape, std::vector<plan::u32> &wanted) const;
-  Failure run(plan::Tape &tape);
-  Failure run_or_split(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
+  Failure run(plan::Tape &tape, const Value *awaited = nullptr);
+  Failure run_or_split(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
+                       const Value *awaited = nullptr);
   plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
   std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
 
@@ -99,8 +104,8 @@ class Runtime {
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
   plan::PlanCache cache_;
   plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
-  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
-  std::vector<plan::Loss> losses_;  ///< In the order of their tickets.
+  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
+  std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
   /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
   std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;

@@ -31,6 +31,8 @@ struct Value {
   plan::u32 size;
   float constant = 0;
   plan::u32 index = 0, offset = 0;
+  /// Of a pending value: its owners that need it only if a backward pass is repeated. A guess that costs time if wrong.
+  std::atomic<plan::u32> spent_owners = 0;
   plan::Tape *tape = nullptr;
   std::shared_ptr<plan::Block> block;
   std::vector<float> host;
@@ -61,6 +63,8 @@ struct Tape {
     Instruction::Kind kind;
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
+    bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
+    bool is_spent() const { return value.use_count() == 1 + value->spent_owners; }
   };
   using Numbers = std::unordered_map<const Value *, u32, std::hash<const Value *>, std::equal_to<>,
                                      detail::Recycling<std::pair<const Value *const, u32>>>;
@@ -71,6 +75,8 @@ struct Tape {
   std::vector<float> host_data;
   Numbers given;  ///< The instructions that stand for stored and host values.
   std::size_t uploaded_floats = 0;
+  /// The first so many instructions may have to run again, for spent values that a run left uncomputed.
+  u32 postponed = 0;
   bool holds_step = false, is_due = false;
 
   u32 append(const Instruction &instruction, ValuePtr value) {
@@ -94,7 +100,7 @@ struct Tape {
     arguments.clear();
     host_data.clear();
     given.clear();
-    uploaded_floats = 0;
+    uploaded_floats = postponed = 0;
     holds_step = is_due = false;
   }
 };

@@ -49,14 +49,17 @@ class Mlp {
  public:
   Mlp() { optimizer.add(w1_, b1_, w2_, b2_); }
 
-  void step(Graph &graph, u32 batch) {
+  void step(Graph &graph, u32 batch, bool reads_loss = false) {
     const auto p = [](Parameter &parameter) { return F::parameter<Node>(parameter); };
     const Node x = F::input<Node>(Shape({20}, batch), random_floats(std::size_t{20} * batch, batch));
-    const Node h = F::dropout(F::relu(F::matmul(p(w1_), x) + p(b1_)), 0.5f, true);
+    Node h = F::dropout(F::relu(F::matmul(p(w1_), x) + p(b1_)), 0.5f, true);
     const Node loss = F::softmax_cross_entropy(F::matmul(p(w2_), h) + p(b2_), random_ids(batch, ++steps_, 10), 0);
     optimizer.reset_gradients();
-    F::batch::mean(loss).backward();
+    const Node mean = F::batch::mean(loss);
+    h = Node();
+    mean.backward();
     optimizer.update();
+    if (reads_loss) mean.to_float();
     graph.clear();
   }
 
@@ -73,6 +76,38 @@ TEST_F(Planner, FusesAChainOfMapsAndStoresOnlyItsEnd) {
   Tensor y;
   EXPECT_EQ(launches([&] { y = F::tanh(2 * x + F::exp(x)) / F::sigmoid(x); }), 1U);
   EXPECT_EQ(floats_in(Slot::Kind::SCRATCH), 0U);
+}
+
+TEST_F(Planner, AReadAfterTheUpdateStoresNoActivationsAndOverwritesTheOptimizersState) {
+  Mlp mlp;
+  mlp.step(graph, 50);
+  const std::uint64_t unread = launches([&] { mlp.step(graph, 50); });
+  EXPECT_LE(launches([&] { mlp.step(graph, 50, true); }), unread + 2);
+  // New memory goes to the weights, whose old values a second backward pass would need, and to their gradients. A bias
+  // and its two moments come from a kernel with rows, which overwrites nothing.
+  constexpr std::size_t WEIGHTS = 32 * 20 + 10 * 32, BIASES = 32 + 10, LOSSES = 50 + 1;
+  EXPECT_LE(floats_in(Slot::Kind::OUTPUT), 2 * WEIGHTS + 4 * BIASES + LOSSES);
+}
+
+TEST_F(Planner, WhatAReadLeftUncomputedServesASecondBackwardPass) {
+  Parameter w({3}, {0.5f, -1, 2}), other({3}, {1, 2, 3});
+  // More reads than the runtime postpones tapes for.
+  std::vector<Node> losses;
+  std::vector<Floats> gradients;
+  for (int i = 0; i < 7; ++i) {
+    const Node hidden = F::stop_gradient(F::exp(F::parameter<Node>(other)));
+    losses.push_back(F::sum(F::exp(F::dropout(F::parameter<Node>(w) * hidden, 0.3f, true) / 100), 0));
+    w.reset_gradient();
+    losses.back().backward();
+    other.value() *= 0.5f;
+    losses.back().to_float();
+    gradients.push_back(w.gradient().to_vector());
+  }
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    w.reset_gradient();
+    losses[i].backward();
+    EXPECT_TRUE(near(w.gradient(), gradients[i], 0)) << i;
+  }
 }
 
 TEST_F(Planner, SkipsWhatNothingCanRead) {
