@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(primitiv VERSION 0.5.0 DESCRIPTION "A small, fast neural-network framework" LANGUAGES CXX)
 
 option(PRIMITIV_USE_OPENCL "Build the OpenCL device" ON)
+option(PRIMITIV_USE_CUDA "Build the CUDA device, which needs no toolkit" ON)
 option(PRIMITIV_USE_OPENGL "Build the OpenGL device and the gles engine, if their headers are found" ON)
 option(PRIMITIV_USE_OPENMP "Build the openmp engine, if the compiler has OpenMP" ON)
 option(PRIMITIV_USE_MPI "Build primitiv::mpi if MPI is installed" ON)

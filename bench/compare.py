@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "tf32"], default="fp32")
     parser.add_argument("--pairs", type=int, help="turns for each side: 5 on a CPU and 1 on a GPU, unless given")
     parser.add_argument("--other-sizes", action="store_true", help="two other sizes of each workload")
+    parser.add_argument("--read", action="store_true", help="add rows where both sides read the loss at each step")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this SVG file")
     args = parser.parse_args()
     args.peer = "cpu" if args.device == "eigen" else "cuda"
@@ -101,7 +102,8 @@ def main() -> None:
     print("| Workload | primitiv, µs | PyTorch, µs | Its best mode | Speed |\n|---|--:|--:|---|--:|")
     results = []
     for workload in args.workloads:
-        for sizes in OTHER_SIZES[workload] if args.other_sizes else [""]:
+        variants = OTHER_SIZES[workload] if args.other_sizes else [""]
+        for sizes in variants + [f"{sizes} --read".strip() for sizes in variants if args.read]:
             results.append(result := measure(args, workload, sizes))
             times = f"{result.ours:,.0f} | {result.theirs:,.0f}"
             print(f"| {result.name} | {times} | {result.mode} | {result.ratio:.2f}x |", flush=True)

@@ -8,13 +8,10 @@
 
 #include "bench/timing.h"
 #include "primitiv/base/require.h"
-#include "primitiv/config.h"
 #include "primitiv/devices/blas_engine.h"
-#ifdef PRIMITIV_USE_OPENCL
-#include "primitiv/devices/opencl/choice.h"
-#include "primitiv/devices/opencl/product_choice.h"
-#include "primitiv/devices/opencl/product_trial.h"
-#endif
+#include "primitiv/devices/gpu/product_choice.h"
+#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/devices/gpu_choice.h"
 
 namespace bench {
 namespace {
@@ -119,32 +116,31 @@ class EngineTimer : public Timer {
   std::unique_ptr<detail::BlasEngine> engine_;
 };
 
-#ifdef PRIMITIV_USE_OPENCL
-namespace opencl = devices::opencl;
+namespace gpu = devices::gpu;
 
 /// Launches products back to back, as they follow each other within a step, and as the peer replays them.
-class OpenCLTimer : public Timer {
+class GpuTimer : public Timer {
  public:
-  OpenCLTimer(const std::string &spec, const std::string &precision)
-      : queue_(opencl::find_hardware(spec)),
-        chooser_(queue_, spec == "clblast" ? opencl::ProductChooser::Policy::CLBLAST
-                                           : opencl::ProductChooser::policy_of_environment()),
-        precision_(queue_.hardware.ptx && spec != "clblast" ? precision : "fp32") {}
+  GpuTimer(const gpu::Hardware &hardware, bool use_clblast, const std::string &precision)
+      : queue_(devices::make_driver(hardware)),
+        chooser_(queue_,
+                 use_clblast ? gpu::ProductChooser::Policy::CLBLAST : gpu::ProductChooser::policy_of_environment()),
+        precision_(queue_.hardware.ptx && !use_clblast ? precision : "fp32") {}
 
   bool is_gpu() const override { return queue_.hardware.is_gpu; }
 
   Row time(const Problem &p, double window) override {
-    plan::Product product = opencl::matrix_product(p.m, p.n, p.k, p.transpose_a, p.transpose_b);
+    plan::Product product = gpu::matrix_product(p.m, p.n, p.k, p.transpose_a, p.transpose_b);
     product.precision = precision_ == "fp32"   ? Precision::FP32
                         : precision_ == "tf32" ? Precision::TF32
                                                : Precision::TF32X3;
-    const plan::Step step = opencl::plain_step(product);
-    const opencl::Setting setting = chooser_.choose(step);
-    opencl::Trial trial(queue_, step, opencl::Trial::Data::RANDOM);
+    const plan::Step step = gpu::plain_step(product);
+    const gpu::Setting setting = chooser_.choose(step);
+    gpu::Trial trial(queue_, step, gpu::Trial::Data::RANDOM);
     std::array<double, 5> times{};
     for (double &time : times) time = trial.microseconds(setting, window);
     std::ranges::sort(times);
-    return {{"device", "OpenCL: " + queue_.hardware.name},
+    return {{"device", fmt::format("{}: {}", queue_.hardware.api(), queue_.hardware.name)},
             {"precision", precision_},
             {"setting", setting.name()},
             {"us", significant(times[2])},
@@ -152,21 +148,22 @@ class OpenCLTimer : public Timer {
   }
 
  private:
-  opencl::Queue queue_;
-  opencl::ProductChooser chooser_;
+  gpu::Queue queue_;
+  gpu::ProductChooser chooser_;
   std::string precision_;
 };
-#endif
 
-std::unique_ptr<Timer> make_timer(std::string spec, [[maybe_unused]] const std::string &precision) {
-#ifdef PRIMITIV_USE_OPENCL
+std::unique_ptr<Timer> make_timer(std::string spec, const std::string &precision) {
   if (spec == "auto") {
     const char *chosen = std::getenv("PRIMITIV_DEVICE");
     spec = chosen != nullptr && *chosen != '\0' ? chosen : "auto";
-    if (spec == "auto" && opencl::open_best_gpu() != nullptr) spec = "opencl";
   }
-  if (spec.starts_with("opencl") || spec == "clblast") return std::make_unique<OpenCLTimer>(spec, precision);
-#endif
+  if (const auto best = spec == "auto" ? devices::find_best_gpu() : std::nullopt) {
+    return std::make_unique<GpuTimer>(*best, false, precision);
+  }
+  if (devices::names_gpu_driver(spec)) {
+    return std::make_unique<GpuTimer>(devices::find_hardware(spec), spec == "clblast", precision);
+  }
   return std::make_unique<EngineTimer>(spec);
 }
 

@@ -17,6 +17,7 @@ int main(int argc, char **argv) try {
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
   app.add_option("--length", options.sizes.length, "Tokens in a sample, for lstm and gpt");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
+  app.add_flag("--read", options.read, "Read the loss after each update");
   app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
   bench::GemmOptions gemm;
   app.add_option("--shapes", gemm.shapes, "For gemm: MxNxK, listed or seeded, separated by commas")

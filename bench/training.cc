@@ -85,6 +85,7 @@ void run_training(const std::string &name, const TrainingOptions &options) {
     optimizer->reset_gradients();
     loss.backward();
     optimizer->update();
+    if (options.read) loss.to_float();
     graph.clear();
     ++steps;
   };
@@ -110,6 +111,7 @@ void run_training(const std::string &name, const TrainingOptions &options) {
                              {"device", device->description()},
                              {"precision", precisions[static_cast<int>(device->precision())]},
                              {"mode", options.vary_length ? "varying-length" : "plain"},
+                             {"read", options.read},
                              {"us", rounded(us)},
                              {"width", workload->sizes.width},
                              {"batch", workload->sizes.batch}};

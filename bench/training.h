@@ -9,6 +9,7 @@ struct TrainingOptions {
   Sizes sizes;
   bool check = true;
   bool vary_length = false;
+  bool read = false;  ///< The loss, after each update.
 };
 
 /// Times whole training steps of a workload, and prints a line of JSON. Throws if its results differ from Naive's.

@@ -4,11 +4,12 @@
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(__global const float *partials,
                                                                                 uint size, uint parts, uint sharers,
                                                                                 EPILOGUE_PARAMETERS) {
-  __local Sums shares[ITEMS];
+  LOCAL Sums shares[ITEMS];
   SHARE_BUFFERS
   const uint item = get_local_id(0), width = ITEMS / sharers, index = get_group_id(0) * width + (item & (width - 1));
   const bool inside = index < size / RESULT_VECTOR;
   const uint position = index * RESULT_VECTOR;
+  FOLLOW_EARLIER_KERNELS
   LOADED loaded;
   if (inside && item < width) LOAD_EPILOGUE(position, loaded);
   shares[item] = add_parts(partials + position, size, item / width, sharers, inside ? parts : 0);

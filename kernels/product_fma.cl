@@ -14,7 +14,7 @@ typedef struct {
 // Neighbours share their rows or their columns, so that local memory serves them with one read.
 ALWAYS_INLINE uint2 seat_of(uint item) {
   const uint pair = ITEMS_N % 2 == 0 ? 2 : 1, run = ITEMS_M < 8 ? ITEMS_M : 8, block = item / pair / run;
-  return (uint2)(item / pair % run + block / (ITEMS_N / pair) * run, item % pair + block % (ITEMS_N / pair) * pair);
+  return UINT2(item / pair % run + block / (ITEMS_N / pair) * run, item % pair + block % (ITEMS_N / pair) * pair);
 }
 
 ALWAYS_INLINE uint column_of(uint seat, uint j) { return (j / 4 * ITEMS_N + seat) * 4 + j % 4; }
@@ -52,7 +52,7 @@ ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __
 ALWAYS_INLINE Sums read_column(__local const float *column, uint row) {
   column += row / 4;
 #if RESULT_VECTOR == 4
-  return (float4)(column[0], column[TILE_M / 4], column[TILE_M / 2], column[TILE_M / 4 * 3]);
+  return FLOAT4(column[0], column[TILE_M / 4], column[TILE_M / 2], column[TILE_M / 4 * 3]);
 #else
   return column[row % 4 * (TILE_M / 4)];
 #endif

@@ -63,9 +63,9 @@ STRUCT(Share) {
   uint a_start, b_start;
 };
 
-ALWAYS_INLINE Share share_of_group(GEOMETRY) {
+ALWAYS_INLINE Share share_of_group(GEOMETRY, uint group) {
   Share share;
-  Division by_m = divide_by(convert_uint(get_group_id(0)), G.tiles_m), by_n = divide_by(by_m.whole, G.tiles_n);
+  Division by_m = divide_by(group, G.tiles_m), by_n = divide_by(by_m.whole, G.tiles_n);
   Division by_parts = divide_by(by_n.whole, G.parts);
   share.row = by_m.rest * TILE_M;
   share.column = by_n.rest * TILE_N;

@@ -11,8 +11,11 @@ typedef float Sums;
 #define OF_WIDTH(name) name##1
 #endif
 #define LOADED OF_WIDTH(Loaded)
-#define LOAD_EPILOGUE(position, loaded) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
-#define FINISH_EPILOGUE(position, sums, loaded) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words)
+#define LOAD_EPILOGUE(position, loaded) \
+  if (!bare) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
+#define FINISH_EPILOGUE(position, sums, loaded)        \
+  if (bare) *(__global Sums *)(bare + position) = sums; \
+  else OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words)
 
 // Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
 // statement CHOOSE_OPERANDS puts in the place of the first one's.
@@ -26,7 +29,7 @@ typedef float Sums;
   }
 #define PRODUCT_PARAMETERS                                                                                          \
   __global const float *a, __global const float *b, OTHER_OPERANDS __global float *partials, __global uint *arrivals, \
-      Geometry geometry
+      uint first_group, Geometry geometry
 
 // Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
 ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {

@@ -13,7 +13,7 @@ typedef struct {
 
 ALWAYS_INLINE uint2 seat_of(uint item) {
   const uint warp = item / 32, lane = item % 32;
-  return (uint2)(warp % (ITEMS_M / 8) * 8 + lane / 4, warp / (ITEMS_M / 8) * 4 + lane % 4);
+  return UINT2(warp % (ITEMS_M / 8) * 8 + lane / 4, warp / (ITEMS_M / 8) * 4 + lane % 4);
 }
 
 ALWAYS_INLINE uint column_of(uint seat, uint j) { return seat / 4 * 4 * WORK_N + b_member(j / 2, seat % 4 * 2 + j % 2); }
@@ -40,21 +40,22 @@ ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) {
   }
 }
 
-#define HIGH_PART(width, x) as_float##width((as_uint##width(x) + 0x1000u) & 0xffffe000u)
+ALWAYS_INLINE float high_part(float x) { return as_float((as_uint(x) + 0x1000u) & 0xffffe000u); }
 
 ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
   UNROLLED for (uint i = 0; i < WORK_M / 2; ++i) {
-    const float4 a = (float4)(f->a[0][2 * i], f->a[0][2 * i + 1], f->a[1][2 * i], f->a[1][2 * i + 1]);
+    const float4 a = FLOAT4(f->a[0][2 * i], f->a[0][2 * i + 1], f->a[1][2 * i], f->a[1][2 * i + 1]);
     UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
-      const float2 b = (float2)(f->b[0][j], f->b[1][j]);
+      const float2 b = FLOAT2(f->b[0][j], f->b[1][j]);
 #if TENSOR == 1
       sums->blocks[j][i] = tensor_multiply_add(a, b, sums->blocks[j][i]);
 #else
       // Tensor cores also truncate their sums, so the long sum is kept outside them.
-      const float4 a_high = HIGH_PART(4, a);
-      const float2 b_high = HIGH_PART(2, b);
-      float4 block = tensor_multiply_add(a - a_high, b_high, (float4)0);
-      block = tensor_multiply_add(a_high, b - b_high, block);
+      const float4 a_high = FLOAT4(high_part(a.x), high_part(a.y), high_part(a.z), high_part(a.w));
+      const float4 a_low = FLOAT4(a.x - a_high.x, a.y - a_high.y, a.z - a_high.z, a.w - a_high.w);
+      const float2 b_high = FLOAT2(high_part(b.x), high_part(b.y)), b_low = FLOAT2(b.x - b_high.x, b.y - b_high.y);
+      float4 block = tensor_multiply_add(a_low, b_high, (float4)0);
+      block = tensor_multiply_add(a_high, b_low, block);
       sums->blocks[j][i] += tensor_multiply_add(a_high, b_high, block);
 #endif
     }
@@ -66,7 +67,8 @@ ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __
   column += seat.x / 8 * 8 * WORK_M + a_member(0, seat.x % 8);
   UNROLLED for (uint i = 0; i < WORK_M; i += 4) {
     const float4 first = sums->blocks[j / 2][i / 2], second = sums->blocks[j / 2][i / 2 + 1];
-    const float4 rows = j % 2 == 0 ? (float4)(first.xz, second.xz) : (float4)(first.yw, second.yw);
+    const float4 rows =
+        j % 2 == 0 ? FLOAT4(first.x, first.z, second.x, second.z) : FLOAT4(first.y, first.w, second.y, second.w);
 #if a_ALONG_K
     column[8 * i] = rows.x;
     column[8 * i + 8] = rows.y;

@@ -43,14 +43,17 @@ typedef struct {
 ALWAYS_INLINE Result result_of(const Geometry *g, const Share *share, uint first, uint index) {
   const uint j = index / COLUMN_SUMS, row = share->row + index % COLUMN_SUMS * RESULT_VECTOR;
   const uint column = share->column + column_of(j % ITEMS_N, first + j / ITEMS_N);
-  return (Result){(index < PASS_SUMS) & (row < g->m) & (column < g->n), result_position(g, row, column, share->batch)};
+  Result result;
+  result.exists = (index < PASS_SUMS) & (row < g->m) & (column < g->n);
+  result.position = result_position(g, row, column, share->batch);
+  return result;
 }
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
-  __local float4 aligned_memory[LOCAL_FLOATS / 4];
+  LOCAL float4 aligned_memory[LOCAL_FLOATS / 4];
   __local float *const memory = (__local float *)aligned_memory;
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g);
+  Share share = share_of_group(g, first_group + get_group_id(0));
   CHOOSE_OPERANDS
   const uint item = get_local_id(0) % ITEMS, slice = item / (ITEMS / SLICES);
   const uint2 seat = seat_of(item % (ITEMS / SLICES));
@@ -61,6 +64,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   b_begin(&b_mover, g, share.b_start, share.column);
   Accumulators sums;
   clear(&sums);
+  FOLLOW_EARLIER_KERNELS
 #if ASYNC
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
     if (share.k_begin + i * TILE_K < share.k_end) {
@@ -172,7 +176,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     const uint position = result_position(g, row, column, share.batch);
     LOADED loaded;
     LOAD_EPILOGUE(position, loaded);
-    FINISH_EPILOGUE(position, add_parts(partials + position, g->size, 0, 1, parts), loaded);
+    const Sums sum = add_parts(partials + position, g->size, 0, 1, parts);
+    FINISH_EPILOGUE(position, sum, loaded);
   }
 #endif
 }

@@ -55,7 +55,7 @@ void store(Share share, uint row, uint column, SUMS sum) {
 
 void main() {
   geometry = geometry_at(OWN_WORDS);
-  Share share = share_of_group(g);
+  Share share = share_of_group(g, get_group_id(0));
   uint k_begin = share.k_begin + ROUND * ROUND_LENGTH, k_end = min(share.k_end, k_begin + ROUND_LENGTH);
   uint item = get_local_id(0), slice = item / (ITEMS / SLICES), stage = 0u;
   uvec2 seat = seat_of(item % (ITEMS / SLICES));

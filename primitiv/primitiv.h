@@ -53,6 +53,9 @@
 #ifdef PRIMITIV_USE_OPENCL
 #include "primitiv/devices/opencl/device.h"
 #endif
+#ifdef PRIMITIV_USE_CUDA
+#include "primitiv/devices/cuda/device.h"
+#endif
 #ifdef PRIMITIV_USE_OPENGL
 #include "primitiv/devices/opengl/device.h"
 #endif

@@ -27,7 +27,8 @@ int main(int argc, char **argv) try {
   Device::set_default(*device);
   Graph graph;
   Graph::set_default(graph);
-  const auto workload = bench::make_workload(argv[1], {}, device->type() != DeviceType::OPENCL);
+  const auto workload =
+      bench::make_workload(argv[1], {}, device->type() != DeviceType::OPENCL && device->type() != DeviceType::CUDA);
   world.broadcast(*workload);
   const auto optimizer = workload->make_optimizer();
   optimizer->add(*workload);

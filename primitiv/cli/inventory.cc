@@ -8,9 +8,11 @@
 #include "primitiv/base/require.h"
 #include "primitiv/blas.h"
 #include "primitiv/config.h"
+#include "primitiv/devices/cuda/device.h"
+#include "primitiv/devices/gpu_choice.h"
 #include "primitiv/devices/make_device.h"
 #ifdef PRIMITIV_USE_OPENCL
-#include "primitiv/devices/opencl/driver.h"
+#include "primitiv/devices/opencl/hardware.h"
 #endif
 #ifdef PRIMITIV_USE_OPENGL
 #include "primitiv/devices/opengl/hardware.h"
@@ -37,10 +39,8 @@ void describe_host(Listing &listing) {
   listing.limits = {{"memory_bytes", static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)}};
 }
 
-#ifdef PRIMITIV_USE_OPENCL
-namespace opencl = devices::opencl;
-
-void describe_opencl(Listing &listing, const opencl::Hardware &hardware) {
+void describe_gpu(Listing &listing) {
+  const devices::gpu::Hardware hardware = devices::find_hardware(listing.spec);
   for (const char c : hardware.identity.substr(0, hardware.identity.size() - 1)) {
     listing.driver += c == '\n' ? "; " : std::string(1, c);
   }
@@ -49,10 +49,20 @@ void describe_opencl(Listing &listing, const opencl::Hardware &hardware) {
                     {"local_memory_bytes", hardware.local_bytes},
                     {"compute_units", hardware.units},
                     {"work_group_size", hardware.group_size}};
-  if (!hardware.is_gpu) return;
-  opencl::check(clGetDeviceInfo(hardware.id, CL_DEVICE_VENDOR_ID, sizeof(cl_uint), &listing.gpu_vendor, nullptr),
-                "querying a device");
+  if (hardware.is_gpu) listing.gpu_vendor = hardware.vendor;
 }
+
+void add_cuda(std::vector<Listing> &listings) {
+  std::uint32_t count = 0;
+#ifdef PRIMITIV_USE_CUDA
+  count = devices::CUDA::num_devices();
+#endif
+  for (std::uint32_t id = 0; id < count; ++id) add(listings, fmt::format("cuda:{}", id), describe_gpu);
+  if (count == 0) add(listings, "cuda", describe_gpu);
+}
+
+#ifdef PRIMITIV_USE_OPENCL
+namespace opencl = devices::opencl;
 
 void add_opencl(std::vector<Listing> &listings) {
   const auto count = [&](const std::string &spec, const auto &list) -> std::size_t {
@@ -67,8 +77,7 @@ void add_opencl(std::vector<Listing> &listings) {
   for (std::uint32_t p = 0; p < platforms; ++p) {
     const std::size_t devices = count(fmt::format("opencl:{}", p), [p] { return opencl::list_devices(p); });
     for (std::uint32_t d = 0; d < devices; ++d) {
-      add(listings, fmt::format("opencl:{}:{}", p, d),
-          [=](Listing &listing) { describe_opencl(listing, opencl::find_hardware(p, d)); });
+      add(listings, fmt::format("opencl:{}:{}", p, d), describe_gpu);
     }
   }
   add(listings, "clblast", [](Listing &) {});
@@ -112,6 +121,7 @@ std::vector<Listing> find_devices() {
 #else
   add(listings, "opencl", [](Listing &) {});
 #endif
+  add_cuda(listings);
 #ifdef PRIMITIV_USE_OPENGL
   add_opengl(listings);
 #endif

@@ -8,10 +8,8 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/cli/commands.h"
+#include "primitiv/devices/gpu/disk_cache.h"
 #include "primitiv/primitiv.h"
-#ifdef PRIMITIV_USE_OPENCL
-#include "primitiv/devices/opencl/disk_cache.h"
-#endif
 
 namespace primitiv::cli {
 namespace {
@@ -59,10 +57,7 @@ double seconds_of(const Product &p, Device &device) {
 }
 
 std::filesystem::path writable_folder() {
-  std::filesystem::path folder;
-#ifdef PRIMITIV_USE_OPENCL
-  folder = devices::opencl::DiskCache::user_folder("tuning");
-#endif
+  std::filesystem::path folder = devices::gpu::DiskCache::user_folder("tuning");
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   PRIMITIV_REQUIRE(!error && access(folder.c_str(), W_OK) == 0,
@@ -83,8 +78,10 @@ void tune(const std::string &spec, Precision precision, const std::vector<std::s
   set_checking(false);
   setenv("PRIMITIV_TUNE", "0", 1);
   const auto plain = make_device(spec);
-  PRIMITIV_REQUIRE(plain->type() == DeviceType::OPENCL && plain->description().find("CLBlast") == std::string::npos,
-                   "tune: only the devices opencl and opencl:P:D have kernels to tune, got {}", plain->description());
+  const bool has_kernels = plain->type() == DeviceType::OPENCL || plain->type() == DeviceType::CUDA;
+  PRIMITIV_REQUIRE(has_kernels && plain->description().find("CLBlast") == std::string::npos,
+                   "tune: only the devices opencl, opencl:P:D, cuda and cuda:N have kernels to tune, got {}",
+                   plain->description());
   setenv("PRIMITIV_TUNE", "1", 1);
   const auto tuning = make_device(spec);
   for (Device *device : {plain.get(), tuning.get()}) device->set_precision(precision);

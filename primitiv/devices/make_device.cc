@@ -5,10 +5,8 @@
 #include "primitiv/base/require.h"
 #include "primitiv/config.h"
 #include "primitiv/devices/eigen/device.h"
+#include "primitiv/devices/gpu_choice.h"
 #include "primitiv/devices/naive/device.h"
-#ifdef PRIMITIV_USE_OPENCL
-#include "primitiv/devices/opencl/choice.h"
-#endif
 #ifdef PRIMITIV_USE_OPENGL
 #include "primitiv/devices/opengl/device.h"
 #endif
@@ -16,22 +14,15 @@
 namespace primitiv {
 namespace {
 
-std::unique_ptr<Device> open(const std::string &spec, [[maybe_unused]] std::uint32_t local_rank, const char *source) {
+std::unique_ptr<Device> open(const std::string &spec, std::uint32_t local_rank, const char *source) {
   if (spec == "auto") {
-#ifdef PRIMITIV_USE_OPENCL
-    if (auto gpu = devices::opencl::open_best_gpu(local_rank)) return gpu;
-#endif
+    if (const auto gpu = devices::find_best_gpu(local_rank)) return devices::open(*gpu);
     return std::make_unique<devices::Eigen>();
   }
   if (spec == "naive") return std::make_unique<devices::Naive>();
   if (spec == "eigen") return std::make_unique<devices::Eigen>();
-  if (spec == "opencl" || spec.starts_with("opencl:") || spec == "clblast") {
-#ifdef PRIMITIV_USE_OPENCL
-    return devices::opencl::open(spec, local_rank);
-#else
-    PRIMITIV_FAIL("make_device: '{}' needs OpenCL, and this library was built with PRIMITIV_USE_OPENCL=OFF", spec);
-#endif
-  }
+  if (devices::names_gpu_driver(spec))
+    return devices::open(devices::find_hardware(spec, local_rank), spec == "clblast");
   if (spec == "opengl" || spec == "opengl:es" || spec == "opengl:minimal") {
 #ifdef PRIMITIV_USE_OPENGL
     using Api = devices::OpenGL::Api;
@@ -46,8 +37,8 @@ std::unique_ptr<Device> open(const std::string &spec, [[maybe_unused]] std::uint
 #endif
   }
   PRIMITIV_FAIL(
-      "make_device: {} must be auto, naive, eigen, opencl, opencl:P:D, clblast, opengl, opengl:es or opengl:minimal, "
-      "got '{}'",
+      "make_device: {} must be auto, naive, eigen, opencl, opencl:P:D, clblast, cuda, cuda:N, opengl, opengl:es or "
+      "opengl:minimal, got '{}'",
       source, spec);
 }
 

@@ -14,7 +14,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 file(REAL_PATH ../.. root)
 file(GLOB formats CONFIGURE_DEPENDS ${root}/primitiv/io/*.cc)
 add_library(readers STATIC ${formats} ${root}/primitiv/base/error.cc ${root}/primitiv/base/log.cc
-                           ${root}/primitiv/devices/opencl/disk_cache.cc harness.cc)
+                           ${root}/primitiv/devices/gpu/disk_cache.cc harness.cc)
 target_include_directories(readers PUBLIC ${root})
 target_link_libraries(readers PUBLIC fmt::fmt spdlog::spdlog ZLIB::ZLIB nlohmann_json::nlohmann_json)
 

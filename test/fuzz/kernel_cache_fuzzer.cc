@@ -1,13 +1,13 @@
 // One entry of the kernel cache. A driver may crash on a damaged binary, so only a whole entry may be loaded.
 #include <filesystem>
 
-#include "primitiv/devices/opencl/disk_cache.h"
+#include "primitiv/devices/gpu/disk_cache.h"
 #include "test/fuzz/harness.h"
 
 void primitiv::fuzz::try_input(std::string_view input) {
   const std::string folder = scratch("kernels");
   std::filesystem::remove_all(folder);
-  const devices::opencl::DiskCache cache(folder, 2048);
+  const devices::gpu::DiskCache cache(folder, 2048);
   const std::string_view source = take(input, take_byte(input)), binary = take(input, take_byte(input));
   cache.store(source, binary);
   const std::string path = std::filesystem::directory_iterator(folder)->path(), whole = contents_of(path);

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <set>
 
-#include "primitiv/devices/opencl/disk_cache.h"
+#include "primitiv/devices/gpu/disk_cache.h"
 #include "test/fuzz/harness.h"
 
 namespace fs = std::filesystem;
@@ -13,7 +13,7 @@ void primitiv::fuzz::try_input(std::string_view input) {
   const std::string folder = scratch("tuning");
   fs::remove_all(folder);
   fs::create_directory(folder);
-  const devices::opencl::DiskCache cache(folder, CAPACITY);
+  const devices::gpu::DiskCache cache(folder, CAPACITY);
   const auto paths = [&] { return std::set<fs::path>(fs::directory_iterator(folder), {}); };
   const auto any_path = [&] {
     std::set<fs::path> all = paths();

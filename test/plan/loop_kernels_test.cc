@@ -4,7 +4,7 @@
 #ifdef PRIMITIV_USE_OPENCL
 
 #include "primitiv/primitiv.h"
-#include "test/devices/opencl_support.h"
+#include "test/devices/gpu_support.h"
 #include "test/plan/random_program.h"
 
 namespace primitiv::test {
@@ -12,7 +12,7 @@ namespace {
 
 namespace F = functions;
 
-class LoopKernels : public WithOpenCL {
+class LoopKernels : public WithDriver {
  protected:
   /// Compares what `compute` gives on a GPU-like device with Naive's, and returns the launches that it took.
   template <typename Compute>
@@ -26,7 +26,7 @@ class LoopKernels : public WithOpenCL {
       for (const Tensor &x : results) numbers.push_back(x.to_vector());
       return numbers;
     };
-    const std::unique_ptr<Device> device = devices::opencl::open(as_gpu(group_size, 16 << 10));
+    const std::unique_ptr<Device> device = devices::open(as_gpu(group_size, 16 << 10));
     const std::vector<Floats> expected = run(shared_device("naive")), actual = run(*device);
     for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << "result " << i;
     return device->statistics().launches;
@@ -90,13 +90,13 @@ TEST_F(LoopKernels, ProductsAndMapsOfSeveralFormsShareLaunches) {
       const Tensor w = data({m, k}), v = data({m * k + 4}), bias = data({m});
       const std::array weights{w, F::reshape(F::slice(v, 0, 4, m * k + 4), {m, k}), data({k, m}).reshape({m, k})};
       std::vector chains(3, data(Shape({k}, 3)));
-      const auto widened = [&](const Tensor &x) {
-        return F::flatten(F::broadcast(x, 1, k / m)) / static_cast<float>(k);
-      };
+      // Every step's sums stay near 1, where the functions after them pass on an error.
+      const float scale = 1 / std::sqrt(static_cast<float>(k));
+      const auto widened = [&](const Tensor &x) { return F::flatten(F::broadcast(x, 1, k / m)); };
       for (int step = 0; step < 4; ++step) {
-        chains[0] = F::tanh(widened(F::matmul(weights[0], chains[0]) + bias));
-        chains[1] = F::exp(widened(F::matmul(weights[1], chains[1])));
-        chains[2] = F::cos(widened(F::sigmoid(F::matmul(weights[2], chains[2]))));
+        chains[0] = F::tanh(widened(scale * F::matmul(weights[0], chains[0]) + bias));
+        chains[1] = F::sin(widened(3 * scale * F::matmul(weights[1], chains[1])));
+        chains[2] = F::cos(widened(4 * F::sigmoid(scale * F::matmul(weights[2], chains[2]))));
       }
       return chains;
     };
@@ -105,23 +105,24 @@ TEST_F(LoopKernels, ProductsAndMapsOfSeveralFormsShareLaunches) {
   }
 }
 
-class RandomKernels : public WithOpenCL {
+class RandomKernels : public WithDriver {
  protected:
-  void run(const devices::opencl::Hardware &limits, std::uint32_t first_seed) {
-    if (program_count(0) == 0) GTEST_SKIP() << "a CPU driver takes long to build them; set PRIMITIV_TEST_PROGRAMS";
-    run_programs(*devices::opencl::open(limits), first_seed, 0, 5);
+  /// A CPU driver takes long to build these forms, so unless PRIMITIV_TEST_PROGRAMS is set they get few programs.
+  static void run(const devices::gpu::Hardware &limits, std::uint32_t first_seed, std::uint32_t count = 0) {
+    if (program_count(count) == 0) GTEST_SKIP() << "set PRIMITIV_TEST_PROGRAMS to run it";
+    run_programs(*devices::open(limits), first_seed, count, 5);
   }
 };
 
-// Its index arithmetic meets the compiler's fault that kernels/dialect.cl avoids.
+// Its index arithmetic meets the compiler's fault that kernels/pointers.cl avoids.
 TEST_F(RandomKernels, DivideRightInUnrolledLoops) {
   if (!hardware.ptx) GTEST_SKIP() << "it needs NVIDIA's driver";
-  EXPECT_TRUE(agrees_with_naive(*devices::opencl::open(hardware), 571, 5));
+  EXPECT_TRUE(agrees_with_naive(*devices::open(hardware), 571, 5));
 }
 
-TEST_F(RandomKernels, AgreeWithNaiveInTheFormsForGpus) { run(as_gpu(), 300000); }
+TEST_F(RandomKernels, AgreeWithNaiveInTheFormsForGpus) { run(as_gpu(), 300000, 3); }
 
-TEST_F(RandomKernels, AgreeWithNaiveInSmallGroups) { run(as_gpu(64, 16 << 10), 400000); }
+TEST_F(RandomKernels, AgreeWithNaiveInSmallGroups) { run(as_gpu(64, 16 << 10), 400000, 1); }
 
 TEST_F(RandomKernels, AgreeWithNaiveInGroupsOfOne) { run(as_gpu(1, 16 << 10), 500000); }
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "primitiv/devices/opencl/driver.h"
+#include "primitiv/devices/opencl/api.h"
 
 #define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
 
@@ -42,6 +42,15 @@ cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
   return mock && takes(mock->failed_waits) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
 }
 
+cl_int clGetEventInfo(cl_event event, cl_event_info what, size_t room, void *value, size_t *size) {
+  const cl_int status = REAL(clGetEventInfo)(event, what, room, value, size);
+  auto *mock = current.load();
+  if (mock && what == CL_EVENT_COMMAND_EXECUTION_STATUS && takes(mock->killed_commands)) {
+    *static_cast<cl_int *>(value) = CL_OUT_OF_RESOURCES;
+  }
+  return status;
+}
+
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size,
                            size_t offset, size_t size, cl_uint waits, const cl_event *awaited, cl_event *event) {
   if (auto *mock = current.load(); mock && takes(mock->refused_buffers)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
@@ -51,7 +60,10 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pa
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts, const size_t *lengths,
                                      cl_int *status) {
   std::vector<const char *> all(texts, texts + count);
-  if (auto *mock = current.load(); mock && lengths == nullptr) all.insert(all.begin(), mock->injected_source.c_str());
+  if (auto *mock = current.load(); mock && lengths == nullptr) {
+    all.insert(all.begin(), mock->injected_source.c_str());
+    ++mock->programs;
+  }
   return REAL(clCreateProgramWithSource)(context, static_cast<cl_uint>(all.size()), all.data(), lengths, status);
 }
 

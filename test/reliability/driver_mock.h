@@ -17,6 +17,8 @@ struct DriverMock {
   std::atomic<int> refused_launches{0}, refused_buffers{0};
   /// How many of the next waits for an event report that its work failed.
   std::atomic<int> failed_waits{0};
+  /// How many of the next events say that their command was killed, though the wait for it succeeded.
+  std::atomic<int> killed_commands{0};
   /// Launches wait while this is set, so that a test can queue work behind one.
   std::atomic<bool> stalls{false};
   /// Put before the source of each kernel.
@@ -24,6 +26,7 @@ struct DriverMock {
   /// Lists a platform with no devices before the real ones.
   bool has_empty_platform = false;
 
+  int programs = 0;  ///< Made from source.
   std::string last_build_options;
 };
 

@@ -9,16 +9,16 @@
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/opencl/device.h"
 #include "primitiv/functions/functions.h"
-#include "test/devices/opencl_support.h"
+#include "test/devices/gpu_support.h"
 #include "test/reliability/driver_mock.h"
 
 namespace primitiv::test {
 namespace {
 
 namespace F = functions;
-using devices::opencl::open;
+using devices::open;
 
-class Driver : public WithOpenCL {
+class Driver : public WithDriver {
  protected:
   static constexpr std::uint32_t SIZE = 5000;
 
@@ -96,6 +96,28 @@ TEST_F(Driver, AfterAcceptedWorkFailsNothingReadsAsData) {
   }
 }
 
+TEST_F(Driver, AKilledKernelNeverReadsAsData) {
+  for (const auto &limits : {hardware, as_gpu()}) {
+    const auto device = open(limits);
+    const Tensor x = filled(*device, 1);
+    (x + x).to_vector();
+    mock.killed_commands = 1;
+    const Tensor killed = x + x;
+    for (int i = 0; i < 2; ++i) EXPECT_ERROR(killed.to_vector(), "queued work");
+  }
+}
+
+TEST_F(Driver, ThePlansKernelsShareOneProgram) {
+  const TemporaryFolder folder;
+  const ScopedVariable cache("XDG_CACHE_HOME", folder.path());
+  const auto device = open(hardware);
+  const Tensor x = filled(*device, 0).reshape({50, 100});
+  const Tensor y = F::matmul(F::softmax(F::matmul(x, F::transpose(x)), 0), F::exp(x));
+  EXPECT_TRUE(near(y, Floats(SIZE, 1)));
+  EXPECT_GE(device->statistics().kernels_compiled, 3U);
+  EXPECT_LE(mock.programs, hardware.ptx ? 3 : 1);
+}
+
 TEST_F(Driver, AKernelThatFailsToBuildNamesItsOperationAndShowsItsLog) {
   const TemporaryFolder folder;
   const ScopedVariable cache("XDG_CACHE_HOME", folder.path());
@@ -111,7 +133,7 @@ TEST_F(Driver, AKernelThatFailsToBuildNamesItsOperationAndShowsItsLog) {
 TEST_F(Driver, AnEmptyFirstPlatformHidesNoDevice) {
   mock.has_empty_platform = true;
   EXPECT_EQ(devices::OpenCL::num_devices(0), 0U);
-  EXPECT_EQ(devices::opencl::find_hardware("opencl").id, hardware.id);
+  EXPECT_EQ(devices::find_hardware("opencl").identity, hardware.identity);
 }
 
 TEST_F(Driver, IsAskedForOpenCL12WithExactMathematics) {

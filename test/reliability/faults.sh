@@ -37,8 +37,8 @@ run() {
 stages_for() {
   case $1 in
     *.cl)
-      printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices OpenCLProducts.SizesAround* oclgrind' \
-        'devices OpenCLProducts.*' 'functions */opencl'
+      printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices GpuProducts.SizesAround* oclgrind' \
+        'devices GpuProducts.*' 'functions */opencl'
       ;;
     *.glsl) printf '%s\n' 'devices *OpenGL*:*/opengl' ;;
     */eigen/*) printf '%s\n' 'plan */eigen' 'devices Eigen*' 'functions */eigen' ;;

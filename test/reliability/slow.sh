@@ -34,7 +34,7 @@ grind() {
 check_oclgrind() {
   local small=(--local-mem-size $((16 << 10)))
   grind plan 'LoopKernels.*-*Share*Launch*'
-  grind devices 'OpenCLProducts.EveryTile*:OpenCLProducts.SizesAround*:OpenCLProducts.LayersAgreeWithNaive'
+  grind devices 'GpuProducts.EveryTile*:GpuProducts.SizesAround*:GpuProducts.LayersAgreeWithNaive'
   grind devices '*InSmallGroups:*ObeySmallGroups' "${small[@]}" --max-wgsize 64
   grind devices '*InGroupsOfOne' "${small[@]}" --max-wgsize 1
   grind plan 'LoopKernels.*Share*Launch*' --global-mem-size $((64 << 20))

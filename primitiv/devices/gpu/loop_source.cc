@@ -1,6 +1,6 @@
 #include "primitiv/devices/gpu/loop_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/statements.h"
@@ -8,7 +8,6 @@
 namespace primitiv::devices::gpu {
 namespace {
 
-using fmt::format;
 using plan::Loop;
 using plan::Op;
 
@@ -23,14 +22,14 @@ u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// Names the buffers and the words, which is possible only once all statements are written.
 LoopSource declared(LoopSource source, const Target &target) {
-  if (target.glsl) return source;
+  if (target.dialect == Dialect::GLSL) return source;
   std::string parameters, arguments, sharing;
   for (std::size_t i = 0; i < source.buffers.size(); ++i) {
-    parameters += format("{}__global float *b{}", i > 0 ? ", " : "", i);
-    arguments += format("{}b{}", i > 0 ? ", " : "", i);
-    if (i > 0) sharing += format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
+    parameters += fmt::format("{}__global float *b{}", i > 0 ? ", " : "", i);
+    arguments += fmt::format("{}b{}", i > 0 ? ", " : "", i);
+    if (i > 0) sharing += fmt::format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
   }
-  source.text = format(
+  source.text = fmt::format(
       "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define WORD_COUNT {}u\n"
       "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n{}",
       parameters, arguments, sharing, source.words.size(), source.text);
@@ -50,7 +49,7 @@ std::string flat_body(Statements &statements, const Loop &loop, u32 width) {
 
 /// Runs `body` and ends if `counter` is below `count`, and otherwise goes on with what is left of the counter.
 std::string in_turn(const char *counter, const std::string &count, const std::string &body) {
-  return format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
+  return fmt::format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
 }
 
 /// The loops in two halves, which hand the loaded terms over in a structure.
@@ -66,8 +65,8 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
       const bool is_loaded = loop.terms[term].kind == plan::Term::Kind::LOAD;
       (is_loaded ? loading : finishing) += statements.evaluate({&term, 1}, {"i", width});
       for (u32 lane = 0; is_loaded && lane < width; ++lane, ++loaded) {
-        loading += format("loaded->at[{}] = {};\n", loaded, statements.name(term, lane));
-        finishing += format("float {} = loaded->at[{}];\n", statements.name(term, lane), loaded);
+        loading += fmt::format("loaded->at[{}] = {};\n", loaded, statements.name(term, lane));
+        finishing += fmt::format("float {} = loaded->at[{}];\n", statements.name(term, lane), loaded);
       }
     }
     finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
@@ -77,8 +76,8 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
     all_finishing += is_last ? finishing : in_turn("i", size, finishing);
     most_loaded = std::max(most_loaded, loaded);
   }
-  return format("#define LOADED_FLOATS{0} {1}\nLOAD({0}) {{\n{2}}}\nFINISH({0}, {3}) {{\n{4}}}\n", width, most_loaded,
-                all_loading, width == 1 ? "float" : "float4", all_finishing);
+  return fmt::format("#define LOADED_FLOATS{0} {1}\nLOAD({0}) {{\n{2}}}\nFINISH({0}, {3}) {{\n{4}}}\n", width,
+                     most_loaded, all_loading, width == 1 ? "float" : "float4", all_finishing);
 }
 
 /// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
@@ -102,7 +101,7 @@ void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
 
   // Each is a word if it can vary among loops of this form, and a literal if it cannot.
   const auto define = [&](const char *name, u32 value, bool varies) {
-    source.text += format("#define {} {}\n", name, varies ? statements.number(value) : format("{}u", value));
+    source.text += fmt::format("#define {} {}\n", name, varies ? statements.number(value) : fmt::format("{}u", value));
   };
   define("WIDTH", width, false);
   define("ROWS", rows.count(), true);
@@ -119,29 +118,29 @@ void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
   for (const plan::Phase &phase : loop.phases) {
     body += statements.evaluate(phase.row_terms, {"row", 1});
     if (!phase.row_stores.empty()) {
-      body += format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, {"row", 1}));
+      body += fmt::format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, {"row", 1}));
     }
     if (phase.stores.empty() && phase.reductions.empty()) continue;
     std::string sweep = statements.evaluate(phase.terms, {"i", width}), combine;
     sweep += statements.store(phase.stores, {"i", width});
     for (const u32 t : phase.reductions) {
       const plan::Term &term = loop.terms[t];
-      const std::string total = statements.name(t, 0), op = format("op_{}", info(term.op).name);
-      body += format("float {} = {};\n", total,
-                     term.op == Op::ADD   ? "0.0f"
-                     : term.op == Op::MAX ? "-INFINITY"
-                                          : "INFINITY");
+      const std::string total = statements.name(t, 0), op = fmt::format("op_{}", info(term.op).name);
+      body += fmt::format("float {} = {};\n", total,
+                          term.op == Op::ADD   ? "0.0f"
+                          : term.op == Op::MAX ? "-INFINITY"
+                                               : "INFINITY");
       for (u32 lane = 0; lane < width; ++lane) {
-        sweep += format("{0} = {1}({0}, {2});\n", total, op, statements.name(term.inputs[0], lane));
+        sweep += fmt::format("{0} = {1}({0}, {2});\n", total, op, statements.name(term.inputs[0], lane));
       }
       if (lanes == 1) continue;
-      cells += format(" LOCAL float cells{}[GROUP_SIZE];", t);
-      combine += format("COMBINE_LANES({}, {}, cells{})\n", op, total, t);
+      cells += fmt::format(" LOCAL float cells{}[GROUP_SIZE];", t);
+      combine += fmt::format("COMBINE_LANES({}, {}, cells{})\n", op, total, t);
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
-    body += format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep, combine);
+    body += fmt::format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep, combine);
   }
-  source.text += format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
+  source.text += fmt::format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
 }
 
 }  // namespace
@@ -156,17 +155,22 @@ plan::Limits limits_for(const Target &target) {
   return limits;
 }
 
-std::string prelude(const Target &target, bool table) {
-  std::string text = format(
-      "#define GROUP_SIZE {}\n#define HAS_PTX {:d}\n#define HAS_TABLE {:d}\n#define INDEX_BIAS {}u\n"
-      "#define INDEX_LIMIT {}u\n{}{}",
-      target.group_size, target.ptx, table, plan::INDEX_BIAS, plan::INDEX_LIMIT, kernel_file("dialect.cl"),
-      kernel_file("scalar.cl"));
+std::string prelude(const Target &target) {
+  std::string text = fmt::format("#define IS_NVIDIA {:d}\n#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}",
+                                 target.nvidia, plan::INDEX_BIAS, plan::INDEX_LIMIT,
+                                 kernel_file(target.dialect == Dialect::CUDA ? "dialect.cu" : "dialect.cl"),
+                                 kernel_file("pointers.cl"), kernel_file("scalar.cl"));
   const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
   for (const plan::OpInfo &op : plan::OPS) {
-    text += format("static inline float op_{}({}) {{ return {}; }}\n", op.name, parameters[op.arity - 1], op.formula);
+    text +=
+        fmt::format("static inline float op_{}({}) {{ return {}; }}\n", op.name, parameters[op.arity - 1], op.formula);
   }
   return text;
+}
+
+std::string loop_heading(const Target &target, bool table) {
+  return fmt::format("#define GROUP_SIZE {}\n#define HAS_TABLE {:d}\n{}", target.group_size, table,
+                     kernel_file("words.cl"));
 }
 
 LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) {
@@ -179,7 +183,7 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
     const bool is_wide = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0;
     const u32 width = is_wide ? 4 : 1;
     const std::string count = statements.number(loop.size / width);
-    body += in_turn("item", count, format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
+    body += in_turn("item", count, fmt::format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
     items += loop.size / width;
   }
   source.groups = divide_up(items, target.group_size);

@@ -11,13 +11,19 @@ namespace primitiv::devices::gpu {
 
 using plan::u32;
 
+enum class Dialect : std::uint8_t {
+  OPENCL,
+  CUDA,
+  GLSL,  ///< The caller declares buffers and words itself.
+};
+
 /// What the generator must know of a device.
 struct Target {
+  Dialect dialect = Dialect::OPENCL;
   u32 group_size = 256;         ///< Work-items in every group: a power of two.
   u32 resident_items = 131072;  ///< Work-items that keep the device busy.
   bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
-  bool ptx = false;             ///< Inline PTX is available.
-  bool glsl = false;            ///< The caller declares buffers and words itself, as GLSL needs.
+  bool nvidia = false;          ///< Inline PTX is available.
 };
 
 /// Planner limits that suit the target, all but `largest_buffer`.
@@ -50,10 +56,11 @@ struct LoopSource {
   std::size_t parameter_bytes() const { return buffers.size() * sizeof(std::uint64_t) + words.size() * sizeof(u32); }
 };
 
-/// What every generated OpenCL source starts with. It turns FP_CONTRACT off, so a product's kernel must call `fma` or
-/// `mad`. With `table`, loop kernels read their words from memory, and one launch can serve several steps of equal
-/// `text`.
-std::string prelude(const Target &target, bool table);
+/// What every source for OpenCL or CUDA starts with. Nothing is contracted, so a product must call `fma` or `mad`.
+std::string prelude(const Target &target);
+/// What comes between that and a loop's text. With `table`, the kernel reads its words from memory, and one launch can
+/// serve several steps of equal `text`.
+std::string loop_heading(const Target &target, bool table);
 
 /// The kernel `run_loop` for a step without a product. Its parameters are the buffers and then
 /// - without a table: the words, as one structure passed by value;
@@ -64,11 +71,11 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 LoopSource maps_source(std::span<const plan::Step> steps, const Target &target);
 
 /// The loops of steps with products, whose results follow each other, as macros for the product's kernel:
-/// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value;
+/// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: `bare`, the buffers, then the words by value;
 /// - SHARE_BUFFERS is a statement that must come before the functions are called;
 /// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
 /// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4.
-/// Needs a prelude without a table. The planner keeps the words of each step within 512 bytes.
+/// The planner keeps the words of each step within 512 bytes.
 LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target);
 
 /// The same loop as bare statements, which finish `product`, a float or a float4 as `width` says, at position `i`.

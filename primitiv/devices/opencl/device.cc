@@ -1,7 +1,9 @@
 #include "primitiv/devices/opencl/device.h"
 
 #include "primitiv/base/error.h"
-#include "primitiv/devices/opencl/backend.h"
+#include "primitiv/devices/gpu/backend.h"
+#include "primitiv/devices/opencl/driver.h"
+#include "primitiv/devices/opencl/hardware.h"
 #include "primitiv/plan/runtime.h"
 
 namespace primitiv::devices {
@@ -26,8 +28,8 @@ bool OpenCL::check_support(std::uint32_t platform_id, std::uint32_t device_id) {
 }
 
 OpenCL::OpenCL(std::uint32_t platform_id, std::uint32_t device_id)
-    : Device(plan::make_runtime(opencl::make_backend(opencl::find_hardware(platform_id, device_id),
-                                                     opencl::ProductChooser::policy_of_environment()))) {}
+    : Device(
+          plan::make_runtime(gpu::make_backend(opencl::make_driver(opencl::find_hardware(platform_id, device_id))))) {}
 
 OpenCL::OpenCL(std::uint32_t platform_id, std::uint32_t device_id, std::uint32_t rng_seed)
     : OpenCL(platform_id, device_id) {

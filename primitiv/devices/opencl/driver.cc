@@ -1,150 +1,190 @@
 #include "primitiv/devices/opencl/driver.h"
 
-#include <CL/cl_ext.h>
+#include <utility>
 
-#include <algorithm>
-#include <atomic>
-#include <bit>
-#include <cstdlib>
-#include <map>
-#include <mutex>
-
-#include "primitiv/base/require.h"
-#include "primitiv/devices/gpu/submitter.h"
+#include "primitiv/devices/opencl/clblast.h"
+#include "primitiv/devices/opencl/program.h"
 
 namespace primitiv::devices::opencl {
 namespace {
 
-std::atomic<bool> exiting{false};
+using gpu::Handle;
+using gpu::Location;
 
-// Some loaders and drivers are not safe while two threads discover them.
-std::mutex discovery;
+class Driver : public gpu::Driver {
+ public:
+  explicit Driver(Hardware found)
+      : gpu::Driver(std::move(found)),
+        device_(list_devices(hardware.platform).at(hardware.ordinal)),
+        context_(context_of(device_)),
+        kernels_(make_queue(0)),
+        uploads_(make_queue(0)) {}
 
-template <typename Value>
-Value number(cl_device_id device, cl_device_info what) {
-  Value value{};
-  check(clGetDeviceInfo(device, what, sizeof value, &value, nullptr), "querying a device");
-  return value;
-}
+  bool compiles_in_parallel() const override { return false; }
+  std::unique_ptr<gpu::Program> compile(const std::string &source, u32 registers) override {
+    return std::make_unique<Program>(hardware, device_, Program::From::SOURCE, source, registers);
+  }
+  std::unique_ptr<gpu::Program> load(const std::string &binary, u32 registers) override {
+    return std::make_unique<Program>(hardware, device_, Program::From::BINARY, binary, registers);
+  }
 
-template <typename Query, typename Object>
-std::string text(Query query, Object object, cl_uint what) {
-  std::size_t size = 0;
-  check(query(object, what, 0, nullptr, &size), "querying a name");
-  std::string value(size, '\0');
-  check(query(object, what, size, value.data(), nullptr), "querying a name");
-  value.erase(value.find_last_not_of(std::string_view(" \0", 2)) + 1);
-  return value.erase(0, value.find_first_not_of(' '));
-}
+  Handle allocate(std::size_t bytes) override {
+    cl_int status = CL_SUCCESS;
+    auto buffer = own(clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status), clReleaseMemObject);
+    // Drivers find memory for a buffer only when it is first used.
+    const float zero = 0;
+    if (status == CL_SUCCESS) {
+      status =
+          clEnqueueFillBuffer(uploads_.get(), buffer.get(), &zero, sizeof zero, 0, sizeof zero, 0, nullptr, nullptr);
+    }
+    if (status == CL_SUCCESS) status = clFinish(uploads_.get());
+    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
+        status == CL_OUT_OF_HOST_MEMORY) {
+      return nullptr;
+    }
+    check(status, "allocating memory");
+    return buffer;
+  }
 
-u32 largest_group(cl_device_id device) {
-  std::vector<std::size_t> sizes(number<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
-  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizes.size() * sizeof sizes[0], sizes.data(), nullptr),
-        "querying a device");
-  return static_cast<u32>(std::min(sizes.at(0), number<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
-}
+  Handle pin(std::size_t bytes) override {
+    cl_int status = CL_SUCCESS;
+    const auto buffer = own(clCreateBuffer(context_, CL_MEM_READ_ONLY | CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status),
+                            clReleaseMemObject);
+    check(status, "allocating pinned memory");
+    void *start = clEnqueueMapBuffer(uploads_.get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0,
+                                     nullptr, nullptr, &status);
+    check(status, "mapping pinned memory");
+    return {start, [buffer, queue = uploads_](void *mapped) {
+              if (gpu::is_exiting()) return;
+              clEnqueueUnmapMemObject(queue.get(), buffer.get(), mapped, 0, nullptr, nullptr);
+              clFinish(queue.get());
+            }};
+  }
+
+  void upload(Location to, std::span<const std::byte> data, Handle &end) override {
+    cl_event event = nullptr;
+    check(clEnqueueWriteBuffer(uploads_.get(), static_cast<cl_mem>(to.buffer), CL_FALSE, to.byte, data.size(),
+                               data.data(), 0, nullptr, &event),
+          "uploading");
+    end = last_upload_ = own(event, clReleaseEvent);
+    check(clFlush(uploads_.get()), "uploading");
+  }
+
+  void write(Location to, std::span<const std::byte> data) override {
+    check(clEnqueueWriteBuffer(kernels_.get(), static_cast<cl_mem>(to.buffer), CL_FALSE, to.byte, data.size(),
+                               data.data(), 0, nullptr, nullptr),
+          "uploading");
+  }
+
+  void read(Location from, std::span<std::byte> data, Handle *end) override {
+    enqueue("reading a result", end, [&](auto... events) {
+      return clEnqueueReadBuffer(kernels_.get(), static_cast<cl_mem>(from.buffer), end == nullptr ? CL_TRUE : CL_FALSE,
+                                 from.byte, data.size(), data.data(), events...);
+    });
+  }
+
+  // The last launch's event marks the end for free.
+  void launch(std::span<const gpu::Launch> launches, Handle *end) override {
+    if (launches.empty()) mark(end);
+    for (const gpu::Launch &launch : launches) {
+      auto *kernel = static_cast<cl_kernel>(launch.kernel->handle.get());
+      cl_uint index = 0;
+      launch.arguments.for_each([&](const void *value, std::size_t size) {
+        check(clSetKernelArg(kernel, index++, size, value), "setting a kernel's argument");
+      });
+      const std::size_t group_size = launch.group_size, items = launch.groups * group_size;
+      Handle *own_end = is_timing_ ? &timed_.emplace_back() : &launch == &launches.back() ? end : nullptr;
+      enqueue("launching a kernel", own_end, [&](auto... events) {
+        return clEnqueueNDRangeKernel(kernels_.get(), kernel, 1, nullptr, &items, &group_size, events...);
+      });
+      if (is_timing_ && end != nullptr) *end = *own_end;
+    }
+  }
+
+  bool has_clblast() const override { return true; }
+  u32 multiply(const plan::Product &product, Location a, Location b, Location c) override {
+    if (last_upload_) mark(nullptr);
+    for (u32 outer = 0; outer < product.batches[1]; ++outer) {
+      cl_event event = nullptr;
+      multiply_with_clblast(product, outer, a, b, c, kernels_.get(), is_timing_ ? &event : nullptr);
+      if (is_timing_) timed_.push_back(own(event, clReleaseEvent));
+    }
+    return product.batches[1];
+  }
+
+  void wait(const Handle &event) override {
+    auto *awaited = static_cast<cl_event>(event.get());
+    check(clWaitForEvents(1, &awaited), "queued work");
+    // Not every driver's wait reports a command that it killed.
+    cl_int state = CL_COMPLETE;
+    check(clGetEventInfo(awaited, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr), "queued work");
+    check(std::min(state, CL_COMPLETE), "queued work");
+  }
+
+  void finish() override {
+    check(clFinish(uploads_.get()), "queued work");
+    check(clFinish(kernels_.get()), "queued work");
+    last_upload_.reset();
+  }
+
+  void start_timing() override {
+    if (!std::exchange(can_time_, true)) kernels_ = make_queue(CL_QUEUE_PROFILING_ENABLE);
+    timed_.clear();
+    is_timing_ = true;
+  }
+
+  std::vector<gpu::Interval> stop_timing() override {
+    is_timing_ = false;
+    const auto time_of = [](const Handle &event, cl_profiling_info what) {
+      cl_ulong time = 0;
+      check(clGetEventProfilingInfo(static_cast<cl_event>(event.get()), what, sizeof time, &time, nullptr),
+            "reading a kernel's time");
+      return std::chrono::nanoseconds(time);
+    };
+    std::vector<gpu::Interval> intervals;
+    intervals.reserve(timed_.size());
+    for (const Handle &event : timed_) {
+      intervals.push_back({time_of(event, CL_PROFILING_COMMAND_START), time_of(event, CL_PROFILING_COMMAND_END)});
+    }
+    return intervals;
+  }
+
+ private:
+  Owned<cl_command_queue> make_queue(cl_command_queue_properties properties) const {
+    cl_int status = CL_SUCCESS;
+    auto queue = own(clCreateCommandQueue(context_, device_, properties, &status), clReleaseCommandQueue);
+    check(status, "creating a queue");
+    return queue;
+  }
+
+  // Gives `command` the last three arguments of a clEnqueue function, so that it follows the uploads and sets `end`.
+  template <typename Command>
+  void enqueue(const char *action, Handle *end, const Command &command) {
+    cl_event upload = last_upload_.get(), event = nullptr;
+    check(
+        command(upload != nullptr ? 1U : 0U, upload != nullptr ? &upload : nullptr, end != nullptr ? &event : nullptr),
+        action);
+    last_upload_.reset();
+    if (end == nullptr) return;
+    *end = own(event, clReleaseEvent);
+    if (!is_timing_) check(clFlush(kernels_.get()), action);
+  }
+
+  void mark(Handle *end) {
+    enqueue("marking the queue", end,
+            [&](auto... events) { return clEnqueueBarrierWithWaitList(kernels_.get(), events...); });
+  }
+
+  cl_device_id device_;
+  cl_context context_;
+  Owned<cl_command_queue> kernels_, uploads_;
+  Owned<cl_event> last_upload_;  ///< Null once the kernels' queue follows it.
+  bool can_time_ = false, is_timing_ = false;
+  std::vector<Handle> timed_;
+};
 
 }  // namespace
 
-void check(cl_int status, const char *action) {
-  const bool memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
-  PRIMITIV_REQUIRE(status == CL_SUCCESS, "OpenCL: {} failed with status {}{}", action, status,
-                   memory ? " (out of memory)" : "");
-}
-
-bool is_exiting() { return exiting; }
-
-gpu::Target Hardware::target() const {
-  gpu::Target target;
-  target.group_size = std::bit_floor(std::min(group_size, serial ? 64U : 256U));
-  target.resident_items = units * (serial ? 256 : 1024);
-  target.serial = serial;
-  target.ptx = ptx;
-  return target;
-}
-
-std::vector<cl_platform_id> list_platforms() {
-  const std::lock_guard lock(discovery);
-  cl_uint count = 0;
-  const cl_int status = clGetPlatformIDs(0, nullptr, &count);
-  if (status == CL_PLATFORM_NOT_FOUND_KHR) return {};
-  check(status, "listing platforms");
-  std::vector<cl_platform_id> platforms(count);
-  if (count > 0) check(clGetPlatformIDs(count, platforms.data(), nullptr), "listing platforms");
-  return platforms;
-}
-
-std::vector<cl_device_id> list_devices(u32 platform) {
-  const std::vector<cl_platform_id> platforms = list_platforms();
-  PRIMITIV_REQUIRE(platform < platforms.size(), "OpenCL: the platform id must be below {}, got {}", platforms.size(),
-                   platform);
-  const std::lock_guard lock(discovery);
-  cl_uint count = 0;
-  const cl_int status = clGetDeviceIDs(platforms[platform], CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
-  if (status == CL_DEVICE_NOT_FOUND) return {};
-  check(status, "listing devices");
-  std::vector<cl_device_id> devices(count);
-  if (count > 0) {
-    check(clGetDeviceIDs(platforms[platform], CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr), "listing devices");
-  }
-  return devices;
-}
-
-Hardware find_hardware(u32 platform, u32 device) {
-  const std::vector<cl_device_id> devices = list_devices(platform);
-  PRIMITIV_REQUIRE(device < devices.size(), "OpenCL: the device id on platform {} must be below {}, got {}", platform,
-                   devices.size(), device);
-  cl_device_id id = devices[device];
-  const auto property = [id](cl_device_info what) { return text(clGetDeviceInfo, id, what); };
-
-  Hardware found;
-  found.id = id;
-  found.name = property(CL_DEVICE_NAME);
-  PRIMITIV_REQUIRE(number<cl_bool>(id, CL_DEVICE_AVAILABLE) && number<cl_bool>(id, CL_DEVICE_COMPILER_AVAILABLE),
-                   "OpenCL: {} is unavailable or has no compiler", found.name);
-  const std::string language = property(CL_DEVICE_OPENCL_C_VERSION);
-  PRIMITIV_REQUIRE(language >= "OpenCL C 1.2", "OpenCL: {} must support OpenCL C 1.2, but has {}", found.name,
-                   language);
-  found.identity =
-      fmt::format("{}\n{}\n{}\n{}\n", text(clGetPlatformInfo, list_platforms()[platform], CL_PLATFORM_VERSION),
-                  found.name, property(CL_DEVICE_VERSION), property(CL_DRIVER_VERSION));
-
-  const auto type = number<cl_device_type>(id, CL_DEVICE_TYPE);
-  const auto arithmetic = number<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
-  found.is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
-  found.serial = !found.is_gpu && (type & CL_DEVICE_TYPE_CPU) != 0;
-  found.shares_memory = number<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) != CL_FALSE;
-  found.submits_in_thread = !found.serial && std::thread::hardware_concurrency() >= 4;
-  found.has_fma = (arithmetic & CL_FP_FMA) != 0;
-  found.rounds_division = (arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  found.ptx = property(CL_DEVICE_EXTENSIONS).find("cl_nv_compiler_options") != std::string::npos &&
-              number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
-  if (found.name.starts_with("llvmpipe")) found.most_turns = 65000;
-  found.units = number<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
-  found.megahertz = number<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY);
-  found.group_size = largest_group(id);
-  found.local_bytes = number<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE);
-  found.parameter_bytes = number<std::size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE);
-  found.largest_buffer_bytes = number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-  found.memory_bytes = number<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
-  return found;
-}
-
-cl_context context_of(cl_device_id device) {
-  const std::lock_guard lock(discovery);
-  static auto &contexts = *new std::map<cl_device_id, cl_context>;
-  cl_context &context = contexts[device];
-  if (context == nullptr) {
-    cl_int status = CL_SUCCESS;
-    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
-    check(status, "creating a context");
-    // Registered after the driver's own handlers, so it runs before them.
-    std::atexit([] {
-      gpu::Submitter::await_everyone();
-      exiting = true;
-    });
-  }
-  return context;
-}
+std::unique_ptr<gpu::Driver> make_driver(Hardware hardware) { return std::make_unique<Driver>(std::move(hardware)); }
 
 }  // namespace primitiv::devices::opencl

@@ -1,6 +1,6 @@
 #include "primitiv/devices/opengl/backend.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

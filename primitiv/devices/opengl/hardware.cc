@@ -30,7 +30,7 @@ Hardware Hardware::of(Context &context, bool minimal) {
 }
 
 gpu::Target Hardware::target() const {
-  return {.group_size = group_size, .resident_items = units * 1024, .glsl = true};
+  return {.dialect = gpu::Dialect::GLSL, .group_size = group_size, .resident_items = units * 1024};
 }
 
 plan::Limits Hardware::limits() const {

@@ -11,7 +11,6 @@
 namespace primitiv::devices::opengl {
 namespace {
 
-using fmt::format;
 using gpu::Cell;
 using gpu::kernel_file;
 using gpu::Word;
@@ -79,7 +78,7 @@ void add_buffer(Shader &shader, u32 slot, bool by_fours) {
 // Starts a shader from an epilogue, which may be empty. The words that it adds begin at OWN_WORDS.
 Shader begin_shader(gpu::LoopSource epilogue, u32 items, bool by_fours) {
   Shader shader{std::move(epilogue), items};
-  shader.text = format(
+  shader.text = fmt::format(
       "#define ITEMS {}u\n#define RESULT_VECTOR {}u\n#define SUMS {}\n#define OWN_WORDS {}\n"
       "void finish(uint i, SUMS product) {{\n{}}}\n",
       items, by_fours ? 4 : 1, by_fours ? "vec4" : "float", shader.words.size(), shader.text);
@@ -99,13 +98,13 @@ void add_geometry(Shader &shader, const plan::Step &step, const Cut &cut) {
 
 std::string mover(const char *prefix) {
   return std::regex_replace(std::string(kernel_file("product_tile.glsl")), std::regex(R"(OPERAND\((\w+)\))"),
-                            format("{}_$1", prefix));
+                            fmt::format("{}_$1", prefix));
 }
 
 Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardware, std::optional<u32> partials) {
   static const std::string body =
-      format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("product_operands.cl"), mover("a"), mover("b"),
-             kernel_file("product_tiled.glsl"));
+      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("product_operands.cl"), mover("a"),
+                  mover("b"), kernel_file("product_tiled.glsl"));
   const plan::Product &p = *step.product;
   const Tile &tile = cut.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
@@ -129,7 +128,7 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
     shader.workspace = std::size_t{p.m} * p.n * p.batch_count() * cut.parts;
   }
   const auto define = [&](const char *name, auto value) {
-    shader.text += format("#define {} {:d}{}\n", name, value, std::is_same_v<decltype(value), u32> ? "u" : "");
+    shader.text += fmt::format("#define {} {:d}{}\n", name, value, std::is_same_v<decltype(value), u32> ? "u" : "");
   };
   define("FORM", static_cast<int>(p.form));
   define("ENDING", partials.has_value());
@@ -163,7 +162,7 @@ Shader finisher(const plan::Step &step, u32 parts, const Hardware &hardware, u32
   for (const u32 number : {sums, parts, sharers}) shader.words.push_back({Word::Kind::NUMBER, number});
   add_buffer(shader, partials, width == 4);
   shader.text =
-      format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text, kernel_file("product_finish.glsl"));
+      fmt::format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text, kernel_file("product_finish.glsl"));
   return shader;
 }
 

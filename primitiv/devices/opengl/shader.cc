@@ -1,6 +1,6 @@
 #include "primitiv/devices/opengl/shader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <regex>
 
@@ -9,7 +9,6 @@
 namespace primitiv::devices::opengl {
 namespace {
 
-using fmt::format;
 using gpu::kernel_file;
 
 // The scalar operations, with their comparisons and divisions handed to the functions of math.glsl.
@@ -19,12 +18,12 @@ std::string operations() {
   const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
   std::string text;
   for (const plan::OpInfo &op : plan::OPS) {
-    text += format("float op_{}({}) {{ precise float y = {}; return y; }}\n", op.name, parameters[op.arity - 1],
-                   op.formula);
+    text += fmt::format("float op_{}({}) {{ precise float y = {}; return y; }}\n", op.name, parameters[op.arity - 1],
+                        op.formula);
   }
   for (const auto &[symbol, function] : OPERATORS) {
-    const std::regex use(format(R"(\b([abc]|0\.0f) {} ([abc]|0\.0f)\b)", symbol));
-    text = std::regex_replace(text, use, format("{}($1, $2)", function));
+    const std::regex use(fmt::format(R"(\b([abc]|0\.0f) {} ([abc]|0\.0f)\b)", symbol));
+    text = std::regex_replace(text, use, fmt::format("{}($1, $2)", function));
   }
   return text;
 }
@@ -36,28 +35,29 @@ std::string declare_buffers(const Shader &shader, const std::vector<const char *
   const std::size_t numbered = shader.buffers.size() - names.size();
   std::string text;
   for (std::size_t i = 0; i < shader.buffers.size(); ++i) {
-    text += format("layout(std430, binding = {0}) buffer Buffer{0} {{ {1} {2}[]; }};\n", i,
-                   TYPES[static_cast<int>(shader.cells[i])], i < numbered ? format("b{}", i) : names[i - numbered]);
+    text += fmt::format("layout(std430, binding = {0}) buffer Buffer{0} {{ {1} {2}[]; }};\n", i,
+                        TYPES[static_cast<int>(shader.cells[i])],
+                        i < numbered ? fmt::format("b{}", i) : names[i - numbered]);
   }
   return text;
 }
 
 std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
   static const std::string shared =
-      format("#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}", plan::INDEX_BIAS, plan::INDEX_LIMIT,
-             kernel_file("dialect.glsl"), kernel_file("math.glsl"), kernel_file("scalar.cl"), operations());
+      fmt::format("#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}", plan::INDEX_BIAS, plan::INDEX_LIMIT,
+                  kernel_file("dialect.glsl"), kernel_file("math.glsl"), kernel_file("scalar.cl"), operations());
   const char *extras = !hardware.has_precise ? "#define precise\n#define fma(x, y, z) ((x) * (y) + (z))\n"
                        : es                  ? "#extension GL_EXT_gpu_shader5 : require\n"
                                              : "";
-  return format("#version {}\n{}#define GROUP_SIZE {}u\n#define WORD_FOURS {}\n{}", es ? "310 es" : "430", extras,
-                shader.group_size, (shader.words.size() + 3) / 4, shared);
+  return fmt::format("#version {}\n{}#define GROUP_SIZE {}u\n#define WORD_FOURS {}\n{}", es ? "310 es" : "430", extras,
+                     shader.group_size, (shader.words.size() + 3) / 4, shared);
 }
 
 Shader loop_shader(const plan::Step &step, const Hardware &hardware) {
   Shader shader{gpu::loop_source(step, hardware.target()), hardware.group_size};
   if (step.loop.scatters() && step.loop.rows && step.deterministic) {
     shader.rounds = (step.loop.rows->length - 1) / hardware.longest_loop + 1;
-    shader.text.insert(0, format("#define ROUND_LENGTH {}u\n", hardware.longest_loop));
+    shader.text.insert(0, fmt::format("#define ROUND_LENGTH {}u\n", hardware.longest_loop));
   }
   shader.text.insert(0, declare_buffers(shader));
   return shader;

@@ -1,0 +1,48 @@
+// Makes CUDA C++ read the part of OpenCL C that the kernels use; see dialect.cl.
+
+typedef unsigned int uint;
+typedef unsigned long ulong;
+
+#define __kernel extern "C" __global__
+#define reqd_work_group_size(x, y, z) launch_bounds(x)
+#define __global
+#define __local
+#define restrict __restrict__
+#define get_group_id(axis) blockIdx.x
+#define get_local_id(axis) threadIdx.x
+#define barrier(fence) __syncthreads()
+#define mem_fence(fence) __threadfence_block()
+
+#define as_float __uint_as_float
+#define as_uint __float_as_uint
+#define convert_float(x) ((float)(x))
+#define convert_uint(x) ((uint)(x))
+#define convert_ulong(x) ((ulong)(x))
+#define INFINITY as_float(0x7f800000u)
+
+// CUDA's own float4 has no arithmetic, and cannot be set to 0.
+struct alignas(16) Four {
+  float x, y, z, w;
+
+  Four() = default;
+  Four(float a, float b, float c, float d) : x(a), y(b), z(c), w(d) {}
+  Four(int all) : Four(all, all, all, all) {}
+  Four(float) = delete;  // Or OpenCL's literal (float4)(a, b, c, d) would compile, and mean d.
+  void operator+=(Four other) { *this = Four(x + other.x, y + other.y, z + other.z, w + other.w); }
+};
+#define float4 Four
+
+#define ALWAYS_INLINE static __forceinline__
+#define UINT2 make_uint2
+#define FLOAT2 make_float2
+#define FLOAT4 Four
+#define LOCAL __shared__
+#define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
+#define add_atomically atomicAdd
+
+// In a graph, a kernel may start before its predecessor has ended. It must say this before it touches their buffers.
+#if __CUDA_ARCH__ >= 900
+#define FOLLOW_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory");
+#else
+#define FOLLOW_EARLIER_KERNELS
+#endif

@@ -1,0 +1,253 @@
+#include "primitiv/devices/gpu/backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "primitiv/base/require.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Slots = std::span<const plan::Region>;
+using Steps = std::span<const plan::Step>;
+
+// Up to this many steps that differ in more than their words become one kernel.
+constexpr std::size_t MOST_SPLICED_STEPS = 4;
+constexpr std::uint64_t SMALL_PRODUCT = 1 << 29;
+
+// Consecutive steps with one kernel: products, one loop for them all, or a loop for each, with its words in the table.
+struct Task {
+  u32 first_step = 0, steps = 1;
+  std::optional<ProductLaunch> product;
+  std::vector<LoopSource> loops;
+  std::shared_ptr<Kernel> kernel;
+  u32 group_size = 0;
+  bool uses_table = false;
+};
+
+// The part of a task that one launch serves in this run.
+struct Share {
+  const Task *task;
+  u32 first_loop = 0, loops = 1;
+  u32 table_start = 0, groups = 0;
+};
+
+bool have_equal_buffers(const LoopSource &x, const LoopSource &y, Slots slots) {
+  return std::equal(x.buffers.begin(), x.buffers.end(), y.buffers.begin(),
+                    [&](u32 i, u32 j) { return slots[i].buffer == slots[j].buffer; });
+}
+
+class Executable : public plan::Executable {
+ public:
+  Executable(plan::Plan made, Queue &queue, ProductChooser &chooser)
+      : plan::Executable(std::move(made)), queue_(queue), last_writers_(plan.slots.size()) {
+    tasks_ = queue.compiler.with_built_kernels([&] { return make_tasks(chooser); });
+    for (u32 step = 0; step < plan.steps.size(); ++step) {
+      for (const plan::Store &store : plan.steps[step].loop.stores) last_writers_[store.slot] = step;
+    }
+  }
+
+  u32 run(const plan::Bindings &bindings) override {
+    slots_.assign(bindings.slots.begin(), bindings.slots.end());
+    slots_[0] = {};
+    lay_out_shares(bindings);
+    if (bindings.timings != nullptr) {
+      queue_.finish();
+      queue_.driver->start_timing();
+    }
+    slots_[0].buffer = &queue_.begin_run(slots_, words_);
+    u32 count = 0;
+    try {
+      count = enqueue_all(bindings);
+    } catch (...) {
+      queue_.end_run();
+      throw;
+    }
+    queue_.end_run();
+    if (bindings.timings != nullptr) read_times(std::span(*bindings.timings).last(count));
+    return count;
+  }
+
+ private:
+  std::vector<Task> make_tasks(ProductChooser &chooser) {
+    std::vector<Task> tasks;
+    for (u32 first = 0, end = 0; first < plan.steps.size(); first += tasks.back().steps) {
+      while (end <= first || (end < plan.steps.size() && plan.steps[end].joins_previous)) ++end;
+      const Steps joined = std::span(plan.steps).subspan(first, end - first);
+      tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
+      tasks.back().first_step = first;
+    }
+    return tasks;
+  }
+
+  // These two take as many of the joined steps as can share a kernel.
+  static Task product_task(Steps joined, ProductChooser &chooser) {
+    Task task;
+    task.steps = static_cast<u32>(std::min(joined.size(), MOST_SPLICED_STEPS));
+    while (!(task.product = chooser.prepare(joined.first(task.steps)))) --task.steps;
+    return task;
+  }
+
+  // A kernel may allow smaller groups than its device does, so the size is halved until it fits.
+  Task loop_task(Steps joined) {
+    for (const plan::Step &step : joined) {
+      const bool is_ordered = step.loop.scatters() && (step.deterministic || queue_.hardware.serial);
+      PRIMITIV_REQUIRE(!is_ordered || step.loop.rows->length <= queue_.hardware.most_turns,
+                       "{}: {} can add at most {} values at their indices in one step, got {}", queue_.hardware.api(),
+                       queue_.hardware.name, queue_.hardware.most_turns, step.loop.rows->length);
+    }
+    Task task;
+    for (Target target = queue_.hardware.target();; target.group_size /= 2) {
+      PRIMITIV_REQUIRE(target.group_size > 0, "{}: the kernel for {} does not fit {}", queue_.hardware.api(),
+                       joined[0].name, queue_.hardware.name);
+      task.loops.clear();
+      for (const plan::Step &step : joined) {
+        LoopSource next = loop_source(step, target);
+        if (!task.loops.empty() && next.text != task.loops[0].text) break;
+        task.loops.push_back(std::move(next));
+      }
+      task.steps = static_cast<u32>(task.loops.size());
+      if (task.steps < joined.size() && joined.size() <= MOST_SPLICED_STEPS && !joined[0].loop.rows) {
+        LoopSource spliced = maps_source(joined, target);
+        if (spliced.parameter_bytes() <= queue_.hardware.parameter_bytes) {
+          task.loops = {std::move(spliced)};
+          task.steps = static_cast<u32>(joined.size());
+        }
+      }
+      const LoopSource &first = task.loops[0];
+      task.uses_table = task.loops.size() > 1 || first.parameter_bytes() > queue_.hardware.parameter_bytes;
+      task.group_size = target.group_size;
+      task.kernel =
+          queue_.compiler.kernel(fmt::format("{} {}\n{}", target.group_size, task.uses_table, first.text), [&] {
+            return KernelSource{"run_loop", loop_heading(target, task.uses_table) + first.text};
+          });
+      PRIMITIV_REQUIRE(task.kernel->failure.empty(), "{}", task.kernel->failure);
+      if (task.kernel->largest_group >= target.group_size) break;
+    }
+    for (LoopSource &loop : task.loops) loop.text = std::string();
+    return task;
+  }
+
+  // The run's one transfer holds the host data and then the tables.
+  void lay_out_shares(const plan::Bindings &bindings) {
+    words_.resize(bindings.host_data.size());
+    if (!words_.empty()) std::memcpy(words_.data(), bindings.host_data.data(), bindings.host_data.size_bytes());
+    shares_.clear();
+    for (const Task &task : tasks_) {
+      if (!task.uses_table) {
+        shares_.push_back({&task});
+        continue;
+      }
+      for (u32 first = 0, end = 0; first < task.loops.size(); first = end) {
+        Share share{&task, first, 0, static_cast<u32>(words_.size())};
+        for (; end < task.loops.size() && have_equal_buffers(task.loops[first], task.loops[end], slots_); ++end) {
+          words_.push_back(share.groups += task.loops[end].groups);
+        }
+        share.loops = end - first;
+        for (const LoopSource &loop : std::span(task.loops).subspan(first, share.loops)) {
+          for (const Word &word : loop.words) words_.push_back(word.resolve(slots_, bindings.arguments));
+        }
+        shares_.push_back(share);
+      }
+    }
+  }
+
+  u32 enqueue_all(const plan::Bindings &bindings) {
+    u32 count = 0;
+    for (const Share &share : shares_) {
+      const u32 launches = enqueue(share, bindings.arguments), first = share.task->first_step + share.first_loop;
+      const u32 steps = share.task->loops.size() > 1 ? share.loops : share.task->steps;
+      count += launches;
+      if (bindings.timings != nullptr)
+        bindings.timings->insert(bindings.timings->end(), launches, {first, steps, {}, {}});
+      const auto [slot, offset] = bindings.awaited;
+      if (bindings.awaited_floats > 0 && last_writers_[slot] >= first && last_writers_[slot] < first + steps) {
+        queue_.prefetch(Memory::of(slots_[slot]), slots_[slot].offset + offset, bindings.awaited_floats);
+      }
+    }
+    return count;
+  }
+
+  u32 enqueue(const Share &share, std::span<const u32> arguments) {
+    const Task &task = *share.task;
+    if (task.product) return task.product->enqueue(queue_, slots_, arguments);
+    const LoopSource &loop = task.loops[share.first_loop];
+    Arguments list;
+    add_buffers(list, loop, slots_);
+    if (task.uses_table) {
+      list.add(Memory::of(slots_[0]).buffer());
+      list.add(share.table_start);
+      list.add(share.loops);
+    } else {
+      add_words(list, loop, slots_, arguments);
+    }
+    queue_.launch({task.kernel, std::move(list), task.uses_table ? share.groups : loop.groups, task.group_size});
+    return 1;
+  }
+
+  // The device's clock is set against the host's at the end of the run.
+  void read_times(std::span<plan::Timing> timings) {
+    queue_.finish();
+    const auto now = std::chrono::steady_clock::now();
+    const std::vector<Interval> intervals = queue_.driver->stop_timing();
+    for (std::size_t i = 0; i < timings.size(); ++i) {
+      timings[i].start = now + (intervals.at(i).start - intervals.back().end);
+      timings[i].end = now + (intervals.at(i).end - intervals.back().end);
+    }
+  }
+
+  Queue &queue_;
+  std::vector<Task> tasks_;
+  std::vector<u32> last_writers_;  ///< The step, for each slot.
+  // Of the current run; members so that a run allocates nothing.
+  std::vector<plan::Region> slots_;
+  std::vector<u32> words_;
+  std::vector<Share> shares_;
+};
+
+class Backend : public plan::Backend {
+ public:
+  Backend(std::unique_ptr<Driver> driver, ProductChooser::Policy policy)
+      : queue_(std::move(driver)), chooser_(queue_, policy), uses_clblast_(policy == ProductChooser::Policy::CLBLAST) {
+    queue_.release_idle = [this] { release_idle(); };
+    limits_ = limits_for(queue_.hardware.target());
+    limits_.small_product = SMALL_PRODUCT;
+    limits_.largest_buffer = std::min(limits_.largest_buffer, queue_.hardware.largest_buffer_bytes / sizeof(float));
+  }
+
+  std::string description() const override {
+    return fmt::format("{}{}: {}", queue_.hardware.api(), uses_clblast_ ? " with CLBlast" : "", queue_.hardware.name);
+  }
+  std::unique_ptr<plan::Buffer> allocate(std::size_t floats) override {
+    return floats <= limits_.largest_buffer ? queue_.allocate(floats) : nullptr;
+  }
+  void upload(plan::Region to, std::span<const float> data) override {
+    queue_.upload(Memory::of(to), to.offset, std::as_bytes(data));
+  }
+  void download(plan::Region from, std::span<float> data) override {
+    queue_.download(Memory::of(from), from.offset, data);
+  }
+  std::unique_ptr<plan::Executable> prepare(plan::Program program) override {
+    return std::make_unique<Executable>(plan::make_plan(std::move(program), limits_), queue_, chooser_);
+  }
+  void wait() override { queue_.finish(); }
+  std::uint64_t ticket() const override { return queue_.ticket(); }
+  std::optional<plan::Loss> recover() override { return queue_.recover(); }
+
+  Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
+  std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
+
+ private:
+  Queue queue_;
+  ProductChooser chooser_;
+  bool uses_clblast_;
+  plan::Limits limits_;
+};
+
+}  // namespace
+
+std::unique_ptr<plan::Backend> make_backend(std::unique_ptr<Driver> driver, ProductChooser::Policy policy) {
+  return std::make_unique<Backend>(std::move(driver), policy);
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,131 @@
+// On disk, a kernel's entry holds its name in a program and the key of that program's entry, which holds the binary.
+#include "primitiv/devices/gpu/compiler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "primitiv/base/log.h"
+#include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/compile_notice.h"
+#include "primitiv/devices/thread_pool.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+constexpr std::uintmax_t DISK_BYTES = 256 << 20;
+// Beyond this many, kernels that no plan uses are dropped from memory.
+constexpr std::size_t KEPT_KERNELS = 1024;
+// To load one kernel of a program is to load them all.
+constexpr std::size_t MOST_JOINED_KERNELS = 32;
+// Each takes a few hundred megabytes.
+constexpr u32 MOST_COMPILERS = 16;
+constexpr double CYCLES_PER_PROGRAM = 1e9;
+
+}  // namespace
+
+Compiler::Compiler(Driver &driver)
+    : driver_(driver),
+      prelude_(prelude(driver.hardware.target())),
+      disk_(DiskCache::user_folder("kernels"), DISK_BYTES) {}
+
+std::shared_ptr<Kernel> Compiler::kernel(const std::string &key, const std::function<KernelSource()> &source) {
+  auto found = kernels_.find(key);
+  if (found == kernels_.end()) {
+    if (kernels_.size() >= KEPT_KERNELS) {
+      std::erase_if(kernels_, [](const auto &entry) { return entry.second.use_count() == 1 && entry.second->has_run; });
+      loaded_.clear();
+    }
+    const Request request{source(), std::make_shared<Kernel>()};
+    PRIMITIV_LOG(TRACE, "source of a kernel {}:\n{}{}", request.source.name, prelude_, request.source.text);
+    if (!load(request)) requests_.push_back(request);
+    found = kernels_.emplace(key, request.kernel).first;
+  }
+  if (found->second->handle == nullptr && found->second->failure.empty()) ++unbuilt_answers_;
+  return found->second;
+}
+
+std::string Compiler::disk_key(const KernelSource &source) const {
+  return fmt::format("{}{}\n{}{}", driver_.hardware.identity, source.registers, prelude_, source.text);
+}
+
+bool Compiler::load(const Request &request) try {
+  const std::string entry = disk_.load(disk_key(request.source)).value_or("");
+  const std::size_t space = entry.find(' ');
+  if (space == std::string::npos) return false;
+  const std::string program_key = entry.substr(space + 1);
+  std::unique_ptr<Program> &program = loaded_[program_key];
+  if (program == nullptr) {
+    const std::optional<std::string> binary = disk_.load(program_key);
+    if (!binary) return false;
+    program = driver_.load(*binary, request.source.registers);
+  }
+  PRIMITIV_LOG(DEBUG, "kernel hit: loading {} from the cache", request.source.name);
+  *request.kernel = program->kernel(entry.substr(0, space));
+  return true;
+} catch (const Error &error) {
+  PRIMITIV_LOG(INFO, "the driver refused a stored kernel: {}", detail::message_of(error));
+  return false;
+}
+
+void Compiler::build_requests() {
+  std::vector<Request> requests = std::exchange(requests_, {});
+  // The longest come first, so that no thread is left with one at the end.
+  std::ranges::stable_sort(requests, std::greater(),
+                           [](const Request &x) { return std::pair(x.source.registers, x.source.text.size()); });
+  const bool in_parallel = driver_.compiles_in_parallel();
+  std::vector<Batch> batches;
+  for (const Request &request : requests) {
+    PRIMITIV_LOG(DEBUG, "kernel miss: compiling {}", request.source.name);
+    const std::span<const Request> last = batches.empty() ? std::span<const Request>() : batches.back().requests;
+    if (in_parallel || last.empty() || last.size() == MOST_JOINED_KERNELS ||
+        last[0].source.registers != request.source.registers) {
+      batches.push_back({{&request, 1}});
+    } else {
+      batches.back().requests = {last.data(), last.size() + 1};
+    }
+  }
+  const CompileNotice notice(driver_.hardware.name);
+  const auto count = static_cast<u32>(batches.size());
+  cpu::ThreadPool(in_parallel ? std::clamp(cpu::usable_cores(), 1U, MOST_COMPILERS) : 1)
+      .for_each(count, CYCLES_PER_PROGRAM * count, [&](u32, u32 i) { compile(batches[i]); });
+  for (Batch &batch : batches) deliver(batch);
+}
+
+void Compiler::compile(Batch &batch) const try {
+  std::vector<const KernelSource *> sources;
+  for (const Request &request : batch.requests) sources.push_back(&request.source);
+  batch.source = join(prelude_, sources);
+  batch.program = driver_.compile(batch.source.text, sources[0]->registers);
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    *batch.requests[i].kernel = batch.program->kernel(batch.source.names[i]);
+} catch (const std::exception &error) {
+  batch.failure = detail::message_of(error);
+}
+
+void Compiler::deliver(Batch &batch) {
+  if (batch.failure.empty()) {
+    compilations_ += batch.requests.size();
+    // Some drivers compile only when a kernel is created, so the binary is taken after that.
+    const std::string binary = batch.program->binary();
+    if (binary.empty()) return;
+    const std::string program_key =
+        fmt::format("{}{} {:016x}", driver_.hardware.identity, batch.requests[0].source.registers,
+                    std::hash<std::string>()(batch.source.text));
+    disk_.store(program_key, binary);
+    for (std::size_t i = 0; i < batch.requests.size(); ++i) {
+      disk_.store(disk_key(batch.requests[i].source), batch.source.names[i] + " " + program_key);
+    }
+  } else if (batch.requests.size() == 1) {
+    *batch.requests[0].kernel = {nullptr, 0, batch.failure};
+  } else {
+    PRIMITIV_LOG(INFO, "kernels that failed together are built one by one: {}", batch.failure);
+    for (const Request &request : batch.requests) {
+      Batch alone{{&request, 1}};
+      compile(alone);
+      deliver(alone);
+    }
+  }
+}
+
+}  // namespace primitiv::devices::gpu

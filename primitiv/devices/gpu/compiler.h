@@ -1,0 +1,68 @@
+// Builds kernels on first use, all that a plan lacks together, and keeps them in memory and on disk.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "primitiv/devices/gpu/disk_cache.h"
+#include "primitiv/devices/gpu/driver.h"
+#include "primitiv/devices/gpu/program_source.h"
+
+namespace primitiv::devices::gpu {
+
+class Compiler {
+ public:
+  explicit Compiler(Driver &driver);
+
+  /// The kernel of `source()`, which is called only if `key` is new: the key must determine it. One that has to be
+  /// compiled comes back unbuilt, and seems to fit any group.
+  std::shared_ptr<Kernel> kernel(const std::string &key, const std::function<KernelSource()> &source);
+
+  /// Calls `make` and builds the kernels that it asked for, until it has met only finished ones. Returns what it made
+  /// then. If it throws, failed kernels are forgotten, so that a later call tries them again.
+  template <typename Make>
+  auto with_built_kernels(const Make &make) try {
+    for (;;) {
+      const std::uint64_t before = unbuilt_answers_;
+      auto made = make();
+      if (unbuilt_answers_ == before) return made;
+      build_requests();
+    }
+  } catch (...) {
+    requests_.clear();
+    std::erase_if(kernels_, [](const auto &entry) { return entry.second->handle == nullptr; });
+    throw;
+  }
+
+  /// Kernels that came from neither memory nor disk.
+  std::uint64_t compilations() const { return compilations_; }
+
+ private:
+  struct Request {
+    KernelSource source;
+    std::shared_ptr<Kernel> kernel;
+  };
+  /// The kernels of one program, and what came of compiling it.
+  struct Batch {
+    std::span<const Request> requests;
+    ProgramSource source = {};
+    std::unique_ptr<Program> program = nullptr;
+    std::string failure = {};
+  };
+
+  std::string disk_key(const KernelSource &source) const;
+  bool load(const Request &request);
+  void build_requests();
+  void compile(Batch &batch) const;
+  void deliver(Batch &batch);
+
+  Driver &driver_;
+  const std::string prelude_;
+  DiskCache disk_;
+  std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;
+  std::unordered_map<std::string, std::unique_ptr<Program>> loaded_;  ///< By their keys on disk.
+  std::vector<Request> requests_;
+  std::uint64_t compilations_ = 0, unbuilt_answers_ = 0;
+};
+
+}  // namespace primitiv::devices::gpu

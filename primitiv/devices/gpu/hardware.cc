@@ -1,0 +1,22 @@
+#include "primitiv/devices/gpu/hardware.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "primitiv/devices/thread_pool.h"
+
+namespace primitiv::devices::gpu {
+
+Target Hardware::target() const {
+  Target target;
+  target.dialect = dialect;
+  target.group_size = std::bit_floor(std::min(group_size, serial ? 64U : 256U));
+  target.resident_items = units * (serial ? 256 : 1024);
+  target.serial = serial;
+  target.nvidia = vendor == NVIDIA;
+  return target;
+}
+
+bool has_core_for_submitter() { return cpu::usable_cores() >= 4; }
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,40 @@
+// What the back end must know of a device, whichever driver found it.
+#pragma once
+
+#include <string>
+#include <tuple>
+
+#include "primitiv/devices/gpu/loop_source.h"
+
+namespace primitiv::devices::gpu {
+
+struct Hardware {
+  static constexpr u32 NVIDIA = 0x10de, INTEL = 0x8086;
+
+  Dialect dialect = Dialect::OPENCL;
+  u32 platform = 0, ordinal = 0;  ///< Its place in the driver's lists.
+  std::string name;
+  std::string identity;  ///< Device, driver and compiler with their versions: what stored results depend on.
+  u32 vendor = 0;        ///< The PCI id.
+  bool is_gpu = false;
+  bool serial = false;         ///< A CPU driver, which runs a group's work-items one after another.
+  bool shares_memory = false;  ///< With the host.
+  bool submits_in_thread = false;
+  bool has_fma = false, rounds_division = false;
+  bool ptx = false;  ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
+  u32 most_turns = ~u32{0};
+  u32 units = 1, megahertz = 0;  ///< A unit runs whole work-groups, in 64 to 128 lanes.
+  u32 group_size = 1;            ///< The largest along dimension 0.
+  std::size_t local_bytes = 0, parameter_bytes = 0, largest_buffer_bytes = 0, memory_bytes = 0;
+
+  const char *api() const { return dialect == Dialect::CUDA ? "CUDA" : "OpenCL"; }
+  Target target() const;
+  /// A GPU ranks above others, one with its own memory above an integrated one, and then the fastest.
+  auto merit() const { return std::tuple(is_gpu, !shares_memory, std::uint64_t{units} * megahertz); }
+};
+
+/// Whether this thread may use enough cores to leave one to the driver's calls.
+bool has_core_for_submitter();
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,113 @@
+#include "primitiv/devices/gpu/product_estimate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "primitiv/devices/gpu/product_source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+using Form = plan::Product::Form;
+
+// Cycles of a compute unit with 128 lanes, fitted to timings on an NVIDIA H200. On other GPUs only their proportions
+// matter, and the tuner can do better.
+constexpr double LANES = 128;
+constexpr double GATHER = 21, SCALAR_MOVE = 11.5;  // Lane cycles for each element of an operand that needs them.
+constexpr double STALL = 82, ASYNC_STALL = 17;     // For each tile of k.
+constexpr double LOAD_LATENCY = 550;      // Of an operand in a training step, which is seldom in the nearest cache.
+constexpr double ALONE = 0.86;            // Of a work-item's arithmetic, when nothing else runs.
+constexpr double FLOATS_PER_CYCLE = 4.9;  // From the cache to one unit.
+constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
+constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
+constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
+constexpr double EPILOGUE_LOAD = 700, TERM_LATENCY = 15, TERM_LANE_CYCLES = 4;
+
+// How a setting's groups fall on the busiest unit.
+struct Spread {
+  Spread(const Hardware &hardware, const plan::Product &p, const Setting &setting)
+      : mean(static_cast<double>(setting.tile.count(p)) * setting.parts / hardware.units),
+        groups(std::ceil(mean)),
+        rounds(std::ceil(groups / setting.tile.resident)),
+        area(static_cast<double>(setting.tile.m) * setting.tile.n),
+        width(p.run() % 4 == 0 ? 4 : 1),
+        turns(std::ceil(area / width / setting.tile.items())),
+        results(static_cast<double>(p.m) * p.n * p.batch_count() / hardware.units) {}
+
+  double mean, groups, rounds;
+  double area, width, turns;  ///< A work-item finishes `width` results of the tile's `area` in each of its turns.
+  double results;             ///< For each unit.
+};
+
+// A CPU skips what lies outside the result, and a second kernel costs it a compilation.
+double serial_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
+  const double area = std::min(setting.tile.m, p.m + 15) * std::min(setting.tile.n, p.n + 5);
+  return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
+}
+
+double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
+  const Tile &tile = setting.tile;
+  if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
+  const Spread spread(hardware, p, setting);
+  const auto [a, b] = movers_of(step, tile);
+  const bool gathers = p.form != Form::MATRIX;
+
+  // A tile of k waits for the slowest of instructions, latency and traffic, and somewhat for the other two.
+  const double moves = tile.m * (gathers         ? GATHER
+                                 : a.vector == 1 ? SCALAR_MOVE
+                                                 : 0) +
+                       tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
+  const double work = tile.k * (spread.area / tile.efficiency + moves);
+  const double instructions = spread.groups * work / LANES;
+  const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (tile.stages - 1));
+  const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
+  const double traffic = spread.mean * tile.k * ((gathers ? 0 : tile.m) + tile.n) / FLOATS_PER_CYCLE;
+  const double each = std::cbrt(std::pow(instructions, 3) + std::pow(latency, 3) + std::pow(traffic, 3));
+
+  double cycles = each * setting.part_k(p.k) / tile.k + spread.rounds * (GROUP_START + RESULT_TURN * spread.turns);
+  cycles += spread.groups * spread.area * tile.slices * RESULT_STAGING / LANES +
+            spread.results * setting.parts * RESULT_STORE;
+  if (setting.ending == Ending::PARTIAL) cycles += FINISH_LAUNCH + spread.results * setting.parts * FINISH_LOAD;
+  if (setting.ending == Ending::GATHERED) {
+    cycles += ARRIVAL + std::ceil(setting.parts / 8.0) * spread.turns * GATHER_TURN +
+              setting.parts * spread.area * GATHER_LOAD;
+  }
+  return cycles;
+}
+
+}  // namespace
+
+double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  if (setting.tile.method == Method::SERIAL || setting.tile.method == Method::CLBLAST) return 0;
+  double terms = 0, loads = 0;
+  for (const plan::Term &term : step.loop.terms) {
+    using Kind = plan::Term::Kind;
+    terms += term.kind == Kind::RANDOM ? 6 : term.kind == Kind::CONSTANT || term.kind == Kind::PRODUCT ? 0 : 1;
+    if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) ++loads;
+  }
+  const Spread spread(hardware, *step.product, setting);
+  const double instructions = spread.results * terms * TERM_LANE_CYCLES / LANES;
+  const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
+  if (setting.ending == Ending::PARTIAL)
+    return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
+  // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
+  const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
+  return std::hypot(instructions, exposed * spread.turns * turn);
+}
+
+std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
+  std::vector<std::pair<double, Setting>> estimated;
+  for (const Setting &setting : settings_for(hardware, *step.product, tiles)) {
+    estimated.emplace_back(product_cycles(hardware, step, setting) + epilogue_cycles(hardware, step, setting), setting);
+  }
+  std::stable_sort(estimated.begin(), estimated.end(), [](const auto &x, const auto &y) { return x.first < y.first; });
+  std::vector<Setting> ranked;
+  ranked.reserve(estimated.size());
+  for (const auto &entry : estimated) ranked.push_back(entry.second);
+  return ranked;
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,122 @@
+#include "primitiv/devices/gpu/product_setting.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+
+// The efficiencies are fitted with the costs in product_estimate.cc.
+// clang-format off
+constexpr Tile TILES[] = {
+  // method            m    n    k   work  slices stages resident efficiency
+  {Method::SERIAL,    64,  96, 128, 16,  6,   1,    1,    1,    1},
+
+  {Method::PORTABLE, 128,  64,  16,  8,  8,   1,    2,    3,    0.74F},
+  {Method::PORTABLE,  64,  64,  16,  8,  8,   2,    2,    3,    0.68F},
+  {Method::PORTABLE,  64,  32,  32,  8,  8,   4,    2,    3,    0.62F},
+  {Method::PORTABLE,  64,  24,  32,  4, 12,   4,    2,    4,    0.54F},
+  {Method::PORTABLE,  32,  32,  16,  4,  4,   2,    2,    6,    0.55F},
+  {Method::PORTABLE,  32,  32,  32,  4,  4,   4,    2,    3,    0.43F},
+  {Method::PORTABLE,  16,  16,  64,  4,  4,  16,    2,    3,    0.25F},
+  {Method::PORTABLE, 128,  16,  16,  4,  8,   2,    2,    4,    0.55F},
+  {Method::PORTABLE, 128,   8,  16,  4,  4,   2,    2,    5,    0.45F},
+  {Method::PORTABLE,  32,  16,  32,  4,  8,   8,    2,    4,    0.45F},
+  {Method::PORTABLE,  32,   8,  32,  4,  4,   4,    2,   10,    0.35F},
+
+  {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
+  {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
+  {Method::ASYNC,    256,  64,   8,  8, 16,   1,    4,    2,    0.80F},
+  {Method::ASYNC,     64,  24,  32,  4, 12,   4,    4,    4,    0.53F},
+
+  {Method::TF32,     256, 128,   8,  8, 16,   1,    4,    1,    3.0F},
+  {Method::TF32,     128, 128,  16,  8, 16,   1,    3,    2,    2.5F},
+  {Method::TF32,     128,  64,  32,  8,  8,   1,    2,    3,    1.8F},
+  {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.5F},
+  {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
+  {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
+};
+// clang-format on
+
+// The most floats that the parts of a product may take.
+constexpr double WORKSPACE_FLOATS = 1 << 24;
+
+u32 pipeline_floats(const Tile &tile) { return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)); }
+
+u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
+
+// How many tiles of k one group may take. Only a single work-item has long loops: to pack, to multiply and to finish.
+u32 most_steps(const Hardware &hardware, const Tile &tile) {
+  if (tile.method != Method::SERIAL || hardware.most_turns == ~u32{0}) return ~u32{0};
+  const u32 blocks = tile.m / tile.work_m * (tile.n / tile.work_n);
+  return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
+}
+
+}  // namespace
+
+u32 Tile::pass_n() const {
+  u32 columns = work_n;
+  while (columns > 1 && (work_n % columns != 0 || pass_floats(*this, columns) > pipeline_floats(*this))) --columns;
+  return columns;
+}
+
+u32 Tile::local_floats() const {
+  return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
+}
+
+std::size_t Tile::count(const plan::Product &product) const {
+  return std::size_t{(product.m - 1) / m + 1} * ((product.n - 1) / n + 1) * product.batch_count();
+}
+
+std::string Setting::name() const {
+  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3"};
+  constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
+  if (tile.method == Method::CLBLAST) return "clblast";
+  return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
+                     METHODS[static_cast<int>(tile.method)], tile.m, tile.n, tile.k, tile.work_m, tile.work_n,
+                     tile.slices, tile.stages, tile.resident, parts, ENDINGS[static_cast<int>(ending)]);
+}
+
+std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision) {
+  std::vector<Tile> tiles;
+  for (const Tile &tile : TILES) {
+    if (tile.items() > hardware.group_size || tile.local_floats() * sizeof(float) > hardware.local_bytes) continue;
+    if ((hardware.serial && tile.method != Method::SERIAL) || (tile.is_async() && !hardware.ptx)) continue;
+    if (tile.is_tensor() && precision != (tile.method == Method::TF32 ? Precision::TF32 : Precision::TF32X3)) continue;
+    tiles.push_back(tile);
+  }
+  // On a GPU, single work-items are the last resort.
+  if (tiles.size() > 1) std::erase_if(tiles, [](const Tile &tile) { return tile.method == Method::SERIAL; });
+  return tiles;
+}
+
+const Tile &serial_tile() { return TILES[0]; }
+
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles) {
+  const double size = static_cast<double>(product.m) * product.n * product.batch_count();
+  std::vector<Setting> settings;
+  for (const Tile &tile : tiles) {
+    const u32 steps = (product.k - 1) / tile.k + 1;
+    if (const u32 most = most_steps(hardware, tile); steps > most) {
+      settings.push_back({tile, (steps - 1) / most + 1, Ending::PARTIAL});
+      continue;
+    }
+    settings.push_back({tile});
+    // The numbers of parts that just give each unit half a group, one group, two...
+    for (u32 halves = 1, last = 1; halves <= 8 * tile.resident; halves += halves == 1 ? 1 : 2) {
+      const std::size_t wanted = std::clamp<std::size_t>(halves * hardware.units / 2 / tile.count(product), 1, steps);
+      const u32 parts = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
+      if (parts == std::exchange(last, parts) || parts * size > WORKSPACE_FLOATS) continue;
+      settings.push_back({tile, parts, Ending::PARTIAL});
+      if (hardware.ptx && tile.method != Method::SERIAL) settings.push_back({tile, parts, Ending::GATHERED});
+    }
+  }
+  return settings;
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,58 @@
+// The ways to run a product.
+#pragma once
+
+#include "primitiv/devices/gpu/hardware.h"
+
+namespace primitiv::devices::gpu {
+
+/// One member of the kernel family.
+struct Tile {
+  enum class Method : std::uint8_t {
+    SERIAL,    ///< A single work-item, without local memory.
+    PORTABLE,  ///< Operands reach local memory through registers.
+    ASYNC,     ///< NVIDIA's asynchronous copies.
+    TF32,      ///< As ASYNC, on tensor cores.
+    TF32X3,
+    CLBLAST,  ///< Not ours: the other members do not apply.
+  };
+
+  Method method = Method::CLBLAST;
+  u32 m = 1, n = 1, k = 1;     ///< What a group takes at a time.
+  u32 work_m = 1, work_n = 1;  ///< The sums of one work-item.
+  u32 slices = 1;              ///< Teams within the group that share out k.
+  u32 stages = 1;              ///< Buffers in local memory.
+  u32 resident = 1;            ///< Groups that a compute unit should hold at once.
+  float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
+
+  bool is_tensor() const { return method == Method::TF32 || method == Method::TF32X3; }
+  bool is_async() const { return method == Method::ASYNC || is_tensor(); }
+  u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
+  /// How many of a work-item's columns leave through local memory at a time.
+  u32 pass_n() const;
+  u32 local_floats() const;
+  std::size_t count(const plan::Product &product) const;
+  bool operator==(const Tile &) const = default;
+};
+
+struct Setting {
+  /// How the parts are added; see kernels/product_operands.cl.
+  enum class Ending : std::uint8_t { WHOLE, PARTIAL, GATHERED };
+
+  Tile tile;
+  u32 parts = 1;  ///< Groups that share out k. None is empty.
+  Ending ending = Ending::WHOLE;
+
+  u32 part_k(u32 k) const { return ((k - 1) / tile.k / parts + 1) * tile.k; }
+  std::string name() const;
+};
+
+/// The tiles that are within the hardware's limits and no less exact than `precision`.
+std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision);
+
+/// The tile of a single work-item, which fits any device.
+const Tile &serial_tile();
+
+/// Each sensible way to run the product with these tiles.
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles);
+
+}  // namespace primitiv::devices::gpu

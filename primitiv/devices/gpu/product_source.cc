@@ -1,0 +1,102 @@
+#include "primitiv/devices/gpu/product_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "primitiv/devices/gpu/kernel_files.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Form = plan::Product::Form;
+
+template <typename Value>
+void define(std::string &text, std::string_view name, const Value &value) {
+  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
+}
+
+Mover mover_of(const Tile &tile, u32 extent, bool along_k, bool aligned, Form form) {
+  const u32 items = tile.items();
+  // An asynchronous copy cannot transpose a vector.
+  const u32 vector = aligned && !(along_k && tile.method == Method::ASYNC) ? 4 : 1;
+  u32 lanes_k = 0;
+  if (!along_k) {
+    lanes_k = std::min(tile.k, items / std::min(32U, std::bit_ceil(extent / vector)));
+  } else if (form == Form::KERNEL_GRADIENT) {
+    // Each k costs divisions, so a work-item gets as few as it can.
+    lanes_k = std::min(tile.k / vector, items / 4);
+  } else {
+    lanes_k = std::min(tile.k / vector, std::max(8U, items / std::bit_ceil(extent)));
+  }
+  return {along_k, extent, vector, lanes_k};
+}
+
+void define_mover(std::string &text, const std::string &prefix, const Mover &mover, u32 blocks) {
+  define(text, prefix + "IS_A", int{prefix == "a_"});
+  define(text, prefix + "ALONG_K", int{mover.along_k});
+  define(text, prefix + "EXTENT", mover.extent);
+  define(text, prefix + "VECTOR", mover.vector);
+  define(text, prefix + "LANES_K", mover.lanes_k);
+  define(text, prefix + "BLOCKS", blocks);
+}
+
+}  // namespace
+
+std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
+  const plan::Product &p = *step.product;
+  const Alignment aligned = alignment_of(step);
+  const bool gradient = p.form == Form::KERNEL_GRADIENT;
+  return {mover_of(tile, tile.m, gradient || (p.form == Form::MATRIX && p.a.transposed != 0), aligned.a, p.form),
+          mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
+}
+
+std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
+  const Tile &tile = setting.tile;
+  const Alignment aligned = alignment_of(step);
+  const bool tiled = tile.method != Method::SERIAL;
+  std::string text;
+  define(text, "FORM", static_cast<u32>(p.form));
+  define(text, "ENDING", static_cast<u32>(setting.ending));
+  define(text, "RESULT_VECTOR", aligned.result && tiled ? 4 : 1);
+  define(text, "HAS_FMA", int{hardware.has_fma});
+  define(text, "TILE_M", tile.m);
+  define(text, "TILE_N", tile.n);
+  define(text, "TILE_K", tile.k);
+  define(text, "WORK_N", tile.work_n);
+  if (!tiled) return text + "#define a_ALONG_K 0\n#define b_ALONG_K 0\n";
+
+  define(text, "WORK_M", tile.work_m);
+  define(text, "ITEMS", tile.items());
+  define(text, "ITEMS_M", tile.m / tile.work_m);
+  define(text, "ITEMS_N", tile.n / tile.work_n);
+  define(text, "SLICES", tile.slices);
+  define(text, "STAGES", tile.stages);
+  define(text, "PASS_N", tile.pass_n());
+  define(text, "LOCAL_FLOATS", tile.local_floats());
+  define(text, "ASYNC", int{tile.is_async()});
+  define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
+  // On NVIDIA the attribute would override the limit on registers.
+  define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
+  const auto [a, b] = movers_of(step, tile);
+  define_mover(text, "a_", a, tile.work_m);
+  define_mover(text, "b_", b, tile.work_n / 2);
+  return text;
+}
+
+std::string product_body(const Tile &tile) {
+  std::string text(kernel_file("product_parts.cl"));
+  text += kernel_file("product_operands.cl");
+  if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
+  text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("product_ptx.cl"));
+  for (const char operand : {'a', 'b'}) {
+    text += fmt::format("#define OPERAND(x) {}_##x\n{}#undef OPERAND\n", operand, kernel_file("product_tile.cl"));
+  }
+  text += kernel_file(tile.is_tensor() ? "product_tensor.cl" : "product_fma.cl");
+  return text.append(kernel_file("product_tiled.cl"));
+}
+
+}  // namespace primitiv::devices::gpu

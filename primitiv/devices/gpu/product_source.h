@@ -1,0 +1,22 @@
+// Puts a product's kernel together from the files kernels/product_*.cl.
+#pragma once
+
+#include "primitiv/devices/gpu/product_geometry.h"
+#include "primitiv/devices/gpu/product_setting.h"
+
+namespace primitiv::devices::gpu {
+
+/// How an operand reaches local memory; see kernels/product_tile.cl.
+struct Mover {
+  bool along_k;
+  u32 extent, vector, lanes_k;
+};
+std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile);
+
+/// The macros that select a kernel. They hold no size, so that many products share them.
+std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting);
+
+/// The source of the kernel `product`, which follows the prelude, the macros and the epilogue.
+std::string product_body(const Tile &tile);
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,203 @@
+#include "primitiv/devices/gpu/product_trial.h"
+
+#include <chrono>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/product_source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Form = plan::Product::Form;
+
+u32 round_up(u32 number, u32 unit) { return (number + unit - 1) / unit * unit; }
+
+std::size_t matrix_floats(const plan::Matrix &matrix, u32 rows, u32 columns) {
+  if (matrix.transposed != 0) std::swap(rows, columns);
+  return std::size_t{columns - 1} * matrix.leading + rows;
+}
+
+// Lays the matrices of a batch one after another, and returns the floats that they take.
+std::size_t lay_out(plan::Matrix &matrix, const u32 batches[2], std::size_t floats) {
+  for (const int i : {0, 1}) {
+    if (matrix.batch_strides[i] == 0) continue;
+    floats = (floats + 3) / 4 * 4;
+    matrix.batch_strides[i] = static_cast<u32>(floats);
+    floats *= batches[i];
+  }
+  return floats;
+}
+
+std::size_t batch_start(const plan::Product &p, const plan::Matrix &matrix, u32 batch) {
+  return batch % p.batches[0] * matrix.batch_strides[0] + batch / p.batches[0] * matrix.batch_strides[1];
+}
+
+}  // namespace
+
+plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a, bool transpose_b) {
+  plan::Product p{};
+  p.m = m;
+  p.n = n;
+  p.k = k;
+  p.batches[0] = p.batches[1] = 1;
+  p.a = {u32{transpose_a}, transpose_a ? k : m, {}};
+  p.b = {u32{transpose_b}, transpose_b ? n : k, {}};
+  return p;
+}
+
+plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) {
+  plan::Step step;
+  step.product = product;
+  step.a = {1, a_offset};
+  step.b = {2, b_offset};
+  step.loop.size = product.m * product.n * product.batch_count();
+  step.loop.terms.push_back({plan::Term::Kind::PRODUCT});
+  step.loop.stores.push_back({0, 3, plan::View::dense(step.loop.size)});
+  step.loop.phases.push_back({{}, {}, {0}, {0}, {}});
+  return step;
+}
+
+plan::Step small_example(const plan::Step &step, const Setting &setting) {
+  const Tile &tile = setting.tile;
+  const Alignment aligned = alignment_of(step);
+  const u32 odd = aligned.result ? 0 : 1;
+  plan::Product p = *step.product;
+  p.batches[0] = p.batches[1] = 1;
+  p.m = tile.m + 12 + odd;
+  p.n = tile.n + 4;
+  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + 4;
+  if (p.form != Form::MATRIX) {
+    const bool forward = p.form == Form::CONVOLUTION;
+    p.windows[0] = {7, forward ? 4 + odd : 4, 3, -1, 2, 1};
+    p.windows[1] = {4, 5, 2, 1, 1, -2};
+    u32 &patches = forward ? p.m : p.k, &taps = forward ? p.k : p.m;
+    patches = round_up(patches, p.pixels());
+    taps = round_up(taps, 12) + (forward ? 0 : 6 * odd);
+    p.channels = taps / 6;
+  }
+  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 4) + 4;
+  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, 4) + 8;
+  return plain_step(p, aligned.a ? 0 : 1, aligned.b ? 0 : 1);
+}
+
+Trial::Trial(Queue &queue, const plan::Step &step, Data data)
+    : queue_(queue),
+      step_(plain_step(*step.product, alignment_of(step).a ? 0 : 1, alignment_of(step).b ? 0 : 1)),
+      product_(*step_.product) {
+  plan::Product &p = *step_.product;
+  std::size_t a_floats = matrix_floats(p.a, p.m, p.k), b_floats = matrix_floats(p.b, p.k, p.n);
+  if (p.form != Form::MATRIX) {
+    const std::size_t images = (p.form == Form::CONVOLUTION ? p.m : p.k) / p.pixels();
+    a_floats = images * p.channels * p.windows[0].input * p.windows[1].input;
+    if (p.form == Form::KERNEL_GRADIENT) b_floats = std::size_t{p.k} * p.n;
+  }
+  a_.resize(step_.a.offset + lay_out(p.a, p.batches, a_floats));
+  b_.resize(step_.b.offset + lay_out(p.b, p.batches, b_floats));
+
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): trials repeat exactly.
+  for (const int i : {0, 1}) {
+    std::vector<float> &values = i == 0 ? a_ : b_;
+    for (float &value : values) {
+      value = data == Data::EXACT ? static_cast<float>(random() % 5) - 2 : static_cast<float>(random()) * 0x1p-30F - 1;
+    }
+    queue.upload(queue.reserve(memory_[i], values.size()), 0, std::as_bytes(std::span(values)));
+  }
+  queue.reserve(memory_[2], step_.loop.size);
+}
+
+double Trial::a_at(u32 i, u32 k, u32 batch) const {
+  const plan::Product &p = product_;
+  const float *a = &a_[step_.a.offset + batch_start(p, p.a, batch)];
+  if (p.form == Form::MATRIX) return p.a.transposed != 0 ? a[k + i * p.a.leading] : a[i + k * p.a.leading];
+  u32 patch = p.form == Form::CONVOLUTION ? i : k, tap = p.form == Form::CONVOLUTION ? k : i, offset = 0, stride = 1;
+  for (const plan::Window &window : p.windows) {
+    const u32 at = window.origin + patch % window.output * window.stride + tap % window.taps * window.step;
+    if (at >= window.input) return 0;
+    offset += at * stride;
+    stride *= window.input;
+    patch /= window.output;
+    tap /= window.taps;
+  }
+  return a[offset + stride * (tap + p.channels * patch)];
+}
+
+double Trial::b_at(u32 k, u32 j, u32 batch) const {
+  const plan::Product &p = product_;
+  const float *b = &b_[step_.b.offset + batch_start(p, p.b, batch)];
+  if (p.form == Form::KERNEL_GRADIENT) return b[k % p.pixels() + p.pixels() * (j + p.n * (k / p.pixels()))];
+  return p.b.transposed != 0 ? b[j + k * p.b.leading] : b[k + j * p.b.leading];
+}
+
+void Trial::run(const ProductLaunch &launch, std::size_t count) {
+  const plan::Region slots[] = {{}, {memory_[0].get()}, {memory_[1].get()}, {memory_[2].get()}};
+  for (std::size_t i = 0; i < count; ++i) launch.enqueue(queue_, slots, {});
+  queue_.finish();
+}
+
+ProductLaunch Trial::launch_for(const Setting &setting) {
+  ProductLaunch launch = queue_.compiler.with_built_kernels([&] {
+    return ProductLaunch(queue_, {&step_, 1}, setting);
+  });
+  PRIMITIV_REQUIRE(launch.obstacle().empty(), "{}", launch.obstacle());
+  return launch;
+}
+
+std::vector<float> Trial::result(const ProductLaunch &launch) {
+  std::vector<float> c(step_.loop.size, std::numeric_limits<float>::quiet_NaN());
+  queue_.upload(*memory_[2], 0, std::as_bytes(std::span(c)));
+  run(launch, 1);
+  queue_.download(*memory_[2], 0, c);
+  return c;
+}
+
+// Freivalds's test: C r = A (B r) for random weights r. All numbers are integers that a double holds.
+bool Trial::is_correct(const ProductLaunch &launch) {
+  const plan::Product &p = product_;
+  const std::vector<float> c = result(launch);
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (u32 batch = 0; batch < p.batch_count(); ++batch) {
+    std::vector<double> weighted_b(p.k), difference(p.m);
+    for (u32 j = 0; j < p.n; ++j) {
+      const auto weight = static_cast<double>(random() % 4096 + 1);
+      for (u32 k = 0; k < p.k; ++k) weighted_b[k] += b_at(k, j, batch) * weight;
+      for (u32 i = 0; i < p.m; ++i) difference[i] += c[p.position(i, j, batch)] * weight;
+    }
+    for (u32 k = 0; k < p.k; ++k) {
+      for (u32 i = 0; i < p.m; ++i) difference[i] -= a_at(i, k, batch) * weighted_b[k];
+    }
+    if (std::any_of(difference.begin(), difference.end(), [](double x) { return x != 0; })) return false;
+  }
+  return true;
+}
+
+double Trial::microseconds(const Setting &setting, double seconds) {
+  const ProductLaunch launch = launch_for(setting);
+  const auto mean_seconds = [&](std::size_t count) {
+    const auto start = std::chrono::steady_clock::now();
+    run(launch, count);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(count);
+  };
+  run(launch, 1);
+  return 1e6 * mean_seconds(static_cast<std::size_t>(seconds / mean_seconds(2)) + 1);
+}
+
+double Trial::error(const Setting &setting) {
+  const plan::Product &p = product_;
+  const std::vector<float> c = result(launch_for(setting));
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  double errors = 0, values = 0;
+  for (int sample = 0; sample < 1000; ++sample) {
+    const auto draw = [&](u32 bound) { return static_cast<u32>(random() % bound); };
+    const u32 i = draw(p.m), j = draw(p.n), batch = draw(p.batch_count());
+    double exact = 0;
+    for (u32 k = 0; k < p.k; ++k) exact += a_at(i, k, batch) * b_at(k, j, batch);
+    errors += std::pow(c[p.position(i, j, batch)] - exact, 2);
+    values += exact * exact;
+  }
+  return std::sqrt(errors / values);
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,46 @@
+#include "primitiv/devices/gpu/program_source.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "primitiv/devices/gpu/kernel_files.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+// A macro for each name of kernels/names.txt gives it a suffix.
+std::string renamings(std::size_t suffix) {
+  std::string text;
+  std::istringstream lines{std::string(kernel_file("names.txt"))};
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream names(line.substr(0, line.find('#')));
+    for (std::string name; names >> name;) text += fmt::format("#define {0} {0}_{1}\n", name, suffix);
+  }
+  return text;
+}
+
+std::string undefinitions(std::string_view text) {
+  constexpr std::string_view DEFINE = "#define ";
+  std::string result;
+  for (std::size_t at = text.find(DEFINE); at != std::string_view::npos; at = text.find(DEFINE)) {
+    text.remove_prefix(at + DEFINE.size());
+    result += fmt::format("#undef {}\n", text.substr(0, text.find_first_of(" (\n")));
+  }
+  return result;
+}
+
+}  // namespace
+
+ProgramSource join(const std::string &prelude, std::span<const KernelSource *const> kernels) {
+  if (kernels.size() == 1) return {prelude + kernels[0]->text, {kernels[0]->name}};
+  ProgramSource program{prelude, {}};
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const std::string own = renamings(i) + kernels[i]->text;
+    program.text += own + undefinitions(own);
+    program.names.push_back(fmt::format("{}_{}", kernels[i]->name, i));
+  }
+  return program;
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,25 @@
+// Joins kernels into one program, since a driver may take longer to start its compiler than to compile a kernel.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace primitiv::devices::gpu {
+
+struct KernelSource {
+  const char *name;
+  std::string text;             ///< Follows the prelude.
+  std::uint32_t registers = 0;  ///< The most for a work-item, or 0.
+};
+
+struct ProgramSource {
+  std::string text;
+  std::vector<std::string> names;  ///< Of the kernels, in their order.
+};
+
+/// Each kernel keeps its macros, types and functions to itself.
+ProgramSource join(const std::string &prelude, std::span<const KernelSource *const> kernels);
+
+}  // namespace primitiv::devices::gpu

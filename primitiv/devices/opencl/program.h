@@ -1,0 +1,24 @@
+// Builds OpenCL programs.
+#pragma once
+
+#include "primitiv/devices/opencl/hardware.h"
+
+namespace primitiv::devices::opencl {
+
+class Program : public gpu::Program {
+ public:
+  enum class From { SOURCE, BINARY };
+
+  /// A failed build throws with its log. `hardware` must outlive this.
+  Program(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers);
+
+  gpu::Kernel kernel(const std::string &name) const override;
+  std::string binary() const override;
+
+ private:
+  const Hardware &hardware_;
+  cl_device_id device_;
+  Owned<cl_program> program_;
+};
+
+}  // namespace primitiv::devices::opencl

@@ -1,0 +1,31 @@
+// NVIDIA's own compiler, where it is installed, builds every form of kernel. Nothing runs.
+#include "primitiv/config.h"
+#ifdef PRIMITIV_USE_CUDA
+#include "primitiv/devices/cuda/nvrtc.h"
+#include "test/devices/kernel_forms.h"
+
+namespace primitiv::test {
+namespace {
+
+using devices::cuda::Nvrtc;
+
+TEST(Nvrtc, CompilesEveryFormOfKernel) {
+  constexpr int NEWEST_DRIVER = 20, HOPPER = 90;
+  std::optional<Nvrtc> nvrtc;
+  try {
+    nvrtc.emplace(NEWEST_DRIVER, HOPPER);
+  } catch (const Error &) {
+  }
+  if (!nvrtc || nvrtc->target() != HOPPER) GTEST_SKIP() << "NVRTC 12 or later is not installed";
+  devices::gpu::Hardware hardware = offline_gpu();
+  hardware.dialect = devices::gpu::Dialect::CUDA;
+  hardware.vendor = devices::gpu::Hardware::NVIDIA;
+  hardware.ptx = true;
+  const auto compile = [&](const std::string &source, std::uint32_t registers) { nvrtc->compile(source, registers); };
+  EXPECT_GE(compile_loop_forms(hardware, compile), 6U);
+  EXPECT_GE(compile_product_forms(hardware, compile), 21U);
+}
+
+}  // namespace
+}  // namespace primitiv::test
+#endif

@@ -1,0 +1,46 @@
+// A program is its source, and so is its cubin.
+#include <cstring>
+#include <string>
+
+namespace {
+
+constexpr int COMPILATION_FAILED = 6;
+
+std::string &source_of(void *program) { return *static_cast<std::string *>(program); }
+
+template <typename Value>
+int give(Value *to, Value value) {
+  *to = value;
+  return 0;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+
+int nvrtcVersion(int *major, int *minor) { return give(major, 11) + give(minor, 8); }
+int nvrtcGetNumSupportedArchs(int *count) { return give(count, 1); }
+int nvrtcGetSupportedArchs(int *targets) { return give(targets, 75); }
+
+int nvrtcCreateProgram(void **program, const char *source, const char *, int, const char *const *,
+                       const char *const *) {
+  return give<void *>(program, new std::string(source));
+}
+int nvrtcDestroyProgram(void **program) {
+  delete &source_of(*program);
+  return 0;
+}
+int nvrtcCompileProgram(void *program, int, const char *const *) {
+  return source_of(program).find("#error") == std::string::npos ? 0 : COMPILATION_FAILED;
+}
+
+int nvrtcGetCUBINSize(void *program, std::size_t *size) { return give(size, source_of(program).size() + 1); }
+int nvrtcGetCUBIN(void *program, char *bytes) {
+  std::memcpy(bytes, source_of(program).c_str(), source_of(program).size() + 1);
+  return 0;
+}
+int nvrtcGetProgramLogSize(void *program, std::size_t *size) { return nvrtcGetCUBINSize(program, size); }
+int nvrtcGetProgramLog(void *program, char *text) { return nvrtcGetCUBIN(program, text); }
+}
+// NOLINTEND(readability-identifier-naming)

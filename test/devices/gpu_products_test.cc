@@ -1,0 +1,245 @@
+// The GPU back end's product kernels, the choice among them, and the tuner.
+#include "primitiv/config.h"
+#ifdef PRIMITIV_USE_OPENCL
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <set>
+
+#include "primitiv/devices/gpu/product_choice.h"
+#include "primitiv/devices/gpu/product_estimate.h"
+#include "primitiv/devices/gpu/product_source.h"
+#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/primitiv.h"
+#include "test/devices/kernel_forms.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+namespace F = functions;
+using Ending = Setting::Ending;
+using Policy = ProductChooser::Policy;
+using test::Floats;
+using test::kinds_of_step;
+using GpuProducts = test::WithDriver;
+
+/// Sums of these are exact in any order and precision.
+Floats small_integers(std::size_t count, u32 seed) {
+  Floats values = test::random_floats(count, seed, -2, 3);
+  for (float &value : values) value = std::floor(value);
+  return values;
+}
+
+/// The value of `function` of two parameters, and their gradients, must be Naive's.
+void expect_like_naive(Device &device, const Shape &x_shape, const Shape &w_shape,
+                       const std::function<Node(Node, Node)> &function) {
+  const auto run = [&](Device &on) {
+    Graph graph;
+    Graph::set_default(graph);
+    Device::set_default(on);
+    const Shape flat({x_shape.volume(), x_shape.batch()});
+    Parameter x(flat, small_integers(flat.size(), 1)), w(w_shape, small_integers(w_shape.size(), 2));
+    x.reset_gradient();
+    w.reset_gradient();
+    std::vector<u32> columns(x_shape.batch());
+    std::iota(columns.begin(), columns.end(), 0);
+    const Node y = function(F::reshape(F::pick(F::parameter<Node>(x), columns, 1), x_shape), F::parameter<Node>(w));
+    (y * F::input<Node>(y.shape(), small_integers(y.shape().size(), 3))).backward();
+    return std::vector<Floats>{y.to_vector(), x.gradient().to_vector(), w.gradient().to_vector()};
+  };
+  const std::vector<Floats> expected = run(test::shared_device("naive")), actual = run(device);
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(test::near(actual[i], expected[i], 0)) << "result " << i;
+}
+
+void expect_layers_like_naive(Device &device) {
+  expect_like_naive(device, Shape({67}, 21), {35, 67},
+                    [](const Node &x, const Node &w) { return F::relu(F::matmul(w, x) + 1); });
+  expect_like_naive(device, Shape({9, 7, 3}, 2), {3, 2, 3, 5},
+                    [](const Node &x, const Node &w) { return F::conv2d(x, w, 2, 0, 1, 1, 2, 1); });
+}
+
+TEST_F(GpuProducts, EveryTileIsExact) {
+  const bool has_serial_tile = hardware.dialect == Dialect::OPENCL;
+  std::vector<Tile> tiles(has_serial_tile ? 1 : 0, serial_tile());
+  std::ranges::copy(test::all_tiles(as_gpu()), std::back_inserter(tiles));
+  Queue queue(make_driver(hardware));
+  const std::vector<plan::Step> steps = kinds_of_step();
+  // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
+  const std::size_t shares = hardware.serial ? tiles.size() - 1 : 1;
+  std::vector<std::pair<plan::Step, Setting>> cases;
+  for (std::size_t t = 0; t < tiles.size(); ++t) {
+    for (std::size_t s = 0; s < steps.size(); ++s) {
+      if (tiles[t].method != Tile::Method::SERIAL && s % shares != t % shares) continue;
+      const auto ending = static_cast<Ending>((s + t) % (hardware.ptx && tiles[t] != serial_tile() ? 3 : 2));
+      const Setting setting{tiles[t], ending == Ending::WHOLE ? 1U : 2U, ending};
+      const plan::Step example = small_example(steps[s], setting);
+      EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, steps[s], setting));
+      cases.emplace_back(example, setting);
+    }
+  }
+  const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
+    std::vector<ProductLaunch> all;
+    all.reserve(cases.size());
+    for (const auto &[example, setting] : cases) all.emplace_back(queue, std::span(&example, 1), setting);
+    return all;
+  });
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    Trial trial(queue, cases[i].first, Trial::Data::EXACT);
+    EXPECT_TRUE(trial.is_correct(cases[i].second)) << cases[i].second.name() << ", case " << i;
+    EXPECT_TRUE(trial.rehearses_correctly(launches[i])) << cases[i].second.name() << ", case " << i;
+  }
+}
+
+TEST_F(GpuProducts, SizesAroundTileEdgesAndBatches) {
+  Queue queue(make_driver(hardware));
+  const Tile tile = tiles_for(as_gpu(), Precision::FP32)[0];
+  for (const u32 extra : {0, 1, 2}) {
+    plan::Product p = matrix_product(tile.m + 2 * extra - 1, tile.n + extra - 1, tile.k * (1 + 2 * extra) + extra - 1);
+    p.batches[0] = 2;
+    p.batches[1] = 1 + extra;
+    p.a.batch_strides[0] = p.b.batch_strides[1] = 1;
+    const Setting setting{tile, 1 + extra, Ending::PARTIAL};
+    EXPECT_TRUE(Trial(queue, plain_step(p, 1, 1), Trial::Data::EXACT).is_correct(setting)) << extra;
+    EXPECT_ERROR(Trial(queue, plain_step(p), Trial::Data::EXACT).is_correct({tile, 7, Ending::PARTIAL}), "empty");
+  }
+  EXPECT_TRUE(Trial(queue, plain_step(matrix_product(1, 1, 1), 1, 1), Trial::Data::EXACT)
+                  .is_correct({tile, 1, Ending::PARTIAL}));
+}
+
+TEST_F(GpuProducts, VerificationSeesAWrongKernel) {
+  if (hardware.group_size < 32) GTEST_SKIP() << "the groups are too small";
+  Queue queue(make_driver(hardware));
+  // Its work-items cover only 8 of its 12 columns.
+  const Setting faulty{{Tile::Method::PORTABLE, 128, 12, 4, 4, 8}};
+  EXPECT_TRUE(Trial(queue, plain_step(matrix_product(8, 8, 8)), Trial::Data::EXACT).is_correct(faulty));
+  EXPECT_FALSE(Trial(queue, plain_step(matrix_product(8, 9, 8)), Trial::Data::EXACT).is_correct(faulty));
+}
+
+TEST_F(GpuProducts, LayersAgreeWithNaive) { expect_layers_like_naive(*open(hardware)); }
+
+TEST_F(GpuProducts, LayersAgreeWithNaiveInSmallGroups) { expect_layers_like_naive(*open(as_gpu(64, 16 << 10))); }
+
+TEST_F(GpuProducts, LayersAgreeWithNaiveInGroupsOfOne) {
+  if (hardware.dialect == Dialect::CUDA) GTEST_SKIP() << "no CUDA device has such a limit";
+  expect_layers_like_naive(*open(as_gpu(1, 16 << 10)));
+}
+
+TEST_F(GpuProducts, ALongProductTakesSeveralLaunches) {
+  Hardware slow = as_gpu();
+  slow.units = slow.megahertz = 1;
+  const auto device = open(slow);
+  const Floats a = small_integers(700 * 300, 1), b = small_integers(300 * 400, 2);
+  const auto product = [&](Device &on) {
+    return F::matmul(on.new_tensor_by_vector({700, 300}, a), on.new_tensor_by_vector({300, 400}, b)).to_vector();
+  };
+  EXPECT_TRUE(test::near(product(*device), product(test::shared_device("naive")), 0));
+  EXPECT_GE(device->statistics().launches, 3U);
+}
+
+TEST_F(GpuProducts, LayersAgreeWithNaiveOnClblast) {
+  const auto device = make_device("clblast");
+  EXPECT_NE(device->description().find("CLBlast"), std::string::npos);
+  expect_layers_like_naive(*device);
+  expect_like_naive(*device, Shape({5, 6}, 3), {6, 4}, [](const Node &x, const Node &w) {
+    return F::matmul(F::matmul(x, w), F::transpose(F::matmul(x, w)));
+  });
+}
+
+TEST_F(GpuProducts, SettingsObeyTheLimitsAndLeaveNoPartEmpty) {
+  Hardware large = hardware;
+  large.serial = false;
+  large.units = 132;
+  for (const auto &[group_size, local_bytes] :
+       {std::pair(1U, 0U), {64U, 16U << 10}, {256U, 32U << 10}, {1024U, 48U << 10}}) {
+    large.group_size = group_size;
+    large.local_bytes = local_bytes;
+    large.ptx = group_size == 1024;
+    for (const u32 k : {1U, 17U, 1300U, 1000003U}) {
+      const auto ranked =
+          rank_settings(large, plain_step(matrix_product(100, 20, k)), tiles_for(large, Precision::FP32));
+      ASSERT_FALSE(ranked.empty());
+      for (const Setting &setting : ranked) {
+        EXPECT_LE(setting.tile.items(), group_size);
+        EXPECT_LE(setting.tile.local_floats() * sizeof(float), local_bytes);
+        EXPECT_FALSE(setting.tile.is_tensor());
+        EXPECT_TRUE(large.ptx || (!setting.tile.is_async() && setting.ending != Ending::GATHERED));
+        EXPECT_LT((setting.parts - 1) * setting.part_k(k), k) << setting.name();
+        EXPECT_GE(setting.parts * setting.part_k(k), k) << setting.name();
+      }
+      if (k > 2000) {
+        EXPECT_GT(ranked[0].parts, 1U) << "a product of few tiles should fill the device";
+      }
+    }
+  }
+}
+
+TEST_F(GpuProducts, TensorCoresServeOnlyWhereTheyExist) {
+  const auto device = open(hardware);
+  device->set_precision(Precision::TF32);
+  EXPECT_EQ(device->precision(), hardware.ptx ? Precision::TF32 : Precision::FP32);
+  if (!hardware.ptx) return;
+
+  Queue queue(make_driver(hardware));
+  ProductChooser chooser(queue, Policy::ESTIMATE);
+  const auto error = [&](Precision precision) {
+    plan::Product p = matrix_product(2048, 2048, 2048);
+    p.precision = precision;
+    const Setting setting = chooser.choose(plain_step(p));
+    EXPECT_EQ(setting.tile.is_tensor(), precision != Precision::FP32);
+    return Trial(queue, plain_step(p), Trial::Data::RANDOM).error(setting);
+  };
+  EXPECT_LT(error(Precision::FP32), 2e-6);
+  EXPECT_LT(error(Precision::TF32X3), 2 * error(Precision::FP32));
+  EXPECT_LT(error(Precision::TF32), 5e-4);
+}
+
+TEST_F(GpuProducts, TuningResultsAreStoredAndIgnoredWhenDeterministic) {
+  Queue queue(make_driver(hardware));
+  const test::TemporaryFolder folder;
+  const test::ScopedVariable cache("XDG_CACHE_HOME", folder.path());
+  plan::Step step = plain_step(matrix_product(36, 20, 1000));
+  const std::string estimated = ProductChooser(queue, Policy::ESTIMATE).choose(step).name();
+  EXPECT_FALSE(std::filesystem::exists(folder / "primitiv/tuning"));
+  const std::string tuned = ProductChooser(queue, Policy::TUNE).choose(step).name();
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), tuned);
+
+  // Store other verdicts under the tuner's key.
+  std::ifstream entry(std::filesystem::directory_iterator(folder / "primitiv/tuning")->path());
+  std::string key;
+  std::getline(entry, key);
+  std::getline(entry, key, '\0');
+  ASSERT_TRUE(key.starts_with(hardware.identity) && key.ends_with(tuned));
+  key.resize(key.size() - tuned.size());
+  const DiskCache results(folder / "primitiv/tuning", 1 << 20);
+  results.store(key, "no such setting");
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), estimated);
+  const std::string other = queue.driver->has_clblast()
+                                ? "clblast"
+                                : rank_settings(hardware, step, tiles_for(hardware, Precision::FP32))[1].name();
+  results.store(key, other);
+  EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), other);
+  step.deterministic = true;
+  EXPECT_EQ(ProductChooser(queue, Policy::TUNE).choose(step).name(), estimated);
+}
+
+TEST_F(GpuProducts, ClblastServesWhenOurKernelsFailToBuild) {
+  if (hardware.ptx) GTEST_SKIP() << "this driver accepts NVIDIA's options";
+  hardware = as_gpu();
+  hardware.ptx = true;
+  Queue queue(make_driver(hardware));
+  ProductChooser chooser(queue, Policy::ESTIMATE);
+  EXPECT_EQ(chooser.choose(plain_step(matrix_product(5, 6, 7))).name(), "clblast");
+  EXPECT_ERROR(chooser.choose(kinds_of_step().back()), "no kernel computes");
+
+  plan::Product large = matrix_product(256, 256, 256);
+  large.precision = Precision::TF32;
+  EXPECT_EQ(chooser.precision_for(Precision::TF32), Precision::TF32);
+  EXPECT_EQ(chooser.choose(plain_step(large)).name(), "clblast");
+  EXPECT_EQ(chooser.precision_for(Precision::TF32), Precision::FP32);
+}
+
+}  // namespace
+}  // namespace primitiv::devices::gpu
+#endif

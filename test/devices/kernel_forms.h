@@ -1,0 +1,140 @@
+// Hands every form of kernel to a compiler for a GPU that this machine need not have.
+#pragma once
+
+#include "primitiv/devices/gpu/backend.h"
+#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/plan/runtime.h"
+#include "primitiv/primitiv.h"
+#include "test/devices/gpu_support.h"
+
+namespace primitiv::test {
+
+/// Throws if the source does not build. Several threads call it.
+using Compile = std::function<void(const std::string &source, std::uint32_t registers)>;
+
+/// A driver that compiles and does nothing else.
+class OfflineDriver : public devices::gpu::Driver {
+ public:
+  using Handle = devices::gpu::Handle;
+  using Location = devices::gpu::Location;
+
+  OfflineDriver(const devices::gpu::Hardware &pretended, Compile compile)
+      : Driver(pretended), compile_(std::move(compile)) {}
+
+  bool compiles_in_parallel() const override { return true; }
+  std::unique_ptr<devices::gpu::Program> compile(const std::string &source, std::uint32_t registers) override {
+    compile_(source, registers);
+    return load("", registers);
+  }
+  std::unique_ptr<devices::gpu::Program> load(const std::string &, std::uint32_t) override {
+    struct Program : devices::gpu::Program {
+      devices::gpu::Kernel kernel(const std::string &) const override { return {std::make_shared<int>()}; }
+      std::string binary() const override { return ""; }
+    };
+    return std::make_unique<Program>();
+  }
+  Handle allocate(std::size_t) override { return std::make_shared<int>(); }
+  Handle pin(std::size_t) override { return nullptr; }
+  void upload(Location, std::span<const std::byte>, Handle &) override {}
+  void write(Location, std::span<const std::byte>) override {}
+  void read(Location, std::span<std::byte>, Handle *) override {}
+  void launch(std::span<const devices::gpu::Launch>, Handle *) override {}
+  void wait(const Handle &) override {}
+  void finish() override {}
+  void start_timing() override {}
+  std::vector<devices::gpu::Interval> stop_timing() override { return {}; }
+
+ private:
+  Compile compile_;
+};
+
+inline devices::gpu::Hardware offline_gpu() {
+  devices::gpu::Hardware hardware;
+  hardware.name = hardware.identity = "an offline GPU";
+  hardware.is_gpu = hardware.has_fma = true;
+  hardware.units = 100;
+  hardware.group_size = 256;
+  hardware.local_bytes = 48 << 10;
+  hardware.parameter_bytes = 1024;
+  hardware.memory_bytes = hardware.largest_buffer_bytes = 1 << 30;
+  return hardware;
+}
+
+/// A step for each kernel that a tile has: every form and transpose, aligned and not.
+inline std::vector<plan::Step> kinds_of_step() {
+  using devices::gpu::matrix_product;
+  using devices::gpu::plain_step;
+  using Form = plan::Product::Form;
+  std::vector<plan::Step> steps;
+  for (const std::uint32_t side : {8, 7}) {
+    for (const int flags : {0, 1, 2, 3})
+      steps.push_back(plain_step(matrix_product(side, side, side, flags & 1, flags & 2)));
+    for (const Form form : {Form::CONVOLUTION, Form::KERNEL_GRADIENT}) {
+      plan::Product p = matrix_product(side, side, side);
+      p.form = form;
+      p.windows[0] = {side, side, 1, 0, 1, 1};
+      p.windows[1] = {1, 1, 1, 0, 1, 1};
+      p.channels = side;
+      steps.push_back(plain_step(p));
+    }
+  }
+  return steps;
+}
+
+/// The tiles of all precisions.
+inline std::vector<devices::gpu::Tile> all_tiles(const devices::gpu::Hardware &hardware) {
+  std::vector<devices::gpu::Tile> tiles;
+  for (const Precision precision : {Precision::FP32, Precision::TF32X3, Precision::TF32}) {
+    for (const devices::gpu::Tile &tile : tiles_for(hardware, precision)) {
+      if (std::ranges::find(tiles, tile) == tiles.end()) tiles.push_back(tile);
+    }
+  }
+  return tiles;
+}
+
+/// Maps, rows, gathers, scatters, draws and tables. Returns the number of kernels.
+inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
+  namespace F = functions;
+  struct Offline : Device {
+    explicit Offline(std::unique_ptr<plan::Backend> backend) : Device(plan::make_runtime(std::move(backend))) {}
+    DeviceType type() const override { return DeviceType::OPENCL; }
+  } device(devices::gpu::make_backend(std::make_unique<OfflineDriver>(hardware, compile)));
+  Graph graph;
+  const Graph::Scope scope(graph);
+  const auto data = [&](const Shape &shape) { return device.new_tensor_by_vector(shape, Floats(shape.size())); };
+  std::vector<Tensor> results{F::dropout(F::tanh(data({1024, 1024})), 0.5f, true), F::softmax(data({1000, 3}), 0),
+                              F::max(data({5, 257, 2}), 1)};
+  for (const std::uint32_t size : {2, 300, 7, 9, 11}) results.push_back(F::exp(data({size})));
+  Parameter table({7, 3}, initializers::Constant(0), device);
+  for (const bool deterministic : {false, true}) {
+    device.set_deterministic(deterministic);
+    F::pick(F::parameter<Node>(table), random_ids(300, 2, 3), 1).backward();
+  }
+  device.wait();
+  return device.statistics().kernels_compiled;
+}
+
+/// Every tile. They share out the kinds of step, the endings, and launches of two steps, unless PRIMITIV_TEST_ALL_FORMS
+/// gives each tile every kind. Returns the number of kernels.
+inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
+  using namespace devices::gpu;
+  Queue queue(std::make_unique<OfflineDriver>(hardware, compile));
+  const std::vector<plan::Step> steps = kinds_of_step();
+  const std::vector<Tile> tiles = all_tiles(hardware);
+  const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
+  const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
+    std::vector<ProductLaunch> made;
+    for (std::size_t t = 0; t < tiles.size(); ++t) {
+      for (std::size_t s = 0; s < steps.size(); ++s) {
+        if (!takes_all && s != t % steps.size()) continue;
+        const auto ending = static_cast<Setting::Ending>((s + t + t / 3) % (hardware.ptx ? 3 : 2));
+        made.emplace_back(queue, std::vector(s == 0 ? 2 : 1, steps[s]), Setting{tiles[t], 1, ending});
+      }
+    }
+    return made;
+  });
+  for (const ProductLaunch &launch : launches) EXPECT_EQ(launch.obstacle(), "") << launch.setting().name();
+  return queue.compiler.compilations();
+}
+
+}  // namespace primitiv::test
