@@ -2,14 +2,13 @@
 // apart from the rest, so that those of several positions can be in flight while none has yet been stored.
 
 #define WORD(i) words.at[i]
-// Unless `bare` is null, the product is stored there instead. So the host can verify the very kernel that it will use.
-#define EPILOGUE_PARAMETERS __global float *bare, BUFFER_PARAMETERS, Words words
+#define EPILOGUE_PARAMETERS BUFFER_PARAMETERS, Words words
 #define LOAD(width)                                                   \
   typedef struct {                                                    \
     float at[LOADED_FLOATS##width > 0 ? LOADED_FLOATS##width : 1];    \
   } Loaded##width;                                                    \
-  ALWAYS_INLINE void load##width(uint i, Loaded##width *loaded, BUFFER_PARAMETERS, Words words)
+  ALWAYS_INLINE void load##width(uint i, Loaded##width *loaded, EPILOGUE_PARAMETERS)
 #define FINISH(width, type) \
-  ALWAYS_INLINE void finish##width(uint i, type product, const Loaded##width *loaded, BUFFER_PARAMETERS, Words words)
+  ALWAYS_INLINE void finish##width(uint i, type product, const Loaded##width *loaded, EPILOGUE_PARAMETERS)
 
 /* BODY */

@@ -1,8 +1,8 @@
 // Adds the stored parts of a product and applies the epilogue. Each sum is shared among `sharers` work-items, a power
 // of two, so that a small result with many parts still fills the device.
 
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(__global const float *partials,
-                                                                                uint size, uint parts, uint sharers,
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(__global float *partials, uint size,
+                                                                                uint parts, uint sharers,
                                                                                 EPILOGUE_PARAMETERS) {
   LOCAL Sums shares[ITEMS];
   SHARE_BUFFERS

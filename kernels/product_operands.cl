@@ -36,6 +36,7 @@ STRUCT(Geometry) {
   Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
   Strides a, b;
   ImageAxis x, y;
+  uint first_group;
 };
 
 AT_FILE_SCOPE(Geometry geometry;)
@@ -63,9 +64,10 @@ STRUCT(Share) {
   uint a_start, b_start;
 };
 
-ALWAYS_INLINE Share share_of_group(GEOMETRY, uint group) {
+ALWAYS_INLINE Share share_of_group(GEOMETRY) {
   Share share;
-  Division by_m = divide_by(group, G.tiles_m), by_n = divide_by(by_m.whole, G.tiles_n);
+  Division by_m = divide_by(G.first_group + convert_uint(get_group_id(0)), G.tiles_m);
+  Division by_n = divide_by(by_m.whole, G.tiles_n);
   Division by_parts = divide_by(by_n.whole, G.parts);
   share.row = by_m.rest * TILE_M;
   share.column = by_n.rest * TILE_N;

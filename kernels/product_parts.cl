@@ -11,11 +11,13 @@ typedef float Sums;
 #define OF_WIDTH(name) name##1
 #endif
 #define LOADED OF_WIDTH(Loaded)
+// If the first word is 0, the sums replace the first part and the epilogue is skipped. So the host can verify the very
+// kernel that it will use.
 #define LOAD_EPILOGUE(position, loaded) \
-  if (!bare) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
-#define FINISH_EPILOGUE(position, sums, loaded)        \
-  if (bare) *(__global Sums *)(bare + position) = sums; \
-  else OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words)
+  if (WORD(0) != 0) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
+#define FINISH_EPILOGUE(position, sums, loaded)                                           \
+  if (WORD(0) != 0) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words); \
+  else *(__global Sums *)(partials + position) = sums
 
 // Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
 // statement CHOOSE_OPERANDS puts in the place of the first one's.
@@ -29,7 +31,7 @@ typedef float Sums;
   }
 #define PRODUCT_PARAMETERS                                                                                          \
   __global const float *a, __global const float *b, OTHER_OPERANDS __global float *partials, __global uint *arrivals, \
-      uint first_group, Geometry geometry
+      Geometry geometry
 
 // Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
 ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {

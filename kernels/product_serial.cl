@@ -10,7 +10,7 @@ typedef union {
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g, first_group + get_group_id(0));
+  Share share = share_of_group(g);
   CHOOSE_OPERANDS
   const uint rows = min((uint)TILE_M, g->m - share.row), columns = min((uint)TILE_N, g->n - share.column);
   a += share.a_start;

@@ -53,7 +53,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL float4 aligned_memory[LOCAL_FLOATS / 4];
   __local float *const memory = (__local float *)aligned_memory;
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g, first_group + get_group_id(0));
+  Share share = share_of_group(g);
   CHOOSE_OPERANDS
   const uint item = get_local_id(0) % ITEMS, slice = item / (ITEMS / SLICES);
   const uint2 seat = seat_of(item % (ITEMS / SLICES));

@@ -202,6 +202,7 @@ LoopSource loop_source(const plan::Step &step, const Target &target) {
 
 LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target) {
   LoopSource source;
+  source.words.push_back({Word::Kind::NUMBER, 1});
   std::vector<Statements> statements;
   for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
   std::string body;

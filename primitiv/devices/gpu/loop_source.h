@@ -71,7 +71,8 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 LoopSource maps_source(std::span<const plan::Step> steps, const Target &target);
 
 /// The loops of steps with products, whose results follow each other, as macros for the product's kernel:
-/// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: `bare`, the buffers, then the words by value;
+/// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value, of which the
+///   first is 1;
 /// - SHARE_BUFFERS is a statement that must come before the functions are called;
 /// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
 /// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4.

@@ -26,6 +26,7 @@ struct Geometry {
   Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
   Strides a, b;
   ImageAxis x, y;
+  u32 first_group;  ///< Of this launch, if a product takes several.
 };
 
 /// For groups that each take a tile of the result and one of `parts` stretches of k. The operands' offsets are left 0.

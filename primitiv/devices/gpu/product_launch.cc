@@ -119,11 +119,9 @@ ProductLaunch ProductLaunch::rehearsal(const plan::Step &plain) const {
 
 void ProductLaunch::add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const {
   if (plain_result_) {
-    list.add(Memory::of(slots[plain_result_->slot]).buffer());
     for (std::size_t i = 0; i < epilogue_.buffers.size(); ++i) list.add(NO_BUFFER);
     list.append(epilogue_.words.size() * sizeof(u32));
   } else {
-    list.add(NO_BUFFER);
     add_buffers(list, epilogue_, slots);
     add_words(list, epilogue_, slots, arguments);
   }
@@ -131,7 +129,9 @@ void ProductLaunch::add_epilogue(Arguments &list, Slots slots, std::span<const u
 
 u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> arguments) const {
   const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
-  void *partials = finish_ || parts > 1 ? queue.workspace(std::size_t{size} * parts).buffer() : NO_BUFFER;
+  void *partials = plain_result_          ? Memory::of(slots[plain_result_->slot]).buffer()
+                   : finish_ || parts > 1 ? queue.workspace(std::size_t{size} * parts).buffer()
+                                          : NO_BUFFER;
   const auto at = [&](plan::Address address) {
     return Memory::of(slots[address.slot]).at(locate(address, slots).offset);
   };
@@ -170,7 +170,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
     }
     list.add(partials);
     list.add(setting_.ending == Ending::GATHERED ? queue.counters(tiles).buffer() : NO_BUFFER);
-    list.add(static_cast<u32>(first));
+    geometry.first_group = static_cast<u32>(first);
     list.add(geometry);
     if (!finish_) add_epilogue(list, slots, arguments);
     queue.launch({kernel_, std::move(list), std::min(stretch, groups - first), setting_.tile.items()});

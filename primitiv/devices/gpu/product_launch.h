@@ -22,7 +22,8 @@ class ProductLaunch {
   /// Why the product's kernel cannot run; empty if it can.
   std::string obstacle() const;
 
-  /// The same kernels, set to skip their epilogue and compute a `plain_step` that needs the same macros.
+  /// The same kernels, set to skip their epilogue and compute a `plain_step` that needs the same macros. The
+  /// result's buffer needs room for two parts.
   ProductLaunch rehearsal(const plan::Step &plain) const;
 
   /// Returns the number of launches.

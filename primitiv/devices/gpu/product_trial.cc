@@ -173,6 +173,12 @@ bool Trial::is_correct(const ProductLaunch &launch) {
   return true;
 }
 
+bool Trial::rehearses_correctly(const ProductLaunch &launch) {
+  const ProductLaunch rehearsal = launch.rehearsal(step_);
+  queue_.reserve(memory_[2], std::size_t{step_.loop.size} * rehearsal.setting().parts);
+  return is_correct(rehearsal);
+}
+
 double Trial::microseconds(const Setting &setting, double seconds) {
   const ProductLaunch launch = launch_for(setting);
   const auto mean_seconds = [&](std::size_t count) {

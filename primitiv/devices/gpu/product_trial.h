@@ -29,7 +29,7 @@ class Trial {
   /// Needs EXACT data. Takes time in proportion to the sizes of the matrices, not of the product.
   bool is_correct(const Setting &setting) { return is_correct(launch_for(setting)); }
   /// The same for the very kernels of another step's launch, without their epilogue.
-  bool rehearses_correctly(const ProductLaunch &launch) { return is_correct(launch.rehearsal(step_)); }
+  bool rehearses_correctly(const ProductLaunch &launch);
   /// The mean of launches that follow each other for about `seconds`.
   double microseconds(const Setting &setting, double seconds);
   /// The root mean square of the error against float64 over a sample of the result, relative to that of the result.

@@ -66,9 +66,12 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
     const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
     submitter_.await(piece_tickets_[opposite]);
     const auto source = staging_.stage(piece, data.subspan(done, std::min(staging_.piece_bytes, data.size() - done)));
-    piece_tickets_[piece] = submitter_.post([=, this] {
+    piece_runs_[piece] = runs_;
+    piece_tickets_[piece] = submitter_.post([=, this, earlier_runs = piece_runs_[opposite]] {
       driver->upload(start, source, piece_ends_[piece]);
-      await(piece_ends_[staging_.is_pinned() ? opposite : piece]);
+      if (!staging_.is_pinned()) return await(piece_ends_[piece]);
+      // If a later run has ended, so has the upload.
+      if (ledger_->finished_runs <= earlier_runs) await(piece_ends_[opposite]);
     });
   }
   if (!staging_.is_pinned()) submitter_.await_all();

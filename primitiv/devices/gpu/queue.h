@@ -84,6 +84,7 @@ class Queue {
   Staging staging_;
   std::size_t pieces_ = 0;
   std::array<std::uint64_t, PIECES> piece_tickets_ = {};
+  std::array<std::uint64_t, PIECES> piece_runs_ = {};  ///< The runs that came before each.
   std::array<Handle, PIECES> piece_ends_;
 };
 

@@ -62,7 +62,7 @@ class Executable : public plan::Executable {
     for (const u32 slot : shader.buffers) run.buffers.push_back(slot == 0 ? 0 : Memory::of(slots[slot]).name);
     for (u32 round = 0; round < shader.rounds; ++round) {
       for (u32 first = 0, groups = 0; first < shader.groups; first += groups) {
-        groups = std::min(shader.groups - first, queue_.hardware.groups);
+        groups = std::min({shader.groups - first, shader.most_groups, queue_.hardware.groups});
         pad(run.words, BLOCK_ALIGNMENT);
         const auto start = static_cast<u32>(run.words.size());
         run.words.insert(run.words.end(), {first, round, 0, 0});
@@ -71,7 +71,7 @@ class Executable : public plan::Executable {
         const bool follows = first == 0 && (round > 0 || !plan.steps[task.step].joins_previous);
         run.dispatches.push_back({*task.program, groups, start, static_cast<u32>(run.words.size()) - start,
                                   first_buffer, static_cast<u32>(shader.buffers.size()),
-                                  follows && !run.dispatches.empty()});
+                                  follows && !run.dispatches.empty(), first > 0});
       }
     }
   }

@@ -70,7 +70,13 @@ Context::Context(const std::vector<Version> &versions, std::uint32_t turn) {
 bool Context::open(EGLDisplay display, Version version) {
   const EGLint api = version.es ? EGL_OPENGL_ES3_BIT : EGL_OPENGL_BIT;
   const EGLint wanted[] = {EGL_RENDERABLE_TYPE, api, EGL_SURFACE_TYPE, 0, EGL_NONE};
-  const EGLint attributes[] = {EGL_CONTEXT_MAJOR_VERSION, version.major, EGL_CONTEXT_MINOR_VERSION, version.minor,
+  // After a reset, such a context fails every call. Another may carry on with buffers that were never written.
+  const EGLint attributes[] = {EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY,
+                               EGL_LOSE_CONTEXT_ON_RESET,
+                               EGL_CONTEXT_MAJOR_VERSION,
+                               version.major,
+                               EGL_CONTEXT_MINOR_VERSION,
+                               version.minor,
                                EGL_NONE};
   EGLConfig config = nullptr;
   EGLint configs = 0;
@@ -80,6 +86,7 @@ bool Context::open(EGLDisplay display, Version version) {
   }
   gl = load_gl(version.minor > 0);
   context_ = egl().CreateContext(display, config, EGL_NO_CONTEXT, attributes);
+  if (context_ == EGL_NO_CONTEXT) context_ = egl().CreateContext(display, config, EGL_NO_CONTEXT, attributes + 2);
   if (context_ == EGL_NO_CONTEXT) return false;
   if (!egl().MakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, context_)) {
     egl().DestroyContext(display, context_);

@@ -117,6 +117,8 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
   Shader shader = begin_shader(partials ? gpu::LoopSource() : gpu::epilogue_statements(step, aligned.result ? 4 : 1),
                                tile.items(), aligned.result);
   shader.groups = tile.count(p) * cut.parts;
+  // A small GPU takes under a second for so many multiplications.
+  shader.most_groups = static_cast<u32>(std::max(0x1p35 / tile.m / tile.n / cut.part_k, 1.0));
   shader.rounds = divide_up(cut.part_k, hardware.longest_loop);
   add_geometry(shader, step, cut);
   add_buffer(shader, step.a.slot, a_vector);

@@ -140,6 +140,7 @@ void Queue::execute(const Run &run, std::uint64_t number, Times *times) {
   };
   mark_time();
   for (const Run::Dispatch &dispatch : run.dispatches) {
+    if (dispatch.resumes) gl_.Flush();
     if (dispatch.follows) gl_.MemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
     gl_.UseProgram(dispatch.program);
     gl_.BindBufferRange(GL_UNIFORM_BUFFER, 0, frame.words, bytes(dispatch.first_word), bytes(dispatch.words));

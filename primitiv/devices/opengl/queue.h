@@ -35,6 +35,7 @@ struct Run {
     u32 first_word, words;  ///< Its uniform block.
     u32 first_buffer, buffers;
     bool follows;  ///< It must wait for the dispatches before it.
+    bool resumes;  ///< It goes on with a long one, and is submitted apart from it.
   };
 
   std::vector<u32> words;       ///< The host data, then the uniform blocks.

@@ -9,6 +9,7 @@ namespace primitiv::devices::opengl {
 struct Shader : gpu::LoopSource {
   u32 group_size = 0;
   u32 rounds = 1;             ///< It is dispatched once for each stretch of its longest loop.
+  u32 most_groups = ~u32{0};  ///< In one dispatch, so that no watchdog takes it for a hang.
   std::size_t workspace = 0;  ///< The floats that it needs in the workspace.
 };
 
