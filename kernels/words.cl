@@ -5,6 +5,7 @@
 #define WORD(i) words[i]
 #define FIND_GROUP                                                                 \
   SHARE_BUFFERS                                                                    \
+  FOLLOW_EARLIER_KERNELS                                                           \
   uint group = get_group_id(0), step = 0u;                                         \
   for (uint above = steps - 1u; step < above;) {                                   \
     uint middle = (step + above) >> 1;                                             \
@@ -13,8 +14,7 @@
     above = is_later ? above : middle;                                             \
   }                                                                                \
   group -= step == 0u ? 0u : table[start + step - 1u];                             \
-  __global const uint *restrict words = table + start + steps + step * WORD_COUNT; \
-  FOLLOW_EARLIER_KERNELS
+  __global const uint *restrict words = table + start + steps + step * WORD_COUNT;
 #else
 #define WORD_PARAMETERS Words words
 #define WORD(i) words.at[i]

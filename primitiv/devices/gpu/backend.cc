@@ -161,7 +161,8 @@ class Executable : public plan::Executable {
       if (bindings.timings != nullptr)
         bindings.timings->insert(bindings.timings->end(), launches, {first, steps, {}, {}});
       const auto [slot, offset] = bindings.awaited;
-      if (bindings.awaited_floats > 0 && last_writers_[slot] >= first && last_writers_[slot] < first + steps) {
+      const bool is_written = last_writers_[slot] >= first && last_writers_[slot] < first + steps;
+      if (is_written && bindings.awaited_floats > 0 && bindings.timings == nullptr) {
         queue_.prefetch(Memory::of(slots_[slot]), slots_[slot].offset + offset, bindings.awaited_floats);
       }
     }
@@ -190,9 +191,11 @@ class Executable : public plan::Executable {
     queue_.finish();
     const auto now = std::chrono::steady_clock::now();
     const std::vector<Interval> intervals = queue_.driver->stop_timing();
+    // The queue's own launches come first.
+    const std::size_t first = intervals.size() - timings.size();
     for (std::size_t i = 0; i < timings.size(); ++i) {
-      timings[i].start = now + (intervals.at(i).start - intervals.back().end);
-      timings[i].end = now + (intervals.at(i).end - intervals.back().end);
+      timings[i].start = now + (intervals.at(first + i).start - intervals.back().end);
+      timings[i].end = now + (intervals.at(first + i).end - intervals.back().end);
     }
   }
 

@@ -6,6 +6,7 @@
 
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/small_copy.h"
 
 namespace primitiv::devices::gpu {
 
@@ -125,6 +126,11 @@ void Queue::settle() {
 
 void Queue::prefetch(const Memory &from, std::size_t offset, std::size_t floats) {
   if (floats * sizeof(float) > staging_.inbox().size()) return;
+  if (copies_by_kernel(hardware, floats)) {
+    launch(copy_to_host(compiler, staging_.inbox().data(), from.at(offset), floats));
+    prefetch_ = {&from, offset, floats, post_held_launches(&prefetch_end_)};
+    return;
+  }
   post_held_launches(nullptr);
   const auto read = [this, start = from.at(offset), floats] {
     driver->read(start, staging_.inbox().first(floats * sizeof(float)), &prefetch_end_);
@@ -180,6 +186,9 @@ Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u3
   // One run may be on its way to the driver while the next is posted.
   submitter_.await(run_tickets_[(runs_ + FRAMES - 2) % FRAMES]);
   Memory &memory = reserve(words_, std::max<std::size_t>(words.size(), 1024));
+  std::optional<Launch> copier;
+  if (copies_by_kernel(hardware, words.size()))
+    copier = copy_from_host(compiler, memory.buffer(), std::exchange(words, {}));
   submitter_.post([this, run = runs_, to = memory.at(0), copy = std::vector(words.begin(), words.end())]() mutable {
     await(run_ends_[run % FRAMES]);
     if (run >= ledger_->finished_runs + FRAMES) ledger_->finished_runs = run + 1 - FRAMES;
@@ -191,6 +200,7 @@ Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u3
     if (slot.buffer != nullptr) Memory::of(slot).last_run = runs_ + 1;
   }
   defers_ = true;
+  if (copier) launch(*std::move(copier));
   return memory;
 }
 
