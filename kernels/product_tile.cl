@@ -68,9 +68,13 @@ ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __g
       __global const float *from = source + (mover->places[i].offset + k_place.offset);
 #if ASYNC
       if (IN_TILE(i)) copy_async(CELL_OF(i, j), from, OPERAND(VECTOR), exists);
-#else
+#elif IS_NVIDIA
       mover->held[i][j] = 0;
       if (exists & IN_TILE(i)) mover->held[i][j] = *(__global const OPERAND(Chunk) *)from;
+#else
+      // Only NVIDIA can skip a load without a branch, and AMD's compiler spills registers around one.
+      const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source);
+      mover->held[i][j] = exists ? chunk : (OPERAND(Chunk))0;
 #endif
     }
   }

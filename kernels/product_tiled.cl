@@ -95,7 +95,13 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
     __local float *const tile = memory + stage;
     stage = next_stage(stage);
-    UNROLLED for (uint step = 1; step < STEPS; ++step) {
+#if IS_NVIDIA
+#pragma unroll
+#else
+    // Given more steps at once, AMD's compiler reads so far ahead that it runs out of registers.
+#pragma unroll 2
+#endif
+    for (uint step = 1; step < STEPS; ++step) {
       READ(&next, tile, step);
       multiply(&sums, &now);
       advance(&now, &next);
@@ -110,8 +116,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
     READ(&next, memory + stage, 0);
-    // A matrix's few loads mix best with the arithmetic when no branch surrounds them.
-    if (FORM == MATRIX || k + AHEAD * TILE_K < share.k_end) {
+    // A matrix's few loads mix best with the arithmetic when no branch surrounds them. On AMD's GPUs a branch
+    // would cost registers.
+    if (FORM == MATRIX || !IS_NVIDIA || k + AHEAD * TILE_K < share.k_end) {
       FETCH(tile, k + AHEAD * TILE_K);
     }
 #if ASYNC

@@ -133,7 +133,8 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
     }
     return made;
   });
-  for (const ProductLaunch &launch : launches) EXPECT_EQ(launch.obstacle(), "") << launch.setting().name();
+  for (const ProductLaunch &launch : launches)
+    EXPECT_EQ(launch.obstacle(), "") << launch.setting().name() << ", case " << &launch - launches.data();
   return queue.compiler.compilations();
 }
 
