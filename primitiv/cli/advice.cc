@@ -12,9 +12,9 @@ constexpr std::uint32_t DISPLAY_CLASS = 0x03, ARM = 0x13b5;
 
 constexpr std::pair<std::uint32_t, const char *> ADVICE[] = {
     {0x10de,
-     "An NVIDIA GPU has no usable OpenCL driver: install nvidia-opencl-icd (Ubuntu: the nvidia-driver package that "
-     "`ubuntu-drivers devices` recommends). In a container, /etc/OpenCL/vendors/nvidia.icd must hold the line "
-     "libnvidia-opencl.so.1."},
+     "An NVIDIA GPU has no usable driver: install nvidia-driver (Ubuntu: the one that `ubuntu-drivers devices` "
+     "recommends), with libnvrtc12 for CUDA or nvidia-opencl-icd for OpenCL. In a container, OpenCL needs the line "
+     "libnvidia-opencl.so.1 in /etc/OpenCL/vendors/nvidia.icd."},
     {0x1002,
      "An AMD GPU has no usable OpenCL driver: install ROCm's rocm-opencl-runtime, or mesa-opencl-icd with "
      "RUSTICL_ENABLE=radeonsi, and join the group render."},

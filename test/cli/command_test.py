@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import os
+import pty
 import struct
 import subprocess
 import tempfile
@@ -80,8 +81,9 @@ class Devices(Case):
         return [device["spec"] for device in self.listing("devices", **variables)["devices"] if device["auto"]]
 
     def test_without_a_driver_auto_takes_eigen(self):
-        self.assertEqual(self.taken(OCL_ICD_VENDORS=self.folder), ["eigen"])
-        text = self.output("devices", OCL_ICD_VENDORS=self.folder)
+        self.assertEqual(self.taken(OCL_ICD_VENDORS=self.folder, CUDA_VISIBLE_DEVICES=""), ["eigen"])
+        text = self.output("devices", OCL_ICD_VENDORS=self.folder, CUDA_VISIBLE_DEVICES="")
+        self.assertRegex(text, r"cuda +unusable: .*(install NVIDIA's driver|PRIMITIV_USE_CUDA=OFF)")
         self.assertRegex(text, r"\* eigen +Eigen: CPU")
         self.assertRegex(text, r"opencl +unusable: .*(pocl-opencl-icd|PRIMITIV_USE_OPENCL=OFF)")
 
@@ -91,7 +93,7 @@ class Devices(Case):
 
     def test_the_mark_follows_the_environment(self):
         self.assertEqual(self.taken(PRIMITIV_DEVICE="naive"), ["naive"])
-        self.assertIn("eigen", self.refusal("PRIMITIV_DEVICE must be", "devices", PRIMITIV_DEVICE="cuda"))
+        self.assertIn("eigen", self.refusal("PRIMITIV_DEVICE must be", "devices", PRIMITIV_DEVICE="tpu"))
 
 
 class Check(Case):
@@ -106,8 +108,48 @@ class Check(Case):
         )
 
     def test_a_missing_device_or_precision_is_an_error(self):
-        self.refusal("got 'cuda'", "check", "--device", "cuda")
+        self.refusal("got 'tpu'", "check", "--device", "tpu")
         self.refusal("no tf32 arithmetic", "check", "--device", "eigen", "tf32")
+
+
+@unittest.skipUnless(os.environ.get("CUDA_MOCK"), "built without CUDA")
+class MockCuda(Case):
+    def setUp(self):
+        super().setUp()
+        self.mock = {"LD_LIBRARY_PATH": os.environ["CUDA_MOCK"], "OCL_ICD_VENDORS": self.folder}
+
+    def test_each_device_is_listed_and_auto_takes_the_first(self):
+        listed = {device["spec"]: device for device in self.listing("devices", **self.mock)["devices"]}
+        self.assertEqual([listed[spec]["auto"] for spec in ["cuda:0", "cuda:1"]], [True, False])
+        self.assertIn("NVRTC", listed["cuda:1"]["driver"])
+
+    def test_a_missing_compiler_is_an_error_that_says_what_to_install(self):
+        (self.folder / "libcuda.so.1").symlink_to(Path(os.environ["CUDA_MOCK"]) / "libcuda.so.1")
+        self.refusal("install NVIDIA's package cuda-nvrtc", "check", "--device", "cuda", LD_LIBRARY_PATH=self.folder)
+
+    def test_check_and_the_profiler(self):
+        trace = self.folder / "trace.json"
+        result = launch("check", "--device", "cuda:1", "special-values", PRIMITIV_PROFILE=trace, **self.mock)
+        self.assertIn("All 1 cases agree", result.stdout)
+        self.assertRegex(result.stderr, r"map \d+")
+
+    def test_tune_stores_its_results(self):
+        self.output("tune", "--device", "cuda", "8x8x8", XDG_CACHE_HOME=self.folder, **self.mock)
+        self.assertEqual(len(list((self.folder / "primitiv/tuning").iterdir())), 3)
+
+    def test_long_compiling_is_announced_once_and_only_on_a_terminal(self):
+        command = [os.environ["COMMAND"], "check", "--device", "cuda", "special-values", "softmax"]
+        for i, (reader, writer) in enumerate([pty.openpty(), os.pipe()]):
+            slow = self.mock | {"XDG_CACHE_HOME": self.folder / str(i), "MOCK_NVRTC_BUSY_SECONDS": 3}
+            environment = os.environ | {name: str(value) for name, value in slow.items()}
+            subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=writer, check=True)
+            os.write(writer, b"end")
+            said = b""
+            while not said.endswith(b"end"):
+                said += os.read(reader, 4096)
+            self.assertEqual(said.count(b"compiling kernels"), int(os.isatty(writer)))
+            os.close(reader)
+            os.close(writer)
 
 
 class OpenCL(Case):

@@ -5,4 +5,7 @@ if(TARGET primitiv-cli)
   set_property(TEST command PROPERTY ENVIRONMENT COMMAND=$<TARGET_FILE:primitiv-cli> XOR=$<TARGET_FILE:xor>
                DEVICES=${device_list} VERSION=${PROJECT_VERSION} XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache
                POCL_WORK_GROUP_SPECIALIZATION=0 "CXXFLAGS=${CMAKE_CXX_FLAGS}")
+  if(PRIMITIV_USE_CUDA)
+    set_property(TEST command APPEND PROPERTY ENVIRONMENT CUDA_MOCK=$<TARGET_FILE_DIR:cuda_mock>)
+  endif()
 endif()

@@ -1,6 +1,8 @@
 // A program is its source, and so is its cubin.
+#include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -32,6 +34,10 @@ int nvrtcDestroyProgram(void **program) {
   return 0;
 }
 int nvrtcCompileProgram(void *program, int, const char *const *) {
+  if (const char *seconds = std::getenv("MOCK_NVRTC_BUSY_SECONDS")) {
+    static const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(std::stoi(seconds));
+    std::this_thread::sleep_until(end);
+  }
   return source_of(program).find("#error") == std::string::npos ? 0 : COMPILATION_FAILED;
 }
 
