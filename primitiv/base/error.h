@@ -1,6 +1,10 @@
 // The exceptions that the library throws.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "primitiv needs C++20 or later: compile with -std=c++20"
+#endif
+
 #include <cstdint>
 #include <exception>
 #include <sstream>

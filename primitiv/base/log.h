@@ -1,7 +1,7 @@
 // Messages on standard error. PRIMITIV_LOG sets the level: trace, debug, info, warn (the default), error or off.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string_view>
 

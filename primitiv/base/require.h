@@ -1,7 +1,7 @@
 // How the library checks its input. A message names the operation, the rule and the values.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "primitiv/base/error.h"
 

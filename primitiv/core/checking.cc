@@ -1,6 +1,7 @@
 #include "primitiv/core/checking.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdlib>
 

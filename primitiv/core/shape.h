@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "primitiv/base/error.h"
+
 namespace primitiv {
 
 /// Up to eight dims and a batch size. Trailing 1s are dropped. Data is column-major: dim 0 varies fastest and the batch

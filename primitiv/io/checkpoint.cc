@@ -2,6 +2,7 @@
 #include "primitiv/io/checkpoint.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <sstream>

@@ -2,6 +2,7 @@
 #include "primitiv/io/layout.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,5 +1,6 @@
 // NumPy's .npy files: a magic string, a version, and a Python dict that describes the elements after it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "primitiv/plan/plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "primitiv/plan/passes.h"
 

@@ -1,6 +1,6 @@
 #include "primitiv/plan/profiler.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <fstream>

@@ -123,7 +123,8 @@ class Packages(unittest.TestCase):
     def test_pkg_config(self):
         flags = run("pkg-config", "--cflags", "--libs", "primitiv", PKG_CONFIG_PATH=self.lib / "pkgconfig")
         source, program = self.prefix / "share/primitiv/examples/xor.cc", self.folder / "xor"
-        run(*COMPILER, source, *shlex.split(flags), "-o", program)
+        self.assertNotIn("-std=", flags)
+        run(*COMPILER, "-std=c++2b", source, *shlex.split(flags), "-o", program)
         self.expect_training(program, LD_LIBRARY_PATH=self.lib)
 
     def test_the_examples_build_from_their_installed_source(self):

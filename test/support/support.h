@@ -62,6 +62,19 @@ Floats counting(std::size_t count, float first = 1);
 /// The path of a file under the folder of fixtures.
 std::string fixture_path(const std::string &name);
 
+/// What `work` writes on standard error.
+template <typename Work>
+std::string warnings_of(const Work &work) {
+  ::testing::internal::CaptureStderr();
+  try {
+    work();
+  } catch (...) {
+    ::testing::internal::GetCapturedStderr();
+    throw;
+  }
+  return ::testing::internal::GetCapturedStderr();
+}
+
 /// A new empty folder, removed with all it holds at the end of the scope.
 class TemporaryFolder {
  public:
@@ -89,6 +102,8 @@ inline void PrintTo(const Shape &shape, std::ostream *out) { *out << shape.to_st
   class Suite : public ::primitiv::test::OnDevice {}; \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(::primitiv::test::device_specs()), Suite::name_of)
 // NOLINTEND(bugprone-macro-parentheses)
+
+#define EXPECT_CONTAINS(whole, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, whole)
 
 /// Expects a primitiv::Error whose message contains `text`.
 #define EXPECT_ERROR(statement, text)                                         \
