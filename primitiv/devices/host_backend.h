@@ -1,7 +1,6 @@
 // Memory for the devices that compute on the host.
 #pragma once
 
-#include <cstdlib>
 #include <cstring>
 
 #include "primitiv/plan/backend.h"
@@ -19,13 +18,9 @@ class HostBackend : public plan::Backend {
     return starts;
   }
 
-  std::unique_ptr<plan::Buffer> allocate(std::size_t floats) override {
-    constexpr std::size_t LINE = 64;
-    auto buffer = std::make_unique<HostBuffer>();
-    buffer->data = static_cast<float *>(std::aligned_alloc(LINE, (floats * sizeof(float) + LINE - 1) / LINE * LINE));
-    if (buffer->data == nullptr) return nullptr;
-    return buffer;
-  }
+  /// Also returns null if the buffers of all host devices would exceed what the process can have, since a system that
+  /// overcommits would grant them and kill the process later.
+  std::unique_ptr<plan::Buffer> allocate(std::size_t floats) override;
 
   void upload(plan::Region to, std::span<const float> data) override {
     std::memcpy(pointer(to), data.data(), data.size_bytes());
@@ -37,8 +32,9 @@ class HostBackend : public plan::Backend {
 
  private:
   struct HostBuffer : plan::Buffer {
-    ~HostBuffer() override { std::free(data); }
+    ~HostBuffer() override;
     float *data = nullptr;
+    std::size_t bytes = 0;
   };
 };
 

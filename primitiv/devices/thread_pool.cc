@@ -1,10 +1,9 @@
 #include "primitiv/devices/thread_pool.h"
 
-#include <sched.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <chrono>
-#include <system_error>
 
 #include "primitiv/base/log.h"
 
@@ -34,23 +33,31 @@ bool spin_until(std::chrono::microseconds patience, const Condition &condition) 
   return true;
 }
 
-}  // namespace
-
-uint32_t usable_cores() {
-#ifdef CPU_COUNT
-  if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return std::thread::hardware_concurrency();
+uint32_t forks_so_far() {
+  static std::atomic<uint32_t> forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
 }
 
+}  // namespace
+
 ThreadPool::~ThreadPool() {
+  abandon_inherited_crew();
+  if (crew_ == nullptr) return;
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(crew_->mutex);
     stopping_ = true;
     ++jobs_;
   }
-  wakeup_.notify_all();
-  for (std::thread &thread : threads_) thread.join();
+  crew_->wakeup.notify_all();
+  for (std::thread &thread : crew_->threads) thread.join();
+}
+
+void ThreadPool::abandon_inherited_crew() {
+  if (crew_ == nullptr || crew_->forks == forks_so_far()) return;
+  [[maybe_unused]] const Crew *leaked = crew_.release();
+  wanted_ = 1;
+  sleepers_ = 0;
 }
 
 uint32_t ThreadPool::threads_for(double cycles) const {
@@ -60,11 +67,14 @@ uint32_t ThreadPool::threads_for(double cycles) const {
 void ThreadPool::run(Job job, double cycles) {
   const uint32_t sharers = std::min(threads_for(cycles), job.count);
   if (sharers <= 1) return job.range(job.context, 0, 0, job.count);
+  abandon_inherited_crew();
   // A thread that waits for work costs the others time, so none starts before a job can use it.
   try {
-    while (wanted_ < sharers) threads_.emplace_back([this, thread = wanted_++] { serve(thread); });
-  } catch (const std::system_error &error) {
-    PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", threads_.size() + 1, size(), error.what());
+    if (crew_ == nullptr) crew_ = std::make_unique<Crew>(forks_so_far());
+    while (wanted_ < sharers) crew_->threads.emplace_back([this, thread = wanted_++] { serve(thread); });
+  } catch (const std::exception &error) {
+    if (crew_ == nullptr) return job.range(job.context, 0, 0, job.count);
+    PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", crew_->threads.size() + 1, size(), error.what());
     wanted_ = size();
   }
 
@@ -77,9 +87,9 @@ void ThreadPool::run(Job job, double cycles) {
     shares_[i].pieces.store(job.pieces * i / sharers | job.pieces * (i + 1) / sharers << 32, std::memory_order_release);
   }
   ++jobs_;
-  if (std::size_t awake = threads_.size() + 1 - sleepers_; awake < sharers) {
-    const std::lock_guard lock(mutex_);
-    for (; awake < sharers; ++awake) wakeup_.notify_one();
+  if (std::size_t awake = crew_->threads.size() + 1 - sleepers_; awake < sharers) {
+    const std::lock_guard lock(crew_->mutex);
+    for (; awake < sharers; ++awake) crew_->wakeup.notify_one();
   }
   take_pieces(0);
   while (!spin_until(2ms, [&] { return unfinished_ == 0; })) std::this_thread::sleep_for(50us);
@@ -107,9 +117,9 @@ void ThreadPool::serve(uint32_t thread) {
   for (uint32_t seen = 0; !stopping_;) {
     const auto has_news = [&] { return jobs_ != seen || stopping_; };
     if (!spin_until(500us, has_news)) {
-      std::unique_lock lock(mutex_);
+      std::unique_lock lock(crew_->mutex);
       ++sleepers_;
-      wakeup_.wait(lock, has_news);
+      crew_->wakeup.wait(lock, has_news);
       --sleepers_;
     }
     seen = jobs_;

@@ -1,18 +1,19 @@
 // Threads that spin briefly between jobs and then sleep. The caller works too, and waits only for pieces that another
-// thread has begun, so a thread that the system has set aside delays nothing.
+// thread has begun, so a thread that the system has set aside delays nothing. After a fork, the child starts
+// threads of its own.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-namespace primitiv::cpu {
+#include "primitiv/devices/allowance.h"
 
-/// The cores that this thread may run on; 0 if that is unknown.
-std::uint32_t usable_cores();
+namespace primitiv::cpu {
 
 class ThreadPool {
  public:
@@ -45,20 +46,29 @@ class ThreadPool {
     std::atomic<std::uint64_t> pieces = 0;
   };
 
+  /// All that a fork leaves unusable in the child, even to be destroyed.
+  struct Crew {
+    explicit Crew(std::uint32_t forks) : forks(forks) {}
+
+    std::uint32_t forks;  ///< How many lie between the first process and the one that it belongs to.
+    std::vector<std::thread> threads;
+    std::mutex mutex;
+    std::condition_variable wakeup;
+  };
+
+  void abandon_inherited_crew();
   void run(Job job, double cycles);
   void take_pieces(std::uint32_t thread);
   void serve(std::uint32_t thread);
 
   std::vector<Share> shares_;
-  std::vector<std::thread> threads_;
+  std::unique_ptr<Crew> crew_;
   std::uint32_t wanted_ = 1;  ///< The most threads that a job could use so far.
   Job job_ = {};
   alignas(128) std::atomic<std::uint32_t> unfinished_ = 0;
   alignas(128) std::atomic<std::uint32_t> jobs_ = 0;
   std::atomic<std::uint32_t> sharers_ = 0, sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::mutex mutex_;
-  std::condition_variable wakeup_;
 };
 
 }  // namespace primitiv::cpu

@@ -94,6 +94,9 @@ class Executable final : public plan::Executable {
     }
   }
 
+  /// Only `begin_run` can throw.
+  bool spares_inputs() const override { return true; }
+
   u32 run(const plan::Bindings &bindings) override {
     if (steps_.empty()) return 0;
     using Clock = std::chrono::steady_clock;

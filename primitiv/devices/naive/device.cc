@@ -32,11 +32,15 @@ class NaiveExecutable final : public Executable {
 
   bool spares_inputs() const override { return true; }
 
-  /// Temporaries come from the host's heap, not from the pool.
+  /// Temporaries come from the host's heap, not from the pool. Whether they fit is asked before any work.
   u32 run(const Bindings &bindings) override {
+    constexpr std::size_t WORTH_ASKING = 1 << 22;
     for (bool retried = false;; retried = true) {
       try {
-        return interpret(bindings);
+        naive::Interpreter<float> interpreter(program_, bindings.arguments);
+        const std::size_t peak = interpreter.peak_elements();
+        if (peak > WORTH_ASKING && backend_.allocate(peak) == nullptr) throw std::bad_alloc();
+        return interpret(interpreter, bindings);
       } catch (const std::bad_alloc &) {
         const std::size_t largest = std::ranges::max_element(program_, {}, &Instruction::size)->size;
         PRIMITIV_REQUIRE(!retried, "out of memory: Naive cannot allocate its temporaries, of up to {} bytes each",
@@ -47,13 +51,12 @@ class NaiveExecutable final : public Executable {
   }
 
  private:
-  u32 interpret(const Bindings &bindings) const {
+  u32 interpret(naive::Interpreter<float> &interpreter, const Bindings &bindings) const {
     const std::vector<float *> starts = HostBackend::pointers(bindings);
     std::vector<const float *> given(program_.size(), starts[0]);
     for (u32 slot = 0; slot < plan.slots.size(); ++slot) {
       if (plan.slots[slot].kind == Slot::Kind::INPUT) given[plan.slots[slot].value] = starts[slot];
     }
-    naive::Interpreter<float> interpreter(program_, bindings.arguments);
     const u32 executed = interpreter.run([&](u32 id) { return given[id] + program_[id].argument; });
     for (const Result &result : plan.results) {
       std::ranges::copy(interpreter.result(result.value), starts[result.address.slot]);

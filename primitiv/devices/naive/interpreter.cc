@@ -137,6 +137,20 @@ Interpreter<T>::Interpreter(const Program &program, std::span<const u32> argumen
 }
 
 template <typename T>
+std::size_t Interpreter<T>::peak_elements() const {
+  std::vector<std::size_t> freed_after(program_.size());
+  std::size_t alive = 0, peak = 0;
+  for (u32 id = 0; id < program_.size(); ++id) {
+    if (last_reader_[id] == NONE || program_[id].is_given()) continue;
+    alive += program_[id].size;
+    peak = std::max(peak, alive);
+    if (last_reader_[id] < program_.size()) freed_after[last_reader_[id]] += program_[id].size;
+    alive -= freed_after[id];
+  }
+  return peak;
+}
+
+template <typename T>
 u32 Interpreter<T>::run(const std::function<const T *(u32)> &given) {
   u32 executed = 0;
   for (u32 id = 0; id < program_.size(); ++id) {

@@ -26,6 +26,8 @@ class Interpreter {
   /// HOLD instructions give in every run what they gave in the first.
   u32 run(const std::function<const T *(u32)> &given);
   const std::vector<T> &result(u32 id) const { return results_[id]; }
+  /// The most elements that the values of a run take at one time.
+  std::size_t peak_elements() const;
 
  private:
   std::vector<T> read(const plan::Operand &operand) const;
