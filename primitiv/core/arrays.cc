@@ -3,7 +3,8 @@
 
 #include <limits>
 
-#include "primitiv/io/input_file.h"
+#include "primitiv/base/log.h"
+#include "primitiv/io/safetensors.h"
 
 namespace primitiv::io {
 
@@ -40,10 +41,18 @@ Array to_array(const Tensor &x) {
 }
 
 std::map<std::string, Tensor> read_tensors(const std::string &path, Device *device) {
-  std::map<std::string, Array> arrays = read_safetensors(path);
+  Safetensors file = read_known_arrays(path);
+  for (const auto &[key, dtype] : file.unknown) {
+    PRIMITIV_LOG(WARN, "read_tensors: \"{}\" in \"{}\" has the unsupported dtype {}, and is left out", key, path,
+                 dtype);
+  }
   return naming_file("read", path, [&] {
     std::map<std::string, Tensor> tensors;
-    for (auto &[key, array] : arrays) {
+    for (auto &[key, array] : file.arrays) {
+      if (array.bytes.empty()) {
+        PRIMITIV_LOG(WARN, "read_tensors: \"{}\" in \"{}\" has no elements, and is left out", key, path);
+        continue;
+      }
       tensors[key] = upload(key.c_str(), array, false, device);
       array = {};
     }

@@ -17,7 +17,8 @@ Tensor to_batch(const Array &array, Device *device = nullptr);
 /// An F32 array with the tensor's dims as axes, after one for the batch if that is larger than 1.
 Array to_array(const Tensor &x);
 
-/// Each array of a safetensors file, through `to_tensor`.
+/// Each array of a safetensors file, through `to_tensor`. Those that are empty or of an unknown type, which no tensor
+/// can hold, are left out with a warning.
 std::map<std::string, Tensor> read_tensors(const std::string &path, Device *device = nullptr);
 
 }  // namespace primitiv::io

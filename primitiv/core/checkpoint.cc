@@ -2,8 +2,8 @@
 #include "primitiv/core/checkpoint.h"
 
 #include "primitiv/base/log.h"
+#include "primitiv/core/access.h"
 #include "primitiv/core/arrays.h"
-#include "primitiv/core/ops.h"
 
 namespace primitiv {
 
@@ -13,6 +13,8 @@ using detail::ParameterState;
 using Parameters = std::map<io::Path, Parameter *>;
 
 io::SavedParameter download(const Parameter &parameter, bool with_stats) {
+  // Unlike a read, this does not throw if the last step is refused: what is left is then all the more worth saving.
+  detail::Access::runtime(parameter.device())->flush();
   io::SavedParameter saved = {io::to_array(parameter.value()), {}};
   if (!with_stats) return saved;
   for (const auto &[name, statistic] : ParameterState::of(parameter).stats) {

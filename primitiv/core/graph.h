@@ -91,7 +91,8 @@ class Graph {
   std::vector<Node> add_operator(std::unique_ptr<Operator> &&op, const std::vector<Node> &args);
   /// The node's value, which stays until `clear`.
   const Tensor &forward(const Node &node);
-  /// Adds the gradient of the sum of the node's elements to each parameter's. May be repeated.
+  /// Adds the gradient of the sum of the node's elements to each parameter's. May be repeated, and
+  /// uses the parameters' values that the forward pass used, whatever has become of them since.
   void backward(const Node &node);
 
   Shape get_shape(const Node &node) const;

@@ -1,11 +1,12 @@
 // Recording, evaluation and differentiation. Nothing here recurses, so a graph may be as deep as memory allows.
 #include "primitiv/core/graph_state.h"
 
+#include <queue>
 #include <unordered_map>
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
-#include "primitiv/core/parameter.h"
+#include "primitiv/core/parameter_state.h"
 
 namespace primitiv::detail {
 namespace {
@@ -14,6 +15,20 @@ namespace {
 constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
 
 bool keeps_argument(std::uint32_t keep, std::uint32_t i) { return (keep & (KEEP_X0 << std::min(i, 3U))) != 0; }
+
+bool is_same_view(const Tensor &a, const Tensor &b) {
+  return Access::value(a) == Access::value(b) && Access::offset(a) == Access::offset(b) &&
+         Access::strides(a) == Access::strides(b);
+}
+
+void warn_of_late_evaluation(const char *name) {
+  static std::atomic<bool> has_warned = false;
+  if (has_warned.exchange(true)) return;
+  PRIMITIV_LOG(WARN,
+               "{}: it was recorded before an update but is evaluated after it, so it reads the updated parameter; for "
+               "the old value, call Graph::forward on it before the update",
+               name);
+}
 
 }  // namespace
 
@@ -68,25 +83,34 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     operation.has_gradient |= flows && (operation.keep & NO_GRADIENT) == 0;
   }
   if (!operation.has_gradient) operation.keep = KEEP_NONE;
+  operation.recorded_at = ParameterState::now();
   operation.first_argument = static_cast<u32>(arguments_.size());
+  operation.argument_count = static_cast<u32>(arguments.size());
   operation.first_output = static_cast<u32>(outputs.size());
   operation.output_count = static_cast<u32>(results.size());
-  for (const Node *node : arguments) {
-    outputs[node->index_].uses += 1 + keeps_argument(operation.keep, operation.argument_count++);
-    arguments_.push_back(node->index_);
+  try {
+    if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
+      devices_.emplace_back(device, Access::runtime(*device));
+    }
+    for (const Node *node : arguments) arguments_.push_back(node->index_);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, static_cast<u32>(operations.size()),
+                                  1 + (operation.keep & KEEP_Y)});
+    }
+    operations.emplace_back(std::move(operation));
+  } catch (const std::bad_alloc &) {
+    // Nothing names what was appended so far.
+    PRIMITIV_FAIL("{}: out of memory on the host, with {} operations in the graph", operation.name, operations.size());
   }
-  for (std::size_t i = 0; i < results.size(); ++i) {
+  const Operation &added = operations[operations.size() - 1];
+  for (u32 i = 0; i < added.argument_count; ++i)
+    outputs[arguments[i]->index_].uses += 1 + keeps_argument(added.keep, i);
+  for (u32 i = 0; i < added.output_count; ++i) {
     results[i].state_ = graph->state_;
     results[i].generation_ = generation;
-    results[i].index_ = static_cast<u32>(outputs.size());
-    outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, static_cast<u32>(operations.size()),
-                                1 + (operation.keep & KEEP_Y)});
+    results[i].index_ = added.first_output + i;
   }
-  operations.emplace_back(std::move(operation));
   if (operations.size() == MANY_OPERATIONS) warn_of_growth();
-  if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
-    devices_.emplace_back(device, Access::runtime(*device));
-  }
 }
 
 void GraphState::warn_of_growth() {
@@ -115,14 +139,37 @@ const Tensor &GraphState::value_of(u32 index) const {
 
 GraphState::Tensors GraphState::argument_values(const Operation &operation) const {
   Tensors values;
-  for (const u32 index : arguments_of(operation)) values.push_back(&value_of(index));
+  for (u32 i = operation.first_argument; i < operation.first_argument + operation.argument_count; ++i) {
+    const bool was_read =
+        operation.is_evaluated && i < argument_readings_.size() && argument_readings_[i] != NO_READING;
+    values.push_back(was_read ? &readings_[argument_readings_[i]] : &value_of(arguments_[i]));
+  }
   return values;
+}
+
+void GraphState::note_readings(const Operation &operation, const Tensors &values) {
+  for (u32 i = 0; i < operation.argument_count; ++i) {
+    Output &output = outputs[arguments_of(operation)[i]];
+    if (values[i] == &output.value) continue;
+    const Parameter *parameter = operations[output.operation].parameter;
+    if (parameter != nullptr && ParameterState::is_updated_since(*parameter, operation.recorded_at)) {
+      warn_of_late_evaluation(operation.name);
+    }
+    if (!keeps_argument(operation.keep, i)) continue;
+    if (output.reading == NO_READING || !is_same_view(readings_[output.reading], *values[i])) {
+      readings_.emplace_back(*values[i]);
+      output.reading = static_cast<u32>(readings_.size() - 1);
+    }
+    if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NO_READING);
+    argument_readings_[operation.first_argument + i] = output.reading;
+  }
 }
 
 void GraphState::run_forward(u32 id) {
   Operation &operation = operations[id];
   const ops::Origin origin(operation.name);
   const Tensors arguments = argument_values(operation);
+  note_readings(operation, arguments);
   Tensor single;
   std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count);
   const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
@@ -179,7 +226,9 @@ void GraphState::backward(u32 index) {
   // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
   // One dies as soon as it is taken, so that few are alive at once and they stay in the cache.
   using GradientPtr = std::unique_ptr<Gradient>;
-  std::vector<GradientPtr> gradients(outputs.size());
+  std::vector<GradientPtr> gradients = std::exchange(gradients_, {});
+  gradients.resize(outputs.size());
+  std::priority_queue<u32> reached;  // Operations, the latest first.
   std::unordered_map<Parameter *, GradientPtr> by_parameter;
   std::vector<Parameter *> parameters;
   const auto gradient_of = [&](u32 i) -> Gradient * {
@@ -189,18 +238,23 @@ void GraphState::backward(u32 index) {
     if (producer.parameter != nullptr) value_of(i);
     if (gradient == nullptr) {
       gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device);
-      if (producer.parameter != nullptr) parameters.push_back(producer.parameter);
+      producer.parameter != nullptr ? parameters.push_back(producer.parameter) : reached.push(outputs[i].operation);
     }
     return gradient.get();
   };
   if (Gradient *seed = gradient_of(index)) seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
 
   std::vector<Tensor> result_gradients;
-  for (u32 id = outputs[index].operation + 1; id-- > 0;) {
+  while (!reached.empty()) {
+    const u32 id = reached.top();
+    while (!reached.empty() && reached.top() == id) reached.pop();
     Operation &operation = operations[id];
     const auto own = std::span(gradients).subspan(operation.first_output, operation.output_count);
     const auto is_reached = [](const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); };
-    if (std::ranges::none_of(own, is_reached)) continue;
+    if (std::ranges::none_of(own, is_reached)) {
+      std::ranges::fill(own, nullptr);
+      continue;
+    }
     const ops::Origin origin(operation.name);
     Tensors results;
     result_gradients.clear();
@@ -221,6 +275,7 @@ void GraphState::backward(u32 index) {
     if (is_checking()) check_backward(id, call);
     spend(operation);
   }
+  gradients_ = std::move(gradients);
 
   const ops::Origin origin("gradient");
   std::vector<Tensor> totals;
@@ -236,6 +291,8 @@ std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
   operations.clear();
   outputs.clear();
   arguments_.clear();
+  readings_.clear();
+  argument_readings_.clear();
   growing_passes_ = size_at_pass_ = 0;
   std::vector<std::shared_ptr<Runtime>> runtimes;
   for (const auto &[device, runtime] : std::exchange(devices_, {})) {

@@ -12,14 +12,17 @@ class GraphState {
  public:
   using u32 = std::uint32_t;
 
+  static constexpr u32 NO_READING = ~u32{0};
+
   /// One result of an operation.
   struct Output {
     Shape shape;
     Device *device;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
-    u32 spent_uses = 0;     ///< Those of the backward functions that have run.
-    bool is_finite = true;  ///< As far as the checking mode has seen.
+    u32 spent_uses = 0;        ///< Those of the backward functions that have run.
+    u32 reading = NO_READING;  ///< The latest, of a value that lives outside the graph.
+    bool is_finite = true;     ///< As far as the checking mode has seen.
     Tensor value = {};
   };
 
@@ -30,7 +33,8 @@ class GraphState {
     u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
     u32 keep = KEEP_NONE;
     bool is_evaluated = false, is_differentiated = false;
-    bool has_gradient = false;  ///< Whether anything that it depends on can take a gradient.
+    bool has_gradient = false;      ///< Whether anything that it depends on can take a gradient.
+    std::uint64_t recorded_at = 0;  ///< By the clock of parameters' updates.
     std::vector<Tensor> saved = {};
   };
 
@@ -66,6 +70,7 @@ class GraphState {
 
   const Tensor &value_of(u32 index) const;
   Tensors argument_values(const Operation &operation) const;
+  void note_readings(const Operation &operation, const Tensors &values);
   void run_forward(u32 id);
   void spend(Operation &operation);
   void warn_of_growth();
@@ -76,6 +81,12 @@ class GraphState {
   std::string path_to(u32 id) const;
 
   std::vector<u32> arguments_;
+  /// What parameters, and other values outside the graph, were when a forward function read them. Its backward
+  /// function gets the same.
+  PagedVector<Tensor> readings_;
+  std::vector<u32> argument_readings_;  ///< For each of `arguments_`.
+  /// By output. All are null between backward passes, which thus need not visit the whole graph.
+  std::vector<std::unique_ptr<Gradient>> gradients_;
   std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
   /// The backward passes since `clear` that found the graph grown, and its size at the last of them.
   std::size_t growing_passes_ = 0, size_at_pass_ = 0;

@@ -2,6 +2,7 @@
 #include "primitiv/core/model.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -17,28 +18,31 @@ using Path = std::vector<std::string>;
 std::string quoted(const Path &path) { return fmt::format("{{\"{}\"}}", fmt::join(path, "\", \"")); }
 
 template <typename Member, typename Other>
-void add_member(std::map<std::string, Member *> &members, const std::map<std::string, Other *> &others,
-                const std::string &name, Member &member) {
-  for (const auto &[known_name, known] : members) {
-    if (known != &member) continue;
-    PRIMITIV_REQUIRE(known_name == name, "Model::add: \"{}\" is already a member, named \"{}\"", name, known_name);
+void add_member(std::map<std::string, Member *> &members, std::map<const Member *, std::string> &names,
+                const std::map<std::string, Other *> &others, const std::string &name, Member &member) {
+  if (const auto known = names.find(&member); known != names.end()) {
+    PRIMITIV_REQUIRE(known->second == name, "Model::add: \"{}\" is already a member, named \"{}\"", name,
+                     known->second);
     return;
   }
   PRIMITIV_REQUIRE(!members.contains(name) && !others.contains(name), "Model::add: the name \"{}\" is taken", name);
   members.emplace(name, &member);
+  names.emplace(&member, name);
 }
 
 }  // namespace
 
 void Model::add(const std::string &name, Parameter &parameter) {
-  add_member(named_parameters_, named_submodels_, name, parameter);
+  add_member(named_parameters_, parameter_names_, named_submodels_, name, parameter);
 }
 
 void Model::add(const std::string &name, Model &model) {
-  const std::vector<Model *> below = model.reachable_models();
+  // Only a submodel can lie below another model, so building a tree from its leaves takes no search.
+  const std::vector<Model *> below = is_submodel_ ? model.reachable_models() : std::vector{&model};
   PRIMITIV_REQUIRE(std::find(below.begin(), below.end(), this) == below.end(),
                    "Model::add: with \"{}\" the model would contain itself", name);
-  add_member(named_submodels_, named_parameters_, name, model);
+  add_member(named_submodels_, submodel_names_, named_parameters_, name, model);
+  model.is_submodel_ = true;
 }
 
 const Model *Model::find_holder(const Path &path) const {

@@ -67,7 +67,9 @@ class Model {
 
   std::map<std::string, Parameter *> named_parameters_;
   std::map<std::string, Model *> named_submodels_;
-  bool in_training_mode_ = true;
+  std::map<const Parameter *, std::string> parameter_names_;
+  std::map<const Model *, std::string> submodel_names_;
+  bool in_training_mode_ = true, is_submodel_ = false;
 };
 
 }  // namespace primitiv

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <span>
 #include <vector>
 
@@ -132,8 +133,20 @@ inline Tensor sub(Argument a, Argument b) { return map(Op::SUBTRACT, a, b); }
 inline Tensor mul(Argument a, Argument b) { return map(Op::MULTIPLY, a, b); }
 inline Tensor div(Argument a, Argument b) { return map(Op::DIVIDE, a, b); }
 
+// Steps, which change long-lived state wholly or not at all.
+
+/// State that was `before` and has just been assigned `after`.
+struct Replacement {
+  Tensor before;
+  Tensor &after;
+};
+/// If the step that is being recorded cannot get its memory, each `after` will hold what its `before` did.
+void make_revocable(std::span<Replacement> replacements);
+
+using StepCount = std::shared_ptr<std::atomic<u32>>;
 /// Says that a training step has been recorded on the device. It runs when its graph is next cleared, so that values
-/// which only the graph held need no memory of their own, or at the next read or step.
-void end_step(Device &device);
+/// which only the graph held need no memory of their own, or at the next read or step. If it is refused, `count`, which
+/// may be null, goes down by 1.
+void end_step(Device &device, StepCount count);
 
 }  // namespace primitiv::ops

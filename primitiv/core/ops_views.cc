@@ -33,8 +33,6 @@ Origin::~Origin() { current_origin = outer_; }
 
 const char *Origin::current() { return current_origin != nullptr ? current_origin : "tensor"; }
 
-void end_step(Device &device) { Access::runtime(device)->end_step(); }
-
 Shape resized(const Shape &shape, u32 axis, u32 size) {
   return axis == BATCH ? shape.resize_batch(size) : shape.resize_dim(axis, size);
 }
@@ -124,6 +122,8 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
   // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.
   auto samples = plan::make_value(Value::State::STORED, part.shape().size());
   samples->block = value.block;
+  samples->ticket = value.ticket;
+  samples->origin = value.origin;
   samples->offset = value.offset + Access::offset(part);
   return whole(x.device(), std::move(samples), part.shape());
 }

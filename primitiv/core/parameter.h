@@ -16,9 +16,18 @@ struct ParameterState;
 }
 
 /// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
-/// but `valid`, `init`, `load` and the members on freezing then throw. An absent or null device is the default one.
+/// but `valid`, `init`, `load` and the members on freezing and layout then throw. An absent or null device is the
+/// default one.
 class Parameter {
  public:
+  /// How PyTorch stores the value, for `nn::load_pytorch`.
+  enum class Layout {
+    UNSTATED,  ///< A MATRIX or a KERNEL if the name has "weight" in it, and otherwise REVERSED.
+    REVERSED,  ///< As data and embeddings: [a, b, c] is {c, b, a}.
+    MATRIX,    ///< [outputs, inputs] is {outputs, inputs}.
+    KERNEL,    ///< [M, C, KH, KW] is {KW, KH, C, M}, flipped.
+  };
+
   Parameter() = default;
   /// As `init`.
   Parameter(const Shape &shape, const std::vector<float> &value, Device *device = nullptr) {
@@ -61,6 +70,10 @@ class Parameter {
   void set_frozen(bool frozen) { frozen_ = frozen; }
   bool frozen() const { return frozen_ || frozen_for_good_; }
 
+  /// The layers of `nn` state those of their own parameters. A layout outlasts `init` and `load`, and is not saved.
+  void set_pytorch_layout(Layout layout) { pytorch_layout_ = layout; }
+  Layout pytorch_layout() const { return pytorch_layout_; }
+
   /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
   void save(const std::string &path, bool with_stats = true) const;
   /// Takes shape, value and statistics from a parameter's file, or from any safetensors file of one array, and zeroes
@@ -75,6 +88,8 @@ class Parameter {
 
   Tensor value_, gradient_;
   std::map<std::string, Tensor> stats_;
+  std::uint64_t updated_at_ = 0;
+  Layout pytorch_layout_ = Layout::UNSTATED;
   bool frozen_ = false, frozen_for_good_ = false, has_fixed_shape_ = false;
 };
 

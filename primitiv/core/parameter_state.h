@@ -1,6 +1,8 @@
 // The insides of a parameter, for the parts of the library that load, update or own parameters.
 #pragma once
 
+#include <atomic>
+
 #include "primitiv/core/parameter.h"
 
 namespace primitiv::detail {
@@ -20,8 +22,18 @@ struct ParameterState {
   static void fix_shape(Parameter &p) { p.has_fixed_shape_ = true; }
   static bool has_fixed_shape(const Parameter &p) { return p.has_fixed_shape_; }
 
+  /// A clock that each update of a parameter advances, to tell what was recorded before one.
+  static std::uint64_t now() { return clock_.load(std::memory_order_relaxed); }
+  static void mark_updated(Parameter &p) { p.updated_at_ = ++clock_; }
+  static bool is_updated_since(const Parameter &p, std::uint64_t time) { return p.updated_at_ > time; }
+
+  static std::map<std::string, Tensor> &statistics(Parameter &p) { return p.stats_; }
+
   Tensor value, gradient;
   std::map<std::string, Tensor> stats;
+
+ private:
+  static inline std::atomic<std::uint64_t> clock_ = 0;
 };
 
 }  // namespace primitiv::detail

@@ -26,6 +26,8 @@ void Rehearsal::rewind() noexcept {
   next_held_ = 0;
 }
 
+bool Rehearsal::is_on() { return current != nullptr; }
+
 void Rehearsal::note(Parameter &parameter) {
   if (current != nullptr) current->parameters_.try_emplace(&parameter, ParameterState::of(parameter));
 }

@@ -20,6 +20,7 @@ class Rehearsal {
   /// Puts parameters and random sequences back.
   void rewind() noexcept;
 
+  static bool is_on();
   /// These do nothing outside a rehearsal.
   static void note(Parameter &parameter);
   static void note(Device &device);

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -48,18 +49,31 @@ std::uint32_t ask(int (*question)(MPI_Comm, int *), MPI_Comm ranks) {
   return answer;
 }
 
-std::uint32_t count_core_sharers(MPI_Comm machine) {
-  cpu_set_t own;
-  CPU_ZERO(&own);
-  sched_getaffinity(0, sizeof own, &own);
+cpu_set_t cores_of(pid_t process) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(process, sizeof cores, &cores);
+  return cores;
+}
+
+struct CoreUse {
+  std::uint32_t sharers, idle;
+};
+
+CoreUse count_core_use(MPI_Comm machine) {
+  const cpu_set_t own = cores_of(0);
   std::vector<cpu_set_t> all(ask(MPI_Comm_size, machine));
   check(MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, machine), "MPI_Allgather");
   std::uint32_t sharers = 0;
+  cpu_set_t used = own;
   for (cpu_set_t &cores : all) {
+    CPU_OR(&used, &used, &cores);
     CPU_AND(&cores, &cores, &own);
     sharers += CPU_COUNT(&cores) > 0 ? 1 : 0;
   }
-  return std::max(sharers, 1U);
+  // Only Open MPI's launcher is known to bind ranks unasked.
+  const cpu_set_t offered = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr ? cores_of(getppid()) : used;
+  return {std::max(sharers, 1U), static_cast<std::uint32_t>(std::max(CPU_COUNT(&offered) - CPU_COUNT(&used), 0))};
 }
 
 }  // namespace
@@ -81,8 +95,9 @@ World::World() : state_(std::make_unique<State>()) {
   MPI_Comm_set_errhandler(state_->ranks, MPI_ERRORS_RETURN);
   MPI_Comm machine = MPI_COMM_NULL;
   check(MPI_Comm_split_type(state_->ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine), "MPI_Comm_split_type");
+  const CoreUse cores = count_core_use(machine);
   place_ = {ask(MPI_Comm_rank, state_->ranks), ask(MPI_Comm_size, state_->ranks), ask(MPI_Comm_rank, machine),
-            count_core_sharers(machine)};
+            cores.sharers, cores.idle};
   MPI_Comm_free(&machine);
 }
 

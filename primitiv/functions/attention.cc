@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/masks.h"
 
 namespace primitiv::functions {
 namespace {
@@ -43,12 +44,13 @@ struct Block {
 /// One call's operands, with heads on dim 2.
 class Attention {
  public:
-  Attention(std::span<const Tensor *const> arguments, const AttentionOptions &options, u32 batch)
+  Attention(std::span<const Tensor *const> arguments, Tensor mask, const AttentionOptions &options, u32 batch)
       : options_(options),
         q_(by_head(ops::expand(*arguments[0], arguments[0]->shape().resize_batch(batch)))),
         k_(by_head(*arguments[1])),
         v_(by_head(*arguments[2])),
-        mask_(arguments.size() > 3 ? *arguments[3] : Tensor()) {
+        mask_(std::move(mask)) {
+    if (mask_.valid()) blank_padding();
     const u32 queries = q_.shape()[1], keys = k_.shape()[1];
     for (u32 first = 0; first < queries; first += BLOCK) {
       const u32 end = first + std::min(BLOCK, queries - first);
@@ -103,6 +105,14 @@ class Attention {
  private:
   Tensor by_head(const Tensor &x) const { return swap_heads(split_heads(x, options_.heads)); }
 
+  /// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
+  void blank_padding() {
+    const Tensor shows = map(Op::NOT_EQUAL, mask_, 0.f), is_seen = transposed(ops::reduce(Op::MAX, shows, 1));
+    k_ = ops::select(is_seen, k_, 0.f);
+    v_ = ops::select(is_seen, v_, 0.f);
+    if (mask_.shape()[1] > 1) q_ = ops::select(ops::reduce(Op::MAX, shows, 0), q_, 0.f);
+  }
+
   /// Scaled, and -infinity where hidden.
   Tensor scores(const Block &block, const Tensor &queries) const {
     constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
@@ -145,6 +155,7 @@ Shape attention_shape(const Shape &q, const Shape &k, const Shape &v, const Atte
                    "attention: causal queries must not outnumber the keys, got {} and {}", q[1], k[1]);
   PRIMITIV_REQUIRE(options.dropout >= 0 && options.dropout <= 1,
                    "attention: the dropout rate must be in [0, 1], got {}", options.dropout);
+  PRIMITIV_REQUIRE(std::isfinite(options.scale), "attention: the scale must be finite, got {}", options.scale);
   const Shape shape({v[0], q[1]}, common_batch("attention", q, k));
   return shape.resize_batch(common_batch("attention", shape, v));
 }
@@ -166,8 +177,15 @@ Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &
   const u32 head_width = q.shape()[0] / options.heads, batch = shape.batch();
   if (options.scale == 0) settled.scale = 1 / std::sqrt(static_cast<float>(head_width));
   const auto draws = std::make_shared<std::vector<ops::Draw>>();
-  const auto forward = [=](Forward &f) { return Attention(f.arguments, settled, batch).forward(f, *draws); };
-  const auto backward = [=](Backward &b) { Attention(b.arguments, settled, batch).backward(b, *draws); };
+  const auto forward = [=](Forward &f) {
+    const Tensor visible = f.arguments.size() > 3 ? visibility(f.x(3)) : Tensor();
+    Tensor y = Attention(f.arguments, visible, settled, batch).forward(f, *draws);
+    f.save(visible);
+    return y;
+  };
+  const auto backward = [=](Backward &b) {
+    Attention(b.arguments, b.saved.back(), settled, batch).backward(b, *draws);
+  };
   const Signature signature = {"attention", shape, KEEP_X | KEEP_Y};
   return mask.valid() ? apply<Var>(signature, {&q, &k, &v, &mask}, forward, backward)
                       : apply<Var>(signature, {&q, &k, &v}, forward, backward);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/function.h"
@@ -16,6 +17,10 @@ using ops::u32;
 
 inline void check_dim(const char *name, u32 dim) {
   PRIMITIV_REQUIRE(dim < Shape::MAX_DEPTH, "{}: dim must be below {}, got {}", name, Shape::MAX_DEPTH, dim);
+}
+
+inline void check_eps(const char *name, float eps) {
+  PRIMITIV_REQUIRE(eps >= 0 && std::isfinite(eps), "{}: eps must be 0 or more, and finite, got {}", name, eps);
 }
 
 /// The batch rule: the larger of two batches that are equal or 1.
@@ -55,6 +60,9 @@ Var constant_beside(const Var &x, float k, const Shape &shape = {}) {
     return functions::constant_tensor(shape, k, &x.device());
   }
 }
+
+/// `weight` times `x`, where a weight of 0 gives 0 even for an infinity or a NaN.
+inline Tensor weigh(ops::Argument weight, const Tensor &x) { return ops::map(Op::WEIGH, weight, x); }
 
 /// One index code for each sample.
 inline Tensor sample_indices(Device &device, const std::vector<u32> &ids) {

@@ -131,16 +131,14 @@ Var dropout(const Var &x, float rate, bool enabled) {
   const Shape shape = x.shape();
   if (!enabled) return x;
   PRIMITIV_REQUIRE(rate >= 0 && rate <= 1, "dropout: the rate must be in [0, 1], got {}", rate);
-  if (rate == 1) return 0 * x;
-  return apply<Var>(
-      {"dropout", shape}, {&x},
-      [kept = 1 - rate](Forward &f) {
-        const Tensor draw = ops::uniform(f.x(0).device(), f.x(0).shape());
-        const Tensor mask = ops::select(map(Op::LESS_EQUAL, draw, kept), 1 / kept, 0.0f);
-        f.save(mask);
-        return f.x(0) * mask;
-      },
-      [](Backward &b) { b.gx(0).add(b.gy() * b.saved[0]); });
+  const auto forward = [shape, kept = 1 - rate](Forward &f) {
+    Device &device = f.x(0).device();
+    const Tensor mask = kept > 0 ? ops::select(map(Op::LESS_EQUAL, ops::uniform(device, shape), kept), 1 / kept, 0.0f)
+                                 : ops::constant(device, shape, 0);
+    f.save(mask);
+    return weigh(mask, f.x(0));
+  };
+  return apply<Var>({"dropout", shape}, {&x}, forward, [](Backward &b) { b.gx(0).add(weigh(b.saved[0], b.gy())); });
 }
 PRIMITIV_FOR_BOTH(dropout, float, bool)
 

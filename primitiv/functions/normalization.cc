@@ -14,11 +14,16 @@ using namespace detail;
 using ops::mul;
 using ops::sub;
 
-void check_eps(const char *name, float eps) {
-  PRIMITIV_REQUIRE(eps >= 0, "{}: eps must be 0 or more, got {}", name, eps);
-}
-
 Tensor inverse_deviation(const Tensor &variance, float eps) { return ops::map(Op::RSQRT, ops::add(variance, eps)); }
+
+/// The mean of `x`, and that of `spread` plus the squared deviations, by the averaging that `mean` does. What the first
+/// mean lost to rounding is found in the variance's own pass, so equal numbers have themselves as their mean.
+template <typename Mean>
+Moments<Tensor> moments_of(const Tensor &x, const Mean &mean, const Tensor &spread = {}) {
+  const Tensor rough = mean(x), deviation = sub(x, rough), squares = mul(deviation, deviation);
+  const Tensor excess = mean(deviation), mean_square = mean(spread.valid() ? ops::add(spread, squares) : squares);
+  return {ops::add(rough, excess), ops::map(Op::RELU, sub(mean_square, mul(excess, excess)))};
+}
 
 /// Layer normalisation, or RMS normalisation if not `centred`.
 template <NodeOrTensor Var>
@@ -40,8 +45,8 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
     return mul(ops::reduce(Op::ADD, v, 0, last), share);
   };
   const auto forward = [=](Forward &f) {
-    const Tensor centre = centred ? mean(f.x(0)) : Tensor(), deviation = centred ? sub(f.x(0), centre) : f.x(0);
-    const Tensor scale = inverse_deviation(mean(mul(deviation, deviation)), eps);
+    const auto [centre, variance] = centred ? moments_of(f.x(0), mean) : Moments<Tensor>{{}, mean(mul(f.x(0), f.x(0)))};
+    const Tensor scale = inverse_deviation(variance, eps), deviation = centred ? sub(f.x(0), centre) : f.x(0);
     f.save(scale);
     if (centred) f.save(centre);
     const Tensor y = mul(mul(deviation, scale), f.x(1));
@@ -89,12 +94,12 @@ Moments<Var> batch_moments(const Var &x, u32 dim) {
   const Shape rows = channel_rows(x.shape(), dim);
   const float per_element = 1 / static_cast<float>(rows[0]), per_row = 1 / static_cast<float>(rows.batch());
   const auto forward = [=](Forward &f, std::span<Tensor> results) {
-    const Tensor elements = ops::reshape(f.x(0), rows);
-    const Tensor row_mean = ops::sum(elements, 0) * per_element, within = sub(elements, row_mean);
-    const Tensor row_variance = ops::sum(within * within, 0) * per_element;
-    const Tensor mean = ops::sum(row_mean, BATCH) * per_row, between = row_mean - mean;
-    results[0] = along(mean);
-    results[1] = along(ops::sum(row_variance + between * between, BATCH) * per_row);
+    Moments<Tensor> moments{ops::reshape(f.x(0), rows), {}};
+    if (rows[0] > 1) moments = moments_of(moments.mean, [=](const Tensor &v) { return ops::sum(v, 0) * per_element; });
+    moments = moments_of(
+        moments.mean, [=](const Tensor &v) { return ops::sum(v, BATCH) * per_row; }, moments.variance);
+    results[0] = along(moments.mean);
+    results[1] = along(moments.variance);
   };
   const auto backward = [rows, share = per_element * per_row](Backward &b) {
     const auto add = [&](const Tensor &g) { b.gx(0).add(ops::reshape(ops::expand(g, rows), b.x(0).shape())); };

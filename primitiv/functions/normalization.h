@@ -1,4 +1,4 @@
-// Layer, RMS and batch normalisation. Variances are biased. Each throws unless eps >= 0.
+// Layer, RMS and batch normalisation. Variances are biased. Each throws unless eps is finite and not negative.
 #pragma once
 
 #include <cstdint>

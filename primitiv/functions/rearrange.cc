@@ -1,6 +1,7 @@
 #include "primitiv/functions/rearrange.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <limits>
 

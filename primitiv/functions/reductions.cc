@@ -34,7 +34,8 @@ Var extreme(const char *name, Op op, const Var &x, u32 dim) {
       });
 }
 
-/// The two numbers per row from which softmax follows: logsumexp is shift + log(total).
+/// The two numbers per row from which softmax follows: logsumexp is shift + log(total). The gradients `weigh` it, so
+/// that a row which the loss ignores gets zeros even if it has no softmax, as a row of -infinity has none.
 struct Normalizer {
   static Normalizer of(Forward &f, u32 dim) {
     const Tensor largest = ops::reduce(Op::MAX, f.x(0), dim);
@@ -109,7 +110,7 @@ Var logsumexp(const Var &x, u32 dim) {
         const Normalizer rows = Normalizer::of(f, dim);
         return rows.shift + log(rows.total);
       },
-      [](Backward &b) { b.gx(0).add(ops::mul(Normalizer::of(b).softmax(b.x(0)), b.gy())); });
+      [](Backward &b) { b.gx(0).add(weigh(b.gy(), Normalizer::of(b).softmax(b.x(0)))); });
 }
 PRIMITIV_FOR_BOTH(logsumexp, u32)
 
@@ -118,7 +119,7 @@ Var softmax(const Var &x, u32 dim) {
   check_dim("softmax", dim);
   return apply<Var>(
       {"softmax", x.shape(), KEEP_Y}, {&x}, [dim](Forward &f) { return Normalizer::of(f, dim).softmax(f.x(0)); },
-      [dim](Backward &b) { b.gx(0).add(b.y() * ops::sub(b.gy(), ops::sum(b.gy() * b.y(), dim))); });
+      [dim](Backward &b) { b.gx(0).add(weigh(ops::sub(b.gy(), ops::sum(weigh(b.gy(), b.y()), dim)), b.y())); });
 }
 PRIMITIV_FOR_BOTH(softmax, u32)
 
@@ -128,7 +129,7 @@ Var log_softmax(const Var &x, u32 dim) {
   return apply<Var>(
       {"log_softmax", x.shape(), KEEP_Y}, {&x},
       [dim](Forward &f) { return Normalizer::of(f, dim).log_softmax(f.x(0)); },
-      [dim](Backward &b) { b.gx(0).add(b.gy() - ops::mul(exp(b.y()), ops::sum(b.gy(), dim))); });
+      [dim](Backward &b) { b.gx(0).add(b.gy() - weigh(ops::sum(b.gy(), dim), exp(b.y()))); });
 }
 PRIMITIV_FOR_BOTH(log_softmax, u32)
 
@@ -143,8 +144,8 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
       [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
       [dim](Backward &b) {
         const Normalizer rows = Normalizer::of(b);
-        if (b.wants(0)) b.gx(0).add(ops::mul(ops::mul(rows.softmax(b.x(0)), ops::sum(b.x(1), dim)) - b.x(1), b.gy()));
-        if (b.wants(1)) b.gx(1).add(ops::mul(-rows.log_softmax(b.x(0)), b.gy()));
+        if (b.wants(0)) b.gx(0).add(weigh(b.gy(), weigh(ops::sum(b.x(1), dim), rows.softmax(b.x(0))) - b.x(1)));
+        if (b.wants(1)) b.gx(1).add(weigh(b.gy(), -rows.log_softmax(b.x(0))));
       });
 }
 template Node softmax_cross_entropy(const Node &, const Node &, u32);
@@ -164,7 +165,7 @@ Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
       },
       [dim](Backward &b) {
         const Tensor softmax = Normalizer::of(b).softmax(b.x(0));
-        b.gx(0).add(ops::mul(softmax - one_hot(softmax.shape(), b.saved[2], dim), b.gy()));
+        b.gx(0).add(weigh(b.gy(), softmax - one_hot(softmax.shape(), b.saved[2], dim)));
       });
 }
 PRIMITIV_FOR_BOTH(softmax_cross_entropy, const std::vector<u32> &, u32)
@@ -186,7 +187,8 @@ PRIMITIV_FOR_BOTH(mean)
 template <NodeOrTensor Var>
 Var normalize(const Var &x) {
   if (!x.shape().has_batch()) return x;
-  const Var deviation = x - mean(x);
+  // The second mean is what the first lost to rounding.
+  const Var rough = x - mean(x), deviation = rough - mean(rough);
   return deviation / sqrt(sum(deviation * deviation) / static_cast<float>(x.shape().batch() - 1) + 1e-8f);
 }
 PRIMITIV_FOR_BOTH(normalize)

@@ -29,10 +29,12 @@ void check_probability(float p) {
 
 void check_range(float lower, float upper) {
   PRIMITIV_REQUIRE(lower <= upper, "random::uniform: lower must not exceed upper, got {} and {}", lower, upper);
+  PRIMITIV_REQUIRE(std::isfinite(lower) && std::isfinite(upper),
+                   "random::uniform: the bounds must be finite, got {} and {}", lower, upper);
 }
 
 void check_deviation(const char *name, float sd) {
-  PRIMITIV_REQUIRE(sd > 0, "{}: sd must be positive, got {}", name, sd);
+  PRIMITIV_REQUIRE(sd > 0 && std::isfinite(sd), "{}: sd must be positive and finite, got {}", name, sd);
 }
 
 }  // namespace

@@ -20,20 +20,17 @@ Tensor normal_cdf(const Tensor &x) { return 0.5f * map(Op::ERF, x * INVERSE_SQRT
 Tensor normal_density(const Tensor &x) { return INVERSE_SQRT_2 * INVERSE_SQRT_PI * exp(-0.5f * (x * x)); }
 Tensor cubic(const Tensor &x, float k) { return x * (x * x * k + LINEAR); }
 
-/// A closed gate gives 0 even for an infinite `x`.
-Tensor gated(const Tensor &gate, const Tensor &x) { return map(Op::WEIGH, gate, x); }
-
 /// x sigmoid(u), given u and x du/dx as functions of x.
 template <NodeOrTensor Var, typename U, typename Stretch>
 Var gated_by_sigmoid(const char *name, const Var &x, U u, Stretch stretch) {
   const auto forward = [u](Forward &f) {
     const Tensor gate = sigmoid(u(f.x(0)));
     f.save(gate);
-    return gated(gate, f.x(0));
+    return weigh(gate, f.x(0));
   };
   return apply<Var>({name, x.shape(), KEEP_X}, {&x}, forward, [stretch](Backward &b) {
     const Tensor &gate = b.saved[0];
-    b.gx(0).add(b.gy() * (gate + gated(gate * (1 - gate), stretch(b.x(0)))));
+    b.gx(0).add(b.gy() * (gate + weigh(gate * (1 - gate), stretch(b.x(0)))));
   });
 }
 
@@ -42,8 +39,8 @@ Var gated_by_sigmoid(const char *name, const Var &x, U u, Stretch stretch) {
 template <NodeOrTensor Var>
 Var gelu(const Var &x) {
   return unary(
-      "gelu", x, KEEP_X, [](const Tensor &v) { return gated(normal_cdf(v), v); },
-      [](Backward &b) { return b.gy() * (normal_cdf(b.x(0)) + gated(normal_density(b.x(0)), b.x(0))); });
+      "gelu", x, KEEP_X, [](const Tensor &v) { return weigh(normal_cdf(v), v); },
+      [](Backward &b) { return b.gy() * (normal_cdf(b.x(0)) + weigh(normal_density(b.x(0)), b.x(0))); });
 }
 PRIMITIV_FOR_BOTH(gelu)
 

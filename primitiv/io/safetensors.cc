@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "primitiv/io/output_file.h"
 
@@ -173,7 +174,7 @@ bool is_json_text(const std::string &text) {
   }
 }
 
-Safetensors parse_safetensors(InputFile &file) {
+Safetensors parse_safetensors(InputFile &file, Unknown unknown) {
   auto [declarations, metadata] = read_header(file);
   const bool ours = metadata.contains(VERSION) || metadata.contains(CHECKSUM);
   PRIMITIV_REQUIRE(!ours || metadata[VERSION] == CURRENT_VERSION,
@@ -183,7 +184,15 @@ Safetensors parse_safetensors(InputFile &file) {
   Safetensors result = {{}, metadata[CONTENTS]};
   std::vector<Placement> placements;
   placements.reserve(declarations.size());
-  for (const auto &[key, declared] : declarations) placements.push_back(declare_array(result.arrays, key, declared));
+  for (auto &[key, declared] : declarations) {
+    const Sizes &offsets = *declared.offsets;
+    if (unknown == Unknown::PASS_OVER && find_type(&TypeInfo::name, *declared.dtype) == nullptr &&
+        offsets.size() == 2 && offsets[0] <= offsets[1]) {
+      result.unknown[key] = std::exchange(*declared.dtype, "U8");
+      declared.shape = Sizes{offsets[1] - offsets[0]};
+    }
+    placements.push_back(declare_array(result.arrays, key, declared));
+  }
   std::ranges::sort(placements, {}, [](const Placement &p) { return std::pair(p.begin, p.end); });
   std::size_t position = 0;
   for (const auto &[begin, end, entry] : placements) {
@@ -196,6 +205,7 @@ Safetensors parse_safetensors(InputFile &file) {
   file.expect_end();
   PRIMITIV_REQUIRE(!ours || metadata[CHECKSUM] == checksum(result.arrays, result.contents),
                    "its checksum does not match: it is damaged, or was edited and kept its old metadata");
+  for (const auto &[key, dtype] : result.unknown) result.arrays.erase(key);
   return result;
 }
 
@@ -234,6 +244,13 @@ Arrays read_safetensors(const std::string &path) {
   return naming_file("read", path, [&] {
     InputFile file(path);
     return parse_safetensors(file).arrays;
+  });
+}
+
+Safetensors read_known_arrays(const std::string &path) {
+  return naming_file("read", path, [&] {
+    InputFile file(path);
+    return parse_safetensors(file, Unknown::PASS_OVER);
   });
 }
 

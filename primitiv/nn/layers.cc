@@ -5,6 +5,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/core/function.h"
 #include "primitiv/functions/channels.h"
+#include "primitiv/functions/define.h"
 #include "primitiv/nn/members.h"
 
 namespace primitiv::nn {
@@ -18,7 +19,7 @@ const Tensor &value_of(const Node &x) { return x.graph().forward(x); }
 }  // namespace
 
 Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
-  add_new(*this, "weight", weight, {outputs, inputs}, fan_in_uniform(inputs));
+  add_new(*this, "weight", weight, {outputs, inputs}, fan_in_uniform(inputs), Layout::MATRIX);
   if (with_bias) add_new(*this, "bias", bias, {outputs}, fan_in_uniform(inputs));
 }
 
@@ -33,7 +34,7 @@ Conv2d::Conv2d(u32 inputs, u32 outputs, Size2d kernel, const Conv2dOptions &opti
       "Conv2d: strides and dilations must be positive, got {}, {} and {}, {}", options.stride.dim0, options.stride.dim1,
       options.dilation.dim0, options.dilation.dim1);
   const Shape shape({kernel.dim0, kernel.dim1, inputs, outputs});
-  add_new(*this, "weight", weight, shape, fan_in_uniform(shape.lower_volume(3)));
+  add_new(*this, "weight", weight, shape, fan_in_uniform(shape.lower_volume(3)), Layout::KERNEL);
   if (options.bias) add_new(*this, "bias", bias, {outputs}, fan_in_uniform(shape.lower_volume(3)));
 }
 
@@ -55,6 +56,7 @@ Var Embedding::lookup(const std::vector<u32> &ids, u32 length) {
 }
 
 LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
+  detail::check_eps("LayerNorm", eps);
   add_new(*this, "weight", weight, {width}, Constant(1));
   if (with_bias) add_new(*this, "bias", bias, {width}, Constant(0));
 }
@@ -67,6 +69,8 @@ Var LayerNorm::operator()(const Var &x) {
 BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(options) {
   PRIMITIV_REQUIRE(options.momentum >= 0 && options.momentum <= 1, "BatchNorm: the momentum must be in [0, 1], got {}",
                    options.momentum);
+  detail::check_dim("BatchNorm", options.dim);
+  detail::check_eps("BatchNorm", options.eps);
   add_new(*this, "weight", weight, {channels}, Constant(1));
   add_new(*this, "bias", bias, {channels}, Constant(0));
   add_new(*this, "running_mean", running_mean, {channels}, Constant(0));
@@ -89,8 +93,13 @@ Var BatchNorm::operator()(const Var &x) {
                    "set_training(false) to use the running statistics",
                    x.shape().to_string());
   const float unbiased = static_cast<float>(count) / static_cast<float>(count - 1);
-  running_mean.value() = (1 - momentum) * running_mean.value() + momentum * value_of(moments.mean);
-  running_var.value() = (1 - momentum) * running_var.value() + momentum * unbiased * value_of(moments.variance);
+  const Tensor mean = value_of(moments.mean), variance = value_of(moments.variance);
+  std::array<ops::Replacement, 2> changes{
+      {{running_mean.value(), running_mean.value()}, {running_var.value(), running_var.value()}}};
+  Tensor new_mean = (1 - momentum) * running_mean.value() + momentum * mean;
+  running_var.value() = (1 - momentum) * running_var.value() + momentum * unbiased * variance;
+  running_mean.value() = std::move(new_mean);
+  ops::make_revocable(changes);
   return y;
 }
 

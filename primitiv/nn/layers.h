@@ -1,6 +1,6 @@
 // The basic layers. Each is a Model that is called on a Node or a Tensor. Its parameters are made on the default
-// device, and have the names and the first values of PyTorch's layer. A constructor throws on a size of 0, and a call
-// on an argument that does not fit the parameters.
+// device, and have the names and the first values of PyTorch's layer. A constructor throws on a size of 0 or a setting
+// out of range, and a call on an argument that does not fit the parameters.
 #pragma once
 
 #include <cstdint>

@@ -12,10 +12,12 @@ namespace primitiv::nn {
 
 namespace F = functions;
 using u32 = std::uint32_t;
+using Layout = Parameter::Layout;
 
 inline void add_new(Model &model, const std::string &name, Parameter &parameter, const Shape &shape,
-                    const Initializer &initializer) {
+                    const Initializer &initializer, Layout layout = Layout::REVERSED) {
   parameter.init(shape, initializer);
+  parameter.set_pytorch_layout(layout);
   detail::ParameterState::fix_shape(parameter);
   model.add(name, parameter);
 }

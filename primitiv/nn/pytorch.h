@@ -28,9 +28,9 @@ struct PyTorchReport {
 std::ostream &operator<<(std::ostream &out, const PyTorchReport &report);
 
 /// Loads a `state_dict` from a safetensors file into the parameters whose paths, joined by dots, are its keys. They
-/// keep their shapes and devices. An entry's axes are reversed, as those of the data are; but a matrix with "weight" in
-/// its name keeps its rows unless it is an Embedding's, and a kernel so named is also flipped. If it throws, as it also
-/// does for a damaged file or an invalid parameter, nothing has changed.
+/// keep their shapes and devices. Each entry is read in its parameter's `pytorch_layout()`, with a warning where that
+/// is unstated and the shape cannot confirm it. If it throws, as it also does for a damaged file or an invalid
+/// parameter, nothing has changed.
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options = {});
 
 }  // namespace primitiv::nn

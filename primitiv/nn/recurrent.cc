@@ -36,8 +36,8 @@ Recurrent::Recurrent(Cell cell, u32 inputs, u32 hidden, const nn::RecurrentOptio
       const std::string suffix = "_l" + std::to_string(layer) + (direction == 0 ? "" : "_reverse");
       Weights &weights = weights_.emplace_back();
       const u32 below = layer == 0 ? inputs : hidden * directions_;
-      nn::add_new(*this, "weight_ih" + suffix, weights.input, {gates, below}, initializer);
-      nn::add_new(*this, "weight_hh" + suffix, weights.state, {gates, hidden}, initializer);
+      nn::add_new(*this, "weight_ih" + suffix, weights.input, {gates, below}, initializer, nn::Layout::MATRIX);
+      nn::add_new(*this, "weight_hh" + suffix, weights.state, {gates, hidden}, initializer, nn::Layout::MATRIX);
       nn::add_new(*this, "bias_ih" + suffix, weights.input_bias, {gates}, initializer);
       nn::add_new(*this, "bias_hh" + suffix, weights.state_bias, {gates}, initializer);
     }

@@ -21,7 +21,7 @@ MultiHeadAttention::MultiHeadAttention(u32 width, u32 heads, const MultiHeadAtte
                    "MultiHeadAttention: the heads must divide the width, got {} and {}", heads, width);
   PRIMITIV_REQUIRE(options.dropout >= 0 && options.dropout <= 1,
                    "MultiHeadAttention: the dropout rate must be in [0, 1], got {}", options.dropout);
-  add_new(*this, "in_proj_weight", in_proj_weight, {3 * width, width}, initializers::XavierUniform());
+  add_new(*this, "in_proj_weight", in_proj_weight, {3 * width, width}, initializers::XavierUniform(), Layout::MATRIX);
   if (options.bias) {
     add_new(*this, "in_proj_bias", in_proj_bias, {3 * width}, initializers::Constant(0));
     out_proj.bias.init({width}, initializers::Constant(0));
@@ -61,6 +61,10 @@ TransformerBlock::TransformerBlock(u32 width, u32 heads, const TransformerOption
       norm2(width, options.bias),
       dropout_(options.dropout),
       options_(options) {
+  const Activation activation = options.activation;
+  PRIMITIV_REQUIRE(
+      activation == Activation::RELU || activation == Activation::GELU || activation == Activation::GELU_TANH,
+      "TransformerBlock: the activation must be one of Activation's, got {}", static_cast<int>(activation));
   add("self_attn", self_attn);
   add("linear1", linear1);
   add("linear2", linear2);

@@ -84,6 +84,7 @@ class Drafting {
       }
     }
     assign_phases(draft.step.loop);
+    draft.step.loop.terms.shrink_to_fit();  // Most of a cached plan's memory.
     return draft;
   }
 

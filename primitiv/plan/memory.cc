@@ -1,11 +1,25 @@
 #include "primitiv/plan/memory.h"
 
+#include <algorithm>
+#include <bit>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace primitiv::plan {
 namespace {
 
 constexpr std::size_t SMALL_CHUNK = 1 << 23;
 constexpr std::size_t MOST_IDLE_BUFFERS = 1024;
 constexpr std::size_t IDLE_ALLOWANCE = 1 << 22;
+constexpr std::size_t FLOATS_BETWEEN_HEAP_TRIMS = 1 << 22;
+
+/// The next of eight sizes in each octave, so that a value that grows a little at each step finds its last buffer.
+std::size_t with_room_to_grow(std::size_t floats) {
+  const std::size_t grain = std::max<std::size_t>(std::bit_floor(floats) / 8, 1);
+  return std::max(floats, std::min<std::size_t>((floats + grain - 1) / grain * grain, ~u32{0}));
+}
 
 }  // namespace
 
@@ -36,6 +50,13 @@ Pool::Usage Pool::usage() {
 
 bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use) {
   trim(usage_.peak + IDLE_ALLOWANCE);
+#ifdef __GLIBC__
+  // The buffers of a driver that computes on the host leave holes in the heap, which larger ones cannot fill.
+  if (dropped_floats_ >= FLOATS_BETWEEN_HEAP_TRIMS) {
+    malloc_trim(0);
+    dropped_floats_ = 0;
+  }
+#endif
   std::unique_ptr<Buffer> buffer = backend.allocate(floats);
   if (buffer == nullptr) {
     trim(0);
@@ -43,8 +64,10 @@ bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use
     buffer = backend.allocate(floats);
     if (buffer == nullptr) return false;
   }
-  list.push_back({std::move(buffer), floats, use, std::nullopt});
-  if (use == Use::SMALL) list.back().free.emplace(floats);
+  Index spare{{{use, floats}, {}}};
+  list.push_back({std::move(buffer), floats, use, use == Use::SMALL ? std::optional<Ranges>(floats) : std::nullopt,
+                  spare.extract(spare.begin())});
+  list.back().entry.mapped() = std::prev(list.end());
   return true;
 }
 
@@ -58,29 +81,42 @@ std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats
 }
 
 std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats, Use use) {
-  auto best = idle_.end();
-  for (auto chunk = idle_.begin(); chunk != idle_.end(); ++chunk) {
-    if (chunk->use != use || chunk->size < floats || (use != Use::SCRATCH && chunk->size > floats + floats / 2))
-      continue;
-    if (best != idle_.end() && best->size < chunk->size) continue;
-    if (use != Use::UPLOAD || !chunk->buffer->is_busy()) best = chunk;
+  const auto first = idle_index_.lower_bound({use, floats});
+  const auto end = idle_index_.upper_bound({use, use == Use::SCRATCH ? SIZE_MAX : floats + floats / 2});
+  auto best = first;
+  if (use == Use::UPLOAD) {
+    // Of one size, the longest idle comes first, and is the first that the device is done with.
+    while (best != end && best->second->buffer->is_busy()) best = idle_index_.upper_bound(best->first);
+  } else if (best != end) {
+    best = std::prev(idle_index_.upper_bound(best->first));  // The last used may still be in the cache.
   }
-  if (best != idle_.end()) {
-    lent_.splice(lent_.end(), idle_, best);
+  if (best != end) {
+    const Chunks::iterator chunk = best->second;
+    chunk->entry = idle_index_.extract(best);
+    idle_floats_ -= chunk->size;
+    lent_.splice(lent_.end(), idle_, chunk);
   } else {
-    if (use == Use::SCRATCH) idle_.remove_if([](const Chunk &chunk) { return chunk.use == Use::SCRATCH; });
-    if (!add_chunk(backend, lent_, floats, use)) return nullptr;
+    // An idle buffer that is a little too small has probably been outgrown, and any scratch buffer has.
+    const auto outgrown = idle_index_.lower_bound({use, floats - floats / 8});
+    const bool is_growing = outgrown != first;
+    if (is_growing) drop_idle(outgrown->second);
+    for (auto smaller = idle_index_.lower_bound({use, 0}); use == Use::SCRATCH && smaller != first;)
+      drop_idle(smaller++->second);
+    const bool has_room = is_growing && add_chunk(backend, lent_, with_room_to_grow(floats), use);
+    if (!has_room && !add_chunk(backend, lent_, floats, use)) return nullptr;
   }
   return std::make_shared<Block>(shared_from_this(), std::prev(lent_.end()), 0, floats);
 }
 
+void Pool::drop_idle(Chunks::iterator chunk) {
+  idle_floats_ -= chunk->size;
+  dropped_floats_ += chunk->size;
+  idle_index_.erase(chunk->place);
+  idle_.erase(chunk);
+}
+
 void Pool::trim(std::size_t idle_floats) {
-  std::size_t idle = 0;
-  for (const Chunk &chunk : idle_) idle += chunk.size;
-  while (idle > idle_floats || idle_.size() > MOST_IDLE_BUFFERS) {
-    idle -= idle_.front().size;
-    idle_.pop_front();
-  }
+  while (idle_floats_ > idle_floats || idle_.size() > MOST_IDLE_BUFFERS) drop_idle(idle_.begin());
   if (idle_floats == 0) small_.remove_if([](const Chunk &chunk) { return chunk.free->largest() == chunk.size; });
 }
 
@@ -88,9 +124,15 @@ void Pool::take_back(const Block &block) {
   const std::lock_guard lock(mutex_);
   usage_.in_use -= block.size;
   if (block.chunk->free) {
-    block.chunk->free->give(block.region.offset, block.size);
+    try {
+      block.chunk->free->give(block.region.offset, block.size);
+    } catch (const std::bad_alloc &) {
+      return;  // This runs in a destructor, so without memory for the note the range stays out of use.
+    }
   } else {
     idle_.splice(idle_.end(), lent_, block.chunk);
+    idle_floats_ += block.chunk->size;
+    block.chunk->place = idle_index_.insert(std::move(block.chunk->entry));
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <mutex>
 
 #include "primitiv/plan/backend.h"
@@ -21,13 +22,18 @@ class Pool : public std::enable_shared_from_this<Pool> {
   };
 
  private:
+  struct Chunk;
+  using Chunks = std::list<Chunk>;
+  using Index = std::multimap<std::pair<Use, std::size_t>, Chunks::iterator>;  ///< By use and size.
   struct Chunk {
     std::unique_ptr<Buffer> buffer;
     std::size_t size;
     Use use;
     std::optional<Ranges> free;  ///< Of a chunk of small blocks.
+    /// Its entry in the index of idle chunks, while it is not there, so that taking it back allocates nothing.
+    Index::node_type entry = {};
+    Index::iterator place = {};
   };
-  using Chunks = std::list<Chunk>;
 
  public:
   /// Memory on loan. Values share a block when they are parts of one array.
@@ -57,11 +63,14 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use);
   std::shared_ptr<Block> allocate_small(Backend &backend, std::size_t floats);
   std::shared_ptr<Block> allocate_whole(Backend &backend, std::size_t floats, Use use);
+  void drop_idle(Chunks::iterator chunk);
   void trim(std::size_t idle_floats);
   void take_back(const Block &block);
 
   std::mutex mutex_;
   Chunks small_, lent_, idle_;  ///< The longest idle comes first.
+  Index idle_index_;
+  std::size_t idle_floats_ = 0, dropped_floats_ = 0;
   Usage usage_;
 };
 

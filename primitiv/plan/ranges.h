@@ -40,7 +40,7 @@ class Ranges {
       remove(std::prev(next));
     }
     by_offset_[offset] = size;
-    by_size_.insert({size, offset});
+    by_size_.insert({size, offset});  // Last, so that if memory runs out the two still agree on what can be taken.
   }
 
  private:

@@ -20,28 +20,6 @@ constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
 // Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
 constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
-std::string blame(const char *origin, const std::string &cause) {
-  return fmt::format("{}: the result could not be computed: {}", origin, cause);
-}
-
-std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const u32> ids, const std::string &cause) {
-  std::shared_ptr<const std::string> failure;
-  for (const u32 id : ids) {
-    failure = std::make_shared<const std::string>(blame(tape.entries[id].origin, cause));
-    tape.entries[id].value->failure = failure;
-    tape.entries[id].value->state = State::FAILED;
-  }
-  return failure;
-}
-
-std::vector<u32> readable_values(const Tape &tape) {
-  std::vector<u32> ids;
-  for (u32 id = 0; id < tape.entries.size(); ++id) {
-    if (tape.entries[id].is_readable()) ids.push_back(id);
-  }
-  return ids;
-}
-
 }  // namespace
 
 Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
@@ -49,6 +27,7 @@ Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *o
   if (tape_.is_due || tape_.entries.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) {
     runtime.run(tape_);
   }
+  if (!runtime.refusals_.empty()) runtime.report_refusal();
   const Modes &modes = runtime.modes_;
   instruction.kind = kind;
   instruction.size = size;
@@ -71,7 +50,7 @@ void Runtime::Recorder::read(const ValuePtr &value, const View &view) {
   } else if (value->state == State::POSITION) {
     instruction.operands.push_back({Operand::Source::POSITION, 0, view});
   } else {
-    instruction.operands.push_back({Operand::Source::VALUE, number_of(value), view});
+    instruction.operands.push_back({Operand::Source::VALUE, runtime_.number_of(tape_, value), view});
   }
 }
 
@@ -80,23 +59,11 @@ void Runtime::Recorder::read(float constant, const View &view) {
   tape_.arguments.push_back(std::bit_cast<u32>(constant));
 }
 
-u32 Runtime::Recorder::number_of(const ValuePtr &value) {
-  if (value->state == State::PENDING && value->tape == &tape_) return value->index;
-  runtime_.compute_locked(*value);
-  if (const auto known = tape_.given.find(value.get()); known != tape_.given.end()) return known->second;
-  Instruction given;
-  given.size = value->size;
-  if (value->state == State::HOST) {
-    given.kind = Kind::HOST;
-    given.argument = static_cast<u32>(tape_.host_data.size());
-    tape_.host_data.insert(tape_.host_data.end(), value->host.begin(), value->host.end());
-    tape_.host_data.resize((tape_.host_data.size() + 3) / 4 * 4);
-    tape_.uploaded_floats += value->size;
-  } else {
-    given.kind = Kind::INPUT;
-    given.argument = value->offset % 4;
-  }
-  return tape_.given[value.get()] = tape_.append(given, value);
+u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
+  if (value->state == State::PENDING && value->tape == &tape) return value->index;
+  compute_locked(*value);
+  if (const auto known = tape.given.find(value.get()); known != tape.given.end()) return known->second;
+  return tape.given[value.get()] = tape.append(tape.bring_in(*value), value);
 }
 
 ValuePtr Runtime::Recorder::finish() {
@@ -153,42 +120,11 @@ ValuePtr Runtime::upload(std::span<const float> data) {
 }
 
 void Runtime::compute_locked(const Value &value) {
-  if (value.state == State::PENDING) run(*value.tape);
-  PRIMITIV_REQUIRE(value.state != State::FAILED, "{}", *value.failure);
-  if (const Loss *loss = loss_of(value)) PRIMITIV_FAIL("{}", blame(value.origin, loss->cause));
-}
-
-Runtime::Failure Runtime::recover() {
-  std::optional<Loss> loss = backend_->recover();
-  if (!loss) return nullptr;
-  pool_->release_idle();
-  return std::make_shared<const std::string>(losses_.emplace_back(*std::move(loss)).cause);
-}
-
-const Loss *Runtime::loss_of(const Value &value) const {
-  const auto loss = std::ranges::lower_bound(losses_, value.ticket, {}, &Loss::last);
-  return loss != losses_.end() && loss->first <= value.ticket ? &*loss : nullptr;
-}
-
-// Instructions may have been recorded on a value before its loss was known.
-Runtime::Failure Runtime::drop_lost(Tape &tape, std::vector<u32> &wanted) const {
-  if (losses_.empty() || std::ranges::none_of(tape.entries, [&](const auto &e) { return loss_of(*e.value); })) {
-    return nullptr;
+  if (value.state == State::PENDING) {
+    run(*value.tape);
+    report_refusal();
   }
-  std::vector<const Loss *> causes;
-  for (const Instruction &instruction : tape.program({})) {
-    const Loss *cause = loss_of(*tape.entries[causes.size()].value);
-    for (const Operand &operand : instruction.operands) {
-      if (cause == nullptr && operand.is_value()) cause = causes[operand.id];
-    }
-    causes.push_back(cause);
-  }
-  Failure failure;
-  std::erase_if(wanted, [&](const u32 id) {
-    if (causes[id] != nullptr) failure = fail_values(tape, {&id, 1}, causes[id]->cause);
-    return causes[id] != nullptr;
-  });
-  return failure;
+  if (value.state == State::FAILED || !losses_.empty()) require_sound(value);
 }
 
 void Runtime::compute(const Value &value) {
@@ -198,7 +134,10 @@ void Runtime::compute(const Value &value) {
 
 void Runtime::compute_to_read(const Value &value) {
   const std::lock_guard lock(mutex_);
-  if (value.state == State::PENDING) run(*value.tape, &value);
+  if (value.state == State::PENDING) {
+    run(*value.tape, &value);
+    report_refusal();
+  }
   compute_locked(value);
 }
 
@@ -222,7 +161,9 @@ void Runtime::read(const Value &value, u32 offset, std::span<float> data) {
 
 void Runtime::flush() {
   const std::lock_guard lock(mutex_);
+  const std::size_t known = refusals_.size();
   run(own_tape());
+  if (refusals_.size() > known) PRIMITIV_LOG(WARN, "{}", *refusals_.at(std::this_thread::get_id()));
 }
 
 void Runtime::flush_soon() {
@@ -230,10 +171,21 @@ void Runtime::flush_soon() {
   own_tape().is_due = true;
 }
 
-void Runtime::end_step() {
+void Runtime::make_revocable(std::span<const Replaced> replaced) {
   const std::lock_guard lock(mutex_);
   Tape &tape = own_tape();
-  if (std::exchange(tape.holds_step, true)) run(tape);
+  for (const auto &[before, after] : replaced) {
+    if (after.state != State::PENDING || after.tape != &tape) continue;
+    tape.replacements.push_back({number_of(tape, before), after.index});
+  }
+}
+
+void Runtime::end_step(std::shared_ptr<std::atomic<u32>> count) {
+  const std::lock_guard lock(mutex_);
+  Tape &tape = own_tape();
+  tape.step_ends.push_back({tape.replacements.size(), std::move(count)});
+  if (tape.step_ends.size() > 1) run(tape);
+  report_refusal();
 }
 
 void Runtime::wait() {
@@ -249,13 +201,8 @@ void Runtime::wait() {
     recover();
     throw;
   }
+  report_refusal();
   PRIMITIV_REQUIRE(first == nullptr, "{}", *first);
-}
-
-void Runtime::abandon() {
-  const std::lock_guard lock(mutex_);
-  for (auto &[owner, tape] : tapes_) fail_values(tape, readable_values(tape), "its device was destroyed");
-  tapes_.clear();
 }
 
 // A read between `backward` and `Graph::clear` then gets almost the plan that `clear` would have made.
@@ -270,6 +217,8 @@ void Runtime::postpone_spent(Tape &tape, std::vector<u32> &wanted) {
 
 // Drops all of a tape but its postponed instructions, with which it leaves its thread.
 void Runtime::retire(Tape &tape) {
+  tape.replacements.clear();
+  tape.step_ends.clear();
   spare_.reserve(tape.entries.capacity());
   for (Tape::Entry &entry : std::span(tape.entries).subspan(tape.postponed)) {
     if (entry.value->state == State::PENDING && spare_.size() < spare_.capacity())
@@ -289,10 +238,16 @@ Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
     other.postponed = 0;
     retire(other);
   }
-  std::vector<u32> wanted = readable_values(tape);
-  const Failure earlier = recover(), dropped = drop_lost(tape, wanted);
+  const Failure earlier = recover(), dropped = drop_lost(tape);
+  std::vector<u32> wanted = tape.readable();
   if (awaited != nullptr && !tape.entries[awaited->index].is_spent()) postpone_spent(tape, wanted);
-  const Failure failure = wanted.empty() ? nullptr : run_or_split(tape, wanted, true, awaited);
+  std::optional<Setback> setback;
+  if (dropped != nullptr) {
+    setback = {*dropped, false};
+  } else if (!wanted.empty()) {
+    setback = try_run(tape, wanted, true, awaited);
+  }
+  const Failure failure = setback ? salvage(tape, *setback) : nullptr;
   retire(tape);
   return dropped != nullptr ? dropped : failure != nullptr ? failure : earlier;
 }
@@ -321,8 +276,9 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
   return made;
 }
 
-// If the values cannot be computed together, each half is tried, so that one that is too large takes no others along.
-Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, bool is_all, const Value *awaited) {
+// All memory is taken before the first step starts.
+std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32> wanted, bool is_all,
+                                                 const Value *awaited) {
   ++counts_.interruptions;
   bool started = false;
   try {
@@ -357,13 +313,10 @@ Runtime::Failure Runtime::run_or_split(Tape &tape, std::span<const u32> wanted, 
       value.state = State::STORED;
     }
     profile.finish(executable.plan, *pool_);
-    return nullptr;
+    return std::nullopt;
   } catch (const std::exception &error) {
-    if (started || wanted.size() == 1) return fail_values(tape, wanted, message_of(error));
+    return Setback{message_of(error), started};
   }
-  const Failure first = run_or_split(tape, wanted.first(wanted.size() / 2), false);
-  const Failure second = run_or_split(tape, wanted.subspan(wanted.size() / 2), false);
-  return first != nullptr ? first : second;
 }
 
 Tape Runtime::snapshot() {

@@ -1,6 +1,7 @@
 // The part of a device that all devices share: it records, decides when to run, and keeps plans and memory.
 #pragma once
 
+#include <map>
 #include <thread>
 
 #include "primitiv/plan/cache.h"
@@ -45,8 +46,6 @@ class Runtime {
     plan::Instruction instruction;
 
    private:
-    plan::u32 number_of(const plan::ValuePtr &value);
-
     Runtime &runtime_;
     const std::lock_guard<std::mutex> lock_;
     plan::Tape &tape_;
@@ -59,12 +58,19 @@ class Runtime {
   /// As `compute`, for a `read` that follows. Values with only spent owners stay pending until someone needs them.
   void compute_to_read(const Value &value);
   void read(const Value &value, plan::u32 offset, std::span<float> data);
-  /// Runs this thread's tape. Failures wait in the values that they concern.
+  /// Runs this thread's tape. Failures wait in the values that they concern, and the refusal of a step for the
+  /// thread's next instruction or `wait`.
   void flush();
   /// Has it run before anything more is recorded.
   void flush_soon();
+  struct Replaced {
+    const plan::ValuePtr &before;
+    const Value &after;
+  };
+  /// As `ops::make_revocable`, of whole values.
+  void make_revocable(std::span<const Replaced> replaced);
   /// Runs this thread's tape if it already holds a whole step.
-  void end_step();
+  void end_step(std::shared_ptr<std::atomic<plan::u32>> count);
   void wait();
   /// Drops pending work, before the device goes.
   void abandon();
@@ -86,18 +92,31 @@ class Runtime {
  private:
   using Failure = std::shared_ptr<const std::string>;
 
+  /// Why a run did not happen. Unless `is_final`, it has left its inputs alone.
+  struct Setback {
+    std::string cause;
+    bool is_final;
+  };
+
   plan::Tape &own_tape();
+  plan::u32 number_of(plan::Tape &tape, const plan::ValuePtr &value);
   void compute_locked(const Value &value);
   void postpone_spent(plan::Tape &tape, std::vector<plan::u32> &wanted);
   void retire(plan::Tape &tape);
-  Failure recover();
-  const plan::Loss *loss_of(const Value &value) const;
-  Failure drop_lost(plan::Tape &tape, std::vector<plan::u32> &wanted) const;
   Failure run(plan::Tape &tape, const Value *awaited = nullptr);
-  Failure run_or_split(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
-                       const Value *awaited = nullptr);
+  std::optional<Setback> try_run(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
+                                 const Value *awaited = nullptr);
   plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
   std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
+
+  // What follows a failure, in recovery.cc.
+  class Salvage;
+  Failure salvage(plan::Tape &tape, const Setback &setback);
+  Failure recover();
+  const plan::Loss *loss_of(const Value &value) const;
+  void require_sound(const Value &value) const;
+  Failure drop_lost(plan::Tape &tape) const;
+  void report_refusal();
 
   std::mutex mutex_;
   std::unique_ptr<plan::Backend> backend_;
@@ -106,6 +125,7 @@ class Runtime {
   plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
   std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
+  std::map<std::thread::id, Failure> refusals_;              ///< Of steps, until their threads have heard of them.
   /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
   std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;

@@ -200,6 +200,7 @@ std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits) {
   for (u32 d = 0; d < drafts.size(); ++d) sets[set_of[d]].push_back(d);
 
   std::vector<Step> steps;
+  steps.reserve(std::ranges::count_if(drafts, &Draft::has_work));
   for (const u32 set : order_sets(drafts, set_of)) {
     for (const u32 d : sets[set]) {
       drafts[d].step.joins_previous = d != sets[set].front();

@@ -1,6 +1,7 @@
 // Values, and the tape on which one thread records the instructions that will compute them.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <unordered_map>
 
@@ -66,6 +67,14 @@ struct Tape {
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
     bool is_spent() const { return value.use_count() == 1 + value->spent_owners; }
   };
+  /// Long-lived state that goes from one instruction's value to another's, unless its step is refused.
+  struct Replacement {
+    u32 before, after;
+  };
+  struct StepEnd {
+    std::size_t replacements;  ///< How many there were by then.
+    std::shared_ptr<std::atomic<u32>> count;
+  };
   using Numbers = std::unordered_map<const Value *, u32, std::hash<const Value *>, std::equal_to<>,
                                      detail::Recycling<std::pair<const Value *const, u32>>>;
 
@@ -77,12 +86,44 @@ struct Tape {
   std::size_t uploaded_floats = 0;
   /// The first so many instructions may have to run again, for spent values that a run left uncomputed.
   u32 postponed = 0;
-  bool holds_step = false, is_due = false;
+  std::vector<Replacement> replacements;
+  std::vector<StepEnd> step_ends;
+  bool is_due = false;
 
   u32 append(const Instruction &instruction, ValuePtr value) {
-    append_key(key, instruction);
     entries.push_back({std::move(value), instruction.origin, instruction.kind});
+    try {
+      append_key(key, instruction);
+    } catch (const std::bad_alloc &) {
+      entries.pop_back();
+      throw;
+    }
     return static_cast<u32>(entries.size() - 1);
+  }
+
+  /// The instruction that stands for a stored or a host value. The numbers of the latter join the tape's.
+  Instruction bring_in(const Value &value) {
+    Instruction instruction;
+    instruction.size = value.size;
+    if (value.state != Value::State::HOST) {
+      instruction.kind = Instruction::Kind::INPUT;
+      instruction.argument = value.offset % 4;
+      return instruction;
+    }
+    instruction.kind = Instruction::Kind::HOST;
+    instruction.argument = static_cast<u32>(host_data.size());
+    host_data.resize(host_data.size() + (value.host.size() + 3) / 4 * 4);
+    std::ranges::copy(value.host, host_data.begin() + instruction.argument);
+    uploaded_floats += value.size;
+    return instruction;
+  }
+
+  std::vector<u32> readable() const {
+    std::vector<u32> ids;
+    for (u32 id = 0; id < entries.size(); ++id) {
+      if (entries[id].is_readable()) ids.push_back(id);
+    }
+    return ids;
   }
 
   Program program(std::span<const u32> kept) const {
@@ -101,7 +142,7 @@ struct Tape {
     host_data.clear();
     given.clear();
     uploaded_floats = postponed = 0;
-    holds_step = is_due = false;
+    is_due = false;
   }
 };
 

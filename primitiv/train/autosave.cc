@@ -27,6 +27,9 @@ class SignalWatch {
     note.sa_flags = SA_RESTART;
     sigaction(SIGINT, &note, &on_interrupt_);
     sigaction(SIGTERM, &note, &on_terminate_);
+    // A launcher passes this one on without killing the job soon after.
+    sigaction(SIGUSR1, nullptr, &on_user_);
+    if (on_user_.sa_handler == SIG_DFL) sigaction(SIGUSR1, &note, nullptr);
   }
   SignalWatch(const SignalWatch &) = delete;
   SignalWatch &operator=(const SignalWatch &) = delete;
@@ -35,6 +38,7 @@ class SignalWatch {
     if (--watchers_ > 0) return;
     sigaction(SIGINT, &on_interrupt_, nullptr);
     sigaction(SIGTERM, &on_terminate_, nullptr);
+    if (on_user_.sa_handler == SIG_DFL) sigaction(SIGUSR1, &on_user_, nullptr);
   }
 
   static int received() { return received_; }
@@ -43,7 +47,7 @@ class SignalWatch {
   static inline std::mutex mutex_;
   static inline int watchers_ = 0;
   static inline std::atomic<int> received_ = 0;
-  static inline struct sigaction on_interrupt_, on_terminate_;
+  static inline struct sigaction on_interrupt_, on_terminate_, on_user_;
 };
 
 }  // namespace

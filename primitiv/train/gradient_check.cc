@@ -2,9 +2,12 @@
 // on the way, the recording is not the whole function, which is then rerun in float along random directions.
 #include "primitiv/train/gradient_check.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <ostream>
 #include <random>
 
@@ -18,6 +21,11 @@ namespace {
 using detail::Access;
 using plan::u32;
 using Numbers = std::vector<double>;
+
+/// A comparison gives no verdict if rounding and kinks blur more than this share of the gradient.
+constexpr double MOST_BLUR = 0.03;
+/// Where all gradients are 0, the loss counts as flat only if a slope this large would have shown.
+constexpr double FAINTEST_SLOPE = 1e-3;
 
 template <typename T>
 double largest(const std::vector<T> &values) {
@@ -113,13 +121,21 @@ class Checker {
       largest_gradient_ = std::max(largest_gradient_, largest(subjects_[i].gradient));
     }
 
+    std::optional<Replay<double>> replay;
+    Numbers base;
     if (report_.in_double) {
-      Replay<double> replay(runtime, std::move(forward), {&y, 1});
-      replay.run();
-      const Numbers base = replay.result(y);
-      for (const Subject &subject : subjects_) check_elements(subject, replay, y, base);
-    } else {
-      for (const Subject &subject : subjects_) check_directions(subject);
+      replay.emplace(runtime, std::move(forward), std::span(&y, 1)).run();
+      base = replay->result(y);
+    }
+    for (const Subject &subject : subjects_) {
+      const bool is_checked = replay ? check_elements(subject, *replay, y, base) : check_directions(subject);
+      if (is_checked) continue;
+      if (report_.unchecked.empty()) unchecked_shape_ = subject.value.shape();
+      report_.unchecked.push_back(subject.position);
+    }
+    if (report_.error <= 1 && !report_.unchecked.empty()) {
+      report_.parameter = report_.unchecked[0];
+      report_.shape = unchecked_shape_;
     }
     return report_;
   }
@@ -130,7 +146,8 @@ class Checker {
     std::size_t position;
     Tensor value = {};
     std::vector<float> numbers = {}, gradient = {};
-    double rounding = 0;  ///< How far float32 alone moves its gradient.
+    double rounding = 0;    ///< How far float32 alone moves its gradient.
+    bool vanishes = false;  ///< Whether its gradient is 0 but for that.
   };
 
   /// Slopes to the left and the right of a point.
@@ -147,6 +164,7 @@ class Checker {
     exact.run();
     for (std::size_t i = 0; i < subjects_.size(); ++i) {
       Numbers differences = exact.result(gradients[i]);
+      subjects_[i].vanishes = largest(differences) <= 1e-3 * largest(single.result(gradients[i]));
       for (std::size_t j = 0; j < differences.size(); ++j) differences[j] -= single.result(gradients[i])[j];
       subjects_[i].rounding = largest(differences);
     }
@@ -179,7 +197,8 @@ class Checker {
     return chosen;
   }
 
-  void check_elements(const Subject &subject, Replay<double> &replay, const Tensor &y, const Numbers &base) {
+  /// These return whether they reached a verdict.
+  bool check_elements(const Subject &subject, Replay<double> &replay, const Tensor &y, const Numbers &base) {
     Numbers &numbers = replay.numbers_of(subject.value);
     numbers.resize(subject.numbers.size());  // In case the loss does not use it.
     const double loss_size = largest(base) * std::sqrt(base.size());
@@ -200,61 +219,140 @@ class Checker {
     // Where the true gradient vanishes, as a bias's does before a normalisation, the computed one is all rounding.
     const double scale = std::max(largest_gradient_, loss_size);
     const double floor = steepest < 1e-7 * scale ? 1e-6 * scale : 1e-5 * largest(subject.gradient);
+    const double size = std::max(steepest, largest(subject.gradient));
+    std::size_t sharp = 0;
     for (const auto &[i, at] : slopes) {
-      const double analytic = subject.gradient[i];
-      const double allowed =
-          options_.tolerance * std::abs(at.central()) + floor + 8 * subject.rounding + 1e-15 * loss_size / step_at(i);
+      const double analytic = subject.gradient[i], noise = 1e-15 * loss_size / step_at(i);
+      const double blur = floor + 8 * subject.rounding + noise;
+      const double allowed = options_.tolerance * std::abs(at.central()) + blur;
       if (std::isfinite(analytic) && std::abs(at.right - at.left) > allowed) {
-        ++(at.enclose(analytic, allowed) ? report_.checked : report_.kinks);
+        if (!at.enclose(analytic, allowed)) {
+          ++report_.kinks;
+          continue;
+        }
+        ++report_.checked;
       } else {
         compare(subject, i, analytic, at.central(), allowed);
       }
+      const bool is_flat = (subject.vanishes || largest(subject.gradient) == 0) &&
+                           steepest <= 10 * noise + 1e-6 * largest_gradient_ &&
+                           noise <= std::max(MOST_BLUR * largest_gradient_, FAINTEST_SLOPE);
+      sharp += blur <= std::max(MOST_BLUR, options_.tolerance) * size || is_flat;
     }
+    return 2 * sharp > slopes.size();
   }
 
-  std::vector<float> rerun(const Subject &subject, const Numbers &direction, double step) {
+  /// The loss in float, with one parameter at other numbers.
+  std::vector<float> rerun(const Subject &subject, const std::vector<float> &numbers) {
     rehearsal_.rewind();
-    std::vector<float> moved = subject.numbers;
-    for (std::size_t i = 0; i < moved.size(); ++i) moved[i] += static_cast<float>(step * direction[i]);
-    subject.parameter->value().reset_by_vector(moved);
+    subject.parameter->value().reset_by_vector(numbers);
     Graph graph;
     const Graph::Scope scope(graph);
     return loss_().to_vector();
   }
 
-  /// The first direction follows the gradient's signs, so that an error of scale cannot cancel. No one step suits every
-  /// function in float, so the one that agrees best counts.
-  void check_directions(const Subject &subject) {
-    constexpr u32 DIRECTIONS = 4;
-    constexpr double STEPS[] = {1e-2, 3e-3, 1e-3, 3e-4};
+  /// The slope of the loss along a direction, over one length of step.
+  struct Measurement {
+    double step, analytic;
+    Slopes slopes;
+    double doubt = std::numeric_limits<double>::infinity();  ///< How far the central slope may be from the truth.
+
+    double miss() const { return slopes.central() - analytic; }
+  };
+
+  Measurement measure(const Subject &subject, const std::vector<float> &base, const Numbers &direction, double step) {
+    double analytic = 0;
+    const auto slope = [&](double signed_step) {
+      std::vector<float> moved = subject.numbers;
+      for (std::size_t i = 0; i < moved.size(); ++i) {
+        moved[i] += static_cast<float>(signed_step * direction[i]);
+        // By the move that a float could make.
+        if (std::isfinite(moved[i]))
+          analytic += subject.gradient[i] * (double{moved[i]} - subject.numbers[i]) / (2 * signed_step);
+      }
+      return total_change(base, rerun(subject, moved)) / signed_step;
+    };
+    const Slopes slopes{slope(-step), slope(step)};
+    return {step, analytic, slopes};
+  }
+
+  /// Measures over ever shorter steps, until one settles the matter or rounding rules. A step's doubt is how far its
+  /// two sides, and its neighbours, differ from each other.
+  std::vector<Measurement> descend(const Subject &subject, const std::vector<float> &base, const Numbers &direction,
+                                   double tolerated, double most_doubt) {
+    constexpr int STEPS = 17;
+    double rounding = 1e-7 * largest(base) * std::sqrt(base.size()),
+           least_doubt = std::numeric_limits<double>::infinity();
+    std::vector<Measurement> ladder;
+    for (int i = 0; i < STEPS; ++i) {
+      const Measurement next = ladder.emplace_back(measure(subject, base, direction, std::ldexp(0.125, -i)));
+      if (i < 2) continue;
+      Measurement &middle = ladder[i - 1];
+      // A loss that stops moving is rounded more coarsely than its size tells, as after a cancellation.
+      if (next.slopes.left == 0 && next.slopes.right == 0) {
+        rounding =
+            std::max(rounding, middle.step * std::max(std::abs(middle.slopes.left), std::abs(middle.slopes.right)));
+      }
+      const double doubt = std::abs(middle.miss() - ladder[i - 2].miss()) + std::abs(middle.miss() - next.miss()) +
+                           std::abs(middle.slopes.right - middle.slopes.left) / 2 + rounding / middle.step;
+      if (std::isnan(doubt)) continue;
+      middle.doubt = doubt;
+      least_doubt = std::min(least_doubt, doubt);
+      if (std::max(doubt, std::abs(middle.miss())) <= tolerated ||
+          rounding / next.step > std::max(least_doubt, most_doubt))
+        break;
+    }
+    return ladder;
+  }
+
+  /// The step with the least doubt counts, however well it agrees with `backward`. But kinks close by can shift several
+  /// steps alike, so its miss is excused if it shrinks to a third at a shorter step that is sharp enough.
+  static Measurement decisive(const std::vector<Measurement> &ladder, double tolerated, double most_doubt) {
+    const auto surest = std::ranges::min_element(ladder, {}, &Measurement::doubt);
+    if (std::abs(surest->miss()) <= tolerated + surest->doubt) return *surest;
+    const auto excuse = std::find_if(surest, ladder.end(), [&](const Measurement &shorter) {
+      return shorter.doubt <= most_doubt &&
+             std::abs(shorter.miss()) <= std::min(tolerated + shorter.doubt, std::abs(surest->miss()) / 3);
+    });
+    return excuse != ladder.end() ? *excuse : *surest;
+  }
+
+  /// Directions follow the gradient's signs until one of them agrees, so that an error of scale cannot cancel, and are
+  /// random after that. A doubt is only an estimate, so it takes two directions that miss by far more to condemn.
+  bool check_directions(const Subject &subject) {
+    constexpr u32 WANTED = 4, TRIES = 16;
+    const std::vector<float> base = rerun(subject, subject.numbers);
+    if (!std::ranges::all_of(subject.gradient, [](float g) { return std::isfinite(g); })) {
+      compare(subject, 0, std::numeric_limits<double>::quiet_NaN(), 0, 1);
+      return true;
+    }
+    // As a bias's before a normalisation. Whether the loss is flat there is judged by the other parameters' slopes.
+    const bool vanishes = largest(subject.gradient) <= 1e-6 * largest_gradient_;
     Numbers direction(subject.numbers.size());
-    const std::vector<float> base = rerun(subject, direction, 0);
-    for (u32 d = 0; d < DIRECTIONS; ++d) {
+    u32 agreements = 0, misses = 0;
+    for (u32 d = 0; d < TRIES && agreements < WANTED; ++d) {
       double analytic = 0, squares = 0;
       for (std::size_t i = 0; i < direction.size(); ++i) {
-        const bool is_negative = d == 0 ? subject.gradient[i] < 0 : random_() % 2 == 0;
+        const bool is_negative = agreements == 0 ? subject.gradient[i] < 0 : random_() % 2 == 0;
         direction[i] = (is_negative ? -1 : 1) * (0.5 + static_cast<double>(random_() % 512) / 1024);
         analytic += direction[i] * subject.gradient[i];
         squares += std::pow(direction[i] * subject.gradient[i], 2);
       }
-      double numeric = 0, allowed = 0;
-      for (const double step : STEPS) {
-        const Slopes at{total_change(base, rerun(subject, direction, -step)) / -step,
-                        total_change(base, rerun(subject, direction, step)) / step};
-        const double slack = options_.tolerance * std::max(std::abs(analytic), std::sqrt(squares)) +
-                             2e-7 * largest(base) * std::sqrt(base.size()) / step;
-        const bool is_kink =
-            step == STEPS[3] && std::abs(at.right - at.left) > 16 * slack && at.enclose(analytic, slack);
-        if (step == STEPS[0] ||
-            !(std::abs(at.central() - analytic) / slack >= std::abs(numeric - analytic) / allowed)) {
-          numeric = at.central();
-          allowed = slack;
-        }
-        if (is_kink) allowed = std::max(allowed, std::abs(numeric - analytic));
-        if (std::abs(numeric - analytic) <= allowed) break;
-      }
-      compare(subject, d, analytic, numeric, allowed);
+      const double size = vanishes ? largest_gradient_ : std::max(std::abs(analytic), std::sqrt(squares));
+      const double tolerated = options_.tolerance * size, most_doubt = std::max(MOST_BLUR * size, tolerated);
+      const Measurement found =
+          decisive(descend(subject, base, direction, tolerated, most_doubt), tolerated, most_doubt);
+      const bool is_still =
+          size == 0 && found.slopes.left == 0 && found.slopes.right == 0 && found.doubt <= FAINTEST_SLOPE;
+      const bool is_sharp = found.doubt <= most_doubt || is_still;
+      const double miss = std::abs(found.miss()), allowed = tolerated + 2 * found.doubt;
+      const bool agrees = is_sharp && miss <= allowed, condemns = miss > tolerated + 6 * found.doubt && ++misses == 2;
+      if (agrees || condemns) compare(subject, d, found.analytic, found.slopes.central(), allowed);
+      if (condemns) return true;
+      agreements += agrees;
+      report_.kinks += !agrees;
     }
+    return agreements == WANTED;
   }
 
   const std::function<Node()> &loss_;
@@ -263,6 +361,7 @@ class Checker {
   std::vector<Subject> subjects_;
   std::mt19937 random_;
   double largest_gradient_ = 0;
+  Shape unchecked_shape_;
   GradientReport report_;
 };
 
@@ -275,11 +374,18 @@ GradientReport check_gradients(const std::function<Node()> &loss, const std::vec
 }
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report) {
-  out << fmt::format(
-      "gradients {} in {} comparisons; the worst is {} {} of parameter {} {}: backward gave {:.7g}, "
-      "finite differences {:.7g}",
-      report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction", report.element,
-      report.parameter, report.shape.to_string(), report.analytic, report.numeric);
+  if (report.error <= 1 && !report.unchecked.empty()) {
+    out << fmt::format("gradients are UNCHECKED: kinks or rounding allow no verdict on parameter {} {}",
+                       report.parameter, report.shape.to_string());
+  } else {
+    out << fmt::format(
+        "gradients {} in {} comparisons; the worst is {} {} of parameter {} {}: backward gave {:.7g}, "
+        "finite differences {:.7g}",
+        report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction", report.element,
+        report.parameter, report.shape.to_string(), report.analytic, report.numeric);
+  }
+  if (report.unchecked.size() > (report.error <= 1 ? 1 : 0))
+    out << fmt::format("; unchecked parameters: {}", fmt::join(report.unchecked, ", "));
   if (report.kinks > 0) out << fmt::format("; {} left out at kinks", report.kinks);
   if (!report.in_double) out << " (in float along random directions, since the loss reads values on the host)";
   return out;

@@ -17,7 +17,7 @@ struct GradientCheckOptions {
 
 /// The comparison that came closest to failing, or failed worst. It streams as a sentence.
 struct GradientReport {
-  bool ok() const { return checked > 0 && error <= 1; }
+  bool ok() const { return checked > 0 && error <= 1 && unchecked.empty(); }
 
   std::size_t parameter = 0;  ///< Its position in the list.
   Shape shape;
@@ -27,6 +27,8 @@ struct GradientReport {
   std::size_t checked = 0;  ///< Comparisons made,
   std::size_t kinks = 0;    ///< and left out because the loss has no derivative there.
   bool in_double = true;    ///< False if the loss reads values on the host, and so had to be rerun in float.
+  /// The positions of the parameters on which kinks or rounding allowed no verdict.
+  std::vector<std::size_t> unchecked = {};
 };
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report);

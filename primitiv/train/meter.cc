@@ -1,6 +1,7 @@
 // The running sum is compensated (Kahan), so that it does not stall however long the loop.
 #include "primitiv/train/meter.h"
 
+#include <cmath>
 #include <limits>
 
 #include "primitiv/base/require.h"
@@ -11,7 +12,8 @@ namespace primitiv::nn {
 using ops::Op;
 
 void Meter::add(const Tensor &values, float weight) {
-  PRIMITIV_REQUIRE(weight > 0, "Meter::add: the weight must be positive, got {}", weight);
+  PRIMITIV_REQUIRE(weight > 0 && std::isfinite(weight), "Meter::add: the weight must be positive and finite, got {}",
+                   weight);
   const ops::Origin origin("Meter::add");
   if (!sum_.valid()) {
     // Uploaded rather than constant, so that the first step has the plan of all the others.

@@ -2,6 +2,8 @@
 #include "primitiv/train/optimizer.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/checking.h"
@@ -19,14 +21,15 @@ using ops::Op;
 constexpr const char *EPOCH = "Optimizer.epoch", *LR_SCALE = "Optimizer.lr_scale",
                      *L2_STRENGTH = "Optimizer.l2_strength", *CLIP_THRESHOLD = "Optimizer.clip_threshold";
 
-/// Runs `change`, and puts the parameters back if it throws. Values never change in place, so this copies no data.
+/// Runs `change` on the earlier states, and puts the parameters back if it throws. Values never change in place, so
+/// this copies no data.
 template <typename Change>
 void all_or_nothing(const std::vector<Parameter *> &parameters, const Change &change) {
   std::vector<ParameterState> before;
   before.reserve(parameters.size());
   for (const Parameter *parameter : parameters) before.push_back(ParameterState::of(*parameter));
   try {
-    change();
+    change(before);
   } catch (...) {
     for (std::size_t i = 0; i < parameters.size(); ++i) std::move(before[i]).move_into(*parameters[i]);
     throw;
@@ -36,6 +39,7 @@ void all_or_nothing(const std::vector<Parameter *> &parameters, const Change &ch
 std::vector<Device *> devices_of(const std::vector<Parameter *> &parameters) {
   std::vector<Device *> devices;
   for (const Parameter *parameter : parameters) {
+    if (!parameter->valid()) continue;
     Device *device = &parameter->device();
     if (std::find(devices.begin(), devices.end(), device) == devices.end()) devices.push_back(device);
   }
@@ -46,27 +50,62 @@ Tensor on(Device &device, const Tensor &x) { return &x.device() == &device ? x :
 
 void accumulate(Tensor &total, const Tensor &x) { total = total.valid() ? ops::add(total, on(total.device(), x)) : x; }
 
-void clip_gradients(const std::vector<Parameter *> &parameters, float threshold) {
-  const ops::Origin origin("gradient clipping");
-  const std::vector<Device *> devices = devices_of(parameters);
+/// The sum of the squares of `term(g)` over all gradients.
+template <typename Term>
+Tensor sum_of_squares(const std::vector<Parameter *> &parameters, const Term &term) {
   Tensor squares;
-  for (const Device *device : devices) {
+  for (const Device *device : devices_of(parameters)) {
     Tensor here;
     for (const Parameter *parameter : parameters) {
-      const Tensor &g = parameter->gradient();
-      if (&g.device() == device) accumulate(here, ops::reduce(Op::ADD, ops::mul(g, g), 0, ops::BATCH));
+      if (&parameter->device() != device) continue;
+      const Tensor x = term(parameter->gradient());
+      accumulate(here, ops::reduce(Op::ADD, ops::mul(x, x), 0, ops::BATCH));
     }
     accumulate(squares, here);
   }
-  const Tensor norm = ops::map(Op::SQRT, squares);
-  const Tensor factor = ops::select(ops::map(Op::LESS, threshold, norm), ops::div(threshold, norm), 1.0f);
-  for (Device *device : devices) {
-    const Tensor factor_here = on(*device, factor);
+  return squares;
+}
+
+void clip_gradients(const std::vector<Parameter *> &parameters, float threshold) {
+  // Where the squares overflow, those of the shrunk gradients stand in. The offset is then lost in rounding; at other
+  // times it keeps them from underflowing, which is slow on some processors.
+  constexpr float SHRINK = 0x1p-80f, OFFSET = 0x1p18f;
+  const ops::Origin origin("gradient clipping");
+  const Tensor plain = sum_of_squares(parameters, std::identity());
+  const Tensor shrunk =
+      sum_of_squares(parameters, [](const Tensor &g) { return ops::mul(ops::add(g, OFFSET), SHRINK); });
+  const Tensor overflows = ops::map(Op::EQUAL, plain, std::numeric_limits<float>::infinity());
+  const Tensor norm = ops::map(Op::SQRT, ops::select(overflows, shrunk, plain));
+  const Tensor unit = ops::select(overflows, SHRINK, 1.0f);
+  const Tensor exceeds = ops::map(Op::LESS, ops::mul(threshold, unit), norm);
+  // Two factors, since their product may be too small for a float.
+  const Tensor first = ops::select(exceeds, unit, 1.0f), second = ops::select(exceeds, ops::div(threshold, norm), 1.0f);
+  for (Device *device : devices_of(parameters)) {
+    const Tensor first_here = on(*device, first), second_here = on(*device, second);
     for (Parameter *parameter : parameters) {
       Tensor &g = parameter->gradient();
-      if (&g.device() == device) g = ops::mul(g, factor_here);
+      if (&g.device() == device) g = ops::mul(ops::mul(g, first_here), second_here);
     }
   }
+}
+
+/// Has each value and statistic go back to what it was if the step is refused.
+void keep_revocable(const std::vector<Parameter *> &parameters, const std::vector<ParameterState> &before) {
+  std::vector<ops::Replacement> replacements;
+  replacements.reserve(3 * parameters.size());
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    Parameter &parameter = *parameters[i];
+    if (!parameter.valid() || !before[i].value.valid()) continue;
+    replacements.push_back({before[i].value, parameter.value()});
+    for (auto &[name, statistic] : ParameterState::statistics(parameter)) {
+      const auto earlier = before[i].stats.find(name);
+      if (!statistic.valid()) continue;
+      replacements.push_back(
+          {earlier != before[i].stats.end() ? earlier->second : ops::constant(statistic.device(), statistic.shape(), 0),
+           statistic});
+    }
+  }
+  ops::make_revocable(replacements);
 }
 
 float not_negative(const char *setting, float k) {
@@ -74,8 +113,12 @@ float not_negative(const char *setting, float k) {
   return k;
 }
 
-template <typename Number>
-Number value_or(const std::unordered_map<std::string, Number> &configs, const char *key, Number absent) {
+float valid_factor(const char *setting, float k) {
+  PRIMITIV_REQUIRE(!std::isinf(k), "Optimizer: the {} must be finite, got {}", setting, k);
+  return not_negative(setting, k);
+}
+
+float value_or(const std::unordered_map<std::string, float> &configs, const char *key, float absent) {
   const auto found = configs.find(key);
   return found == configs.end() ? absent : found->second;
 }
@@ -92,7 +135,7 @@ void Optimizer::register_parameters(const std::vector<Parameter *> &parameters) 
   for (Parameter *parameter : parameters) {
     if (!registered_.contains(parameter) && seen.insert(parameter).second) added.push_back(parameter);
   }
-  all_or_nothing(added, [&] {
+  all_or_nothing(added, [&](const auto & /*before*/) {
     for (Parameter *parameter : added) {
       if (!parameter->frozen()) configure_parameter(*parameter);
     }
@@ -113,49 +156,69 @@ void Optimizer::decay_parameter(float /*scale*/, float strength, Parameter &para
 }
 
 void Optimizer::record_update(const std::vector<Parameter *> &parameters) {
-  const ops::Origin origin("Optimizer::update");
   const float scale =
-      rate_schedule_ ? lr_scale_ * not_negative("schedule's factor", rate_schedule_(epoch_)) : lr_scale_;
+      rate_schedule_ ? lr_scale_ * valid_factor("schedule's factor", rate_schedule_(get_epoch())) : lr_scale_;
   for (Parameter *parameter : parameters) {
     if (unconfigured_.contains(parameter)) configure_parameter(*parameter);
   }
+  // An invalid parameter is an error only where something needs its tensors, which a rule of the user's may not.
   for (Parameter *parameter : parameters) {
-    PRIMITIV_REQUIRE(parameter->gradient().shape() == parameter->shape(),
+    PRIMITIV_REQUIRE(!parameter->valid() || parameter->gradient().shape() == parameter->shape(),
                      "Optimizer::update: a gradient must have its parameter's shape {}, got {}",
                      parameter->shape().to_string(), parameter->gradient().shape().to_string());
     if (l2_strength_ > 0 && !exempt_from_decay_.contains(parameter)) decay_parameter(scale, l2_strength_, *parameter);
   }
-  if (clip_threshold_ > 0 && !parameters.empty()) clip_gradients(parameters, clip_threshold_);
+  if (clip_threshold_ > 0 && !parameters.empty()) {
+    for (const Parameter *parameter : parameters) parameter->gradient().check_valid();
+    clip_gradients(parameters, clip_threshold_);
+  }
   for (Parameter *parameter : parameters) update_parameter(scale, *parameter);
   if (!detail::is_checking()) return;
-  for (const Parameter *parameter : parameters) detail::check_update(parameter->value(), parameter->gradient());
+  for (const Parameter *parameter : parameters) {
+    if (parameter->valid()) detail::check_update(parameter->value(), parameter->gradient());
+  }
 }
 
 void Optimizer::update() {
-  std::vector<Parameter *> trained = registration_order_;
-  std::erase_if(trained, [](const Parameter *parameter) { return parameter->frozen(); });
+  // `set_configs` takes any numbers, so that every file opens.
+  set_learning_rate_scaling(lr_scale_);
+  set_weight_decay(l2_strength_);
+  set_gradient_clipping(clip_threshold_);
+  check_rule_settings();
+
+  const ops::Origin origin("Optimizer::update");
+  std::vector<Parameter *> trained;
+  trained.reserve(registration_order_.size());
+  for (Parameter *parameter : registration_order_) {
+    parameter->frozen() ? skip_frozen_parameter(*parameter) : trained.push_back(parameter);
+  }
   // The old values are let go before the step ends, so that the new ones can take their memory.
-  all_or_nothing(trained, [&] { record_update(trained); });
+  all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
+    record_update(trained);
+    keep_revocable(trained, before);
+  });
+  for (Parameter *parameter : trained) ParameterState::mark_updated(*parameter);
   std::erase_if(unconfigured_, [](const Parameter *parameter) { return !parameter->frozen(); });
-  ++epoch_;
-  for (Device *device : devices_of(trained)) ops::end_step(*device);
+  ++*epoch_;
+  ops::StepCount count = epoch_;
+  for (Device *device : devices_of(trained)) ops::end_step(*device, std::exchange(count, nullptr));
 }
 
-void Optimizer::set_learning_rate_scaling(float scale) { lr_scale_ = not_negative("learning rate scaling", scale); }
-void Optimizer::set_weight_decay(float strength) { l2_strength_ = not_negative("weight decay", strength); }
+void Optimizer::set_learning_rate_scaling(float scale) { lr_scale_ = valid_factor("learning rate scaling", scale); }
+void Optimizer::set_weight_decay(float strength) { l2_strength_ = valid_factor("weight decay", strength); }
 void Optimizer::set_gradient_clipping(float threshold) {
   clip_threshold_ = not_negative("clipping threshold", threshold);
 }
 
 void Optimizer::get_configs(std::unordered_map<std::string, std::uint32_t> &uint_configs,
                             std::unordered_map<std::string, float> &float_configs) const {
-  uint_configs.emplace(EPOCH, epoch_);
+  uint_configs.emplace(EPOCH, get_epoch());
   float_configs.insert({{LR_SCALE, lr_scale_}, {L2_STRENGTH, l2_strength_}, {CLIP_THRESHOLD, clip_threshold_}});
 }
 
 void Optimizer::set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
                             const std::unordered_map<std::string, float> &float_configs) {
-  epoch_ = value_or(uint_configs, EPOCH, epoch_);
+  if (uint_configs.contains(EPOCH)) set_epoch(uint_configs.at(EPOCH));
   lr_scale_ = value_or(float_configs, LR_SCALE, lr_scale_);
   l2_strength_ = value_or(float_configs, L2_STRENGTH, l2_strength_);
   clip_threshold_ = value_or(float_configs, CLIP_THRESHOLD, clip_threshold_);

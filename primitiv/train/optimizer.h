@@ -1,7 +1,9 @@
 // What all optimizers share: the parameters, weight decay, clipping and the scale of the learning rate.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -36,13 +38,15 @@ class Optimizer {
 
   void reset_gradients();
   /// Applies weight decay, clipping and the rule, in the order of registration, and counts an epoch. It waits for
-  /// nothing and does not zero the gradients. If the rule throws, no parameter has changed.
+  /// nothing and does not zero the gradients. If the rule throws, no parameter has changed. If the step does not
+  /// fit in memory, a later call throws, and values, statistics and the epoch are those from before it.
   void update();
 
   /// The number of updates made.
-  std::uint32_t get_epoch() const { return epoch_; }
-  void set_epoch(std::uint32_t epoch) { epoch_ = epoch; }
-  /// A factor on the learning rate, at first 1. This setter and the next two throw on a negative number.
+  std::uint32_t get_epoch() const { return *epoch_; }
+  void set_epoch(std::uint32_t epoch) { epoch_ = std::make_shared<std::atomic<std::uint32_t>>(epoch); }
+  /// A factor on the learning rate, at first 1. This setter and the next two throw on a negative number or NaN,
+  /// and the first two on infinity.
   float get_learning_rate_scaling() const { return lr_scale_; }
   void set_learning_rate_scaling(float scale);
   /// Each gradient gains `strength` times the value. At first 0.
@@ -58,7 +62,7 @@ class Optimizer {
   /// Inserts the settings by name, overwriting nothing.
   virtual void get_configs(std::unordered_map<std::string, std::uint32_t> &uint_configs,
                            std::unordered_map<std::string, float> &float_configs) const;
-  /// Takes the settings that are present and ignores unknown names.
+  /// Takes the settings that are present and ignores unknown names. `update` throws if one is out of its range.
   virtual void set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
                            const std::unordered_map<std::string, float> &float_configs);
   /// The settings alone, with the guarantees of `Model::save` and `Model::load`. Statistics go with the parameters.
@@ -71,6 +75,10 @@ class Optimizer {
   /// The rule, with `scale` as the factor on its learning rate.
   virtual void update_parameter(float scale, Parameter &parameter) = 0;
   virtual void decay_parameter(float scale, float strength, Parameter &parameter);
+  /// Called before each update, to throw if a setting is out of its range.
+  virtual void check_rule_settings() const {}
+  /// Called in place of the rule for a frozen parameter.
+  virtual void skip_frozen_parameter(Parameter & /*parameter*/) {}
 
   static void append_parameters(std::vector<Parameter *> &list, Parameter &parameter) { list.push_back(&parameter); }
   static void append_parameters(std::vector<Parameter *> &list, const Model &model);
@@ -86,7 +94,8 @@ class Optimizer {
   std::vector<Parameter *> registration_order_;
   std::unordered_set<const Parameter *> registered_, unconfigured_, exempt_from_decay_;
   optimizers::Schedule rate_schedule_;
-  std::uint32_t epoch_ = 0;
+  /// Shared with the steps that have yet to run, since one that is refused does not count.
+  std::shared_ptr<std::atomic<std::uint32_t>> epoch_ = std::make_shared<std::atomic<std::uint32_t>>(0);
   float lr_scale_ = 1, l2_strength_ = 0, clip_threshold_ = 0;
 };
 

@@ -5,28 +5,38 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
+#include "primitiv/core/parameter_state.h"
 
 namespace primitiv {
 
 namespace detail {
 
-ListedOptimizer::ListedOptimizer(const std::string &name,
-                                 std::initializer_list<std::pair<const char *, float>> settings,
-                                 std::initializer_list<const char *> statistics) {
-  for (const auto &[setting, value] : settings) settings_.emplace_back(name + '.' + setting, value);
+ListedOptimizer::ListedOptimizer(const std::string &name, std::initializer_list<ListedSetting> settings,
+                                 std::initializer_list<const char *> statistics)
+    : settings_(settings) {
+  for (ListedSetting &setting : settings_) setting.name.insert(0, name + '.');
   for (const char *statistic : statistics) statistics_.push_back(name + '.' + statistic);
+  ListedOptimizer::check_rule_settings();
+}
+
+void ListedOptimizer::check_rule_settings() const {
+  constexpr const char *RANGES[] = {"finite and not negative", "in [0, 1]", "in [0, 1)"};
+  for (const auto &[name, value, bound] : settings_) {
+    const bool is_within[] = {std::isfinite(value), value <= 1, value < 1};
+    PRIMITIV_REQUIRE(value >= 0 && is_within[bound], "Optimizer: {} must be {}, got {}", name, RANGES[bound], value);
+  }
 }
 
 void ListedOptimizer::get_configs(std::unordered_map<std::string, std::uint32_t> &uint_configs,
                                   std::unordered_map<std::string, float> &float_configs) const {
   Optimizer::get_configs(uint_configs, float_configs);
-  float_configs.insert(settings_.begin(), settings_.end());
+  for (const ListedSetting &setting : settings_) float_configs.emplace(setting.name, setting.value);
 }
 
 void ListedOptimizer::set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
                                   const std::unordered_map<std::string, float> &float_configs) {
   Optimizer::set_configs(uint_configs, float_configs);
-  for (auto &[key, value] : settings_) {
+  for (auto &[key, value, bound] : settings_) {
     if (const auto found = float_configs.find(key); found != float_configs.end()) value = found->second;
   }
 }
@@ -66,6 +76,48 @@ Tensor normalized(const Tensor &x, const Tensor &squares, float eps) {
   return ops::div(x, ops::add(root(squares), eps));
 }
 
+/// How many updates Adam's moments of one parameter have had. That is the epoch unless one of these two statistics
+/// says otherwise. Neither changes from one update to the next, so a step that is refused leaves them right.
+class OwnUpdates {
+ public:
+  OwnUpdates(Parameter &parameter, std::uint32_t epoch)
+      : parameter_(parameter), statistics_(detail::ParameterState::statistics(parameter)), epoch_(epoch) {}
+
+  void start() { set_missed(epoch_); }
+  void pause() {
+    if (!parameter_.has_stats(PAUSED_AT)) write(PAUSED_AT, epoch_ - missed());
+  }
+  std::uint32_t resume() {
+    if (parameter_.has_stats(PAUSED_AT)) {
+      set_missed(epoch_ - read(PAUSED_AT));
+      statistics_.erase(PAUSED_AT);
+    }
+    return epoch_ - missed();
+  }
+
+ private:
+  static constexpr const char *MISSED = "Adam.missed", *PAUSED_AT = "Adam.paused_at";
+
+  std::uint32_t missed() { return parameter_.has_stats(MISSED) ? read(MISSED) : 0; }
+  void set_missed(std::uint32_t count) { count > 0 ? write(MISSED, count) : void(statistics_.erase(MISSED)); }
+
+  /// At most the epoch, which may have been set back. Writing it again keeps it on the host, where reads are free.
+  std::uint32_t read(const char *name) {
+    const double stored = parameter_.stats(name).to_float();
+    const std::uint32_t count = stored >= 0 ? static_cast<std::uint32_t>(std::min<double>(stored, epoch_)) : 0;
+    write(name, count);
+    return count;
+  }
+  void write(const char *name, std::uint32_t count) {
+    const auto number = static_cast<float>(count);
+    statistics_[name] = ops::upload(parameter_.device(), {}, &number);
+  }
+
+  Parameter &parameter_;
+  std::map<std::string, Tensor> &statistics_;
+  const std::uint32_t epoch_;
+};
+
 }  // namespace
 
 SGD::SGD(float eta) : ListedOptimizer("SGD", {{"eta", eta}}, {}) {}
@@ -75,7 +127,7 @@ void SGD::update_parameter(float scale, Parameter &parameter) {
 }
 
 MomentumSGD::MomentumSGD(float eta, float momentum)
-    : ListedOptimizer("MomentumSGD", {{"eta", eta}, {"momentum", momentum}}, {"m"}) {}
+    : ListedOptimizer("MomentumSGD", {{"eta", eta}, {"momentum", momentum, ListedSetting::UP_TO_ONE}}, {"m"}) {}
 
 void MomentumSGD::update_parameter(float scale, Parameter &parameter) {
   Tensor &m = listed_statistic(parameter, 0);
@@ -93,7 +145,7 @@ void AdaGrad::update_parameter(float scale, Parameter &parameter) {
 }
 
 RMSProp::RMSProp(float eta, float alpha, float eps)
-    : ListedOptimizer("RMSProp", {{"eta", eta}, {"alpha", alpha}, {"eps", eps}}, {"m"}) {}
+    : ListedOptimizer("RMSProp", {{"eta", eta}, {"alpha", alpha, ListedSetting::UP_TO_ONE}, {"eps", eps}}, {"m"}) {}
 
 void RMSProp::update_parameter(float scale, Parameter &parameter) {
   const Tensor &g = parameter.gradient();
@@ -102,7 +154,8 @@ void RMSProp::update_parameter(float scale, Parameter &parameter) {
   descend(parameter, scale * eta(), normalized(g, m, eps()));
 }
 
-AdaDelta::AdaDelta(float rho, float eps) : ListedOptimizer("AdaDelta", {{"rho", rho}, {"eps", eps}}, {"m1", "m2"}) {}
+AdaDelta::AdaDelta(float rho, float eps)
+    : ListedOptimizer("AdaDelta", {{"rho", rho, ListedSetting::UP_TO_ONE}, {"eps", eps}}, {"m1", "m2"}) {}
 
 void AdaDelta::update_parameter(float scale, Parameter &parameter) {
   const Tensor &g = parameter.gradient();
@@ -115,14 +168,30 @@ void AdaDelta::update_parameter(float scale, Parameter &parameter) {
 }
 
 Adam::Adam(float alpha, float beta1, float beta2, float eps)
-    : ListedOptimizer("Adam", {{"alpha", alpha}, {"beta1", beta1}, {"beta2", beta2}, {"eps", eps}}, {"m1", "m2"}) {}
+    : ListedOptimizer("Adam",
+                      {{"alpha", alpha},
+                       {"beta1", beta1, ListedSetting::BELOW_ONE},
+                       {"beta2", beta2, ListedSetting::BELOW_ONE},
+                       {"eps", eps}},
+                      {"m1", "m2"}) {}
+
+void Adam::configure_parameter(Parameter &parameter) {
+  if (!parameter.has_stats("Adam.m1")) OwnUpdates(parameter, get_epoch()).start();
+  ListedOptimizer::configure_parameter(parameter);
+}
+
+void Adam::skip_frozen_parameter(Parameter &parameter) {
+  if (parameter.valid() && parameter.has_stats("Adam.m1")) OwnUpdates(parameter, get_epoch()).pause();
+}
 
 void Adam::update_parameter(float scale, Parameter &parameter) {
+  if (!parameter.has_stats("Adam.m1")) Adam::configure_parameter(parameter);
+  const double update = OwnUpdates(parameter, get_epoch()).resume() + 1.0;
   const Tensor &g = parameter.gradient();
   Tensor &m1 = listed_statistic(parameter, 0), &m2 = listed_statistic(parameter, 1);
   move_towards(m1, g, beta1());
   move_towards(m2, square(g), beta2());
-  const auto correction = [&](double beta) { return static_cast<float>(1 / (1 - std::pow(beta, get_epoch() + 1.0))); };
+  const auto correction = [&](double beta) { return static_cast<float>(1 / (1 - std::pow(beta, update))); };
   descend(parameter, scale * alpha() * correction(beta1()), normalized(m1, ops::mul(correction(beta2()), m2), eps()));
 }
 

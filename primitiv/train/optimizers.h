@@ -1,4 +1,6 @@
 // The built-in update rules. Below, p is a value, g its gradient and s the scale of the learning rate.
+// Settings must be finite and not negative, momentum, rho and RMSProp's alpha at most 1, and Adam's betas below 1;
+// otherwise a constructor throws.
 #pragma once
 
 #include <cstddef>
@@ -19,16 +21,25 @@ class ListedOptimizer : public Optimizer {
                    const std::unordered_map<std::string, float> &float_configs) override;
 
  protected:
-  ListedOptimizer(const std::string &name, std::initializer_list<std::pair<const char *, float>> settings,
+  struct ListedSetting {
+    enum Bound { FINITE, UP_TO_ONE, BELOW_ONE };
+
+    std::string name;
+    float value;
+    Bound bound = FINITE;
+  };
+
+  ListedOptimizer(const std::string &name, std::initializer_list<ListedSetting> settings,
                   std::initializer_list<const char *> statistics);
-  float listed_setting(std::size_t i) const { return settings_[i].second; }
+  float listed_setting(std::size_t i) const { return settings_[i].value; }
   /// Starts as zeros if the parameter lacks it, as it does after `init` or a load without statistics.
   Tensor &listed_statistic(Parameter &parameter, std::size_t i) const;
-
- private:
   void configure_parameter(Parameter &parameter) override;
 
-  std::vector<std::pair<std::string, float>> settings_;
+ private:
+  void check_rule_settings() const final;
+
+  std::vector<ListedSetting> settings_;
   std::vector<std::string> statistics_;
 };
 
@@ -92,7 +103,7 @@ class AdaDelta : public detail::ListedOptimizer {
 };
 
 /// m1 and m2 are running means of g and g^2 with weights beta1 and beta2. With both corrected for starting at 0,
-/// p -= s alpha m1 / (sqrt(m2) + eps).
+/// by the number of updates that this parameter has had, p -= s alpha m1 / (sqrt(m2) + eps).
 class Adam : public detail::ListedOptimizer {
  public:
   Adam(float alpha = 0.001f, float beta1 = 0.9f, float beta2 = 0.999f, float eps = 1e-8f);
@@ -102,6 +113,8 @@ class Adam : public detail::ListedOptimizer {
   float eps() const { return listed_setting(3); }
 
  private:
+  void configure_parameter(Parameter &parameter) override;
+  void skip_frozen_parameter(Parameter &parameter) override;
   void update_parameter(float scale, Parameter &parameter) override;
 };
 

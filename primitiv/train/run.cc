@@ -1,7 +1,9 @@
 // A run's checkpoint is a model's and an optimizer's with one more section, which docs/files.md defines.
 #include "primitiv/train/run.h"
 
+#include <cxxabi.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <cstring>
@@ -19,7 +21,7 @@ using Counts = std::vector<std::int64_t>;
 using Entries = std::map<io::Path, io::Array>;
 
 constexpr const char *RANDOM = "random", *DATA = "data", *SCHEDULE = "schedule", *SETTINGS = "settings",
-                     *HISTORY = "history";
+                     *HISTORY = "history", *OPTIMIZER = "optimizer";
 
 /// The elements of the entry DATA. The position counts samples, so that it holds for another batch size.
 enum DataField { SAMPLES, BATCH_SIZE, SEED, EPOCH, SAMPLES_DONE, DATA_FIELDS };
@@ -56,13 +58,13 @@ float factor_at(const optimizers::Schedule &schedule, std::uint32_t epoch) { ret
 
 /// What a checkpoint must have in common with the run that loads it: for each thing, such as a parameter, a text on it.
 using Facts = std::map<std::string, std::string>;
+constexpr const char *OPTIMIZER_CLASS = "the optimizer's class";
 
 std::string dims_text(io::Sizes dims) {
   while (!dims.empty() && dims.back() == 1) dims.pop_back();
   return "of shape " + io::to_string(dims);
 }
 
-/// The settings of an optimizer tell its class.
 template <typename UintConfigs, typename FloatConfigs>
 std::string optimizer_text(const UintConfigs &uints, const FloatConfigs &floats) {
   std::set<std::string> names;
@@ -70,6 +72,16 @@ std::string optimizer_text(const UintConfigs &uints, const FloatConfigs &floats)
   for (const auto &[name, number] : floats) names.insert(name);
   std::erase_if(names, [](const std::string &name) { return name.starts_with("Optimizer."); });
   return fmt::format("one with {{{}}}", fmt::join(names, ", "));
+}
+
+/// Its class without the scope, since settings do not tell Adam from AdamW, nor two classes that have none.
+std::string class_of(const Optimizer &optimizer) {
+  const char *mangled = typeid(optimizer).name();
+  const std::unique_ptr<char, void (*)(void *)> readable(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
+                                                         std::free);
+  const std::string name = readable != nullptr ? readable.get() : mangled;
+  const std::size_t scope_end = name.rfind("::", name.find('<'));
+  return scope_end == std::string::npos ? name : name.substr(scope_end + 2);
 }
 
 std::string parameter_name(const io::Path &path) { return fmt::format("the parameter \"{}\"", io::key_of(path)); }
@@ -82,6 +94,9 @@ Facts facts_of(const io::Checkpoint &saved) {
   }
   if (const Counts data = numbers_at<std::int64_t>(saved.run, {DATA}); !data.empty()) {
     facts["the number of samples"] = std::to_string(data[SAMPLES]);
+  }
+  if (const auto found = saved.run.find({OPTIMIZER}); found != saved.run.end()) {
+    facts[OPTIMIZER_CLASS] = {found->second.bytes.begin(), found->second.bytes.end()};
   }
   return facts;
 }
@@ -125,10 +140,13 @@ void Run::save(const std::string &path) {
   }
   if (team_.rank() == 0) {
     io::naming_file("save", path, [&] {
+      auto parameters = detail::download_model(model_, true);  // First, since it may find the last step refused.
       std::unordered_map<std::string, std::uint32_t> uints;
       std::unordered_map<std::string, float> floats;
       optimizer_.get_configs(uints, floats);
       Entries run;
+      const std::string kind = class_of(optimizer_);
+      run[{OPTIMIZER}] = {ElementType::U8, {kind.size()}, {kind.begin(), kind.end()}};
       run[{RANDOM}] = io::array_of(ElementType::I64, {team_.size(), 2}, random);
       run[{SCHEDULE}] =
           io::array_of<double>(ElementType::F64, {}, {factor_at(optimizer_.get_schedule(), optimizer_.get_epoch())});
@@ -142,7 +160,7 @@ void Run::save(const std::string &path) {
       for (const auto &[name, list] : history)
         run[{HISTORY, name}] = io::array_of(ElementType::F64, {list.size()}, list);
       io::write_checkpoint(path, {{io::MODEL_PART, io::OPTIMIZER_PART, io::RUN_PART},
-                                  detail::download_model(model_, true),
+                                  std::move(parameters),
                                   {uints.begin(), uints.end()},
                                   {floats.begin(), floats.end()},
                                   std::move(run)});
@@ -177,6 +195,7 @@ void Run::load(const std::string &path) {
     }
     for (const auto &[name, number] : settings) here["the setting " + name] = fmt::format("{}", number);
     if (batches_ != nullptr) here["the number of samples"] = std::to_string(batches_->samples_);
+    if (there.contains(OPTIMIZER_CLASS)) here[OPTIMIZER_CLASS] = class_of(optimizer_);
     require_same(there, here);
 
     const std::uint32_t epoch = saved.uint_configs["Optimizer.epoch"];
@@ -190,7 +209,7 @@ void Run::load(const std::string &path) {
       states.emplace_back(parameter, detail::upload_parameter(std::move(saved.parameters.at(names)), true,
                                                               parameter->valid() ? &parameter->device() : nullptr));
     }
-    const float factor_here = factor_at(optimizer_.get_schedule(), epoch);
+    const float decay_here = optimizer_.get_weight_decay(), factor_here = factor_at(optimizer_.get_schedule(), epoch);
     optimizer_.set_configs({saved.uint_configs.begin(), saved.uint_configs.end()},
                            {saved.float_configs.begin(), saved.float_configs.end()});
 
@@ -210,6 +229,13 @@ void Run::load(const std::string &path) {
     if (team_.rank() != 0) return;
     if (batches_ != nullptr && data[BATCH_SIZE] != batches_->batch_size_) {
       PRIMITIV_LOG(WARN, "Run::load: the batch size was {} and is now {}", data[BATCH_SIZE], batches_->batch_size_);
+    }
+    const float decay = optimizer_.get_weight_decay();
+    if (!there.contains(OPTIMIZER_CLASS) && floats.contains("Adam.alpha") && decay > 0 && decay != decay_here) {
+      PRIMITIV_LOG(
+          WARN,
+          "Run::load: the file does not say whether its weight decay of {:g} is Adam's or AdamW's; it goes on as {}'s",
+          decay, class_of(optimizer_));
     }
     if (!factor.empty() && std::abs(factor[0] - factor_here) > 1e-6 * factor[0]) {
       PRIMITIV_LOG(WARN, "Run::load: the schedule has changed: its factor was {:g} and is now {:g}", factor[0],

@@ -43,6 +43,7 @@ class Run {
 };
 
 /// Keeps a run in a file as it goes. While one lives, SIGINT and SIGTERM ask for a stop instead of ending the process.
+/// So does SIGUSR1, unless the program handles or ignores it.
 class Autosave {
  public:
   /// Loads the run if the file exists, throwing as `Run::load` does, and otherwise saves it. With an empty path this

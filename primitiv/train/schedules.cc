@@ -17,9 +17,9 @@ Schedule warmup_schedule(std::uint32_t updates, Schedule then) {
 }
 
 Schedule step_schedule(std::uint32_t period, float factor) {
-  PRIMITIV_REQUIRE(period > 0 && factor >= 0,
-                   "step_schedule: the period must be positive and the factor not negative, got {} and {}", period,
-                   factor);
+  PRIMITIV_REQUIRE(period > 0 && factor >= 0 && std::isfinite(factor),
+                   "step_schedule: the period must be positive and the factor finite and not negative, got {} and {}",
+                   period, factor);
   return [=](std::uint32_t made) {
     const std::uint32_t periods = made / period;
     return static_cast<float>(std::pow(double{factor}, periods));
@@ -27,7 +27,8 @@ Schedule step_schedule(std::uint32_t period, float factor) {
 }
 
 Schedule cosine_schedule(std::uint32_t updates, float last) {
-  PRIMITIV_REQUIRE(last >= 0, "cosine_schedule: the last factor must not be negative, got {}", last);
+  PRIMITIV_REQUIRE(last >= 0 && std::isfinite(last),
+                   "cosine_schedule: the last factor must be finite and not negative, got {}", last);
   return [=](std::uint32_t made) {
     if (made >= updates) return last;
     return static_cast<float>(last + (1.0 - last) * (1 + std::cos(std::numbers::pi * made / updates)) / 2);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/devices/eigen/device.h"
@@ -160,6 +161,12 @@ std::unique_ptr<Device> Team::make_device(const std::string &spec) const {
   std::unique_ptr<Device> device = primitiv::make_device(spec, place_.local_rank);
   if (auto *cpu = dynamic_cast<devices::Eigen *>(device.get()); cpu && std::getenv("PRIMITIV_THREADS") == nullptr) {
     cpu->set_threads(std::max(1U, cpu->threads() / place_.core_sharers));
+    if (place_.idle_cores > 0 && place_.local_rank == 0) {
+      PRIMITIV_LOG(WARN,
+                   "the ranks are bound to cores: each has {} thread(s), and {} core(s) stay idle; pass --bind-to none "
+                   "to mpirun",
+                   cpu->threads(), place_.idle_cores);
+    }
   }
   return device;
 }

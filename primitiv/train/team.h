@@ -47,6 +47,7 @@ class Team {
     std::uint32_t rank = 0, size = 1;
     std::uint32_t local_rank = 0;    ///< Among the ranks of this machine.
     std::uint32_t core_sharers = 1;  ///< The ranks that may run on this one's cores, itself included.
+    std::uint32_t idle_cores = 0;    ///< Those of the launcher that no rank of this machine may run on.
   };
 
   /// Together, as the last call of all.

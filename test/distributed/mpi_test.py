@@ -22,8 +22,8 @@ LOCAL = {
 }
 
 
-def mpirun(ranks, program, *arguments, transport="vader"):
-    options = ["--host", f"localhost:{ranks}", "--bind-to", "none", "--mca", "btl", f"self,{transport}"]
+def mpirun(ranks, program, *arguments, transport="vader", binding="none"):
+    options = ["--host", f"localhost:{ranks}", "--bind-to", binding, "--mca", "btl", f"self,{transport}"]
     command = [os.environ["MPIRUN"], "-n", str(ranks), *options, PROGRAMS / program, *map(str, arguments)]
     # The limit only turns a hang into a failure.
     return subprocess.run(command, env=os.environ | LOCAL, capture_output=True, text=True, check=False, timeout=600)
@@ -67,8 +67,16 @@ class Mpi(unittest.TestCase):
         self.passes(2, "messages")
 
     def test_ranks_divide_the_cores(self):
-        threads = os.environ.get("PRIMITIV_THREADS") or max(1, len(os.sched_getaffinity(0)) // 2)
+        cores = int(self.passes(1, "threads").split()[0])
+        threads = os.environ.get("PRIMITIV_THREADS") or max(1, cores // 2)
         self.assertEqual(self.passes(2, "threads").splitlines().count(f"{threads} threads"), 2)
+
+    def test_ranks_warn_when_their_binding_leaves_cores_idle(self):
+        if len(os.sched_getaffinity(0)) < 2 or "PRIMITIV_THREADS" in os.environ:
+            self.skipTest("no core would be idle")
+        for binding, warnings in [("hwthread", 1), ("none", 0)]:
+            result = mpirun(1, "primitiv-test-ranks", "threads", "eigen", self.file, binding=binding)
+            self.assertEqual(result.stderr.count("--bind-to none"), warnings, result.stderr)
 
     def test_a_signal_to_one_rank_stops_all_and_they_resume_exactly(self):
         self.passes(3, "resume")

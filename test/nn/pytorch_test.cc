@@ -1,6 +1,7 @@
 // Whole models loaded from PyTorch, whose sizes are read from the fixtures, and the loader's report.
 #include <deque>
 
+#include "test/io/files.h"
 #include "test/nn/recorded.h"
 
 namespace primitiv::test {
@@ -118,6 +119,83 @@ TEST_P(StateDicts, ReverseTheAxesOfFreeParametersAndFillTiedOnesOnce) {
   EXPECT_EQ(&positions.device(), &other);
   model.add("late", invalid);
   EXPECT_ERROR(nn::load_pytorch(model, folder / "state"), "late is invalid");
+}
+
+TEST_P(StateDicts, ATiedEmbeddingKeepsItsLayoutUnderAnyName) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"head.weight", bytes({2, 2}, {1, 2, 3, 4})}});
+  nn::Embedding embedding(2, 2);
+  Model model;
+  model.add("embed", embedding);
+  Model head;
+  head.add("weight", embedding.weight);
+  model.add("head", head);
+  EXPECT_EQ(warnings_of([&] { nn::load_pytorch(model, folder / "state"); }), "");
+  EXPECT_TRUE(near(embedding.lookup<Tensor>({1}), {3, 4}));
+}
+
+TEST_P(StateDicts, AFreeParameterIsToldItsLayoutOrWarnsOfAGuess) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"weight", bytes({2, 2}, {1, 2, 3, 4})},
+                                           {"w", bytes({2, 2}, {1, 2, 3, 4})},
+                                           {"k", bytes({1, 1, 2, 2}, {1, 2, 3, 4})}});
+  Parameter weight({2, 2}, Floats(4)), w({2, 2}, Floats(4)), k({2, 2}, Floats(4));
+  Model model;
+  model.add("weight", weight);
+  model.add("w", w);
+  model.add("k", k);
+  const auto load = [&] { nn::load_pytorch(model, folder / "state"); };
+  EXPECT_CONTAINS(warnings_of(load), "the layout of weight was guessed");
+  EXPECT_TRUE(near(weight.value(), {1, 3, 2, 4}));
+
+  weight.set_pytorch_layout(Parameter::Layout::REVERSED);
+  w.set_pytorch_layout(Parameter::Layout::MATRIX);
+  k.set_pytorch_layout(Parameter::Layout::KERNEL);
+  EXPECT_EQ(warnings_of(load), "");
+  EXPECT_TRUE(near(weight.value(), {1, 2, 3, 4}));
+  EXPECT_TRUE(near(w.value(), {1, 3, 2, 4}));
+  EXPECT_TRUE(near(k.value(), {4, 3, 2, 1}));
+}
+
+// GPT-2 stores its matrices as [inputs, outputs].
+TEST_P(StateDicts, TransposedMatricesCastDoubtOnTheSquareOnes) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"wide.weight", bytes({2, 3}, {1, 2, 3, 4, 5, 6})},
+                                           {"square.weight", bytes({2, 2}, {1, 2, 3, 4})}});
+  nn::Linear wide(2, 3, false), square(2, 2, false);
+  Model model;
+  model.add("wide", wide);
+  model.add("square", square);
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state"), "wide.weight would fit transposed");
+  EXPECT_CONTAINS(warnings_of([&] { nn::load_pytorch(model, folder / "state", {.strict = false}); }),
+                  "the square square.weight may have been loaded transposed");
+
+  for (nn::Linear *layer : {&wide, &square}) layer->weight.set_pytorch_layout(Parameter::Layout::REVERSED);
+  nn::load_pytorch(model, folder / "state");
+  EXPECT_TRUE(near(wide(tensor({2}, {1, 10})), {41, 52, 63}));
+  EXPECT_TRUE(near(square(tensor({2}, {1, 10})), {31, 42}));
+}
+
+TEST_P(StateDicts, AnEntryThatNoTensorCanHoldMattersOnlyIfItIsNeeded) {
+  const TemporaryFolder folder;
+  const std::string file = write_file(
+      folder / "state",
+      safetensors_file(
+          R"({"f8":{"dtype":"F8_E4M3","shape":[3],"data_offsets":[0,3]},"none":{"dtype":"F32","shape":[0],"data_offsets":[3,3]},)"
+          R"("weight":{"dtype":"U8","shape":[1,2],"data_offsets":[3,5]}})",
+          "abc\3\4"));
+  nn::Linear layer(2, 1, false);
+  EXPECT_EQ(nn::load_pytorch(layer, file, {.strict = false}).unexpected, (std::vector<std::string>{"f8", "none"}));
+  EXPECT_TRUE(near(layer.weight.value(), {3, 4}));
+  const auto rename = [](const std::string &key) { return key == "f8" ? "weight" : ""; };
+  EXPECT_ERROR(nn::load_pytorch(layer, file, {.rename = rename}), "unsupported dtype F8_E4M3");
+
+  std::map<std::string, Tensor> tensors;
+  const std::string warnings = warnings_of([&] { tensors = io::read_tensors(file); });
+  EXPECT_CONTAINS(warnings, "\"f8\"");
+  EXPECT_CONTAINS(warnings, "\"none\"");
+  EXPECT_EQ(tensors.size(), 1);
+  EXPECT_TRUE(near(tensors.at("weight"), {3, 4}));
 }
 
 }  // namespace

@@ -313,5 +313,20 @@ TEST(PlannerLimits, ScratchIsSpreadOverSeveralBuffers) {
   EXPECT_TRUE(near(F::sum(F::sum(F::transpose(F::exp(0 * F::transpose(x))) + x, 0), 1), {6000}));
 }
 
+TEST(PlannerLimits, TheCacheKeepsFewPlansThatCameOnceAndManyThatRecur) {
+  PlanDevice device;
+  const auto misses_over = [&](std::uint32_t first, std::uint32_t count) {
+    const std::uint64_t before = device.statistics().plan_misses;
+    for (std::uint32_t size = first; size < first + count; ++size) F::exp(F::zeros<Tensor>({size}, device)).to_vector();
+    return device.statistics().plan_misses - before;
+  };
+  EXPECT_EQ(misses_over(1, 100), 100);
+  EXPECT_EQ(misses_over(1, 100), 0);
+  EXPECT_EQ(misses_over(1000, 300), 300);
+  EXPECT_EQ(misses_over(1, 100), 0);
+  EXPECT_EQ(misses_over(1000, 300), 300 - 128);
+  EXPECT_EQ(misses_over(1000, 300), 0);
+}
+
 }  // namespace
 }  // namespace primitiv::test

@@ -85,6 +85,53 @@ TEST_P(HostMemory, AResultThatCannotFitFailsAloneAndNamesItsOperation) {
   EXPECT_TRUE(near(beside * 2, {4, 4}));
 }
 
+TEST_P(HostMemory, AStepThatCannotFitChangesNothing) {
+  Graph graph;
+  const Graph::Scope scope(graph);
+  Parameter w({}, {1}, *device);
+  optimizers::MomentumSGD optimizer(0.25, 0.5);
+  optimizer.add(w);
+  const auto step = [&](u32 n) {  // The gradient is 1, by way of an n x n matrix.
+    const Node share = F::constant<Node>({n}, 1.0f / n, *device);
+    const Node square = F::matmul(F::broadcast(F::parameter<Node>(w), 0, n), F::ones<Node>({1, n}, *device));
+    const Node loss = F::mean(F::matmul(square, share), 0);
+    optimizer.reset_gradients();
+    loss.backward();
+    optimizer.update();
+    return loss.to_float();
+  };
+  EXPECT_EQ(step(4), 1);
+  EXPECT_ERROR(step(16384), "the step was refused");
+  EXPECT_EQ(step(4), 0.75);
+  EXPECT_EQ(w.value().to_float(), 0.375);
+  EXPECT_EQ(optimizer.get_epoch(), 2);
+}
+
+// As a hand-written cache of keys and values does. A process of its own starts with a heap that has no holes.
+TEST(GrowingValuesDeathTest, KeepTheProcessNearTheMemoryThatIsReported) {
+  if (!has_system_heap()) GTEST_SKIP() << "a sanitizer is in the way";
+  const auto generate = [] {
+    const std::unique_ptr<Device> device = make_device("eigen");
+    Device::set_default(*device);
+    F::input<Tensor>({768, 9000}, Floats(std::size_t{768} * 9000))
+        .to_vector();  // Raises the heap's threshold for mmap.
+    std::vector<Tensor> caches(12, F::zeros<Tensor>({768}));
+    Tensor x = F::ones<Tensor>({768});
+    for (int step = 0; step < 700; ++step) {
+      for (Tensor &cache : caches) {
+        cache = F::concat({cache, x}, 1);
+        x = F::attention(F::tanh(x), cache, cache, {.heads = 12});
+      }
+      x.argmax(0);
+    }
+    const auto allowed = static_cast<std::int64_t>(2 * device->statistics().peak_bytes + 150'000'000);
+    std::cerr << Footprint().resident << " bytes are resident, of " << allowed << " allowed";
+    std::_Exit(Footprint().resident <= allowed ? 0 : 1);
+  };
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  EXPECT_EXIT(generate(), ::testing::ExitedWithCode(0), "");
+}
+
 PRIMITIV_TEST_ON_DEVICES(Soak);
 
 // No shapes come back for 200,000 steps, so every cache is driven to its bound. Each comes twice, for the cache hits.

@@ -2,7 +2,7 @@
 # The checks of docs/reliability.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
 set -euo pipefail
 
-parts=(oclgrind rusticl random soak locale faults)
+parts=(oclgrind rusticl random soak growth locale faults)
 here=$(cd "$(dirname "$0")" && pwd)
 
 die() {
@@ -60,6 +60,24 @@ check_random() {
 }
 
 check_soak() { PRIMITIV_TEST_STEPS=100000 cases reliability 'Soak.*/eigen:Soak.*/opencl'; }
+
+# instructions CASE REPEATS counts those of a Growth case, which unlike its time does not depend on the machine's load.
+instructions() {
+  PRIMITIV_TEST_REPEATS=$2 cases reliability "Growth.$1" valgrind --tool=cachegrind --cache-sim=no \
+    --cachegrind-out-file="$work/counts" >"$work/log" || die "Growth.$1 fails: $(cat "$work/log")"
+  sed -n 's/^summary: //p' "$work/counts"
+}
+
+check_growth() {
+  local name start small large
+  start=$(instructions OfNothing 0)
+  for name in $("$build/bin/primitiv-test-reliability" --gtest_list_tests --gtest_filter='Growth.*-*Nothing' | grep '^ '); do
+    small=$(instructions "$name" 1000) large=$(instructions "$name" 10000)
+    small=$((small - start)) large=$((large - start))
+    echo "$name: ten times the work takes $((100 * large / small))% of the instructions"
+    ((large <= 15 * small)) || die "that is more than 15 times as many"
+  done
+}
 
 check_locale() {
   localedef --inputfile=de_DE --charmap=UTF-8 "$work/de_DE.UTF-8"

@@ -96,6 +96,7 @@ void expect_right_gradients(const std::vector<Trial> &trials) {
     Arguments arguments(trial);
     const auto report = check_gradients([&] { return weighted(arguments.result()); }, arguments.parameters());
     EXPECT_TRUE(report.ok()) << report;
+    EXPECT_EQ(report.kinks, 0) << report;
   }
 }
 

@@ -135,6 +135,118 @@ TEST_P(Optimizers, DecayThenClipAllGradientsTogetherEvenAcrossDevices) {
   }
 }
 
+TEST_P(Optimizers, ClipGradientsWhoseSquaresOverflow) {
+  for (const float unit : {1e3f, 4.5e18f, 1e19f, 1e30f, 8e37f}) {
+    Parameter a({2}, {0, 0}), b({}, {0});
+    O::SGD sgd(1000);
+    sgd.add(a, b);
+    sgd.set_gradient_clipping(1e-3f);
+    a.gradient().reset_by_vector({3 * unit, 1});
+    b.gradient().reset(-4 * unit);
+    sgd.update();
+    EXPECT_TRUE(near(a.value(), {-0.6, -0.2f / unit})) << unit;
+    EXPECT_TRUE(near(b.value(), {0.8})) << unit;
+
+    sgd.set_gradient_clipping(std::numeric_limits<float>::infinity());
+    b.gradient().reset(unit);
+    sgd.update();
+    EXPECT_EQ(b.gradient().to_float(), unit);
+  }
+}
+
+/// Updates with a gradient of 1, on which Adam moves by its rate if it corrects by the right count.
+void push(Optimizer &optimizer, Parameter &p, int updates) {
+  for (int i = 0; i < updates; ++i) {
+    p.gradient().reset(1);
+    optimizer.update();
+  }
+}
+
+TEST_P(Optimizers, AdamCountsEachParametersOwnUpdates) {
+  Parameter born_frozen({}, {0}), p({}, {0}), late({}, {0});
+  born_frozen.set_frozen(true);
+  O::AdamW adam(0.01f, 0.9f, 0.999f, 1e-8f, 0);
+  adam.add(born_frozen, p);
+  for (int round = 1; round <= 2; ++round) {
+    p.set_frozen(true);
+    push(adam, p, 30);
+    p.set_frozen(false);
+    push(adam, p, 5);
+    EXPECT_TRUE(near(p.value(), {-0.05f * round}));
+  }
+  born_frozen.set_frozen(false);
+  push(adam, born_frozen, 5);
+  EXPECT_TRUE(near(born_frozen.value(), {-0.05}));
+  adam.add(late);
+  push(adam, late, 5);
+  EXPECT_TRUE(near(late.value(), {-0.05}));
+  p.init({}, {0});
+  push(adam, p, 5);
+  EXPECT_TRUE(near(p.value(), {-0.05}));
+}
+
+TEST_P(Optimizers, AdamsCountsAreSavedWithTheParameters) {
+  const TemporaryFolder folder;
+  Parameter p({}, {0});
+  O::Adam adam(0.01f);
+  adam.add(p);
+  float expected = 0;
+  for (const bool frozen : {false, true, false, true}) {
+    p.set_frozen(frozen);
+    push(adam, p, 7);
+    expected -= frozen ? 0 : 0.07f;
+    p.save(folder / "p");
+    adam.save(folder / "adam");
+
+    Parameter loaded;
+    O::Adam resumed;
+    loaded.load(folder / "p");
+    resumed.load(folder / "adam");
+    resumed.add(loaded);
+    push(resumed, loaded, 3);
+    EXPECT_TRUE(near(loaded.value(), {expected - 0.03f}));
+  }
+}
+
+TEST_P(Optimizers, AUserDefinedRuleMayTakeAnInvalidParameter) {
+  struct Counting : Optimizer {
+    void configure_parameter(Parameter &) override { ++calls; }
+    void update_parameter(float, Parameter &) override { ++calls; }
+    int calls = 0;
+  } counting;
+  Parameter p;
+  counting.add(p);
+  counting.update();
+  EXPECT_EQ(counting.calls, 2);
+  EXPECT_EQ(counting.get_epoch(), 1);
+}
+
+TEST_P(Optimizers, RefuseSettingsOutOfRange) {
+  const float inf = std::numeric_limits<float>::infinity();
+  for (const float bad : {-0.1f, inf, std::nanf("")}) {
+    EXPECT_ERROR(O::SGD{bad}, "SGD.eta must be finite and not negative");
+    EXPECT_ERROR(O::AdaGrad(0.1f, bad), "AdaGrad.eps");
+    EXPECT_ERROR(O::AdamW(0.1f, 0.9f, 0.9f, 0, bad), "weight decay");
+    EXPECT_ERROR(O::SGD().set_learning_rate_scaling(bad), "learning rate scaling");
+    EXPECT_ERROR(O::step_schedule(1, bad), "step_schedule");
+    EXPECT_ERROR(O::cosine_schedule(1, bad), "cosine_schedule");
+  }
+  EXPECT_ERROR(O::Adam(0.1f, 1), "Adam.beta1 must be in [0, 1), got 1");
+  EXPECT_ERROR(O::AdamW(0.1f, 0.9f, 1), "Adam.beta2");
+  EXPECT_ERROR(O::MomentumSGD(0.1f, 1.5f), "MomentumSGD.momentum must be in [0, 1]");
+  EXPECT_ERROR(O::RMSProp(0.1f, 1.5f), "RMSProp.alpha");
+  EXPECT_ERROR(O::AdaDelta(1.5f), "AdaDelta.rho");
+
+  for (const char *key : {"Adam.beta2", "Optimizer.lr_scale", "Optimizer.l2_strength", "Optimizer.clip_threshold"}) {
+    Parameter p({}, {3});
+    O::Adam adam;
+    adam.add(p);
+    adam.set_configs({}, {{key, -1}});
+    EXPECT_ERROR(push(adam, p, 1), "got -1");
+    EXPECT_EQ(p.value().to_float(), 3);
+  }
+}
+
 TEST_P(Optimizers, UpdateATiedParameterOnce) {
   Parameter w({}, {1}), later({}, {1});
   Model first, second;

@@ -132,6 +132,39 @@ TEST_F(RunFile, OfAnotherRunIsRefusedWithTheDifferenceAndKept) {
   EXPECT_EQ(io::read_safetensors(file), arrays);
 }
 
+template <int SIGN>
+struct Bare : Optimizer {
+  void configure_parameter(Parameter &) override {}
+  void update_parameter(float, Parameter &p) override { p.value() += SIGN * p.gradient(); }
+};
+
+TEST_F(RunFile, OfAnotherClassWithTheSameSettingsIsRefused) {
+  Training t(1);
+  t.run.save(file);
+  optimizers::AdamW adamw;
+  EXPECT_ERROR(nn::Run(t.model, adamw, &t.batches).load(file), "class is Adam there and AdamW here");
+  Bare<1> up, up_again;
+  Bare<-1> down;
+  up.set_epoch(3);
+  nn::Run(t.model, up).save(file);
+  EXPECT_ERROR(nn::Run(t.model, down).load(file), "Bare<1> there and Bare<-1> here");
+  nn::Run(t.model, up_again).load(file);
+  EXPECT_EQ(up_again.get_epoch(), 3);
+}
+
+TEST_F(RunFile, AutosaveTakesSigusr1OnlyIfTheProgramDoesNot) {
+  Training t(1);
+  std::signal(SIGUSR1, SIG_IGN);
+  for (const int expected : {0, SIGUSR1}) {
+    {
+      nn::Autosave autosave(t.run, file, 1e9);
+      std::raise(SIGUSR1);
+      EXPECT_EQ(autosave.after_step(), expected);
+    }
+    EXPECT_EQ(std::signal(SIGUSR1, SIG_DFL), expected == 0 ? SIG_IGN : SIG_DFL);
+  }
+}
+
 TEST_F(RunFile, WarnsOfANewBatchSizeOrScheduleAndSkipsNoSample) {
   Training saved(1), resumed(2, 3);
   saved.step(5);  // 8 samples into the second epoch.

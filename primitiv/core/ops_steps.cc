@@ -1,0 +1,43 @@
+// The primitives that tell a device where a step ends, and what it changes.
+#include "primitiv/core/access.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::Access;
+using State = detail::Value::State;
+
+bool is_whole_value(const Tensor &x) {
+  return Access::has_storage(x) && Access::view(x).is_identity(Access::value(x)->size);
+}
+
+}  // namespace
+
+// The runtime swaps whole values, and a swap must show nowhere but in `after`. Other cases get a copy.
+void make_revocable(std::span<Replacement> replacements) {
+  std::vector<detail::Runtime::Replaced> replaced;
+  replaced.reserve(replacements.size());
+  Device *device = nullptr;
+  const auto hand_over = [&] {
+    if (!replaced.empty()) Access::runtime(*device)->make_revocable(replaced);
+    replaced.clear();
+  };
+  for (auto &[before, after] : replacements) {
+    const plan::ValuePtr &value = Access::value(after);
+    if (!before.valid() || value == Access::value(before) || value->state == State::HOST ||
+        &before.device() != &after.device() || Access::shape(before) != Access::shape(after)) {
+      continue;
+    }
+    if (&after.device() != device) hand_over();
+    device = &after.device();
+    const bool is_own = value->state == State::PENDING && value.use_count() == 2;  // The other owner is its tape.
+    if (!is_own || !is_whole_value(after)) after = map(Op::COPY, after);
+    if (!is_whole_value(before)) before = map(Op::COPY, before);
+    replaced.push_back({Access::value(before), *Access::value(after)});
+  }
+  hand_over();
+}
+
+void end_step(Device &device, StepCount count) { Access::runtime(device)->end_step(std::move(count)); }
+
+}  // namespace primitiv::ops

@@ -1,0 +1,70 @@
+// Makes each allocation of a training step fail in turn. This replaces `operator new`, so it is a program of its own.
+#include <cstdlib>
+#include <new>
+
+#include "test/support/api.h"
+
+namespace {
+
+/// How many more allocations of this thread succeed before one fails; negative for all.
+thread_local long allowed = -1;
+
+}  // namespace
+
+void *operator new(std::size_t bytes, const std::nothrow_t &) noexcept {
+  return allowed >= 0 && allowed-- == 0 ? nullptr : std::malloc(bytes > 0 ? bytes : 1);
+}
+void *operator new(std::size_t bytes) {
+  void *block = operator new(bytes, std::nothrow);
+  return block != nullptr ? block : throw std::bad_alloc();
+}
+void operator delete(void *block) noexcept { std::free(block); }
+void operator delete(void *block, std::size_t) noexcept { std::free(block); }
+
+namespace primitiv::test {
+namespace {
+
+struct Training {
+  explicit Training(const std::string &spec) : device(make_device(spec)), w({2}, {1, 2}, *device) { sgd.add(w); }
+
+  /// Takes 1 from each element, through enough operations to fill a page of the graph.
+  void step() {
+    const Graph::Scope scope(graph);
+    graph.clear();
+    Node x = F::concat(F::split(F::parameter<Node>(w) * F::input<Node>({2}, {1, 1}, *device), 0, 2), 0);
+    for (int i = 0; i < 130; ++i) x = +x;
+    sgd.reset_gradients();
+    x.backward();
+    sgd.update();
+    device->wait();
+  }
+
+  std::unique_ptr<Device> device;
+  Graph graph;
+  Parameter w;
+  optimizers::SGD sgd{1};
+};
+
+class AllocationFailures : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(, AllocationFailures, ::testing::Values("naive", "eigen"), OnDevice::name_of);
+
+TEST_P(AllocationFailures, LeaveAStepWhollyDoneOrUndoneAndTrainingUsable) {
+  long failures = 0;
+  for (long survivors = 0;; ++survivors) {
+    Training t(GetParam());
+    allowed = survivors;
+    try {
+      t.step();
+    } catch (const std::exception &) {
+      ++failures;
+    }
+    if (std::exchange(allowed, -1) >= 0) break;
+    t.step();
+    const auto steps = static_cast<float>(t.sgd.get_epoch());
+    ASSERT_EQ(t.w.value().to_vector(), (Floats{1 - steps, 2 - steps})) << "after " << survivors << " allocations";
+  }
+  EXPECT_GT(failures, 20);
+}
+
+}  // namespace
+}  // namespace primitiv::test
