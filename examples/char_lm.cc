@@ -84,7 +84,7 @@ double loss_over_all(LanguageModel &model, const Ids &text, const Settings &s) {
 }
 
 // Leaves the model at its best, and returns its validation loss.
-double train(LanguageModel &model, const Text &text, const Settings &s) {
+double train(LanguageModel &model, const Text &text, Settings &s) {
   optimizers::AdamW optimizer(s.rate, 0.9f, 0.99f, 1e-8f, /*weight_decay=*/0.1f);
   optimizer.add(model);
   for (const auto &[path, parameter] : model.get_all_parameters()) {
@@ -101,6 +101,8 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
   if (s.model == "gpt") run.settings["heads"] = s.heads;
   nn::Autosave autosave(run, s.checkpoint);
   double &best = run.history.try_emplace("best", 1, INFINITY).first->second[0];
+  double &file_number = run.history.try_emplace("file", 1, 1).first->second[0];
+  if (s.save.empty() && !std::isinf(best)) s.save = default_file(file_number);  // The run is being continued.
   std::map<Parameter *, Tensor> best_values;  // Another run may overwrite the file. A copy shares its memory.
   const auto start = std::chrono::steady_clock::now();
   for (unsigned step = optimizer.get_epoch() + 1; step <= s.steps; ++step) {
@@ -120,6 +122,7 @@ double train(LanguageModel &model, const Text &text, const Settings &s) {
       recent.reset();
       if (held_out < best) {
         best = held_out;
+        if (s.save.empty()) s.save = default_file(file_number = first_unused_file());
         model.save(s.save, /*with_stats=*/false);
         for (const auto &[path, parameter] : model.get_all_parameters()) best_values[parameter] = parameter->value();
       }

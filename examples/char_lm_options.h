@@ -4,9 +4,10 @@
 #include <primitiv/primitiv.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 struct Settings {
-  std::string text, model = "gpt", device = "auto", precision = "fp32", save = "char_lm.safetensors", checkpoint;
+  std::string text, model = "gpt", device = "auto", precision = "fp32", save, checkpoint;
   unsigned layers = 4, heads = 4, width = 128, context = 64, batch = 12, steps = 2000, every = 250, sample = 300,
            seed = 1;
   float dropout = 0, rate = 0.001f;
@@ -15,6 +16,16 @@ struct Settings {
 
 inline const std::map<std::string, primitiv::Precision> PRECISIONS = {
     {"fp32", primitiv::Precision::FP32}, {"tf32x3", primitiv::Precision::TF32X3}, {"tf32", primitiv::Precision::TF32}};
+
+// Without --save, a model goes to the first of char_lm.safetensors, char_lm-2.safetensors, ... that is not taken.
+inline std::string default_file(unsigned number) {
+  return "char_lm" + (number > 1 ? "-" + std::to_string(number) : "") + ".safetensors";
+}
+inline unsigned first_unused_file() {
+  unsigned number = 1;
+  while (std::filesystem::exists(default_file(number))) ++number;
+  return number;
+}
 
 inline void add_options(CLI::App &app, Settings &s) {
   const CLI::Range positive(1U, 1000000000U, "POSITIVE");
@@ -34,7 +45,9 @@ inline void add_options(CLI::App &app, Settings &s) {
   app.add_option("--validate-every", s.every, "Steps between validations")->check(positive);
   app.add_option("--sample", s.sample, "Characters to write at the end");
   app.add_option("--seed", s.seed, "For the first weights, the windows, the dropout and the sample");
-  app.add_option("--save", s.save, "Where the best model is kept")->type_name("FILE");
+  app.add_option("--save", s.save,
+                 "Where the best model is kept; else char_lm.safetensors, with a number if that exists")
+      ->type_name("FILE");
   app.add_option("--checkpoint", s.checkpoint, "Keep the whole run in this file, and continue from it")
       ->type_name("FILE");
   app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");

@@ -36,9 +36,9 @@ def write_data(folder):
         )
 
 
-def run(program, *arguments, **environment):
+def run(program, *arguments, cwd=None, **environment):
     command = [PROGRAMS / program, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, check=False)
 
 
 class Examples(unittest.TestCase):
@@ -223,6 +223,16 @@ class Examples(unittest.TestCase):
         self.assertEqual(self.loss(again), self.loss(first))
         self.assertEqual(re.findall(r"step +(\d+):", self.output(self.char_lm(text, *options, steps=40))), ["30", "40"])
         self.assert_fails(self.char_lm(text, *options, "--model", "lstm"), "another run")
+
+    def test_char_lm_overwrites_no_model_but_its_own(self):
+        (self.folder / "text").write_text("abcab" * 200)
+        earlier = self.folder / "char_lm.safetensors"
+        earlier.write_text("an earlier model")
+        options = ["--text", "text", "--device", "eigen", "--layers", 1, "--width", 8, "--context", 8, "--sample", 1]
+        for steps, checkpoint, number in [(2, "a", 2), (2, "b", 3), (4, "a", 2)]:
+            result = run("char_lm", *options, "--steps", steps, "--checkpoint", checkpoint, cwd=self.folder)
+            self.assertIn(f"saved in char_lm-{number}.safetensors", self.output(result))
+        self.assertEqual(earlier.read_text(), "an earlier model")
 
     def test_char_lm_names_what_is_wrong(self):
         self.assert_fails(self.char_lm(b"x" * 89), "a text", "too short", "needs 90")
