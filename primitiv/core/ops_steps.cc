@@ -8,7 +8,13 @@ using detail::Access;
 using State = detail::Value::State;
 
 bool is_whole_value(const Tensor &x) {
-  return Access::has_storage(x) && Access::view(x).is_identity(Access::value(x)->size);
+  const Shape &shape = Access::shape(x);
+  u32 stride = 1;
+  for (u32 dim = 0; dim < shape.depth(); stride *= shape[dim++]) {
+    if (shape[dim] > 1 && Access::strides(x)[dim] != stride) return false;
+  }
+  return (!shape.has_batch() || Access::strides(x)[BATCH] == stride) && Access::has_storage(x) &&
+         Access::value(x)->size == shape.size();
 }
 
 }  // namespace
@@ -25,11 +31,14 @@ void make_revocable(std::span<Replacement> replacements) {
   for (auto &[before, after] : replacements) {
     const plan::ValuePtr &value = Access::value(after);
     if (!before.valid() || value == Access::value(before) || value->state == State::HOST ||
-        &before.device() != &after.device() || Access::shape(before) != Access::shape(after)) {
+        Access::shape(before) != Access::shape(after)) {
       continue;
     }
-    if (&after.device() != device) hand_over();
-    device = &after.device();
+    if (Device *here = &after.device(); here != device) {
+      hand_over();
+      device = here;
+    }
+    if (&before.device() != device) continue;
     const bool is_own = value->state == State::PENDING && value.use_count() == 2;  // The other owner is its tape.
     if (!is_own || !is_whole_value(after)) after = map(Op::COPY, after);
     if (!is_whole_value(before)) before = map(Op::COPY, before);

@@ -180,11 +180,11 @@ Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &
   const auto forward = [=](Forward &f) {
     const Tensor visible = f.arguments.size() > 3 ? visibility(f.x(3)) : Tensor();
     Tensor y = Attention(f.arguments, visible, settled, batch).forward(f, *draws);
-    f.save(visible);
+    if (visible.valid()) f.save(visible);
     return y;
   };
   const auto backward = [=](Backward &b) {
-    Attention(b.arguments, b.saved.back(), settled, batch).backward(b, *draws);
+    Attention(b.arguments, b.arguments.size() > 3 ? b.saved.back() : Tensor(), settled, batch).backward(b, *draws);
   };
   const Signature signature = {"attention", shape, KEEP_X | KEEP_Y};
   return mask.valid() ? apply<Var>(signature, {&q, &k, &v, &mask}, forward, backward)

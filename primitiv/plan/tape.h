@@ -112,8 +112,10 @@ struct Tape {
     }
     instruction.kind = Instruction::Kind::HOST;
     instruction.argument = static_cast<u32>(host_data.size());
-    host_data.resize(host_data.size() + (value.host.size() + 3) / 4 * 4);
-    std::ranges::copy(value.host, host_data.begin() + instruction.argument);
+    const std::size_t end = host_data.size() + (value.host.size() + 3) / 4 * 4;
+    if (end > host_data.capacity()) host_data.reserve(2 * end);  // So that a failure leaves the data aligned.
+    host_data.insert(host_data.end(), value.host.begin(), value.host.end());
+    host_data.resize(end);
     uploaded_floats += value.size;
     return instruction;
   }

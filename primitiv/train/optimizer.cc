@@ -97,12 +97,14 @@ void keep_revocable(const std::vector<Parameter *> &parameters, const std::vecto
     Parameter &parameter = *parameters[i];
     if (!parameter.valid() || !before[i].value.valid()) continue;
     replacements.push_back({before[i].value, parameter.value()});
+    auto earlier = before[i].stats.begin();
     for (auto &[name, statistic] : ParameterState::statistics(parameter)) {
-      const auto earlier = before[i].stats.find(name);
+      // Unless the rule has added or dropped a statistic, the names come in step.
+      if (earlier == before[i].stats.end() || earlier->first != name) earlier = before[i].stats.find(name);
       if (!statistic.valid()) continue;
+      const bool is_new = earlier == before[i].stats.end();
       replacements.push_back(
-          {earlier != before[i].stats.end() ? earlier->second : ops::constant(statistic.device(), statistic.shape(), 0),
-           statistic});
+          {is_new ? ops::constant(statistic.device(), statistic.shape(), 0) : earlier++->second, statistic});
     }
   }
   ops::make_revocable(replacements);

@@ -186,7 +186,8 @@ void Adam::skip_frozen_parameter(Parameter &parameter) {
 
 void Adam::update_parameter(float scale, Parameter &parameter) {
   if (!parameter.has_stats("Adam.m1")) Adam::configure_parameter(parameter);
-  const double update = OwnUpdates(parameter, get_epoch()).resume() + 1.0;
+  const bool has_only_moments = detail::ParameterState::statistics(parameter).size() == 2;
+  const double update = (has_only_moments ? get_epoch() : OwnUpdates(parameter, get_epoch()).resume()) + 1.0;
   const Tensor &g = parameter.gradient();
   Tensor &m1 = listed_statistic(parameter, 0), &m2 = listed_statistic(parameter, 1);
   move_towards(m1, g, beta1());
