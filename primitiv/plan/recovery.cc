@@ -145,7 +145,7 @@ class Runtime::Salvage {
         pending.push_back(before);
     }
     std::ranges::sort(pending);
-    pending.erase(std::ranges::unique(pending).begin(), pending.end());
+    pending.erase(std::unique(pending.begin(), pending.end()), pending.end());
     run_in_parts(pending);
     for (const auto &[before, after] : replacements) {
       const Value &from = value(before);

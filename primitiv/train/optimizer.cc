@@ -58,7 +58,7 @@ Tensor sum_of_squares(const std::vector<Parameter *> &parameters, const Term &te
     Tensor here;
     for (const Parameter *parameter : parameters) {
       if (&parameter->device() != device) continue;
-      const Tensor x = term(parameter->gradient());
+      const Tensor &x = term(parameter->gradient());
       accumulate(here, ops::reduce(Op::ADD, ops::mul(x, x), 0, ops::BATCH));
     }
     accumulate(squares, here);
