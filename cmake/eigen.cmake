@@ -1,5 +1,9 @@
 # The Eigen device. Its kernels.cc is compiled once for each instruction set, and all else for the baseline.
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+# Asking for a version would rule out every later major one.
+find_package(Eigen3 REQUIRED NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "primitiv needs Eigen 3.4 or later, found ${Eigen3_VERSION} in ${Eigen3_DIR}")
+endif()
 get_target_property(eigen_headers Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(primitiv_objects SYSTEM PRIVATE ${eigen_headers})
 

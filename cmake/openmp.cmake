@@ -15,6 +15,10 @@ add_library(primitiv-openmp MODULE primitiv/devices/openmp/module.cc)
 set_target_properties(primitiv-openmp PROPERTIES OUTPUT_NAME primitiv-openmp-${PROJECT_VERSION})
 target_include_directories(primitiv-openmp PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(primitiv-openmp PRIVATE OpenMP::OpenMP_CXX)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16)
+  # It asks for `begin declare target`, which GCC 12 lacks.
+  target_compile_options(primitiv-openmp PRIVATE -Wno-deprecated-openmp)
+endif()
 if(IS_ABSOLUTE "${mkoffload}")
   # A GPU has neither protection. Its code is made at link time, and gives the module text relocations. The driver
   # compiles PTX for sm_53 on any later GPU, but a new CUDA toolkit's assembler would refuse to check it.

@@ -1,5 +1,6 @@
 // What a graph sees of an update that comes while it lives.
 #include "test/support/api.h"
+#include "test/support/emulation.h"
 
 namespace primitiv::test {
 namespace {
@@ -38,6 +39,7 @@ TEST_P(Updates, EachUseOfOneParameterNodeKeepsWhatItRead) {
 
 // The warning comes once in a process, so this takes one of its own.
 TEST(UpdatesDeathTest, WarnOnceOfWhatIsRecordedBeforeAndEvaluatedAfter) {
+  SKIP_IF_EMULATED();
   const auto run = [] {
     devices::Naive device;
     Graph graph;

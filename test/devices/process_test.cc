@@ -8,6 +8,7 @@
 #include "primitiv/devices/allowance.h"
 #include "test/io/files.h"
 #include "test/support/api.h"
+#include "test/support/emulation.h"
 
 namespace primitiv::test {
 namespace {
@@ -50,6 +51,7 @@ TEST(Containers, WithoutLimitsOrWithDamagedFilesLimitNothing) {
 }
 
 TEST(Forks, AChildMayUseAndDestroyItsParentsEigenDevice) {
+  SKIP_IF_EMULATED();
   auto device = std::make_unique<devices::Eigen>();
   device->set_threads(3);
   const auto multiplies = [&] {

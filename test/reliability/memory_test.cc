@@ -10,6 +10,7 @@
 #include "primitiv/devices/make_device.h"
 #include "primitiv/functions/functions.h"
 #include "primitiv/train/optimizers.h"
+#include "test/support/emulation.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {
@@ -39,6 +40,7 @@ class HostMemory : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     getrlimit(RLIMIT_AS, &usual_);
+    SKIP_IF_EMULATED();
     if (!has_system_heap()) GTEST_SKIP() << "a sanitizer is in the way";
     small = F::exp(device->new_tensor_by_vector({2}, {0, 0}));
     device->wait();
@@ -109,6 +111,7 @@ TEST_P(HostMemory, AStepThatCannotFitChangesNothing) {
 
 // As a hand-written cache of keys and values does. A process of its own starts with a heap that has no holes.
 TEST(GrowingValuesDeathTest, KeepTheProcessNearTheMemoryThatIsReported) {
+  SKIP_IF_EMULATED();
   if (!has_system_heap()) GTEST_SKIP() << "a sanitizer is in the way";
   const auto generate = [] {
     const std::unique_ptr<Device> device = make_device("eigen");
@@ -136,6 +139,7 @@ PRIMITIV_TEST_ON_DEVICES(Soak);
 
 // No shapes come back for 200,000 steps, so every cache is driven to its bound. Each comes twice, for the cache hits.
 TEST_P(Soak, KeepsMemoryLevel) {
+  SKIP_IF_EMULATED();
   if (!has_system_heap()) GTEST_SKIP() << "a sanitizer is in the way";
   const char *asked = std::getenv("PRIMITIV_TEST_STEPS");
   const u32 steps = asked != nullptr ? std::stoul(asked) : 3000;

@@ -9,6 +9,7 @@
 #include "primitiv/functions/functions.h"
 #include "primitiv/nn/layers.h"
 #include "primitiv/train/optimizers.h"
+#include "test/support/emulation.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {
@@ -42,6 +43,7 @@ TEST_P(Pitfalls, CheckingNamesAnInfiniteGradient) {
 }
 
 TEST_P(Pitfalls, GlobalsMayOutliveMain) {
+  SKIP_IF_EMULATED();
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [] {
     static Tensor stored, pending;
