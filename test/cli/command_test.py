@@ -62,10 +62,10 @@ class Usage(Case):
         self.assertEqual(self.output("--version"), f"primitiv {os.environ['VERSION']}\n")
         for command in ["devices", "check", "tune", "inspect", "convert"]:
             self.assertIn(f"  {command} ", self.output("--help"))
-            self.assertIn(f"Usage: primitiv {command}", self.output(command, "--help"))
+            self.assertIn(f"primitiv {command} [OPTIONS]", self.output(command, "--help"))
 
     def test_a_wrong_call_exits_with_2(self):
-        self.refusal("Usage:", status=2)
+        self.refusal("primitiv [OPTIONS] [SUBCOMMAND]", status=2)
         self.refusal("fly", "fly", status=2)
         self.refusal("FILE is required", "inspect", status=2)
         self.refusal("softmax", "check", "sofmax", status=2)
