@@ -1,6 +1,5 @@
 # primitiv_objects is the compiled code with its internal headers in reach; primitiv is the library that users link.
 find_package(Threads REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 // Programs written for primitiv 0.4 count on these.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>

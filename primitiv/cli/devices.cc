@@ -1,5 +1,6 @@
 // primitiv devices
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "primitiv/base/require.h"
 #include "primitiv/cli/commands.h"

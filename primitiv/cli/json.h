@@ -1,7 +1,7 @@
 // What --json prints.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
