@@ -14,8 +14,10 @@ struct Settings {
   bool deterministic = false;
 };
 
-inline const std::map<std::string, primitiv::Precision> PRECISIONS = {
-    {"fp32", primitiv::Precision::FP32}, {"tf32x3", primitiv::Precision::TF32X3}, {"tf32", primitiv::Precision::TF32}};
+inline const std::map<std::string, primitiv::Precision> PRECISIONS = {{"fp32", primitiv::Precision::FP32},
+                                                                      {"tf32x3", primitiv::Precision::TF32X3},
+                                                                      {"tf32", primitiv::Precision::TF32},
+                                                                      {"bf16", primitiv::Precision::BF16}};
 
 // Without --save, a model goes to the first of char_lm.safetensors, char_lm-2.safetensors, ... that is not taken.
 inline std::string default_file(unsigned number) {
@@ -32,7 +34,8 @@ inline void add_options(CLI::App &app, Settings &s) {
   app.add_option("--text", s.text, "A UTF-8 file")->required()->type_name("FILE");
   app.option_defaults()->always_capture_default();
   app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"gpt", "lstm"}));
-  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, clblast or opengl")->type_name("SPEC");
+  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, cuda, cuda:N, clblast or opengl")
+      ->type_name("SPEC");
   app.add_option("--precision", s.precision, "The arithmetic of products")->check(CLI::IsMember(PRECISIONS));
   app.add_option("--steps", s.steps, "Updates of the weights")->check(positive);
   app.add_option("--layers", s.layers, "Transformer blocks or LSTM layers")->check(positive);

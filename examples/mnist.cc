@@ -19,6 +19,7 @@ int main(int argc, char **argv) try {
   const auto device = make_device(s.device);
   device->set_seed(s.seed);
   device->set_deterministic(s.deterministic);
+  device->set_precision(s.precision);
   Device::set_default(*device);
   std::printf("device: %s\n", device->description().c_str());
   Graph graph;

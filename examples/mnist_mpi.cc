@@ -20,6 +20,7 @@ int main(int argc, char **argv) try {
   const auto device = world.make_device(s.device);
   device->set_seed(s.seed);
   device->set_deterministic(s.deterministic);
+  device->set_precision(s.precision);
   Device::set_default(*device);
   if (leads) std::printf("device: %s, on rank 0 of %u\n", device->description().c_str(), world.size());
   Graph graph;

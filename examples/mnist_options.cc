@@ -9,7 +9,8 @@ Settings read_settings(int argc, char **argv, const char *purpose) {
   CLI::App app(purpose);
   app.option_defaults()->always_capture_default();
   app.add_option("--data", s.data, "The folder of the four IDX files")->type_name("DIR");
-  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, clblast or opengl")->type_name("SPEC");
+  app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, cuda, cuda:N, clblast or opengl")
+      ->type_name("SPEC");
   app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--epochs", s.epochs, "Passes over the training images; 0 only tests");
   app.add_option("--seed", s.seed, "For the first weights, the dropout and the order of the images");
@@ -19,11 +20,17 @@ Settings read_settings(int argc, char **argv, const char *purpose) {
       ->type_name("FILE");
   app.add_option("--report", s.report, "Write curves and mistakes to this page")->type_name("FILE.html");
   app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");
+  using primitiv::Precision;
+  const std::map<std::string, Precision> precisions{
+      {"fp32", Precision::FP32}, {"tf32x3", Precision::TF32X3}, {"tf32", Precision::TF32}, {"bf16", Precision::BF16}};
+  std::string precision = "fp32";
+  app.add_option("--precision", precision, "Of products; bf16 is mixed precision")->check(CLI::IsMember(precisions));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError &error) {
     std::exit(app.exit(error));
   }
+  s.precision = precisions.at(precision);
   return s;
 }
 

@@ -1,12 +1,15 @@
 // The command line of mnist and mnist_mpi.
 #pragma once
 
+#include <primitiv/primitiv.h>
+
 #include <string>
 
 struct Settings {
   std::string data, device = "auto", model = "mlp", load, save, checkpoint, report;
   unsigned epochs = 10, seed = 1;
   bool deterministic = false;
+  primitiv::Precision precision = primitiv::Precision::FP32;
 };
 
 // Ends the program after --help, or if an option is wrong.

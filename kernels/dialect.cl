@@ -1,5 +1,5 @@
 // What kernels need beyond OpenCL C's own words; dialect.cu and dialect.glsl are the other dialects. CUDA shares every
-// file but product_serial.cl, so they use no vector literals or swizzles. GLSL shares scalar.cl, map.cl, rows.cl,
+// file but product_serial.cl, so they use no vector literals or swizzles. GLSL shares scalar.cl, narrow.cl, map.cl, rows.cl,
 // product_operands.cl and generated statements, which also have no pointers, casts, typedefs, braced initializers or
 // token pasting, and a `u` on every unsigned literal.
 
@@ -7,11 +7,24 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UINT2(a, b) ((uint2)(a, b))
+#define UINT4(a, b, c, d) ((uint4)(a, b, c, d))
 #define FLOAT2(a, b) ((float2)(a, b))
 #define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
 #define LOCAL __local
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define FOLLOW_EARLIER_KERNELS
+
+// OpenCL C 1.2 converts to and from this type on every device, though few compute in it.
+float widen_F16(uint bits) {
+  const ushort stored = bits;
+  return vload_half(0, (const half *)&stored);
+}
+
+uint narrow_F16(float x) {
+  ushort stored;
+  vstore_half_rte(x, 0, (half *)&stored);
+  return stored;
+}
 
 void add_atomically(volatile __global float *cell, float x) {
 #if IS_NVIDIA

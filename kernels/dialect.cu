@@ -1,5 +1,7 @@
 // Makes CUDA C++ read the part of OpenCL C that the kernels use; see dialect.cl.
 
+typedef unsigned char uchar;
+typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
@@ -34,11 +36,24 @@ struct alignas(16) Four {
 
 #define ALWAYS_INLINE static __forceinline__
 #define UINT2 make_uint2
+#define UINT4 make_uint4
 #define FLOAT2 make_float2
 #define FLOAT4 Four
 #define LOCAL __shared__
 #define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
 #define add_atomically atomicAdd
+
+ALWAYS_INLINE float widen_F16(uint bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((ushort)bits));
+  return x;
+}
+
+ALWAYS_INLINE uint narrow_F16(float x) {
+  ushort bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
 
 // In a graph, a kernel may start before its predecessor has ended. It must say this before it touches their buffers.
 #if __CUDA_ARCH__ >= 900

@@ -15,6 +15,9 @@ layout(std140, binding = 0) uniform Words {
 #define get_local_id(axis) gl_LocalInvocationID.x
 
 #define float4 vec4
+#define uint2 uvec2
+#define uint4 uvec4
+#define rint roundEven
 #define as_float uintBitsToFloat
 #define as_uint floatBitsToUint
 #define convert_float float
@@ -40,6 +43,34 @@ void meet() {
 #define FLOAT4 vec4
 #define LOAD4(array, address) array[(address) >> 2]
 #define STORE4(array, address, a, b, c, d) array[(address) >> 2] = vec4(a, b, c, d)
+// Narrow elements lie in arrays of words. Another invocation may be storing the rest of a word.
+#define WORD_AT(array, address, count, i) array[(address) * count + i]
+#define LOAD_BITS8(array, address) (array[(address) >> 2] >> ((address) & 3u) * 8u)
+#define LOAD_BITS16(array, address) (array[(address) >> 1] >> ((address) & 1u) * 16u)
+#define LOAD_WORDS1(array, address) array[address]
+#define LOAD_WORDS2(array, at) uvec2(WORD_AT(array, at, 2u, 0u), WORD_AT(array, at, 2u, 1u))
+#define LOAD_WORDS4(array, at) uvec4(LOAD_WORDS2(array, (at) * 2u), LOAD_WORDS2(array, (at) * 2u + 1u))
+#define STORE_FIELD(word, mask, shift, a) (atomicAnd(word, ~(mask << (shift))), atomicOr(word, (a) << (shift)))
+#define STORE_BITS8(array, address, a) STORE_FIELD(array[(address) >> 2], 0xffu, ((address) & 3u) * 8u, a)
+#define STORE_BITS16(array, address, a) STORE_FIELD(array[(address) >> 1], 0xffffu, ((address) & 1u) * 16u, a)
+#define STORE_WORDS1(array, address, a) array[address] = (a)
+#define STORE_WORDS2(array, at, a, b) (WORD_AT(array, at, 2u, 0u) = (a), WORD_AT(array, at, 2u, 1u) = (b))
+#define STORE_WORDS4(array, at, a, b, c, d) (STORE_WORDS2(array, (at) * 2u, a, b), STORE_WORDS2(array, (at) * 2u + 1u, c, d))
+
+// GLSL's own packHalf2x16 may round as it likes, and lose subnormal numbers.
+float widen_F16(uint bits) {
+  uint size = bits & 0x7fffu;
+  uint wide = size < 0x400u ? as_uint(float(size) * 5.9604644775390625e-8) : (size << 13) + ((size < 0x7c00u ? 112u : 224u) << 23);
+  return as_float(wide | (bits & 0x8000u) << 16);
+}
+
+uint narrow_F16(float x) {
+  uint size = as_uint(x) & 0x7fffffffu, sign = (as_uint(x) >> 16) & 0x8000u;
+  if (size > 0x7f800000u) return 0x7e00u;
+  if (size < 0x38800000u) return sign | uint(roundEven(as_float(size) * 16777216.0));
+  return sign | min((size - (112u << 23) + 0xfffu + ((size >> 13) & 1u)) >> 13, 0x7c00u);
+}
+
 // Mesa moves a load past a store to another binding, though both may be one buffer, but not into a branch. This one is
 // always taken.
 #define AFTER_LOADS if (dispatch.z == 0u)

@@ -1,4 +1,4 @@
-// Fused loops without rows. Each takes its number of work-items, which take one position or four, and leaves the rest
+// Fused loops without rows. Each takes its number of work-items, which take one, four or eight positions, and leaves the rest
 // to the next.
 
 LOOP_KERNEL {

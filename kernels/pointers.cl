@@ -6,8 +6,28 @@
 #define BOTH(x, y) ((x) & (y))
 #define LOAD4(buffer, address) (*(__global const float4 *)((buffer) + (address)))
 #define STORE4(buffer, address, a, b, c, d) (*(__global float4 *)((buffer) + (address)) = FLOAT4(a, b, c, d))
+// Narrow elements go one at a time, or as 1, 2 or 4 whole words. Each address counts what is accessed.
+#define LOAD_BITS8(buffer, address) ((__global const uchar *)(buffer))[address]
+#define LOAD_BITS16(buffer, address) ((__global const ushort *)(buffer))[address]
+#define LOAD_WORDS1(buffer, address) ((__global const uint *)(buffer))[address]
+#define LOAD_WORDS2(buffer, address) ((__global const uint2 *)(buffer))[address]
+#define LOAD_WORDS4(buffer, address) ((__global const uint4 *)(buffer))[address]
+#define STORE_BITS8(buffer, address, a) (((__global uchar *)(buffer))[address] = (a))
+#define STORE_BITS16(buffer, address, a) (((__global ushort *)(buffer))[address] = (a))
+#define STORE_WORDS1(buffer, address, a) (((__global uint *)(buffer))[address] = (a))
+#define STORE_WORDS2(buffer, address, a, b) (((__global uint2 *)(buffer))[address] = UINT2(a, b))
+#define STORE_WORDS4(buffer, address, a, b, c, d) (((__global uint4 *)(buffer))[address] = UINT4(a, b, c, d))
 #define AFTER_LOADS
 #define ADD_ATOMICALLY(cell, x) add_atomically(&(cell), x)
+
+#if HAS_BF16
+ALWAYS_INLINE float nvidia_round_bf16(float x) {
+  uint bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(x));
+  return as_float(bits);
+}
+#define round_bf16 nvidia_round_bf16
+#endif
 
 #define LOOP_KERNEL \
   __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(BUFFER_PARAMETERS, WORD_PARAMETERS)

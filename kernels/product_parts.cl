@@ -21,7 +21,7 @@ typedef float Sums;
 
 // Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
 // statement CHOOSE_OPERANDS puts in the place of the first one's.
-#define OPERANDS_OF(step) __global const float *a_of##step, __global const float *b_of##step, uint2 starts##step,
+#define OPERANDS_OF(step) __global const a_Element *a_of##step, __global const b_Element *b_of##step, uint2 starts##step,
 #define CHOOSE_IF(step)              \
   if (share.batch == step) {         \
     a = a_of##step ? a_of##step : a; \
@@ -29,9 +29,9 @@ typedef float Sums;
     share.a_start = starts##step.x;  \
     share.b_start = starts##step.y;  \
   }
-#define PRODUCT_PARAMETERS                                                                                          \
-  __global const float *a, __global const float *b, OTHER_OPERANDS __global float *partials, __global uint *arrivals, \
-      Geometry geometry
+#define PRODUCT_PARAMETERS                                                                          \
+  __global const a_Element *a, __global const b_Element *b, OTHER_OPERANDS __global float *partials, \
+      __global uint *arrivals, Geometry geometry
 
 // Adds the parts first, first + step, ... below `parts`. Eight loads are in flight at a time.
 ALWAYS_INLINE Sums add_parts(__global const float *partials, uint size, uint first, uint step, uint parts) {

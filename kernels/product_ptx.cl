@@ -1,17 +1,14 @@
 // NVIDIA's instructions that OpenCL C lacks, for compute capability 8.0 and above.
 
-// Starts to copy 1 or 4 floats, or zeros unless `exists`, without passing through registers.
-ALWAYS_INLINE void copy_async(__local float *to, __global const float *from, uint floats, bool exists) {
-  const uint cell = LOCAL_ADDRESS(to), absent = !exists;
-  if (floats == 4) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                 :
-                 : "r"(cell), "l"((ulong)from), "r"(absent));
-  } else {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, p; }"
-                 :
-                 : "r"(cell), "l"((ulong)from), "r"(absent));
-  }
+// Starts to copy 4, 8 or 16 bytes, or zeros unless `exists`, without passing through registers.
+#define COPY_ASYNC(cache, bytes)                                                                                   \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async." cache ".shared.global [%0], [%1], " bytes ", p; }" \
+               :                                                                                                   \
+               : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"((uint)!exists))
+ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint bytes, bool exists) {
+  if (bytes == 16) COPY_ASYNC("cg", "16");
+  if (bytes == 8) COPY_ASYNC("ca", "8");
+  if (bytes == 4) COPY_ASYNC("ca", "4");
 }
 
 // Copies are waited for in batches: all but the `pending` latest.
@@ -29,24 +26,26 @@ ALWAYS_INLINE uint arrive(__global uint *count, uint last) {
   return before;
 }
 
-// Each lane names a row of 4 floats, and gets one float from each run of 8 rows.
-ALWAYS_INLINE float4 load_matrices(__local const float *row) {
-  uint x, y, z, w;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-               : "r"(LOCAL_ADDRESS(row))
-               : "memory");
-  return FLOAT4(as_float(x), as_float(y), as_float(z), as_float(w));
-}
+// Each lane names a row of 16 bytes, and gets four bytes from each run of 8 rows: of a row, or if turned of a column.
+#define LOAD_MATRICES(name, mode)                                                   \
+  ALWAYS_INLINE float4 name(__local const void *row) {                              \
+    uint x, y, z, w;                                                                \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" mode ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                               \
+                 : "r"(LOCAL_ADDRESS(row))                                          \
+                 : "memory");                                                       \
+    return FLOAT4(as_float(x), as_float(y), as_float(z), as_float(w));              \
+  }
+LOAD_MATRICES(load_matrices, "")
+LOAD_MATRICES(load_turned_matrices, ".trans")
 
-// A warp's 16 x 8 x 8 product plus `sums`. The low 13 bits of each operand are ignored.
+// A warp's 16 x 8 product plus `sums`. Each float of an operand is two 16-bit elements, or one whose low 13 bits are
+// ignored.
 ALWAYS_INLINE float4 tensor_multiply_add(float4 a, float2 b, float4 sums) {
   float x, y, z, w;
-  asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"
-      : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
-      : "r"(as_uint(a.x)), "r"(as_uint(a.y)), "r"(as_uint(a.z)), "r"(as_uint(a.w)), "r"(as_uint(b.x)),
-        "r"(as_uint(b.y)), "f"(sums.x), "f"(sums.y), "f"(sums.z), "f"(sums.w));
+  asm volatile("mma.sync.aligned." MMA_SHAPE " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"
+               : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
+               : "r"(as_uint(a.x)), "r"(as_uint(a.y)), "r"(as_uint(a.z)), "r"(as_uint(a.w)), "r"(as_uint(b.x)),
+                 "r"(as_uint(b.y)), "f"(sums.x), "f"(sums.y), "f"(sums.z), "f"(sums.w));
   return FLOAT4(x, y, z, w);
 }

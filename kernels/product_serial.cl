@@ -27,26 +27,29 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
     }
 
     // Whole panels of consecutive rows are copied as vectors.
-    const uint copied = FORM == MATRIX && g->a.outer_stride == 1 ? rows / 16 : 0;
+    const uint copied = FORM == MATRIX && !a_NARROW && g->a.outer_stride == 1 ? rows / 16 : 0;
+#if !a_NARROW
     ROLLED for (uint k = 0; k < depth; ++k) {
       ROLLED for (uint p = 0; p < copied; ++p) panels[p][k].vector = vload16(p, a + (share.row + a_places[k].offset));
     }
+#endif
     ROLLED for (uint i = copied * 16; i < (rows + 15) / 16 * 16; ++i) {
       const Place outer = a_outer_place(g, share.row + i, 1);
       ROLLED for (uint k = 0; k < depth; ++k) {
-        panels[i / 16][k].floats[i % 16] = a_exists(g, outer, a_places[k]) ? a[outer.offset + a_places[k].offset] : 0;
+        panels[i / 16][k].floats[i % 16] =
+            a_exists(g, outer, a_places[k]) ? a_widen(a[outer.offset + a_places[k].offset]) : 0;
       }
     }
 
     ROLLED for (uint first = 0; first < columns; first += WORK_N) {
-      __global const float *b_columns[WORK_N];
+      __global const b_Element *b_columns[WORK_N];
       UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b + b_outer_place(g, share.column + first + j, 1).offset;
       ROLLED for (uint p = 0; p * 16 < rows; ++p) {
         float16 block[WORK_N];
         UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] = 0;
         ROLLED for (uint k = 0; k < depth; ++k) {
 #pragma OPENCL FP_CONTRACT ON
-          UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_columns[j][b_offsets[k]];
+          UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_widen(b_columns[j][b_offsets[k]]);
         }
         UNROLLED for (uint j = 0; j < WORK_N; ++j) {
           sums[first + j][p].vector = k_begin == share.k_begin ? block[j] : sums[first + j][p].vector + block[j];

@@ -1,7 +1,7 @@
-// The tiled product's arithmetic on tensor cores, with TENSOR products for each pair of operands: 1 for TF32, 3 for
-// TF32X3. A warp holds (8 WORK_M) x (4 WORK_N) sums, in blocks of 16 x 8, and takes 8 of k at a time.
+// The tiled product's arithmetic on tensor cores, with TENSOR products for each pair of operands: 3 for TF32X3, and
+// otherwise 1. A warp holds (8 WORK_M) x (4 WORK_N) sums, in blocks of 16 x 8, and takes 32 bytes of k at a time.
 
-#define STEP_K 8
+#define STEP_K (2 * VECTOR_CELLS)
 
 typedef struct {
   float a[2][a_BLOCKS], b[2][b_BLOCKS];
@@ -31,7 +31,7 @@ ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float 
 
 // Tensor cores truncate their operands, which would shrink every product. This adds half of the last place that they
 // keep, on average, and changes neither NaN, infinity nor a number that fits.
-#define UNBIASED(x) (TENSOR == 1 ? (x) * (1.0f + 0x1.7p-12f) : (x))
+#define UNBIASED(x) (TENSOR == 1 && !TENSOR16 ? (x) * (1.0f + 0x1.7p-12f) : (x))
 
 ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) {
   UNROLLED for (uint side = 0; side < 2; ++side) {
@@ -69,7 +69,7 @@ ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __
     const float4 first = sums->blocks[j / 2][i / 2], second = sums->blocks[j / 2][i / 2 + 1];
     const float4 rows =
         j % 2 == 0 ? FLOAT4(first.x, first.z, second.x, second.z) : FLOAT4(first.y, first.w, second.y, second.w);
-#if a_ALONG_K
+#if a_ALONG_K || TENSOR16
     column[8 * i] = rows.x;
     column[8 * i + 8] = rows.y;
     column[8 * i + 16] = rows.z;

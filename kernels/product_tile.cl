@@ -1,9 +1,9 @@
 // Moves one operand's tiles from global to local memory. This file is included once for each operand, with OPERAND(x)
 // standing for a_x or b_x.
 //
-// A tile is EXTENT x TILE_K, and moves in chunks of VECTOR floats that are consecutive in global memory. The group
-// covers it as a grid with LANES_K work-items along k. With ASYNC, chunks go straight to local memory; otherwise they
-// wait in registers while the tile before them is multiplied.
+// A tile is EXTENT x TILE_K, and moves in chunks of VECTOR elements that are consecutive in global memory. The group
+// covers it as a grid with LANES_K work-items along k. If the operand is ASYNC, chunks go straight to local memory;
+// otherwise they wait in registers while the tile before them is multiplied.
 
 #define CHUNK_OUTER (OPERAND(ALONG_K) ? 1 : OPERAND(VECTOR))
 #define CHUNK_K (OPERAND(ALONG_K) ? OPERAND(VECTOR) : 1)
@@ -14,10 +14,38 @@
 #define IN_TILE(i) ((i + 1) * SPAN_OUTER <= OPERAND(EXTENT) || mover->outer + i * SPAN_OUTER < OPERAND(EXTENT))
 #define CELL_OF(i, j) OPERAND(cell)(tile, mover->outer, mover->k, i * SPAN_OUTER, j * SPAN_K)
 
-#if OPERAND(VECTOR) == 4
-typedef float4 OPERAND(Chunk);
+// A local tile holds floats, or for tensor cores 16-bit elements as they are.
+#if TENSOR16
+#define Cell ushort
+#define VECTOR_CELLS 8
 #else
-typedef float OPERAND(Chunk);
+#define Cell float
+#define VECTOR_CELLS 4
+#endif
+
+#undef NO_CHUNK
+#undef CELLS
+#define NO_CHUNK ((OPERAND(Chunk))0)
+#if OPERAND(VECTOR) == 1
+typedef OPERAND(Element) OPERAND(Chunk);
+#define CELLS Cell
+#if TENSOR16
+ALWAYS_INLINE Cell OPERAND(cells)(Cell x) { return x; }
+#else
+ALWAYS_INLINE Cell OPERAND(cells)(OPERAND(Chunk) x) { return OPERAND(widen)(x); }
+#endif
+#elif OPERAND(NARROW)
+typedef uint2 OPERAND(Chunk);
+#undef NO_CHUNK
+#define NO_CHUNK UINT2(0, 0)
+#define CELLS float4
+ALWAYS_INLINE float4 OPERAND(cells)(uint2 x) {
+  return FLOAT4(OPERAND(widen)(x.x), OPERAND(widen)(x.x >> 16), OPERAND(widen)(x.y), OPERAND(widen)(x.y >> 16));
+}
+#else
+typedef float4 OPERAND(Chunk);
+#define CELLS float4
+ALWAYS_INLINE float4 OPERAND(cells)(float4 x) { return x; }
 #endif
 
 typedef struct {
@@ -29,15 +57,17 @@ typedef struct {
 // Where an element lies in the local tile. Padding, or for tensor cores a swizzle, spreads accesses over the banks.
 ALWAYS_INLINE uint OPERAND(index)(uint outer, uint k) {
   if (!TENSOR) return k * (OPERAND(EXTENT) + 4) + outer;
-  if (OPERAND(ALONG_K)) return outer * TILE_K + (k ^ outer / (32 / TILE_K) % (TILE_K / 4) * 4);
-  return k * OPERAND(EXTENT) + (outer ^ k % 4 * 8);
+  const uint vectors = TILE_K / VECTOR_CELLS;
+  if (OPERAND(ALONG_K)) return outer * TILE_K + (k ^ outer / (8 / (vectors < 8 ? vectors : 8)) % vectors * VECTOR_CELLS);
+  return k * OPERAND(EXTENT) + (outer ^ k % VECTOR_CELLS * 8);
 }
 
 // The element some constant steps from another. Whole periods of the swizzle are added last, to fold into the address.
-ALWAYS_INLINE __local float *OPERAND(cell)(__local float *tile, uint outer, uint k, uint outer_step, uint k_step) {
-  const uint outer_rest = outer_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? 8 : 32);
-  const uint k_rest = k_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? TILE_K : 4);
-  return tile + OPERAND(index)(outer + outer_rest, k + k_rest) + OPERAND(index)(outer_step - outer_rest, k_step - k_rest);
+ALWAYS_INLINE __local Cell *OPERAND(cell)(__local float *tile, uint outer, uint k, uint outer_step, uint k_step) {
+  const uint outer_rest = outer_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? 8 : 8 * VECTOR_CELLS);
+  const uint k_rest = k_step % (!TENSOR ? 1 : OPERAND(ALONG_K) ? TILE_K : VECTOR_CELLS);
+  return (__local Cell *)tile + OPERAND(index)(outer + outer_rest, k + k_rest) +
+         OPERAND(index)(outer_step - outer_rest, k_step - k_rest);
 }
 
 ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
@@ -58,23 +88,23 @@ ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uin
 }
 
 // Starts to move the tile that begins at `k_begin`. What lies at or past `k_end`, or outside an image, is zero.
-ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __global const float *source,
+ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __global const OPERAND(Element) *source,
                                   __local float *tile, uint k_begin, uint k_end) {
   UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
     const uint k = k_begin + mover->k + j * SPAN_K;
     const Place k_place = OPERAND(k_place)(g, k);
     UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
       const bool exists = (k < k_end) & OPERAND(exists)(g, mover->places[i], k_place);
-      __global const float *from = source + (mover->places[i].offset + k_place.offset);
-#if ASYNC
-      if (IN_TILE(i)) copy_async(CELL_OF(i, j), from, OPERAND(VECTOR), exists);
+      __global const OPERAND(Element) *from = source + (mover->places[i].offset + k_place.offset);
+#if OPERAND(ASYNC)
+      if (IN_TILE(i)) copy_async(CELL_OF(i, j), from, OPERAND(VECTOR) * sizeof *from, exists);
 #elif IS_NVIDIA
-      mover->held[i][j] = 0;
+      mover->held[i][j] = NO_CHUNK;
       if (exists & IN_TILE(i)) mover->held[i][j] = *(__global const OPERAND(Chunk) *)from;
 #else
       // Only NVIDIA can skip a load without a branch, and AMD's compiler spills registers around one.
       const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source);
-      mover->held[i][j] = exists ? chunk : (OPERAND(Chunk))0;
+      mover->held[i][j] = exists ? chunk : NO_CHUNK;
 #endif
     }
   }
@@ -82,37 +112,42 @@ ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __g
 
 // Stores the chunks that wait in registers.
 ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(Mover) * mover, __local float *tile) {
+#if !OPERAND(ASYNC)
   UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
     UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
       if (!IN_TILE(i)) continue;
-      __local float *const cell = CELL_OF(i, j);
+      __local Cell *const cell = CELL_OF(i, j);
+      const CELLS cells = OPERAND(cells)(mover->held[i][j]);
 #if OPERAND(VECTOR) == 4 && OPERAND(ALONG_K)
-      cell[OPERAND(index)(0, 0)] = mover->held[i][j].x;
-      cell[OPERAND(index)(0, 1)] = mover->held[i][j].y;
-      cell[OPERAND(index)(0, 2)] = mover->held[i][j].z;
-      cell[OPERAND(index)(0, 3)] = mover->held[i][j].w;
+      cell[OPERAND(index)(0, 0)] = cells.x;
+      cell[OPERAND(index)(0, 1)] = cells.y;
+      cell[OPERAND(index)(0, 2)] = cells.z;
+      cell[OPERAND(index)(0, 3)] = cells.w;
 #else
-      *(__local OPERAND(Chunk) *)cell = mover->held[i][j];
+      *(__local CELLS *)cell = cells;
 #endif
     }
   }
+#endif
 }
 
 #if TENSOR
 // A warp's outer indices form BLOCKS blocks of 8, chosen so that one wide read serves several. This is member x of one.
 ALWAYS_INLINE uint OPERAND(member)(uint block, uint x) {
-  return OPERAND(ALONG_K) ? block * 8 + x : block / 4 * 32 + x * 4 + block % 4;
+  return OPERAND(ALONG_K) || TENSOR16 ? block * 8 + x : block / 4 * 32 + x * 4 + block % 4;
 }
 
-// Reads this lane's two elements of each block, from outer index `first` and from `k + k_step` on.
+// Reads this lane's two words of each block, from outer index `first` and from `k + k_step` on.
 ALWAYS_INLINE void OPERAND(read_blocks)(float halves[2][OPERAND(BLOCKS)], __local float *tile, uint first, uint k,
                                         uint k_step) {
   const uint lane = get_local_id(0) % 32;
-#if OPERAND(ALONG_K)
-  // The four 8 x 4 matrices come in the order in which the tensor core wants its registers.
+#if OPERAND(ALONG_K) || TENSOR16
+  // The four matrices come in the order in which the tensor core wants its registers.
   const uint block = OPERAND(IS_A) ? lane / 8 % 2 : lane / 16, side = OPERAND(IS_A) ? lane / 16 : lane / 8 % 2;
   UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 2) {
-    const float4 four = load_matrices(OPERAND(cell)(tile, first + block * 8 + lane % 8, k + side * 4, i * 8, k_step));
+    const uint outer = first + block * 8, k_side = k + side * VECTOR_CELLS;
+    const float4 four = OPERAND(ALONG_K) ? load_matrices(OPERAND(cell)(tile, outer + lane % 8, k_side, i * 8, k_step))
+                                         : load_turned_matrices(OPERAND(cell)(tile, outer, k_side + lane % 8, i * 8, k_step));
     halves[0][i] = four.x;
     halves[1][i] = OPERAND(IS_A) ? four.z : four.y;
     halves[0][i + 1] = OPERAND(IS_A) ? four.y : four.z;

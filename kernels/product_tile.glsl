@@ -31,7 +31,7 @@ void OPERAND(begin)(uint start, uint first) {
 
 #if OPERAND(VECTOR) == 0
 float OPERAND(element)(Place outer, Place k) {
-  return OPERAND(exists)(g, outer, k) ? OPERAND(data)[outer.offset + k.offset] : 0.0;
+  return OPERAND(exists)(g, outer, k) ? OPERAND(read)(outer.offset + k.offset) : 0.0;
 }
 #endif
 

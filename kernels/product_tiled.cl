@@ -2,8 +2,9 @@
 // through STAGES buffers in local memory. Its work-items form SLICES teams that share out each tile's k.
 
 #define STEPS (TILE_K / SLICES / STEP_K)
-#define A_FLOATS (TILE_K * (TILE_M + (TENSOR ? 0 : 4)))
-#define STAGE_FLOATS (A_FLOATS + TILE_K * (TILE_N + (TENSOR ? 0 : 4)))
+#define TILE_FLOATS(extent) (TILE_K * (extent + (TENSOR ? 0 : 4)) * 4 / VECTOR_CELLS)
+#define A_FLOATS TILE_FLOATS(TILE_M)
+#define STAGE_FLOATS (A_FLOATS + TILE_FLOATS(TILE_N))
 // How many tiles are in local memory or on their way. Through registers, one travels while one is multiplied.
 #define AHEAD (ASYNC ? STAGES : 2)
 
@@ -28,7 +29,7 @@
   b_fetch(&b_mover, g, b, tile + A_FLOATS, k, share.k_end)
 #define DELIVER(tile)        \
   a_deliver(&a_mover, tile); \
-  b_deliver(&b_mover, tile + A_FLOATS)
+  b_deliver(&b_mover, (tile) + A_FLOATS)
 #define READ(fragments, tile, step) \
   read_fragments(fragments, tile, tile + A_FLOATS, seat, slice * STEP_K, (step) * SLICES * STEP_K)
 
@@ -69,6 +70,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
     if (share.k_begin + i * TILE_K < share.k_end) {
       FETCH(memory + i * STAGE_FLOATS, share.k_begin + i * TILE_K);
+      if (i < AHEAD - 1) {
+        DELIVER(memory + i * STAGE_FLOATS);
+      }
     }
     END_COPY_BATCH();
   }
@@ -107,6 +111,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
       advance(&now, &next);
     }
 #if ASYNC
+    // What an operand that is not ASYNC fetched last time goes to the buffer before this one.
+    DELIVER(tile == memory ? memory + (STAGES - 1) * STAGE_FLOATS : tile - STAGE_FLOATS);
     AWAIT_COPIES(AHEAD - 2);
 #else
 #if STAGES == 1

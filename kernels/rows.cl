@@ -1,11 +1,12 @@
 // A fused loop with rows. LANES work-items, a power of two, share a row: each takes every LANES-th run of WIDTH
 // positions, and their partial results meet in local memory. Neighbouring work-items are lanes of one row if rows are
-// contiguous, and belong to neighbouring rows if not. Work-items past the last row idle, but reach every barrier.
+// contiguous, and belong to neighbouring rows if not; then each may take ACROSS rows at once. Work-items past the last
+// row idle, but reach every barrier.
 
 #define FOR_EACH_POSITION                                                               \
   for (uint j = lane * WIDTH, i = first + j * INNER; j < count; j += LANES * WIDTH, i += LANES * WIDTH * INNER)
 
-// Leaves `op` of all lanes' `partial` in each of them. `cells` serves no other reduction.
+// Leaves `op` of all lanes' `partial` in each of them. `cells` is free again after a barrier.
 #define COMBINE_LANES(op, partial, cells)                                              \
   cells[item] = partial;                                                               \
   barrier(CLK_LOCAL_MEM_FENCE);                                                        \
@@ -24,9 +25,9 @@ LOOP_KERNEL {
   FIND_GROUP
   uint item = get_local_id(0), span;
   uint lane = (item >> LANE_SHIFT) & (LANES - 1u);
-  uint row = group * GROUP_ROWS + ((item >> ROW_SHIFT) & (GROUP_ROWS - 1u));
+  uint row = ACROSS * (group * GROUP_ROWS + ((item >> ROW_SHIFT) & (GROUP_ROWS - 1u)));
   bool is_row = row < ROWS;
-  row = min(row, ROWS - 1u);
+  row = min(row, ROWS - ACROSS);
   uint part = row / INNER % PARTS;
   uint first = row % INNER + INNER * (part * PART_LENGTH + LENGTH * (row / INNER / PARTS));
   uint count = is_row ? min(PART_LENGTH, LENGTH - part * PART_LENGTH) : 0u;

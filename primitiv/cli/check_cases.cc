@@ -152,7 +152,8 @@ constexpr CheckCase CASES[] = {{"elementwise", elementwise},
                                {"optimizer", optimizer},
                                {"tf32x3", large_products, Precision::TF32X3},
                                // Operands keep 10 bits.
-                               {"tf32", large_products, Precision::TF32, 1e-2}};
+                               {"tf32", large_products, Precision::TF32, 1e-2},
+                               {"bf16", large_products, Precision::BF16, 1e-2}};
 
 }  // namespace
 

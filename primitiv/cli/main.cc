@@ -9,7 +9,7 @@
 int main(int argc, char **argv) try {
   using namespace primitiv;
   const std::map<std::string, Precision> precisions = {
-      {"fp32", Precision::FP32}, {"tf32x3", Precision::TF32X3}, {"tf32", Precision::TF32}};
+      {"fp32", Precision::FP32}, {"tf32x3", Precision::TF32X3}, {"tf32", Precision::TF32}, {"bf16", Precision::BF16}};
   std::string spec = "auto", precision = "fp32", path, target;
   std::vector<std::string> items;
   bool as_json = false;

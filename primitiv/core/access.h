@@ -12,6 +12,9 @@ struct Access {
   static const std::shared_ptr<Runtime> &runtime(const Device &device) { return device.runtime_; }
   static const plan::ValuePtr &value(const Tensor &x) { return x.value_; }
   static plan::u32 offset(const Tensor &x) { return x.offset_; }
+  /// See Typing.
+  static bool is_weak(const Tensor &x) { return x.is_weak_; }
+  static void set_weak(Tensor &x, bool is_weak) { x.is_weak_ = is_weak; }
   /// 0 on each axis of size 1, which is what broadcasts it.
   static const ops::Strides &strides(const Tensor &x) { return x.strides_; }
 
@@ -48,6 +51,21 @@ struct Access {
   static bool has_storage(const Tensor &x) {
     const Value::State state = x.value_->state;
     return state != Value::State::CONSTANT && state != Value::State::POSITION;
+  }
+
+  /// Room on the host for the elements of `x`, which a CPU device's idle memory may stand in the way of.
+  template <typename Element>
+  static std::vector<Element> room_for(const Tensor &x) {
+    const std::size_t count = x.shape().size();
+    for (bool retried = false;; retried = true) {
+      try {
+        return std::vector<Element>(count);
+      } catch (const std::bad_alloc &) {
+        PRIMITIV_REQUIRE(!retried, "{}: out of memory: the host cannot allocate {} bytes", ops::Origin::current(),
+                         count * sizeof(Element));
+        runtime(x.device())->backend().release_idle();
+      }
+    }
   }
 };
 

@@ -14,7 +14,10 @@ namespace primitiv::io {
 Tensor to_tensor(const Array &array, Device *device = nullptr);
 /// The same with the first axis as the batch; throws for a scalar.
 Tensor to_batch(const Array &array, Device *device = nullptr);
-/// An F32 array with the tensor's dims as axes, after one for the batch if that is larger than 1.
+/// The same, stored as `type` and converted as by `functions::cast`. An array of that type is uploaded as it is.
+Tensor to_tensor(const Array &array, ElementType type, Device *device = nullptr);
+Tensor to_batch(const Array &array, ElementType type, Device *device = nullptr);
+/// An array with the tensor's type, and its dims as axes, after one for the batch if that is larger than 1.
 Array to_array(const Tensor &x);
 
 /// Each array of a safetensors file, through `to_tensor`. Those that are empty or of an unknown type, which no tensor

@@ -21,6 +21,7 @@ constexpr std::size_t MOST_LISTED = 12;
 std::string describe(const Tensor &x) {
   const Census census(x.to_vector());
   std::string text = x.shape().to_string();
+  if (x.type() != ElementType::F32) text += fmt::format(" {}", name_of(ops::type_of(x)));
   if (census.has_finite()) text += fmt::format(", from {:g} to {:g}", census.least, census.greatest);
   if (census.nans > 0) text += fmt::format(", {} NaN", census.nans);
   if (census.infinities > 0) text += fmt::format(", {} infinite", census.infinities);

@@ -23,6 +23,16 @@ io::SavedParameter download(const Parameter &parameter, bool with_stats) {
   return saved;
 }
 
+ElementType float_type_of(const io::Array &array) {
+  return array.type == ElementType::BF16 || array.type == ElementType::F16 ? array.type : ElementType::F32;
+}
+
+/// Weights from elsewhere are often published in 16 bits and trained in 32, so they take the parameter's type.
+std::optional<ElementType> imposed_type(const io::Checkpoint &checkpoint, const Parameter &parameter) {
+  if (!checkpoint.is_foreign) return std::nullopt;
+  return parameter.valid() ? parameter.type() : ElementType::F32;
+}
+
 void warn_of_differences(const std::string &path, const Parameters &parameters,
                          const std::map<io::Path, ParameterState> &loaded) {
   for (const auto &[names, parameter] : parameters) {
@@ -39,12 +49,17 @@ void warn_of_differences(const std::string &path, const Parameters &parameters,
 
 }  // namespace
 
-ParameterState detail::upload_parameter(io::SavedParameter saved, bool with_stats, Device *device) {
+ParameterState detail::upload_parameter(io::SavedParameter saved, bool with_stats, Device *device,
+                                        std::optional<ElementType> type) {
   const ops::Origin origin("load");
   if (!with_stats) saved.stats.clear();
-  ParameterState state = ParameterState::fresh(io::to_tensor(saved.value, device));
+  ParameterState state =
+      ParameterState::fresh(io::to_tensor(saved.value, type.value_or(float_type_of(saved.value)), device));
   for (const auto &[name, statistic] : saved.stats) {
-    state.stats[name] = ops::resident((statistic.batched ? io::to_batch : io::to_tensor)(statistic.array, device));
+    const auto &[array, is_batched] = statistic;
+    const ElementType own = type ? ElementType::F32 : float_type_of(array);
+    state.stats[name] =
+        ops::resident(is_batched ? io::to_batch(array, own, device) : io::to_tensor(array, own, device));
   }
   return state;
 }
@@ -72,7 +87,9 @@ void Parameter::load(const std::string &path, bool with_stats, Device *device) {
     io::Checkpoint checkpoint = io::read_checkpoint(path, io::PARAMETER_PART);
     PRIMITIV_REQUIRE(checkpoint.parameters.size() == 1, "it must hold one parameter, got {}",
                      checkpoint.parameters.size());
-    detail::upload_parameter(std::move(checkpoint.parameters.begin()->second), with_stats, device).move_into(*this);
+    detail::upload_parameter(std::move(checkpoint.parameters.begin()->second), with_stats, device,
+                             imposed_type(checkpoint, *this))
+        .move_into(*this);
   });
 }
 
@@ -95,8 +112,9 @@ void Model::load(const std::string &path, bool with_stats, Device *device) {
     }
     for (auto &[names, saved] : checkpoint.parameters) {
       const Parameter &parameter = *parameters.at(names);
-      const Shape shape =
-          (loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device)).value.shape();
+      const Shape shape = (loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device,
+                                                                    imposed_type(checkpoint, parameter)))
+                              .value.shape();
       PRIMITIV_REQUIRE(!ParameterState::has_fixed_shape(parameter) || !parameter.valid() || parameter.shape() == shape,
                        "its parameter \"{}\" must have the layer's shape {}, got {}", io::key_of(names),
                        parameter.shape().to_string(), shape.to_string());

@@ -2,6 +2,7 @@
 
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/typing.h"
 
 namespace primitiv {
 namespace {
@@ -57,7 +58,7 @@ void Device::set_precision(Precision precision) {
   runtime_->change_modes([&](plan::Modes &modes) { modes.precision = precision; });
 }
 
-Precision Device::precision() const { return runtime_->backend().precision_for(runtime_->modes().precision); }
+Precision Device::precision() const { return runtime_->precision_for(runtime_->modes().precision); }
 
 Tensor Device::new_tensor_by_constant(const Shape &shape, float k) { return ops::constant(*this, shape, k); }
 
@@ -73,7 +74,9 @@ Tensor Device::new_tensor_by_vector(const Shape &shape, const std::vector<float>
 }
 
 Tensor Device::copy_tensor(const Tensor &x) {
-  return &x.device() == this ? x : new_tensor_by_vector(x.shape(), x.to_vector());
+  if (&x.device() == this) return x;
+  const ops::Origin origin("copy");
+  return detail::settled(ops::upload(*this, x.shape(), ops::download(x).data()), detail::typing_of(x));
 }
 
 }  // namespace primitiv

@@ -65,7 +65,8 @@ class Device {
   /// Gives every later sum a fixed order, so that two runs with one seed give identical bits. Off at first.
   void set_deterministic(bool deterministic);
   bool deterministic() const;
-  /// Asks for the arithmetic of later products. `precision()` is what they get: FP32 without tensor cores.
+  /// Asks for the arithmetic of later products. `precision()` is what they get: without tensor cores, FP32 for
+  /// either TF32.
   void set_precision(Precision precision);
   Precision precision() const;
 

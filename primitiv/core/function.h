@@ -3,6 +3,8 @@
 //   return apply<Var>({"exp", x.shape(), KEEP_Y}, {&x},
 //                     [](Forward &f) { return map(Op::EXP, f.x(0)); },
 //                     [](Backward &b) { b.gx(0).add(mul(b.gy(), b.y())); });
+//
+// Both functions compute in float32. Their results are rounded for them, once, to the types that the signature gives.
 #pragma once
 
 #include <initializer_list>
@@ -15,6 +17,7 @@
 #include "primitiv/core/checking.h"
 #include "primitiv/core/gradient.h"
 #include "primitiv/core/graph.h"
+#include "primitiv/core/typing.h"
 
 namespace primitiv {
 class Parameter;
@@ -38,6 +41,7 @@ struct Signature {
   const char *name;
   Shape shape;  ///< Of each result.
   std::uint32_t keep = KEEP_NONE;
+  TypeRule types = {};
   Device *device = nullptr;  ///< Of the results. If null, all arguments must share one.
 };
 
@@ -50,6 +54,7 @@ struct Forward {
 
   std::span<const Tensor *const> arguments;
   std::vector<Tensor> *saved = nullptr;
+  Type type = Type::F32;  ///< Of the results.
 };
 
 struct Backward {
@@ -114,9 +119,15 @@ void apply_into(std::span<Var> results, const Signature &signature, std::span<co
            arguments, graph, results);
   } else {
     if (signature.device == nullptr) check_devices(signature.name, arguments);
+    TypeInference inference(signature.types);
+    for (const Tensor *x : arguments) inference.add(typing_of(*x));
+    const Device &device = signature.device != nullptr ? *signature.device : arguments[0]->device();
+    const Typing typing = inference.result(signature.name, device);
     const ops::Origin origin(signature.name);
-    Forward call{arguments};
+    Forward call{arguments, nullptr, typing.type};
     call_forward(forward, call, results);
+    // Within another function, only that one's result is rounded.
+    if (origin.is_outermost()) settle(results, typing);
     if (is_checking()) check_results(signature.name, arguments, results);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace primitiv::detail {
 namespace {
@@ -26,7 +27,7 @@ struct Gradient::Deferred {
   std::map<u32, Scatters> scatters;                             ///< By axis.
 };
 
-Gradient::Gradient(const Shape &shape, Device &device) : shape_(shape), device_(&device) {}
+Gradient::Gradient(const Shape &shape, Device &device, ops::Type type) : shape_(shape), device_(&device), type_(type) {}
 Gradient::Gradient(Gradient &&) noexcept = default;
 Gradient::~Gradient() = default;
 
@@ -113,7 +114,8 @@ Tensor Gradient::take() {
       sum_ = ops::scatter_add(sum_.valid() ? sum_ : ops::constant(*device_, shape_, 0), values, indices, axis);
     }
   }
-  return sum_.valid() ? std::move(sum_) : ops::constant(*device_, shape_, 0);
+  if (!sum_.valid()) return ops::constant(*device_, shape_, 0, type_);
+  return is_narrow(type_) ? ops::cast(std::exchange(sum_, {}), type_) : std::move(sum_);
 }
 
 }  // namespace primitiv::detail

@@ -12,11 +12,13 @@ namespace primitiv::detail {
 /// recurrent network makes at each time step become one large one each.
 class Gradient : public Recycled {
  public:
-  Gradient(const Shape &shape, Device &device);
+  /// The sum is rounded to `type` if that is narrow.
+  Gradient(const Shape &shape, Device &device, ops::Type type = ops::Type::F32);
   Gradient(Gradient &&) noexcept;
   ~Gradient();
 
   const Shape &shape() const { return shape_; }
+  ops::Type type() const { return type_; }
   bool empty() const { return !sum_.valid() && deferred_ == nullptr; }
 
   /// Adds `g`, summed over the axes on which the value was broadcast, and repeated over those that `g` lacks.
@@ -40,6 +42,7 @@ class Gradient : public Recycled {
 
   Shape shape_;
   Device *device_;
+  ops::Type type_;
   Tensor sum_;
   std::unique_ptr<Deferred> deferred_;
 };

@@ -49,6 +49,8 @@ std::uint32_t Node::operator_id() const { return GraphState::output(*this).opera
 std::uint32_t Node::value_id() const { return index_ - GraphState::of(*this).operations[operator_id()].first_output; }
 Shape Node::shape() const { return GraphState::output(*this).shape; }
 Device &Node::device() const { return *GraphState::output(*this).device; }
+ElementType Node::type() const { return detail::element_type(GraphState::output(*this).typing.type); }
+std::vector<std::uint32_t> Node::to_ids() const { return value_of(*this).to_ids(); }
 float Node::to_float() const { return value_of(*this).to_float(); }
 std::vector<float> Node::to_vector() const { return value_of(*this).to_vector(); }
 std::vector<std::uint32_t> Node::argmax(std::uint32_t dim) const { return value_of(*this).argmax(dim); }

@@ -33,13 +33,15 @@ class Node {
   /// The position of its operator in the graph, and which of that operator's results it is.
   std::uint32_t operator_id() const;
   std::uint32_t value_id() const;
-  /// These two compute nothing.
+  /// These three compute nothing.
   Shape shape() const;
   Device &device() const;
+  ElementType type() const;
 
   /// These evaluate the node, then act as Tensor's.
   float to_float() const;
   std::vector<float> to_vector() const;
+  std::vector<std::uint32_t> to_ids() const;
   std::vector<std::uint32_t> argmax(std::uint32_t dim) const;
   std::vector<std::uint32_t> argmin(std::uint32_t dim) const;
 

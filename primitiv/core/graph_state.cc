@@ -49,7 +49,7 @@ void record(const Signature &signature, std::unique_ptr<Function> function, std:
                      "{}: the arguments must be on one device; use copy", signature.name);
   }
   state.add({.name = signature.name, .function = std::move(function), .keep = signature.keep}, arguments,
-            {&signature.shape, 1}, device, results);
+            {&signature.shape, 1}, device, signature.types, results);
 }
 
 Node record_parameter(Parameter &parameter, Graph &graph) {
@@ -60,7 +60,8 @@ Node record_parameter(Parameter &parameter, Graph &graph) {
                              .parameter = &parameter,
                              .is_evaluated = true,
                              .has_gradient = !parameter.frozen()},
-                            {}, {&shape, 1}, &parameter.device(), {&node, 1});
+                            {}, {&shape, 1}, &parameter.device(),
+                            TypeRule::exactly({ops::type_of(std::as_const(parameter).value()), true}), {&node, 1});
   return node;
 }
 
@@ -77,11 +78,14 @@ GraphState::u32 GraphState::index_of(const Node &node, const char *caller) const
 }
 
 void GraphState::add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes,
-                     Device *device, std::span<Node> results) {
+                     Device *device, const TypeRule &types, std::span<Node> results) {
+  TypeInference inference(types);
   for (const Node *node : arguments) {
-    const bool flows = operations[outputs[index_of(*node, operation.name)].operation].has_gradient;
-    operation.has_gradient |= flows && (operation.keep & NO_GRADIENT) == 0;
+    const Output &argument = outputs[index_of(*node, operation.name)];
+    inference.add(argument.typing);
+    operation.has_gradient |= operations[argument.operation].has_gradient && (operation.keep & NO_GRADIENT) == 0;
   }
+  const Typing typing = inference.result(operation.name, *device);
   if (!operation.has_gradient) operation.keep = KEEP_NONE;
   operation.recorded_at = ParameterState::now();
   operation.first_argument = static_cast<u32>(arguments_.size());
@@ -94,8 +98,8 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     }
     for (const Node *node : arguments) arguments_.push_back(node->index_);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, static_cast<u32>(operations.size()),
-                                  1 + (operation.keep & KEEP_Y)});
+      outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, typing,
+                                  static_cast<u32>(operations.size()), 1 + (operation.keep & KEEP_Y)});
     }
     operations.emplace_back(std::move(operation));
   } catch (const std::bad_alloc &) {
@@ -174,8 +178,10 @@ void GraphState::run_forward(u32 id) {
   std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count);
   const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
   operation.saved.clear();
-  Forward call{{arguments.begin(), arguments.size()}, operation.has_gradient ? &operation.saved : nullptr};
+  const Typing typing = outputs[operation.first_output].typing;
+  Forward call{{arguments.begin(), arguments.size()}, operation.has_gradient ? &operation.saved : nullptr, typing.type};
   operation.function->forward(call, results);
+  settle(results, typing);
   if (is_checking()) check_forward(id, call, results);
   for (u32 i = 0; i < operation.output_count; ++i) {
     Output &output = outputs[operation.first_output + i];
@@ -237,7 +243,8 @@ void GraphState::backward(u32 index) {
     GradientPtr &gradient = producer.parameter != nullptr ? by_parameter[producer.parameter] : gradients[i];
     if (producer.parameter != nullptr) value_of(i);
     if (gradient == nullptr) {
-      gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device);
+      const Type type = producer.parameter != nullptr ? Type::F32 : outputs[i].typing.type;
+      gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device, type);
       producer.parameter != nullptr ? parameters.push_back(producer.parameter) : reached.push(outputs[i].operation);
     }
     return gradient.get();
@@ -281,7 +288,7 @@ void GraphState::backward(u32 index) {
   std::vector<Tensor> totals;
   for (Parameter *parameter : parameters) {
     const Tensor &before = parameter->gradient(), added = by_parameter[parameter]->take();
-    totals.push_back(ops::is_constant(before, 0) ? added : ops::add(before, added));
+    totals.push_back(ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added));
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i]->gradient() = std::move(totals[i]);
 }

@@ -18,6 +18,7 @@ class GraphState {
   struct Output {
     Shape shape;
     Device *device;
+    Typing typing;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
     u32 spent_uses = 0;        ///< Those of the backward functions that have run.
@@ -49,7 +50,7 @@ class GraphState {
 
   /// Appends an operation whose outputs have these shapes, and writes their handles.
   void add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes, Device *device,
-           std::span<Node> results);
+           const TypeRule &types, std::span<Node> results);
   void release(u32 index);
   const Tensor &evaluate(u32 index);
   void backward(u32 index);

@@ -8,6 +8,9 @@
 #include <unordered_set>
 
 #include "primitiv/base/require.h"
+#include "primitiv/core/ops.h"
+#include "primitiv/core/parameter_state.h"
+#include "primitiv/core/typing.h"
 
 namespace primitiv {
 
@@ -107,6 +110,20 @@ void Model::set_frozen(bool frozen) {
   for (Model *model : reachable_models()) {
     for (const auto &[name, parameter] : model->named_parameters_) parameter->set_frozen(frozen);
   }
+}
+
+void Model::cast(ElementType type) {
+  const plan::Type stored = detail::storage_type("Model::cast", type);
+  PRIMITIV_REQUIRE(stored != plan::Type::U8 && stored != plan::Type::U32,
+                   "Model::cast: a parameter's type must be F32, BF16 or F16, got {}", name_of(stored));
+  const ops::Origin origin("Model::cast");
+  std::map<Parameter *, Tensor> values;
+  for (const auto &[path, parameter] : get_all_parameters()) {
+    if (parameter->type() == type || detail::ParameterState::is_frozen_for_good(*parameter)) continue;
+    if (!values.contains(parameter))
+      values[parameter] = ops::resident(detail::settled(parameter->value(), {stored, true}));
+  }
+  for (auto &[parameter, value] : values) parameter->value() = std::move(value);
 }
 
 void Model::set_training(bool training) {

@@ -45,6 +45,9 @@ class Model {
 
   /// Freezes or thaws each parameter at any depth.
   void set_frozen(bool frozen);
+  /// Stores each parameter at any depth as F32, BF16 or F16, except running statistics, which stay F32. Throws,
+  /// changing nothing, for another type or if a parameter is invalid.
+  void cast(ElementType type);
   /// Puts this model and all below it in training mode, in which they start, or in evaluation mode.
   void set_training(bool training);
   bool training() const { return in_training_mode_; }

@@ -97,11 +97,16 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
 
   // It may hold trainable state of its own, so its backward runs even if no parameter lies behind it.
   std::vector<Node> results(shapes.size());
+  detail::TypeInference numbers({});
+  for (const Node &node : args) {
+    if (node.type() != ElementType::U32) numbers.add(detail::typing_of(node));
+  }
+  const auto types = detail::TypeRule::exactly({numbers.result(name, *device).type});
   state_->add({.name = name,
                .function = std::make_unique<UserFunction>(std::move(op), shapes, *device),
                .keep = detail::KEEP_X | detail::KEEP_Y,
                .has_gradient = true},
-              pointers<const Node *>(args), shapes, device, results);
+              pointers<const Node *>(args), shapes, device, types, results);
   return results;
 }
 

@@ -1,7 +1,8 @@
 // The primitives on tensors, from which every function, gradient and optimizer is composed. They record instructions
 // and compute nothing. Public functions check their own rules first; these check only validity and devices.
 //
-// The batch is one more axis here, BATCH. Wherever tensors meet, an axis of size 1 is broadcast.
+// The batch is one more axis here, BATCH. Wherever tensors meet, an axis of size 1 is broadcast. Operands may
+// have any type. Views, copies, gathers and assemblies keep it; all that computes gives F32, and only `cast` rounds.
 #pragma once
 
 #include <array>
@@ -16,6 +17,7 @@ namespace primitiv::ops {
 
 using plan::i32;
 using plan::Op;
+using plan::Type;
 using plan::u32;
 
 inline constexpr u32 BATCH = Shape::MAX_DEPTH;
@@ -38,6 +40,7 @@ class Origin {
   Origin &operator=(const Origin &) = delete;
   ~Origin();
   static const char *current();
+  bool is_outermost() const { return outer_ == nullptr; }
 
  private:
   const char *outer_;
@@ -45,9 +48,14 @@ class Origin {
 
 // Sources.
 
-Tensor constant(Device &device, const Shape &shape, float k);
+Tensor constant(Device &device, const Shape &shape, float k, Type type = Type::F32);
 bool is_constant(const Tensor &x, float k);
-Tensor upload(Device &device, const Shape &shape, const float *values);
+Tensor upload(Device &device, const Shape &shape, Type type, const void *elements);
+inline Tensor upload(Device &device, const Shape &shape, const float *values) {
+  return upload(device, shape, Type::F32, values);
+}
+/// The elements widened, in storage order. Ids come as their codes.
+std::vector<float> download(const Tensor &x);
 /// Names one request of a device's random sequence, so that a backward function can draw the same numbers again.
 using Draw = std::array<u32, 4>;
 Draw next_draw(Device &device);
@@ -75,6 +83,14 @@ Tensor strided(const Tensor &x, const Shape &shape, const Strides &strides, u32 
 Tensor dense(const Tensor &x);
 /// `x` computed now into device memory of its own, as long-lived state should be.
 Tensor resident(const Tensor &x);
+
+// Types.
+
+Type type_of(const Tensor &x);
+/// Rounds to a narrow type. Any other merely relabels the elements, so ids stay index codes.
+Tensor cast(const Tensor &x, Type type);
+/// A new value with `x`'s elements in storage order.
+Tensor copy(const Tensor &x);
 
 // Computation.
 
@@ -112,11 +128,13 @@ struct Piece {
   Strides strides;
   u32 offset;
 };
-/// A tensor made of pieces that cover it exactly once.
+/// A tensor made of pieces that cover it exactly once. It has their type if they share one, constants aside.
 Tensor assemble(const Shape &shape, std::span<const Piece> pieces);
 Tensor concat(std::span<const Tensor> xs, u32 axis);
 /// `x` with `before` and `after` elements of `k` around it along `axis`.
 Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k);
+
+// In mixed precision, products round their operands to BF16.
 
 /// [m, k, ...] times [k, n, ...]. Transposed views cost nothing, and a shared `a` makes one wide product.
 Tensor matmul(const Tensor &a, const Tensor &b);
@@ -124,8 +142,9 @@ Tensor matmul(const Tensor &a, const Tensor &b);
 using Windows = std::array<plan::Window, 2>;
 /// Images [X0, X1, C] and kernels [K0, K1, C, M] give [Y0, Y1, M]. Either may have a batch.
 Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows);
-/// The gradients of `convolve`, given that of its result. The kernels' is summed over the batch if `shared`.
-Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows);
+/// The gradients of `convolve`, given that of its result. The images' is rounded to `type` before its parts are put
+/// together. The kernels' is summed over the batch if `shared`.
+Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type);
 Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared);
 
 inline Tensor add(Argument a, Argument b) { return map(Op::ADD, a, b); }

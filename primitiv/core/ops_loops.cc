@@ -60,6 +60,16 @@ plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
   return rows;
 }
 
+Type common_type(std::span<const Piece> pieces) {
+  const auto varying = std::ranges::find_if(pieces, [](const Piece &piece) { return !known(piece.x); });
+  const Type type = type_of(varying != pieces.end() ? varying->x : pieces[0].x);
+  const auto fits = [&](const Piece &piece) {
+    const std::optional<float> k = known(piece.x);
+    return type_of(piece.x) == type || (k && is_narrow(type) && rounded(type, *k) == *k);
+  };
+  return type == Type::F32 || std::ranges::all_of(pieces, fits) ? type : Type::F32;
+}
+
 }  // namespace
 
 Tensor map(Op op, const Tensor &a) { return record_map(op, std::array{Argument(a)}); }
@@ -109,6 +119,7 @@ Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
   const Tensor table = Access::has_storage(x) ? x : dense(x);
   Strides strides = Access::strides(table);
   Recording recording(x.device(), Kind::GATHER, shape);
+  recording.instruction.type = type_of(x);
   recording.instruction.indexing = {std::exchange(strides[axis], 0),
                                     std::min(extent(x.shape(), axis), plan::INDEX_LIMIT)};
   recording.read(table, Access::view(shape, strides, Access::offset(table)));
@@ -132,6 +143,7 @@ Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32
 
 Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
   Recording recording(pieces[0].x.device(), Kind::ASSEMBLE, shape);
+  recording.instruction.type = common_type(pieces);
   recording.instruction.targets.reserve(pieces.size());
   for (const Piece &piece : pieces) {
     recording.read(piece.x, Access::view(piece.x));

@@ -9,6 +9,12 @@ namespace {
 using detail::Access;
 using plan::Product;
 
+/// `x` in the type that a product takes it in.
+Tensor factor(const Tensor &x) {
+  if (x.device().precision() == Precision::BF16) return cast(x, Type::BF16);
+  return type_of(x) == Type::U8 ? cast(x, Type::F32) : x;
+}
+
 Tensor record_product(const Shape &shape, const Product &product, const Tensor &a, const Tensor &b) {
   detail::Recording recording(a.device(), plan::Instruction::Kind::PRODUCT, shape);
   const Precision precision = recording.instruction.product.precision;
@@ -99,10 +105,10 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
   }
-  const Tensor left = matrix(a), right = matrix(b);
+  const Tensor left = matrix(factor(a)), right = matrix(factor(b));
   Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *as_matrix(left), *as_matrix(right), {}, 0, {}};
   if (set_batches(product, shape, left, right)) return record_product(shape, product, left, right);
-  return matmul(dense(expand(a, with_matrix(extra, m, k))), dense(expand(b, with_matrix(extra, k, n))));
+  return matmul(dense(expand(left, with_matrix(extra, m, k))), dense(expand(right, with_matrix(extra, k, n))));
 }
 
 Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
@@ -117,12 +123,12 @@ Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
     product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
     product.b.batch_strides[0] = sw.volume();
   }
-  return record_product(shape, product, dense(x), dense(w));
+  return record_product(shape, product, dense(factor(x)), dense(factor(w)));
 }
 
-Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows) {
+Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
   const Shape sw = w.shape(), shape({windows[0].input, windows[1].input, sw[2]}, gy.shape().batch());
-  const Tensor outputs = dense(gy), kernels = dense(w);
+  const Tensor outputs = dense(factor(gy)), kernels = dense(factor(w));
   const Strides in_w = dense_strides(sw);
   Strides spread = dense_strides(shape);
   spread[0] *= windows[0].stride;
@@ -140,7 +146,7 @@ Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows 
         part = convolve(outputs, strided(kernels, taps, picked, r0.first_tap + r1.first_tap * in_w[1]),
                         {r0.window, r1.window});
       }
-      pieces.push_back({part, spread, r0.first + r1.first * shape[0]});
+      pieces.push_back({cast(part, type), spread, r0.first + r1.first * shape[0]});
     }
   }
   return pieces.size() == 1 ? pieces[0].x : assemble(shape, pieces);
@@ -158,7 +164,8 @@ Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows
     product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
     product.b.batch_strides[0] = sy.volume();
   }
-  return record_product(shape, product, dense(shared ? expand(x, sx.resize_batch(sy.batch())) : x), dense(gy));
+  const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x);
+  return record_product(shape, product, dense(images), dense(factor(gy)));
 }
 
 }  // namespace primitiv::ops

@@ -40,8 +40,8 @@ void make_revocable(std::span<Replacement> replacements) {
     }
     if (&before.device() != device) continue;
     const bool is_own = value->state == State::PENDING && value.use_count() == 2;  // The other owner is its tape.
-    if (!is_own || !is_whole_value(after)) after = map(Op::COPY, after);
-    if (!is_whole_value(before)) before = map(Op::COPY, before);
+    if (!is_own || !is_whole_value(after)) after = copy(after);
+    if (!is_whole_value(before)) before = copy(before);
     replaced.push_back({Access::value(before), *Access::value(after)});
   }
   hand_over();

@@ -11,14 +11,16 @@ using detail::Value;
 thread_local const char *current_origin = nullptr;
 
 Tensor restride(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset) {
-  return Access::make(x.device(), Access::value(x), shape, strides, offset);
+  Tensor view = Access::make(x.device(), Access::value(x), shape, strides, offset);
+  Access::set_weak(view, Access::is_weak(x));
+  return view;
 }
 
 Tensor whole(Device &device, plan::ValuePtr value, const Shape &shape) {
   return Access::make(device, std::move(value), shape, dense_strides(shape));
 }
 
-void check_indexable(u32 size) {
+void check_indexable(std::uint64_t size) {
   PRIMITIV_REQUIRE(size <= plan::INDEX_LIMIT, "{}: an indexed axis may have at most {} elements, got {}",
                    Origin::current(), plan::INDEX_LIMIT, size);
 }
@@ -61,19 +63,17 @@ Strides dense_strides(const Shape &shape) {
   return strides;
 }
 
-Tensor constant(Device &device, const Shape &shape, float k) {
-  auto value = plan::make_value(Value::State::CONSTANT, 1);
-  value->constant = k;
-  return Access::make(device, std::move(value), shape, {});
+Tensor constant(Device &device, const Shape &shape, float k, Type type) {
+  auto value = plan::make_value(Value::State::CONSTANT, 1, type);
+  value->constant = is_narrow(type) ? rounded(type, k) : k;
+  Tensor x = Access::make(device, std::move(value), shape, {});
+  Access::set_weak(x, true);
+  return x;
 }
 
 bool is_constant(const Tensor &x, float k) {
   x.check_valid();
   return Access::value(x)->state == Value::State::CONSTANT && Access::value(x)->constant == k;
-}
-
-Tensor upload(Device &device, const Shape &shape, const float *values) {
-  return whole(device, Access::runtime(device)->upload({values, shape.size()}), shape);
 }
 
 Draw next_draw(Device &device) {
@@ -83,7 +83,7 @@ Draw next_draw(Device &device) {
 
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
   std::vector<float> codes(ids.size());
-  check_indexable(std::ranges::max(ids) + 1);
+  check_indexable(std::ranges::max(ids) + 1ULL);
   std::ranges::transform(ids, codes.begin(), plan::encode_index);
   return upload(device, shape, codes.data());
 }
@@ -120,7 +120,7 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
     return part;
   }
   // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.
-  auto samples = plan::make_value(Value::State::STORED, part.shape().size());
+  auto samples = plan::make_value(Value::State::STORED, part.shape().size(), value.type);
   samples->block = value.block;
   samples->ticket = value.ticket;
   samples->origin = value.origin;
@@ -163,16 +163,14 @@ Tensor strided(const Tensor &x, const Shape &shape, const Strides &strides, u32 
   return restride(base, shape, strides, Access::offset(base) + offset);
 }
 
-Tensor dense(const Tensor &x) {
-  return Access::view(x).is_contiguous() && Access::has_storage(x) ? x : map(Op::COPY, x);
-}
+Tensor dense(const Tensor &x) { return Access::view(x).is_contiguous() && Access::has_storage(x) ? x : copy(x); }
 
 // A small upload is copied, so that it lies among other results and one launch can update many of them.
 Tensor resident(const Tensor &x) {
   const plan::View view = Access::view(x);
   const Value &value = *Access::value(x);
   const bool may_stay = value.state == Value::State::PENDING || value.size > plan::Pool::SMALL_BLOCK;
-  Tensor own = may_stay && Access::has_storage(x) && view.is_identity(value.size) ? x : map(Op::COPY, x);
+  Tensor own = may_stay && Access::has_storage(x) && view.is_identity(value.size) ? x : copy(x);
   Access::runtime(x.device())->compute(*Access::value(own));
   return own;
 }

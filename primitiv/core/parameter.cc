@@ -8,13 +8,15 @@
 #include "primitiv/core/ops.h"
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/typing.h"
 
 namespace primitiv {
 
 namespace detail {
 
 ParameterState ParameterState::fresh(const Tensor &value) {
-  return {ops::resident(value), ops::constant(value.device(), value.shape(), 0), {}};
+  return {
+      settled(ops::resident(value), {ops::type_of(value), true}), ops::constant(value.device(), value.shape(), 0), {}};
 }
 
 void ParameterState::move_into(Parameter &parameter) &&noexcept {

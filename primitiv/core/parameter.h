@@ -52,6 +52,8 @@ class Parameter {
   bool valid() const { return value_.valid(); }
   Shape shape() const { return value().shape(); }
   Device &device() const { return value().device(); }
+  /// Of the value. The gradient and the statistics are F32.
+  ElementType type() const { return value().type(); }
 
   Tensor &value();
   const Tensor &value() const;
@@ -76,8 +78,8 @@ class Parameter {
 
   /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
   void save(const std::string &path, bool with_stats = true) const;
-  /// Takes shape, value and statistics from a parameter's file, or from any safetensors file of one array, and zeroes
-  /// the gradient. Throws, changing nothing, if the file is damaged or of another kind.
+  /// Takes shape, type, value and statistics from a parameter's file, or from any safetensors file of one array, and
+  /// zeroes the gradient. Throws, changing nothing, if the file is damaged or of another kind.
   void load(const std::string &path, bool with_stats = true, Device *device = nullptr);
   void load(const std::string &path, bool with_stats, Device &device) { load(path, with_stats, &device); }
 

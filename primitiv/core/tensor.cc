@@ -9,27 +9,12 @@ namespace {
 using detail::Access;
 using ops::Op;
 
-/// Room on the host for the elements of `x`, which a CPU device's idle memory may stand in the way of.
-template <typename Element>
-std::vector<Element> room_for(const Tensor &x) {
-  const std::size_t count = x.shape().size();
-  for (bool retried = false;; retried = true) {
-    try {
-      return std::vector<Element>(count);
-    } catch (const std::bad_alloc &) {
-      PRIMITIV_REQUIRE(!retried, "{}: out of memory: the host cannot allocate {} bytes", ops::Origin::current(),
-                       count * sizeof(Element));
-      Access::runtime(x.device())->backend().release_idle();
-    }
-  }
-}
-
 std::vector<std::uint32_t> extreme_indices(const char *name, Op op, const Tensor &x, std::uint32_t dim) {
   const ops::Origin origin(name);
-  if (x.shape()[dim] == 1) return room_for<std::uint32_t>(x);
+  if (x.shape()[dim] == 1) return Access::room_for<std::uint32_t>(x);
   const Tensor first = ops::first_index_of(x, ops::reduce(op, x, dim), dim);
   const std::vector<float> codes = first.to_vector();
-  std::vector<std::uint32_t> indices = room_for<std::uint32_t>(first);
+  std::vector<std::uint32_t> indices = Access::room_for<std::uint32_t>(first);
   std::ranges::transform(codes, indices.begin(), plan::decode_index);
   return indices;
 }
@@ -41,7 +26,15 @@ Tensor combine(const char *name, Op op, const Tensor &target, const Tensor &x) {
                    x.shape().to_string());
   detail::check_devices(name, std::array{&target, &x});
   const ops::Origin origin(name);
-  return ops::map(op, target, ops::sum_to(x, shape));
+  detail::TypeInference({}).add(detail::typing_of(target)).add(detail::typing_of(x)).result(name, x.device());
+  return detail::settled(ops::map(op, target, ops::sum_to(x, shape)), detail::typing_of(target));
+}
+
+/// The F32 `numbers`, with the type of `x`.
+Tensor typed_like(const Tensor &x, const Tensor &numbers) {
+  const ops::Origin origin("reset");
+  const detail::Typing typing = detail::typing_of(x);
+  return detail::settled(typing.type == plan::Type::U32 ? ops::map(Op::TO_INDEX, numbers) : numbers, typing);
 }
 
 }  // namespace
@@ -55,6 +48,10 @@ Device &Tensor::device() const {
   return *device_;
 }
 
+ElementType Tensor::type() const { return detail::element_type(ops::type_of(*this)); }
+
+std::size_t Tensor::allocated_size() const { return valid() ? bytes_of(value_->type) * shape_.size() : 0; }
+
 float Tensor::to_float() const {
   PRIMITIV_REQUIRE(shape().size() == 1, "to_float: there must be exactly one element, got {}", shape_.to_string());
   return to_vector()[0];
@@ -62,12 +59,19 @@ float Tensor::to_float() const {
 
 std::vector<float> Tensor::to_vector() const {
   const ops::Origin origin("to_vector");
-  const Tensor x = ops::dense(*this);
-  detail::Runtime &runtime = *Access::runtime(*device_);
-  runtime.compute_to_read(*x.value_);
-  std::vector<float> values = room_for<float>(x);
-  runtime.read(*x.value_, x.offset_, values);
-  return values;
+  return ops::download(type() == ElementType::U32 ? ops::map(Op::FROM_INDEX, *this) : *this);
+}
+
+std::vector<std::uint32_t> Tensor::to_ids() const {
+  const ops::Origin origin("to_ids");
+  PRIMITIV_REQUIRE(type() == ElementType::U32, "to_ids: the type must be U32, got {}; cast it first",
+                   name_of(value_->type));
+  const std::vector<float> codes = ops::download(*this);
+  std::vector<std::uint32_t> ids = Access::room_for<std::uint32_t>(*this);
+  std::ranges::transform(codes, ids.begin(), [](float code) {
+    return plan::decode_index(code) < plan::INDEX_LIMIT ? plan::decode_index(code) : plan::NONE;
+  });
+  return ids;
 }
 
 std::vector<std::uint32_t> Tensor::argmax(std::uint32_t dim) const {
@@ -78,12 +82,14 @@ std::vector<std::uint32_t> Tensor::argmin(std::uint32_t dim) const {
   return extreme_indices("argmin", Op::MIN, *this, dim);
 }
 
-void Tensor::reset(float k) { *this = device().new_tensor_by_constant(shape_, k); }
+void Tensor::reset(float k) { *this = typed_like(*this, device().new_tensor_by_constant(shape_, k)); }
 
-void Tensor::reset_by_array(const float *values) { *this = device().new_tensor_by_array(shape_, values); }
+void Tensor::reset_by_array(const float *values) {
+  *this = typed_like(*this, device().new_tensor_by_array(shape_, values));
+}
 
 void Tensor::reset_by_vector(const std::vector<float> &values) {
-  *this = device().new_tensor_by_vector(shape_, values);
+  *this = typed_like(*this, device().new_tensor_by_vector(shape_, values));
 }
 
 Tensor Tensor::reshape(const Shape &shape) const {
@@ -101,7 +107,8 @@ Tensor &Tensor::inplace_subtract(const Tensor &x) {
 
 Tensor &Tensor::inplace_multiply_const(float k) {
   const ops::Origin origin("inplace_multiply_const");
-  return *this = ops::mul(*this, k);
+  detail::require_numbers("inplace_multiply_const", ops::type_of(*this));
+  return *this = detail::settled(ops::mul(*this, k), detail::typing_of(*this));
 }
 
 }  // namespace primitiv

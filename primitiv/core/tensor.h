@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "primitiv/base/element_type.h"
 #include "primitiv/core/shape.h"
 
 namespace primitiv {
@@ -18,7 +19,7 @@ struct Access;
 struct Value;
 }  // namespace detail
 
-/// An array of floats on a device, with no gradient. It is computed when first needed. Copies are cheap, and changing
+/// An array on a device, with no gradient. It is computed when first needed. Copies are cheap, and changing
 /// one never changes another. A default-built or moved-from tensor is invalid: all but the first three members throw.
 class Tensor {
  public:
@@ -27,21 +28,24 @@ class Tensor {
   bool valid() const { return value_ != nullptr; }
   void invalidate() { value_.reset(); }
   /// The bytes that its elements take, or 0 if it is invalid.
-  std::size_t allocated_size() const { return valid() ? sizeof(float) * shape_.size() : 0; }
+  std::size_t allocated_size() const;
 
   void check_valid() const;
   Shape shape() const;
   Device &device() const;
+  ElementType type() const;
 
   /// The only element; throws if there are several.
   float to_float() const;
-  /// All elements, in storage order.
+  /// All elements as floats, in storage order.
   std::vector<float> to_vector() const;
+  /// The same for ids, exactly; throws unless the type is U32. What is no id reads as 2^32 - 1.
+  std::vector<std::uint32_t> to_ids() const;
   /// The index along `dim` of each largest or smallest element. Ties give the lowest index, and NaN wins.
   std::vector<std::uint32_t> argmax(std::uint32_t dim) const;
   std::vector<std::uint32_t> argmin(std::uint32_t dim) const;
 
-  /// Overwrite all elements, from `shape().size()` numbers; a vector of another length throws.
+  /// Overwrite all elements, keeping the type, from `shape().size()` numbers; a vector of another length throws.
   void reset(float k);
   void reset_by_array(const float *values);
   void reset_by_vector(const std::vector<float> &values);
@@ -50,7 +54,8 @@ class Tensor {
   Tensor reshape(const Shape &shape) const;
   Tensor flatten() const;
 
-  /// The shape stays. `x` needs this device, these dims and a compatible batch; a batch-1 target gets the batch's sum.
+  /// Shape and type stay. `x` needs this device, these dims and a compatible batch; a batch-1 target gets the batch's
+  /// sum.
   Tensor &inplace_add(const Tensor &x);
   Tensor &inplace_subtract(const Tensor &x);
   Tensor &inplace_multiply_const(float k);
@@ -66,6 +71,7 @@ class Tensor {
   Shape shape_;
   std::uint32_t offset_ = 0;
   std::array<std::uint32_t, Shape::MAX_DEPTH + 1> strides_ = {};
+  bool is_weak_ = false;
 };
 
 }  // namespace primitiv

@@ -44,8 +44,10 @@ struct Block {
 /// One call's operands, with heads on dim 2.
 class Attention {
  public:
-  Attention(std::span<const Tensor *const> arguments, Tensor mask, const AttentionOptions &options, u32 batch)
+  Attention(std::span<const Tensor *const> arguments, Tensor mask, const AttentionOptions &options, u32 batch,
+            Type type)
       : options_(options),
+        type_(type),
         q_(by_head(ops::expand(*arguments[0], arguments[0]->shape().resize_batch(batch)))),
         k_(by_head(*arguments[1])),
         v_(by_head(*arguments[2])),
@@ -68,10 +70,10 @@ class Attention {
       const Tensor powers = map(Op::EXP, ops::sub(s, top)),
                    share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
       draws.push_back(options_.dropout > 0 ? ops::next_draw(s.device()) : ops::Draw());
-      const Tensor weights = mul(powers, share), kept = drop(weights, draws.back());
+      const Tensor weights = rounded(mul(powers, share)), kept = drop(weights, draws.back());
       f.save(blocks_.size() == 1 ? weights : top);
       f.save(blocks_.size() == 1 ? kept : share);
-      outputs.push_back(swap_heads(ops::matmul(block.keys_of(v_), kept)));
+      outputs.push_back(swap_heads(rounded(ops::matmul(block.keys_of(v_), kept))));
     }
     return merge_heads(ops::concat(outputs, 2));
   }
@@ -87,30 +89,33 @@ class Attention {
       Tensor weights = b.saved[2 * i], kept = b.saved[2 * i + 1];
       if (blocks_.size() > 1) {
         // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
-        const Tensor queries = map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean));
-        weights = mul(map(Op::EXP, ops::sub(scores(block, queries), b.saved[2 * i])), b.saved[2 * i + 1]);
+        const Tensor queries = rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean)));
+        weights = rounded(mul(map(Op::EXP, ops::sub(scores(block, queries), b.saved[2 * i])), b.saved[2 * i + 1]));
         kept = drop(weights, draws[i]);
       }
       const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
-      const Tensor g_scores = mul(ops::sub(mul(kept, g_kept), mul(weights, block.queries_of(mean))), options_.scale);
-      if (b.wants(0)) gq.push_back(swap_heads(ops::matmul(block.keys_of(k_), g_scores)));
+      const Tensor g_scores =
+          rounded(mul(ops::sub(mul(kept, g_kept), mul(weights, block.queries_of(mean))), options_.scale));
+      if (b.wants(0)) gq.push_back(swap_heads(ops::cast(ops::matmul(block.keys_of(k_), g_scores), b.gx(0).type())));
       if (b.wants(1)) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)));
       if (b.wants(2)) add_to_keys(gv, ops::matmul(g, transposed(kept)));
     }
     if (b.wants(0)) b.gx(0).add(merge_heads(ops::concat(gq, 2)));
-    if (b.wants(1)) b.gx(1).add(merge_heads(swap_heads(gk)));
-    if (b.wants(2)) b.gx(2).add(merge_heads(swap_heads(gv)));
+    if (b.wants(1)) b.gx(1).add(merge_heads(swap_heads(ops::cast(gk, b.gx(1).type()))));
+    if (b.wants(2)) b.gx(2).add(merge_heads(swap_heads(ops::cast(gv, b.gx(2).type()))));
   }
 
  private:
+  /// What a product takes or attention gives has the type of the result.
+  Tensor rounded(const Tensor &x) const { return ops::cast(x, type_); }
   Tensor by_head(const Tensor &x) const { return swap_heads(split_heads(x, options_.heads)); }
 
   /// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
   void blank_padding() {
     const Tensor shows = map(Op::NOT_EQUAL, mask_, 0.f), is_seen = transposed(ops::reduce(Op::MAX, shows, 1));
-    k_ = ops::select(is_seen, k_, 0.f);
-    v_ = ops::select(is_seen, v_, 0.f);
-    if (mask_.shape()[1] > 1) q_ = ops::select(ops::reduce(Op::MAX, shows, 0), q_, 0.f);
+    k_ = ops::cast(ops::select(is_seen, k_, 0.f), ops::type_of(k_));
+    v_ = ops::cast(ops::select(is_seen, v_, 0.f), ops::type_of(v_));
+    if (mask_.shape()[1] > 1) q_ = ops::cast(ops::select(ops::reduce(Op::MAX, shows, 0), q_, 0.f), ops::type_of(q_));
   }
 
   /// Scaled, and -infinity where hidden.
@@ -132,7 +137,7 @@ class Attention {
     if (options_.dropout == 0) return weights;
     const float keep = 1 - options_.dropout;
     const Tensor stays = map(Op::LESS_EQUAL, ops::uniform(weights.device(), weights.shape(), draw), keep);
-    return ops::select(stays, mul(weights, keep > 0 ? 1 / keep : 0), 0.f);
+    return rounded(ops::select(stays, mul(weights, keep > 0 ? 1 / keep : 0), 0.f));
   }
 
   /// `term` covers at least the keys that `sum` does.
@@ -141,6 +146,7 @@ class Attention {
   }
 
   AttentionOptions options_;
+  Type type_;
   Tensor q_, k_, v_, mask_;
   std::vector<Block> blocks_;
 };
@@ -166,6 +172,7 @@ template <NodeOrTensor Var>
 Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options, const Var &mask) {
   Shape shape = attention_shape(q.shape(), k.shape(), v.shape(), options);
   if (mask.valid()) {
+    require_numbers("attention", typing_of(mask).type);
     const Shape given = mask.shape();
     const auto fits = [&](u32 dim, u32 size) { return given[dim] == 1 || given[dim] == size; };
     PRIMITIV_REQUIRE(given.depth() <= 3 && fits(0, k.shape()[1]) && fits(1, shape[1]) && fits(2, options.heads),
@@ -179,14 +186,15 @@ Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &
   const auto draws = std::make_shared<std::vector<ops::Draw>>();
   const auto forward = [=](Forward &f) {
     const Tensor visible = f.arguments.size() > 3 ? visibility(f.x(3)) : Tensor();
-    Tensor y = Attention(f.arguments, visible, settled, batch).forward(f, *draws);
+    Tensor y = Attention(f.arguments, visible, settled, batch, f.type).forward(f, *draws);
     if (visible.valid()) f.save(visible);
     return y;
   };
   const auto backward = [=](Backward &b) {
-    Attention(b.arguments, b.arguments.size() > 3 ? b.saved.back() : Tensor(), settled, batch).backward(b, *draws);
+    const Tensor visible = b.arguments.size() > 3 ? b.saved.back() : Tensor();
+    Attention(b.arguments, visible, settled, batch, ops::type_of(b.y())).backward(b, *draws);
   };
-  const Signature signature = {"attention", shape, KEEP_X | KEEP_Y};
+  const Signature signature = {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}};
   return mask.valid() ? apply<Var>(signature, {&q, &k, &v, &mask}, forward, backward)
                       : apply<Var>(signature, {&q, &k, &v}, forward, backward);
 }

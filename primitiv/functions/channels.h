@@ -12,10 +12,10 @@ inline Shape channel_rows(const Shape &shape, ops::u32 dim) {
 
 /// `x` plus the {channels} `bias`, of batch 1, repeated on every axis but `dim`.
 template <NodeOrTensor Var>
-Var add_to_channels(const char *name, const Var &x, const Var &bias, ops::u32 dim) {
+Var add_to_channels(const char *name, const Var &x, const Var &bias, ops::u32 dim, const TypeRule &types = {}) {
   const Shape rows = channel_rows(x.shape(), dim);
   return apply<Var>(
-      {name, x.shape()}, {&x, &bias},
+      {name, x.shape(), KEEP_NONE, types}, {&x, &bias},
       [=](Forward &f) { return ops::add(f.x(0), ops::reshape(f.x(1), Shape().resize_dim(dim, rows[1]))); },
       [=](Backward &b) {
         if (b.wants(0)) b.gx(0).add(b.gy());

@@ -61,8 +61,12 @@ PRIMITIV_FOR_BOTH(clamp, float, float)
 template <NodeOrTensor Var>
 Var where(const Var &condition, const Var &a, const Var &b) {
   const Shape shape = elementwise_shape("where", condition.shape(), elementwise_shape("where", a.shape(), b.shape()));
+  require_numbers("where", typing_of(condition).type);
+  TypeInference choices({Gives::REARRANGED});
+  const Typing typing = choices.add(typing_of(a)).add(typing_of(b)).result("where", a.device());
   return apply<Var>(
-      {"where", shape, KEEP_X0}, {&condition, &a, &b}, [](Forward &f) { return ops::select(f.x(0), f.x(1), f.x(2)); },
+      {"where", shape, KEEP_X0, TypeRule::exactly(typing)}, {&condition, &a, &b},
+      [](Forward &f) { return ops::select(f.x(0), f.x(1), f.x(2)); },
       [](Backward &call) {
         if (call.wants(1)) call.gx(1).add(ops::select(call.x(0), call.gy(), 0.f));
         if (call.wants(2)) call.gx(2).add(ops::select(call.x(0), 0.f, call.gy()));

@@ -8,6 +8,7 @@
 #include "primitiv/core/function.h"
 #include "primitiv/functions/elementwise.h"
 #include "primitiv/functions/sources.h"
+#include "primitiv/functions/types.h"
 
 namespace primitiv::detail {
 
@@ -76,9 +77,17 @@ inline void matmul_backward(Backward &b) {
   if (b.wants(0)) b.gx(0).add_outer(b.gy(), b.x(1));
 }
 
+/// `compose(x)`, which calls several public functions, with its result rounded once.
+template <NodeOrTensor Var, typename Compose>
+Var in_float32(const char *name, const Var &x, const Compose &compose) {
+  const Type type = TypeInference({}).add(typing_of(x)).result(name, x.device()).type;
+  if (type == Type::F32) return compose(x);
+  return functions::cast(compose(functions::cast(x, ElementType::F32)), element_type(type));
+}
+
 /// A function of one Var with its shape. `value` is an Op or takes x; `gradient` takes a Backward and returns x's.
 template <NodeOrTensor Var, typename ValueFn, typename GradientFn>
-Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient) {
+Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient, Gives gives = Gives::WIDEST) {
   const auto forward = [value](Forward &f) {
     if constexpr (std::same_as<ValueFn, Op>) {
       return ops::map(value, f.x(0));
@@ -86,7 +95,8 @@ Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gr
       return value(f.x(0));
     }
   };
-  return apply<Var>({name, x.shape(), keep}, {&x}, forward, [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
+  return apply<Var>({name, x.shape(), keep, {gives}}, {&x}, forward,
+                    [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
 }
 
 /// A function of two operands. `gradient` gives that of the operand on `side` (0 or 1) and reads what `keep` names.
@@ -105,8 +115,11 @@ struct BinaryRule {
 template <NodeOrTensor Var>
 Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
   return apply<Var>(
-      {rule.name, elementwise_shape(rule.name, a.shape(), b.shape()), rule.keep}, {&a, &b},
-      [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
+      {rule.name,
+       elementwise_shape(rule.name, a.shape(), b.shape()),
+       rule.keep,
+       {rule.keep == NO_GRADIENT ? Gives::COMPARISON : Gives::WIDEST}},
+      {&a, &b}, [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
       [&rule](Backward &back) {
         for (const u32 side : {0, 1}) {
           if (back.wants(side)) back.gx(side).add(rule.gradient(side, {back.x(0), back.x(1), back.y(), back.gy()}));

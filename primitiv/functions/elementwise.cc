@@ -54,7 +54,8 @@ PRIMITIV_DEFINE_BINARY(pow, POW)
 template <NodeOrTensor Var>
 Var positive(const Var &x) {
   return unary(
-      "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); });
+      "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); },
+      Gives::REARRANGED);
 }
 PRIMITIV_FOR_BOTH(positive)
 
@@ -76,7 +77,8 @@ PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y, map(Op::GATE, y, gy))
 template <NodeOrTensor Var>
 Var stop_gradient(const Var &x) {
   return apply<Var>(
-      {"stop_gradient", x.shape(), NO_GRADIENT}, {&x}, [](Forward &f) { return Rehearsal::hold(f.x(0)); }, no_backward);
+      {"stop_gradient", x.shape(), NO_GRADIENT, {Gives::REARRANGED}}, {&x},
+      [](Forward &f) { return Rehearsal::hold(f.x(0)); }, no_backward);
 }
 PRIMITIV_FOR_BOTH(stop_gradient)
 
@@ -113,7 +115,7 @@ PRIMITIV_FOR_BOTH(elu, float)
 
 template <NodeOrTensor Var>
 Var selu(const Var &x, float a, float s) {
-  return s * elu(x, a);
+  return in_float32("selu", x, [=](const Var &wide) { return s * elu(wide, a); });
 }
 PRIMITIV_FOR_BOTH(selu, float, float)
 
@@ -121,7 +123,8 @@ template <NodeOrTensor Var>
 Var copy(const Var &x, Device *device) {
   Device *from = &x.device(), *to = &Device::get_reference_or_default(device);
   return apply<Var>(
-      {.name = "copy", .shape = x.shape(), .device = to}, {&x}, [to](Forward &f) { return to->copy_tensor(f.x(0)); },
+      {.name = "copy", .shape = x.shape(), .types = {Gives::REARRANGED}, .device = to}, {&x},
+      [to](Forward &f) { return to->copy_tensor(f.x(0)); },
       [from](Backward &b) { b.gx(0).add(from->copy_tensor(b.gy())); });
 }
 PRIMITIV_FOR_BOTH(copy, Device *)
@@ -135,10 +138,14 @@ Var dropout(const Var &x, float rate, bool enabled) {
     Device &device = f.x(0).device();
     const Tensor mask = kept > 0 ? ops::select(map(Op::LESS_EQUAL, ops::uniform(device, shape), kept), 1 / kept, 0.0f)
                                  : ops::constant(device, shape, 0);
-    f.save(mask);
+    f.save(is_narrow(f.type) ? ops::cast(map(Op::NOT_EQUAL, mask, 0.f), Type::U8) : mask);
     return weigh(mask, f.x(0));
   };
-  return apply<Var>({"dropout", shape}, {&x}, forward, [](Backward &b) { b.gx(0).add(weigh(b.saved[0], b.gy())); });
+  const auto backward = [kept = 1 - rate](Backward &b) {
+    const Tensor &saved = b.saved[0];
+    b.gx(0).add(weigh(ops::type_of(saved) == Type::U8 ? ops::select(saved, 1 / kept, 0.f) : saved, b.gy()));
+  };
+  return apply<Var>({"dropout", shape}, {&x}, forward, backward);
 }
 PRIMITIV_FOR_BOTH(dropout, float, bool)
 

@@ -13,3 +13,4 @@
 #include "primitiv/functions/reductions.h"
 #include "primitiv/functions/sources.h"
 #include "primitiv/functions/special.h"
+#include "primitiv/functions/types.h"

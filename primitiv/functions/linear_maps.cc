@@ -17,8 +17,9 @@ Tensor sum_over_windows(const Tensor &g, const Shape &images, const ops::Windows
     return ops::reshape(ops::expand(outputs, {w0.taps, w0.output, w1.taps, w1.output, planes}), images);
   }
   const Tensor outputs = ops::reshape(g, Shape({w0.output, w1.output}, planes));
-  return ops::reshape(ops::convolve_image_gradient(outputs, ops::constant(g.device(), {w0.taps, w1.taps}, 1), windows),
-                      images);
+  return ops::reshape(
+      ops::convolve_image_gradient(outputs, ops::constant(g.device(), {w0.taps, w1.taps}, 1), windows, Type::F32),
+      images);
 }
 
 /// One axis of the convolution that has `outputs` outputs.
@@ -33,7 +34,7 @@ plan::Window window_giving(u32 outputs, u32 taps, u32 padding, u32 stride, u32 d
 }
 
 template <NodeOrTensor Var>
-Var products(const char *name, const Var &a, const Var &b) {
+Var products(const char *name, const Var &a, const Var &b, Gives gives = Gives::PRODUCT) {
   const Shape sa = a.shape(), sb = b.shape();
   PRIMITIV_REQUIRE(sa[1] == sb[0], "{}: inner sizes must agree, got {} and {}", name, sa.to_string(), sb.to_string());
   Shape shape({sa[0], sb[1]}, common_batch(name, sa, sb));
@@ -44,7 +45,8 @@ Var products(const char *name, const Var &a, const Var &b) {
     shape.update_dim(dim, std::max(sa[dim], sb[dim]));
   }
   return apply<Var>(
-      {name, shape, KEEP_X}, {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
+      {name, shape, KEEP_X, {gives}}, {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); },
+      matmul_backward);
 }
 
 }  // namespace
@@ -56,8 +58,12 @@ Var linear(const Var &x, const Var &weight, const Var &bias) {
   PRIMITIV_REQUIRE(!bias.valid() || bias.shape() == Shape({matrix[0]}),
                    "linear: the weight {} needs a bias of [{}]x1, got {}", matrix.to_string(), matrix[0],
                    bias.shape().to_string());
-  const Var y = products("linear", weight, x);
-  return bias.valid() ? add_to_channels("linear", y, bias, 0) : y;
+  if (!bias.valid()) return products("linear", weight, x);
+  // The bias is added before the product is rounded.
+  require_numbers("linear", typing_of(bias).type);
+  TypeInference factors({Gives::PRODUCT});
+  const Typing typing = factors.add(typing_of(weight)).add(typing_of(x)).result("linear", x.device());
+  return add_to_channels("linear", products("linear", weight, x, Gives::STATISTIC), bias, 0, TypeRule::exactly(typing));
 }
 template Node linear(const Node &, const Node &, const Node &);
 template Tensor linear(const Tensor &, const Tensor &, const Tensor &);
@@ -95,8 +101,8 @@ Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32
   const Shape shape({windows[0].input, windows[1].input, sw[2]}, common_batch("conv_transpose2d", sx, sw));
   const Shape samples = sx.resize_batch(shape.batch());
   return apply<Var>(
-      {"conv_transpose2d", shape, KEEP_X}, {&x, &w},
-      [=](Forward &f) { return ops::convolve_image_gradient(ops::expand(f.x(0), samples), f.x(1), windows); },
+      {"conv_transpose2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
+      [=](Forward &f) { return ops::convolve_image_gradient(ops::expand(f.x(0), samples), f.x(1), windows, f.type); },
       [=](Backward &b) {
         const Tensor gy = ops::dense(b.gy());
         if (b.wants(0)) b.gx(0).add(ops::convolve(gy, b.x(1), windows));

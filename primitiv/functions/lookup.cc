@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/rearrange.h"
 
 namespace primitiv::functions {
 namespace {
@@ -13,6 +14,10 @@ using ops::map;
 
 constexpr float NO_INDEX = std::numeric_limits<float>::infinity();
 constexpr u32 EXACT_IN_FLOAT = 1U << 24;
+
+Tensor codes_of(const Tensor &indices) {
+  return ops::type_of(indices) == Type::U32 ? indices : map(Op::TO_INDEX, indices);
+}
 
 /// Adds `g` at the index codes along `dim`. A value that the batch shares gets all samples' terms in one scatter.
 void add_at(Gradient &gradient, const Tensor &g, const Tensor &codes, u32 dim) {
@@ -53,7 +58,7 @@ Var embedding(const Var &table, const std::vector<u32> &ids, u32 length) {
   PRIMITIV_REQUIRE(largest < given[1], "embedding: ids must be below {}, got {}", given[1], largest);
   const Shape shape({given[0], length}, count / length);
   return apply<Var>(
-      {"embedding", shape}, {&table},
+      {"embedding", shape, KEEP_NONE, {Gives::LOOKUP}}, {&table},
       [=](Forward &f) {
         return ops::reshape(ops::gather(f.x(0), ops::indices(f.x(0).device(), {1, count}, ids), 1), shape);
       },
@@ -62,6 +67,19 @@ Var embedding(const Var &table, const std::vector<u32> &ids, u32 length) {
       });
 }
 PRIMITIV_FOR_BOTH(embedding, const std::vector<u32> &, u32)
+
+template <NodeOrTensor Var, std::same_as<Var> Ids>
+Var embedding(const Var &table, const Ids &ids) {
+  PRIMITIV_REQUIRE(table.shape().is_matrix() && !table.shape().has_batch() &&
+                       ids.shape().volume() == std::max(ids.shape()[0], ids.shape()[1]),
+                   "embedding: needs a [width,vocabulary]x1 table and [length] ids, got {} and {}",
+                   table.shape().to_string(), ids.shape().to_string());
+  PRIMITIV_REQUIRE(ids.type() == ElementType::U32, "embedding: the ids must be U32, got {}; cast them first",
+                   name_of(typing_of(ids).type));
+  return gather(table, reshape(ids, {1, ids.shape().volume()}), 1);
+}
+template Node embedding(const Node &, const Node &);
+template Tensor embedding(const Tensor &, const Tensor &);
 
 template <NodeOrTensor Var>
 Var gather(const Var &x, const Var &indices, u32 dim) {
@@ -73,15 +91,18 @@ Var gather(const Var &x, const Var &indices, u32 dim) {
                      "gather: apart from dim {}, the indices' sizes must be 1 or those of {}, got {}", dim,
                      from.to_string(), at.to_string());
   }
+  const Type type = typing_of(indices).type;
+  PRIMITIV_REQUIRE(type != Type::BF16 && type != Type::F16, "gather: indices must be U32, U8 or F32, got {}",
+                   name_of(type));
   return apply<Var>(
-      {"gather", shape, KEEP_X1}, {&x, &indices},
+      {"gather", shape, KEEP_X1, {Gives::LOOKUP, 1}}, {&x, &indices},
       [dim, bound = plan::encode_index(std::min(from[dim], plan::INDEX_LIMIT))](Forward &f) {
-        const Tensor codes = map(Op::TO_INDEX, f.x(1));
-        return ops::select(map(Op::LESS, codes, bound), ops::gather(f.x(0), codes, dim),
-                           std::numeric_limits<float>::quiet_NaN());
+        const Tensor codes = codes_of(f.x(1));
+        const float absent = f.type == Type::U32 ? NO_INDEX : std::numeric_limits<float>::quiet_NaN();
+        return ops::cast(ops::select(map(Op::LESS, codes, bound), ops::gather(f.x(0), codes, dim), absent), f.type);
       },
       [dim](Backward &b) {
-        if (b.wants(0)) add_at(b.gx(0), b.gy(), map(Op::TO_INDEX, b.x(1)), dim);
+        if (b.wants(0)) add_at(b.gx(0), b.gy(), codes_of(b.x(1)), dim);
       });
 }
 template Node gather(const Node &, const Node &, u32);
@@ -90,11 +111,15 @@ template Tensor gather(const Tensor &, const Tensor &, u32);
 template <NodeOrTensor Var>
 TopK<Var> topk(const Var &x, u32 k, u32 dim) {
   check_dim("topk", dim);
-  PRIMITIV_REQUIRE(k > 0 && k <= x.shape()[dim] && x.shape()[dim] <= EXACT_IN_FLOAT,
-                   "topk: needs 0 < k <= size <= 2^24 along dim {}, got k = {} and {}", dim, k, x.shape().to_string());
-  const Var indices = apply<Var>(
-      {"topk", x.shape().resize_dim(dim, k), NO_GRADIENT}, {&x},
-      [=](Forward &f) { return map(Op::FROM_INDEX, find_largest(f.x(0), k, dim)); }, no_backward);
+  PRIMITIV_REQUIRE(k > 0 && k <= x.shape()[dim], "topk: needs 0 < k <= size along dim {}, got k = {} and {}", dim, k,
+                   x.shape().to_string());
+  const Type type = x.shape()[dim] <= EXACT_IN_FLOAT ? Type::F32 : Type::U32;
+  const auto forward = [=](Forward &f) {
+    const Tensor codes = find_largest(f.x(0), k, dim);
+    return type == Type::F32 ? map(Op::FROM_INDEX, codes) : ops::cast(codes, type);
+  };
+  const Var indices = apply<Var>({"topk", x.shape().resize_dim(dim, k), NO_GRADIENT, TypeRule::exactly({type})}, {&x},
+                                 forward, no_backward);
   return {gather(x, indices, dim), indices};
 }
 template TopK<Node> topk(const Node &, u32, u32);

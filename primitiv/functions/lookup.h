@@ -12,10 +12,13 @@ namespace primitiv::functions {
 /// the table has a batch, an id is too large, or the ids do not make whole samples.
 template <NodeOrTensor Var>
 Var embedding(const Var &table, const std::vector<std::uint32_t> &ids, std::uint32_t length = 1);
+/// The same for {length} or {1, length} U32 ids on the device, whose batch the result takes. A bad id reads NaN.
+template <NodeOrTensor Var, std::same_as<Var> Ids>
+Var embedding(const Var &table, const Ids &ids);
 
 /// `x` read along `dim` at `indices`, whose size there the result takes: for dim 0, y[i, j] = x[indices[i, j], j].
-/// Their other dims must be x's or 1, and the batch rule holds. They get no gradient, and one that is out of range
-/// reads NaN.
+/// Their other dims must be x's or 1, and the batch rule holds. They are U32, U8 or F32 and get no gradient.
+/// One that is out of range reads NaN.
 template <NodeOrTensor Var>
 Var gather(const Var &x, const Var &indices, std::uint32_t dim);
 
@@ -24,7 +27,8 @@ struct TopK {
   Var values, indices;
 };
 /// The `k` largest elements along `dim`, largest first, and their indices as `gather` takes them. Ties go by index, and
-/// NaN comes first. It reads `x` k times. Throws unless 0 < k <= x[dim] <= 2^24.
+/// NaN comes first. It reads `x` k times. The indices are F32, or U32 if x[dim] is above 2^24. Throws unless
+/// 0 < k <= x[dim].
 template <NodeOrTensor Var>
 TopK<Var> topk(const Var &x, std::uint32_t k, std::uint32_t dim);
 

@@ -35,8 +35,10 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
     PRIMITIV_REQUIRE(row[dim] == x.shape()[dim], "{}: the gain's dims must be the first of {}, got {}", name,
                      x.shape().to_string(), row.to_string());
   }
+  require_numbers(name, typing_of(gain).type);
   Shape shape = x.shape().resize_batch(common_batch(name, x.shape(), row));
   if (bias.valid()) {
+    require_numbers(name, typing_of(bias).type);
     PRIMITIV_REQUIRE(bias.shape().has_same_dims(row), "{}: the bias must have the dims of the gain {}, got {}", name,
                      row.to_string(), bias.shape().to_string());
     shape.update_batch(common_batch(name, shape, bias.shape()));
@@ -62,7 +64,7 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
     if (b.wants(1)) b.gx(1).add(mul(b.gy(), normalized()));
     if (b.gradients.size() == 3 && b.wants(2)) b.gx(2).add(b.gy());
   };
-  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1};
+  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1, {Gives::WIDEST, 1}};
   return bias.valid() ? apply<Var>(signature, {&x, &gain, &bias}, forward, backward)
                       : apply<Var>(signature, {&x, &gain}, forward, backward);
 }
@@ -108,7 +110,8 @@ Moments<Var> batch_moments(const Var &x, u32 dim) {
   };
   std::array<Var, 2> results;
   const Var *const argument = &x;
-  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y}, {&argument, 1}, forward, backward);
+  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y, {Gives::STATISTIC}}, {&argument, 1}, forward,
+                  backward);
   return {results[0], results[1]};
 }
 template Moments<Node> batch_moments(const Node &, u32);
@@ -120,6 +123,7 @@ Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var
   check_eps("batch_norm", eps);
   const Shape shape = x.shape(), rows = channel_rows(shape, dim);
   for (const Var *vector : {&gain, &bias, &moments.mean, &moments.variance}) {
+    require_numbers("batch_norm", typing_of(*vector).type);
     PRIMITIV_REQUIRE(vector->shape() == Shape({rows[1]}),
                      "batch_norm: dim {} of {} needs a gain, a bias and moments of [{}]x1, got {}", dim,
                      shape.to_string(), rows[1], vector->shape().to_string());
@@ -141,8 +145,8 @@ Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var
     if (b.wants(VARIANCE)) b.gx(VARIANCE).add(-0.5f * products * factor * scale * scale);
     if (b.wants(X)) b.gx(X).add(ops::reshape(mul(g, across(factor)), shape));
   };
-  return apply<Var>({"batch_norm", shape, KEEP_X}, {&x, &gain, &bias, &moments.mean, &moments.variance}, forward,
-                    backward);
+  return apply<Var>({"batch_norm", shape, KEEP_X, {Gives::WIDEST, 1}},
+                    {&x, &gain, &bias, &moments.mean, &moments.variance}, forward, backward);
 }
 template Node batch_norm(const Node &, const Node &, const Node &, const Moments<Node> &, u32, float);
 template Tensor batch_norm(const Tensor &, const Tensor &, const Tensor &, const Moments<Tensor> &, u32, float);

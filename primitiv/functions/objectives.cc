@@ -20,7 +20,8 @@ Var mean_loss(const char *name, const Var &x, const Var &target, Tensor (*term)(
                    x.shape().to_string(), target.shape().to_string());
   const float share = 1 / static_cast<float>(x.shape().volume() * common_batch(name, x.shape(), target.shape()));
   return apply<Var>(
-      {name, Shape(), KEEP_X}, {&x, &target}, [=](Forward &f) { return scaled_total(term(f.x(0), f.x(1)), share); },
+      {name, Shape(), KEEP_X, {Gives::STATISTIC}}, {&x, &target},
+      [=](Forward &f) { return scaled_total(term(f.x(0), f.x(1)), share); },
       [=](Backward &b) {
         const Shape terms = ops::broadcast_shape(b.x(0).shape(), b.x(1).shape());
         for (const std::size_t i : {0, 1}) {

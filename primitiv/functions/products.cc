@@ -38,7 +38,7 @@ Var matmul(const Var &a, const Var &b) {
                    sb.to_string());
   PRIMITIV_REQUIRE(sa[1] == sb[0], "matmul: inner sizes must agree, got {} and {}", sa.to_string(), sb.to_string());
   return apply<Var>(
-      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X}, {&a, &b},
+      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X, {Gives::PRODUCT}}, {&a, &b},
       [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
 }
 template Node matmul(const Node &, const Node &);
@@ -55,10 +55,11 @@ Var conv2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, 
                              flipped(window_over("conv2d", sx[1], sw[1], padding1, stride1, dilation1))};
   const Shape shape({windows[0].output, windows[1].output, sw[3]}, common_batch("conv2d", sx, sw));
   return apply<Var>(
-      {"conv2d", shape, KEEP_X}, {&x, &w}, [windows](Forward &f) { return ops::convolve(f.x(0), f.x(1), windows); },
+      {"conv2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
+      [windows](Forward &f) { return ops::convolve(f.x(0), f.x(1), windows); },
       [windows](Backward &b) {
         const Tensor gy = ops::dense(b.gy());
-        if (b.wants(0)) b.gx(0).add(ops::convolve_image_gradient(gy, b.x(1), windows));
+        if (b.wants(0)) b.gx(0).add(ops::convolve_image_gradient(gy, b.x(1), windows, b.gx(0).type()));
         if (b.wants(1)) b.gx(1).add(ops::convolve_kernel_gradient(b.x(0), gy, windows, !b.x(1).shape().has_batch()));
       });
 }

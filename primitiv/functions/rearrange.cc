@@ -25,7 +25,7 @@ Var slice_along(const char *name, const Var &x, u32 axis, u32 lower, u32 upper) 
                    lower, upper, shape.to_string());
   if (axis == NO_AXIS) return positive(x);
   return apply<Var>(
-      {name, ops::resized(shape, axis, upper - lower)}, {&x},
+      {name, ops::resized(shape, axis, upper - lower), KEEP_NONE, {Gives::REARRANGED}}, {&x},
       [=](Forward &f) { return ops::slice(f.x(0), axis, lower, upper); },
       [=](Backward &b) { b.gx(0).add_slice(b.gy(), axis, lower); });
 }
@@ -39,7 +39,7 @@ std::vector<Var> split_along(const char *name, const Var &x, u32 axis, u32 n) {
   const u32 size = extent(shape, axis) / n;
   std::vector<Var> parts(n);
   apply_into<Var>(
-      parts, {name, ops::resized(shape, axis, size)}, std::array{&x},
+      parts, {name, ops::resized(shape, axis, size), KEEP_NONE, {Gives::REARRANGED}}, std::array{&x},
       [=](Forward &f, std::span<Tensor> ys) {
         for (u32 i = 0; i < n; ++i) ys[i] = ops::slice(f.x(0), axis, i * size, (i + 1) * size);
       },
@@ -67,14 +67,14 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   }
   PRIMITIV_REQUIRE(length <= std::numeric_limits<u32>::max(), "{}: the limit is 2^32 - 1 elements, got a length of {}",
                    name, length);
-  const Signature signature{name, ops::resized(shape, axis, ends.back())};
+  const Signature signature{name, ops::resized(shape, axis, ends.back()), KEEP_NONE, {Gives::REARRANGED}};
   Var joined;
   apply_into<Var>(
       {&joined, 1}, signature, xs,
       [axis](Forward &f) {
         std::vector<Tensor> parts;
         parts.reserve(f.arguments.size());
-        for (const Tensor *x : f.arguments) parts.push_back(*x);
+        for (const Tensor *x : f.arguments) parts.push_back(is_narrow(f.type) ? ops::cast(*x, f.type) : *x);
         return ops::concat(parts, axis);
       },
       [axis, ends = std::move(ends)](Backward &b) {
@@ -89,7 +89,7 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
 template <NodeOrTensor Var, typename View, typename Inverse>
 Var rearranged(const char *name, const Var &x, const Shape &shape, View view, Inverse inverse) {
   return apply<Var>(
-      {name, shape}, {&x}, [view](Forward &f) { return view(f.x(0)); },
+      {name, shape, KEEP_NONE, {Gives::REARRANGED}}, {&x}, [view](Forward &f) { return view(f.x(0)); },
       [inverse](Backward &b) { b.gx(0).add(inverse(b.gy())); });
 }
 
@@ -98,7 +98,7 @@ Var rearranged(const char *name, const Var &x, const Shape &shape, View view, In
 template <NodeOrTensor Var>
 Var pick(const Var &x, const std::vector<u32> &ids, u32 dim) {
   return apply<Var>(
-      {"pick", picked_shape("pick", x.shape(), ids, dim)}, {&x},
+      {"pick", picked_shape("pick", x.shape(), ids, dim), KEEP_NONE, {Gives::LOOKUP}}, {&x},
       [index = sample_indices(x.device(), ids), dim](Forward &f) {
         f.save(index);
         return ops::gather(f.x(0), index, dim);
@@ -206,7 +206,7 @@ Var pick(const Var &x, const std::vector<u32> &ids) {
                    shape.to_string());
   const Tensor index = sample_indices(x.device(), ids);
   return apply<Var>(
-      {"batch::pick", shape.resize_batch(index.shape().batch())}, {&x},
+      {"batch::pick", shape.resize_batch(index.shape().batch()), KEEP_NONE, {Gives::LOOKUP}}, {&x},
       [index](Forward &f) { return ops::gather(f.x(0), index, BATCH); },
       [index](Backward &b) { b.gx(0).add_at(b.gy(), index, BATCH); });
 }

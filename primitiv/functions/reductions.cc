@@ -13,8 +13,8 @@ using ops::map;
 template <NodeOrTensor Var>
 Var sum_along(const char *name, const Var &x, u32 axis) {
   return apply<Var>(
-      {name, ops::resized(x.shape(), axis, 1)}, {&x}, [axis](Forward &f) { return ops::sum(f.x(0), axis); },
-      [](Backward &b) { b.gx(0).add(b.gy()); });
+      {name, ops::resized(x.shape(), axis, 1), KEEP_NONE, {Gives::STATISTIC}}, {&x},
+      [axis](Forward &f) { return ops::sum(f.x(0), axis); }, [](Backward &b) { b.gx(0).add(b.gy()); });
 }
 
 /// 1 where an element's coordinate along `dim` is the index, else 0.
@@ -53,6 +53,19 @@ struct Normalizer {
 
   Tensor shift, total;
 };
+
+/// -log_softmax of argument 0 at the index codes, and its gradient.
+Tensor loss_at(Forward &f, const Tensor &index, u32 dim) {
+  const Normalizer rows = Normalizer::of(f, dim);
+  // A sum picks the logit, since unlike a gather it joins the row's kernel.
+  const Tensor logit = ops::sum(ops::select(one_hot(f.x(0).shape(), index, dim), f.x(0), 0.0f), dim);
+  return log(rows.total) - (logit - rows.shift);
+}
+
+void add_gradient_at(Backward &b, const Tensor &index, u32 dim) {
+  const Tensor softmax = Normalizer::of(b).softmax(b.x(0));
+  b.gx(0).add(weigh(b.gy(), softmax - one_hot(softmax.shape(), index, dim)));
+}
 
 }  // namespace
 
@@ -105,7 +118,7 @@ template <NodeOrTensor Var>
 Var logsumexp(const Var &x, u32 dim) {
   check_dim("logsumexp", dim);
   return apply<Var>(
-      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X}, {&x},
+      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}}, {&x},
       [dim](Forward &f) {
         const Normalizer rows = Normalizer::of(f, dim);
         return rows.shift + log(rows.total);
@@ -137,10 +150,23 @@ template <NodeOrTensor Var>
 Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
   const char *name = "softmax_cross_entropy";
   check_dim(name, dim);
+  if (t.type() == ElementType::U32) {
+    PRIMITIV_REQUIRE(t.shape().has_same_dims(x.shape().resize_dim(dim, 1)),
+                     "{}: the ids must have the dims of {} with 1 for dim {}, got {}", name, x.shape().to_string(), dim,
+                     t.shape().to_string());
+    const Signature signature{
+        name, t.shape().resize_batch(common_batch(name, x.shape(), t.shape())), KEEP_X, {Gives::STATISTIC, 1}};
+    const float bound = plan::encode_index(std::min(x.shape()[dim], plan::INDEX_LIMIT));
+    const auto forward = [=](Forward &f) {
+      return ops::select(map(Op::LESS, f.x(1), bound), loss_at(f, f.x(1), dim),
+                         std::numeric_limits<float>::quiet_NaN());
+    };
+    return apply<Var>(signature, {&x, &t}, forward, [dim](Backward &b) { add_gradient_at(b, b.x(1), dim); });
+  }
   PRIMITIV_REQUIRE(x.shape().has_same_dims(t.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), t.shape().to_string());
   return apply<Var>(
-      {name, elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1), KEEP_X}, {&x, &t},
+      {name, elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}}, {&x, &t},
       [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
       [dim](Backward &b) {
         const Normalizer rows = Normalizer::of(b);
@@ -155,18 +181,13 @@ template <NodeOrTensor Var>
 Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
   const char *name = "softmax_cross_entropy";
   return apply<Var>(
-      {name, picked_shape(name, x.shape(), ids, dim), KEEP_X}, {&x},
+      {name, picked_shape(name, x.shape(), ids, dim), KEEP_X, {Gives::STATISTIC}}, {&x},
       [dim, index = sample_indices(x.device(), ids)](Forward &f) {
-        const Normalizer rows = Normalizer::of(f, dim);
+        Tensor loss = loss_at(f, index, dim);
         f.save(index);
-        // A sum picks the logit, since unlike a gather it joins the row's kernel.
-        const Tensor logit = ops::sum(ops::select(one_hot(f.x(0).shape(), index, dim), f.x(0), 0.0f), dim);
-        return log(rows.total) - (logit - rows.shift);
+        return loss;
       },
-      [dim](Backward &b) {
-        const Tensor softmax = Normalizer::of(b).softmax(b.x(0));
-        b.gx(0).add(weigh(b.gy(), softmax - one_hot(softmax.shape(), b.saved[2], dim)));
-      });
+      [dim](Backward &b) { add_gradient_at(b, b.saved[2], dim); });
 }
 PRIMITIV_FOR_BOTH(softmax_cross_entropy, const std::vector<u32> &, u32)
 
@@ -188,8 +209,10 @@ template <NodeOrTensor Var>
 Var normalize(const Var &x) {
   if (!x.shape().has_batch()) return x;
   // The second mean is what the first lost to rounding.
-  const Var rough = x - mean(x), deviation = rough - mean(rough);
-  return deviation / sqrt(sum(deviation * deviation) / static_cast<float>(x.shape().batch() - 1) + 1e-8f);
+  return in_float32("batch::normalize", x, [](const Var &wide) {
+    const Var rough = wide - mean(wide), deviation = rough - mean(rough);
+    return deviation / sqrt(sum(deviation * deviation) / static_cast<float>(wide.shape().batch() - 1) + 1e-8f);
+  });
 }
 PRIMITIV_FOR_BOTH(normalize)
 

@@ -12,15 +12,21 @@ using namespace detail;
 
 /// A node whose value `make` gives, from the device, when it is evaluated.
 template <typename Make>
-Node source(const char *name, const Shape &shape, Device *device, Graph *graph, Make make) {
+Node source(const char *name, const Shape &shape, Device *device, Graph *graph, Make make, Typing typing = {}) {
   Device *on = &Device::get_reference_or_default(device);
   return apply<Node>(
-      {.name = name, .shape = shape, .keep = NO_GRADIENT, .device = on}, {},
+      {.name = name, .shape = shape, .keep = NO_GRADIENT, .types = TypeRule::exactly(typing), .device = on}, {},
       [on, make = std::move(make)](Forward &) { return make(*on); }, no_backward, graph);
 }
 
 Node source(const char *name, const Tensor &value, Graph *graph) {
-  return source(name, value.shape(), &value.device(), graph, [value](Device &) { return value; });
+  return source(
+      name, value.shape(), &value.device(), graph, [value](Device &) { return value; }, typing_of(value));
+}
+
+void check_count(const char *name, const Shape &shape, std::size_t count) {
+  PRIMITIV_REQUIRE(count == shape.size(), "{}: shape {} needs {} values, got {}", name, shape.to_string(), shape.size(),
+                   count);
 }
 
 void check_probability(float p) {
@@ -79,8 +85,7 @@ Tensor Device::random_log_normal(const Shape &shape, float mean, float sd) {
 namespace functions {
 
 Tensor input_tensor(const Shape &shape, const std::vector<float> &data, Device *device) {
-  PRIMITIV_REQUIRE(data.size() == shape.size(), "input: shape {} needs {} values, got {}", shape.to_string(),
-                   shape.size(), data.size());
+  check_count("input", shape, data.size());
   return ops::upload(Device::get_reference_or_default(device), shape, data.data());
 }
 
@@ -88,7 +93,32 @@ Node input_node(const Shape &shape, const std::vector<float> &data, Device *devi
   return source("input", input_tensor(shape, data, device), graph);
 }
 
-Tensor parameter_tensor(Parameter &parameter) { return parameter.value(); }
+Tensor input_bytes_tensor(const Shape &shape, const std::vector<std::uint8_t> &data, Device *device) {
+  check_count("input_bytes", shape, data.size());
+  const ops::Origin origin("input_bytes");
+  return ops::upload(Device::get_reference_or_default(device), shape, Type::U8, data.data());
+}
+
+Node input_bytes_node(const Shape &shape, const std::vector<std::uint8_t> &data, Device *device, Graph *graph) {
+  return source("input_bytes", input_bytes_tensor(shape, data, device), graph);
+}
+
+Tensor input_ids_tensor(const Shape &shape, const std::vector<u32> &data, Device *device) {
+  check_count("input_ids", shape, data.size());
+  const u32 largest = std::ranges::max(data);
+  PRIMITIV_REQUIRE(largest < plan::INDEX_LIMIT, "input_ids: an id must be below {}, got {}", plan::INDEX_LIMIT,
+                   largest);
+  const ops::Origin origin("input_ids");
+  return ops::cast(ops::indices(Device::get_reference_or_default(device), shape, data), Type::U32);
+}
+
+Node input_ids_node(const Shape &shape, const std::vector<u32> &data, Device *device, Graph *graph) {
+  return source("input_ids", input_ids_tensor(shape, data, device), graph);
+}
+
+Tensor parameter_tensor(Parameter &parameter) {
+  return settled(parameter.value(), {ops::type_of(parameter.value()), true});
+}
 
 Node parameter_node(Parameter &parameter, Graph *graph) {
   return record_parameter(parameter, Graph::get_reference_or_default(graph));

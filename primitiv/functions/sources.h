@@ -28,6 +28,9 @@ namespace primitiv::functions {
 
 /// The data, copied at once; throws unless there are `shape.size()` numbers.
 PRIMITIV_SOURCE(input, (const Shape &shape, const std::vector<float> &data), (shape, data))
+/// The same as U8 and as U32. An id must be below 2,130,706,432.
+PRIMITIV_SOURCE(input_bytes, (const Shape &shape, const std::vector<std::uint8_t> &data), (shape, data))
+PRIMITIV_SOURCE(input_ids, (const Shape &shape, const std::vector<std::uint32_t> &data), (shape, data))
 /// Filled with k, 0 and 1.
 PRIMITIV_SOURCE(constant, (const Shape &shape, float k), (shape, k))
 PRIMITIV_SOURCE(zeros, (const Shape &shape), (shape))

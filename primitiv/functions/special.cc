@@ -25,11 +25,12 @@ template <NodeOrTensor Var, typename U, typename Stretch>
 Var gated_by_sigmoid(const char *name, const Var &x, U u, Stretch stretch) {
   const auto forward = [u](Forward &f) {
     const Tensor gate = sigmoid(u(f.x(0)));
-    f.save(gate);
+    // Beside 16-bit values the gate would take more memory than they do, so it is computed again.
+    if (!is_narrow(f.type)) f.save(gate);
     return weigh(gate, f.x(0));
   };
-  return apply<Var>({name, x.shape(), KEEP_X}, {&x}, forward, [stretch](Backward &b) {
-    const Tensor &gate = b.saved[0];
+  return apply<Var>({name, x.shape(), KEEP_X}, {&x}, forward, [u, stretch](Backward &b) {
+    const Tensor gate = b.saved.empty() ? sigmoid(u(b.x(0))) : b.saved[0];
     b.gx(0).add(b.gy() * (gate + weigh(gate * (1 - gate), stretch(b.x(0)))));
   });
 }

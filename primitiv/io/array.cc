@@ -4,23 +4,15 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <ostream>
 
+#include "primitiv/base/float16.h"
 #include "primitiv/base/require.h"
 #include "primitiv/io/layout.h"
 
 namespace primitiv::io {
 
 namespace {
-
-float from_half(std::uint16_t bits) {
-  const std::uint32_t exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-  const float magnitude = exponent == 0
-                              ? static_cast<float>(fraction) * 0x1p-24f
-                              : std::bit_cast<float>((exponent == 0x1f ? 0xff : exponent + 112) << 23 | fraction << 13);
-  return bits >> 15 != 0 ? -magnitude : magnitude;
-}
-
-float from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 template <typename Number>
 void convert(ElementType type, const std::uint8_t *bytes, std::span<Number> numbers) {
@@ -41,8 +33,8 @@ void convert(ElementType type, const std::uint8_t *bytes, std::span<Number> numb
     case ElementType::I32: return each(std::int32_t{}, itself);
     case ElementType::U64: return each(std::uint64_t{}, itself);
     case ElementType::I64: return each(std::int64_t{}, itself);
-    case ElementType::F16: return each(std::uint16_t{}, from_half);
-    case ElementType::BF16: return each(std::uint16_t{}, from_bfloat);
+    case ElementType::F16: return each(std::uint16_t{}, detail::from_f16);
+    case ElementType::BF16: return each(std::uint16_t{}, detail::from_bf16);
     case ElementType::F32: return each(float{}, itself);
     case ElementType::F64: return each(double{}, itself);
   }
@@ -57,6 +49,8 @@ std::vector<Number> converted(const Array &array) {
 }
 
 }  // namespace
+
+std::ostream &operator<<(std::ostream &out, ElementType type) { return out << info(type).name; }
 
 std::vector<float> Array::to_floats() const { return converted<float>(*this); }
 

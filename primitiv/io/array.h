@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-namespace primitiv::io {
+#include "primitiv/base/element_type.h"
 
-enum class ElementType { BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64 };
+namespace primitiv::io {
 
 /// An array as NumPy has it: row-major, so that the last axis varies fastest. Whatever takes one throws if its bytes do
 /// not fit its type and shape.

@@ -106,7 +106,8 @@ Checkpoint from_safetensors(Safetensors &&file) {
   }
   std::istringstream words(file.contents);
   for (std::string word; words >> word;) checkpoint.parts.insert(word);
-  if (checkpoint.parts.empty()) checkpoint.parts = evident_parts(checkpoint);
+  checkpoint.is_foreign = checkpoint.parts.empty();
+  if (checkpoint.is_foreign) checkpoint.parts = evident_parts(checkpoint);
   return checkpoint;
 }
 

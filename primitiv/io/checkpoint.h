@@ -32,6 +32,7 @@ struct Checkpoint {
   std::map<std::string, float> float_configs;
   /// What a run has besides its model and optimizer.
   std::map<Path, Array> run;
+  bool is_foreign = false;  ///< It was read from a file that does not name its parts, so primitiv did not save it.
 };
 
 inline constexpr const char *LONE_PARAMETER = "value";

@@ -55,6 +55,11 @@ Var Embedding::lookup(const std::vector<u32> &ids, u32 length) {
   return F::embedding(F::parameter<Var>(weight), ids, length);
 }
 
+template <NodeOrTensor Var>
+Var Embedding::operator()(const Var &ids) {
+  return F::embedding(beside(ids, weight), ids);
+}
+
 LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
   detail::check_eps("LayerNorm", eps);
   add_new(*this, "weight", weight, {width}, Constant(1));
@@ -116,6 +121,7 @@ Var Dropout::operator()(const Var &x) {
   template V Linear::operator()(const V &);                       \
   template V Conv2d::operator()(const V &);                       \
   template V Embedding::lookup<V>(const std::vector<u32> &, u32); \
+  template V Embedding::operator()(const V &);                    \
   template V LayerNorm::operator()(const V &);                    \
   template V BatchNorm::operator()(const V &);                    \
   template V Dropout::operator()(const V &);

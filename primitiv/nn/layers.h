@@ -53,6 +53,9 @@ class Embedding : public Model {
   /// As `functions::embedding`: {width, length}, with a sample for every `length` ids.
   template <NodeOrTensor Var>
   Var lookup(const std::vector<std::uint32_t> &ids, std::uint32_t length = 1);
+  /// The same for {length} ids on the device.
+  template <NodeOrTensor Var>
+  Var operator()(const Var &ids);
 
   Parameter weight;  ///< {width, vocabulary}.
 };

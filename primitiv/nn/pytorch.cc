@@ -11,6 +11,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/core/ops.h"
 #include "primitiv/core/parameter_state.h"
+#include "primitiv/core/typing.h"
 #include "primitiv/io/safetensors.h"
 
 namespace primitiv::nn {
@@ -54,7 +55,8 @@ bool fits(const io::Array &entry, Layout layout, const Shape &shape) {
 
 Tensor convert(const io::Array &entry, Layout layout, const Parameter &parameter) {
   const Shape shape = parameter.shape(), stored_shape = layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape;
-  const Tensor stored = parameter.device().new_tensor_by_vector(stored_shape, entry.to_floats());
+  const Tensor stored =
+      detail::upload_elements(entry, stored_shape, ops::type_of(parameter.value()), parameter.device());
   if (layout == Layout::MATRIX) return ops::swap_axes(stored, 0, 1);
   return layout == Layout::KERNEL ? ops::flip(ops::flip(stored, 0), 1) : stored;
 }

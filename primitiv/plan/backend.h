@@ -22,7 +22,7 @@ class Buffer {
 
 struct Region {
   Buffer *buffer = nullptr;
-  u32 offset = 0;  ///< In floats. No address within a buffer reaches 2^32.
+  u32 offset = 0;  ///< In cells. No address within a buffer reaches 2^32.
 };
 
 /// When one launch ran, on the host's steady clock.
@@ -37,7 +37,8 @@ struct Bindings {
   std::span<const float> host_data;
   std::span<const u32> arguments;
   std::vector<Timing> *timings = nullptr;  ///< If set, the run is waited for and its launches are appended.
-  /// A result of `awaited_floats` that will be downloaded next. That need not wait for the steps after its last writer.
+  /// A result of `awaited_floats` whole cells that will be downloaded next. That need not wait for the steps after its
+  /// last writer.
   Address awaited = {};
   u32 awaited_floats = 0;
 };

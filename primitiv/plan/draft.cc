@@ -104,6 +104,8 @@ class Drafting {
     name += instruction.origin;
   }
 
+  Type type_of(const Operand &operand) const { return operand.is_value() ? program_[operand.id].type : Type::F32; }
+
   u32 add_term(const Term &term) {
     step_->loop.terms.push_back(term);
     return static_cast<u32>(step_->loop.terms.size() - 1);
@@ -117,7 +119,8 @@ class Drafting {
     const Term term{.kind = operand.is_value() ? Term::Kind::LOAD : Term::Kind::POSITION,
                     .per_row = per_row,
                     .slot = operand.is_value() ? operand.id : 0,
-                    .view = operand.view};
+                    .view = operand.view,
+                    .type = type_of(operand)};
     const std::vector<Term> &terms = step_->loop.terms;
     const auto same = std::ranges::find_if(terms, [&](const Term &other) {
       return other.kind == term.kind && other.slot == term.slot && other.view == term.view;
@@ -136,12 +139,15 @@ class Drafting {
       step_->product = instruction.product;
       step_->a = {operands[0].id, operands[0].view.offset};
       step_->b = {operands[1].id, operands[1].view.offset};
+      step_->a_type = type_of(operands[0]);
+      step_->b_type = type_of(operands[1]);
     } else if (instruction.kind == Kind::GATHER) {
       term.kind = Term::Kind::GATHER;
       term.inputs[0] = add_operand(operands[1], term.per_row);
       term.slot = operands[0].id;
       term.view = operands[0].view;
       term.indexing = instruction.indexing;
+      term.type = type_of(operands[0]);
     } else if (instruction.kind == Kind::REDUCE) {
       term.kind = Term::Kind::REDUCE;
       term.inputs[0] = add_operand(operands[0], false);
@@ -157,6 +163,7 @@ class Drafting {
     const Home &home = homes_[id];
     step_->loop.stores.push_back(home.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
                                                     : Store{term_of_[id], home.value, home.view});
+    step_->loop.stores.back().type = program_[id].type;
   }
 
   void add_scatter(u32 id) {

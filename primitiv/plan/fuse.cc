@@ -127,26 +127,35 @@ class Fusion {
   /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
   /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
   void sink_maps() {
-    std::vector<bool> anchored(count_), in_epilogue(count_), anchors_readers(count_);
+    std::vector<bool> anchored(count_), in_epilogue(count_), anchors_readers(count_), is_thrifty(count_);
     for (u32 id = 0; id < count_; ++id) {
       anchored[id] = !is_elementwise(id);
       in_epilogue[id] = program_[id].kind == Kind::PRODUCT;
       for_each_read(id, [&](u32 input, Read read) {
         if (read != Read::POSITION || !is_fusable(input, {id, read})) return;
+        is_thrifty[id] = is_thrifty[id] || is_thrifty[input];
         anchored[id] = anchored[id] || anchors_readers[input];
         in_epilogue[id] = in_epilogue[id] || (in_epilogue[input] && is_elementwise(id));
       });
       const bool stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, [&](const Reader &reader) {
                             return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
                           });
-      anchors_readers[id] = !stored && (anchored[id] || !has_one_reader(id));
+      // A narrow value that several read takes less memory than anything that they would make of it early.
+      is_thrifty[id] = is_narrow(program_[id].type) ? stored || !has_one_reader(id) : is_thrifty[id] && !anchored[id];
+      anchors_readers[id] = !stored && !is_thrifty[id] && (anchored[id] || !has_one_reader(id));
     }
     for (u32 id = count_; id-- > 0;) {
       Facts &facts = facts_[id];
       u32 first = NONE;
       for (const Reader &reader : facts.readers) first = std::min(first, facts_[reader.id].level);
       const auto blocks = [&](const Reader &r) { return facts_[r.id].level == first && r.read != Read::POSITION; };
-      if (!anchored[id] && first != NONE && std::ranges::none_of(facts.readers, blocks)) facts.level = first;
+      if (!anchored[id] && first != NONE) {
+        if (std::ranges::none_of(facts.readers, blocks)) {
+          facts.level = first;
+        } else if (is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size && first > facts.level) {
+          facts.level = first - 1;
+        }
+      }
       facts.feeds_reduction = program_[id].kind == Kind::REDUCE;
       for (const Reader &reader : facts.readers) {
         facts.feeds_reduction |= is_fusable(id, reader) && facts_[reader.id].feeds_reduction;

@@ -13,7 +13,7 @@ std::size_t words_in(std::size_t bytes) { return bytes / sizeof(u32); }
 struct Head {
   Kind kind;
   Op op;
-  bool deterministic;
+  std::uint8_t type : 7, deterministic : 1;
   std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
 };
 
@@ -52,7 +52,8 @@ void append_key(Key &key, const Instruction &instruction) {
     std::memcpy(next, &part, sizeof part);
     next += words_in(sizeof part);
   };
-  write(Head{instruction.kind, instruction.op, instruction.deterministic, static_cast<std::uint8_t>(operands)});
+  write(Head{instruction.kind, instruction.op, static_cast<std::uint8_t>(instruction.type), instruction.deterministic,
+             static_cast<std::uint8_t>(operands)});
   if (assembles) write(operands);
   for_each_part(instruction, write);
 }
@@ -69,7 +70,8 @@ Instruction read_key(const u32 *&next) {
   Instruction instruction;
   instruction.kind = head.kind;
   instruction.op = head.op;
-  instruction.deterministic = head.deterministic;
+  instruction.type = static_cast<Type>(head.type);
+  instruction.deterministic = head.deterministic != 0;
   for (u32 i = 0; i < operands; ++i) instruction.operands.push_back({});
   instruction.targets.resize(head.kind == Kind::ASSEMBLE ? operands : head.kind == Kind::SCATTER);
   for_each_part(instruction, read);

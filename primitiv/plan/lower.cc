@@ -17,6 +17,8 @@ constexpr std::size_t MERGE_WALKS = 64;
 constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
 constexpr u32 SHORTEST_STORED_RUN = 8;
 
+constexpr u32 LONGEST_REPEATED_CHAIN = 16;
+
 Operand whole(u32 id, u32 size, u32 offset = 0) { return {Operand::Source::VALUE, id, View::dense(size, offset)}; }
 
 /// Copying through `from` to `to` is the same as reading the source in order and writing through the result, if `from`
@@ -57,6 +59,7 @@ class Lowering {
     merge_products();
     share_assemblies();
     skip_copies();
+    repeat_activations();
     for (const u32 id : order_) {
       if (program_[id].kind == Kind::REDUCE) cut_rows(id);
       reorder_on_store(program_[id]);
@@ -78,6 +81,7 @@ class Lowering {
     Instruction instruction;
     instruction.kind = kind;
     instruction.size = size;
+    instruction.type = program_[like].type;
     instruction.origin = program_[like].origin;
     return instruction;
   }
@@ -144,7 +148,7 @@ class Lowering {
       if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || p.n >= THIN_COLUMNS || p.n >= p.m) continue;
       const Operand &a = program_[id].operands[0];
       families[{a.id, a.view.offset, p.a.transposed, p.a.leading, p.m, p.k, static_cast<u32>(p.precision),
-                program_[id].deterministic}]
+                program_[id].deterministic, static_cast<u32>(program_[program_[id].operands[1].id].type)}]
           .push_back(id);
     }
     std::size_t walks = 0;
@@ -180,6 +184,7 @@ class Lowering {
     if (columns * std::max(p.m, p.k) > limits_.largest_buffer) return;
 
     Instruction right = make(Kind::ASSEMBLE, static_cast<u32>(columns) * p.k, wave[0]);
+    right.type = program_[wide.operands[1].id].type;
     const auto wide_id = static_cast<u32>(program_.size() + 1);
     p.n = 0;
     for (const u32 id : wave) {
@@ -227,12 +232,77 @@ class Lowering {
     sort();
   }
 
+  /// If maps make value `id` of one narrow value alone, position by position: those maps, and last that value.
+  std::vector<u32> chain_to(u32 id) const {
+    std::vector<u32> chain{id};
+    u32 source = NONE;
+    for (std::size_t i = 0; i < chain.size(); ++i) {
+      if (program_[chain[i]].kind != Kind::MAP || chain.size() > LONGEST_REPEATED_CHAIN) return {};
+      for (const Operand &operand : program_[chain[i]].operands) {
+        if (operand.source == Operand::Source::CONSTANT) continue;
+        if (!operand.is_value() || !operand.view.is_identity(program_[operand.id].size)) return {};
+        if (is_narrow(program_[operand.id].type)) {
+          if (source != NONE && source != operand.id) return {};
+          source = operand.id;
+        } else if (std::ranges::count(chain, operand.id) == 0) {
+          chain.push_back(operand.id);
+        }
+      }
+    }
+    if (source == NONE) return {};
+    chain.push_back(source);
+    return chain;
+  }
+
+  /// A large narrow activation is made again for a much later product, if its source is held that long anyway.
+  void repeat_activations() {
+    const auto is_large = [&](u32 id) {
+      return is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size;
+    };
+    if (std::ranges::none_of(order_, is_large)) return;
+    std::vector<std::vector<u32>> read_at(program_.size());
+    for (u32 position = 0; position < order_.size(); ++position) {
+      for_each_input(program_[order_[position]], [&](u32 input) { read_at[input].push_back(position); });
+    }
+    for (const u32 id : order_) {
+      if (!is_large(id) || program_[id].kept || read_at[id].size() < 2) continue;
+      const u32 last = read_at[id].back(), before = read_at[id].rbegin()[1];
+      if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= LONGEST_REPEATED_CHAIN) continue;
+      const std::vector<u32> chain = chain_to(id);
+      if (chain.empty() || read_at[chain.back()].back() <= (before + last) / 2) continue;
+      const auto first_copy = static_cast<u32>(program_.size());
+      const auto read_copies = [&](Instruction &reader) {
+        for (Operand &operand : reader.operands) {
+          const auto found =
+              operand.is_value() ? std::find(chain.begin(), chain.end() - 1, operand.id) : chain.end() - 1;
+          if (found != chain.end() - 1) operand.id = first_copy + static_cast<u32>(found - chain.begin());
+        }
+      };
+      for (std::size_t i = 0; i + 1 < chain.size(); ++i) read_copies(program_[append(program_[chain[i]])]);
+      read_copies(program_[order_[last]]);
+    }
+    sort();
+  }
+
+  /// Whether the operand is of a narrow type, or is mapped from one within so many steps.
+  bool comes_from_narrow(const Operand &operand, u32 steps) const {
+    if (!operand.is_value()) return false;
+    const Instruction &source = program_[operand.id];
+    const auto is_near = [&](const Operand &other) { return comes_from_narrow(other, steps - 1); };
+    return is_narrow(source.type) ||
+           (source.kind == Kind::MAP && steps > 0 && std::ranges::any_of(source.operands, is_near));
+  }
+
   /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
   void cut_rows(u32 id) {
     for (bool first = true;; first = false) {
       Rows rows = program_[id].rows;
       const u32 shortest = limits_.shortest_part * (rows.inner == 1 ? CONTIGUOUS_ROW_FACTOR : 1);
-      const u32 for_work = first ? std::min(limits_.parallel_rows / rows.count(), rows.length / shortest) : 1;
+      // One work-item may take a vector of neighbouring narrow rows.
+      const bool in_vectors = rows.inner > 1 && limits_.parallel_rows > 1 && !program_[id].deterministic &&
+                              comes_from_narrow(program_[id].operands[0], 3);
+      const u32 parallel_rows = limits_.parallel_rows * (in_vectors ? per_vector(Type::BF16) : 1);
+      const u32 for_work = first ? std::min(parallel_rows / rows.count(), rows.length / shortest) : 1;
       rows.parts = std::max(for_work, (rows.length - 1) / limits_.longest_part + 1);
       while (rows.parts > 1 && std::uint64_t{rows.parts - 1} * rows.part_length() >= rows.length) --rows.parts;
       if (rows.parts <= 1) return;
@@ -270,7 +340,9 @@ class Lowering {
       const Operand &piece = program_[id].operands[i];
       const View target = program_[id].targets[i];
       const bool fits = piece.is_value() && !program_[piece.id].is_given() && target.is_contiguous() &&
-                        target.offset % 4 == 0 && piece.view.is_identity(program_[piece.id].size);
+                        program_[piece.id].type == program_[id].type &&
+                        target.offset % per_vector(program_[id].type) == 0 &&
+                        piece.view.is_identity(program_[piece.id].size);
       if (!fits || !homes_.emplace(piece.id, Home{id, target}).second) house_copy(id, i, target);
     }
   }

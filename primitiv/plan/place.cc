@@ -33,7 +33,7 @@ class Placing {
   Placing(const Lowered &lowered, std::vector<Step> steps, const Limits &limits)
       : lowered_(lowered),
         program_(lowered.program),
-        limits_(limits),
+        segment_cells_(limits.largest_buffer),
         within_(program_.size()),
         arrays_(program_.size()) {
     plan_.steps = std::move(steps);
@@ -75,6 +75,8 @@ class Placing {
       within_[id] = home.value == NONE ? Address{id, 0} : within_[home.value];
       within_[id].offset += home.view.offset;
       arrays_[within_[id].slot].kept |= program_[id].kept;
+      if (!program_[id].is_given())
+        segment_cells_ = std::min<std::size_t>(segment_cells_, NONE / per_cell(program_[id].type));
       if (program_[id].kind == Kind::HOST) arrays_[id].address = {0, program_[id].argument};
       if (program_[id].kind == Kind::INPUT) {
         arrays_[id].address = {add_slot({Slot::Kind::INPUT, lowered_.recorded[id]}), program_[id].argument};
@@ -105,7 +107,8 @@ class Placing {
     for (const Term &term : loop.terms) {
       if (term.kind != Term::Kind::LOAD) continue;
       Array &input = arrays_[term.slot];
-      if (input.final_reader != s || input.kept || input.address->offset % 4 != 0) continue;
+      if (input.final_reader != s || input.kept || input.address->offset % per_vector(term.type) != 0) continue;
+      if (bytes_of(term.type) != bytes_of(store.type)) continue;
       if (plan_.slots[input.address->slot].kind != (array.kept ? Slot::Kind::INPUT : Slot::Kind::SCRATCH)) continue;
       array.address = input.address;
       input.final_reader = input.last_launch = NONE;
@@ -114,6 +117,8 @@ class Placing {
     return false;
   }
 
+  std::size_t cells_of(u32 id) const { return cells_for(program_[id].type, program_[id].size); }
+
   u32 add_slot(const Slot &slot) {
     plan_.slots.push_back(slot);
     return static_cast<u32>(plan_.slots.size() - 1);
@@ -121,30 +126,30 @@ class Placing {
 
   void allocate(u32 id) {
     if (arrays_[id].kept) {
-      arrays_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], program_[id].size}), 0};
+      arrays_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], cells_of(id)}), 0};
       return;
     }
-    const std::size_t size = Ranges::aligned(program_[id].size);
+    const std::size_t size = Ranges::aligned(cells_of(id));
     auto segment = std::ranges::find_if(scratch_, [&](const auto &entry) { return entry.second.largest() >= size; });
     if (segment == scratch_.end()) {
-      segment = scratch_.emplace(add_slot({Slot::Kind::SCRATCH}), std::max(size, limits_.largest_buffer)).first;
+      segment = scratch_.emplace(add_slot({Slot::Kind::SCRATCH}), std::max(size, segment_cells_)).first;
     }
     const std::size_t offset = *segment->second.take(size);
     std::size_t &used = plan_.slots[segment->first].size;
     used = std::max(used, offset + size);
-    arrays_[id].address = {segment->first, static_cast<u32>(offset)};
+    arrays_[id].address = {segment->first, static_cast<u32>(offset * per_cell(program_[id].type))};
   }
 
   void release(u32 id) {
     Array &array = arrays_[id];
     const auto segment = scratch_.find(array.address->slot);
     if (segment == scratch_.end() || std::exchange(array.last_launch, NONE) == NONE) return;
-    segment->second.give(array.address->offset, Ranges::aligned(program_[id].size));
+    segment->second.give(array.address->offset / per_cell(program_[id].type), Ranges::aligned(cells_of(id)));
   }
 
   const Lowered &lowered_;
   const Program &program_;
-  const Limits &limits_;
+  std::size_t segment_cells_;    ///< The most in a scratch slot, within which every element needs a 32-bit address.
   std::vector<Address> within_;  ///< For each value, its array and its offset there.
   std::vector<Array> arrays_;
   std::map<u32, Ranges> scratch_;  ///< By slot.

@@ -7,8 +7,10 @@
 namespace primitiv::plan {
 namespace {
 
-std::string describe(u32 slot, const View &view) {
-  std::string text = fmt::format("s{}[{}", slot, view.offset);
+std::string suffix(Type type) { return is_narrow(type) ? fmt::format(" {}", name_of(type)) : ""; }
+
+std::string describe(u32 slot, const View &view, Type type) {
+  std::string text = fmt::format("s{}{}[{}", slot, suffix(type), view.offset);
   for (u32 i = 0; i < view.rank; ++i) {
     text += fmt::format(" {}:{}", view.axes[i].size, static_cast<i32>(view.axes[i].stride));
   }
@@ -19,7 +21,7 @@ std::string describe(const Term &term) {
   std::string text;
   switch (term.kind) {
     case Term::Kind::LOAD:
-    case Term::Kind::GATHER: text = describe(term.slot, term.view); break;
+    case Term::Kind::GATHER: text = describe(term.slot, term.view, term.type); break;
     case Term::Kind::CONSTANT: text = fmt::format("argument {}", term.argument); break;
     case Term::Kind::POSITION: text = "position"; break;
     case Term::Kind::RANDOM: text = "random"; break;
@@ -43,8 +45,9 @@ Plan make_plan(Program program, const Limits &limits) {
 std::string title(const Step &step) {
   if (const auto &p = step.product) {
     const char *forms[] = {"product", "convolution", "kernel gradient"};
-    return fmt::format("{} {}x{}x{} {}{} x{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
-                       "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), step.name);
+    return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
+                       "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), suffix(step.a_type),
+                       suffix(step.b_type), step.name);
   }
   if (const auto &rows = step.loop.rows) {
     return fmt::format("rows {}x{}x{}: {}", rows->inner, rows->length, rows->outer, step.name);
@@ -60,8 +63,8 @@ std::string describe(const Plan &plan) {
       text += fmt::format("  t{} = {}\n", t, describe(step.loop.terms[t]));
     }
     for (const Store &store : step.loop.stores) {
-      text +=
-          fmt::format("  {} {} t{}\n", describe(store.slot, store.view), store.index == NONE ? "=" : "+=", store.term);
+      text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view, store.type),
+                          store.index == NONE ? "=" : "+=", store.term);
     }
   }
   return text;

@@ -9,13 +9,13 @@
 
 namespace primitiv::plan {
 
-/// A region that the runtime binds anew for each run. Its start is aligned to four floats.
+/// A region that the runtime binds anew for each run. Its start is aligned to 16 bytes.
 struct Slot {
   enum class Kind : std::uint8_t {
     HOST,     ///< The run's host data. Always slot 0.
     INPUT,    ///< Holds the program's INPUT `value`. A step may overwrite it if the value is not kept.
-    OUTPUT,   ///< `size` new floats.
-    SCRATCH,  ///< `size` floats that the run's temporaries share.
+    OUTPUT,   ///< `size` new cells.
+    SCRATCH,  ///< `size` cells that the run's temporaries share.
   };
 
   Kind kind;
@@ -23,6 +23,7 @@ struct Slot {
   std::size_t size = 0;
 };
 
+/// The offset counts elements of what lies there.
 struct Address {
   u32 slot = 0, offset = 0;
 };
@@ -57,6 +58,7 @@ struct Term {
   u32 slot = 0;
   View view = {};
   Indexing indexing = {};
+  Type type = Type::F32;  ///< Of what a LOAD or a GATHER reads.
 };
 
 /// Writes a term through `view`, for each position or each row as the term is. If `index` names a term, it instead
@@ -67,6 +69,7 @@ struct Store {
   View view;
   u32 index = NONE;
   Indexing indexing = {};
+  Type type = Type::F32;
 };
 
 /// One sweep of a row kernel. First the per-row terms in `row_terms` are evaluated and `row_stores` written. Then for
@@ -88,12 +91,17 @@ struct Loop {
   std::vector<Phase> phases;
 
   bool scatters() const { return stores.size() == 1 && stores[0].index != NONE; }
+  bool has_narrow_access() const {
+    const auto is_so = [](const auto &access) { return is_narrow(access.type); };
+    return std::ranges::any_of(terms, is_so) || std::ranges::any_of(stores, is_so);
+  }
 };
 
 /// One kernel: a loop, or a product whose result feeds a loop without rows.
 struct Step {
   std::optional<Product> product;
-  Address a, b;  ///< The product's operands.
+  Address a, b;                                 ///< The product's operands,
+  Type a_type = Type::F32, b_type = Type::F32;  ///< which are floats.
   Loop loop;
   bool deterministic = false;
   /// A run of such steps and the one before it are independent of each other and may share a launch. They are loops
@@ -110,7 +118,7 @@ struct Plan {
 
 /// What the planner must know of a device.
 struct Limits {
-  std::size_t largest_buffer = ~u32{0};  ///< In floats.
+  std::size_t largest_buffer = ~u32{0};  ///< In cells.
   u32 accesses = 32;                     ///< Loads and stores in one step, a product's operands included. At least 4.
   u32 terms = 128;                       ///< Instructions fused into one step.
   u32 parallel_rows = 1;                 ///< Long rows are cut until a reduction has this many,
@@ -118,6 +126,7 @@ struct Limits {
   u32 longest_part = 65536;              ///< and always into parts no longer than this.
   u32 small_loop = 0;                    ///< Loops up to this size are gathered to share launches,
   std::uint64_t small_product = 0;       ///< and so are matrix products of up to this many multiplications.
+  u32 repeated_size = 1 << 23;           ///< A narrow activation this large is rather made again than held.
 };
 
 /// Fuses and schedules a program and places its values in memory, in time close to linear in its length.

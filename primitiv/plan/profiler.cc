@@ -31,22 +31,21 @@ struct Row {
 
   /// Counts the least that a step must move and compute.
   void add(const Step &step) {
-    double floats = 0;
+    const auto size_of = [](Type type) { return static_cast<double>(bytes_of(type)); };
     for (const Term &term : step.loop.terms) {
-      if (term.kind == Term::Kind::LOAD) floats += reach(term.view);
-      if (term.kind == Term::Kind::GATHER) floats += term.view.size();
+      if (term.kind == Term::Kind::LOAD) bytes += size_of(term.type) * reach(term.view);
+      if (term.kind == Term::Kind::GATHER) bytes += size_of(term.type) * term.view.size();
       if (term.kind == Term::Kind::APPLY || term.kind == Term::Kind::REDUCE) {
         flops += term.per_row && term.kind == Term::Kind::APPLY ? step.loop.rows->count() : step.loop.size;
       }
     }
-    for (const Store &store : step.loop.stores) floats += store.view.size();
+    for (const Store &store : step.loop.stores) bytes += size_of(store.type) * store.view.size();
     if (const auto &p = step.product) {
       const double m = p->m, n = p->n, k = p->k;
       const double overlap = p->form == Product::Form::MATRIX ? 1 : p->windows[0].taps * p->windows[1].taps;
       flops += 2 * m * n * k * p->batch_count();
-      floats += (m * k / overlap + k * n) * p->batch_count();
+      bytes += (size_of(step.a_type) * m * k / overlap + size_of(step.b_type) * k * n) * p->batch_count();
     }
-    bytes += floats * sizeof(float);
   }
 };
 

@@ -1,4 +1,4 @@
-// What is recorded: a list of instructions over flat float arrays, each defining one value that never changes.
+// What is recorded: a list of instructions over flat arrays, each defining one value that never changes.
 // A program holds structure only. Scalars and seeds are argument words, supplied for each run.
 #pragma once
 
@@ -29,7 +29,7 @@ struct Operand {
 
 struct Instruction {
   enum class Kind : std::uint8_t {
-    INPUT,     ///< Already on the device, `argument` floats past an aligned address.
+    INPUT,     ///< Already on the device, `argument` elements past an aligned address.
     HOST,      ///< A few numbers that travel with the run, from `argument` on in its host data.
     RANDOM,    ///< The draw that the words from `argument` on name; see philox.h.
     MAP,       ///< `op` of the operands, position by position.
@@ -43,6 +43,7 @@ struct Instruction {
 
   Kind kind = Kind::MAP;
   Op op = Op::COPY;
+  Type type = Type::F32;       ///< Of the result, which must fit it exactly.
   bool deterministic = false;  ///< Sums must have an order that depends on sizes alone.
   bool kept = false;           ///< Something outside the program can still read the value.
   u32 size = 0;

@@ -150,6 +150,7 @@ class Runtime::Salvage {
     for (const auto &[before, after] : replacements) {
       const Value &from = value(before);
       Value &to = value(after);
+      to.type = from.type;
       to.block = from.block;
       to.offset = from.offset;
       to.host = from.host;

@@ -1,5 +1,6 @@
 #include "primitiv/plan/runtime.h"
 
+#include <cstring>
 #include <random>
 
 #include "primitiv/base/log.h"
@@ -35,7 +36,7 @@ Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *o
   instruction.deterministic = modes.deterministic;
   if (kind == Kind::PRODUCT) {
     instruction.product = {};
-    instruction.product.precision = runtime.backend_->precision_for(modes.precision);
+    instruction.product.precision = runtime.precision_for(modes.precision);
   }
 }
 
@@ -72,6 +73,7 @@ ValuePtr Runtime::Recorder::finish() {
   ValuePtr value = std::move(spare.back());
   spare.pop_back();
   value->size = instruction.size;
+  value->type = instruction.type;
   value->spent_owners.store(0, std::memory_order_relaxed);
   value->tape = &tape_;
   value->index = tape_.append(instruction, value);
@@ -103,20 +105,47 @@ std::shared_ptr<Block> Runtime::allocate(std::size_t floats, Pool::Use use) {
   return block;
 }
 
-ValuePtr Runtime::upload(std::span<const float> data) {
-  const bool travels = data.size() <= MOST_HOST_FLOATS;
-  auto value = make_value(travels ? State::HOST : State::STORED, static_cast<u32>(data.size()));
-  if (travels) {
-    value->host.assign(data.begin(), data.end());
+ValuePtr Runtime::upload(Type type, const void *elements, u32 count) {
+  if (count <= MOST_HOST_FLOATS) {
+    auto value = make_value(State::HOST, count, is_narrow(type) ? Type::F32 : type);
+    value->host.resize(count);
+    is_narrow(type) ? widen(type, elements, 0, value->host)
+                    : void(std::memcpy(value->host.data(), elements, count * sizeof(float)));
     return value;
   }
+  auto value = make_value(State::STORED, count, type);
   const std::lock_guard lock(mutex_);
   recover();
-  value->block = allocate(data.size(), Pool::Use::UPLOAD);
-  backend_->upload(value->block->region, data);
+  value->block = allocate(cells_for(type, count), Pool::Use::UPLOAD);
+  const Region to = value->block->region;
+  const u32 whole_cells = count / per_cell(type);
+  backend_->upload(to, {static_cast<const float *>(elements), whole_cells});
+  if (const u32 rest = count % per_cell(type); rest > 0) {
+    float last = 0;
+    std::memcpy(&last, static_cast<const float *>(elements) + whole_cells, rest * bytes_of(type));
+    backend_->upload({to.buffer, to.offset + whole_cells}, {&last, 1});
+  }
   value->ticket = backend_->ticket();
-  own_tape().uploaded_floats += data.size();
+  own_tape().uploaded_floats += whole_cells;
   return value;
+}
+
+ValuePtr Runtime::round(const ValuePtr &value, Type type, bool is_weight, const char *origin) {
+  Recorder recorder(*this, Kind::MAP, value->size, origin);
+  if (const ValuePtr &kept = value->rounded;
+      kept && kept->type == type && kept->state == State::STORED && !loss_of(*kept)) {
+    return kept;
+  }
+  recorder.read(value, View::dense(value->size));
+  std::vector<Tape::Entry> &entries = recorder.tape_.entries;
+  const u32 source = recorder.instruction.operands[0].id, earlier = entries[source].rounded;
+  if (earlier != NONE && entries[earlier].value->type == type) return entries[earlier].value;
+  recorder.instruction.op = rounding_to(type);
+  recorder.instruction.type = type;
+  ValuePtr made = recorder.finish();
+  entries[source].rounded = made->index;
+  entries[source].keeps_rounded = is_weight && value->state == State::STORED;
+  return made;
 }
 
 void Runtime::compute_locked(const Value &value) {
@@ -149,13 +178,21 @@ void Runtime::read(const Value &value, u32 offset, std::span<float> data) {
   const std::lock_guard lock(mutex_);
   compute_locked(value);
   ++counts_.interruptions;
-  const Region from{value.block->region.buffer, value.block->region.offset + value.offset + offset};
+  const u32 first = value.offset + offset, skipped = first % per_cell(value.type);
+  if (!is_narrow(value.type)) return download(value, first, data);
+  std::vector<float> cells(cells_for(value.type, skipped + data.size()));
+  download(value, first / per_cell(value.type), cells);
+  widen(value.type, cells.data(), skipped, data);
+}
+
+void Runtime::download(const Value &value, u32 first_cell, std::span<float> cells) {
+  const Region from{value.block->region.buffer, value.block->region.offset + first_cell};
   try {
-    backend_->download(from, data);
+    backend_->download(from, cells);
   } catch (const Error &) {
     if (recover() == nullptr) throw;
     compute_locked(value);
-    backend_->download(from, data);
+    backend_->download(from, cells);
   }
 }
 
@@ -177,6 +214,7 @@ void Runtime::make_revocable(std::span<const Replaced> replaced) {
   for (const auto &[before, after] : replaced) {
     if (after.state != State::PENDING || after.tape != &tape) continue;
     tape.replacements.push_back({number_of(tape, before), after.index});
+    tape.entries[tape.replacements.back().before].keeps_rounded = false;
   }
 }
 
@@ -217,6 +255,7 @@ void Runtime::postpone_spent(Tape &tape, std::vector<u32> &wanted) {
 
 // Drops all of a tape but its postponed instructions, with which it leaves its thread.
 void Runtime::retire(Tape &tape) {
+  for (Tape::Entry &entry : std::span(tape.entries).first(tape.postponed)) entry.keeps_rounded = false;
   tape.replacements.clear();
   tape.step_ends.clear();
   spare_.reserve(tape.entries.capacity());
@@ -239,6 +278,9 @@ Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
     retire(other);
   }
   const Failure earlier = recover(), dropped = drop_lost(tape);
+  for (const Tape::Entry &entry : tape.entries) {
+    if (entry.keeps_rounded && entry.value.use_count() > 1) entry.value->rounded = tape.entries[entry.rounded].value;
+  }
   std::vector<u32> wanted = tape.readable();
   if (awaited != nullptr && !tape.entries[awaited->index].is_spent()) postpone_spent(tape, wanted);
   std::optional<Setback> setback;
@@ -256,8 +298,8 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
   // An input may be overwritten if nothing else can reach it or its memory, and no later run of this tape needs it.
   std::vector<u32> kept(wanted.begin(), wanted.end());
   for (u32 id = 0; id < tape.entries.size(); ++id) {
-    const auto &[value, origin, kind] = tape.entries[id];
-    if (kind != Kind::INPUT) continue;
+    const ValuePtr &value = tape.entries[id].value;
+    if (tape.entries[id].kind != Kind::INPUT) continue;
     if (!is_all || id < tape.postponed || value.use_count() > 1 || value->block.use_count() > 1) kept.push_back(id);
   }
   Key &key = whole_key_;
@@ -293,11 +335,11 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
       const Pool::Use use = slot.kind == Slot::Kind::OUTPUT ? Pool::Use::RESULT : Pool::Use::SCRATCH;
       blocks.push_back(input != nullptr ? input->block : slot.size > 0 ? allocate(slot.size, use) : nullptr);
       regions.push_back(blocks.back() ? blocks.back()->region : Region());
-      if (input != nullptr) regions.back().offset += input->offset / 4 * 4;
+      if (input != nullptr) regions.back().offset += input->offset / per_vector(input->type) * 4;
     }
     Bindings bindings{regions, tape.host_data, tape.arguments, profile.start()};
     for (const auto &[id, address] : executable.plan.results) {
-      if (tape.entries[id].value.get() != awaited) continue;
+      if (tape.entries[id].value.get() != awaited || is_narrow(awaited->type)) continue;
       bindings.awaited = address;
       bindings.awaited_floats = awaited->size;
     }
@@ -307,7 +349,8 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
     for (const auto &[id, address] : executable.plan.results) {
       Value &value = *tape.entries[id].value;
       value.block = blocks[address.slot];
-      value.offset = regions[address.slot].offset - value.block->region.offset + address.offset;
+      value.offset =
+          (regions[address.slot].offset - value.block->region.offset) * per_cell(value.type) + address.offset;
       value.ticket = ticket;
       value.origin = tape.entries[id].origin;
       value.state = State::STORED;

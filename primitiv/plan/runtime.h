@@ -46,17 +46,22 @@ class Runtime {
     plan::Instruction instruction;
 
    private:
+    friend class Runtime;
+
     Runtime &runtime_;
     const std::lock_guard<std::mutex> lock_;
     plan::Tape &tape_;
   };
 
-  /// Copies `data` at once. A small array waits on the host for the runs that read it.
-  plan::ValuePtr upload(std::span<const float> data);
+  /// Copies the elements at once. A small array waits on the host for the runs that read it, as F32 if it is narrow.
+  plan::ValuePtr upload(plan::Type type, const void *elements, plan::u32 count);
+  /// The whole value rounded to a narrow type. A tape rounds each once, and a stored weight keeps the result.
+  plan::ValuePtr round(const plan::ValuePtr &value, plan::Type type, bool is_weight, const char *origin);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
   /// As `compute`, for a `read` that follows. Values with only spent owners stay pending until someone needs them.
   void compute_to_read(const Value &value);
+  /// Gives the elements widened.
   void read(const Value &value, plan::u32 offset, std::span<float> data);
   /// Runs this thread's tape. Failures wait in the values that they concern, and the refusal of a step for the
   /// thread's next instruction or `wait`.
@@ -80,6 +85,9 @@ class Runtime {
   /// Names the next random request: the arguments of a RANDOM instruction.
   std::array<plan::u32, plan::DRAW_WORDS> next_draw();
   plan::Modes modes();
+  Precision precision_for(Precision wanted) const {
+    return wanted == Precision::BF16 ? wanted : backend_->precision_for(wanted);
+  }
   template <typename Change>
   void change_modes(Change change) {
     const std::lock_guard lock(mutex_);
@@ -101,6 +109,7 @@ class Runtime {
   plan::Tape &own_tape();
   plan::u32 number_of(plan::Tape &tape, const plan::ValuePtr &value);
   void compute_locked(const Value &value);
+  void download(const Value &value, plan::u32 first_cell, std::span<float> cells);
   void postpone_spent(plan::Tape &tape, std::vector<plan::u32> &wanted);
   void retire(plan::Tape &tape);
   Failure run(plan::Tape &tape, const Value *awaited = nullptr);

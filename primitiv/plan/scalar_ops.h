@@ -2,13 +2,15 @@
 // (Eigen) and kernel source (GPUs). A device supplies only the vocabulary that the formulas use:
 //
 //   + - * /  < <= == !=  ||  float literals  choose(condition, x, y)  index_code(x)  index_value(x)
-//   fabs floor sqrt exp expm1 log log1p pow sin cos tan tanh erf
+//   fabs floor sqrt exp expm1 log log1p pow sin cos tan tanh erf  round_bf16 round_f16 round_u8
 //
 // Every operation rounds by itself, with no contraction across rows, so fusion never changes a result.
 #pragma once
 
 #include <bit>
 #include <cstdint>
+
+#include "primitiv/plan/type.h"
 
 // clang-format off
 //  name        arity  formula over a, b, c
@@ -35,6 +37,9 @@
   ROW(RELU,       1,   choose(a <= 0.0f, 0.0f, a))                               \
   ROW(TO_INDEX,   1,   index_code(a))                                            \
   ROW(FROM_INDEX, 1,   index_value(a))                                           \
+  ROW(ROUND_BF16, 1,   round_bf16(a))                                            \
+  ROW(ROUND_F16,  1,   round_f16(a))                                             \
+  ROW(ROUND_U8,   1,   round_u8(a))                                              \
   ROW(ADD,        2,   a + b)                                                    \
   ROW(SUBTRACT,   2,   a - b)                                                    \
   ROW(MULTIPLY,   2,   a * b)                                                    \
@@ -79,6 +84,11 @@ inline constexpr OpInfo OPS[] = {
 };
 
 constexpr const OpInfo &info(Op op) { return OPS[static_cast<u32>(op)]; }
+
+/// For a narrow type.
+constexpr Op rounding_to(Type type) {
+  return type == Type::BF16 ? Op::ROUND_BF16 : type == Type::F16 ? Op::ROUND_F16 : Op::ROUND_U8;
+}
 
 // An index travels in a float cell as the bits `index + INDEX_BIAS`. Such codes are normal floats in the order of
 // their indices, so EQUAL, MIN and SELECT work on them, exactly, far beyond 2^24. Infinity is the code of no index.

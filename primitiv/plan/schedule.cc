@@ -87,9 +87,10 @@ Key form_of(const Step &step) {
   Key key{step.deterministic, loop.rows ? 1U + (loop.rows->inner > 1) : 0U};
   for (const Term &term : loop.terms) {
     key.insert(key.end(), {static_cast<u32>(term.kind), static_cast<u32>(term.op), term.per_row, term.inputs[0],
-                           term.inputs[1], term.inputs[2], term.view.rank});
+                           term.inputs[1], term.inputs[2], term.view.rank, static_cast<u32>(term.type)});
   }
-  for (const Store &store : loop.stores) key.insert(key.end(), {store.term, store.index, store.view.rank});
+  for (const Store &store : loop.stores)
+    key.insert(key.end(), {store.term, store.index, store.view.rank, static_cast<u32>(store.type)});
   return key;
 }
 
@@ -106,10 +107,12 @@ std::optional<Key> kind_of(const Step &step, const Limits &limits) {
              p.k,
              p.a.transposed,
              p.a.leading,
-             step.a.offset % 4,
+             step.a.offset % per_vector(step.a_type),
+             static_cast<u32>(step.a_type),
              p.b.transposed,
              p.b.leading,
-             step.b.offset % 4,
+             step.b.offset % per_vector(step.b_type),
+             static_cast<u32>(step.b_type),
              static_cast<u32>(p.precision),
              step.deterministic};
 }

@@ -22,13 +22,14 @@ struct Value {
     POSITION,  ///< The index code of each address.
     HOST,      ///< A few numbers in `host`, sent along with each run that reads them.
     PENDING,   ///< Instruction `index` of `tape`. Becomes one of the next two, under the device's lock.
-    STORED,    ///< At `offset` in `block`.
+    STORED,    ///< `offset` elements into `block`.
     FAILED,    ///< Could not be computed, for the reason in `failure`.
   };
 
-  Value(State initial, plan::u32 elements) : state(initial), size(elements) {}
+  Value(State initial, plan::u32 elements, plan::Type stored_as) : state(initial), type(stored_as), size(elements) {}
 
   std::atomic<State> state;
+  plan::Type type;
   plan::u32 size;
   float constant = 0;
   plan::u32 index = 0, offset = 0;
@@ -37,6 +38,7 @@ struct Value {
   plan::Tape *tape = nullptr;
   std::shared_ptr<plan::Block> block;
   std::vector<float> host;
+  std::shared_ptr<Value> rounded;  ///< Of a stored weight: its narrow copy, once a product has needed it.
   std::shared_ptr<const std::string> failure;
   /// Of a stored value: the backend's ticket for the work that writes it, and the operation to blame if that is lost.
   std::uint64_t ticket = 0;
@@ -50,18 +52,20 @@ namespace primitiv::plan {
 using detail::Value;
 using ValuePtr = std::shared_ptr<Value>;
 
-inline ValuePtr make_value(Value::State state, u32 size) {
-  return std::allocate_shared<Value>(detail::Recycling<Value>(), state, size);
+inline ValuePtr make_value(Value::State state, u32 size, Type type = Type::F32) {
+  return std::allocate_shared<Value>(detail::Recycling<Value>(), state, size, type);
 }
 
 /// A program with all that a run of it needs. The program is held as its key, which is compact and is all that a cache
 /// hit reads. The tape holds each of its values once, so a value with no other owner can never be read from outside.
-/// Values do not own each other, so nothing recurses when they die.
+/// Values form no chains, so nothing recurses when they die.
 struct Tape {
   struct Entry {
     ValuePtr value;
     const char *origin;
     Instruction::Kind kind;
+    bool keeps_rounded = false;  ///< It is a weight that outlasts this tape.
+    u32 rounded = NONE;          ///< The latest instruction that rounds it.
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
@@ -105,9 +109,10 @@ struct Tape {
   Instruction bring_in(const Value &value) {
     Instruction instruction;
     instruction.size = value.size;
+    instruction.type = value.type;
     if (value.state != Value::State::HOST) {
       instruction.kind = Instruction::Kind::INPUT;
-      instruction.argument = value.offset % 4;
+      instruction.argument = value.offset % per_vector(value.type);
       return instruction;
     }
     instruction.kind = Instruction::Kind::HOST;

@@ -9,6 +9,7 @@
 #include "primitiv/core/checking.h"
 #include "primitiv/core/ops.h"
 #include "primitiv/core/parameter_state.h"
+#include "primitiv/core/typing.h"
 #include "primitiv/io/checkpoint.h"
 
 namespace primitiv {
@@ -197,6 +198,11 @@ void Optimizer::update() {
   // The old values are let go before the step ends, so that the new ones can take their memory.
   all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
     record_update(trained);
+    // A rule computes in float32, and its result is rounded once.
+    for (std::size_t i = 0; i < trained.size(); ++i) {
+      if (trained[i]->valid() && before[i].value.valid())
+        detail::settle({&trained[i]->value(), 1}, {ops::type_of(before[i].value), true});
+    }
     keep_revocable(trained, before);
   });
   for (Parameter *parameter : trained) ParameterState::mark_updated(*parameter);

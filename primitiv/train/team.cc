@@ -10,6 +10,7 @@
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/parameter_state.h"
+#include "primitiv/core/typing.h"
 #include "primitiv/devices/eigen/device.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/io/checkpoint.h"
@@ -86,7 +87,8 @@ void sum_over_ranks(const std::vector<Message> &messages, const AddUp &add_up) {
     u32 start = 0;
     for (const Term &term : messages[i]) {
       const Shape shape = term.tensor->shape();
-      *term.tensor = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
+      const Tensor sum = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
+      *term.tensor = detail::settled(sum, detail::typing_of(*term.tensor));
       start += shape.size();
     }
   }
@@ -113,8 +115,10 @@ std::string describe(const Model &model) {
       text += fmt::format("\"{}\" tied to \"{}\"\n", key, first->second);
       continue;
     }
-    text += fmt::format("\"{}\" of shape {}{}\n", key, parameter->shape().to_string(),
-                        parameter->frozen() ? ", frozen" : "");
+    text += fmt::format(
+        "\"{}\" of shape {}{}{}\n", key, parameter->shape().to_string(),
+        parameter->type() != ElementType::F32 ? fmt::format(", {}", name_of(ops::type_of(parameter->value()))) : "",
+        parameter->frozen() ? ", frozen" : "");
     for (const auto &[name, statistic] : ParameterState::of(*parameter).stats) {
       text += fmt::format("a statistic \"{}\" of shape {} on \"{}\"\n", name, statistic.shape().to_string(), key);
     }

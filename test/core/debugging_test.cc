@@ -85,6 +85,13 @@ TEST_F(Checking, NamesTheFirstNanWithItsShapesAndPath) {
   EXPECT_TRUE(std::isnan(y.to_float()));
 }
 
+TEST_F(Checking, SeesEveryType) {
+  const Node half = F::cast(F::input<Node>({2}, {1, 300}), ElementType::F16), square = half * half;
+  EXPECT_ERROR((square - square).to_vector(), "multiply([2]x1, [2]x1) -> [2]x1  <- the first that is not finite");
+  EXPECT_ERROR(F::log(F::cast(F::input<Tensor>({}, {-1}), ElementType::BF16)), "log: the result holds NaN");
+  EXPECT_EQ(F::flip(F::input_ids<Node>({2}, {0, 2'000'000'000}), 0).to_ids(), (Ids{2'000'000'000, 0}));
+}
+
 TEST_F(Checking, TracesANanBackToADistantOverflow) {
   Node x = F::exp(F::input<Node>({}, {100}));
   for (int i = 0; i < 50; ++i) x = x + F::tanh(F::ones<Node>({}));

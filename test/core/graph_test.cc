@@ -237,7 +237,7 @@ TEST_P(Graphs, IgnoreBranchesThatDoNotLeadToTheLoss) {
 }
 
 TEST_P(Graphs, SurviveLongChains) {
-  const int length = device().type() == DeviceType::OPENCL ? 100000 : 1000000;
+  const int length = uses_gpu_back_end(device()) ? 100000 : 1000000;
   Parameter w({}, {0});
   Node x = F::parameter<Node>(w);
   for (int i = 0; i < length; ++i) x = x + 1;

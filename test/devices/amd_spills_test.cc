@@ -16,6 +16,7 @@ constexpr const char *BUILT_INS = R"(
 #define mem_fence(fence) FENCE(__ATOMIC_ACQ_REL)
 #define mul_hi(a, b) (uint)((ulong)(a) * (b) >> 32)
 #define min(a, b) __builtin_elementwise_min((uint)(a), (uint)(b))
+#define rint __builtin_rintf
 #define fma __builtin_fmaf
 #define convert_uint(x) ((uint)(x))
 #define convert_ulong(x) ((ulong)(x))

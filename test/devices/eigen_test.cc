@@ -221,7 +221,7 @@ TEST(Eigen, ConvolvesForwardAndBackward) {
           const Tensor y = ops::map(Op::RELU, ops::add(ops::convolve(x, w, windows), bias));
           const Tensor gy = small_integers(device, y.shape(), 4);
           return Tensors{y, ops::convolve(x, small_integers(device, kernels.resize_batch(c.images), 5), windows),
-                         ops::convolve_image_gradient(gy, w, windows),
+                         ops::convolve_image_gradient(gy, w, windows, ops::Type::F32),
                          ops::convolve_kernel_gradient(x, gy, windows, true),
                          ops::convolve_kernel_gradient(x, gy, windows, false)};
         },

@@ -62,20 +62,22 @@ void expect_layers_like_naive(Device &device) {
 
 TEST_F(GpuProducts, EveryTileIsExact) {
   const bool has_serial_tile = hardware.dialect == Dialect::OPENCL;
-  std::vector<Tile> tiles(has_serial_tile ? 1 : 0, serial_tile());
+  std::vector<test::TypedTile> tiles;
+  if (has_serial_tile) tiles = {{serial_tile()}, {serial_tile(), plan::Type::BF16, plan::Type::F16}};
   std::ranges::copy(test::all_tiles(as_gpu()), std::back_inserter(tiles));
   Queue queue(make_driver(hardware));
   const std::vector<plan::Step> steps = kinds_of_step();
   // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
-  const std::size_t shares = hardware.serial ? tiles.size() - 1 : 1;
+  const std::size_t shares = hardware.serial ? tiles.size() - 2 : 1;
   std::vector<std::pair<plan::Step, Setting>> cases;
   for (std::size_t t = 0; t < tiles.size(); ++t) {
     for (std::size_t s = 0; s < steps.size(); ++s) {
-      if (tiles[t].method != Tile::Method::SERIAL && s % shares != t % shares) continue;
-      const auto ending = static_cast<Ending>((s + t) % (hardware.ptx && tiles[t] != serial_tile() ? 3 : 2));
-      const Setting setting{tiles[t], ending == Ending::WHOLE ? 1U : 2U, ending};
-      const plan::Step example = small_example(steps[s], setting);
-      EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, steps[s], setting));
+      const Tile &tile = tiles[t].tile;
+      if (tile.method != Tile::Method::SERIAL && s % shares != t % shares) continue;
+      const auto ending = static_cast<Ending>((s + t) % (hardware.ptx && tile != serial_tile() ? 3 : 2));
+      const Setting setting{tile, ending == Ending::WHOLE ? 1U : 2U, ending};
+      const plan::Step step = tiles[t].typed(steps[s]), example = small_example(step, setting);
+      EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, step, setting));
       cases.emplace_back(example, setting);
     }
   }

@@ -81,14 +81,32 @@ inline std::vector<plan::Step> kinds_of_step() {
   return steps;
 }
 
-/// The tiles of all precisions.
-inline std::vector<devices::gpu::Tile> all_tiles(const devices::gpu::Hardware &hardware) {
-  std::vector<devices::gpu::Tile> tiles;
+struct TypedTile {
+  devices::gpu::Tile tile;
+  plan::Type a = plan::Type::F32, b = plan::Type::F32;
+
+  plan::Step typed(plan::Step step) const {
+    step.a_type = a;
+    step.b_type = b;
+    return step;
+  }
+  bool operator==(const TypedTile &) const = default;
+};
+
+/// The tiles of all precisions, those for 16-bit operands, and one tile for each of some other pairs of types.
+inline std::vector<TypedTile> all_tiles(const devices::gpu::Hardware &hardware) {
+  using enum plan::Type;
+  std::vector<TypedTile> tiles;
   for (const Precision precision : {Precision::FP32, Precision::TF32X3, Precision::TF32}) {
     for (const devices::gpu::Tile &tile : tiles_for(hardware, precision)) {
-      if (std::ranges::find(tiles, tile) == tiles.end()) tiles.push_back(tile);
+      if (std::ranges::find(tiles, TypedTile{tile}) == tiles.end()) tiles.push_back({tile});
     }
   }
+  for (const devices::gpu::Tile &tile : tiles_for(hardware, Precision::BF16, BF16, BF16)) {
+    if (tile.is_tensor()) tiles.push_back({tile, BF16, BF16});
+  }
+  tiles.push_back({tiles_for(hardware, Precision::FP32, F16, F16).back(), F16, F16});
+  tiles.push_back({tiles_for(hardware, Precision::FP32, F32, BF16).front(), F32, BF16});
   return tiles;
 }
 
@@ -105,6 +123,12 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   std::vector<Tensor> results{F::dropout(F::tanh(data({1024, 1024})), 0.5f, true), F::softmax(data({1000, 3}), 0),
                               F::max(data({5, 257, 2}), 1)};
   for (const std::uint32_t size : {2, 300, 7, 9, 11}) results.push_back(F::exp(data({size})));
+  for (const ElementType type : {ElementType::BF16, ElementType::F16, ElementType::U8}) {
+    results.push_back(F::cast(data({1024, 1024}), type));
+    device.wait();
+    const Tensor narrow = results.back();
+    results.insert(results.end(), {F::softmax(narrow, 0), F::sum(narrow, 1), F::exp(F::slice(narrow, 0, 1, 4))});
+  }
   Parameter table({7, 3}, initializers::Constant(0), device);
   for (const bool deterministic : {false, true}) {
     device.set_deterministic(deterministic);
@@ -120,7 +144,7 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
   using namespace devices::gpu;
   Queue queue(std::make_unique<OfflineDriver>(hardware, compile));
   const std::vector<plan::Step> steps = kinds_of_step();
-  const std::vector<Tile> tiles = all_tiles(hardware);
+  const std::vector<TypedTile> tiles = all_tiles(hardware);
   const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
   const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
     std::vector<ProductLaunch> made;
@@ -128,7 +152,8 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
       for (std::size_t s = 0; s < steps.size(); ++s) {
         if (!takes_all && s != t % steps.size()) continue;
         const auto ending = static_cast<Setting::Ending>((s + t + t / 3) % (hardware.ptx ? 3 : 2));
-        made.emplace_back(queue, std::vector(s == 0 ? 2 : 1, steps[s]), Setting{tiles[t], 1, ending});
+        made.emplace_back(queue, std::vector(s == 0 ? 2 : 1, tiles[t].typed(steps[s])),
+                          Setting{tiles[t].tile, 1, ending});
       }
     }
     return made;

@@ -131,7 +131,7 @@ std::vector<Axis> all_axes(u32 strides, u32 dilations) {
 
 /// Each setting of one axis meets every setting of the other, or on a device that compiles kernels one other.
 void each_pair(const std::vector<Axis> &axes, const std::function<void(Axis, Axis)> &check) {
-  const bool compiles = Device::get_default().type() == DeviceType::OPENCL;
+  const bool compiles = uses_gpu_back_end(Device::get_default());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     for (std::size_t j = 0; j < (compiles ? 1 : axes.size()); ++j) check(axes[i], axes[(5 * i + 3 + j) % axes.size()]);
   }

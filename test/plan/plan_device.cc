@@ -16,13 +16,31 @@ using devices::naive::apply;
 
 thread_local const Plan *last = nullptr;
 
+/// How many elements the left or the right operand of a product spans.
+std::size_t extent(const Product &p, bool is_left) {
+  const Matrix &matrix = is_left ? p.a : p.b;
+  std::size_t rows = is_left ? p.m : p.k, columns = is_left ? p.k : p.n;
+  if (matrix.transposed != 0) std::swap(rows, columns);
+  std::size_t one = rows + (columns - 1) * matrix.leading;
+  if (is_left && p.form != Product::Form::MATRIX) {
+    const std::size_t images = (p.form == Product::Form::CONVOLUTION ? p.m : p.k) / p.pixels();
+    one = images * p.channels * p.windows[0].input * p.windows[1].input;
+  } else if (p.form == Product::Form::KERNEL_GRADIENT) {
+    one = std::size_t{p.k} * p.n;
+  }
+  for (const int i : {0, 1}) one += std::size_t{p.batches[i] - 1} * matrix.batch_strides[i];
+  return one;
+}
+
 class StepRun {
  public:
   StepRun(const Step &step, const std::vector<float *> &slots, std::span<const u32> arguments)
       : loop_(step.loop), slots_(slots), arguments_(arguments), numbers_(loop_.terms.size()) {
     if (!step.product) return;
-    product_ = devices::naive::multiply<float>(*step.product, slots[step.a.slot] + step.a.offset,
-                                               slots[step.b.slot] + step.b.offset);
+    std::vector<float> a(extent(*step.product, true)), b(extent(*step.product, false));
+    widen(step.a_type, slots[step.a.slot], step.a.offset, a);
+    widen(step.b_type, slots[step.b.slot], step.b.offset, b);
+    product_ = devices::naive::multiply(*step.product, a.data(), b.data());
   }
 
   void run() {
@@ -50,9 +68,10 @@ class StepRun {
     const auto input = [&](int i) { return term.inputs[i] == NONE ? 0 : numbers_[term.inputs[i]]; };
     const u32 address = term.view.address(position), index = decode_index(input(0));
     switch (term.kind) {
-      case Term::Kind::LOAD: return slots_[term.slot][address];
+      case Term::Kind::LOAD: return load(term.type, slots_[term.slot], address);
       case Term::Kind::GATHER:
-        return index < term.indexing.bound ? slots_[term.slot][address + index * term.indexing.stride] : 0;
+        if (index >= term.indexing.bound) return 0;
+        return load(term.type, slots_[term.slot], address + index * term.indexing.stride);
       case Term::Kind::CONSTANT: return std::bit_cast<float>(arguments_[term.argument]);
       case Term::Kind::POSITION: return encode_index(address);
       case Term::Kind::RANDOM: return uniform_draw(&arguments_[term.argument], position);
@@ -65,11 +84,11 @@ class StepRun {
     for (const u32 t : terms) numbers_[t] = evaluate(loop_.terms[t], position);
     for (const u32 s : stores) {
       const Store &store = loop_.stores[s];
-      float *cell = slots_[store.slot] + store.view.address(position);
+      const u32 address = store.view.address(position);
       if (store.index == NONE) {
-        *cell = numbers_[store.term];
+        plan::store(store.type, slots_[store.slot], address, numbers_[store.term]);
       } else if (const u32 index = decode_index(numbers_[store.index]); index < store.indexing.bound) {
-        cell[std::size_t{index} * store.indexing.stride] += numbers_[store.term];
+        slots_[store.slot][address + index * store.indexing.stride] += numbers_[store.term];
       }
     }
   }
@@ -80,8 +99,10 @@ class StepRun {
   std::vector<float> numbers_, product_;
 };
 
-bool overlap(const View &view, u32 first, std::size_t count) {
-  return view.is_contiguous() && view.offset < first + count && first < view.offset + view.size();
+bool overwrites(const Store &store, Address address, Type type) {
+  const std::size_t byte = address.offset * bytes_of(type), first = store.view.offset * bytes_of(store.type);
+  return store.slot == address.slot && store.view.is_contiguous() && first <= byte &&
+         byte < first + store.view.size() * bytes_of(store.type);
 }
 
 /// The rules that a real backend counts on, and that running steps one by one would not show to be broken.
@@ -92,9 +113,9 @@ void check(const Step &step, const Limits &limits) {
   EXPECT_FALSE(step.product && step.loop.rows);
   for (const Store &store : step.loop.stores) {
     EXPECT_NE(store.slot, 0U);
-    for (const Address &operand : {step.a, step.b}) {
-      EXPECT_FALSE(step.product && store.slot == operand.slot && overlap(store.view, operand.offset, 1)) << title(step);
-    }
+    EXPECT_FALSE(store.index != NONE && is_narrow(store.type)) << title(step);
+    const bool clobbers = overwrites(store, step.a, step.a_type) || overwrites(store, step.b, step.b_type);
+    EXPECT_FALSE(step.product && clobbers) << title(step);
   }
 }
 

@@ -1,4 +1,5 @@
 // What the planner makes of typical scripts: launches, cache hits and memory.
+#include <deque>
 #include <thread>
 
 #include "primitiv/primitiv.h"
@@ -283,6 +284,33 @@ TEST(PlannerLimits, AValueThatIsTooLargeFailsAloneAndNeverReadsAsData) {
   EXPECT_ERROR(large.to_vector(), "exp: the result could not be computed");
   EXPECT_ERROR((large + 1).to_vector(), "20000 bytes");
   EXPECT_TRUE(near(small + 1, {2, 2, 2}));
+}
+
+TEST(PlannerLimits, HoldsOneNarrowValueForEachActivation) {
+  constexpr u32 LAYERS = 12, WIDTH = 8, BATCH = 512;
+  const auto gradient_and_scratch = [](u32 repeated_size) {
+    PlanDevice device({.repeated_size = repeated_size});
+    device.set_precision(Precision::BF16);
+    Graph graph;
+    const Graph::Scope scope(graph);
+    std::deque<Parameter> weights;
+    Node x = F::input<Node>(Shape({WIDTH}, BATCH), random_floats(std::size_t{WIDTH} * BATCH, 1), device);
+    for (u32 i = 0; i < LAYERS; ++i) {
+      Parameter &weight =
+          weights.emplace_back(Shape{WIDTH, WIDTH}, random_floats(std::size_t{WIDTH} * WIDTH, i), device);
+      x = F::gelu_tanh(F::matmul(F::parameter<Node>(weight), x));
+    }
+    x.backward();
+    graph.clear();
+    std::size_t scratch = 0;
+    for (const Slot &slot : PlanDevice::last_plan().slots) scratch += slot.kind == Slot::Kind::SCRATCH ? slot.size : 0;
+    return std::pair(weights[LAYERS / 2].gradient().to_vector(), scratch / (WIDTH * BATCH / 2));
+  };
+  const auto [held_gradient, held] = gradient_and_scratch(WIDTH * BATCH + 1);
+  const auto [gradient, repeated] = gradient_and_scratch(WIDTH * BATCH);
+  EXPECT_EQ(gradient, held_gradient);
+  EXPECT_LE(held, 2 * LAYERS + 4);
+  EXPECT_LE(repeated, LAYERS + 4);
 }
 
 TEST(PlannerLimits, SharedLaunchesKeepNoLargeValuesAlive) {

@@ -329,7 +329,14 @@ std::vector<float> RandomGraph::floats(u32 count) {
   return values;
 }
 
-Node RandomGraph::input(const Shape &shape) { return F::input<Node>(shape, floats(shape.size())); }
+template <NodeOrTensor Var>
+Var RandomGraph::in_any_type(const Var &x) {
+  using enum ElementType;
+  const ElementType type = std::array{x.type(), F32, BF16, BF16, F16}[types_.below(5)];
+  return typed_ ? F::cast(x, type) : x;
+}
+
+Node RandomGraph::input(const Shape &shape) { return in_any_type(F::input<Node>(shape, floats(shape.size()))); }
 
 /// There are two parameters of each shape, so many are tied.
 Node RandomGraph::parameter(const Shape &dims) {
@@ -337,14 +344,17 @@ Node RandomGraph::parameter(const Shape &dims) {
   const std::string name = (choices_.one_in(3) ? "v" : "w") + shape.to_string();
   text += " " + name;
   Parameter &found = parameters[name];
-  if (!found.valid()) found.init(shape, floats(shape.size()));
+  if (!found.valid()) {
+    found.init(shape, floats(shape.size()));
+    found.value() = in_any_type(found.value());
+  }
   return F::parameter<Node>(found);
 }
 
 Node RandomGraph::any() { return nodes_[nodes_.size() - 1 - choices_.below(std::min<std::size_t>(nodes_.size(), 5))]; }
 
 void RandomGraph::begin(u32 structure, u32 sizes) {
-  structure_ = choices_ = Dice(structure);
+  structure_ = choices_ = types_ = Dice(structure);
   sizes_ = Dice(sizes);
   batch_ = std::min(size(), 65U);
   const Shape first({size(), 1 + sizes_.below(8), 1 + choices_.below(2)}, batch_);
@@ -360,7 +370,7 @@ void RandomGraph::add_call() {
   text += std::string(row.text) + "\n    x " + name_of(call.x) + ", dim " + std::to_string(call.dim) + ", lower " +
           std::to_string(call.lower) + ", upper " + std::to_string(call.upper) + ", count " +
           std::to_string(call.count) + ", choices";
-  const Node y = row.make(call);
+  const Node y = in_any_type(row.make(call));
   const u32 most = large_ ? 160000 : 6000;
   const bool fits = y.shape().size() <= most && y.shape().volume() <= most / 8;
   text += " -> " + name_of(y) + (fits ? "\n" : ", unused\n");

@@ -31,7 +31,8 @@ class RandomGraph {
   using u32 = std::uint32_t;
 
   /// `seed` gives all data, ids and scalars. A large graph has sizes that span several tiles, blocks and threads.
-  RandomGraph(u32 seed, bool large) : data_(seed), large_(large) {}
+  /// A typed one stores some inputs, parameters and results in 16 bits.
+  RandomGraph(u32 seed, bool large, bool typed = false) : data_(seed), large_(large), typed_(typed) {}
 
   /// Starts afresh. The same two seeds give the same calls on other data; other `sizes` give them at other sizes.
   void begin(u32 structure, u32 sizes);
@@ -51,11 +52,13 @@ class RandomGraph {
   struct Call;
 
   u32 size();
+  template <NodeOrTensor Var>
+  Var in_any_type(const Var &x);
   Node input(const Shape &shape);
   Node parameter(const Shape &dims);
 
-  Dice structure_, sizes_, choices_, data_;
-  bool large_;
+  Dice structure_, sizes_, choices_, types_, data_;
+  bool large_, typed_;
   u32 batch_ = 1;
   std::vector<Node> nodes_;
 };

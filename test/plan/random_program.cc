@@ -34,11 +34,14 @@ std::unique_ptr<Optimizer> make_optimizer(u32 kind) {
 
 class RandomProgram {
  public:
-  RandomProgram(Device &device, u32 seed, u32 most_calls)
-      : dice_(seed), calls_(dice_.seed(), seed % 32 == 31), optimizer_(make_optimizer(dice_.below(8))) {
+  RandomProgram(Device &device, u32 seed, u32 most_calls, bool typed = false)
+      : dice_(seed),
+        calls_(dice_.seed(), seed % 32 == 31 || seed % 32 == 29, typed),
+        optimizer_(make_optimizer(dice_.below(8))) {
     Device::set_default(device);
     device.set_seed(seed);
     device.set_deterministic(seed % 2 == 0);
+    device.set_precision(typed && seed % 8 == 5 ? Precision::BF16 : Precision::FP32);
     const Graph::Scope scope(graph_);
     if (dice_.one_in(4)) optimizer_->set_weight_decay(0.125f);
     if (dice_.one_in(4)) optimizer_->set_gradient_clipping(0.5f);
@@ -52,6 +55,7 @@ class RandomProgram {
     for (auto &[name, parameter] : calls_.parameters) read(name, parameter.value().to_vector());
     for (const Tensor &tensor : held_) read("a held tensor", tensor.to_vector());
     device.set_deterministic(false);
+    device.set_precision(Precision::FP32);
   }
 
   const std::string &text() const { return calls_.text; }
@@ -133,6 +137,7 @@ class RandomProgram {
   std::vector<Tensor> held_;
 };
 
+/// Of the program in float32.
 std::vector<Floats> readings_when_rounding(int direction, u32 seed, u32 most_calls) {
   std::fesetround(direction);
   const std::shared_ptr<void> restore(nullptr, [](void *) { std::fesetround(FE_TONEAREST); });
@@ -156,20 +161,24 @@ double distance(const Floats &a, const Floats &b) {
 // plus how far Naive's own reading moves when each inexact operation rounds up, or down. That measures how this program
 // magnifies errors of one ulp. A device's operations may be worse than that by the 16 ulps that OpenCL allows a
 // function, or by the square root of the length of a sum in float, about 64 for the longest parts that are summed here.
+//
+// Every fourth program draws types. There such an error can tip a rounding, so the unit is half an ulp of bfloat16,
+// plus how far all the roundings together have moved Naive's reading.
 ::testing::AssertionResult agrees_with_naive(Device &device, u32 seed, u32 most_calls) {
-  constexpr double UNITS = 64;
-  const RandomProgram expected(shared_device("naive"), seed, most_calls), actual(device, seed, most_calls);
+  const bool typed = seed % 4 == 1;
+  const double units = typed ? 4 : 64, half_ulp = typed ? 0x1p-9 : 0x1p-24;
+  const std::vector<int> directions = typed ? std::vector{FE_TONEAREST} : std::vector{FE_UPWARD, FE_DOWNWARD};
+  const RandomProgram expected(shared_device("naive"), seed, most_calls, typed),
+      actual(device, seed, most_calls, typed);
   std::vector<std::vector<Floats>> disturbed;
   for (std::size_t i = 0; i < expected.readings.size(); ++i) {
     const Floats &wanted = expected.readings[i];
     const double error = distance(actual.readings[i], wanted);
     const double size = std::max(1.0, distance(wanted, Floats(wanted.size())));
     double moved = 0;
-    const auto allowed = [&] { return UNITS * (0x1p-24 * size + moved); };
-    for (std::size_t run = 0; run < 2 && error > allowed(); ++run) {
-      if (run == disturbed.size()) {
-        disturbed.push_back(readings_when_rounding(run == 0 ? FE_UPWARD : FE_DOWNWARD, seed, most_calls));
-      }
+    const auto allowed = [&] { return units * (half_ulp * size + moved); };
+    for (std::size_t run = 0; run < directions.size() && error > allowed(); ++run) {
+      if (run == disturbed.size()) disturbed.push_back(readings_when_rounding(directions[run], seed, most_calls));
       moved = std::max(moved, distance(disturbed[run][i], wanted));
     }
     if (error <= allowed() && std::isfinite(allowed())) continue;

@@ -12,8 +12,13 @@ TEST(RandomPlans, AgreeWithNaive) {
 }
 
 TEST(RandomPlans, AgreeWithNaiveUnderTheTightestLimits) {
-  PlanDevice device(
-      {.accesses = 4, .terms = 6, .parallel_rows = 64, .shortest_part = 2, .longest_part = 8, .small_loop = 64});
+  PlanDevice device({.accesses = 4,
+                     .terms = 6,
+                     .parallel_rows = 64,
+                     .shortest_part = 2,
+                     .longest_part = 8,
+                     .small_loop = 64,
+                     .repeated_size = 1});
   run_programs(device, 200000, 80);
 }
 

@@ -161,6 +161,8 @@ TEST(KernelFiles, AreEmbeddedWholeAndUseOnlyFloat) {
     std::ifstream file(entry.path());
     std::string text;
     for (std::string line; std::getline(file, line); text += line + "\n") {
+      // Every device has these two conversions.
+      if (line.find("vload_half(") != std::string::npos || line.find("vstore_half_rte(") != std::string::npos) continue;
       EXPECT_FALSE(entry.path().extension() == ".cl" && needs_other_floats(line)) << entry.path() << ": " << line;
     }
     EXPECT_EQ(devices::gpu::kernel_file(entry.path().filename().string()), text);

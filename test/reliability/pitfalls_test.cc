@@ -91,7 +91,7 @@ TEST_P(Pitfalls, AGermanLocaleChangesNoKernelAndNoFile) {
     optimizers::SGD loaded;
     loaded.load(folder / "optimizer");
     EXPECT_EQ(loaded.eta(), 0.1234567f);
-    compiled = device->type() == DeviceType::OPENCL ? device->statistics().kernels_compiled : 0;
+    compiled = uses_gpu_back_end(*device) ? device->statistics().kernels_compiled : 0;
     std::ostringstream all;
     all << std::ifstream(folder / "w").rdbuf() << std::ifstream(folder / "optimizer").rdbuf() << graph.dump("dot");
     return all.str();

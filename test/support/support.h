@@ -28,6 +28,10 @@ std::vector<std::string> device_specs();
 /// The process's one device for `spec`. Throws if it is missing.
 Device &shared_device(const std::string &spec);
 
+inline bool uses_gpu_back_end(const Device &device) {
+  return device.type() == DeviceType::OPENCL || device.type() == DeviceType::CUDA;
+}
+
 /// Makes the case's device and a new graph the defaults. The device has seed 1, FP32 and no deterministic mode.
 class OnDevice : public ::testing::TestWithParam<std::string> {
  public:

@@ -46,6 +46,20 @@ GradientReport check(bool in_float, const std::function<Node()> &loss, const std
 
 std::string text_of(const GradientReport &report) { return ::testing::PrintToString(report); }
 
+TEST_P(GradientCheck, TakesCastsAsExact) {
+  device().set_precision(Precision::BF16);
+  nn::Linear layer(3, 2);
+  layer.cast(ElementType::BF16);
+  const auto loss = [&] { return F::sin(F::cast(layer(F::input<Node>({3}, {0.3f, -0.7f, 0.9f})), ElementType::F16)); };
+  for (const bool in_float : {false, true}) {
+    const GradientReport report = check(in_float, loss, {&layer.weight, &layer.bias});
+    EXPECT_TRUE(report.ok()) << report;
+    const auto wrong = [&] { return F::cast(slanted(layer.bias, 1.01f), ElementType::F16); };
+    EXPECT_FALSE(check(in_float, wrong, {&layer.bias}).ok());
+    EXPECT_EQ(layer.weight.type(), ElementType::BF16);
+  }
+}
+
 TEST_P(GradientCheck, TellsRightFromWrongThroughManyKinks) {
   for (const bool in_float : {false, true}) {
     for (u32 seed = 0; seed < 3; ++seed) {

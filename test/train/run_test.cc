@@ -46,6 +46,25 @@ struct Training {
 
 PRIMITIV_TEST_ON_DEVICES(Runs);
 
+TEST_P(Runs, ContinueInSixteenBits) {
+  const TemporaryFolder folder;
+  device().set_deterministic(true);
+  device().set_precision(Precision::BF16);
+  for (const ElementType type : {ElementType::F32, ElementType::BF16, ElementType::F16}) {
+    Training first(1);
+    first.model.cast(type);
+    first.step(4);
+    first.run.save(folder / "run");
+    first.step(5);
+
+    Training second(2);
+    second.run.load(folder / "run");
+    second.step(5);
+    EXPECT_EQ(second.w.type(), type);
+    EXPECT_EQ(second.w.value().to_vector(), first.w.value().to_vector());
+  }
+}
+
 TEST_P(Runs, ContinueWithTheSameBits) {
   const TemporaryFolder folder;
   device().set_deterministic(true);

@@ -109,6 +109,32 @@ void Access::store(float *memory, const Tile &tile, const Grid &from) const {
   });
 }
 
+void Access::load(plan::Type type, void *memory, const Tile &tile, const Grid &to) const {
+  if (const auto even = spacing(tile); even && even->step == 1) {
+    return kernels_->widen(to, {type, memory, even->address, static_cast<std::size_t>(even->pitch)}, tile.width,
+                           tile.height);
+  }
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(to, run.begin, run.line);
+    if (run.offsets == nullptr && run.stride == 1)
+      return kernels_->widen(part, {type, memory, run.base, 0}, run.count, 1);
+    for (u32 i = 0; i < run.count; ++i) part.data[i] = plan::load(type, memory, run.address(i));
+  });
+}
+
+void Access::store(plan::Type type, void *memory, const Tile &tile, const Grid &from) const {
+  if (const auto even = spacing(tile); even && even->step == 1) {
+    return kernels_->narrow({type, memory, even->address, static_cast<std::size_t>(even->pitch)}, from, tile.width,
+                            tile.height);
+  }
+  for_each_run(tile, [&](const Run run) {
+    const Grid part = subgrid(from, run.begin, run.line);
+    if (run.offsets == nullptr && run.stride == 1)
+      return kernels_->narrow({type, memory, run.base, 0}, part, run.count, 1);
+    for (u32 i = 0; i < run.count; ++i) plan::store(type, memory, run.address(i), part.data[i]);
+  });
+}
+
 Grid Access::positions(Tile tile, Grid room) const {
   if (const auto even = spacing(tile)) {
     if (even->step == 0) tile.width = 1, room.step = 0;
@@ -130,17 +156,21 @@ Grid Access::positions(Tile tile, Grid room) const {
   return room;
 }
 
-void Access::gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+void Access::gather(plan::Type type, float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
                     const Grid &to) const {
   for_each_run(tile, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     if (codes.step == 0 && run.offsets == nullptr && plan::decode_index(*codes.data) < indexing.bound) {
       const u32 base = run.base + plan::decode_index(*codes.data) * indexing.stride;
-      return kernels_->copy(part, {memory + base, distance(base, run.stride), 0}, run.count, 1);
+      if (!is_narrow(type)) return kernels_->copy(part, {memory + base, distance(base, run.stride), 0}, run.count, 1);
+      if (run.stride == 1) return kernels_->widen(part, {type, memory, base, 0}, run.count, 1);
     }
     for (u32 i = 0; i < run.count; ++i) {
-      const u32 index = plan::decode_index(codes.data[i * codes.step]);
-      part.data[i] = index < indexing.bound ? memory[run.address(i) + index * indexing.stride] : 0.0f;
+      const u32 index = plan::decode_index(codes.data[i * codes.step]),
+                address = run.address(i) + index * indexing.stride;
+      part.data[i] = index >= indexing.bound ? 0.0f
+                     : is_narrow(type)       ? plan::load(type, memory, address)
+                                             : memory[address];
     }
   });
 }

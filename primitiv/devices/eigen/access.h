@@ -41,9 +41,13 @@ class Access {
   std::optional<Grid> in_place(float *memory, const Tile &tile) const;
   void load(float *memory, const Tile &tile, const Grid &to) const;
   void store(float *memory, const Tile &tile, const Grid &from) const;
+  /// The same for narrow elements, with a grid of step 1.
+  void load(plan::Type type, void *memory, const Tile &tile, const Grid &to) const;
+  void store(plan::Type type, void *memory, const Tile &tile, const Grid &from) const;
   /// The index codes of the addresses, written to as much of `room` as they need.
   Grid positions(Tile tile, Grid room) const;
-  void gather(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &to) const;
+  void gather(plan::Type type, float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+              const Grid &to) const;
   /// Adds line by line, each in order.
   void scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &from) const;
 

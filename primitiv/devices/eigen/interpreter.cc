@@ -58,14 +58,18 @@ class CompiledLoop::Interpreter {
       case Term::Kind::APPLY: return apply(action, term, target);
       case Term::Kind::LOAD: {
         const Access &access = compiled_.accesses_[action.access];
+        if (is_narrow(term.type)) {
+          access.load(term.type, context_.slots[term.slot], tile_, target);
+          break;
+        }
         const auto grid = action.copies ? std::nullopt : access.in_place(context_.slots[term.slot], tile_);
         if (grid && (grid->step == 0 || grid->step == 1)) return *grid;
         access.load(context_.slots[term.slot], tile_, target);
         break;
       }
       case Term::Kind::GATHER:
-        compiled_.accesses_[action.access].gather(context_.slots[term.slot], tile_, input(term, term.inputs[0]),
-                                                  term.indexing, target);
+        compiled_.accesses_[action.access].gather(term.type, context_.slots[term.slot], tile_,
+                                                  input(term, term.inputs[0]), term.indexing, target);
         break;
       case Term::Kind::POSITION: return compiled_.accesses_[action.access].positions(tile_, target);
       case Term::Kind::RANDOM: draw(context_.arguments + term.argument, target); break;
@@ -123,6 +127,10 @@ class CompiledLoop::Interpreter {
     const Grid &value = values_[store.term];
     if (store.index != NONE) {
       return access.scatter(memory, tile_, input(loop_.terms[store.term], store.index), store.indexing, value);
+    }
+    if (is_narrow(store.type)) {
+      if (value.step != 1) kernels_.copy(spare_grid(0), value, tile_.width, tile_.height);
+      return access.store(store.type, memory, tile_, value.step == 1 ? value : spare_grid(0));
     }
     const auto grid = access.in_place(memory, tile_);
     if (!grid) return access.store(memory, tile_, value);
@@ -221,6 +229,7 @@ std::span<Grid> CompiledLoop::streams(const Context &context, const Tile &tile, 
     const Term &term = loop_->terms[action.term];
     const bool stores = action.kind == Action::Kind::STORE;
     if (count == room.size() || (!stores && term.kind != Term::Kind::LOAD)) continue;
+    if (is_narrow(stores ? loop_->stores[action.store].type : term.type)) continue;
     float *memory = context.slots[stores ? loop_->stores[action.store].slot : term.slot];
     const auto grid = accesses_[action.access].in_place(memory, tile);
     if (!grid || grid->step != 1 || grid->pitch == 0) continue;

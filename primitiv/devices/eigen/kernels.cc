@@ -4,6 +4,7 @@
 #include "primitiv/devices/eigen/kernels.h"
 
 #include "primitiv/devices/eigen/loop_kernels.h"
+#include "primitiv/devices/eigen/narrow_kernels.h"
 #include "primitiv/devices/eigen/product_kernels.h"
 
 namespace primitiv::cpu {
@@ -12,8 +13,9 @@ namespace PRIMITIV_ISA {
 template <u32... TILE>
 consteval Kernels make_kernels(const char *name, std::integer_sequence<u32, TILE...> /*tiles*/) {
 #define PRIMITIV_ROW(name, arity, formula) apply<formulas::name, arity>,
-  Kernels kernels{name, LANES, PANEL_PACKETS, {PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)}, fold, copy,
-                  draw, {},    gather_patches};
+  Kernels kernels{name,   LANES, PANEL_PACKETS,  {PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)},
+                  fold,   copy,  draw,           widen,
+                  narrow, {},    gather_patches, multiply_vector};
 #undef PRIMITIV_ROW
   ((kernels.multiply[TILE / PANEL_COLUMNS][TILE % PANEL_COLUMNS] =
         multiply<TILE / PANEL_COLUMNS + 1, TILE % PANEL_COLUMNS + 1>),

@@ -54,6 +54,13 @@ struct PatchColumns {
   std::int64_t image_floats;     ///< The size of all images together.
 };
 
+/// Lines of narrow elements, as a Grid of step 1.
+struct NarrowLines {
+  plan::Type type;
+  void *array;
+  std::size_t first, pitch;  ///< In elements.
+};
+
 struct Kernels {
   const char *name;
   u32 lanes, panel_packets;
@@ -66,12 +73,18 @@ struct Kernels {
   void (*copy)(const Grid &to, const Grid &from, u32 width, u32 height);
   /// `count` elements of a draw from position `4 * counter` on, rounded up to whole pairs of packets.
   void (*draw)(float *output, const u32 *draw, u32 counter, u32 count);
+  /// Between narrow lines and a grid of step 1. They write nothing outside.
+  void (*widen)(const Grid &to, const NarrowLines &from, u32 width, u32 height);
+  void (*narrow)(const NarrowLines &to, const Grid &from, u32 width, u32 height);
 
   /// By the number of packets and of columns, each less one.
   void (*multiply[MAX_PANEL_PACKETS][PANEL_COLUMNS])(const Panels &panels);
   /// Writes part of the patch matrix, with a line for each column, in whole packets.
   void (*gather_patches)(const Grid &output, const plan::Product &product, const float *images, u32 first_row, u32 rows,
                          const PatchColumns &columns);
+  /// Adds a 16-bit matrix of `rows` x `depth` times a vector to `sums`. Its lines are columns, or if `transposed` rows.
+  void (*multiply_vector)(float *sums, const NarrowLines &matrix, bool transposed, const float *vector, u32 rows,
+                          u32 depth);
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

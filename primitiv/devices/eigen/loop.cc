@@ -137,7 +137,8 @@ void CompiledLoop::assign_memory() {
     if (action.kind == Action::Kind::STORE) {
       const plan::Store &store = loop_->stores[action.store];
       Action &source = *actions[maker[action.term]];
-      bool direct = term.kind == Term::Kind::APPLY && store.index == NONE && !term.per_row && source.store == NONE;
+      bool direct = term.kind == Term::Kind::APPLY && store.index == NONE && !term.per_row && source.store == NONE &&
+                    !is_narrow(store.type);
       for (const u32 load : loads) {
         const Term &loaded = terms[actions[load]->term];
         if (loaded.slot != store.slot || loaded.view != store.view) continue;

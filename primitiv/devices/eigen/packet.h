@@ -72,6 +72,21 @@ inline Floats fabs(Floats x) { return simd::pabs(x); }
 inline Floats with_sign_of(Floats x, Floats size) {
   return bits<Floats>(bits<Words>(size) | (bits<Words>(x) & 0x80000000U));
 }
+inline Floats round_bf16(Floats x) {
+  const auto word = bits<Words>(x);
+  return choose(x != x, std::numeric_limits<float>::quiet_NaN(),
+                bits<Floats>((word + 0x7fff + (word >> 16 & 1)) & 0xffff0000));  // NOLINT(misc-redundant-expression)
+}
+
+/// Adding a number whose last place is that of the result rounds the sum there.
+inline Floats round_f16(Floats x) {
+  const Floats size = fabs(x), bounded = choose(size < 0x1p-14f, 0x1p-14f, choose(size < 65536.0f, size, 65536.0f));
+  const Floats rounder = bits<Floats>(bits<Words>(bounded) & 0x7f800000) * 0x1p13f;
+  return with_sign_of(x, choose(65520.0f <= size, INF, (size + rounder) - rounder));
+}
+
+inline Floats round_u8(Floats x) { return (choose(0.0f < x, choose(x < 255.0f, x, 255.0f), 0.0f) + 0x1p23f) - 0x1p23f; }
+
 inline Floats floor(Floats x) { return simd::pfloor(x); }
 inline Floats sqrt(Floats x) { return simd::psqrt(x); }
 inline Floats sin(Floats x) { return simd::psin(x); }

@@ -14,6 +14,8 @@ using Form = plan::Product::Form;
 constexpr u32 SLAB_DEPTH = 288, STREAMED_SLAB_DEPTH = 64;
 constexpr u32 TASK_ROWS = 1536, TASK_COLUMNS = 264;
 constexpr u32 FEW_COLUMNS = 4 * PANEL_COLUMNS;
+/// With so few columns, a narrow A is not worth widening into panels.
+constexpr u32 MOST_VECTORS = 4, VECTOR_STRETCH = 64;
 /// The rows that are handed to the loop together.
 constexpr u32 BLOCK_ROWS = 128;
 /// Pitches are odd multiples of a cache line, so that columns spread over the cache's sets.
@@ -33,12 +35,21 @@ inline void prefetch(const Grid &grid, u32 width, u32 height) {
   asm volatile("");  // GCC drops calls of a function that only prefetches.
 }
 
+u32 start_of(const plan::Matrix &layout, u32 batch, u32 fast_batches) {
+  return batch % fast_batches * layout.batch_strides[0] + batch / fast_batches * layout.batch_strides[1];
+}
+
 /// One matrix of a batch, with a line for each column.
-Grid matrix(const Context &context, plan::Address address, const plan::Matrix &layout, u32 batch, u32 fast_batches) {
-  const u32 offset =
-      address.offset + batch % fast_batches * layout.batch_strides[0] + batch / fast_batches * layout.batch_strides[1];
-  float *data = context.slots[address.slot] + offset;
+Grid matrix(float *operand, const plan::Matrix &layout, u32 batch, u32 fast_batches) {
+  if (operand == nullptr) return {};
+  float *data = operand + start_of(layout, batch, fast_batches);
   return layout.transposed != 0 ? Grid{data, layout.leading, 1} : Grid{data, 1, layout.leading};
+}
+
+/// The elements from an operand's first to its last, given those of one product.
+std::size_t span_of(const plan::Product &p, const plan::Matrix &layout, std::size_t each) {
+  return each + std::size_t{p.batches[0] - 1} * layout.batch_strides[0] +
+         std::size_t{p.batches[1] - 1} * layout.batch_strides[1];
 }
 
 /// Calls `visit(done, count)` for the stretches of `size` items from `first` on that lie between multiples of `period`.
@@ -82,8 +93,8 @@ class CompiledProduct::Task {
         batch_(batch),
         rows_(rows),
         columns_(columns),
-        a_(matrix(context, owner.step_->a, product_.a, batch, product_.batches[0])),
-        b_(matrix(context, owner.step_->b, product_.b, batch, product_.batches[0])),
+        a_(matrix(owner.operand(context, 0), product_.a, batch, product_.batches[0])),
+        b_(matrix(owner.operand(context, 1), product_.b, batch, product_.batches[0])),
         panel_(context.workspaces[thread].floats + owner.loop_.needs().floats),
         patches_(panel_ + PANEL_FLOATS),
         slab_(patches_ + PATCH_FLOATS),
@@ -98,6 +109,7 @@ class CompiledProduct::Task {
 
   void run(u32 part) {
     const u32 first = part * owner_.part_depth_, depth = std::min(owner_.part_depth_, product_.k - first);
+    if (owner_.multiplies_vectors_) return multiply_vectors({first, depth}, part);
     for_each_stretch(0, depth, owner_.slab_depth_, [&](u32 done, u32 count) {
       const Range slab{first + done, count};
       prepare_b(slab);
@@ -120,6 +132,34 @@ class CompiledProduct::Task {
   };
 
   std::span<PanelOfB> b_panels() { return {b_panels_, b_panel_count_}; }
+
+  /// A narrow A from an element on.
+  NarrowLines narrow_a(u32 row, u32 k) const {
+    const plan::Matrix &a = product_.a;
+    const std::size_t within = a.transposed != 0 ? k + std::size_t{row} * a.leading : row + std::size_t{k} * a.leading;
+    const plan::Step &step = *owner_.step_;
+    return {step.a_type, context_.slots[step.a.slot], step.a.offset + start_of(a, batch_, product_.batches[0]) + within,
+            a.leading};
+  }
+
+  /// Reads A as it lies, for each column in turn. With several, a stretch of it stays in the cache meanwhile.
+  void multiply_vectors(Range inner, u32 part) {
+    const Grid sums = owner_.parts_ > 1 ? subgrid(owner_.part_sums(context_, batch_, part), rows_.first, columns_.first)
+                                        : Grid{sums_, 1, TASK_ROWS + MAX_LANES};
+    for (u32 j = 0; j < columns_.size; ++j) std::fill_n(subgrid(sums, 0, j).data, rows_.size, 0.0f);
+    const bool transposed = product_.a.transposed != 0;
+    for_each_stretch(0, rows_.size, transposed ? VECTOR_STRETCH : rows_.size, [&](u32 row, u32 height) {
+      for_each_stretch(0, inner.size, transposed ? SLAB_FLOATS : VECTOR_STRETCH, [&](u32 done, u32 depth) {
+        for (u32 j = 0; j < columns_.size; ++j) {
+          Grid vector = subgrid(b_, inner.first + done, columns_.first + j);
+          if (vector.step != 1) kernels_.copy({slab_, 1, 0}, std::exchange(vector, {slab_, 1, 0}), depth, 1);
+          kernels_.multiply_vector(subgrid(sums, row, j).data, narrow_a(rows_.first + row, inner.first + done),
+                                   transposed, vector.data, height, depth);
+        }
+      });
+    });
+    if (owner_.parts_ == 1) owner_.finish(context_, thread_, batch_, rows_, columns_, sums);
+  }
 
   /// Sums grow in the destination only if the loop just stores them: any other loop may yet have to read it.
   void run_block(Range block, Range slab) {
@@ -189,7 +229,15 @@ class CompiledProduct::Task {
   /// Meanwhile fetches the same block of the `streams` into the cache.
   void multiply_block(Range block, Range slab, const Grid &sums, bool adds, std::span<Grid> streams = {}) {
     Grid source = {};
-    if (product_.form == Form::MATRIX) source = subgrid(a_, block.first, slab.first);
+    if (a_.data == nullptr && product_.a.transposed != 0) {
+      kernels_.widen({patches_, 1, SLAB_PITCH}, narrow_a(block.first, slab.first), slab.size, block.size);
+      source = {patches_, SLAB_PITCH, 1};
+    } else if (a_.data == nullptr) {
+      source = {patches_, 1, BLOCK_ROWS};
+      kernels_.widen(source, narrow_a(block.first, slab.first), block.size, slab.size);
+    } else if (product_.form == Form::MATRIX) {
+      source = subgrid(a_, block.first, slab.first);
+    }
     if (product_.form == Form::KERNEL_GRADIENT) {
       describe_columns(product_, block.first, block.size, patch_columns_);
       kernels_.gather_patches({patches_, 1, SLAB_PITCH}, product_, a_.data, slab.first, slab.size, patch_columns_);
@@ -267,6 +315,19 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::Step &step)
       panel_rows_(kernels.lanes * kernels.panel_packets) {
   const plan::Product &product = *product_;
   streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
+  const bool is_matrix = product.form == Form::MATRIX;
+  multiplies_vectors_ = is_matrix && is_narrow(step.a_type) && product.n <= MOST_VECTORS;
+  if (is_narrow(step.a_type) && !is_matrix) {
+    const std::size_t images = (product.form == Form::CONVOLUTION ? product.m : product.k) / product.pixels();
+    widened_[0] =
+        span_of(product, product.a, images * product.channels * product.windows[0].input * product.windows[1].input);
+  }
+  if (is_narrow(step.b_type)) {
+    const auto [run, lines] =
+        product.b.transposed != 0 ? std::pair(product.n, product.k) : std::pair(product.k, product.n);
+    const std::size_t leading = product.form == Form::KERNEL_GRADIENT ? run : product.b.leading;
+    widened_[1] = span_of(product, product.b, run + (lines - 1) * leading);
+  }
 
   constexpr u32 WANTED_TASKS = 32, SHALLOWEST_PART = 4 * SLAB_DEPTH;
   const u32 blocks = divide_up(product.m, BLOCK_ROWS) * divide_up(product.n, BLOCK_ROWS) * product.batch_count();
@@ -283,11 +344,33 @@ Needs CompiledProduct::needs() const {
     needs.shared_floats =
         std::size_t{round_up(product_->m, MAX_LANES)} * product_->n * product_->batch_count() * parts_;
   }
+  needs.shared_floats += widened_[0] + widened_[1];
   return needs;
 }
 
+float *CompiledProduct::operand(const Context &context, u32 side) const {
+  if (widened_[side] > 0) return context.shared + (side == 0 ? 0 : widened_[0]);
+  const plan::Address address = side == 0 ? step_->a : step_->b;
+  return side == 0 && is_narrow(step_->a_type) ? nullptr : context.slots[address.slot] + address.offset;
+}
+
+void CompiledProduct::widen_operand(const Context &context, u32 side) const {
+  constexpr std::size_t PIECE = 1 << 14;
+  const plan::Address address = side == 0 ? step_->a : step_->b;
+  const std::size_t count = widened_[side];
+  context.pool.for_each(static_cast<u32>((count - 1) / PIECE + 1), 0.3 * static_cast<double>(count),
+                        [&](u32, u32 item) {
+                          const std::size_t first = item * PIECE;
+                          const NarrowLines from{side == 0 ? step_->a_type : step_->b_type, context.slots[address.slot],
+                                                 address.offset + first, 0};
+                          kernels_->widen({operand(context, side) + first, 1, 0}, from,
+                                          static_cast<u32>(std::min(PIECE, count - first)), 1);
+                        });
+}
+
 Grid CompiledProduct::part_sums(const Context &context, u32 batch, u32 part) const {
-  return subgrid({context.shared, 1, round_up(product_->m, MAX_LANES)}, 0, (batch * parts_ + part) * product_->n);
+  return subgrid({context.shared + widened_[0] + widened_[1], 1, round_up(product_->m, MAX_LANES)}, 0,
+                 (batch * parts_ + part) * product_->n);
 }
 
 CompiledProduct::TaskSize CompiledProduct::choose_task_size(u32 threads) const {
@@ -317,6 +400,9 @@ void CompiledProduct::run(const Context &context) {
   const double multiplications = static_cast<double>(round_up(product.m, kernels_->lanes)) *
                                  (product.n + PANEL_COLUMNS) * product.k * product.batch_count();
   const double cycles = multiplications / (2 * kernels_->lanes) + loop_.cycles();
+  for (const u32 side : {0, 1}) {
+    if (widened_[side] > 0) widen_operand(context, side);
+  }
   const u32 threads = context.pool.threads_for(cycles);
   if (task_size_.threads != threads) task_size_ = choose_task_size(threads);
   const TaskSize size = task_size_;

@@ -27,6 +27,9 @@ class CompiledProduct {
   TaskSize choose_task_size(u32 threads) const;
   /// Hands finished sums to the step's loop.
   void finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns, const Grid &sums) const;
+  /// Where operand 0 or 1 lies as floats. Null for a narrow matrix A, which tasks widen as they go.
+  float *operand(const Context &context, u32 side) const;
+  void widen_operand(const Context &context, u32 side) const;
   void join_parts(const Context &context) const;
   Grid part_sums(const Context &context, u32 batch, u32 part) const;
 
@@ -36,6 +39,8 @@ class CompiledProduct {
   CompiledLoop loop_;
   u32 panel_rows_;
   bool streams_a_;  ///< A is used so few times that it is read where it lies.
+  bool multiplies_vectors_;
+  std::size_t widened_[2] = {};  ///< The floats of each operand that are widened into shared memory first.
   /// A small result is summed in `parts_` over the inner dimension. These alone fix the order of each sum.
   u32 parts_, part_depth_, slab_depth_;
   TaskSize task_size_;  ///< As last chosen.

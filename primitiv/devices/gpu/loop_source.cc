@@ -20,6 +20,12 @@ constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
 
 u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
+/// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
+u32 widest_span(const Loop &loop, const Target &target, u32 length) {
+  if (target.serial || loop.scatters() || length % 4 != 0) return 1;
+  return loop.has_narrow_access() && length % 8 == 0 ? 8 : 4;
+}
+
 /// Names the buffers and the words, which is possible only once all statements are written.
 LoopSource declared(LoopSource source, const Target &target) {
   if (target.dialect == Dialect::GLSL) return source;
@@ -62,12 +68,20 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
     std::string loading, finishing;
     u32 loaded = 0;
     for (const u32 term : loop.phases[0].terms) {
-      const bool is_loaded = loop.terms[term].kind == plan::Term::Kind::LOAD;
-      (is_loaded ? loading : finishing) += statements.evaluate({&term, 1}, {"i", width});
-      for (u32 lane = 0; is_loaded && lane < width; ++lane, ++loaded) {
-        loading += fmt::format("loaded->at[{}] = {};\n", loaded, statements.name(term, lane));
-        finishing += fmt::format("float {} = loaded->at[{}];\n", statements.name(term, lane), loaded);
+      if (loop.terms[term].kind != plan::Term::Kind::LOAD) {
+        finishing += statements.evaluate({&term, 1}, {"i", width});
+        continue;
       }
+      const Statements::Load load = statements.load(term, {"i", width});
+      const bool is_packed = is_narrow(loop.terms[term].type);
+      const char *keeping = is_packed ? "loaded->at[{}] = as_float({});\n" : "loaded->at[{}] = {};\n";
+      const char *taking = is_packed ? "uint {1} = as_uint(loaded->at[{0}]);\n" : "float {1} = loaded->at[{0}];\n";
+      loading += load.fetch;
+      for (const std::string &word : load.words) {
+        loading += fmt::format(fmt::runtime(keeping), loaded, word);
+        finishing += fmt::format(fmt::runtime(taking), loaded++, word);
+      }
+      finishing += load.unpack;
     }
     finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
     const bool is_last = s + 1 == steps.size();
@@ -81,29 +95,37 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
 }
 
 /// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
-u32 choose_lanes(const Loop &loop, const Target &target, u32 width) {
+u32 choose_lanes(const Loop &loop, const Target &target, u32 width, u32 across) {
   const plan::Rows &rows = *loop.rows;
   if (target.serial || loop.scatters() || rows.length <= LONGEST_SERIAL_ROW || target.group_size == 1) return 1;
-  const u32 for_device = std::bit_ceil(divide_up(target.resident_items, rows.count()));
+  const u32 for_device = std::bit_ceil(divide_up(target.resident_items, rows.count() / across));
   const u32 for_row = std::bit_ceil(divide_up(rows.part_length(), width));
   const u32 wanted = rows.inner == 1 ? std::max({for_device, for_row / 4, 8U}) : for_device;
   const u32 most = rows.inner == 1 ? target.group_size : target.group_size / LEAST_NEIGHBOUR_ROWS;
   return std::max(std::min({wanted, for_row, most}), 2U);
 }
 
-void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
-  Statements statements(loop, source);
+void write_rows(LoopSource &source, const plan::Step &step, const Target &target) {
+  const Loop &loop = step.loop;
   const plan::Rows &rows = *loop.rows;
   const bool is_contiguous = rows.inner == 1, is_cut = rows.parts > 1;
-  const u32 width = !target.serial && !loop.scatters() && is_contiguous && rows.length % 4 == 0 ? 4 : 1;
-  const u32 lanes = choose_lanes(loop, target, width), group_rows = target.group_size / lanes;
-  source.groups = divide_up(rows.count(), group_rows);
+  // A work-item takes `width` positions of a contiguous row, or one of each of `across` others. In deterministic mode
+  // that must not depend on types, since what is fused decides which of them a loop meets.
+  const bool is_narrow = loop.has_narrow_access() && !step.deterministic;
+  const u32 width =
+      is_contiguous ? std::min(widest_span(loop, target, rows.length | rows.part_length()), is_narrow ? 8U : 4U) : 1;
+  const u32 across = is_narrow ? widest_span(loop, target, rows.inner) : 1;
+  const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
+  source.groups = divide_up(rows.count() / across, group_rows);
+  Statements statements(loop, source, across > 1);
+  const Statements::Span row{"row", across}, span{"i", width * across};
 
   // Each is a word if it can vary among loops of this form, and a literal if it cannot.
   const auto define = [&](const char *name, u32 value, bool varies) {
     source.text += fmt::format("#define {} {}\n", name, varies ? statements.number(value) : fmt::format("{}u", value));
   };
   define("WIDTH", width, false);
+  define("ACROSS", across, false);
   define("ROWS", rows.count(), true);
   define("INNER", rows.inner, !is_contiguous);
   define("LENGTH", rows.length, true);
@@ -116,26 +138,27 @@ void write_rows(LoopSource &source, const Loop &loop, const Target &target) {
 
   std::string body, cells;
   for (const plan::Phase &phase : loop.phases) {
-    body += statements.evaluate(phase.row_terms, {"row", 1});
+    body += statements.evaluate(phase.row_terms, row);
     if (!phase.row_stores.empty()) {
-      body += fmt::format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, {"row", 1}));
+      body += fmt::format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, row));
     }
     if (phase.stores.empty() && phase.reductions.empty()) continue;
-    std::string sweep = statements.evaluate(phase.terms, {"i", width}), combine;
-    sweep += statements.store(phase.stores, {"i", width});
+    std::string sweep = statements.evaluate(phase.terms, span), combine;
+    sweep += statements.store(phase.stores, span);
     for (const u32 t : phase.reductions) {
       const plan::Term &term = loop.terms[t];
-      const std::string total = statements.name(t, 0), op = fmt::format("op_{}", info(term.op).name);
-      body += fmt::format("float {} = {};\n", total,
-                          term.op == Op::ADD   ? "0.0f"
-                          : term.op == Op::MAX ? "-INFINITY"
-                                               : "INFINITY");
-      for (u32 lane = 0; lane < width; ++lane) {
-        sweep += fmt::format("{0} = {1}({0}, {2});\n", total, op, statements.name(term.inputs[0], lane));
+      const std::string op = fmt::format("op_{}", info(term.op).name);
+      const char *neutral = term.op == Op::ADD ? "0.0f" : term.op == Op::MAX ? "-INFINITY" : "INFINITY";
+      for (u32 lane = 0; lane < span.width; ++lane) {
+        sweep +=
+            fmt::format("{0} = {1}({0}, {2});\n", statements.name(t, lane), op, statements.name(term.inputs[0], lane));
       }
-      if (lanes == 1) continue;
-      cells += fmt::format(" LOCAL float cells{}[GROUP_SIZE];", t);
-      combine += fmt::format("COMBINE_LANES({}, {}, cells{})\n", op, total, t);
+      if (lanes > 1) cells += fmt::format(" LOCAL float cells{}[GROUP_SIZE];", t);
+      for (u32 lane = 0; lane < across; ++lane) {
+        body += fmt::format("float {} = {};\n", statements.name(t, lane), neutral);
+        if (lanes > 1 && lane > 0) combine += "barrier(CLK_LOCAL_MEM_FENCE);\n";
+        if (lanes > 1) combine += fmt::format("COMBINE_LANES({}, {}, cells{})\n", op, statements.name(t, lane), t);
+      }
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
     body += fmt::format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep, combine);
@@ -156,10 +179,11 @@ plan::Limits limits_for(const Target &target) {
 }
 
 std::string prelude(const Target &target) {
-  std::string text = fmt::format("#define IS_NVIDIA {:d}\n#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}",
-                                 target.nvidia, plan::INDEX_BIAS, plan::INDEX_LIMIT,
-                                 kernel_file(target.dialect == Dialect::CUDA ? "dialect.cu" : "dialect.cl"),
-                                 kernel_file("pointers.cl"), kernel_file("scalar.cl"));
+  std::string text = fmt::format(
+      "#define IS_NVIDIA {:d}\n#define HAS_BF16 {:d}\n#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}",
+      target.nvidia, target.has_bf16, plan::INDEX_BIAS, plan::INDEX_LIMIT,
+      kernel_file(target.dialect == Dialect::CUDA ? "dialect.cu" : "dialect.cl"), kernel_file("pointers.cl"),
+      kernel_file("narrow.cl"), kernel_file("scalar.cl"));
   const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
   for (const plan::OpInfo &op : plan::OPS) {
     text +=
@@ -180,8 +204,7 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
   for (const plan::Step &step : steps) {
     const Loop &loop = step.loop;
     Statements statements(loop, source);
-    const bool is_wide = !target.serial && !loop.scatters() && loop.size >= LEAST_VECTOR_LOOP && loop.size % 4 == 0;
-    const u32 width = is_wide ? 4 : 1;
+    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1;
     const std::string count = statements.number(loop.size / width);
     body += in_turn("item", count, fmt::format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
     items += loop.size / width;
@@ -196,7 +219,7 @@ LoopSource loop_source(const plan::Step &step, const Target &target) {
   const bool is_atomic = step.loop.scatters() && !step.deterministic && !target.serial;
   if (!step.loop.rows || is_atomic) return maps_source({&step, 1}, target);
   LoopSource source;
-  write_rows(source, step.loop, target);
+  write_rows(source, step, target);
   return declared(std::move(source), target);
 }
 

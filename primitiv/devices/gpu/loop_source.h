@@ -24,6 +24,7 @@ struct Target {
   u32 resident_items = 131072;  ///< Work-items that keep the device busy.
   bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
   bool nvidia = false;          ///< Inline PTX is available.
+  bool has_bf16 = false;        ///< So is its rounding to bfloat16.
 };
 
 /// Planner limits that suit the target, all but `largest_buffer`.
@@ -36,15 +37,18 @@ struct Word {
   Kind kind;
   u32 value;
   u32 slot = 0;
+  plan::Type type = plan::Type::F32;  ///< Of the elements that an address counts.
 
   /// `slots` must include slot 0, the host data.
   u32 resolve(std::span<const plan::Region> slots, std::span<const u32> arguments) const {
-    return kind == Kind::NUMBER ? value : kind == Kind::ARGUMENT ? arguments[value] : slots[slot].offset + value;
+    return kind == Kind::NUMBER     ? value
+           : kind == Kind::ARGUMENT ? arguments[value]
+                                    : slots[slot].offset * per_cell(type) + value;
   }
 };
 
 /// The unit in which a kernel accesses a buffer.
-enum class Cell : std::uint8_t { FLOAT, VECTOR, ATOMIC };
+enum class Cell : std::uint8_t { FLOAT, VECTOR, WORD };
 
 struct LoopSource {
   std::string text;          ///< Follows the prelude.

@@ -28,7 +28,10 @@ std::string problem_of(const plan::Step &step) {
   std::string text =
       fmt::format("{}x{}x{} {}{} batches {}x{} form {} precision {} aligned {:d}{:d}", p.m, p.n, p.k,
                   p.a.transposed != 0 ? 'T' : 'N', p.b.transposed != 0 ? 'T' : 'N', p.batches[0], p.batches[1],
-                  static_cast<int>(p.form), static_cast<int>(p.precision), aligned.a, aligned.b);
+                  static_cast<int>(p.form), static_cast<int>(p.precision), aligned.a > 1, aligned.b > 1);
+  if (is_narrow(step.a_type) || is_narrow(step.b_type)) {
+    text += fmt::format(" {} by {} and {} by {}", name_of(step.a_type), aligned.a, name_of(step.b_type), aligned.b);
+  }
   text += fmt::format(" terms {}", step.loop.terms.size());
   if (p.form == Form::MATRIX) return text;
   for (const plan::Window &w : p.windows)
@@ -38,9 +41,10 @@ std::string problem_of(const plan::Step &step) {
 
 bool is_clblast(const Setting &setting) { return setting.tile.method == Tile::Method::CLBLAST; }
 
-// It has no convolutions, and no strides that go backward.
-bool clblast_applies(const plan::Product &p) {
-  return p.form == Form::MATRIX &&
+// It has no convolutions, no mixed precision, and no strides that go backward.
+bool clblast_applies(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  return p.form == Form::MATRIX && !is_narrow(step.a_type) && !is_narrow(step.b_type) &&
          (p.a.leading | p.b.leading | p.a.batch_strides[0] | p.b.batch_strides[0] | p.a.batch_strides[1] |
           p.b.batch_strides[1]) >>
                  31 ==
@@ -137,9 +141,10 @@ std::optional<Setting> ProductChooser::tune(const plan::Step &step, const std::v
 
 std::vector<Setting> ProductChooser::candidates(const plan::Step &step, const std::string &problem) {
   const plan::Product &product = *step.product;
-  if (policy_ == Policy::CLBLAST && clblast_applies(product)) return {Setting()};
-  std::vector<Setting> ranked = rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision));
-  if (queue_.driver->has_clblast() && clblast_applies(product)) ranked.emplace_back();
+  if (policy_ == Policy::CLBLAST && clblast_applies(step)) return {Setting()};
+  std::vector<Setting> ranked =
+      rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision, step.a_type, step.b_type));
+  if (queue_.driver->has_clblast() && clblast_applies(step)) ranked.emplace_back();
   // Timings vary between runs, and with the setting the order of a sum would.
   if (step.deterministic) return ranked;
 
@@ -159,7 +164,7 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE, "{}: a product's sides must be at most {}, got {}x{}x{}",
                    hardware.api(), LONGEST_SIDE, p.m, p.n, p.k);
   const std::string problem = problem_of(step),
-                    key = fmt::format("{} {} {}", problem, step.deterministic, clblast_applies(p));
+                    key = fmt::format("{} {} {}", problem, step.deterministic, clblast_applies(step));
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
   if (chosen_.size() >= KEPT_CHOICES) chosen_.clear();
   std::vector<Setting> settings = candidates(step, problem);

@@ -16,10 +16,12 @@ using Form = plan::Product::Form;
 // matter, and the tuner can do better.
 constexpr double LANES = 128;
 constexpr double GATHER = 21, SCALAR_MOVE = 11.5;  // Lane cycles for each element of an operand that needs them.
-constexpr double STALL = 82, ASYNC_STALL = 17;     // For each tile of k.
+constexpr double SPILLING = 2;
+constexpr double STALL = 82, ASYNC_STALL = 17;  // For each tile of k.
 constexpr double LOAD_LATENCY = 550;      // Of an operand in a training step, which is seldom in the nearest cache.
 constexpr double ALONE = 0.86;            // Of a work-item's arithmetic, when nothing else runs.
 constexpr double FLOATS_PER_CYCLE = 4.9;  // From the cache to one unit.
+constexpr double NARROW_CELLS_PER_CYCLE = 10;
 constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
 constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
 constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
@@ -47,24 +49,40 @@ double serial_cycles(const Hardware &hardware, const plan::Product &p, const Set
   return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
 }
 
+// Whether sums, fragments and 16-bit elements on their way would overflow a work-item's registers.
+bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
+  if (tile.method != Method::TENSOR16) return false;
+  const auto moving = [&](const Mover &mover, u32 per_place) {
+    const u32 places = mover.extent * mover.lanes_k / tile.items();
+    return mover.is_async ? 0 : mover.extent * tile.k / tile.items() + per_place * places;
+  };
+  constexpr u32 OTHERS = 16;
+  const u32 fragments = 4 * tile.work_m + 2 * tile.work_n;
+  return tile.work_m * tile.work_n + fragments + moving(a, form == Form::MATRIX ? 1 : 3) + moving(b, 1) + OTHERS >
+         tile.registers();
+}
+
 double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
   const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
   const Spread spread(hardware, p, setting);
   const auto [a, b] = movers_of(step, tile);
-  const bool gathers = p.form != Form::MATRIX;
+  const bool gathers = p.form != Form::MATRIX && a.vector == 1;
 
   // A tile of k waits for the slowest of instructions, latency and traffic, and somewhat for the other two.
   const double moves = tile.m * (gathers         ? GATHER
                                  : a.vector == 1 ? SCALAR_MOVE
                                                  : 0) +
                        tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
-  const double work = tile.k * (spread.area / tile.efficiency + moves);
+  const double work = tile.k * (spread.area / tile.efficiency + moves) * (spills(tile, p.form, a, b) ? SPILLING : 1);
   const double instructions = spread.groups * work / LANES;
-  const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (tile.stages - 1));
+  const bool is_held = !a.is_async || !b.is_async;
+  const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (is_held ? 1 : tile.stages - 1));
   const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
-  const double traffic = spread.mean * tile.k * ((gathers ? 0 : tile.m) + tile.n) / FLOATS_PER_CYCLE;
+  const double traffic = spread.mean * tile.k *
+                         ((gathers ? 0 : 1.0 * tile.m / per_cell(step.a_type)) + 1.0 * tile.n / per_cell(step.b_type)) /
+                         (tile.method == Method::TENSOR16 ? NARROW_CELLS_PER_CYCLE : FLOATS_PER_CYCLE);
   const double each = std::cbrt(std::pow(instructions, 3) + std::pow(latency, 3) + std::pow(traffic, 3));
 
   double cycles = each * setting.part_k(p.k) / tile.k + spread.rounds * (GROUP_START + RESULT_TURN * spread.turns);

@@ -47,13 +47,21 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
 
 Alignment alignment_of(const plan::Step &step) {
   const plan::Product &p = *step.product;
-  const auto fits = [&](const plan::Matrix &matrix, u32 offset, u32 run, u32 leading) {
+  const auto widest = [&](plan::Type type, const plan::Matrix &matrix, u32 offset, u32 run, u32 leading) -> u32 {
     for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
-    return (offset | run | leading) % 4 == 0;
+    const u32 all = offset | run | leading;
+    return all % per_vector(type) == 0 ? per_vector(type) : all % 4 == 0 ? 4 : 1;
   };
-  return {p.form == Form::MATRIX && fits(p.a, step.a.offset, p.a.transposed != 0 ? p.k : p.m, p.a.leading),
-          p.form == Form::KERNEL_GRADIENT ? fits(p.b, step.b.offset, p.pixels(), 0)
-                                          : fits(p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
+  // With one tap and no stride or padding, an image's pixels are the rows of a plain matrix.
+  const bool is_pointwise = is_narrow(step.a_type) && std::ranges::all_of(p.windows, [](const plan::Window &w) {
+                              return w.taps == 1 && w.stride == 1 && w.origin == 0 && w.input == w.output;
+                            });
+  return {p.form == Form::MATRIX ? widest(step.a_type, p.a, step.a.offset, p.a.transposed != 0 ? p.k : p.m, p.a.leading)
+          : is_pointwise         ? widest(step.a_type, p.a, step.a.offset, p.pixels(), 0)
+                                 : 1,
+          p.form == Form::KERNEL_GRADIENT
+              ? widest(step.b_type, p.b, step.b.offset, p.pixels(), 0)
+              : widest(step.b_type, p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
           p.run() % 4 == 0};
 }
 

@@ -32,9 +32,10 @@ struct Geometry {
 /// For groups that each take a tile of the result and one of `parts` stretches of k. The operands' offsets are left 0.
 Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k);
 
-/// Which arrays of a product can be accessed four floats at a time.
+/// How many elements of a product's arrays can be accessed at a time.
 struct Alignment {
-  bool a, b, result;
+  u32 a, b;     ///< 1 or 4, or 8 of 16 bits.
+  bool result;  ///< Whether four can.
 };
 Alignment alignment_of(const plan::Step &step);
 

@@ -31,8 +31,9 @@ std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
   return plan::Address{store.slot, store.view.offset};
 }
 
-plan::Region locate(plan::Address address, std::span<const plan::Region> slots) {
-  return {slots[address.slot].buffer, slots[address.slot].offset + address.offset};
+/// Its offset counts elements.
+plan::Region locate(plan::Address address, std::span<const plan::Region> slots, plan::Type type = plan::Type::F32) {
+  return {slots[address.slot].buffer, slots[address.slot].offset * per_cell(type) + address.offset};
 }
 
 std::string operand_macros(std::size_t steps) {
@@ -56,6 +57,8 @@ plan::Step as_batch(std::span<const plan::Step> steps) {
 
 ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting)
     : product_(*as_batch(steps).product),
+      a_type_(steps[0].a_type),
+      b_type_(steps[0].b_type),
       setting_(setting),
       epilogue_(epilogue_source(steps, queue.hardware.target())) {
   PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
@@ -74,8 +77,7 @@ ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, co
 
 void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> steps) {
   const Tile &tile = setting_.tile;
-  // A unit of an NVIDIA GPU has 65,536 registers, given out in eights.
-  const u32 registers = queue.hardware.ptx ? std::min(255U, 65536 / (tile.items() * tile.resident) / 8 * 8) : 0;
+  const u32 registers = queue.hardware.ptx ? tile.registers() : 0;
   const std::string head = product_macros(queue.hardware, as_batch(steps), setting_) + operand_macros(steps.size()) +
                            (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
@@ -152,7 +154,7 @@ u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> argum
 }
 
 u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const {
-  const plan::Region a = locate(operands_[0].first, slots), b = locate(operands_[0].second, slots);
+  const plan::Region a = locate(operands_[0].first, slots, a_type_), b = locate(operands_[0].second, slots, b_type_);
   Geometry geometry = geometry_;
   geometry.a.offset = a.offset;
   geometry.b.offset = b.offset;
@@ -163,7 +165,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
     Arguments list;
     for (const plan::Region &operand : {a, b}) list.add(Memory::of(operand).buffer());
     for (const auto &[a_address, b_address] : std::span(operands_).subspan(1)) {
-      const plan::Region other_a = locate(a_address, slots), other_b = locate(b_address, slots);
+      const plan::Region other_a = locate(a_address, slots, a_type_), other_b = locate(b_address, slots, b_type_);
       list.add(other_a.buffer != a.buffer ? Memory::of(other_a).buffer() : NO_BUFFER);
       list.add(other_b.buffer != b.buffer ? Memory::of(other_b).buffer() : NO_BUFFER);
       list.add(std::array{other_a.offset, other_b.offset});

@@ -38,6 +38,7 @@ class ProductLaunch {
   void add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const;
 
   plan::Product product_;
+  plan::Type a_type_, b_type_;
   std::vector<std::pair<plan::Address, plan::Address>> operands_;  ///< Of each step.
   Setting setting_;
   LoopSource epilogue_;

@@ -40,13 +40,29 @@ constexpr Tile TILES[] = {
   {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.5F},
   {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
   {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
+
+  {Method::TENSOR16, 128, 128,  32,  8, 16,   1,    3,    2,    6.9F},
+  {Method::TENSOR16, 128, 256,  16,  8, 16,   1,    4,    1,    3.6F},
+  {Method::TENSOR16, 128,  64,  32,  8,  8,   1,    3,    3,    5.6F},
+  {Method::TENSOR16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
+  {Method::TENSOR16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
+  {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    4.0F},
 };
 // clang-format on
 
 // The most floats that the parts of a product may take.
 constexpr double WORKSPACE_FLOATS = 1 << 24;
 
-u32 pipeline_floats(const Tile &tile) { return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)); }
+u32 pipeline_floats(const Tile &tile) {
+  return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) /
+         (tile.method == Method::TENSOR16 ? 2 : 1);
+}
+
+bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
+  if (tile.method == Method::TENSOR16) return is_narrow(a) && a == b;
+  if (tile.is_async() && (is_narrow(a) || is_narrow(b))) return false;
+  return !tile.is_tensor() || precision == (tile.method == Method::TF32 ? Precision::TF32 : Precision::TF32X3);
+}
 
 u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
 
@@ -74,7 +90,7 @@ std::size_t Tile::count(const plan::Product &product) const {
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3"};
+  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3", "tensor16"};
   constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
@@ -82,13 +98,12 @@ std::string Setting::name() const {
                      tile.slices, tile.stages, tile.resident, parts, ENDINGS[static_cast<int>(ending)]);
 }
 
-std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision) {
+std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a, plan::Type b) {
   std::vector<Tile> tiles;
   for (const Tile &tile : TILES) {
     if (tile.items() > hardware.group_size || tile.local_floats() * sizeof(float) > hardware.local_bytes) continue;
     if ((hardware.serial && tile.method != Method::SERIAL) || (tile.is_async() && !hardware.ptx)) continue;
-    if (tile.is_tensor() && precision != (tile.method == Method::TF32 ? Precision::TF32 : Precision::TF32X3)) continue;
-    tiles.push_back(tile);
+    if (takes(tile, precision, a, b)) tiles.push_back(tile);
   }
   // On a GPU, single work-items are the last resort.
   if (tiles.size() > 1) std::erase_if(tiles, [](const Tile &tile) { return tile.method == Method::SERIAL; });

@@ -13,7 +13,8 @@ struct Tile {
     ASYNC,     ///< NVIDIA's asynchronous copies.
     TF32,      ///< As ASYNC, on tensor cores.
     TF32X3,
-    CLBLAST,  ///< Not ours: the other members do not apply.
+    TENSOR16,  ///< Tensor cores, for two operands of one 16-bit type.
+    CLBLAST,   ///< Not ours: the other members do not apply.
   };
 
   Method method = Method::CLBLAST;
@@ -24,9 +25,11 @@ struct Tile {
   u32 resident = 1;            ///< Groups that a compute unit should hold at once.
   float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
 
-  bool is_tensor() const { return method == Method::TF32 || method == Method::TF32X3; }
+  bool is_tensor() const { return method == Method::TF32 || method == Method::TF32X3 || method == Method::TENSOR16; }
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
   u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
+  /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
+  u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
   /// How many of a work-item's columns leave through local memory at a time.
   u32 pass_n() const;
   u32 local_floats() const;
@@ -46,8 +49,10 @@ struct Setting {
   std::string name() const;
 };
 
-/// The tiles that are within the hardware's limits and no less exact than `precision`.
-std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision);
+/// The tiles that are within the hardware's limits, that take operands of these types, and that are no less exact than
+/// `precision`.
+std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a = plan::Type::F32,
+                            plan::Type b = plan::Type::F32);
 
 /// The tile of a single work-item, which fits any device.
 const Tile &serial_tile();

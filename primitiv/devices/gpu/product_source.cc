@@ -18,20 +18,28 @@ void define(std::string &text, std::string_view name, const Value &value) {
   fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
 }
 
-Mover mover_of(const Tile &tile, u32 extent, bool along_k, bool aligned, Form form) {
+Mover mover_of(const Tile &tile, u32 extent, bool along_k, u32 aligned, Form form) {
   const u32 items = tile.items();
+  const bool is_16 = tile.method == Method::TENSOR16;
   // An asynchronous copy cannot transpose a vector.
-  const u32 vector = aligned && !(along_k && tile.method == Method::ASYNC) ? 4 : 1;
+  const u32 vector = along_k && tile.method == Method::ASYNC ? 1 : std::min(aligned, is_16 ? 8U : 4U);
   u32 lanes_k = 0;
   if (!along_k) {
     lanes_k = std::min(tile.k, items / std::min(32U, std::bit_ceil(extent / vector)));
-  } else if (form == Form::KERNEL_GRADIENT) {
+  } else if (form == Form::KERNEL_GRADIENT && !is_16) {
     // Each k costs divisions, so a work-item gets as few as it can.
     lanes_k = std::min(tile.k / vector, items / 4);
   } else {
     lanes_k = std::min(tile.k / vector, std::max(8U, items / std::bit_ceil(extent)));
   }
-  return {along_k, extent, vector, lanes_k};
+  // The smallest asynchronous copy has four bytes.
+  return {along_k, extent, vector, lanes_k, tile.is_async() && (!is_16 || vector > 1)};
+}
+
+void define_type(std::string &text, const std::string &prefix, plan::Type type) {
+  define(text, prefix + "NARROW", int{is_narrow(type)});
+  define(text, prefix + "Element", is_narrow(type) ? "ushort" : "float");
+  define(text, prefix + "widen", is_narrow(type) ? fmt::format("widen_{}", name_of(type)) : "");
 }
 
 void define_mover(std::string &text, const std::string &prefix, const Mover &mover, u32 blocks) {
@@ -40,6 +48,7 @@ void define_mover(std::string &text, const std::string &prefix, const Mover &mov
   define(text, prefix + "EXTENT", mover.extent);
   define(text, prefix + "VECTOR", mover.vector);
   define(text, prefix + "LANES_K", mover.lanes_k);
+  define(text, prefix + "ASYNC", int{mover.is_async});
   define(text, prefix + "BLOCKS", blocks);
 }
 
@@ -67,6 +76,8 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "TILE_N", tile.n);
   define(text, "TILE_K", tile.k);
   define(text, "WORK_N", tile.work_n);
+  define_type(text, "a_", step.a_type);
+  define_type(text, "b_", step.b_type);
   if (!tiled) return text + "#define a_ALONG_K 0\n#define b_ALONG_K 0\n";
 
   define(text, "WORK_M", tile.work_m);
@@ -79,6 +90,11 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "LOCAL_FLOATS", tile.local_floats());
   define(text, "ASYNC", int{tile.is_async()});
   define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
+  define(text, "TENSOR16", int{tile.method == Method::TENSOR16});
+  define(text, "MMA_SHAPE",
+         step.a_type == plan::Type::BF16  ? R"("m16n8k16.row.col.f32.bf16.bf16.f32")"
+         : step.a_type == plan::Type::F16 ? R"("m16n8k16.row.col.f32.f16.f16.f32")"
+                                          : R"("m16n8k8.row.col.f32.tf32.tf32.f32")");
   // On NVIDIA the attribute would override the limit on registers.
   define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
   const auto [a, b] = movers_of(step, tile);

@@ -10,6 +10,7 @@ namespace primitiv::devices::gpu {
 struct Mover {
   bool along_k;
   u32 extent, vector, lanes_k;
+  bool is_async;  ///< Otherwise it passes through registers.
 };
 std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile);
 

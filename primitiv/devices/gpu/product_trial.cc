@@ -24,7 +24,7 @@ std::size_t matrix_floats(const plan::Matrix &matrix, u32 rows, u32 columns) {
 std::size_t lay_out(plan::Matrix &matrix, const u32 batches[2], std::size_t floats) {
   for (const int i : {0, 1}) {
     if (matrix.batch_strides[i] == 0) continue;
-    floats = (floats + 3) / 4 * 4;
+    floats = (floats + 7) / 8 * 8;
     matrix.batch_strides[i] = static_cast<u32>(floats);
     floats *= batches[i];
   }
@@ -60,33 +60,45 @@ plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) 
   return step;
 }
 
+plan::Step plain_step(const plan::Product &product, const plan::Step &like) {
+  const Alignment aligned = alignment_of(like);
+  plan::Step step = plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
+  step.a_type = like.a_type;
+  step.b_type = like.b_type;
+  return step;
+}
+
 plan::Step small_example(const plan::Step &step, const Setting &setting) {
   const Tile &tile = setting.tile;
   const Alignment aligned = alignment_of(step);
   const u32 odd = aligned.result ? 0 : 1;
   plan::Product p = *step.product;
   p.batches[0] = p.batches[1] = 1;
-  p.m = tile.m + 12 + odd;
-  p.n = tile.n + 4;
-  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + 4;
+  const u32 unit = std::max(per_vector(step.a_type), per_vector(step.b_type));
+  p.m = tile.m + 3 * unit + odd;
+  p.n = tile.n + unit;
+  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit;
   if (p.form != Form::MATRIX) {
     const bool forward = p.form == Form::CONVOLUTION;
-    p.windows[0] = {7, forward ? 4 + odd : 4, 3, -1, 2, 1};
-    p.windows[1] = {4, 5, 2, 1, 1, -2};
     u32 &patches = forward ? p.m : p.k, &taps = forward ? p.k : p.m;
+    if (aligned.a > 1) {
+      p.windows[0] = {unit, unit, 1, 0, 1, 1};
+      p.windows[1] = {5, 5, 1, 0, 1, 1};
+    } else {
+      p.windows[0] = {2 * unit - 1, forward ? unit + odd : unit, 3, -1, 2, 1};
+      p.windows[1] = {4, 5, 2, 1, 1, -2};
+      taps = round_up(taps, 3 * unit) + (forward ? 0 : 6 * odd);
+    }
     patches = round_up(patches, p.pixels());
-    taps = round_up(taps, 12) + (forward ? 0 : 6 * odd);
-    p.channels = taps / 6;
+    p.channels = taps / (p.windows[0].taps * p.windows[1].taps);
   }
-  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 4) + 4;
-  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, 4) + 8;
-  return plain_step(p, aligned.a ? 0 : 1, aligned.b ? 0 : 1);
+  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, unit) + unit;
+  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, unit) + 2 * unit;
+  return plain_step(p, step);
 }
 
 Trial::Trial(Queue &queue, const plan::Step &step, Data data)
-    : queue_(queue),
-      step_(plain_step(*step.product, alignment_of(step).a ? 0 : 1, alignment_of(step).b ? 0 : 1)),
-      product_(*step_.product) {
+    : queue_(queue), step_(plain_step(*step.product, step)), product_(*step_.product) {
   plan::Product &p = *step_.product;
   std::size_t a_floats = matrix_floats(p.a, p.m, p.k), b_floats = matrix_floats(p.b, p.k, p.n);
   if (p.form != Form::MATRIX) {
@@ -103,7 +115,11 @@ Trial::Trial(Queue &queue, const plan::Step &step, Data data)
     for (float &value : values) {
       value = data == Data::EXACT ? static_cast<float>(random() % 5) - 2 : static_cast<float>(random()) * 0x1p-30F - 1;
     }
-    queue.upload(queue.reserve(memory_[i], values.size()), 0, std::as_bytes(std::span(values)));
+    const plan::Type type = i == 0 ? step.a_type : step.b_type;
+    std::vector<float> cells(cells_for(type, values.size()));
+    narrow(type, values, cells.data());
+    widen(type, cells.data(), 0, values);
+    queue.upload(queue.reserve(memory_[i], cells.size()), 0, std::as_bytes(std::span(cells)));
   }
   queue.reserve(memory_[2], step_.loop.size);
 }

@@ -9,21 +9,33 @@ namespace {
 
 using plan::NONE;
 using plan::Term;
+using plan::Type;
 using plan::View;
 
 constexpr char COMPONENTS[] = "xyzw";
 
-/// Whether four positions from a multiple of 4 always lie on the first axis together.
-bool keeps_fours(const View &view) { return view.rank <= 1 || view.axes[0].size % 4 == 0; }
+/// Whether a span's positions always lie on the first axis together.
+bool keeps_together(const View &view, u32 width) { return view.rank <= 1 || view.axes[0].size % width == 0; }
 
-/// Whether they are also one aligned vector.
-bool is_vector(const View &view) {
-  const auto is_aligned = [](const View::Axis &axis) { return axis.stride % 4 == 0; };
-  return view.rank > 0 && keeps_fours(view) && view.axes[0].stride == 1 && view.offset % 4 == 0 &&
-         std::all_of(view.axes + 1, view.axes + view.rank, is_aligned);
+/// How many of a span's elements each access takes: 1, or the 4 or 8 of an aligned vector.
+u32 vector_of(const View &view, Type type, u32 width) {
+  if (view.rank == 0 || view.axes[0].stride != 1) return 1;
+  for (u32 vector = std::min(width, per_vector(type)); vector >= 4; vector /= 2) {
+    const auto is_aligned = [&](const View::Axis &axis) { return axis.stride % vector == 0; };
+    if (keeps_together(view, vector) && view.offset % vector == 0 &&
+        std::all_of(view.axes + 1, view.axes + view.rank, is_aligned)) {
+      return vector;
+    }
+  }
+  return 1;
 }
 
 }  // namespace
+
+std::string element_at(Type type, const std::string &buffer, const std::string &address) {
+  if (!is_narrow(type)) return fmt::format("{}[{}]", buffer, address);
+  return fmt::format("widen_{}(LOAD_BITS{}({}, {}))", name_of(type), 8 * bytes_of(type), buffer, address);
+}
 
 std::string Statements::word(const Word &word) {
   source_.words.push_back(word);
@@ -32,7 +44,7 @@ std::string Statements::word(const Word &word) {
 
 std::string Statements::name(u32 term, u32 lane) const {
   const Term &own = loop_.terms[term];
-  return fmt::format("t{}_{}", term, own.per_row || own.kind == Term::Kind::CONSTANT ? 0 : lane);
+  return fmt::format("t{}_{}", term, (own.per_row && !spans_rows_) || own.kind == Term::Kind::CONSTANT ? 0 : lane);
 }
 
 const std::vector<std::string> &Statements::arguments_of(u32 term, u32 count) {
@@ -44,7 +56,8 @@ const std::vector<std::string> &Statements::arguments_of(u32 term, u32 count) {
 }
 
 // Strides of 0 and 1 are structure and go into the source. `slot` is NONE for a view of positions.
-const Statements::Addressing &Statements::addressing(const View &view, u32 slot, const plan::Indexing *indexing) {
+const Statements::Addressing &Statements::addressing(const View &view, u32 slot, Type type,
+                                                     const plan::Indexing *indexing) {
   const auto [entry, is_new] = addressings_.try_emplace(&view);
   Addressing &words = entry->second;
   if (!is_new) return words;
@@ -52,9 +65,9 @@ const Statements::Addressing &Statements::addressing(const View &view, u32 slot,
     words.buffer = fmt::format("b{}", source_.buffers.size());
     words.number = source_.buffers.size();
     source_.buffers.push_back(slot);
-    source_.cells.push_back(Cell::FLOAT);
+    source_.cells.push_back(is_narrow(type) ? Cell::WORD : Cell::FLOAT);
   }
-  words.offset = slot == NONE ? number(view.offset) : word({Word::Kind::ADDRESS, view.offset, slot});
+  words.offset = slot == NONE ? number(view.offset) : word({Word::Kind::ADDRESS, view.offset, slot, type});
   if (indexing != nullptr) {
     words.index_stride = number(indexing->stride);
     words.index_bound = number(indexing->bound);
@@ -77,9 +90,10 @@ std::string Statements::addresses(const View &view, const Addressing &words, con
   std::string text;
   for (u32 lane = 0; lane < span.width; ++lane) {
     const std::string own = variable + std::to_string(lane);
-    if (lane > 0 && keeps_fours(view)) {
-      text +=
-          fmt::format("uint {} = {}0 + {}u * {};\n", own, variable, lane, view.rank > 0 ? words.axes[0].stride : "0u");
+    const u32 together = keeps_together(view, span.width) ? span.width : keeps_together(view, 4) ? 4 : 1;
+    if (const u32 past = lane % together; past > 0) {
+      text += fmt::format("uint {} = {}{} + {}u * {};\n", own, variable, lane - past, past,
+                          view.rank > 0 ? words.axes[0].stride : "0u");
       continue;
     }
     std::string rest = fmt::format("({} + {}u)", span.position, lane), sum = words.offset;
@@ -96,6 +110,53 @@ std::string Statements::addresses(const View &view, const Addressing &words, con
   return text;
 }
 
+Statements::Load Statements::load_narrow(u32 t, Span span) {
+  const Term &term = loop_.terms[t];
+  const Addressing &place = addressing(term.view, term.slot, term.type, nullptr);
+  const u32 vector = vector_of(term.view, term.type, span.width), bits = 8 * bytes_of(term.type);
+  const u32 per_word = std::min(vector, per_cell(term.type)), words = vector / per_word;
+  Load load{addresses(term.view, place, fmt::format("a{}_", t), span), {}, {}};
+  for (u32 lane = 0; lane < span.width; ++lane) {
+    const std::string whole = fmt::format("v{}_{}", t, lane / vector);
+    if (vector == 1) {
+      load.fetch += fmt::format("uint {} = LOAD_BITS{}({}, a{}_{});\n", whole, bits, place.buffer, t, lane);
+    } else if (lane % vector == 0) {
+      load.fetch += fmt::format("uint{} {} = LOAD_WORDS{}({}, a{}_{} / {}u);\n", words > 1 ? std::to_string(words) : "",
+                                whole, words, place.buffer, t, lane, vector);
+    }
+    if (lane % per_word == 0) {
+      const std::string word = words > 1 ? fmt::format("{}.{}", whole, COMPONENTS[lane % vector / per_word]) : whole;
+      load.words.push_back(fmt::format("w{}_{}", t, lane / per_word));
+      load.fetch += fmt::format("uint {} = {};\n", load.words.back(), word);
+    }
+    load.unpack += fmt::format("float {} = widen_{}({} >> {});\n", name(t, lane), name_of(term.type), load.words.back(),
+                               lane % per_word * bits);
+  }
+  return load;
+}
+
+Statements::Load Statements::load(u32 t, Span span) {
+  if (is_narrow(loop_.terms[t].type)) return load_narrow(t, span);
+  Load load{evaluate(t, span), {}, {}};
+  for (u32 lane = 0; lane < span.width; ++lane) load.words.push_back(name(t, lane));
+  return load;
+}
+
+// Stores `count` lanes from `first` on with one access.
+std::string Statements::store_lanes(const plan::Store &store, const std::string &place, u32 first, u32 count) const {
+  const Type type = store.type;
+  std::string values;
+  for (u32 i = 0; i < count; ++i) {
+    const std::string value = name(store.term, first + i);
+    const u32 shift = i % per_cell(type) * 8 * bytes_of(type);
+    values += shift == 0 ? ", " : " | ";
+    values += is_narrow(type) ? fmt::format("narrow_{}({}) << {}", name_of(type), value, shift) : value;
+  }
+  if (!is_narrow(type)) return fmt::format("STORE4({}{});\n", place, values);
+  if (count == 1) return fmt::format("STORE_BITS{}({}{});\n", 8 * bytes_of(type), place, values);
+  return fmt::format("STORE_WORDS{}({} / {}u{});\n", count / per_cell(type), place, count, values);
+}
+
 std::string Statements::evaluate(u32 t, Span span) {
   const Term &term = loop_.terms[t];
   const std::string at = fmt::format("a{}_", t);
@@ -105,37 +166,48 @@ std::string Statements::evaluate(u32 t, Span span) {
       text += fmt::format("float {} = {};\n", name(t, lane), expression(lane));
     return text;
   };
-  const auto unpack = [&](const std::string &vector) {
-    text += fmt::format("float4 v{} = {};\n", t, vector);
-    return define([&](u32 lane) { return fmt::format("v{}.{}", t, COMPONENTS[lane]); });
+  // Each run of four lanes is one float4.
+  const auto unpack = [&](auto vector_from) {
+    for (u32 lane = 0; lane < span.width; lane += 4)
+      text += fmt::format("float4 v{}_{} = {};\n", t, lane / 4, vector_from(lane));
+    return define([&](u32 lane) { return fmt::format("v{}_{}.{}", t, lane / 4, COMPONENTS[lane % 4]); });
   };
   switch (term.kind) {
     case Term::Kind::CONSTANT: return fmt::format("float {} = as_float({});\n", name(t, 0), arguments_of(t, 1)[0]);
-    case Term::Kind::PRODUCT: return span.width == 4 ? unpack("product") : define([](u32) { return "product"; });
+    case Term::Kind::PRODUCT: {
+      const auto product = [](u32) { return "product"; };
+      return span.width > 1 ? unpack(product) : define(product);
+    }
     case Term::Kind::RANDOM: {
       const auto &w = arguments_of(t, plan::DRAW_WORDS);
       const std::string draw = fmt::format("{}, {}, {}, {}", w[0], w[1], w[2], w[3]);
-      if (span.width == 4) return unpack(fmt::format("draw4({} >> 2, {})", span.position, draw));
-      return define([&](u32) { return fmt::format("draw1({}, {})", span.position, draw); });
+      if (span.width == 1) return define([&](u32) { return fmt::format("draw1({}, {})", span.position, draw); });
+      return unpack([&](u32 lane) { return fmt::format("draw4(({} + {}u) >> 2, {})", span.position, lane, draw); });
     }
     case Term::Kind::POSITION:
-      text = addresses(term.view, addressing(term.view, NONE, nullptr), at, span);
+      text = addresses(term.view, addressing(term.view, NONE, term.type, nullptr), at, span);
       return define([&](u32 lane) { return fmt::format("encode_index({}{})", at, lane); });
     case Term::Kind::LOAD: {
-      const Addressing &words = addressing(term.view, term.slot, nullptr);
-      text = addresses(term.view, words, at, span);
-      if (span.width == 4 && is_vector(term.view)) {
-        source_.cells[words.number] = Cell::VECTOR;
-        return unpack(fmt::format("LOAD4({}, {}0)", words.buffer, at));
+      if (is_narrow(term.type)) {
+        const Load load = load_narrow(t, span);
+        return load.fetch + load.unpack;
       }
-      return define([&](u32 lane) { return fmt::format("{}[{}{}]", words.buffer, at, lane); });
+      const Addressing &words = addressing(term.view, term.slot, term.type, nullptr);
+      const u32 vector = vector_of(term.view, term.type, span.width);
+      text = addresses(term.view, words, at, span);
+      if (vector == 1)
+        return define([&](u32 lane) { return element_at(term.type, words.buffer, at + std::to_string(lane)); });
+      source_.cells[words.number] = Cell::VECTOR;
+      return unpack([&](u32 lane) { return fmt::format("LOAD4({}, {}{})", words.buffer, at, lane); });
     }
     case Term::Kind::GATHER: {
-      const Addressing &words = addressing(term.view, term.slot, &term.indexing);
+      const Addressing &words = addressing(term.view, term.slot, term.type, &term.indexing);
       text = addresses(term.view, words, at, span);
       return define([&](u32 lane) {
-        return fmt::format("decode_index({0}) < {1} ? {2}[{3}{4} + decode_index({0}) * {5}] : 0.0f",
-                           name(term.inputs[0], lane), words.index_bound, words.buffer, at, lane, words.index_stride);
+        const std::string index = fmt::format("decode_index({})", name(term.inputs[0], lane));
+        const std::string address = fmt::format("{}{} + {} * {}", at, lane, index, words.index_stride);
+        return fmt::format("{} < {} ? {} : 0.0f", index, words.index_bound,
+                           element_at(term.type, words.buffer, address));
       });
     }
     default:
@@ -157,15 +229,18 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
   std::string text;
   for (const u32 s : stores) {
     const plan::Store &store = loop_.stores[s];
-    const Addressing &words = addressing(store.view, store.slot, store.index == NONE ? nullptr : &store.indexing);
+    const Addressing &words =
+        addressing(store.view, store.slot, store.type, store.index == NONE ? nullptr : &store.indexing);
     const std::string at = fmt::format("s{}_", s);
     const auto value = [&](u32 lane) { return name(store.term, lane); };
     text += addresses(store.view, words, at, span);
-    if (atomically && store.index != NONE) source_.cells[words.number] = Cell::ATOMIC;
-    if (store.index == NONE && span.width == 4 && is_vector(store.view)) {
-      source_.cells[words.number] = Cell::VECTOR;
-      text +=
-          fmt::format("STORE4({}, {}0, {}, {}, {}, {});\n", words.buffer, at, value(0), value(1), value(2), value(3));
+    if (atomically && store.index != NONE) source_.cells[words.number] = Cell::WORD;
+    const u32 vector = store.index == NONE ? vector_of(store.view, store.type, span.width) : 1;
+    if (vector > 1 || is_narrow(store.type)) {
+      if (!is_narrow(store.type)) source_.cells[words.number] = Cell::VECTOR;
+      for (u32 lane = 0; lane < span.width; lane += vector) {
+        text += store_lanes(store, fmt::format("{}, {}{}", words.buffer, at, lane), lane, vector);
+      }
       continue;
     }
     for (u32 lane = 0; lane < span.width; ++lane) {

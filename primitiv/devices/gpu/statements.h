@@ -7,6 +7,9 @@
 
 namespace primitiv::devices::gpu {
 
+/// The expression that reads one element as a float.
+std::string element_at(plan::Type type, const std::string &buffer, const std::string &address);
+
 class Statements {
  public:
   /// Where statements apply: `width` consecutive positions from the variable `position`, a multiple of `width`.
@@ -15,7 +18,16 @@ class Statements {
     u32 width;
   };
 
-  Statements(const plan::Loop &loop, LoopSource &source) : loop_(loop), source_(source) {}
+  /// A load in two halves, so that nothing waits for it before the second.
+  struct Load {
+    std::string fetch;  ///< Declares and reads `words`: floats, or uints for a narrow type.
+    std::vector<std::string> words;
+    std::string unpack;  ///< Declares the term's variables, unless they are the words.
+  };
+
+  /// If `spans_rows`, a span's positions lie in as many neighbouring rows, and otherwise in one.
+  Statements(const plan::Loop &loop, LoopSource &source, bool spans_rows = false)
+      : loop_(loop), source_(source), spans_rows_(spans_rows) {}
 
   /// The expression for a new word that holds `value`.
   std::string number(u32 value) { return word({Word::Kind::NUMBER, value}); }
@@ -24,6 +36,7 @@ class Statements {
 
   /// Declares and computes terms.
   std::string evaluate(std::span<const u32> terms, Span span);
+  Load load(u32 term, Span span);
   std::string store(std::span<const u32> stores, Span span, bool atomically = false);
 
  private:
@@ -39,12 +52,15 @@ class Statements {
 
   std::string word(const Word &word);
   const std::vector<std::string> &arguments_of(u32 term, u32 count);
-  const Addressing &addressing(const plan::View &view, u32 slot, const plan::Indexing *indexing);
+  const Addressing &addressing(const plan::View &view, u32 slot, plan::Type type, const plan::Indexing *indexing);
   std::string addresses(const plan::View &view, const Addressing &words, const std::string &variable, Span span);
+  Load load_narrow(u32 term, Span span);
+  std::string store_lanes(const plan::Store &store, const std::string &place, u32 first, u32 count) const;
   std::string evaluate(u32 term, Span span);
 
   const plan::Loop &loop_;
   LoopSource &source_;
+  bool spans_rows_;
   std::map<const plan::View *, Addressing> addressings_;
   std::map<u32, std::vector<std::string>> arguments_;
 };

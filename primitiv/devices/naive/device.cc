@@ -1,5 +1,7 @@
 #include "primitiv/devices/naive/device.h"
 
+#include <list>
+
 #include "primitiv/base/require.h"
 #include "primitiv/devices/host_backend.h"
 #include "primitiv/devices/naive/interpreter.h"
@@ -19,7 +21,7 @@ Plan slots_of(const Program &program) {
       plan.slots.push_back({Slot::Kind::INPUT, id});
     } else if (program[id].kept) {
       plan.results.push_back({id, {static_cast<u32>(plan.slots.size()), 0}});
-      plan.slots.push_back({Slot::Kind::OUTPUT, id, program[id].size});
+      plan.slots.push_back({Slot::Kind::OUTPUT, id, cells_for(program[id].type, program[id].size)});
     }
   }
   return plan;
@@ -57,9 +59,15 @@ class NaiveExecutable final : public Executable {
     for (u32 slot = 0; slot < plan.slots.size(); ++slot) {
       if (plan.slots[slot].kind == Slot::Kind::INPUT) given[plan.slots[slot].value] = starts[slot];
     }
-    const u32 executed = interpreter.run([&](u32 id) { return given[id] + program_[id].argument; });
+    std::list<std::vector<float>> widened;
+    const u32 executed = interpreter.run([&](u32 id) -> const float * {
+      const Instruction &input = program_[id];
+      if (!is_narrow(input.type)) return given[id] + input.argument;
+      widen(input.type, given[id], input.argument, widened.emplace_back(input.size));
+      return widened.back().data();
+    });
     for (const Result &result : plan.results) {
-      std::ranges::copy(interpreter.result(result.value), starts[result.address.slot]);
+      narrow(program_[result.value].type, interpreter.result(result.value), starts[result.address.slot]);
     }
     return executed;
   }

@@ -73,6 +73,8 @@ T apply(Op op, T a, T b, T c) {
     return x >= 0 && x < INDEX_LIMIT ? encode_index(static_cast<u32>(x)) : NO_INDEX;
   };
   const auto index_value = [](T x) { return x == NO_INDEX ? x : static_cast<T>(decode_index(static_cast<float>(x))); };
+  const auto rounding = [](Type type) { return [type](T x) -> T { return rounded(type, static_cast<float>(x)); }; };
+  const auto round_bf16 = rounding(Type::BF16), round_f16 = rounding(Type::F16), round_u8 = rounding(Type::U8);
   switch (op) {  // NOLINTBEGIN(bugprone-branch-clone)
 #define PRIMITIV_ROW(name, arity, formula) \
   case Op::name: return formula;

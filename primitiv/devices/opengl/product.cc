@@ -6,6 +6,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/product_geometry.h"
+#include "primitiv/devices/gpu/statements.h"
 #include "primitiv/devices/opengl/shader.h"
 
 namespace primitiv::devices::opengl {
@@ -70,9 +71,9 @@ Cut choose_cut(const plan::Product &p, const Hardware &hardware) {
   return *best;
 }
 
-void add_buffer(Shader &shader, u32 slot, bool by_fours) {
+void add_buffer(Shader &shader, u32 slot, bool by_fours, plan::Type type = plan::Type::F32) {
   shader.buffers.push_back(slot);
-  shader.cells.push_back(by_fours ? Cell::VECTOR : Cell::FLOAT);
+  shader.cells.push_back(is_narrow(type) ? Cell::WORD : by_fours ? Cell::VECTOR : Cell::FLOAT);
 }
 
 // Starts a shader from an epilogue, which may be empty. The words that it adds begin at OWN_WORDS.
@@ -92,8 +93,10 @@ void add_geometry(Shader &shader, const plan::Step &step, const Cut &cut) {
   for (const u32 number : std::bit_cast<std::array<u32, sizeof geometry / sizeof(u32)>>(geometry)) {
     shader.words.push_back({Word::Kind::NUMBER, number});
   }
-  shader.words[start + offsetof(Geometry, a.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.a.offset, step.a.slot};
-  shader.words[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.b.offset, step.b.slot};
+  shader.words[start + offsetof(Geometry, a.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.a.offset, step.a.slot,
+                                                                      step.a_type};
+  shader.words[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.b.offset, step.b.slot,
+                                                                      step.b_type};
 }
 
 std::string mover(const char *prefix) {
@@ -111,7 +114,8 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
   const bool a_along_k = gradient || (p.form == Form::MATRIX && p.a.transposed != 0);
   const bool b_along_k = gradient || p.b.transposed == 0;
-  const bool a_vector = aligned.a && !a_along_k, b_vector = aligned.b && !b_along_k;
+  const bool a_vector = aligned.a > 1 && !a_along_k && !is_narrow(step.a_type);
+  const bool b_vector = aligned.b > 1 && !b_along_k && !is_narrow(step.b_type);
   const u32 stages = tile.shared_fours(2) * 16 <= hardware.shared_bytes ? 2 : 1;
 
   Shader shader = begin_shader(partials ? gpu::LoopSource() : gpu::epilogue_statements(step, aligned.result ? 4 : 1),
@@ -121,8 +125,8 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
   shader.most_groups = static_cast<u32>(std::max(0x1p35 / tile.m / tile.n / cut.part_k, 1.0));
   shader.rounds = divide_up(cut.part_k, hardware.longest_loop);
   add_geometry(shader, step, cut);
-  add_buffer(shader, step.a.slot, a_vector);
-  add_buffer(shader, step.b.slot, b_vector);
+  add_buffer(shader, step.a.slot, a_vector, step.a_type);
+  add_buffer(shader, step.b.slot, b_vector, step.b_type);
   std::vector<const char *> names{"a_data", "b_data"};
   if (partials) {
     add_buffer(shader, *partials, aligned.result);
@@ -132,6 +136,8 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
   const auto define = [&](const char *name, auto value) {
     shader.text += fmt::format("#define {} {:d}{}\n", name, value, std::is_same_v<decltype(value), u32> ? "u" : "");
   };
+  shader.text += fmt::format("#define a_read(i) {}\n#define b_read(i) {}\n",
+                             gpu::element_at(step.a_type, "a_data", "i"), gpu::element_at(step.b_type, "b_data", "i"));
   define("FORM", static_cast<int>(p.form));
   define("ENDING", partials.has_value());
   define("HAS_FMA", hardware.has_precise);

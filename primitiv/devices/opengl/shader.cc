@@ -44,8 +44,9 @@ std::string declare_buffers(const Shader &shader, const std::vector<const char *
 
 std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
   static const std::string shared =
-      fmt::format("#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}", plan::INDEX_BIAS, plan::INDEX_LIMIT,
-                  kernel_file("dialect.glsl"), kernel_file("math.glsl"), kernel_file("scalar.cl"), operations());
+      fmt::format("#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}{}", plan::INDEX_BIAS, plan::INDEX_LIMIT,
+                  kernel_file("dialect.glsl"), kernel_file("math.glsl"), kernel_file("narrow.cl"),
+                  kernel_file("scalar.cl"), operations());
   const char *extras = !hardware.has_precise ? "#define precise\n#define fma(x, y, z) ((x) * (y) + (z))\n"
                        : es                  ? "#extension GL_EXT_gpu_shader5 : require\n"
                                              : "";

@@ -25,6 +25,8 @@ constexpr const char *BUILT_INS = R"(
 #define __shared__ static
 #define __forceinline__ inline
 struct uint2 { unsigned x, y; };
+struct uint4 { unsigned x, y, z, w; };
+uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 struct float2 { float x, y; };
 uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
 float2 make_float2(float x, float y) { return {x, y}; }

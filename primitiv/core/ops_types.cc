@@ -1,0 +1,66 @@
+// The primitives that change how elements are stored, and that move them to and from the host in their own type.
+#include "primitiv/core/access.h"
+#include "primitiv/core/rehearsal.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::Access;
+using detail::Value;
+
+/// A value is rounded whole for a view that takes one in so many of its elements, or more.
+constexpr std::uint64_t WHOLE_SHARE = 4;
+
+Tensor recorded_as(Op op, const Tensor &x, Type type) {
+  detail::Recording recording(x.device(), plan::Instruction::Kind::MAP, Access::shape(x));
+  recording.instruction.op = op;
+  recording.instruction.type = type;
+  recording.read(x, Access::view(x));
+  return recording.result();
+}
+
+}  // namespace
+
+Type type_of(const Tensor &x) {
+  x.check_valid();
+  return Access::value(x)->type;
+}
+
+Tensor copy(const Tensor &x) {
+  Tensor made = recorded_as(Op::COPY, x, type_of(x));
+  Access::set_weak(made, Access::is_weak(x));
+  return made;
+}
+
+Tensor cast(const Tensor &x, Type type) {
+  if (type_of(x) == type) return x;
+  // To the gradient checker, rounding would only be noise.
+  if (type != Type::U8 && is_narrow(type) && detail::Rehearsal::is_on()) return cast(x, Type::F32);
+  const plan::ValuePtr &value = Access::value(x);
+  if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
+  if (!is_narrow(type)) return recorded_as(Op::COPY, x, type);
+  if (!Access::has_storage(x) || (!Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size)) {
+    return recorded_as(plan::rounding_to(type), x, type);
+  }
+  // The kernel that computes the value can then store it rounded, and all its views share that.
+  return Access::make(x.device(),
+                      Access::runtime(x.device())->round(value, type, Access::is_weak(x), Origin::current()), x.shape(),
+                      Access::strides(x), Access::offset(x));
+}
+
+Tensor upload(Device &device, const Shape &shape, Type type, const void *elements) {
+  plan::ValuePtr value = Access::runtime(device)->upload(type, elements, shape.size());
+  const Tensor x = Access::make(device, std::move(value), shape, dense_strides(shape));
+  return type_of(x) == type ? x : recorded_as(Op::COPY, x, type);
+}
+
+std::vector<float> download(const Tensor &x) {
+  const Tensor stored = dense(x);
+  detail::Runtime &runtime = *Access::runtime(x.device());
+  runtime.compute_to_read(*Access::value(stored));
+  std::vector<float> numbers = Access::room_for<float>(stored);
+  runtime.read(*Access::value(stored), Access::offset(stored), numbers);
+  return numbers;
+}
+
+}  // namespace primitiv::ops

@@ -1,0 +1,45 @@
+// How a value's elements are stored. Arithmetic is float32 whatever they are: a load widens, and a store only narrows
+// what a ROUND operation has already made to fit. Memory is counted in cells of four bytes, and addresses in elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace primitiv::plan {
+
+enum class Type : std::uint8_t {
+  F32,
+  BF16,
+  F16,
+  U8,
+  U32,  ///< Index codes, which only functions tell from F32.
+};
+
+constexpr std::uint32_t per_cell(Type type) {
+  return type == Type::U8 ? 4 : type == Type::BF16 || type == Type::F16 ? 2 : 1;
+}
+constexpr bool is_narrow(Type type) { return per_cell(type) > 1; }
+constexpr std::size_t bytes_of(Type type) { return sizeof(float) / per_cell(type); }
+constexpr std::size_t cells_for(Type type, std::size_t elements) {
+  return (elements + per_cell(type) - 1) / per_cell(type);
+}
+/// The elements in 16 bytes, to which slots are aligned.
+constexpr std::uint32_t per_vector(Type type) { return 4 * per_cell(type); }
+
+constexpr const char *name_of(Type type) {
+  constexpr const char *NAMES[] = {"F32", "BF16", "F16", "U8", "U32"};
+  return NAMES[static_cast<int>(type)];
+}
+
+/// The nearest number that the type holds. A byte saturates, and takes NaN as 0.
+float rounded(Type type, float x);
+/// Element `address` of an array.
+float load(Type type, const void *array, std::size_t address);
+void store(Type type, void *array, std::size_t address, float x);
+
+/// Consecutive elements, from `first` on or from the start.
+void widen(Type type, const void *array, std::size_t first, std::span<float> numbers);
+void narrow(Type type, std::span<const float> numbers, void *array);
+
+}  // namespace primitiv::plan
