@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 WORKLOADS = ["mlp", "cnn", "lstm", "gpt", "resnet"]
+LARGE_WORKLOADS = ["gpt2", "resnet50", "decode"]
 # Sizes that nothing was tuned for.
 OTHER_SIZES = {
     "mlp": ["--width 1531 --batch 77", "--width 300 --batch 1000"],
@@ -18,6 +19,9 @@ OTHER_SIZES = {
     "lstm": ["--width 333 --batch 13 --length 27", "--width 1024 --batch 32 --length 20"],
     "gpt": ["--width 188 --batch 11 --length 99", "--width 384 --batch 8 --length 320"],
     "resnet": ["--width 37 --batch 19", "--width 96 --batch 16"],
+    "gpt2": ["--width 480 --batch 5 --length 777", "--width 1200 --batch 4 --length 512"],
+    "resnet50": ["--width 48 --batch 37 --length 160", "--width 64 --batch 16 --length 384"],
+    "decode": ["--width 480 --length 77", "--width 1200 --length 64"],
 }
 
 
@@ -86,17 +90,17 @@ def chart(results: list[Result]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="|".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="|".join(WORKLOADS + LARGE_WORKLOADS))
     parser.add_argument("--bench", default="build/bin/primitiv-bench", help="the program that times this library")
     parser.add_argument("--device", default="eigen", help="its device; PyTorch uses CUDA unless this is eigen")
-    parser.add_argument("--precision", choices=["fp32", "tf32"], default="fp32")
+    parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"], default="fp32")
     parser.add_argument("--pairs", type=int, help="turns for each side: 5 on a CPU and 1 on a GPU, unless given")
     parser.add_argument("--other-sizes", action="store_true", help="two other sizes of each workload")
     parser.add_argument("--read", action="store_true", help="add rows where both sides read the loss at each step")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this SVG file")
     args = parser.parse_args()
     args.peer = "cpu" if args.device == "eigen" else "cuda"
-    if unknown := set(args.workloads) - set(WORKLOADS):
+    if unknown := set(args.workloads) - set(WORKLOADS + LARGE_WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
 
     print("| Workload | primitiv, µs | PyTorch, µs | Its best mode | Speed |\n|---|--:|--:|---|--:|")

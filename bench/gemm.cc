@@ -6,6 +6,7 @@
 #include <random>
 #include <sstream>
 
+#include "bench/precisions.h"
 #include "bench/timing.h"
 #include "primitiv/base/require.h"
 #include "primitiv/devices/blas_engine.h"
@@ -125,16 +126,15 @@ class GpuTimer : public Timer {
       : queue_(devices::make_driver(hardware)),
         chooser_(queue_,
                  use_clblast ? gpu::ProductChooser::Policy::CLBLAST : gpu::ProductChooser::policy_of_environment()),
-        precision_(queue_.hardware.ptx && !use_clblast ? precision : "fp32") {}
+        precision_((queue_.hardware.ptx && !use_clblast) || precision == "bf16" ? precision : "fp32") {}
 
   bool is_gpu() const override { return queue_.hardware.is_gpu; }
 
   Row time(const Problem &p, double window) override {
     plan::Product product = gpu::matrix_product(p.m, p.n, p.k, p.transpose_a, p.transpose_b);
-    product.precision = precision_ == "fp32"   ? Precision::FP32
-                        : precision_ == "tf32" ? Precision::TF32
-                                               : Precision::TF32X3;
-    const plan::Step step = gpu::plain_step(product);
+    product.precision = PRECISIONS.at(precision_);
+    plan::Step step = gpu::plain_step(product);
+    if (product.precision == Precision::BF16) step.a_type = step.b_type = plan::Type::BF16;
     const gpu::Setting setting = chooser_.choose(step);
     gpu::Trial trial(queue_, step, gpu::Trial::Data::RANDOM);
     std::array<double, 5> times{};

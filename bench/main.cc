@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "bench/gemm.h"
+#include "bench/precisions.h"
 #include "bench/training.h"
 
 int main(int argc, char **argv) try {
@@ -10,12 +11,12 @@ int main(int argc, char **argv) try {
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
-      ->check(CLI::IsMember({"gemm", "mlp", "cnn", "lstm", "gpt", "resnet"}));
+      ->check(CLI::IsMember({"gemm", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2", "resnet50", "decode"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
-  app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember({"fp32", "tf32x3", "tf32"}));
+  app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
-  app.add_option("--length", options.sizes.length, "Tokens in a sample, for lstm and gpt");
+  app.add_option("--length", options.sizes.length, "Tokens in a sample, or the side of an image for resnet50");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
   app.add_flag("--read", options.read, "Read the loss after each update");
   app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
@@ -33,7 +34,15 @@ int main(int argc, char **argv) try {
   CLI11_PARSE(app, argc, argv);
   gemm.device = options.device;
   gemm.precision = options.precision;
-  for (const std::string &name : workloads) name == "gemm" ? bench::run_gemm(gemm) : bench::run_training(name, options);
+  for (const std::string &name : workloads) {
+    if (name == "gemm") {
+      bench::run_gemm(gemm);
+    } else if (name == "decode") {
+      bench::run_decoding(options);
+    } else {
+      bench::run_training(name, options);
+    }
+  }
 } catch (const std::exception &error) {
   std::cerr << "primitiv-bench: " << error.what() << '\n';
   return 1;

@@ -3,6 +3,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "bench/gpt2.h"
+#include "bench/precisions.h"
 #include "bench/timing.h"
 
 namespace bench {
@@ -11,24 +13,28 @@ namespace {
 using namespace primitiv;
 
 constexpr u32 SHORTEST = 5, LONGEST = 60;
-/// Naive would take minutes on the whole batch of a large workload.
-constexpr u32 CHECKED_BATCH = 2;
 
 std::unique_ptr<Device> open(const std::string &spec, const std::string &precision) {
   std::unique_ptr<Device> device = make_device(spec);
   device->set_seed(1);
-  device->set_precision(precision == "tf32"     ? Precision::TF32
-                        : precision == "tf32x3" ? Precision::TF32X3
-                                                : Precision::FP32);
+  device->set_precision(PRECISIONS.at(precision));
   Device::set_default(*device);
   return device;
 }
 
-/// All gradients of the first step.
-std::vector<float> gradients(const std::string &name, const std::string &spec, const std::string &precision,
-                             Sizes sizes) {
-  const std::unique_ptr<Device> device = open(spec, precision);
+/// Naive would take minutes on the whole batch of a large workload.
+Sizes checked_sizes(const std::string &name, Sizes sizes) {
+  if (name != "mlp" && name != "cnn") sizes.batch = 2;
+  if (name == "gpt2") sizes.length = 8;
+  if (name == "resnet50") sizes.length = 64;
+  return sizes;
+}
+
+/// All gradients of the first step, on the default device.
+std::vector<float> gradients(const std::string &name, Sizes sizes) {
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
+  // Fifty untrained batch normalisations in a row magnify any rounding until no two devices' gradients are alike.
+  if (name == "resnet50") workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
   workload->loss().backward();
@@ -41,32 +47,39 @@ std::vector<float> gradients(const std::string &name, const std::string &spec, c
   return all;
 }
 
-/// The norm of the difference from Naive's gradients, relative to theirs. Rounding alone can move a ReLU's input across
-/// zero, which changes a whole term, so the bound is far above float32's error.
-double error_against_naive(const std::string &name, const TrainingOptions &options) {
-  Sizes sizes = options.sizes;
-  if (name != "mlp" && name != "cnn") sizes.batch = CHECKED_BATCH;
-  const std::vector<float> expected = gradients(name, "naive", "fp32", sizes);
-  const std::vector<float> actual = gradients(name, options.device, options.precision, sizes);
+/// The norm of the difference from what Naive computes, relative to that. Rounding alone can move a ReLU's input across
+/// zero, which changes a whole term of a gradient, so the bound is far above float32's error.
+double error_against_naive(const std::string &name, const TrainingOptions &options,
+                           const std::function<std::vector<float>()> &compute) {
+  const auto on = [&](const std::string &spec) {
+    const std::unique_ptr<Device> device = open(spec, options.precision);
+    return compute();
+  };
+  const std::vector<float> expected = on("naive"), actual = on(options.device);
   double difference = 0, norm = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     difference += std::pow(actual[i] - expected[i], 2);
     norm += std::pow(expected[i], 2);
   }
   const double error = std::sqrt(difference / norm);
-  if (!(error < (options.precision == "tf32" ? 0.2 : 0.01))) {
-    PRIMITIV_THROW_ERROR(name << ": the gradients differ from Naive's by " << error);
+  if (!(error < (PRECISIONS.at(options.precision) >= Precision::TF32 ? 0.2 : 0.01))) {
+    PRIMITIV_THROW_ERROR(name << ": the results differ from Naive's by " << error);
   }
   return error;
 }
 
 double rounded(double x) { return std::round(x * 10) / 10; }
 
+void print(const nlohmann::ordered_json &row) {
+  std::cout << row.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
+}
+
 }  // namespace
 
 void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length && name != "lstm") PRIMITIV_THROW_ERROR("only lstm can vary its length, got " << name);
-  const double error = options.check ? error_against_naive(name, options) : 0;
+  const auto first_gradients = [&] { return gradients(name, checked_sizes(name, options.sizes)); };
+  const double error = options.check ? error_against_naive(name, options, first_gradients) : 0;
 
   const auto start = std::chrono::steady_clock::now();
   const std::unique_ptr<Device> device = open(options.device, options.precision);
@@ -106,10 +119,9 @@ void run_training(const std::string &name, const TrainingOptions &options) {
       median_microseconds(timed, [&] { device->wait(); }) / (options.vary_length ? LONGEST - SHORTEST + 1 : 1);
   const Device::Statistics after = device->statistics();
 
-  const char *precisions[] = {"fp32", "tf32x3", "tf32"};
   nlohmann::ordered_json row{{"workload", name},
                              {"device", device->description()},
-                             {"precision", precisions[static_cast<int>(device->precision())]},
+                             {"precision", name_of(device->precision())},
                              {"mode", options.vary_length ? "varying-length" : "plain"},
                              {"read", options.read},
                              {"us", rounded(us)},
@@ -123,7 +135,40 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   row["compiled_later"] = after.kernels_compiled - before.kernels_compiled;
   // A check warms the kernel cache, so the first step is reported only without one.
   options.check ? row["error"] = error : row["first_step_ms"] = rounded(first.count());
-  std::cout << row.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
+  print(row);
+}
+
+void run_decoding(const TrainingOptions &options) {
+  const u32 width = options.sizes.width > 0 ? options.sizes.width : 768;
+  const u32 tokens = options.sizes.length > 0 ? options.sizes.length : 128;
+  const auto make_model = [&] {
+    auto model = std::make_unique<Gpt2>(width, std::max(tokens, 2U));
+    if (options.precision == "bf16") model->cast(ElementType::BF16);
+    return model;
+  };
+  const auto second_logits = [&] {
+    const std::unique_ptr<Gpt2> model = make_model();
+    Gpt2::Cache cache;
+    model->next_logits(0, cache);
+    return model->next_logits(1, cache).to_vector();
+  };
+  const double error = options.check ? error_against_naive("decode", options, second_logits) : 0;
+
+  const std::unique_ptr<Device> device = open(options.device, options.precision);
+  const std::unique_ptr<Gpt2> model = make_model();
+  const auto generate = [&] {
+    Gpt2::Cache cache;
+    for (u32 i = 0, token = 0; i < tokens; ++i) token = model->next_logits(token, cache).argmax(0)[0];
+  };
+  const double us = median_microseconds(generate, [&] { device->wait(); }) / tokens;
+  nlohmann::ordered_json row{{"workload", "decode"},
+                             {"device", device->description()},
+                             {"precision", name_of(device->precision())},
+                             {"us", rounded(us)},
+                             {"width", width},
+                             {"length", tokens}};
+  if (options.check) row["error"] = error;
+  print(row);
 }
 
 }  // namespace bench

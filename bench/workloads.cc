@@ -2,6 +2,8 @@
 
 #include <deque>
 
+#include "bench/gpt2.h"
+
 namespace bench {
 namespace {
 
@@ -40,11 +42,11 @@ class Affine : public Model {
   Parameter w_, b_;
 };
 
-/// A workload that sorts images into ten classes.
+/// A workload that sorts images into classes.
 class Classifier : public Workload {
  public:
-  explicit Classifier(const Shape &shape)
-      : shape_(shape), images_(random_floats(shape.size())), labels_(random_ids(shape.batch(), 10, 2)) {}
+  explicit Classifier(const Shape &shape, u32 classes = 10)
+      : shape_(shape), images_(random_floats(shape.size())), labels_(random_ids(shape.batch(), classes, 2)) {}
   Node loss() override { return mean_cross_entropy(logits(F::input<Node>(shape_, images_)), labels_); }
 
  private:
@@ -173,6 +175,23 @@ class Gpt final : public Workload {
   Ids inputs_, targets_;
 };
 
+class Gpt2Training final : public Workload {
+ public:
+  explicit Gpt2Training(Sizes s)
+      : model_(s.width, s.length),
+        inputs_(random_ids(std::size_t{s.batch} * s.length, Gpt2::SYMBOLS, 1)),
+        targets_(random_ids(inputs_.size(), Gpt2::SYMBOLS, 2)) {
+    add("model", model_);
+  }
+
+  Node loss() override { return F::sequence_cross_entropy(model_.logits(inputs_), targets_); }
+  std::unique_ptr<Optimizer> make_optimizer() const override { return std::make_unique<optimizers::AdamW>(3e-4f); }
+
+ private:
+  Gpt2 model_;
+  Ids inputs_, targets_;
+};
+
 class ConvNorm : public Model {
  public:
   ConvNorm(u32 inputs, u32 outputs, u32 size, u32 stride)
@@ -224,6 +243,63 @@ class Resnet final : public Classifier {
   nn::Linear out_;
 };
 
+class Bottleneck : public Model {
+ public:
+  Bottleneck(u32 inputs, u32 width, u32 stride)
+      : narrow_(inputs, width, 1, 1), mix_(width, width, 3, stride), widen_(width, 4 * width, 1, 1) {
+    add("narrow", narrow_);
+    add("mix", mix_);
+    add("widen", widen_);
+    if (inputs != 4 * width) add("skip", skip_.emplace(inputs, 4 * width, 1, stride));
+  }
+  Node operator()(const Node &x) {
+    return F::relu(widen_(F::relu(mix_(F::relu(narrow_(x))))) + (skip_ ? (*skip_)(x) : x));
+  }
+
+ private:
+  ConvNorm narrow_, mix_, widen_;
+  std::optional<ConvNorm> skip_;
+};
+
+/// The width is the first stage's channels, and the length is the side of an image.
+class Resnet50 final : public Classifier {
+ public:
+  explicit Resnet50(Sizes s)
+      : Classifier(Shape({s.length, s.length, 3}, s.batch), CLASSES),
+        stem_(3, s.width, 7, 2),
+        out_(32 * s.width, CLASSES) {
+    add("stem", stem_);
+    u32 inputs = s.width, width = s.width;
+    for (const int count : {3, 4, 6, 3}) {
+      for (int i = 0; i < count; ++i) {
+        const std::string name = "block" + std::to_string(blocks_.size());
+        add(name, blocks_.emplace_back(inputs, width, i == 0 && width > s.width ? 2 : 1));
+        inputs = 4 * width;
+      }
+      width *= 2;
+    }
+    add("out", out_);
+  }
+
+  std::unique_ptr<Optimizer> make_optimizer() const override {
+    return std::make_unique<optimizers::MomentumSGD>(0.01f, 0.9f);
+  }
+
+ private:
+  static constexpr u32 CLASSES = 1000;
+
+  Node logits(const Node &images) override {
+    Node x = F::max_pool2d(F::relu(stem_(images)), 3, 3, 1, 1, 2, 2);
+    for (Bottleneck &block : blocks_) x = block(x);
+    const u32 side = x.shape()[0];
+    return out_(F::flatten(F::avg_pool2d(x, side, side, 0, 0, 1, 1)));
+  }
+
+  ConvNorm stem_;
+  std::deque<Bottleneck> blocks_;
+  nn::Linear out_;
+};
+
 template <typename Kind>
 std::unique_ptr<Workload> make(Sizes asked, Sizes own) {
   const auto either = [](u32 first, u32 second) { return first > 0 && second > 0 ? first : second; };
@@ -241,6 +317,8 @@ std::unique_ptr<Workload> make_workload(const std::string &name, Sizes sizes, bo
   if (name == "lstm") return make<Lstm>(sizes, {650, 20, 35});
   if (name == "gpt") return make<Gpt>(sizes, {256, 32, 128});
   if (name == "resnet") return make<Resnet>(sizes, {64, on_cpu ? 8U : 128U});
+  if (name == "gpt2") return make<Gpt2Training>(sizes, {768, 8, 1024});
+  if (name == "resnet50") return make<Resnet50>(sizes, {64, 64, 224});
   PRIMITIV_THROW_ERROR("unknown workload: " << name);
 }
 

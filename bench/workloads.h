@@ -1,4 +1,4 @@
-// The models that are timed, written as a user would write them. torch_peer.py defines the same ones.
+// The models that are timed, written as a user would write them. torch_models.py defines the same ones.
 #pragma once
 
 #include <primitiv/primitiv.h>
