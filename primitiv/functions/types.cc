@@ -15,7 +15,7 @@ Var extreme_index(const char *name, Op op, const Var &x, u32 dim, Score score) {
   return apply<Var>(
       {name, x.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32})}, {&x},
       [=](Forward &f) {
-        const Tensor scores = score(f.x(0));
+        const Tensor &scores = score(f.x(0));
         return ops::cast(ops::first_index_of(scores, ops::reduce(op, scores, dim), dim), Type::U32);
       },
       no_backward);

@@ -69,7 +69,7 @@ struct Tape {
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
-    bool is_spent() const { return value.use_count() == 1 + value->spent_owners; }
+    bool is_spent() const { return value.use_count() == 1 + value->spent_owners.load(); }
   };
   /// Long-lived state that goes from one instruction's value to another's, unless its step is refused.
   struct Replacement {

@@ -74,8 +74,8 @@ inline Floats with_sign_of(Floats x, Floats size) {
 }
 inline Floats round_bf16(Floats x) {
   const auto word = bits<Words>(x);
-  return choose(x != x, std::numeric_limits<float>::quiet_NaN(),
-                bits<Floats>((word + 0x7fff + (word >> 16 & 1)) & 0xffff0000));  // NOLINT(misc-redundant-expression)
+  return choose(x != x, std::numeric_limits<float>::quiet_NaN(),  // NOLINT(misc-redundant-expression)
+                bits<Floats>((word + 0x7fff + (word >> 16 & 1)) & 0xffff0000));
 }
 
 /// Adding a number whose last place is that of the result rounds the sum there.
