@@ -51,7 +51,7 @@ check_rusticl() {
   for folder in core functions nn train reliability; do cases "$folder" '*/opencl'; done
   # Its kernels may have only 32 work-items, so the cases that insist on a larger tile are left out.
   cases plan '*/opencl:LoopKernels.*-*.ProductsAndMaps*'
-  cases devices '*/opencl:OpenCL*-*.EveryTile*:*.SizesAroundTile*'
+  cases devices '*/opencl:Gpu*:DiskCache*-*.EveryTile*:*.SizesAroundTile*'
 }
 
 check_random() {
