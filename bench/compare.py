@@ -6,12 +6,15 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
 WORKLOADS = ["mlp", "cnn", "lstm", "gpt", "resnet"]
 LARGE_WORKLOADS = ["gpt2", "resnet50", "decode"]
+LAYER_LISTS = ["linear", "conv", "seeded"]
+ALL_WORKLOADS = WORKLOADS + LARGE_WORKLOADS + LAYER_LISTS
 # Sizes that nothing was tuned for.
 OTHER_SIZES = {
     "mlp": ["--width 1531 --batch 77", "--width 300 --batch 1000"],
@@ -43,13 +46,31 @@ def run(command: list[str]) -> list[dict[str, Any]]:
     return [json.loads(line) for line in finished.stdout.splitlines()]
 
 
+def peer_command(args: argparse.Namespace) -> list[str]:
+    return [sys.executable, str(Path(__file__).with_name("torch_peer.py")), "--device", args.peer]
+
+
+def measure_layers(args: argparse.Namespace, layers: str) -> list[Result]:
+    """A row for each layer of the list, and one for their geometric mean."""
+    flags = ["--precision", args.precision]
+    ours = run([args.bench, "--device", args.device, *flags, layers])
+    theirs = run([*peer_command(args), *flags, *(row["workload"] for row in ours)])
+    results = [
+        Result(our["workload"], our["us"], their["us"], their["us"] / our["us"], their["mode"], our["device"])
+        for our, their in zip(ours, theirs, strict=True)
+    ]
+    our_mean, their_mean = (statistics.geometric_mean(row["us"] for row in rows) for rows in (ours, theirs))
+    mean = Result(f"{layers}, geometric mean", our_mean, their_mean, their_mean / our_mean, "", results[0].device)
+    return [*results, mean]
+
+
 def measure(args: argparse.Namespace, workload: str, sizes: str) -> Result:
     on_gpu = args.peer == "cuda"
     # Our lstm is written cell by cell, but has to meet the library's fused layer.
     peer_workload = "lstm-fused" if workload == "lstm" else workload
     modes = "eager" if not on_gpu else "graph" if workload == "lstm" else "graph,compile+graph"
     flags = ["--precision", args.precision, *sizes.split()]
-    peer = [sys.executable, str(Path(__file__).with_name("torch_peer.py")), "--device", args.peer, "--modes", modes]
+    peer = [*peer_command(args), "--modes", modes]
     pairs = []
     for pair in range(args.pairs or (1 if on_gpu else 5)):
         check = ["--no-check"] if pair > 0 else []
@@ -63,6 +84,14 @@ def measure(args: argparse.Namespace, workload: str, sizes: str) -> Result:
         mode=pairs[0][1]["mode"],
         device=pairs[0][0]["device"],
     )
+
+
+def measure_all(args: argparse.Namespace, workload: str) -> Iterable[Result]:
+    if workload in LAYER_LISTS:
+        return measure_layers(args, workload)
+    variants = OTHER_SIZES[workload] if args.other_sizes else [""]
+    reading = [f"{sizes} --read".strip() for sizes in variants if args.read]
+    return (measure(args, workload, sizes) for sizes in variants + reading)
 
 
 def chart(results: list[Result]) -> str:
@@ -90,7 +119,7 @@ def chart(results: list[Result]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="|".join(WORKLOADS + LARGE_WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="|".join(ALL_WORKLOADS))
     parser.add_argument("--bench", default="build/bin/primitiv-bench", help="the program that times this library")
     parser.add_argument("--device", default="eigen", help="its device; PyTorch uses CUDA unless this is eigen")
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"], default="fp32")
@@ -100,15 +129,14 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this SVG file")
     args = parser.parse_args()
     args.peer = "cpu" if args.device == "eigen" else "cuda"
-    if unknown := set(args.workloads) - set(WORKLOADS + LARGE_WORKLOADS):
+    if unknown := set(args.workloads) - set(ALL_WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
 
     print("| Workload | primitiv, µs | PyTorch, µs | Its best mode | Speed |\n|---|--:|--:|---|--:|")
     results = []
     for workload in args.workloads:
-        variants = OTHER_SIZES[workload] if args.other_sizes else [""]
-        for sizes in variants + [f"{sizes} --read".strip() for sizes in variants if args.read]:
-            results.append(result := measure(args, workload, sizes))
+        for result in measure_all(args, workload):
+            results.append(result)
             times = f"{result.ours:,.0f} | {result.theirs:,.0f}"
             print(f"| {result.name} | {times} | {result.mode} | {result.ratio:.2f}x |", flush=True)
     print(f"\non {results[0].device}")

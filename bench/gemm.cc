@@ -1,12 +1,10 @@
 #include "bench/gemm.h"
 
 #include <cmath>
-#include <iostream>
-#include <nlohmann/json.hpp>
 #include <random>
 #include <sstream>
 
-#include "bench/precisions.h"
+#include "bench/report.h"
 #include "bench/timing.h"
 #include "primitiv/base/require.h"
 #include "primitiv/devices/blas_engine.h"
@@ -19,7 +17,6 @@ namespace {
 
 using namespace primitiv;
 using u32 = std::uint32_t;
-using Row = nlohmann::ordered_json;
 
 struct Problem {
   u32 m, n, k;
@@ -176,8 +173,6 @@ Row measure(Timer &timer, const Problem &p, double window) {
                    row.dump());
   return row;
 }
-
-void print(const Row &row) { std::cout << row.dump(-1, ' ', false, Row::error_handler_t::replace) << std::endl; }
 
 }  // namespace
 

@@ -3,7 +3,8 @@
 #include <iostream>
 
 #include "bench/gemm.h"
-#include "bench/precisions.h"
+#include "bench/layers.h"
+#include "bench/report.h"
 #include "bench/training.h"
 
 int main(int argc, char **argv) try {
@@ -11,7 +12,8 @@ int main(int argc, char **argv) try {
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
-      ->check(CLI::IsMember({"gemm", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2", "resnet50", "decode"}));
+      ->check(CLI::IsMember(
+          {"gemm", "linear", "conv", "seeded", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2", "resnet50", "decode"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
@@ -29,14 +31,16 @@ int main(int argc, char **argv) try {
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"NN", "NT", "TN", "TT"}));
   app.add_option("--against", gemm.against, "For gemm: another engine to time, such as clblast");
-  app.add_option("--window", gemm.window, "For gemm: the seconds in each of five timings")
-      ->check(CLI::Range(0.001, 10.0));
+  app.add_option("--window", options.window, "The seconds in each of five timings")->check(CLI::Range(0.001, 10.0));
   CLI11_PARSE(app, argc, argv);
   gemm.device = options.device;
+  gemm.window = options.window;
   gemm.precision = options.precision;
   for (const std::string &name : workloads) {
     if (name == "gemm") {
       bench::run_gemm(gemm);
+    } else if (name == "linear" || name == "conv" || name == "seeded") {
+      bench::run_layers(name, options);
     } else if (name == "decode") {
       bench::run_decoding(options);
     } else {

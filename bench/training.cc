@@ -1,10 +1,7 @@
 #include "bench/training.h"
 
-#include <iostream>
-#include <nlohmann/json.hpp>
-
 #include "bench/gpt2.h"
-#include "bench/precisions.h"
+#include "bench/report.h"
 #include "bench/timing.h"
 
 namespace bench {
@@ -13,14 +10,6 @@ namespace {
 using namespace primitiv;
 
 constexpr u32 SHORTEST = 5, LONGEST = 60;
-
-std::unique_ptr<Device> open(const std::string &spec, const std::string &precision) {
-  std::unique_ptr<Device> device = make_device(spec);
-  device->set_seed(1);
-  device->set_precision(PRECISIONS.at(precision));
-  Device::set_default(*device);
-  return device;
-}
 
 /// Naive would take minutes on the whole batch of a large workload.
 Sizes checked_sizes(const std::string &name, Sizes sizes) {
@@ -68,12 +57,6 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
   return error;
 }
 
-double rounded(double x) { return std::round(x * 10) / 10; }
-
-void print(const nlohmann::ordered_json &row) {
-  std::cout << row.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
-}
-
 }  // namespace
 
 void run_training(const std::string &name, const TrainingOptions &options) {
@@ -115,18 +98,19 @@ void run_training(const std::string &name, const TrainingOptions &options) {
 
   const Device::Statistics before = device->statistics();
   steps = 0;
-  const double us =
-      median_microseconds(timed, [&] { device->wait(); }) / (options.vary_length ? LONGEST - SHORTEST + 1 : 1);
+  const double us = median_microseconds(
+                        timed, [&] { device->wait(); }, options.window) /
+                    (options.vary_length ? LONGEST - SHORTEST + 1 : 1);
   const Device::Statistics after = device->statistics();
 
-  nlohmann::ordered_json row{{"workload", name},
-                             {"device", device->description()},
-                             {"precision", name_of(device->precision())},
-                             {"mode", options.vary_length ? "varying-length" : "plain"},
-                             {"read", options.read},
-                             {"us", rounded(us)},
-                             {"width", workload->sizes.width},
-                             {"batch", workload->sizes.batch}};
+  Row row{{"workload", name},
+          {"device", device->description()},
+          {"precision", name_of(device->precision())},
+          {"mode", options.vary_length ? "varying-length" : "plain"},
+          {"read", options.read},
+          {"us", rounded(us)},
+          {"width", workload->sizes.width},
+          {"batch", workload->sizes.batch}};
   if (workload->sizes.length > 0)
     row["length"] = options.vary_length ? (SHORTEST + LONGEST) / 2.0 : workload->sizes.length;
   row["launches"] = rounded(static_cast<double>(after.launches - before.launches) / static_cast<double>(steps));
@@ -160,13 +144,15 @@ void run_decoding(const TrainingOptions &options) {
     Gpt2::Cache cache;
     for (u32 i = 0, token = 0; i < tokens; ++i) token = model->next_logits(token, cache).argmax(0)[0];
   };
-  const double us = median_microseconds(generate, [&] { device->wait(); }) / tokens;
-  nlohmann::ordered_json row{{"workload", "decode"},
-                             {"device", device->description()},
-                             {"precision", name_of(device->precision())},
-                             {"us", rounded(us)},
-                             {"width", width},
-                             {"length", tokens}};
+  const double us = median_microseconds(
+                        generate, [&] { device->wait(); }, options.window) /
+                    tokens;
+  Row row{{"workload", "decode"},
+          {"device", device->description()},
+          {"precision", name_of(device->precision())},
+          {"us", rounded(us)},
+          {"width", width},
+          {"length", tokens}};
   if (options.check) row["error"] = error;
   print(row);
 }

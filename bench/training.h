@@ -9,7 +9,8 @@ struct TrainingOptions {
   Sizes sizes;
   bool check = true;
   bool vary_length = false;
-  bool read = false;  ///< The loss, after each update.
+  bool read = false;    ///< The loss, after each update.
+  double window = 0.3;  ///< In seconds.
 };
 
 /// Times whole training steps of a workload, and prints a line of JSON. Throws if its results differ from Naive's.

@@ -12,7 +12,10 @@
 #define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
 #define LOCAL __local
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
+#define LOCAL_POINTER(address) ((__local void *)(size_t)(address))
 #define FOLLOW_EARLIER_KERNELS
+// NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
+#define HOPPER "//@"
 
 // OpenCL C 1.2 converts to and from this type on every device, though few compute in it.
 float widen_F16(uint bits) {

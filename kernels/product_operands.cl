@@ -6,6 +6,10 @@
 #define MATRIX 0
 #define CONVOLUTION 1
 #define KERNEL_GRADIENT 2
+#define PATCHES_AS_A 3
+#define PATCHES_AS_B 4
+#define IS_INTERLEAVED (FORM == PATCHES_AS_A || FORM == PATCHES_AS_B)
+#define A_IS_MATRIX (FORM == MATRIX || FORM == PATCHES_AS_B)
 
 // k may be cut into parts, each taken by another group. Their sums are always added in the order of the parts.
 #define WHOLE 0     // One part: the kernel applies the epilogue.
@@ -33,7 +37,7 @@ STRUCT(ImageAxis) {
 
 STRUCT(Geometry) {
   uint m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
+  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, tap_run, taps_x;
   Strides a, b;
   ImageAxis x, y;
   uint first_group;
@@ -94,8 +98,9 @@ ALWAYS_INLINE Place matrix_place(uint offset) {
   return place;
 }
 
-ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint plane) {
-  Place place = matrix_place(x + G.x.size * (y + G.y.size * plane));
+ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint channel, uint image) {
+  uint plane = IS_INTERLEAVED ? image : channel + G.channels * image, pixel = x + G.x.size * (y + G.y.size * plane);
+  Place place = matrix_place(IS_INTERLEAVED ? channel + G.channels * pixel : pixel);
   place.x = x;
   place.y = y;
   return place;
@@ -103,13 +108,19 @@ ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint plane) {
 
 ALWAYS_INLINE Place pixel_place(GEOMETRY, uint index) {
   Division by_image = divide_by(index, G.pixels), by_line = divide_by(by_image.rest, G.outputs_x);
-  return image_place(g, G.x.origin + by_line.rest * G.x.stride, G.y.origin + by_line.whole * G.y.stride,
-                     by_image.whole * G.channels);
+  return image_place(g, G.x.origin + by_line.rest * G.x.stride, G.y.origin + by_line.whole * G.y.stride, 0u,
+                     by_image.whole);
 }
 
 ALWAYS_INLINE Place tap_place(GEOMETRY, uint index) {
-  Division by_channel = divide_by(index, G.taps), by_line = divide_by(by_channel.rest, G.taps_x);
-  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, by_channel.whole);
+  Division by_run = divide_by(index, G.tap_run);
+  Division by_line = divide_by(IS_INTERLEAVED ? by_run.whole : by_run.rest, G.taps_x);
+  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, IS_INTERLEAVED ? by_run.rest : by_run.whole,
+                     0u);
+}
+
+ALWAYS_INLINE bool is_in_image(GEOMETRY, Place outer, Place k) {
+  return BOTH(outer.x + k.x < G.x.size, outer.y + k.y < G.y.size);
 }
 
 // The offset of a pixel of the first channel in [pixels, n, images].
@@ -118,31 +129,32 @@ ALWAYS_INLINE uint output_offset(GEOMETRY, uint index) {
   return by_image.rest + by_image.whole * G.pixels.value * G.n;
 }
 
-// An outer index past the edge reads the last `width` elements again. Its results are never stored.
+// An outer index past the edge reads the last chunk of `width` elements again. Its results are never stored.
 ALWAYS_INLINE Place a_outer_place(GEOMETRY, uint row, uint width) {
-  row = min(row, G.m - width);
-  if (FORM == MATRIX) return matrix_place(row * G.a.outer_stride);
+  row = min(row, (G.m - 1u) / width * width);
+  if (A_IS_MATRIX) return matrix_place(row * G.a.outer_stride);
   return FORM == CONVOLUTION ? pixel_place(g, row) : tap_place(g, row);
 }
 
 ALWAYS_INLINE Place a_k_place(GEOMETRY, uint k) {
-  if (FORM == MATRIX) return matrix_place(a_ALONG_K == 1 ? k : k * G.a.k_stride);
+  if (A_IS_MATRIX) return matrix_place(a_ALONG_K == 1 ? k : k * G.a.k_stride);
   return FORM == CONVOLUTION ? tap_place(g, k) : pixel_place(g, k);
 }
 
-ALWAYS_INLINE bool a_exists(GEOMETRY, Place outer, Place k) {
-  return FORM == MATRIX || BOTH(outer.x + k.x < G.x.size, outer.y + k.y < G.y.size);
-}
+ALWAYS_INLINE bool a_exists(GEOMETRY, Place outer, Place k) { return A_IS_MATRIX || is_in_image(g, outer, k); }
 
 ALWAYS_INLINE Place b_outer_place(GEOMETRY, uint column, uint width) {
-  return matrix_place(min(column, G.n - width) * G.b.outer_stride);
+  column = min(column, (G.n - 1u) / width * width);
+  if (FORM == PATCHES_AS_B) return pixel_place(g, column);
+  return matrix_place(column * G.b.outer_stride);
 }
 
 ALWAYS_INLINE Place b_k_place(GEOMETRY, uint k) {
+  if (FORM == PATCHES_AS_B) return tap_place(g, k);
   return matrix_place(FORM == KERNEL_GRADIENT ? output_offset(g, k) : b_ALONG_K == 1 ? k : k * G.b.k_stride);
 }
 
-ALWAYS_INLINE bool b_exists(GEOMETRY, Place outer, Place k) { return true; }
+ALWAYS_INLINE bool b_exists(GEOMETRY, Place outer, Place k) { return FORM != PATCHES_AS_B || is_in_image(g, outer, k); }
 
 ALWAYS_INLINE uint result_position(GEOMETRY, uint row, uint column, uint batch) {
   uint within = FORM == CONVOLUTION ? output_offset(g, row) + column * G.pixels.value : row + column * G.m;

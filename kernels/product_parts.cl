@@ -13,11 +13,16 @@ typedef float Sums;
 #define LOADED OF_WIDTH(Loaded)
 // If the first word is 0, the sums replace the first part and the epilogue is skipped. So the host can verify the very
 // kernel that it will use.
+#define HAS_EPILOGUE (WORD(0) != 0)
 #define LOAD_EPILOGUE(position, loaded) \
-  if (WORD(0) != 0) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
+  if (HAS_EPILOGUE) OF_WIDTH(load)(position, &(loaded), BUFFER_ARGUMENTS, words)
 #define FINISH_EPILOGUE(position, sums, loaded)                                           \
-  if (WORD(0) != 0) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words); \
+  if (HAS_EPILOGUE) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words); \
   else *(__global Sums *)(partials + position) = sums
+
+// Tensor cores truncate floats, which would shrink every product. This adds half of the last place that they keep, on
+// average, and changes neither NaN, infinity nor a number that fits.
+#define UNBIASED_TF32(x) ((x) * (1.0f + 0x1.7p-12f))
 
 // Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
 // statement CHOOSE_OPERANDS puts in the place of the first one's.

@@ -8,6 +8,12 @@ typedef union {
   float floats[16];
 } Sixteen;
 
+ALWAYS_INLINE float b_element(const Geometry *g, __global const b_Element *b, Place outer, Place k) {
+  // A matrix's offsets do not wrap around, so the first addition can leave the loop over k.
+  if (FORM != PATCHES_AS_B) return b_widen((b + outer.offset)[k.offset]);
+  return b_exists(g, outer, k) ? b_widen(b[outer.offset + k.offset]) : 0;
+}
+
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
   Share share = share_of_group(g);
@@ -17,13 +23,12 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
   b += share.b_start;
 
   Sixteen sums[TILE_N][PANELS], panels[PANELS][TILE_K];
-  Place a_places[TILE_K];
-  uint b_offsets[TILE_K];
+  Place a_places[TILE_K], b_places[TILE_K];
   for (uint k_begin = share.k_begin, depth; k_begin < share.k_end; k_begin += depth) {
     depth = min((uint)TILE_K, share.k_end - k_begin);
     ROLLED for (uint k = 0; k < depth; ++k) {
       a_places[k] = a_k_place(g, k_begin + k);
-      b_offsets[k] = b_k_place(g, k_begin + k).offset;
+      b_places[k] = b_k_place(g, k_begin + k);
     }
 
     // Whole panels of consecutive rows are copied as vectors.
@@ -42,14 +47,14 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
     }
 
     ROLLED for (uint first = 0; first < columns; first += WORK_N) {
-      __global const b_Element *b_columns[WORK_N];
-      UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b + b_outer_place(g, share.column + first + j, 1).offset;
+      Place b_columns[WORK_N];
+      UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b_outer_place(g, share.column + first + j, 1);
       ROLLED for (uint p = 0; p * 16 < rows; ++p) {
         float16 block[WORK_N];
         UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] = 0;
         ROLLED for (uint k = 0; k < depth; ++k) {
 #pragma OPENCL FP_CONTRACT ON
-          UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_widen(b_columns[j][b_offsets[k]]);
+          UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_element(g, b, b_columns[j], b_places[k]);
         }
         UNROLLED for (uint j = 0; j < WORK_N; ++j) {
           sums[first + j][p].vector = k_begin == share.k_begin ? block[j] : sums[first + j][p].vector + block[j];

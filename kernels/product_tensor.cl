@@ -29,9 +29,7 @@ ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float 
   b_read_blocks(f->b, b, seat.y / 4 * 4 * WORK_N, k, k_step);
 }
 
-// Tensor cores truncate their operands, which would shrink every product. This adds half of the last place that they
-// keep, on average, and changes neither NaN, infinity nor a number that fits.
-#define UNBIASED(x) (TENSOR == 1 && !TENSOR16 ? (x) * (1.0f + 0x1.7p-12f) : (x))
+#define UNBIASED(x) (TENSOR == 1 && !TENSOR16 ? UNBIASED_TF32(x) : (x))
 
 ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) {
   UNROLLED for (uint side = 0; side < 2; ++side) {

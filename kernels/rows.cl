@@ -6,17 +6,24 @@
 #define FOR_EACH_POSITION                                                               \
   for (uint j = lane * WIDTH, i = first + j * INNER; j < count; j += LANES * WIDTH, i += LANES * WIDTH * INNER)
 
-// Leaves `op` of all lanes' `partial` in each of them. `cells` is free again after a barrier.
-#define COMBINE_LANES(op, partial, cells)                                              \
-  cells[item] = partial;                                                               \
-  barrier(CLK_LOCAL_MEM_FENCE);                                                        \
-  span = LANES;                                                                        \
-  do {                                                                                 \
-    span >>= 1;                                                                        \
-    if (lane < span) cells[item] = op(cells[item], cells[item + (span << LANE_SHIFT)]); \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
-  } while (span > 1u);                                                                 \
-  partial = cells[item - (lane << LANE_SHIFT)];
+// Leaves the results of all lanes' partial ones in each of them. The three arguments are lists of these statements, with
+// one for each result.
+#define OFFER(n, partial) cells[n * GROUP_SIZE + item] = partial;
+#define FOLD(n, op) OFFER(n, op(cells[n * GROUP_SIZE + item], cells[n * GROUP_SIZE + item + (span << LANE_SHIFT)]))
+#define TAKE(n, result) result = cells[n * GROUP_SIZE + item - (lane << LANE_SHIFT)];
+#define COMBINE_LANES(offering, folding, taking) \
+  offering                                       \
+  barrier(CLK_LOCAL_MEM_FENCE);                  \
+  span = LANES;                                  \
+  do {                                           \
+    span >>= 1;                                  \
+    if (lane < span) {                           \
+      folding                                    \
+    }                                            \
+    barrier(CLK_LOCAL_MEM_FENCE);                \
+  } while (span > 1u);                           \
+  taking                                         \
+  barrier(CLK_LOCAL_MEM_FENCE);
 
 AT_FILE_SCOPE(LOCAL_CELLS)
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "primitiv/base/census.h"
+#include "primitiv/base/environment.h"
 #include "primitiv/base/require.h"
 #include "primitiv/core/debugging.h"
 #include "primitiv/core/graph_state.h"
@@ -46,10 +47,8 @@ std::atomic<Checking> checking_mode = Checking::UNREAD;
 
 bool settle_checking() {
   if (Checking unread = Checking::UNREAD; checking_mode == unread) {
-    const char *variable = std::getenv("PRIMITIV_CHECK");
-    const std::string_view value = variable != nullptr ? variable : "";
-    PRIMITIV_REQUIRE(value.empty() || value == "0" || value == "1", "PRIMITIV_CHECK must be 0 or 1, got '{}'", value);
-    checking_mode.compare_exchange_strong(unread, value == "1" ? Checking::ON : Checking::OFF);
+    const bool is_on = environment_switch("PRIMITIV_CHECK", false);
+    checking_mode.compare_exchange_strong(unread, is_on ? Checking::ON : Checking::OFF);
   }
   return checking_mode == Checking::ON;
 }

@@ -84,6 +84,27 @@ Tensor dense(const Tensor &x);
 /// `x` computed now into device memory of its own, as long-lived state should be.
 Tensor resident(const Tensor &x);
 
+// Layouts. Images [X0, X1, C] are planar, in storage order, or interleaved, with their channels innermost. Only a
+// convolution chooses; maps, reductions and `concat` follow their operands.
+
+bool is_interleaved(const Tensor &x);
+/// Views of [X0, X1, C, ...] as [C, X0, X1, ...], and back.
+Tensor channels_first(const Tensor &x);
+Tensor channels_third(const Tensor &x);
+/// As `dense`, but interleaved images stay so.
+Tensor compact(const Tensor &x);
+/// As `dense`, with zeros that fill dim 0 up to a multiple of 16 bytes.
+Tensor in_vectors(const Tensor &x);
+
+/// Reshapes images in the order in which a layout has their elements.
+struct Layout {
+  Tensor reshape(const Tensor &x, const Shape &shape) const;
+  /// The inverse.
+  Tensor restore(const Tensor &x, const Shape &images) const;
+
+  bool is_interleaved = false;
+};
+
 // Types.
 
 Type type_of(const Tensor &x);

@@ -30,7 +30,7 @@ std::optional<float> fold(Op op, std::span<const Argument> arguments) {
   }
 }
 
-Tensor record_map(Op op, std::span<const Argument> arguments) {
+Tensor map_in_order(Op op, std::span<const Argument> arguments) {
   Device *device = nullptr;
   Shape shape;
   for (const Argument &argument : arguments) {
@@ -51,6 +51,27 @@ Tensor record_map(Op op, std::span<const Argument> arguments) {
   }
   return recording.result();
 }
+
+/// The result is interleaved if an operand with all its dims is.
+Tensor record_map(Op op, std::span<const Argument> arguments) {
+  const auto leads = [&](const Argument &argument) {
+    const auto fits = [&](const Argument &other) {
+      const Shape &shape = Access::shape(*argument.tensor);
+      return other.tensor == nullptr || broadcast_shape(shape, other.tensor->shape()).has_same_dims(shape);
+    };
+    return argument.tensor != nullptr && is_interleaved(*argument.tensor) && std::ranges::all_of(arguments, fits);
+  };
+  if (std::ranges::none_of(arguments, leads)) return map_in_order(op, arguments);
+  std::array<Tensor, 3> views;
+  std::vector<Argument> turned(arguments.begin(), arguments.end());
+  for (std::size_t i = 0; i < turned.size(); ++i) {
+    if (turned[i].tensor != nullptr) turned[i] = views[i] = channels_first(*turned[i].tensor);
+  }
+  return channels_third(map_in_order(op, turned));
+}
+
+/// Where `channels_first` puts an axis.
+u32 interleaved_axis(u32 axis) { return axis < 3 ? (axis + 1) % 3 : axis; }
 
 plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
   plan::Rows rows{1, 1, 1, 1};
@@ -85,6 +106,13 @@ Tensor uniform(Device &device, const Shape &shape, const Draw &draw) {
 }
 
 Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
+  // The reduced axes must stay neighbours.
+  if (is_interleaved(x) && (first == 0 || last < 2 || last == first || first > 2)) {
+    const bool takes_all = first == 0 && last >= 2;
+    const Tensor view = channels_first(x);
+    return channels_third(takes_all ? reduce(op, view, first, last)
+                                    : reduce(op, view, interleaved_axis(first), interleaved_axis(last)));
+  }
   Shape shape = x.shape();
   const plan::Rows rows = rows_along(shape, first, last);
   if (rows.length == 1) return x;
@@ -154,6 +182,11 @@ Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
 
 Tensor concat(std::span<const Tensor> xs, u32 axis) {
   if (xs.size() == 1) return xs[0];
+  if (is_interleaved(xs[0])) {
+    std::vector<Tensor> views(xs.size());
+    std::ranges::transform(xs, views.begin(), channels_first);
+    return channels_third(concat(views, interleaved_axis(axis)));
+  }
   Shape across;
   u32 length = 0;
   for (const Tensor &x : xs) {

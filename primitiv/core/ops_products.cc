@@ -1,7 +1,5 @@
-// The primitives that become products: matmul, convolution and its gradients.
-#include <numeric>
-
-#include "primitiv/core/access.h"
+// Matrix products.
+#include "primitiv/core/products.h"
 
 namespace primitiv::ops {
 namespace {
@@ -9,35 +7,20 @@ namespace {
 using detail::Access;
 using plan::Product;
 
-/// `x` in the type that a product takes it in.
-Tensor factor(const Tensor &x) {
-  if (x.device().precision() == Precision::BF16) return cast(x, Type::BF16);
-  return type_of(x) == Type::U8 ? cast(x, Type::F32) : x;
-}
-
-Tensor record_product(const Shape &shape, const Product &product, const Tensor &a, const Tensor &b) {
-  detail::Recording recording(a.device(), plan::Instruction::Kind::PRODUCT, shape);
-  const Precision precision = recording.instruction.product.precision;
-  recording.instruction.product = product;
-  recording.instruction.product.precision = precision;
-  recording.read(a, plan::View::dense(1, Access::offset(a)));
-  recording.read(b, plan::View::dense(1, Access::offset(b)));
-  return recording.result();
-}
-
-/// How BLAS would describe the first two axes, if it could.
-std::optional<plan::Matrix> as_matrix(const Tensor &x) {
-  const Strides &strides = Access::strides(x);
-  if (!Access::has_storage(x) || std::ranges::any_of(strides, [](u32 s) { return static_cast<i32>(s) < 0; })) return {};
-  for (const u32 transposed : {0, 1}) {
-    const u32 run = Access::shape(x)[transposed], count = Access::shape(x)[1 - transposed];
-    const u32 leading = count == 1 ? run : strides[1 - transposed];
-    if ((run == 1 || strides[transposed] == 1) && leading >= run) return plan::Matrix{transposed, leading, {0, 0}};
-  }
-  return {};
-}
+/// From so many multiplications on, and with no side shorter, a product repays a copy that aligns an operand.
+constexpr std::uint64_t ALIGNED_PRODUCT = 1 << 28;
+constexpr u32 SHORTEST_ALIGNED_SIDE = 32;
 
 Tensor matrix(const Tensor &x) { return as_matrix(x) ? x : dense(x); }
+
+/// The matrices `x`, with each of their rows or columns starting at a whole vector.
+Tensor aligned(const Tensor &x) {
+  const u32 transposed = as_matrix(x)->transposed;
+  u32 starts = Access::offset(x) | as_matrix(x)->leading;
+  for (u32 axis = 2; axis <= BATCH; ++axis) starts |= Access::strides(x)[axis];
+  if (starts % per_vector(type_of(x)) == 0) return x;
+  return swap_axes(slice(in_vectors(swap_axes(x, 0, transposed)), 0, 0, x.shape()[transposed]), 0, transposed);
+}
 
 /// Describes the axes beyond the first two as at most two strided batches; false if that is not possible.
 bool set_batches(Product &product, const Shape &shape, const Tensor &a, const Tensor &b) {
@@ -62,40 +45,38 @@ Shape with_matrix(const Shape &shape, u32 rows, u32 columns) {
   return shape.resize_dim(1, 1).resize_dim(0, rows).resize_dim(1, columns);
 }
 
-Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
-  Product product{};
-  product.form = form;
-  product.batches[0] = product.batches[1] = 1;
-  std::ranges::copy(windows, product.windows);
-  product.channels = channels;
-  return product;
-}
-
-/// The inputs `first`, `first + stride`, ... of a convolution axis take their gradient from the taps `first_tap`,
-/// `first_tap + period`, ... through `window`, whose stride is 1. So no product is spent on the zeros between outputs.
-struct Residue {
-  u32 first, first_tap, period;
-  plan::Window window;
-};
-
-std::vector<Residue> residues(const plan::Window &forward) {
-  const std::int64_t stride = forward.stride, step = forward.step, period = stride / std::gcd(stride, step);
-  std::vector<Residue> all;
-  for (u32 first = 0; first < std::min<u32>(forward.input, forward.stride); ++first) {
-    const auto distance = [&](u32 tap) { return std::int64_t{first} - forward.origin - tap * step; };
-    u32 tap = 0;
-    while (tap < forward.taps && distance(tap) % stride != 0) ++tap;
-    all.push_back({first,
-                   tap,
-                   static_cast<u32>(period),
-                   {forward.output, static_cast<u32>((forward.input - first - 1) / stride + 1),
-                    static_cast<u32>((forward.taps - tap + period - 1) / period),
-                    static_cast<i32>(distance(tap) / stride), 1, static_cast<i32>(-period * step / stride)}});
-  }
-  return all;
-}
-
 }  // namespace
+
+Tensor factor(const Tensor &x) {
+  if (x.device().precision() == Precision::BF16) return cast(x, Type::BF16);
+  return type_of(x) == Type::U8 ? cast(x, Type::F32) : x;
+}
+
+bool wants_vectors(const Tensor &a, const Tensor &b) {
+  const bool suits_tensor_cores = is_narrow(type_of(a)) || a.device().precision() == Precision::TF32;
+  return suits_tensor_cores && type_of(a) == type_of(b) && Access::runtime(a.device())->backend().wants_vectors();
+}
+
+Tensor record_product(const Shape &shape, const Product &product, const Tensor &a, const Tensor &b) {
+  detail::Recording recording(a.device(), plan::Instruction::Kind::PRODUCT, shape);
+  const Precision precision = recording.instruction.product.precision;
+  recording.instruction.product = product;
+  recording.instruction.product.precision = precision;
+  recording.read(a, plan::View::dense(1, Access::offset(a)));
+  recording.read(b, plan::View::dense(1, Access::offset(b)));
+  return recording.result();
+}
+
+std::optional<plan::Matrix> as_matrix(const Tensor &x) {
+  const Strides &strides = Access::strides(x);
+  if (!Access::has_storage(x) || std::ranges::any_of(strides, [](u32 s) { return static_cast<i32>(s) < 0; })) return {};
+  for (const u32 transposed : {0, 1}) {
+    const u32 run = Access::shape(x)[transposed], count = Access::shape(x)[1 - transposed];
+    const u32 leading = count == 1 ? run : strides[1 - transposed];
+    if ((run == 1 || strides[transposed] == 1) && leading >= run) return plan::Matrix{transposed, leading, {0, 0}};
+  }
+  return {};
+}
 
 Tensor matmul(const Tensor &a, const Tensor &b) {
   const Shape &sa = Access::shape(a), &sb = Access::shape(b);
@@ -105,67 +86,15 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
   }
-  const Tensor left = matrix(factor(a)), right = matrix(factor(b));
+  Tensor left = matrix(factor(a)), right = matrix(factor(b));
+  if (std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT && std::min({m, n, k}) >= SHORTEST_ALIGNED_SIDE &&
+      wants_vectors(left, right)) {
+    left = aligned(left);
+    right = aligned(right);
+  }
   Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *as_matrix(left), *as_matrix(right), {}, 0, {}};
   if (set_batches(product, shape, left, right)) return record_product(shape, product, left, right);
   return matmul(dense(expand(left, with_matrix(extra, m, k))), dense(expand(right, with_matrix(extra, k, n))));
-}
-
-Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
-  const Shape sx = x.shape(), sw = w.shape();
-  const Shape shape({windows[0].output, windows[1].output, sw[3]}, std::max(sx.batch(), sw.batch()));
-  Product product = patch_product(Product::Form::CONVOLUTION, windows, sx[2]);
-  product.n = sw[3];
-  product.k = product.b.leading = sw.volume() / sw[3];
-  product.m = product.pixels() * (shape.batch() / sw.batch());
-  if (sw.has_batch()) {
-    product.batches[0] = sw.batch();
-    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
-    product.b.batch_strides[0] = sw.volume();
-  }
-  return record_product(shape, product, dense(factor(x)), dense(factor(w)));
-}
-
-Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
-  const Shape sw = w.shape(), shape({windows[0].input, windows[1].input, sw[2]}, gy.shape().batch());
-  const Tensor outputs = dense(factor(gy)), kernels = dense(factor(w));
-  const Strides in_w = dense_strides(sw);
-  Strides spread = dense_strides(shape);
-  spread[0] *= windows[0].stride;
-  spread[1] *= windows[1].stride;
-  std::vector<Piece> pieces;
-  for (const Residue &r1 : residues(windows[1])) {
-    for (const Residue &r0 : residues(windows[0])) {
-      Tensor part;
-      if (r0.window.taps == 0 || r1.window.taps == 0) {
-        part = constant(w.device(), Shape({r0.window.output, r1.window.output, sw[2]}, shape.batch()), 0);
-      } else {
-        Strides picked{r0.period, r1.period * in_w[1], in_w[3], in_w[2]};
-        picked[BATCH] = in_w[BATCH];
-        const Shape taps({r0.window.taps, r1.window.taps, sw[3], sw[2]}, sw.batch());
-        part = convolve(outputs, strided(kernels, taps, picked, r0.first_tap + r1.first_tap * in_w[1]),
-                        {r0.window, r1.window});
-      }
-      pieces.push_back({cast(part, type), spread, r0.first + r1.first * shape[0]});
-    }
-  }
-  return pieces.size() == 1 ? pieces[0].x : assemble(shape, pieces);
-}
-
-Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared) {
-  const Shape sx = x.shape(), sy = gy.shape();
-  const Shape shape({windows[0].taps, windows[1].taps, sx[2], sy[2]}, shared ? 1 : sy.batch());
-  Product product = patch_product(Product::Form::KERNEL_GRADIENT, windows, sx[2]);
-  product.n = sy[2];
-  product.m = shape.volume() / sy[2];
-  product.k = product.pixels() * (sy.batch() / shape.batch());
-  if (shape.has_batch()) {
-    product.batches[0] = shape.batch();
-    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
-    product.b.batch_strides[0] = sy.volume();
-  }
-  const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x);
-  return record_product(shape, product, dense(images), dense(factor(gy)));
 }
 
 }  // namespace primitiv::ops

@@ -38,9 +38,10 @@ Tensor cast(const Tensor &x, Type type) {
   if (type != Type::U8 && is_narrow(type) && detail::Rehearsal::is_on()) return cast(x, Type::F32);
   const plan::ValuePtr &value = Access::value(x);
   if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
-  if (!is_narrow(type)) return recorded_as(Op::COPY, x, type);
-  if (!Access::has_storage(x) || (!Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size)) {
-    return recorded_as(plan::rounding_to(type), x, type);
+  if (!is_narrow(type) || !Access::has_storage(x) ||
+      (!Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size)) {
+    const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
+    return is_interleaved(x) ? channels_third(recorded_as(op, channels_first(x), type)) : recorded_as(op, x, type);
   }
   // The kernel that computes the value can then store it rounded, and all its views share that.
   return Access::make(x.device(),

@@ -5,22 +5,45 @@
 
 namespace primitiv::detail {
 
-/// `shape` as [elements of a row, channels] with all that lies beyond `dim` in the batch.
-inline Shape channel_rows(const Shape &shape, ops::u32 dim) {
-  return Shape({shape.lower_volume(dim), shape[dim]}, shape.size() / shape.lower_volume(dim + 1));
-}
+/// A tensor as {before, channels, after} with the rest in the batch, in the order of its memory. Sums over all but the
+/// channels take two stages: each row, which is one of `before` and `after`, and then the batch.
+class ChannelRows {
+ public:
+  ChannelRows(const Tensor &x, ops::u32 dim) : layout_{dim == 2 && ops::is_interleaved(x)}, whole_(x.shape()) {
+    const ops::u32 before = layout_.is_interleaved ? 1 : whole_.lower_volume(dim);
+    const ops::u32 rest = whole_.size() / before / whole_[dim];
+    ops::u32 after = layout_.is_interleaved ? std::min(rest, LONGEST_INTERLEAVED_ROW) : 1;
+    while (rest % after != 0) --after;
+    shape_ = Shape({before, whole_[dim], after}, rest / after);
+  }
+
+  const Shape &shape() const { return shape_; }
+  ops::u32 length() const { return shape_[0] * shape_[2]; }
+  /// A tensor of the same shape as these rows, and back.
+  Tensor of(const Tensor &x) const { return layout_.reshape(x, shape_); }
+  Tensor restore(const Tensor &rows) const { return layout_.restore(rows, whole_); }
+  static Tensor sum_each(const Tensor &rows) { return ops::sum(ops::sum(rows, 0), 2); }
+
+ private:
+  /// So short a row is still in the cache when a kernel sweeps it again.
+  static constexpr ops::u32 LONGEST_INTERLEAVED_ROW = 512;
+
+  ops::Layout layout_;
+  Shape whole_, shape_;
+};
 
 /// `x` plus the {channels} `bias`, of batch 1, repeated on every axis but `dim`.
 template <NodeOrTensor Var>
 Var add_to_channels(const char *name, const Var &x, const Var &bias, ops::u32 dim, const TypeRule &types = {}) {
-  const Shape rows = channel_rows(x.shape(), dim);
+  const ops::u32 channels = x.shape()[dim];
   return apply<Var>(
       {name, x.shape(), KEEP_NONE, types}, {&x, &bias},
-      [=](Forward &f) { return ops::add(f.x(0), ops::reshape(f.x(1), Shape().resize_dim(dim, rows[1]))); },
+      [=](Forward &f) { return ops::add(f.x(0), ops::reshape(f.x(1), Shape().resize_dim(dim, channels))); },
       [=](Backward &b) {
         if (b.wants(0)) b.gx(0).add(b.gy());
-        if (b.wants(1))
-          b.gx(1).add(ops::reshape(ops::sum(ops::reshape(b.gy(), rows), 0), Shape({rows[1]}, rows.batch())));
+        if (!b.wants(1)) return;
+        const ChannelRows rows(b.gy(), dim);
+        b.gx(1).add(ops::reshape(rows.sum_each(rows.of(b.gy())), Shape({channels}, rows.shape().batch())));
       });
 }
 

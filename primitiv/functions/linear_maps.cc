@@ -11,12 +11,12 @@ using namespace detail;
 /// Gives each cell of the images the sum of `g` over the windows that cover it.
 Tensor sum_over_windows(const Tensor &g, const Shape &images, const ops::Windows &windows) {
   const auto &[w0, w1] = windows;
-  const u32 planes = images[2] * images.batch();
   if (tiles(windows)) {
-    const Tensor outputs = ops::reshape(g, {1, w0.output, 1, w1.output, planes});
-    return ops::reshape(ops::expand(outputs, {w0.taps, w0.output, w1.taps, w1.output, planes}), images);
+    const Planes planes(g);
+    const Tensor outputs = planes.layout.reshape(g, planes.outputs(windows));
+    return planes.layout.restore(ops::expand(outputs, planes.cells(windows)), images);
   }
-  const Tensor outputs = ops::reshape(g, Shape({w0.output, w1.output}, planes));
+  const Tensor outputs = ops::reshape(g, Shape({w0.output, w1.output}, images[2] * images.batch()));
   return ops::reshape(
       ops::convolve_image_gradient(outputs, ops::constant(g.device(), {w0.taps, w1.taps}, 1), windows, Type::F32),
       images);
@@ -83,7 +83,9 @@ Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding
   return apply<Var>(
       {"avg_pool2d", pool.result}, {&x},
       [=](Forward &f) {
-        return ops::reshape(ops::reduce(Op::ADD, window_cells(f.x(0), pool.windows, 0), 3, 4), pool.result) * share;
+        const Planes planes(f.x(0));
+        const Tensor cells = window_cells(planes.of(f.x(0)), pool.windows, 0);
+        return planes.layout.restore(ops::reduce(Op::ADD, cells, FIRST_TAP, LAST_TAP), pool.result) * share;
       },
       [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, pool.windows)); });
 }
@@ -104,7 +106,7 @@ Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32
       {"conv_transpose2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
       [=](Forward &f) { return ops::convolve_image_gradient(ops::expand(f.x(0), samples), f.x(1), windows, f.type); },
       [=](Backward &b) {
-        const Tensor gy = ops::dense(b.gy());
+        const Tensor gy = ops::compact(b.gy());
         if (b.wants(0)) b.gx(0).add(ops::convolve(gy, b.x(1), windows));
         if (b.wants(1))
           b.gx(1).add(ops::convolve_kernel_gradient(gy, ops::expand(b.x(0), samples), windows, !sw.has_batch()));

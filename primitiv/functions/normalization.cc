@@ -14,6 +14,8 @@ using namespace detail;
 using ops::mul;
 using ops::sub;
 
+float share_of(u32 count) { return 1 / static_cast<float>(count); }
+
 Tensor inverse_deviation(const Tensor &variance, float eps) { return ops::map(Op::RSQRT, ops::add(variance, eps)); }
 
 /// The mean of `x`, and that of `spread` plus the squared deviations, by the averaging that `mean` does. What the first
@@ -43,7 +45,7 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
                      row.to_string(), bias.shape().to_string());
     shape.update_batch(common_batch(name, shape, bias.shape()));
   }
-  const auto mean = [last, share = 1 / static_cast<float>(row.volume())](const Tensor &v) {
+  const auto mean = [last, share = share_of(row.volume())](const Tensor &v) {
     return mul(ops::reduce(Op::ADD, v, 0, last), share);
   };
   const auto forward = [=](Forward &f) {
@@ -69,7 +71,7 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
                       : apply<Var>(signature, {&x, &gain}, forward, backward);
 }
 
-/// Between {channels} and the {1, channels} that meets `channel_rows`.
+/// Between {channels} and the {1, channels} that meets ChannelRows.
 Tensor across(const Tensor &v) { return ops::reshape(v, {1, v.shape().size()}); }
 Tensor along(const Tensor &v) { return ops::reshape(v, {v.shape().size()}); }
 
@@ -93,25 +95,27 @@ template Tensor rms_norm(const Tensor &, const Tensor &, float);
 template <NodeOrTensor Var>
 Moments<Var> batch_moments(const Var &x, u32 dim) {
   check_dim("batch_moments", dim);
-  const Shape rows = channel_rows(x.shape(), dim);
-  const float per_element = 1 / static_cast<float>(rows[0]), per_row = 1 / static_cast<float>(rows.batch());
   const auto forward = [=](Forward &f, std::span<Tensor> results) {
-    Moments<Tensor> moments{ops::reshape(f.x(0), rows), {}};
-    if (rows[0] > 1) moments = moments_of(moments.mean, [=](const Tensor &v) { return ops::sum(v, 0) * per_element; });
-    moments = moments_of(
-        moments.mean, [=](const Tensor &v) { return ops::sum(v, BATCH) * per_row; }, moments.variance);
+    const ChannelRows rows(f.x(0), dim);
+    const auto over_row = [&](const Tensor &v) { return rows.sum_each(v) * share_of(rows.length()); };
+    const auto over_batch = [&](const Tensor &v) { return ops::sum(v, BATCH) * share_of(rows.shape().batch()); };
+    Moments<Tensor> moments{rows.of(f.x(0)), {}};
+    if (rows.length() > 1) moments = moments_of(moments.mean, over_row);
+    moments = moments_of(moments.mean, over_batch, moments.variance);
     results[0] = along(moments.mean);
     results[1] = along(moments.variance);
   };
-  const auto backward = [rows, share = per_element * per_row](Backward &b) {
-    const auto add = [&](const Tensor &g) { b.gx(0).add(ops::reshape(ops::expand(g, rows), b.x(0).shape())); };
+  const auto backward = [=](Backward &b) {
+    const ChannelRows rows(b.x(0), dim);
+    const float share = share_of(rows.length()) * share_of(rows.shape().batch());
+    const auto add = [&](const Tensor &g) { b.gx(0).add(rows.restore(ops::expand(g, rows.shape()))); };
     if (b.gy(0).valid()) add(across(b.gy(0) * share));
-    if (b.gy(1).valid()) add(mul(sub(ops::reshape(b.x(0), rows), across(b.y(0))), across(b.gy(1) * (2 * share))));
+    if (b.gy(1).valid()) add(mul(sub(rows.of(b.x(0)), across(b.y(0))), across(b.gy(1) * (2 * share))));
   };
   std::array<Var, 2> results;
   const Var *const argument = &x;
-  apply_into<Var>(results, {"batch_moments", {rows[1]}, KEEP_X | KEEP_Y, {Gives::STATISTIC}}, {&argument, 1}, forward,
-                  backward);
+  apply_into<Var>(results, {"batch_moments", {x.shape()[dim]}, KEEP_X | KEEP_Y, {Gives::STATISTIC}}, {&argument, 1},
+                  forward, backward);
   return {results[0], results[1]};
 }
 template Moments<Node> batch_moments(const Node &, u32);
@@ -121,29 +125,32 @@ template <NodeOrTensor Var>
 Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var> &moments, u32 dim, float eps) {
   check_dim("batch_norm", dim);
   check_eps("batch_norm", eps);
-  const Shape shape = x.shape(), rows = channel_rows(shape, dim);
+  const Shape shape = x.shape();
   for (const Var *vector : {&gain, &bias, &moments.mean, &moments.variance}) {
     require_numbers("batch_norm", typing_of(*vector).type);
-    PRIMITIV_REQUIRE(vector->shape() == Shape({rows[1]}),
+    PRIMITIV_REQUIRE(vector->shape() == Shape({shape[dim]}),
                      "batch_norm: dim {} of {} needs a gain, a bias and moments of [{}]x1, got {}", dim,
-                     shape.to_string(), rows[1], vector->shape().to_string());
+                     shape.to_string(), shape[dim], vector->shape().to_string());
   }
   enum Argument { X, GAIN, BIAS, MEAN, VARIANCE };
-  const auto deviation = [rows](const auto &call) { return sub(ops::reshape(call.x(X), rows), across(call.x(MEAN))); };
+  const auto deviation = [](const ChannelRows &rows, const auto &call) {
+    return sub(rows.of(call.x(X)), across(call.x(MEAN)));
+  };
   const auto forward = [=](Forward &f) {
+    const ChannelRows rows(f.x(X), dim);
     const Tensor factor = inverse_deviation(f.x(VARIANCE), eps) * f.x(GAIN);
-    return ops::reshape(ops::add(mul(deviation(f), across(factor)), across(f.x(BIAS))), shape);
+    return rows.restore(ops::add(mul(deviation(rows, f), across(factor)), across(f.x(BIAS))));
   };
   const auto backward = [=](Backward &b) {
-    const Tensor g = ops::reshape(b.gy(), rows), row_sums = ops::sum(g, 0),
-                 row_products = ops::sum(g * deviation(b), 0);
+    const ChannelRows rows(b.x(X), dim);
+    const Tensor g = rows.of(b.gy()), row_sums = rows.sum_each(g), row_products = rows.sum_each(g * deviation(rows, b));
     const Tensor sums = along(ops::sum(row_sums, BATCH)), products = along(ops::sum(row_products, BATCH));
     const Tensor scale = inverse_deviation(b.x(VARIANCE), eps), factor = scale * b.x(GAIN);
     if (b.wants(GAIN)) b.gx(GAIN).add(products * scale);
     if (b.wants(BIAS)) b.gx(BIAS).add(sums);
     if (b.wants(MEAN)) b.gx(MEAN).add(-(sums * factor));
     if (b.wants(VARIANCE)) b.gx(VARIANCE).add(-0.5f * products * factor * scale * scale);
-    if (b.wants(X)) b.gx(X).add(ops::reshape(mul(g, across(factor)), shape));
+    if (b.wants(X)) b.gx(X).add(rows.restore(mul(g, across(factor))));
   };
   return apply<Var>({"batch_norm", shape, KEEP_X, {Gives::WIDEST, 1}},
                     {&x, &gain, &bias, &moments.mean, &moments.variance}, forward, backward);

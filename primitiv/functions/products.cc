@@ -12,21 +12,24 @@ constexpr float INFINITE = std::numeric_limits<float>::infinity();
 /// The index in its plane of each window's first largest cell; no index for a window of padding alone.
 Tensor winners(const Tensor &cells, const Tensor &largest, const ops::Windows &windows) {
   const Tensor indices = window_cells(cell_indices(cells.device(), windows), windows, INFINITE);
-  return ops::reduce(Op::MIN, ops::select(ops::map(Op::ATTAINS, cells, largest), indices, INFINITE), 3, 4);
+  return ops::reduce(Op::MIN, ops::select(ops::map(Op::ATTAINS, cells, largest), indices, INFINITE), FIRST_TAP,
+                     LAST_TAP);
 }
 
 Tensor unpool(const Tensor &gy, const Tensor &winners, const Shape &shape, const ops::Windows &windows) {
   const auto &[w0, w1] = windows;
-  const u32 planes = shape[2] * shape.batch();
+  const Planes planes(winners);
+  const ops::Layout &layout = planes.layout;
   if (tiles(windows)) {
-    const Shape outputs{1, w0.output, 1, w1.output, planes};
-    const Tensor cells = ops::reshape(cell_indices(gy.device(), windows), {w0.taps, w0.output, w1.taps, w1.output});
-    const Tensor wins = ops::map(Op::EQUAL, cells, ops::reshape(winners, outputs));
-    return ops::reshape(ops::select(wins, ops::reshape(gy, outputs), 0.0f), shape);
+    const Shape outputs = planes.outputs(windows), within{1, w0.taps, w0.output, w1.taps, w1.output};
+    const Tensor cells = ops::reshape(cell_indices(gy.device(), windows), within);
+    const Tensor wins = ops::map(Op::EQUAL, cells, layout.reshape(winners, outputs));
+    return layout.restore(ops::select(wins, layout.reshape(gy, outputs), 0.0f), shape);
   }
-  const Shape outputs{w0.output * w1.output, planes};
-  const Tensor zeros = ops::constant(gy.device(), {w0.input * w1.input, planes}, 0);
-  return ops::reshape(ops::scatter_add(zeros, ops::reshape(gy, outputs), ops::reshape(winners, outputs), 0), shape);
+  const Shape outputs{planes.inner, w0.output * w1.output, planes.count};
+  const Tensor zeros = ops::constant(gy.device(), outputs.resize_dim(1, w0.input * w1.input), 0);
+  return layout.restore(ops::scatter_add(zeros, layout.reshape(gy, outputs), layout.reshape(winners, outputs), 1),
+                        shape);
 }
 
 }  // namespace
@@ -58,7 +61,7 @@ Var conv2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, 
       {"conv2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
       [windows](Forward &f) { return ops::convolve(f.x(0), f.x(1), windows); },
       [windows](Backward &b) {
-        const Tensor gy = ops::dense(b.gy());
+        const Tensor gy = ops::compact(b.gy());
         if (b.wants(0)) b.gx(0).add(ops::convolve_image_gradient(gy, b.x(1), windows, b.gx(0).type()));
         if (b.wants(1)) b.gx(1).add(ops::convolve_kernel_gradient(b.x(0), gy, windows, !b.x(1).shape().has_batch()));
       });
@@ -73,12 +76,14 @@ Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding
   return apply<Var>(
       {"max_pool2d", pool.result}, {&x},
       [=](Forward &f) {
-        const Tensor cells = window_cells(f.x(0), pool.windows, -INFINITE);
-        const Tensor largest = ops::reduce(Op::MAX, cells, 3, 4), first = winners(cells, largest, pool.windows);
-        f.save(first);
-        if (!has_empty_windows) return ops::reshape(largest, pool.result);
+        const Planes planes(f.x(0));
+        const Tensor cells = window_cells(planes.of(f.x(0)), pool.windows, -INFINITE);
+        const Tensor largest = ops::reduce(Op::MAX, cells, FIRST_TAP, LAST_TAP);
+        const Tensor first = winners(cells, largest, pool.windows);
+        f.save(planes.layout.restore(first, pool.result));
+        if (!has_empty_windows) return planes.layout.restore(largest, pool.result);
         const Tensor is_empty = ops::map(Op::EQUAL, first, INFINITE);
-        return ops::reshape(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), pool.result);
+        return planes.layout.restore(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), pool.result);
       },
       [windows = pool.windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
 }

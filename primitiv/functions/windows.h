@@ -45,14 +45,34 @@ inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window
   return {windows, Shape({windows[0].output, windows[1].output, x[2]}, x.batch())};
 }
 
-/// Images {X0, X1, C} as a view {Y0, Y1, C * batch, taps 0, taps 1} of their windows, with `k` in the padding.
-inline Tensor window_cells(const Tensor &x, const ops::Windows &windows, float k) {
-  Tensor padded = x;
-  for (const u32 axis : {0, 1}) padded = ops::pad(padded, axis, -windows[axis].origin, -windows[axis].origin, k);
-  const u32 width = padded.shape()[0], plane = width * padded.shape()[1];
+/// Images as {inner, X0, X1} planes in the order of their memory: `inner` is the channels if they are interleaved, and
+/// otherwise 1.
+struct Planes {
+  explicit Planes(const Tensor &images)
+      : layout{ops::is_interleaved(images)},
+        inner(layout.is_interleaved ? images.shape()[2] : 1),
+        count(images.shape()[2] / inner * images.shape().batch()) {}
+
+  Tensor of(const Tensor &x) const { return layout.reshape(x, Shape({inner, x.shape()[0], x.shape()[1]}, count)); }
+  /// For windows that tile the images: the shapes in which a window's output meets its cells.
+  Shape outputs(const ops::Windows &w) const { return {inner, 1, w[0].output, 1, w[1].output, count}; }
+  Shape cells(const ops::Windows &w) const { return {inner, w[0].taps, w[0].output, w[1].taps, w[1].output, count}; }
+
+  ops::Layout layout;
+  u32 inner, count;
+};
+
+/// The axes of `window_cells` that hold the taps.
+inline constexpr u32 FIRST_TAP = 4, LAST_TAP = 5;
+
+/// Planes as a view {inner, Y0, Y1, planes, taps 0, taps 1} of their windows, with `k` in the padding.
+inline Tensor window_cells(const Tensor &planes, const ops::Windows &windows, float k) {
   const auto &[w0, w1] = windows;
-  return ops::strided(padded, {w0.output, w1.output, padded.shape().size() / plane, w0.taps, w1.taps},
-                      {static_cast<u32>(w0.stride), w1.stride * width, plane, 1, width});
+  const Tensor padded = ops::pad(ops::pad(planes, 1, -w0.origin, -w0.origin, k), 2, -w1.origin, -w1.origin, k);
+  const Shape shape = padded.shape();
+  const u32 inner = shape[0], line = inner * shape[1];
+  return ops::strided(padded, {inner, w0.output, w1.output, shape.batch(), w0.taps, w1.taps},
+                      {1, w0.stride * inner, w1.stride * line, shape.volume(), inner, line});
 }
 
 /// Whether the windows cover each cell exactly once.
@@ -62,9 +82,9 @@ inline bool tiles(const ops::Windows &windows) {
   });
 }
 
-/// The index code of each cell within its plane, as {X0, X1}.
+/// The index code of each cell within its plane, as {1, X0, X1}.
 inline Tensor cell_indices(Device &device, const ops::Windows &windows) {
-  const Shape plane{windows[0].input, windows[1].input};
+  const Shape plane{1, windows[0].input, windows[1].input};
   return ops::reshape(ops::positions(device, {plane.size()}, 0), plane);
 }
 

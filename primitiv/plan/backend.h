@@ -87,6 +87,9 @@ class Backend {
 
   /// The arithmetic that products get when `wanted` is asked for.
   virtual Precision precision_for(Precision /*wanted*/) const { return Precision::FP32; }
+  /// Whether products in TF32 or of 16-bit operands should come with aligned matrices and interleaved images. Only such
+  /// a backend gets the forms PATCHES_AS_A and PATCHES_AS_B.
+  virtual bool wants_vectors() const { return false; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

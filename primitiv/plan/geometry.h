@@ -15,6 +15,8 @@ struct Rows {
   u32 count() const { return inner * parts * outer; }
   /// A multiple of 4 when a row is cut, so that parts stay aligned.
   u32 part_length() const { return parts == 1 ? length : ((length - 1) / parts / 4 + 1) * 4; }
+  /// Whether there is so much work that a GPU's work-item should take several neighbouring rows at once.
+  bool go_in_vectors() const { return inner % 4 == 0 && std::uint64_t{inner} * length * outer >= 1 << 20; }
   bool operator==(const Rows &) const = default;
 };
 
@@ -35,18 +37,26 @@ struct Matrix {
 struct Window {
   u32 input, output, taps;
   i32 origin, stride, step;
+
+  bool is_pointwise() const { return taps == 1 && stride == 1 && origin == 0 && input == output; }
 };
 
 /// `batches[0] * batches[1]` products of an m x k matrix A and a k x n matrix B.
 ///
-/// For the two convolution forms, A's memory holds dense images [windows[0].input, windows[1].input, channels, images]
-/// and only the batch strides of `a` apply. Their patch matrix has a row per (output 0, output 1, image) and a column
-/// per (tap 0, tap 1, channel), the first named varying fastest.
+/// For CONVOLUTION and KERNEL_GRADIENT, A's memory holds planar images [windows[0].input, windows[1].input, channels,
+/// images] and only the batch strides of `a` apply. Their patch matrix has a row per (output 0, output 1, image) and a
+/// column per (tap 0, tap 1, channel), the first named varying fastest.
+///
+/// For the last two forms, an operand's memory holds interleaved images [channels, windows[0].input, windows[1].input,
+/// images], whose channels fill whole vectors. It stands for the matrix with a row per (channel, tap 0, tap 1) and a
+/// column per (output 0, output 1, image). The result is as MATRIX.
 struct Product {
   enum class Form : u32 {
     MATRIX,           ///< The result is [m, n, batches].
     CONVOLUTION,      ///< A is the patch matrix. The result is [pixels, n, images, batches].
     KERNEL_GRADIENT,  ///< A is the patch matrix transposed; B is dense [pixels, n, images]. The result is as MATRIX.
+    PATCHES_AS_A,
+    PATCHES_AS_B,
   };
 
   Form form;
@@ -56,6 +66,7 @@ struct Product {
   u32 channels;
   Precision precision;
 
+  bool has_planar_images() const { return form == Form::CONVOLUTION || form == Form::KERNEL_GRADIENT; }
   u32 pixels() const { return windows[0].output * windows[1].output; }
   u32 batch_count() const { return batches[0] * batches[1]; }
   /// How many consecutive rows of one column are consecutive in the result.

@@ -15,6 +15,8 @@ constexpr u32 THIN_COLUMNS = 256;
 constexpr std::size_t MERGE_WALKS = 64;
 /// A contiguous row is shared among many work-items, so it stays whole up to this many shortest parts.
 constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
+/// Fewer parts gain less than the launch that adds them costs.
+constexpr u32 LEAST_PARTS = 4;
 constexpr u32 SHORTEST_STORED_RUN = 8;
 
 constexpr u32 LONGEST_REPEATED_CHAIN = 16;
@@ -284,25 +286,15 @@ class Lowering {
     sort();
   }
 
-  /// Whether the operand is of a narrow type, or is mapped from one within so many steps.
-  bool comes_from_narrow(const Operand &operand, u32 steps) const {
-    if (!operand.is_value()) return false;
-    const Instruction &source = program_[operand.id];
-    const auto is_near = [&](const Operand &other) { return comes_from_narrow(other, steps - 1); };
-    return is_narrow(source.type) ||
-           (source.kind == Kind::MAP && steps > 0 && std::ranges::any_of(source.operands, is_near));
-  }
-
   /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
   void cut_rows(u32 id) {
     for (bool first = true;; first = false) {
       Rows rows = program_[id].rows;
       const u32 shortest = limits_.shortest_part * (rows.inner == 1 ? CONTIGUOUS_ROW_FACTOR : 1);
-      // One work-item may take a vector of neighbouring narrow rows.
-      const bool in_vectors = rows.inner > 1 && limits_.parallel_rows > 1 && !program_[id].deterministic &&
-                              comes_from_narrow(program_[id].operands[0], 3);
+      const bool in_vectors = limits_.parallel_rows > 1 && !program_[id].deterministic && rows.go_in_vectors();
       const u32 parallel_rows = limits_.parallel_rows * (in_vectors ? per_vector(Type::BF16) : 1);
-      const u32 for_work = first ? std::min(parallel_rows / rows.count(), rows.length / shortest) : 1;
+      u32 for_work = first ? std::min(parallel_rows / rows.count(), rows.length / shortest) : 1;
+      if (rows.inner > 1 && for_work < LEAST_PARTS && !program_[id].deterministic) for_work = 1;
       rows.parts = std::max(for_work, (rows.length - 1) / limits_.longest_part + 1);
       while (rows.parts > 1 && std::uint64_t{rows.parts - 1} * rows.part_length() >= rows.length) --rows.parts;
       if (rows.parts <= 1) return;

@@ -44,7 +44,7 @@ Plan make_plan(Program program, const Limits &limits) {
 
 std::string title(const Step &step) {
   if (const auto &p = step.product) {
-    const char *forms[] = {"product", "convolution", "kernel gradient"};
+    const char *forms[] = {"product", "convolution", "kernel gradient", "kernel gradient", "convolution"};
     return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
                        "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), suffix(step.a_type),
                        suffix(step.b_type), step.name);

@@ -44,7 +44,8 @@ struct Row {
       const double m = p->m, n = p->n, k = p->k;
       const double overlap = p->form == Product::Form::MATRIX ? 1 : p->windows[0].taps * p->windows[1].taps;
       flops += 2 * m * n * k * p->batch_count();
-      bytes += (size_of(step.a_type) * m * k / overlap + size_of(step.b_type) * k * n) * p->batch_count();
+      const double a = size_of(step.a_type) * m * k, b = size_of(step.b_type) * k * n;
+      bytes += (p->form == Product::Form::PATCHES_AS_B ? a + b / overlap : a / overlap + b) * p->batch_count();
     }
   }
 };

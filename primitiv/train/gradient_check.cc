@@ -104,7 +104,7 @@ class Checker {
     detail::Runtime &runtime = *Access::runtime(device);
     const std::uint64_t before = runtime.counts().interruptions;
     const Node node = loss_();
-    const Tensor y = ops::map(ops::Op::COPY, node.graph().forward(node));
+    const Tensor y = ops::dense(ops::map(ops::Op::COPY, node.graph().forward(node)));
     const auto is_here = [&](const Subject &subject) { return &subject.parameter->device() == &device; };
     report_.in_double =
         runtime.counts().interruptions == before && &y.device() == &device && std::ranges::all_of(subjects_, is_here);
@@ -114,7 +114,7 @@ class Checker {
     std::vector<Tensor> gradients;
     gradients.reserve(subjects_.size());
     for (const Subject &subject : subjects_)
-      gradients.push_back(ops::map(ops::Op::COPY, subject.parameter->gradient()));
+      gradients.push_back(ops::dense(ops::map(ops::Op::COPY, subject.parameter->gradient())));
     if (report_.in_double && runtime.counts().interruptions == before) measure_rounding(runtime, gradients);
     for (std::size_t i = 0; i < subjects_.size(); ++i) {
       subjects_[i].gradient = gradients[i].to_vector();

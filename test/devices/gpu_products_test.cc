@@ -2,11 +2,13 @@
 #include "primitiv/config.h"
 #ifdef PRIMITIV_USE_OPENCL
 #include <cmath>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <functional>
 #include <set>
 
+#include "primitiv/core/ops.h"
 #include "primitiv/devices/gpu/product_choice.h"
 #include "primitiv/devices/gpu/product_estimate.h"
 #include "primitiv/devices/gpu/product_source.h"
@@ -60,21 +62,16 @@ void expect_layers_like_naive(Device &device) {
                     [](const Node &x, const Node &w) { return F::conv2d(x, w, 2, 0, 1, 1, 2, 1); });
 }
 
-TEST_F(GpuProducts, EveryTileIsExact) {
-  const bool has_serial_tile = hardware.dialect == Dialect::OPENCL;
-  std::vector<test::TypedTile> tiles;
-  if (has_serial_tile) tiles = {{serial_tile()}, {serial_tile(), plan::Type::BF16, plan::Type::F16}};
-  std::ranges::copy(test::all_tiles(as_gpu()), std::back_inserter(tiles));
+/// Each tile takes every `shares`-th kind of step. Those of a single work-item take them all.
+void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &tiles, std::size_t shares) {
   Queue queue(make_driver(hardware));
-  const std::vector<plan::Step> steps = kinds_of_step();
-  // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
-  const std::size_t shares = hardware.serial ? tiles.size() - 2 : 1;
   std::vector<std::pair<plan::Step, Setting>> cases;
   for (std::size_t t = 0; t < tiles.size(); ++t) {
+    const Tile &tile = tiles[t].tile;
+    const std::vector<plan::Step> steps = kinds_of_step(tile);
     for (std::size_t s = 0; s < steps.size(); ++s) {
-      const Tile &tile = tiles[t].tile;
       if (tile.method != Tile::Method::SERIAL && s % shares != t % shares) continue;
-      const auto ending = static_cast<Ending>((s + t) % (hardware.ptx && tile != serial_tile() ? 3 : 2));
+      const auto ending = static_cast<Ending>((s + t + t / 2) % (tile.can_gather(hardware) ? 3 : 2));
       const Setting setting{tile, ending == Ending::WHOLE ? 1U : 2U, ending};
       const plan::Step step = tiles[t].typed(steps[s]), example = small_example(step, setting);
       EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, step, setting));
@@ -91,6 +88,30 @@ TEST_F(GpuProducts, EveryTileIsExact) {
     Trial trial(queue, cases[i].first, Trial::Data::EXACT);
     EXPECT_TRUE(trial.is_correct(cases[i].second)) << cases[i].second.name() << ", case " << i;
     EXPECT_TRUE(trial.rehearses_correctly(launches[i])) << cases[i].second.name() << ", case " << i;
+  }
+}
+
+TEST_F(GpuProducts, EveryTileIsExact) {
+  std::vector<test::TypedTile> tiles;
+  if (hardware.dialect == Dialect::OPENCL)
+    tiles = {{serial_tile()}, {serial_tile(), plan::Type::BF16, plan::Type::F16}};
+  std::ranges::copy(test::all_tiles(as_gpu()), std::back_inserter(tiles));
+  // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
+  expect_exact(hardware, tiles, hardware.serial ? tiles.size() - 2 : 1);
+}
+
+TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
+  if (!hardware.serial || hardware.local_bytes < 227 << 10) GTEST_SKIP() << "needs a CPU driver's large local memory";
+  Hardware hopper = as_gpu();
+  hopper.wgmma = true;
+  const std::size_t kinds = kinds_of_step({Tile::Method::WGMMA16}).size();
+  for (const plan::Type type : {plan::Type::BF16, plan::Type::F32}) {
+    std::vector<test::TypedTile> tiles;
+    for (const Tile &tile : tiles_for(hopper, Precision::TF32, type, type)) {
+      if (tile.is_wgmma() && tiles.size() < kinds) tiles.push_back({tile, type, type});
+    }
+    ASSERT_FALSE(tiles.empty());
+    expect_exact(hardware, tiles, tiles.size());
   }
 }
 
@@ -126,6 +147,36 @@ TEST_F(GpuProducts, LayersAgreeWithNaiveInSmallGroups) { expect_layers_like_naiv
 TEST_F(GpuProducts, LayersAgreeWithNaiveInGroupsOfOne) {
   if (hardware.dialect == Dialect::CUDA) GTEST_SKIP() << "no CUDA device has such a limit";
   expect_layers_like_naive(*open(as_gpu(1, 16 << 10)));
+}
+
+// Naive keeps its images planar, and rounds at the same places.
+TEST_F(GpuProducts, InterleavedImagesAgreeWithNaive) {
+  const auto device = open(as_gpu()), naive = make_device("naive");
+  const auto run = [](Device &on) {
+    on.set_precision(Precision::BF16);
+    Device::set_default(on);
+    Graph graph;
+    const Graph::Scope scope(graph);
+    std::deque<Parameter> parameters;
+    const auto parameter = [&](const Shape &shape) {
+      parameters.emplace_back(shape, small_integers(shape.size(), parameters.size())).reset_gradient();
+      return F::parameter<Node>(parameters.back());
+    };
+    const Shape images({9, 7, 3}, 2);
+    const Node x = parameter({9, 7, 3}) + F::input<Node>(images, small_integers(images.size(), 9));
+    const Node wide = F::relu(F::conv2d(x, parameter({3, 2, 3, 33}), 1, 1, 1, 1, 1, 1));
+    EXPECT_EQ(ops::is_interleaved(graph.forward(wide)), on.type() != DeviceType::NAIVE);
+    const Node pooled = F::max_pool2d(wide, 3, 3, 1, 1, 2, 2);
+    const Node strided = F::conv2d(wide, parameter({3, 3, 33, 40}), 1, 1, 2, 2, 1, 1);
+    const Node both = F::concat({F::conv2d(pooled, parameter({1, 1, 33, 8}), 0, 0, 1, 1, 1, 1), strided}, 2);
+    const Node y = F::cast(F::avg_pool2d(both, 1, 2, 0, 0, 1, 2), ElementType::F32);
+    (y * F::input<Node>(y.shape(), small_integers(y.shape().size(), 8))).backward();
+    std::vector<Floats> results{y.to_vector()};
+    for (const Parameter &each : parameters) results.push_back(each.gradient().to_vector());
+    return results;
+  };
+  const std::vector<Floats> expected = run(*naive), actual = run(*device);
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(test::near(actual[i], expected[i], 0)) << i;
 }
 
 TEST_F(GpuProducts, ALongProductTakesSeveralLaunches) {
@@ -233,7 +284,7 @@ TEST_F(GpuProducts, ClblastServesWhenOurKernelsFailToBuild) {
   Queue queue(make_driver(hardware));
   ProductChooser chooser(queue, Policy::ESTIMATE);
   EXPECT_EQ(chooser.choose(plain_step(matrix_product(5, 6, 7))).name(), "clblast");
-  EXPECT_ERROR(chooser.choose(kinds_of_step().back()), "no kernel computes");
+  EXPECT_ERROR(chooser.choose(kinds_of_step()[4]), "no kernel computes");
 
   plan::Product large = matrix_product(256, 256, 256);
   large.precision = Precision::TF32;

@@ -78,6 +78,28 @@ inline std::vector<plan::Step> kinds_of_step() {
       steps.push_back(plain_step(p));
     }
   }
+  for (const int kind : {0, 1, 2}) {
+    plan::Product p = matrix_product(8, 8, 8, kind == 0, kind == 2);
+    p.form = kind == 2 ? Form::PATCHES_AS_A : Form::PATCHES_AS_B;
+    p.windows[0] = {8, 8, 1, 0, 1, 1};
+    p.windows[1] = {1, 1, 1, 0, 1, 1};
+    p.channels = 8;
+    steps.push_back(plain_step(p));
+  }
+  // Aligned lines that end within a vector.
+  for (const int flags : {0, 3}) {
+    plan::Product p = matrix_product(7, 7, 7, flags & 1, flags & 2);
+    p.a.leading = p.b.leading = 8;
+    steps.push_back(plain_step(p));
+  }
+  return steps;
+}
+
+/// The kinds of step that a tile can take.
+inline std::vector<plan::Step> kinds_of_step(const devices::gpu::Tile &tile) {
+  std::vector<plan::Step> steps = kinds_of_step();
+  std::erase_if(steps,
+                [&](const plan::Step &step) { return tile.is_wgmma() && !devices::gpu::alignment_of(step).lines; });
   return steps;
 }
 
@@ -143,15 +165,16 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
 inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
   using namespace devices::gpu;
   Queue queue(std::make_unique<OfflineDriver>(hardware, compile));
-  const std::vector<plan::Step> steps = kinds_of_step();
   const std::vector<TypedTile> tiles = all_tiles(hardware);
   const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
   const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
     std::vector<ProductLaunch> made;
     for (std::size_t t = 0; t < tiles.size(); ++t) {
+      const std::vector<plan::Step> steps = kinds_of_step(tiles[t].tile);
       for (std::size_t s = 0; s < steps.size(); ++s) {
         if (!takes_all && s != t % steps.size()) continue;
-        const auto ending = static_cast<Setting::Ending>((s + t + t / 3) % (hardware.ptx ? 3 : 2));
+        const auto ending =
+            static_cast<Setting::Ending>((s + t + t / 3) % (tiles[t].tile.can_gather(hardware) ? 3 : 2));
         made.emplace_back(queue, std::vector(s == 0 ? 2 : 1, tiles[t].typed(steps[s])),
                           Setting{tiles[t].tile, 1, ending});
       }

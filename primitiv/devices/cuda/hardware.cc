@@ -55,17 +55,19 @@ gpu::Hardware find_hardware(u32 ordinal) {
   const int device = device_at(ordinal), version = api().version;
   char name[256] = "";
   check(api().cuDeviceGetName(name, sizeof name - 1, device), "querying a name");
+  const Nvrtc compiler = compiler_for(ordinal);
   gpu::Hardware found;
   found.dialect = gpu::Dialect::CUDA;
   found.ordinal = ordinal;
   found.name = name;
-  found.identity = fmt::format("CUDA {}.{}\n{}\n{}\n", version / 1000, version % 1000 / 10, found.name,
-                               compiler_for(ordinal).description());
+  found.identity =
+      fmt::format("CUDA {}.{}\n{}\n{}\n", version / 1000, version % 1000 / 10, found.name, compiler.description());
   found.vendor = gpu::Hardware::NVIDIA;
   found.is_gpu = found.has_fma = found.rounds_division = true;
   found.shares_memory = attribute(device, INTEGRATED) != 0;
   found.submits_in_thread = gpu::has_core_for_submitter();
   found.ptx = capability_of(ordinal) >= 80;
+  found.wgmma = gpu::may_use_wgmma() && compiler.has_wgmma();
   found.units = attribute(device, UNITS);
   found.megahertz = attribute(device, KILOHERTZ) / 1000;
   found.group_size = attribute(device, GROUP_SIZE);

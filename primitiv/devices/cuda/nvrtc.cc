@@ -35,7 +35,8 @@ bool Nvrtc::open(const std::string &name, int capability) {
   if (targets.empty()) return false;
   target_ = std::ranges::max(targets);
   const bool is_exact = target_ == capability;
-  architecture_ = fmt::format("{}_{}", is_exact ? "sm" : "compute", target_);
+  has_wgmma_ = is_exact && target_ == 90 && major_ >= 12;
+  architecture_ = fmt::format("{}_{}{}", is_exact ? "sm" : "compute", target_, has_wgmma_ ? "a" : "");
   return library.find(is_exact ? "nvrtcGetCUBINSize" : "nvrtcGetPTXSize", call_.image_size) &&
          library.find(is_exact ? "nvrtcGetCUBIN" : "nvrtcGetPTX", call_.image);
 }

@@ -18,6 +18,7 @@ class Nvrtc {
 
   /// The compute capability that it compiles for.
   int target() const { return target_; }
+  bool has_wgmma() const { return has_wgmma_; }
   std::string description() const;
 
  private:
@@ -36,6 +37,7 @@ class Nvrtc {
     int (*image)(void *program, char *bytes);
   } call_ = {};
   int major_ = 0, minor_ = 0, target_ = 0;
+  bool has_wgmma_ = false;
   std::string architecture_;
 };
 

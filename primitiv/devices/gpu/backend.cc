@@ -238,6 +238,7 @@ class Backend : public plan::Backend {
   std::optional<plan::Loss> recover() override { return queue_.recover(); }
 
   Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
+  bool wants_vectors() const override { return !queue_.hardware.serial; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 
  private:

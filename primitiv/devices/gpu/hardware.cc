@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "primitiv/base/environment.h"
 #include "primitiv/devices/thread_pool.h"
 
 namespace primitiv::devices::gpu {
@@ -17,6 +18,8 @@ Target Hardware::target() const {
   target.has_bf16 = target.nvidia && ptx;
   return target;
 }
+
+bool may_use_wgmma() { return detail::environment_switch("PRIMITIV_WGMMA", true); }
 
 bool has_core_for_submitter() { return cpu::usable_cores() >= 4; }
 

@@ -21,7 +21,8 @@ struct Hardware {
   bool shares_memory = false;  ///< With the host.
   bool submits_in_thread = false;
   bool has_fma = false, rounds_division = false;
-  bool ptx = false;  ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  bool ptx = false;    ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  bool wgmma = false;  ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
   /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
   u32 most_turns = ~u32{0};
   u32 units = 1, megahertz = 0;  ///< A unit runs whole work-groups, in 64 to 128 lanes.
@@ -33,6 +34,9 @@ struct Hardware {
   /// A GPU ranks above others, one with its own memory above an integrated one, and then the fastest.
   auto merit() const { return std::tuple(is_gpu, !shares_memory, std::uint64_t{units} * megahertz); }
 };
+
+/// False if PRIMITIV_WGMMA is 0. Throws unless it is that, 1, empty or unset.
+bool may_use_wgmma();
 
 /// Whether this thread may use enough cores to leave one to the driver's calls.
 bool has_core_for_submitter();

@@ -18,12 +18,17 @@ constexpr u32 LONGEST_SERIAL_ROW = 9;
 /// So many neighbouring rows make a full memory transaction.
 constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
 
+/// So many partial results of a work-item meet those of the other lanes at a time.
+constexpr u32 MOST_COMBINED = 8;
+
 u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
-u32 widest_span(const Loop &loop, const Target &target, u32 length) {
-  if (target.serial || loop.scatters() || length % 4 != 0) return 1;
-  return loop.has_narrow_access() && length % 8 == 0 ? 8 : 4;
+u32 widest_span(const Loop &loop, const Target &target, u32 length, u32 most = 8) {
+  if (target.serial || length % 4 != 0) return 1;
+  // Atomic additions cost by the sectors that they touch, so neighbouring floats go to neighbouring work-items.
+  if (!loop.has_narrow_access()) return loop.scatters() ? 1 : 4;
+  return length % 8 == 0 ? most : 4;
 }
 
 /// Names the buffers and the words, which is possible only once all statements are written.
@@ -105,16 +110,37 @@ u32 choose_lanes(const Loop &loop, const Target &target, u32 width, u32 across) 
   return std::max(std::min({wanted, for_row, most}), 2U);
 }
 
+/// A variable, and the operation that reduces it.
+struct Partial {
+  std::string variable, op;
+};
+
+std::string combine_lanes(std::span<const Partial> partials) {
+  std::string text;
+  for (std::size_t first = 0; first < partials.size(); first += MOST_COMBINED) {
+    std::string offering, folding, taking;
+    for (std::size_t i = 0; i < MOST_COMBINED && first + i < partials.size(); ++i) {
+      const auto &[variable, op] = partials[first + i];
+      offering += fmt::format("OFFER({}u, {}) ", i, variable);
+      folding += fmt::format("FOLD({}u, {}) ", i, op);
+      taking += fmt::format("TAKE({}u, {}) ", i, variable);
+    }
+    text += fmt::format("COMBINE_LANES({}, {}, {})\n", offering, folding, taking);
+  }
+  return text;
+}
+
 void write_rows(LoopSource &source, const plan::Step &step, const Target &target) {
   const Loop &loop = step.loop;
   const plan::Rows &rows = *loop.rows;
   const bool is_contiguous = rows.inner == 1, is_cut = rows.parts > 1;
   // A work-item takes `width` positions of a contiguous row, or one of each of `across` others. In deterministic mode
   // that must not depend on types, since what is fused decides which of them a loop meets.
-  const bool is_narrow = loop.has_narrow_access() && !step.deterministic;
+  const u32 most = step.deterministic ? 4 : 8;
   const u32 width =
-      is_contiguous ? std::min(widest_span(loop, target, rows.length | rows.part_length()), is_narrow ? 8U : 4U) : 1;
-  const u32 across = is_narrow ? widest_span(loop, target, rows.inner) : 1;
+      is_contiguous && !loop.scatters() ? widest_span(loop, target, rows.length | rows.part_length(), most) : 1;
+  const bool spans_rows = rows.go_in_vectors() && !step.deterministic && !loop.scatters();
+  const u32 across = spans_rows ? widest_span(loop, target, rows.inner) : 1;
   const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
   source.groups = divide_up(rows.count() / across, group_rows);
   Statements statements(loop, source, across > 1);
@@ -136,14 +162,16 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
   define("LANE_SHIFT", is_contiguous ? 0 : std::countr_zero(group_rows), lanes > 1 && !is_contiguous);
   define("ROW_SHIFT", is_contiguous ? std::countr_zero(lanes) : 0, lanes > 1 && is_contiguous);
 
-  std::string body, cells;
+  std::string body;
+  std::size_t combined = 0;
   for (const plan::Phase &phase : loop.phases) {
     body += statements.evaluate(phase.row_terms, row);
     if (!phase.row_stores.empty()) {
       body += fmt::format("if (is_row && lane == 0u) {{\n{}}}\n", statements.store(phase.row_stores, row));
     }
     if (phase.stores.empty() && phase.reductions.empty()) continue;
-    std::string sweep = statements.evaluate(phase.terms, span), combine;
+    std::string sweep = statements.evaluate(phase.terms, span);
+    std::vector<Partial> partials;
     sweep += statements.store(phase.stores, span);
     for (const u32 t : phase.reductions) {
       const plan::Term &term = loop.terms[t];
@@ -153,16 +181,17 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
         sweep +=
             fmt::format("{0} = {1}({0}, {2});\n", statements.name(t, lane), op, statements.name(term.inputs[0], lane));
       }
-      if (lanes > 1) cells += fmt::format(" LOCAL float cells{}[GROUP_SIZE];", t);
       for (u32 lane = 0; lane < across; ++lane) {
         body += fmt::format("float {} = {};\n", statements.name(t, lane), neutral);
-        if (lanes > 1 && lane > 0) combine += "barrier(CLK_LOCAL_MEM_FENCE);\n";
-        if (lanes > 1) combine += fmt::format("COMBINE_LANES({}, {}, cells{})\n", op, statements.name(t, lane), t);
+        if (lanes > 1) partials.push_back({statements.name(t, lane), op});
       }
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
-    body += fmt::format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep, combine);
+    body += fmt::format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep,
+                        combine_lanes(partials));
+    combined = std::clamp<std::size_t>(partials.size(), combined, MOST_COMBINED);
   }
+  const std::string cells = combined > 0 ? fmt::format(" LOCAL float cells[{}u * GROUP_SIZE];", combined) : "";
   source.text += fmt::format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
 }
 

@@ -1,9 +1,7 @@
 #include "primitiv/devices/gpu/product_choice.h"
 
-#include <cstdlib>
-
+#include "primitiv/base/environment.h"
 #include "primitiv/base/log.h"
-#include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/product_estimate.h"
 #include "primitiv/devices/gpu/product_source.h"
 #include "primitiv/devices/gpu/product_trial.h"
@@ -32,6 +30,7 @@ std::string problem_of(const plan::Step &step) {
   if (is_narrow(step.a_type) || is_narrow(step.b_type)) {
     text += fmt::format(" {} by {} and {} by {}", name_of(step.a_type), aligned.a, name_of(step.b_type), aligned.b);
   }
+  if (aligned.lines && (aligned.a < per_vector(step.a_type) || aligned.b < per_vector(step.b_type))) text += " lines";
   text += fmt::format(" terms {}", step.loop.terms.size());
   if (p.form == Form::MATRIX) return text;
   for (const plan::Window &w : p.windows)
@@ -59,10 +58,7 @@ ProductChooser::ProductChooser(Queue &queue, Policy policy)
     : queue_(queue), policy_(policy), tuned_(DiskCache::user_folder("tuning"), TUNING_BYTES) {}
 
 ProductChooser::Policy ProductChooser::policy_of_environment() {
-  const char *variable = std::getenv("PRIMITIV_TUNE");
-  const std::string_view value = variable != nullptr ? variable : "";
-  PRIMITIV_REQUIRE(value.empty() || value == "0" || value == "1", "PRIMITIV_TUNE must be 0 or 1, got '{}'", value);
-  return value == "1" ? Policy::TUNE : Policy::ESTIMATE;
+  return detail::environment_switch("PRIMITIV_TUNE", false) ? Policy::TUNE : Policy::ESTIMATE;
 }
 
 Precision ProductChooser::precision_for(Precision wanted) const {
@@ -70,8 +66,10 @@ Precision ProductChooser::precision_for(Precision wanted) const {
                                                                                                  : Precision::FP32;
 }
 
-// CLBlast picks its kernels by size, so it is judged at each.
+// CLBlast picks its kernels by size, so it is judged at each. A driver that fails with Hopper's instructions would do
+// so in every tile.
 std::string ProductChooser::verdict_key(const plan::Step &step, const Setting &setting) const {
+  if (setting.tile.is_wgmma()) return "wgmma";
   return is_clblast(setting) ? problem_of(step) : product_macros(queue_.hardware, step, setting);
 }
 
@@ -170,13 +168,13 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
   std::vector<Setting> settings = candidates(step, problem);
   // An OpenCL driver may allow its kernels smaller groups than any tile needs, whatever it says of the device.
   if (!hardware.serial && hardware.dialect == Dialect::OPENCL) {
-    settings.push_back(settings_for(hardware, p, {&serial_tile(), 1}).front());
+    settings.push_back(settings_for(hardware, step, {&serial_tile(), 1}).front());
   }
   bool lost_tensor_cores = false;
   for (const Setting &setting : settings) {
     if (const auto verdict = verdicts_.find(verdict_key(step, setting));
         verdict != verdicts_.end() && !verdict->second) {
-      lost_tensor_cores |= setting.tile.is_tensor();
+      lost_tensor_cores |= setting.tile.is_tensor() && !setting.tile.is_wgmma();
       continue;
     }
     if (lost_tensor_cores && !setting.tile.is_tensor()) lost_precisions_.insert(p.precision);

@@ -58,17 +58,30 @@ bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
   };
   constexpr u32 OTHERS = 16;
   const u32 fragments = 4 * tile.work_m + 2 * tile.work_n;
-  return tile.work_m * tile.work_n + fragments + moving(a, form == Form::MATRIX ? 1 : 3) + moving(b, 1) + OTHERS >
+  return tile.work_m * tile.work_n + fragments + moving(a, form == Form::MATRIX || form == Form::PATCHES_AS_B ? 1 : 3) +
+             moving(b, 1) + OTHERS >
          tile.registers();
+}
+
+double wgmma_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
+  const Tile &tile = setting.tile;
+  const Spread spread(hardware, p, setting);
+  const double each = std::max(spread.area / 30, (tile.m + tile.n) * (tile.takes_16_bits() ? 2.8 : 4.5));
+  const double steps = 1.0 * setting.part_k(p.k) / tile.k;
+  double cycles = std::max(spread.groups * each, spread.rounds * 500) * steps + spread.rounds * 2500 +
+                  spread.groups * spread.area * 0.08;
+  if (setting.ending == Ending::PARTIAL) cycles += 5000 + spread.results * setting.parts * 0.3;
+  return cycles;
 }
 
 double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
   const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
+  if (tile.is_wgmma()) return wgmma_cycles(hardware, p, setting);
   const Spread spread(hardware, p, setting);
   const auto [a, b] = movers_of(step, tile);
-  const bool gathers = p.form != Form::MATRIX && a.vector == 1;
+  const bool gathers = p.has_planar_images() && a.vector == 1;
 
   // A tile of k waits for the slowest of instructions, latency and traffic, and somewhat for the other two.
   const double moves = tile.m * (gathers         ? GATHER
@@ -118,7 +131,7 @@ double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const S
 
 std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
   std::vector<std::pair<double, Setting>> estimated;
-  for (const Setting &setting : settings_for(hardware, *step.product, tiles)) {
+  for (const Setting &setting : settings_for(hardware, step, tiles)) {
     estimated.emplace_back(product_cycles(hardware, step, setting) + epilogue_cycles(hardware, step, setting), setting);
   }
   std::stable_sort(estimated.begin(), estimated.end(), [](const auto &x, const auto &y) { return x.first < y.first; });

@@ -17,6 +17,42 @@ Strides strides(const plan::Matrix &matrix, bool along_k) {
           matrix.batch_strides[1]};
 }
 
+/// An operand as runs of consecutive elements.
+struct Runs {
+  u32 widest_access() const {
+    const u32 all = starts | length;
+    return all % per_vector(type) == 0 ? per_vector(type) : all % 4 == 0 ? 4 : 1;
+  }
+  bool start_at_vectors() const { return starts % per_vector(type) == 0; }
+
+  plan::Type type;
+  u32 starts;  ///< Has each bit that the start of some run may have.
+  u32 length;
+};
+
+u32 batch_starts(const plan::Product &p, const plan::Matrix &matrix, u32 offset) {
+  for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
+  return offset;
+}
+
+Runs runs_of_a(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  const u32 starts = batch_starts(p, p.a, step.a.offset);
+  if (p.form == Form::PATCHES_AS_A) return {step.a_type, starts | p.channels, p.channels};
+  if (!p.has_planar_images()) return {step.a_type, starts | p.a.leading, p.a.transposed != 0 ? p.k : p.m};
+  const bool is_matrix = is_narrow(step.a_type) && std::ranges::all_of(p.windows, &plan::Window::is_pointwise);
+  const u32 length = is_matrix ? p.pixels() : 1;
+  return {step.a_type, starts | length, length};
+}
+
+Runs runs_of_b(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  const u32 starts = batch_starts(p, p.b, step.b.offset);
+  if (p.form == Form::PATCHES_AS_B) return {step.b_type, starts | p.channels, p.channels};
+  if (p.form == Form::KERNEL_GRADIENT) return {step.b_type, starts | p.pixels(), p.pixels()};
+  return {step.b_type, starts | p.b.leading, p.b.transposed != 0 ? p.n : p.k};
+}
+
 }  // namespace
 
 Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k) {
@@ -37,7 +73,7 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
   g.channels = p.channels;
   g.pixels = denominator(p.pixels());
   g.outputs_x = denominator(x.output);
-  g.taps = denominator(x.taps * y.taps);
+  g.tap_run = denominator(p.has_planar_images() ? x.taps * y.taps : p.channels);
   g.taps_x = denominator(x.taps);
   g.x = {x.input, x.origin, x.stride, x.step};
   g.y = {y.input, y.origin, y.stride, y.step};
@@ -46,23 +82,9 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
 }
 
 Alignment alignment_of(const plan::Step &step) {
-  const plan::Product &p = *step.product;
-  const auto widest = [&](plan::Type type, const plan::Matrix &matrix, u32 offset, u32 run, u32 leading) -> u32 {
-    for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
-    const u32 all = offset | run | leading;
-    return all % per_vector(type) == 0 ? per_vector(type) : all % 4 == 0 ? 4 : 1;
-  };
-  // With one tap and no stride or padding, an image's pixels are the rows of a plain matrix.
-  const bool is_pointwise = is_narrow(step.a_type) && std::ranges::all_of(p.windows, [](const plan::Window &w) {
-                              return w.taps == 1 && w.stride == 1 && w.origin == 0 && w.input == w.output;
-                            });
-  return {p.form == Form::MATRIX ? widest(step.a_type, p.a, step.a.offset, p.a.transposed != 0 ? p.k : p.m, p.a.leading)
-          : is_pointwise         ? widest(step.a_type, p.a, step.a.offset, p.pixels(), 0)
-                                 : 1,
-          p.form == Form::KERNEL_GRADIENT
-              ? widest(step.b_type, p.b, step.b.offset, p.pixels(), 0)
-              : widest(step.b_type, p.b, step.b.offset, p.b.transposed != 0 ? p.n : p.k, p.b.leading),
-          p.run() % 4 == 0};
+  const Runs a = runs_of_a(step), b = runs_of_b(step);
+  return {a.widest_access(), b.widest_access(), step.product->run() % 4 == 0,
+          !step.product->has_planar_images() && a.start_at_vectors() && b.start_at_vectors()};
 }
 
 }  // namespace primitiv::devices::gpu

@@ -23,7 +23,8 @@ struct ImageAxis {
 
 struct Geometry {
   u32 m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, taps, taps_x;
+  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x;
+  Denominator tap_run, taps_x;  ///< A patch starts with a run of a planar image's taps, or of interleaved channels.
   Strides a, b;
   ImageAxis x, y;
   u32 first_group;  ///< Of this launch, if a product takes several.
@@ -36,6 +37,7 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
 struct Alignment {
   u32 a, b;     ///< 1 or 4, or 8 of 16 bits.
   bool result;  ///< Whether four can.
+  bool lines;   ///< Whether each row or column of both operands starts at a multiple of 16 bytes, wherever it ends.
 };
 Alignment alignment_of(const plan::Step &step);
 

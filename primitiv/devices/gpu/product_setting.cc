@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "primitiv/devices/gpu/product_geometry.h"
+
 namespace primitiv::devices::gpu {
 namespace {
 
@@ -47,6 +49,46 @@ constexpr Tile TILES[] = {
   {Method::TENSOR16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
   {Method::TENSOR16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
   {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    4.0F},
+
+  {Method::WGMMA16,  256, 128,  64, 64,  2,   1,    4,    1,    14},
+  {Method::WGMMA16,  128, 256,  64, 32,  4,   1,    4,    1,    14},
+  {Method::WGMMA16,  192, 256,  64, 48,  4,   1,    4,    1,    14},
+  {Method::WGMMA16,  192, 128,  64, 48,  2,   1,    5,    1,    14},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    6,    1,    14},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    3,    2,    14},
+  {Method::WGMMA16,  128, 128,  64, 32,  4,   1,    3,    2,    14},
+  {Method::WGMMA16,  128, 128,  64, 32,  4,   1,    2,    3,    14},
+  {Method::WGMMA16,  256,  64,  64, 64,  2,   1,    2,    2,    14},
+  {Method::WGMMA16,  192,  64,  64, 48,  2,   1,    3,    2,    14},
+  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    3,    3,    14},
+  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    4,    2,    14},
+  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    2,    4,    14},
+  {Method::WGMMA16,   64, 256,  64, 16,  4,   1,    2,    2,    14},
+  {Method::WGMMA16,   64, 128,  64, 16,  4,   1,    3,    3,    14},
+  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    4,    2,    14},
+  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    2,    4,    14},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    3,    4,    14},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    6,    2,    14},
+
+  {Method::WGMMA_TF32, 256, 128,  32, 64,  2,   1,    4,    1,    7},
+  {Method::WGMMA_TF32, 128, 256,  32, 32,  4,   1,    4,    1,    7},
+  {Method::WGMMA_TF32, 192, 256,  32, 48,  4,   1,    4,    1,    7},
+  {Method::WGMMA_TF32, 192, 128,  32, 48,  2,   1,    5,    1,    7},
+  {Method::WGMMA_TF32, 128, 128,  32, 32,  2,   1,    6,    1,    7},
+  {Method::WGMMA_TF32, 128, 128,  32, 32,  2,   1,    3,    2,    7},
+  {Method::WGMMA_TF32, 128, 128,  32, 32,  4,   1,    3,    2,    7},
+  {Method::WGMMA_TF32, 128, 128,  32, 32,  4,   1,    2,    3,    7},
+  {Method::WGMMA_TF32, 256,  64,  32, 64,  2,   1,    2,    2,    7},
+  {Method::WGMMA_TF32, 192,  64,  32, 48,  2,   1,    3,    2,    7},
+  {Method::WGMMA_TF32, 128,  64,  32, 32,  2,   1,    3,    3,    7},
+  {Method::WGMMA_TF32, 128,  64,  32, 32,  2,   1,    4,    2,    7},
+  {Method::WGMMA_TF32, 128,  64,  32, 32,  2,   1,    2,    4,    7},
+  {Method::WGMMA_TF32,  64, 256,  32, 16,  4,   1,    2,    2,    7},
+  {Method::WGMMA_TF32,  64, 128,  32, 16,  4,   1,    3,    3,    7},
+  {Method::WGMMA_TF32,  64, 128,  32, 16,  2,   1,    4,    2,    7},
+  {Method::WGMMA_TF32,  64, 128,  32, 16,  2,   1,    2,    4,    7},
+  {Method::WGMMA_TF32,  64,  64,  32, 16,  2,   1,    3,    4,    7},
+  {Method::WGMMA_TF32,  64,  64,  32, 16,  2,   1,    6,    2,    7},
 };
 // clang-format on
 
@@ -54,14 +96,19 @@ constexpr Tile TILES[] = {
 constexpr double WORKSPACE_FLOATS = 1 << 24;
 
 u32 pipeline_floats(const Tile &tile) {
-  return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) /
-         (tile.method == Method::TENSOR16 ? 2 : 1);
+  return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) / (tile.takes_16_bits() ? 2 : 1);
 }
 
 bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
-  if (tile.method == Method::TENSOR16) return is_narrow(a) && a == b;
+  if (tile.takes_16_bits()) return is_narrow(a) && a == b;
   if (tile.is_async() && (is_narrow(a) || is_narrow(b))) return false;
-  return !tile.is_tensor() || precision == (tile.method == Method::TF32 ? Precision::TF32 : Precision::TF32X3);
+  return !tile.is_tensor() || precision == (tile.method == Method::TF32X3 ? Precision::TF32X3 : Precision::TF32);
+}
+
+bool runs_on(const Tile &tile, const Hardware &hardware) {
+  if (tile.items() > hardware.group_size || (hardware.serial && tile.method != Method::SERIAL)) return false;
+  if (tile.is_wgmma()) return hardware.wgmma;
+  return tile.local_floats() * sizeof(float) <= hardware.local_bytes && (hardware.ptx || !tile.is_async());
 }
 
 u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
@@ -76,6 +123,7 @@ u32 most_steps(const Hardware &hardware, const Tile &tile) {
 }  // namespace
 
 u32 Tile::pass_n() const {
+  if (is_wgmma()) return work_n;
   u32 columns = work_n;
   while (columns > 1 && (work_n % columns != 0 || pass_floats(*this, columns) > pipeline_floats(*this))) --columns;
   return columns;
@@ -90,7 +138,8 @@ std::size_t Tile::count(const plan::Product &product) const {
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3", "tensor16"};
+  constexpr const char *METHODS[] = {"serial", "portable", "async",   "tf32",
+                                     "tf32x3", "tensor16", "wgmma16", "wgmma-tf32"};
   constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
@@ -101,9 +150,7 @@ std::string Setting::name() const {
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a, plan::Type b) {
   std::vector<Tile> tiles;
   for (const Tile &tile : TILES) {
-    if (tile.items() > hardware.group_size || tile.local_floats() * sizeof(float) > hardware.local_bytes) continue;
-    if ((hardware.serial && tile.method != Method::SERIAL) || (tile.is_async() && !hardware.ptx)) continue;
-    if (takes(tile, precision, a, b)) tiles.push_back(tile);
+    if (runs_on(tile, hardware) && takes(tile, precision, a, b)) tiles.push_back(tile);
   }
   // On a GPU, single work-items are the last resort.
   if (tiles.size() > 1) std::erase_if(tiles, [](const Tile &tile) { return tile.method == Method::SERIAL; });
@@ -112,10 +159,12 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
 
 const Tile &serial_tile() { return TILES[0]; }
 
-std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles) {
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
+  const plan::Product &product = *step.product;
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {
+    if (tile.is_wgmma() && !alignment_of(step).lines) continue;
     const u32 steps = (product.k - 1) / tile.k + 1;
     if (const u32 most = most_steps(hardware, tile); steps > most) {
       settings.push_back({tile, (steps - 1) / most + 1, Ending::PARTIAL});
@@ -128,7 +177,7 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product 
       const u32 parts = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
       if (parts == std::exchange(last, parts) || parts * size > WORKSPACE_FLOATS) continue;
       settings.push_back({tile, parts, Ending::PARTIAL});
-      if (hardware.ptx && tile.method != Method::SERIAL) settings.push_back({tile, parts, Ending::GATHERED});
+      if (tile.can_gather(hardware)) settings.push_back({tile, parts, Ending::GATHERED});
     }
   }
   return settings;

@@ -14,7 +14,9 @@ struct Tile {
     TF32,      ///< As ASYNC, on tensor cores.
     TF32X3,
     TENSOR16,  ///< Tensor cores, for two operands of one 16-bit type.
-    CLBLAST,   ///< Not ours: the other members do not apply.
+    WGMMA16,   ///< As TENSOR16, with Hopper's instructions.
+    WGMMA_TF32,
+    CLBLAST,  ///< Not ours: the other members do not apply.
   };
 
   Method method = Method::CLBLAST;
@@ -25,8 +27,12 @@ struct Tile {
   u32 resident = 1;            ///< Groups that a compute unit should hold at once.
   float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
 
-  bool is_tensor() const { return method == Method::TF32 || method == Method::TF32X3 || method == Method::TENSOR16; }
+  bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA_TF32; }
+  bool takes_16_bits() const { return method == Method::TENSOR16 || method == Method::WGMMA16; }
+  bool is_tensor() const { return method >= Method::TF32 && method != Method::CLBLAST; }
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
+  /// Whether the ending GATHERED exists.
+  bool can_gather(const Hardware &hardware) const { return hardware.ptx && method != Method::SERIAL && !is_wgmma(); }
   u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
   /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
@@ -57,7 +63,7 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
 /// The tile of a single work-item, which fits any device.
 const Tile &serial_tile();
 
-/// Each sensible way to run the product with these tiles.
-std::vector<Setting> settings_for(const Hardware &hardware, const plan::Product &product, std::span<const Tile> tiles);
+/// Each sensible way to run the step's product with those of the tiles that can.
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles);
 
 }  // namespace primitiv::devices::gpu

@@ -1,6 +1,7 @@
 #include "primitiv/devices/gpu/product_source.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -19,6 +20,7 @@ void define(std::string &text, std::string_view name, const Value &value) {
 }
 
 Mover mover_of(const Tile &tile, u32 extent, bool along_k, u32 aligned, Form form) {
+  if (tile.is_wgmma()) return {along_k, extent, tile.k / 8, 8, true};
   const u32 items = tile.items();
   const bool is_16 = tile.method == Method::TENSOR16;
   // An asynchronous copy cannot transpose a vector.
@@ -52,13 +54,38 @@ void define_mover(std::string &text, const std::string &prefix, const Mover &mov
   define(text, prefix + "BLOCKS", blocks);
 }
 
+const char *operand_type(plan::Type type) {
+  return type == plan::Type::BF16 ? "bf16" : type == plan::Type::F16 ? "f16" : "tf32";
+}
+
+// The instruction's rows are our columns, so its first operand is B.
+void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, const Mover &a, const Mover &b) {
+  std::vector<std::string> registers, sums;
+  for (u32 i = 0; i < tile.m / 2; ++i) {
+    registers.push_back(fmt::format("%{}", i));
+    sums.push_back(fmt::format(R"("+f"(sums[{}]))", i));
+  }
+  const std::string transposes = tile.takes_16_bits() ? fmt::format(", {:d}, {:d}", !b.along_k, !a.along_k) : "";
+  define(text, "WGMMA_TEXT",
+         fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, %{4}, %{5}, 1, 1, 1{6};")", tile.m, tile.k / 4,
+                     operand_type(step.a_type), fmt::join(registers, ", "), sums.size(), sums.size() + 1, transposes));
+  define(text, "WGMMA_SUMS", fmt::join(sums, ", "));
+  // Where groups share a unit, the others keep its tensor cores busy.
+  define(text, "LAG", int{tile.stages > 3});
+}
+
+std::string for_each_operand(const char *file) {
+  return fmt::format("#define OPERAND(x) a_##x\n{0}#undef OPERAND\n#define OPERAND(x) b_##x\n{0}#undef OPERAND\n",
+                     kernel_file(file));
+}
+
 }  // namespace
 
 std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
   const plan::Product &p = *step.product;
   const Alignment aligned = alignment_of(step);
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
-  return {mover_of(tile, tile.m, gradient || (p.form == Form::MATRIX && p.a.transposed != 0), aligned.a, p.form),
+  return {mover_of(tile, tile.m, gradient || (!p.has_planar_images() && p.a.transposed != 0), aligned.a, p.form),
           mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
 }
 
@@ -92,14 +119,14 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
   define(text, "TENSOR16", int{tile.method == Method::TENSOR16});
   define(text, "MMA_SHAPE",
-         step.a_type == plan::Type::BF16  ? R"("m16n8k16.row.col.f32.bf16.bf16.f32")"
-         : step.a_type == plan::Type::F16 ? R"("m16n8k16.row.col.f32.f16.f16.f32")"
-                                          : R"("m16n8k8.row.col.f32.tf32.tf32.f32")");
+         fmt::format(R"("m16n8k{0}.row.col.f32.{1}.{1}.f32")", tile.takes_16_bits() ? 16 : 8,
+                     tile.takes_16_bits() ? operand_type(step.a_type) : "tf32"));
   // On NVIDIA the attribute would override the limit on registers.
   define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
   const auto [a, b] = movers_of(step, tile);
   define_mover(text, "a_", a, tile.work_m);
   define_mover(text, "b_", b, tile.work_n / 2);
+  if (tile.is_wgmma()) define_wgmma(text, step, tile, a, b);
   return text;
 }
 
@@ -107,10 +134,13 @@ std::string product_body(const Tile &tile) {
   std::string text(kernel_file("product_parts.cl"));
   text += kernel_file("product_operands.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
-  text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("product_ptx.cl"));
-  for (const char operand : {'a', 'b'}) {
-    text += fmt::format("#define OPERAND(x) {}_##x\n{}#undef OPERAND\n", operand, kernel_file("product_tile.cl"));
+  if (tile.is_wgmma()) {
+    return fmt::format("{}#if IS_NVIDIA\n{}#endif\n{}{}{}", text, kernel_file("product_ptx.cl"),
+                       kernel_file("product_wgmma_ptx.cl"), for_each_operand("product_wgmma_tile.cl"),
+                       kernel_file("product_wgmma.cl"));
   }
+  text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("product_ptx.cl"));
+  text += for_each_operand("product_tile.cl");
   text += kernel_file(tile.is_tensor() ? "product_tensor.cl" : "product_fma.cl");
   return text.append(kernel_file("product_tiled.cl"));
 }

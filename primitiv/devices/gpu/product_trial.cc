@@ -35,6 +35,54 @@ std::size_t batch_start(const plan::Product &p, const plan::Matrix &matrix, u32 
   return batch % p.batches[0] * matrix.batch_strides[0] + batch / p.batches[0] * matrix.batch_strides[1];
 }
 
+// With these offsets, operands of any sizes are no better aligned than those of `like`.
+plan::Step misaligned_step(const plan::Product &product, const plan::Step &like, bool misaligns) {
+  const Alignment aligned = alignment_of(like);
+  plan::Step step = !misaligns
+                        ? plain_step(product)
+                        : plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
+  step.a_type = like.a_type;
+  step.b_type = like.b_type;
+  return step;
+}
+
+// Gives a convolution small windows, and sides that are at least what they were.
+void shrink_windows(plan::Product &p, u32 unit, u32 odd, bool is_pointwise) {
+  const bool forward = p.form == Form::CONVOLUTION;
+  u32 &patches = forward ? p.m : p.form == Form::PATCHES_AS_B ? p.n : p.k;
+  u32 &taps = forward || p.form == Form::PATCHES_AS_B ? p.k : p.m;
+  if (is_pointwise) {
+    p.windows[0] = {unit, unit, 1, 0, 1, 1};
+    p.windows[1] = {5, 5, 1, 0, 1, 1};
+  } else {
+    p.windows[0] = {2 * unit - 1, forward ? unit + odd : unit, 3, -1, 2, 1};
+    p.windows[1] = {4, 5, 2, 1, 1, -2};
+    taps = round_up(taps, 6 * unit) + (p.form == Form::KERNEL_GRADIENT ? 6 * odd : 0);
+  }
+  patches = round_up(patches, p.pixels());
+  p.channels = taps / (p.windows[0].taps * p.windows[1].taps);
+}
+
+std::size_t image_floats(const plan::Product &p, u32 patches) {
+  return std::size_t{patches / p.pixels()} * p.channels * p.windows[0].input * p.windows[1].input;
+}
+
+double patch_element(const plan::Product &p, const float *images, u32 patch, u32 index) {
+  const u32 taps = p.windows[0].taps * p.windows[1].taps;
+  const u32 channel = p.has_planar_images() ? index / taps : index % p.channels;
+  u32 tap = p.has_planar_images() ? index % taps : index / p.channels, pixel = 0, pixels = 1;
+  for (const plan::Window &window : p.windows) {
+    const u32 at = window.origin + patch % window.output * window.stride + tap % window.taps * window.step;
+    if (at >= window.input) return 0;
+    pixel += at * pixels;
+    pixels *= window.input;
+    patch /= window.output;
+    tap /= window.taps;
+  }
+  const u32 within = p.has_planar_images() ? pixel + pixels * channel : channel + p.channels * pixel;
+  return images[within + pixels * p.channels * patch];
+}
+
 }  // namespace
 
 plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a, bool transpose_b) {
@@ -60,14 +108,6 @@ plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) 
   return step;
 }
 
-plan::Step plain_step(const plan::Product &product, const plan::Step &like) {
-  const Alignment aligned = alignment_of(like);
-  plan::Step step = plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
-  step.a_type = like.a_type;
-  step.b_type = like.b_type;
-  return step;
-}
-
 plan::Step small_example(const plan::Step &step, const Setting &setting) {
   const Tile &tile = setting.tile;
   const Alignment aligned = alignment_of(step);
@@ -76,36 +116,24 @@ plan::Step small_example(const plan::Step &step, const Setting &setting) {
   p.batches[0] = p.batches[1] = 1;
   const u32 unit = std::max(per_vector(step.a_type), per_vector(step.b_type));
   p.m = tile.m + 3 * unit + odd;
-  p.n = tile.n + unit;
-  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit;
-  if (p.form != Form::MATRIX) {
-    const bool forward = p.form == Form::CONVOLUTION;
-    u32 &patches = forward ? p.m : p.k, &taps = forward ? p.k : p.m;
-    if (aligned.a > 1) {
-      p.windows[0] = {unit, unit, 1, 0, 1, 1};
-      p.windows[1] = {5, 5, 1, 0, 1, 1};
-    } else {
-      p.windows[0] = {2 * unit - 1, forward ? unit + odd : unit, 3, -1, 2, 1};
-      p.windows[1] = {4, 5, 2, 1, 1, -2};
-      taps = round_up(taps, 3 * unit) + (forward ? 0 : 6 * odd);
-    }
-    patches = round_up(patches, p.pixels());
-    p.channels = taps / (p.windows[0].taps * p.windows[1].taps);
-  }
+  // Hopper's kernel is the same for rows that end within a vector.
+  const u32 ragged = tile.is_wgmma() ? 3 : 0;
+  p.n = tile.n + unit + ragged;
+  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
+  if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, p.has_planar_images() && aligned.a > 1);
   p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, unit) + unit;
   p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, unit) + 2 * unit;
-  return plain_step(p, step);
+  return misaligned_step(p, step, !tile.is_wgmma());
 }
 
 Trial::Trial(Queue &queue, const plan::Step &step, Data data)
-    : queue_(queue), step_(plain_step(*step.product, step)), product_(*step_.product) {
+    : queue_(queue), step_(misaligned_step(*step.product, step, !alignment_of(step).lines)), product_(*step_.product) {
   plan::Product &p = *step_.product;
   std::size_t a_floats = matrix_floats(p.a, p.m, p.k), b_floats = matrix_floats(p.b, p.k, p.n);
-  if (p.form != Form::MATRIX) {
-    const std::size_t images = (p.form == Form::CONVOLUTION ? p.m : p.k) / p.pixels();
-    a_floats = images * p.channels * p.windows[0].input * p.windows[1].input;
-    if (p.form == Form::KERNEL_GRADIENT) b_floats = std::size_t{p.k} * p.n;
-  }
+  if (p.form == Form::CONVOLUTION) a_floats = image_floats(p, p.m);
+  if (p.form == Form::KERNEL_GRADIENT || p.form == Form::PATCHES_AS_A) a_floats = image_floats(p, p.k);
+  if (p.form == Form::KERNEL_GRADIENT) b_floats = std::size_t{p.k} * p.n;
+  if (p.form == Form::PATCHES_AS_B) b_floats = image_floats(p, p.n);
   a_.resize(step_.a.offset + lay_out(p.a, p.batches, a_floats));
   b_.resize(step_.b.offset + lay_out(p.b, p.batches, b_floats));
 
@@ -127,23 +155,16 @@ Trial::Trial(Queue &queue, const plan::Step &step, Data data)
 double Trial::a_at(u32 i, u32 k, u32 batch) const {
   const plan::Product &p = product_;
   const float *a = &a_[step_.a.offset + batch_start(p, p.a, batch)];
-  if (p.form == Form::MATRIX) return p.a.transposed != 0 ? a[k + i * p.a.leading] : a[i + k * p.a.leading];
-  u32 patch = p.form == Form::CONVOLUTION ? i : k, tap = p.form == Form::CONVOLUTION ? k : i, offset = 0, stride = 1;
-  for (const plan::Window &window : p.windows) {
-    const u32 at = window.origin + patch % window.output * window.stride + tap % window.taps * window.step;
-    if (at >= window.input) return 0;
-    offset += at * stride;
-    stride *= window.input;
-    patch /= window.output;
-    tap /= window.taps;
-  }
-  return a[offset + stride * (tap + p.channels * patch)];
+  if (p.form == Form::CONVOLUTION) return patch_element(p, a, i, k);
+  if (p.form == Form::KERNEL_GRADIENT || p.form == Form::PATCHES_AS_A) return patch_element(p, a, k, i);
+  return p.a.transposed != 0 ? a[k + i * p.a.leading] : a[i + k * p.a.leading];
 }
 
 double Trial::b_at(u32 k, u32 j, u32 batch) const {
   const plan::Product &p = product_;
   const float *b = &b_[step_.b.offset + batch_start(p, p.b, batch)];
   if (p.form == Form::KERNEL_GRADIENT) return b[k % p.pixels() + p.pixels() * (j + p.n * (k / p.pixels()))];
+  if (p.form == Form::PATCHES_AS_B) return patch_element(p, b, j, k);
   return p.b.transposed != 0 ? b[j + k * p.b.leading] : b[k + j * p.b.leading];
 }
 

@@ -10,8 +10,6 @@ plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool
 
 /// The step that stores `product` of slots 1 and 2, from these offsets on, in slot 3.
 plan::Step plain_step(const plan::Product &product, u32 a_offset = 0, u32 b_offset = 0);
-/// The same with the types of another step's operands, which are no better aligned than those.
-plan::Step plain_step(const plan::Product &product, const plan::Step &like);
 
 /// A small step that takes the same kernel as `step` does, with unequal sizes that cross each edge of the tile.
 plan::Step small_example(const plan::Step &step, const Setting &setting);

@@ -22,7 +22,9 @@ class Driver : public gpu::Driver {
 
   bool compiles_in_parallel() const override { return false; }
   std::unique_ptr<gpu::Program> compile(const std::string &source, u32 registers) override {
-    return std::make_unique<Program>(hardware, device_, Program::From::SOURCE, source, registers);
+    auto program = std::make_unique<Program>(hardware, device_, Program::From::SOURCE, source, registers);
+    const std::optional<std::string> ptx = hardware.ptx ? with_hopper_instructions(program->binary()) : std::nullopt;
+    return ptx ? load(*ptx, registers) : std::move(program);
   }
   std::unique_ptr<gpu::Program> load(const std::string &binary, u32 registers) override {
     return std::make_unique<Program>(hardware, device_, Program::From::BINARY, binary, registers);

@@ -52,4 +52,14 @@ std::string Program::binary() const {
                                                                                                             : "";
 }
 
+std::optional<std::string> with_hopper_instructions(std::string ptx) {
+  constexpr std::string_view COMMENT = "//@", TARGET = ".target sm_90";
+  const std::size_t target = ptx.find(TARGET);
+  if (ptx.find(COMMENT) == std::string::npos) return std::nullopt;
+  PRIMITIV_REQUIRE(target != std::string::npos, "OpenCL: the driver's binary is not PTX for compute capability 9.0");
+  if (const std::size_t end = target + TARGET.size(); ptx[end] != 'a') ptx.insert(end, "a");
+  for (std::size_t at = 0; (at = ptx.find(COMMENT, at)) != std::string::npos;) ptx.replace(at, COMMENT.size(), "   ");
+  return ptx;
+}
+
 }  // namespace primitiv::devices::opencl

@@ -1,6 +1,8 @@
 // Builds OpenCL programs.
 #pragma once
 
+#include <optional>
+
 #include "primitiv/devices/opencl/hardware.h"
 
 namespace primitiv::devices::opencl {
@@ -20,5 +22,9 @@ class Program : public gpu::Program {
   cl_device_id device_;
   Owned<cl_program> program_;
 };
+
+/// NVIDIA's binaries are PTX text. This opens the comments that HOPPER of kernels/dialect.cl made, and names the target
+/// that has those instructions. Empty if there are none.
+std::optional<std::string> with_hopper_instructions(std::string ptx);
 
 }  // namespace primitiv::devices::opencl

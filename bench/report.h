@@ -1,0 +1,38 @@
+// What all benchmarks share: the device that they open, and the rows that they print.
+#pragma once
+
+#include <primitiv/primitiv.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace bench {
+
+inline const std::map<std::string, primitiv::Precision> PRECISIONS{{"fp32", primitiv::Precision::FP32},
+                                                                   {"tf32x3", primitiv::Precision::TF32X3},
+                                                                   {"tf32", primitiv::Precision::TF32},
+                                                                   {"bf16", primitiv::Precision::BF16}};
+
+inline std::string name_of(primitiv::Precision precision) {
+  return std::ranges::find(PRECISIONS, precision, [](const auto &entry) { return entry.second; })->first;
+}
+
+/// It becomes the default device.
+inline std::unique_ptr<primitiv::Device> open(const std::string &spec, const std::string &precision) {
+  std::unique_ptr<primitiv::Device> device = primitiv::make_device(spec);
+  device->set_seed(1);
+  device->set_precision(PRECISIONS.at(precision));
+  primitiv::Device::set_default(*device);
+  return device;
+}
+
+using Row = nlohmann::ordered_json;
+
+inline double rounded(double x) { return std::round(x * 10) / 10; }
+
+inline void print(const Row &row) { std::cout << row.dump(-1, ' ', false, Row::error_handler_t::replace) << std::endl; }
+
+}  // namespace bench

@@ -1,0 +1,181 @@
+// Convolution and its gradients, as products of patch matrices. Tensor cores take their images interleaved.
+#include <numeric>
+
+#include "primitiv/core/products.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::Access;
+using plan::Product;
+
+/// Planar images stay so for fewer output channels, which would leave most of a tensor core's tile empty.
+constexpr u32 LEAST_INTERLEAVED_CHANNELS = 32;
+
+Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
+  Product product{};
+  product.form = form;
+  product.batches[0] = product.batches[1] = 1;
+  std::ranges::copy(windows, product.windows);
+  product.channels = channels;
+  return product;
+}
+
+/// Whether factors `x` and `other` meet with the images interleaved, for a result of so many `channels`.
+bool interleaves(const Tensor &x, const Tensor &other, u32 channels) {
+  return wants_vectors(x, other) && (is_interleaved(x) || channels >= LEAST_INTERLEAVED_CHANNELS);
+}
+
+/// Images or kernels as a dense [C, X0, X1, ...], whose channels fill whole vectors.
+Tensor interleaved(const Tensor &x) { return in_vectors(channels_first(x)); }
+
+/// All axes but the first as one.
+Tensor columns(const Tensor &x) { return reshape(x, {x.shape()[0], x.shape().size() / x.shape()[0]}); }
+
+/// Whether each patch is one pixel, so that interleaved images are their own patch matrix.
+bool is_pointwise(const Windows &windows) { return std::ranges::all_of(windows, &plan::Window::is_pointwise); }
+
+/// `images` are `interleaved`, and `kernels` is a matrix with a row for each channel of the result.
+Tensor convolve_interleaved(const Tensor &images, const Tensor &kernels, const Windows &windows) {
+  const Shape shape({kernels.shape()[0], windows[0].output, windows[1].output}, images.shape().batch());
+  if (is_pointwise(windows)) return channels_third(reshape(matmul(kernels, columns(images)), shape));
+  Product product = patch_product(Product::Form::PATCHES_AS_B, windows, images.shape()[0]);
+  product.m = shape[0];
+  product.n = shape.size() / shape[0];
+  product.k = kernels.shape()[1];
+  product.a = *as_matrix(kernels);
+  return channels_third(record_product(shape, product, kernels, images));
+}
+
+Tensor convolve_planar(const Tensor &x, const Tensor &w, const Windows &windows) {
+  const Shape sx = x.shape(), sw = w.shape();
+  const Shape shape({windows[0].output, windows[1].output, sw[3]}, std::max(sx.batch(), sw.batch()));
+  Product product = patch_product(Product::Form::CONVOLUTION, windows, sx[2]);
+  product.n = sw[3];
+  product.k = product.b.leading = sw.volume() / sw[3];
+  product.m = product.pixels() * (shape.batch() / sw.batch());
+  if (sw.has_batch()) {
+    product.batches[0] = sw.batch();
+    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
+    product.b.batch_strides[0] = sw.volume();
+  }
+  return record_product(shape, product, dense(x), dense(w));
+}
+
+/// The inputs `first`, `first + stride`, ... of a convolution axis take their gradient from the taps `first_tap`,
+/// `first_tap + period`, ... through `window`, whose stride is 1. So no product is spent on the zeros between outputs.
+struct Residue {
+  u32 first, first_tap, period;
+  plan::Window window;
+};
+
+std::vector<Residue> residues(const plan::Window &forward) {
+  const std::int64_t stride = forward.stride, step = forward.step, period = stride / std::gcd(stride, step);
+  std::vector<Residue> all;
+  for (u32 first = 0; first < std::min<u32>(forward.input, forward.stride); ++first) {
+    const auto distance = [&](u32 tap) { return std::int64_t{first} - forward.origin - tap * step; };
+    u32 tap = 0;
+    while (tap < forward.taps && distance(tap) % stride != 0) ++tap;
+    all.push_back({first,
+                   tap,
+                   static_cast<u32>(period),
+                   {forward.output, static_cast<u32>((forward.input - first - 1) / stride + 1),
+                    static_cast<u32>((forward.taps - tap + period - 1) / period),
+                    static_cast<i32>(distance(tap) / stride), 1, static_cast<i32>(-period * step / stride)}});
+  }
+  return all;
+}
+
+/// The taps of kernels [K0, K1, ...] that two residues take.
+Tensor taps_of(const Tensor &w, const Residue &r0, const Residue &r1) {
+  Strides strides = Access::strides(w);
+  const u32 offset = Access::offset(w) + r0.first_tap * strides[0] + r1.first_tap * strides[1];
+  strides[0] *= r0.period;
+  strides[1] *= r1.period;
+  const Shape shape = w.shape().resize_dim(0, r0.window.taps).resize_dim(1, r1.window.taps);
+  return Access::make(w.device(), Access::value(w), shape, strides, offset);
+}
+
+/// Kernels [K0, K1, C, M] as the matrix [C, (M, K0, K1)], with zeros up to M = `outputs`.
+Tensor backward_matrix(const Tensor &w, u32 outputs) {
+  const Tensor turned = swap_axes(swap_axes(w, 0, 2), 1, 3);
+  return columns(dense(pad(turned, 1, 0, outputs - w.shape()[3], 0)));
+}
+
+Tensor kernel_gradient_interleaved(const Tensor &x, const Tensor &gy, const Windows &windows) {
+  const Tensor images = interleaved(x);
+  const Tensor outputs = swap_axes(slice(columns(interleaved(gy)), 0, 0, gy.shape()[2]), 0, 1);
+  const Shape shape{images.shape()[0], windows[0].taps, windows[1].taps, gy.shape()[2]};
+  Product product = patch_product(Product::Form::PATCHES_AS_A, windows, shape[0]);
+  product.m = shape.size() / shape[3];
+  product.n = shape[3];
+  product.k = outputs.shape()[0];
+  product.b = *as_matrix(outputs);
+  const Tensor gradient = is_pointwise(windows) ? reshape(matmul(columns(images), outputs), shape)
+                                                : record_product(shape, product, images, outputs);
+  return channels_third(slice(gradient, 0, 0, x.shape()[2]));
+}
+
+}  // namespace
+
+Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
+  const Tensor images = factor(x), kernels = factor(w);
+  const u32 outputs = w.shape()[3];
+  if (w.shape().has_batch() || !interleaves(images, kernels, outputs)) return convolve_planar(images, kernels, windows);
+  const Tensor patches = interleaved(kernels),
+               transposed = reshape(patches, {patches.shape().size() / outputs, outputs});
+  return convolve_interleaved(interleaved(images), swap_axes(transposed, 0, 1), windows);
+}
+
+Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
+  const Shape sw = w.shape(), shape({windows[0].input, windows[1].input, sw[2]}, gy.shape().batch());
+  const Tensor rounded_gy = factor(gy), rounded_w = factor(w);
+  const bool is_planar = sw.has_batch() || !interleaves(rounded_gy, rounded_w, sw[2]);
+  const Tensor outputs = is_planar ? dense(rounded_gy) : interleaved(rounded_gy);
+  const Tensor kernels = is_planar ? dense(rounded_w) : channels_third(interleaved(rounded_w));
+  const auto part_for = [&](const Residue &r0, const Residue &r1) {
+    if (r0.window.taps == 0 || r1.window.taps == 0) {
+      return constant(w.device(), Shape({r0.window.output, r1.window.output, sw[2]}, shape.batch()), 0);
+    }
+    const Tensor taps = taps_of(kernels, r0, r1);
+    if (is_planar) return convolve_planar(outputs, swap_axes(taps, 2, 3), {r0.window, r1.window});
+    return convolve_interleaved(outputs, slice(backward_matrix(taps, outputs.shape()[0]), 0, 0, sw[2]),
+                                {r0.window, r1.window});
+  };
+
+  const Shape stored = is_planar ? shape : Shape({sw[2], shape[0], shape[1]}, shape.batch());
+  const u32 x_axis = is_planar ? 0 : 1, y_axis = x_axis + 1;
+  const Strides whole = dense_strides(stored);
+  Strides spread = whole;
+  spread[x_axis] *= windows[0].stride;
+  spread[y_axis] *= windows[1].stride;
+  std::vector<Piece> pieces;
+  for (const Residue &r1 : residues(windows[1])) {
+    for (const Residue &r0 : residues(windows[0])) {
+      const Tensor part = cast(part_for(r0, r1), type);
+      pieces.push_back(
+          {is_planar ? part : channels_first(part), spread, r0.first * whole[x_axis] + r1.first * whole[y_axis]});
+    }
+  }
+  const Tensor gradient = pieces.size() == 1 ? pieces[0].x : assemble(stored, pieces);
+  return is_planar ? gradient : channels_third(gradient);
+}
+
+Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared) {
+  const Shape sx = x.shape(), sy = gy.shape();
+  const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x), outputs = factor(gy);
+  if (shared && interleaves(images, outputs, sy[2])) return kernel_gradient_interleaved(images, outputs, windows);
+  const Shape shape({windows[0].taps, windows[1].taps, sx[2], sy[2]}, shared ? 1 : sy.batch());
+  Product product = patch_product(Product::Form::KERNEL_GRADIENT, windows, sx[2]);
+  product.n = sy[2];
+  product.m = shape.volume() / sy[2];
+  product.k = product.pixels() * (sy.batch() / shape.batch());
+  if (shape.has_batch()) {
+    product.batches[0] = shape.batch();
+    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
+    product.b.batch_strides[0] = sy.volume();
+  }
+  return record_product(shape, product, dense(images), dense(outputs));
+}
+
+}  // namespace primitiv::ops

@@ -1,0 +1,41 @@
+// The order in which a tensor's elements lie in memory. It never shows in a function's result.
+#include "primitiv/core/access.h"
+
+namespace primitiv::ops {
+
+using detail::Access;
+
+bool is_interleaved(const Tensor &x) {
+  const Strides &strides = Access::strides(x);
+  return strides[2] == 1 && (strides[0] | strides[1]) != 0 && Access::shape(x).depth() == 3;
+}
+
+Tensor channels_first(const Tensor &x) { return swap_axes(swap_axes(x, 1, 2), 0, 1); }
+
+Tensor channels_third(const Tensor &x) { return swap_axes(swap_axes(x, 0, 1), 1, 2); }
+
+Tensor Layout::reshape(const Tensor &x, const Shape &shape) const {
+  return ops::reshape(is_interleaved ? channels_first(x) : x, shape);
+}
+
+Tensor Layout::restore(const Tensor &x, const Shape &images) const {
+  if (!is_interleaved) return ops::reshape(x, images);
+  return channels_third(ops::reshape(x, Shape({images[2], images[0], images[1]}, images.batch())));
+}
+
+Tensor compact(const Tensor &x) { return is_interleaved(x) ? channels_third(dense(channels_first(x))) : dense(x); }
+
+// An assembly, since the planner makes equal ones once.
+Tensor in_vectors(const Tensor &x) {
+  const Shape &shape = Access::shape(x);
+  const u32 vector = per_vector(type_of(x)), extra = (vector - shape[0] % vector) % vector;
+  const plan::View view = Access::view(x);
+  if (extra == 0 && Access::has_storage(x) && view.is_contiguous() && view.offset % vector == 0) return x;
+  const Shape padded = shape.resize_dim(0, shape[0] + extra);
+  std::vector<Piece> pieces{{x, dense_strides(padded), 0}};
+  if (extra > 0)
+    pieces.push_back({constant(x.device(), shape.resize_dim(0, extra), 0), dense_strides(padded), shape[0]});
+  return assemble(padded, pieces);
+}
+
+}  // namespace primitiv::ops
