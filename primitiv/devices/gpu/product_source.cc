@@ -69,7 +69,7 @@ void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, c
   define(text, "WGMMA_TEXT",
          fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, %{4}, %{5}, 1, 1, 1{6};")", tile.m, tile.k / 4,
                      operand_type(step.a_type), fmt::join(registers, ", "), sums.size(), sums.size() + 1, transposes));
-  define(text, "WGMMA_SUMS", fmt::join(sums, ", "));
+  define(text, "WGMMA_SUMS", fmt::to_string(fmt::join(sums, ", ")));
   // Where groups share a unit, the others keep its tensor cores busy.
   define(text, "LAG", int{tile.stages > 3});
 }
