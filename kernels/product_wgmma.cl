@@ -24,11 +24,6 @@
     b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
   }                                                \
   END_COPY_BATCH()
-#define SETTLE(tile)        \
-  AWAIT_COPIES(AHEAD - 1);  \
-  a_settle(tile);           \
-  b_settle(tile + A_BYTES); \
-  PUBLISH_WRITES()
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_BYTES ? 0 : start + STAGE_BYTES; }
 
@@ -38,6 +33,27 @@ ALWAYS_INLINE void go_in_bands(const Geometry *g, Share *share) {
   const uint index = share->row / TILE_M + (column - first) * g->tiles_m.value;
   share->row = index / width * TILE_M;
   share->column = (first + index % width) * TILE_N;
+}
+
+// For each step, the slabs of this team.
+ALWAYS_INLINE void take_slabs(Slab *slabs, __local const uchar *first) {
+#if a_NARROW
+  UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) slabs[i] = first + i % SLABS * BLOCK_BYTES;
+#else
+  float4 read[STEPS * SLABS];
+  UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) read[i] = read_fragment(first + i % SLABS * BLOCK_BYTES, i / SLABS);
+  // The tile before needs its fragments until it is done.
+  AWAIT_PRODUCTS(0);
+  UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) {
+    float x[4] = {read[i].x, read[i].y, read[i].z, read[i].w};
+    UNROLLED for (uint j = 0; j < 4; ++j) {
+      PIN(x[j]);
+      x[j] = UNBIASED_TF32(x[j]);
+      PIN(x[j]);
+    }
+    slabs[i] = FLOAT4(x[0], x[1], x[2], x[3]);
+  }
+#endif
 }
 
 // Writes this work-item's sums of one column: two of every eight rows of the tensor cores.
@@ -72,27 +88,30 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     FETCH(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
   }
   float sums[SLABS][SLAB_SUMS];
-  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) sums[i / SLAB_SUMS][i % SLAB_SUMS] = 0;
+  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) {
+    sums[i / SLAB_SUMS][i % SLAB_SUMS] = 0;
+    PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);  // Or the assembler lets each product wait for the one before.
+  }
 
   uint stage = 0, free_stage = AHEAD * STAGE_BYTES;
   ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
     __local uchar *const tile = memory + stage;
-    SETTLE(tile);
+    AWAIT_COPIES(AHEAD - 1);
+    settle(tile);
+    PUBLISH_WRITES();
     AWAIT_PRODUCTS(LAG);
     barrier(CLK_LOCAL_MEM_FENCE);
+    Slab slabs[STEPS * SLABS];
+    take_slabs(slabs, tile + A_BYTES + first_slab * BLOCK_BYTES);
     BEGIN_PRODUCTS();
-    UNROLLED for (uint step = 0; step < STEPS; ++step) {
-      UNROLLED for (uint slab = 0; slab < SLABS; ++slab) {
-        multiply_slab(sums[slab], tile, tile + A_BYTES + (first_slab + slab) * BLOCK_BYTES, step);
-      }
-    }
+    UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) multiply_slab(sums[i % SLABS], tile, slabs[i], i / SLABS);
     END_PRODUCTS();
     FETCH(memory + free_stage, k + AHEAD * TILE_K);
     stage = next_stage(stage);
     free_stage = next_stage(free_stage);
   }
   AWAIT_PRODUCTS(0);
-  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) RECEIVE(sums[i / SLAB_SUMS][i % SLAB_SUMS]);
+  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);
 
   // The sums leave through local memory, which makes the stores consecutive.
   __local float *const columns = (__local float *)memory;

@@ -8,6 +8,13 @@
 #define SLAB_SUMS (TILE_M / 2)
 #define STEPS 4
 
+// 16-bit elements of B stay in local memory. Of floats, each work-item holds a fragment.
+#if a_NARROW
+typedef __local const uchar *Slab;
+#else
+typedef float4 Slab;
+#endif
+
 #if IS_NVIDIA
 
 // Neither language can declare more than 48 KiB.
@@ -18,7 +25,7 @@
 
 // Starts to copy the first `bytes` of a chunk, and zeros for the rest.
 ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(bytes));
+  asm volatile("cp.async." CACHE ".shared.global" HINT " [%0], [%1], 16, %2;" : : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(bytes));
 }
 
 // Lets the tensor cores see what this work-item has written, once a barrier has followed.
@@ -26,8 +33,8 @@ ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint
 #define BEGIN_PRODUCTS() asm volatile(HOPPER "wgmma.fence.sync.aligned;" : : : "memory")
 #define END_PRODUCTS() asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" : : : "memory")
 #define AWAIT_PRODUCTS(pending) asm volatile(HOPPER "wgmma.wait_group.sync.aligned %0;" : : "n"(pending) : "memory")
-// Keeps the compiler from reading a sum before they have been awaited.
-#define RECEIVE(sum) asm volatile("" : "+f"(sum) : : "memory")
+// Keeps the compiler from moving a use of the float to before this point, or its computation to after it.
+#define PIN(x) asm volatile("" : "+f"(x) : : "memory")
 
 // Its fields count 16 bytes: the start, the distance of blocks, and that of 8 lines. The last selects the swizzle.
 ALWAYS_INLINE ulong descriptor(__local const uchar *tile, bool along_k, uint step) {
@@ -36,16 +43,20 @@ ALWAYS_INLINE ulong descriptor(__local const uchar *tile, bool along_k, uint ste
 }
 
 // Four warps start to add a quarter of a tile's k to their sums: all rows of A, and a slab of 64 columns of B.
-ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, __local const uchar *b, uint step) {
+ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, Slab b, uint step) {
   asm volatile(HOPPER "wgmma.mma_async.sync.aligned." WGMMA_TEXT
                : WGMMA_SUMS
-               : "l"(descriptor(b, b_ALONG_K || !b_NARROW, step)), "l"(descriptor(a, a_ALONG_K || !a_NARROW, step)));
+#if a_NARROW
+               : "l"(descriptor(b, b_ALONG_K, step)), "l"(descriptor(a, a_ALONG_K, step)));
+#else
+               : "r"(as_uint(b.x)), "r"(as_uint(b.y)), "r"(as_uint(b.z)), "r"(as_uint(b.w)), "l"(descriptor(a, true, step)));
+#endif
 }
 
 #else
 
 #define ALIGNED_LOCAL_MEMORY(name, bytes) \
-  LOCAL float4 name##_chunks[bytes / 16]; \
+  LOCAL float4 name##_chunks[bytes / 16], fragments[ITEMS]; \
   __local uchar *const name = (__local uchar *)name##_chunks
 #define END_COPY_BATCH()
 #define AWAIT_COPIES(pending)
@@ -53,7 +64,7 @@ ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, __local co
 #define BEGIN_PRODUCTS()
 #define END_PRODUCTS()
 #define AWAIT_PRODUCTS(pending)
-#define RECEIVE(sum)
+#define PIN(x)
 
 ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes) {
   ROLLED for (uint i = 0; i < 16; ++i) to[i] = i < bytes ? ((__global const uchar *)from)[i] : 0;
@@ -63,17 +74,31 @@ ALWAYS_INLINE float tile_element(__local const uchar *tile, bool along_k, uint o
   const bool has_blocks = a_NARROW && !along_k;
   const uint line = has_blocks ? outer / 64 * 64 + k : outer, byte = (has_blocks ? outer % 64 : k) * sizeof(a_Element);
   const a_Element x = *(__local const a_Element *)(tile + line * LINE_BYTES + (byte ^ line % 8 * 16));
-  return a_NARROW ? a_widen(x) : as_float(as_uint(a_widen(x)) & 0xffffe000u);
+  return a_widen(x);
 }
 
-ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, __local const uchar *b, uint step) {
-  const uint warp = get_local_id(0) / 32 % 4, lane = get_local_id(0) % 32;
+ALWAYS_INLINE float truncated(float x) { return a_NARROW ? x : as_float(as_uint(x) & 0xffffe000u); }
+
+// `fragments` has room for those of all work-items.
+ALWAYS_INLINE void multiply_plainly(float *sums, __local const uchar *a, Slab b, uint step, __local float4 *fragments) {
+  const uint item = get_local_id(0), depth = TILE_K / STEPS;
+#if !a_NARROW
+  barrier(CLK_LOCAL_MEM_FENCE);
+  fragments[item] = b;
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
   ROLLED for (uint i = 0; i < SLAB_SUMS; ++i) {
-    const uint row = i / 4 * 8 + lane % 4 * 2 + i % 2, column = warp * 16 + i / 2 % 2 * 8 + lane / 4;
-    ROLLED for (uint k = step * TILE_K / STEPS; k < (step + 1) * TILE_K / STEPS; ++k) {
-      sums[i] += tile_element(a, a_ALONG_K, row, k) * tile_element(b, b_ALONG_K, column, k);
+    const uint row = i / 4 * 8 + item % 4 * 2 + i % 2, side = i / 2 % 2;
+    ROLLED for (uint k = 0; k < depth; ++k) {
+#if a_NARROW
+      const float y = tile_element(b, b_ALONG_K, item / 32 % 4 * 16 + side * 8 + item % 32 / 4, step * depth + k);
+#else
+      const float y = ((__local const float *)(fragments + item / 4 * 4 + k % 4))[k / 4 * 2 + side];
+#endif
+      sums[i] += truncated(tile_element(a, a_ALONG_K, row, step * depth + k)) * truncated(y);
     }
   }
 }
+#define multiply_slab(sums, a, b, step) multiply_plainly(sums, a, b, step, fragments)
 
 #endif

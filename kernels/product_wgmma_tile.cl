@@ -1,8 +1,9 @@
 // Moves one operand's tiles to local memory for product_wgmma.cl. This file is included once for each operand, with
 // OPERAND(x) standing for a_x or b_x. Eight neighbouring work-items copy 128 consecutive bytes.
 //
-// The tensor cores take floats only in lines along k. If they lie otherwise, a work-item copies squares of 4 x 4 and
-// transposes each where it landed. To keep the banks apart, line 8 j + i of each 32 then holds outer index 4 i + j.
+// The tensor cores take floats only in lines along k, and truncate them. So A's are settled where they landed, and B's
+// pass through registers. Floats that lie across k land in blocks of 32 lines, one for each k, and a work-item copies
+// squares of 4 x 4.
 
 #define CHUNK (TILE_K / 8)
 #define LINES_AT_ONCE (ITEMS / 8)
@@ -32,18 +33,15 @@ ALWAYS_INLINE OPERAND(Chunk) OPERAND(chunk)(uint move) {
     const uint start = first * 4 + team / 8 * 32;
     chunk.outer = start + place * 4;
     chunk.k = team % 8 * 4 + move % 4;
-    line = start + move % 4 * 8 + place;
+    line = start + chunk.k;
   } else {
     chunk.outer = first / 64 * 64 + place * CHUNK;
     chunk.k = first % 64 + team;
   }
   chunk.is_in_tile = (first + LINES_AT_ONCE) * CHUNKS_TOGETHER <= OPERAND(EXTENT) || line < OPERAND(EXTENT);
-  chunk.byte = line * LINE_BYTES + (place ^ team % 8) * 16;
+  chunk.byte = line * LINE_BYTES + (place ^ (IN_SQUARES ? move % 4 * 2 : team % 8)) * 16;
   return chunk;
 }
-
-// The outer index of the tensor cores' row or column i.
-ALWAYS_INLINE uint OPERAND(member)(uint i) { return IN_SQUARES ? i / 32 * 32 + i % 8 * 4 + i % 32 / 8 : i; }
 
 ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
   UNROLLED for (uint i = 0; i < MOVES; ++i) {
@@ -65,20 +63,4 @@ ALWAYS_INLINE void OPERAND(fetch)(const OPERAND(Mover) * mover, const Geometry *
       copy_chunk(tile + chunk.byte, source + (mover->places[i].offset + k_place.offset), exists ? bytes : 0);
     }
   }
-}
-
-// Makes this work-item's chunks of floats ready for the tensor cores, once they have arrived.
-ALWAYS_INLINE void OPERAND(settle)(__local uchar *tile) {
-#if !OPERAND(NARROW)
-  float x[MOVES][4];
-  UNROLLED for (uint i = 0; i < MOVES; ++i) {
-    if (OPERAND(chunk)(i).is_in_tile) unpack((__local const float *)(tile + OPERAND(chunk)(i).byte), x[i]);
-  }
-  UNROLLED for (uint i = 0; i < MOVES; ++i) {
-    if (!OPERAND(chunk)(i).is_in_tile) continue;
-    float y[4];
-    UNROLLED for (uint j = 0; j < 4; ++j) y[j] = UNBIASED_TF32(IN_SQUARES ? x[i / 4 * 4 + j][i % 4] : x[i][j]);
-    *(__local float4 *)(tile + OPERAND(chunk)(i).byte) = FLOAT4(y[0], y[1], y[2], y[3]);
-  }
-#endif
 }

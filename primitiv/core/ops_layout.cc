@@ -25,17 +25,15 @@ Tensor Layout::restore(const Tensor &x, const Shape &images) const {
 
 Tensor compact(const Tensor &x) { return is_interleaved(x) ? channels_third(dense(channels_first(x))) : dense(x); }
 
-// An assembly, since the planner makes equal ones once.
+// The planner makes equal assemblies and gathers once.
 Tensor in_vectors(const Tensor &x) {
   const Shape &shape = Access::shape(x);
   const u32 vector = per_vector(type_of(x)), extra = (vector - shape[0] % vector) % vector;
   const plan::View view = Access::view(x);
   if (extra == 0 && Access::has_storage(x) && view.is_contiguous() && view.offset % vector == 0) return x;
-  const Shape padded = shape.resize_dim(0, shape[0] + extra);
-  std::vector<Piece> pieces{{x, dense_strides(padded), 0}};
-  if (extra > 0)
-    pieces.push_back({constant(x.device(), shape.resize_dim(0, extra), 0), dense_strides(padded), shape[0]});
-  return assemble(padded, pieces);
+  if (extra > 0) return gather(x, positions(x.device(), {shape[0] + extra}, 0), 0);
+  const Piece whole{x, dense_strides(shape), 0};
+  return assemble(shape, {&whole, 1});
 }
 
 }  // namespace primitiv::ops

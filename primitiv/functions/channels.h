@@ -1,6 +1,8 @@
 // Values with one number for each channel, an index along some dim of a larger value.
 #pragma once
 
+#include <algorithm>
+
 #include "primitiv/core/function.h"
 
 namespace primitiv::detail {
@@ -12,7 +14,8 @@ class ChannelRows {
   ChannelRows(const Tensor &x, ops::u32 dim) : layout_{dim == 2 && ops::is_interleaved(x)}, whole_(x.shape()) {
     const ops::u32 before = layout_.is_interleaved ? 1 : whole_.lower_volume(dim);
     const ops::u32 rest = whole_.size() / before / whole_[dim];
-    ops::u32 after = layout_.is_interleaved ? std::min(rest, LONGEST_INTERLEAVED_ROW) : 1;
+    const ops::u32 wanted = std::clamp(whole_.size() / INTERLEAVED_ROWS, SHORTEST_ROW, LONGEST_ROW);
+    ops::u32 after = layout_.is_interleaved ? std::min(rest, wanted) : 1;
     while (rest % after != 0) --after;
     shape_ = Shape({before, whole_[dim], after}, rest / after);
   }
@@ -22,11 +25,13 @@ class ChannelRows {
   /// A tensor of the same shape as these rows, and back.
   Tensor of(const Tensor &x) const { return layout_.reshape(x, shape_); }
   Tensor restore(const Tensor &rows) const { return layout_.restore(rows, whole_); }
+  /// For the short rows of interleaved images, the first element of each. Otherwise invalid.
+  Tensor firsts(const Tensor &rows) const { return layout_.is_interleaved ? ops::slice(rows, 2, 0, 1) : Tensor(); }
   static Tensor sum_each(const Tensor &rows) { return ops::sum(ops::sum(rows, 0), 2); }
 
  private:
-  /// So short a row is still in the cache when a kernel sweeps it again.
-  static constexpr ops::u32 LONGEST_INTERLEAVED_ROW = 512;
+  /// Interleaved images are cut into enough rows to fill a GPU.
+  static constexpr ops::u32 INTERLEAVED_ROWS = 24576, SHORTEST_ROW = 64, LONGEST_ROW = 512;
 
   ops::Layout layout_;
   Shape whole_, shape_;

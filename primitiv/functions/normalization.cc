@@ -20,9 +20,10 @@ Tensor inverse_deviation(const Tensor &variance, float eps) { return ops::map(Op
 
 /// The mean of `x`, and that of `spread` plus the squared deviations, by the averaging that `mean` does. What the first
 /// mean lost to rounding is found in the variance's own pass, so equal numbers have themselves as their mean.
+/// One of n numbers can stand in for the first mean, which saves a pass and at worst magnifies rounding n times.
 template <typename Mean>
-Moments<Tensor> moments_of(const Tensor &x, const Mean &mean, const Tensor &spread = {}) {
-  const Tensor rough = mean(x), deviation = sub(x, rough), squares = mul(deviation, deviation);
+Moments<Tensor> moments_of(const Tensor &x, const Mean &mean, const Tensor &spread = {}, const Tensor &one = {}) {
+  const Tensor rough = one.valid() ? one : mean(x), deviation = sub(x, rough), squares = mul(deviation, deviation);
   const Tensor excess = mean(deviation), mean_square = mean(spread.valid() ? ops::add(spread, squares) : squares);
   return {ops::add(rough, excess), ops::map(Op::RELU, sub(mean_square, mul(excess, excess)))};
 }
@@ -100,7 +101,7 @@ Moments<Var> batch_moments(const Var &x, u32 dim) {
     const auto over_row = [&](const Tensor &v) { return rows.sum_each(v) * share_of(rows.length()); };
     const auto over_batch = [&](const Tensor &v) { return ops::sum(v, BATCH) * share_of(rows.shape().batch()); };
     Moments<Tensor> moments{rows.of(f.x(0)), {}};
-    if (rows.length() > 1) moments = moments_of(moments.mean, over_row);
+    if (rows.length() > 1) moments = moments_of(moments.mean, over_row, {}, rows.firsts(moments.mean));
     moments = moments_of(moments.mean, over_batch, moments.variance);
     results[0] = along(moments.mean);
     results[1] = along(moments.variance);

@@ -59,7 +59,7 @@ class Lowering {
 
   Lowered run() {
     merge_products();
-    share_assemblies();
+    share_rearrangements();
     skip_copies();
     repeat_activations();
     for (const u32 id : order_) {
@@ -206,14 +206,17 @@ class Lowering {
     append(std::move(wide));
   }
 
-  /// A weight's and a bias's gradient, and a merged product, often join the same pieces.
-  void share_assemblies() {
+  /// A weight's and a bias's gradient, and a merged product, often join the same pieces, or pad the same
+  /// operand.
+  void share_rearrangements() {
     std::unordered_map<Key, u32, KeyHash> first;
     std::unordered_map<u32, Address> moved;
     for (const u32 id : order_) {
-      if (program_[id].kind != Kind::ASSEMBLE) continue;
+      const Instruction &made = program_[id];
+      const bool pads = made.kind == Kind::GATHER && made.operands[1].source == Operand::Source::POSITION;
+      if (made.kind != Kind::ASSEMBLE && !pads) continue;
       Key key;
-      append_key(key, program_[id]);
+      append_key(key, made);
       const auto [found, is_new] = first.emplace(std::move(key), id);
       if (!is_new) moved[id] = {found->second, 0};
     }

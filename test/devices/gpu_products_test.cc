@@ -104,15 +104,15 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
   if (!hardware.serial || hardware.local_bytes < 227 << 10) GTEST_SKIP() << "needs a CPU driver's large local memory";
   Hardware hopper = as_gpu();
   hopper.wgmma = true;
-  const std::size_t kinds = kinds_of_step({Tile::Method::WGMMA16}).size();
+  std::vector<test::TypedTile> tiles;
   for (const plan::Type type : {plan::Type::BF16, plan::Type::F32}) {
-    std::vector<test::TypedTile> tiles;
-    for (const Tile &tile : tiles_for(hopper, Precision::TF32, type, type)) {
-      if (tile.is_wgmma() && tiles.size() < kinds) tiles.push_back({tile, type, type});
-    }
-    ASSERT_FALSE(tiles.empty());
-    expect_exact(hardware, tiles, tiles.size());
+    std::vector<Tile> own = tiles_for(hopper, Precision::TF32, type, type);
+    std::erase_if(own, [](const Tile &tile) { return !tile.is_wgmma() || tile.m > 128; });
+    ASSERT_GE(own.size(), 4U);
+    for (std::size_t i = 0; i < 4; ++i) tiles.push_back({own[i * own.size() / 4], type, type});
   }
+  // Every other kind for each type; `./run check-all kernel-forms` gives each tile all of them.
+  expect_exact(hardware, tiles, std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr ? 1 : 9);
 }
 
 TEST_F(GpuProducts, SizesAroundTileEdgesAndBatches) {

@@ -25,10 +25,9 @@ u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
 u32 widest_span(const Loop &loop, const Target &target, u32 length, u32 most = 8) {
-  if (target.serial || length % 4 != 0) return 1;
   // Atomic additions cost by the sectors that they touch, so neighbouring floats go to neighbouring work-items.
-  if (!loop.has_narrow_access()) return loop.scatters() ? 1 : 4;
-  return length % 8 == 0 ? most : 4;
+  if (target.serial || loop.scatters() || length % 4 != 0) return 1;
+  return loop.has_narrow_access() && length % 8 == 0 ? most : 4;
 }
 
 /// Names the buffers and the words, which is possible only once all statements are written.
@@ -137,9 +136,8 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
   // A work-item takes `width` positions of a contiguous row, or one of each of `across` others. In deterministic mode
   // that must not depend on types, since what is fused decides which of them a loop meets.
   const u32 most = step.deterministic ? 4 : 8;
-  const u32 width =
-      is_contiguous && !loop.scatters() ? widest_span(loop, target, rows.length | rows.part_length(), most) : 1;
-  const bool spans_rows = rows.go_in_vectors() && !step.deterministic && !loop.scatters();
+  const u32 width = is_contiguous ? widest_span(loop, target, rows.length | rows.part_length(), most) : 1;
+  const bool spans_rows = rows.go_in_vectors() && !step.deterministic;
   const u32 across = spans_rows ? widest_span(loop, target, rows.inner) : 1;
   const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
   source.groups = divide_up(rows.count() / across, group_rows);

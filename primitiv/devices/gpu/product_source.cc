@@ -65,10 +65,16 @@ void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, c
     registers.push_back(fmt::format("%{}", i));
     sums.push_back(fmt::format(R"("+f"(sums[{}]))", i));
   }
-  const std::string transposes = tile.takes_16_bits() ? fmt::format(", {:d}, {:d}", !b.along_k, !a.along_k) : "";
+  const std::size_t next = sums.size();
+  const std::string factors =
+      tile.takes_16_bits()
+          ? fmt::format("%{}, %{}, 1, 1, 1, {:d}, {:d}", next, next + 1, !b.along_k, !a.along_k)
+          : fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", next, next + 1, next + 2, next + 3, next + 4);
   define(text, "WGMMA_TEXT",
-         fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, %{4}, %{5}, 1, 1, 1{6};")", tile.m, tile.k / 4,
-                     operand_type(step.a_type), fmt::join(registers, ", "), sums.size(), sums.size() + 1, transposes));
+         fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4};")", tile.m, tile.k / 4, operand_type(step.a_type),
+                     fmt::join(registers, ", "), factors));
+  define(text, "CACHE", getenv("XCA") ? "\"ca\"" : "\"cg\"");      // XXX
+  define(text, "HINT", getenv("XL2") ? "\".L2::128B\"" : "\"\"");  // XXX
   define(text, "WGMMA_SUMS", fmt::to_string(fmt::join(sums, ", ")));
   // Where groups share a unit, the others keep its tensor cores busy.
   define(text, "LAG", int{tile.stages > 3});
@@ -135,9 +141,9 @@ std::string product_body(const Tile &tile) {
   text += kernel_file("product_operands.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
   if (tile.is_wgmma()) {
-    return fmt::format("{}#if IS_NVIDIA\n{}#endif\n{}{}{}", text, kernel_file("product_ptx.cl"),
+    return fmt::format("{}#if IS_NVIDIA\n{}#endif\n{}{}{}{}", text, kernel_file("product_ptx.cl"),
                        kernel_file("product_wgmma_ptx.cl"), for_each_operand("product_wgmma_tile.cl"),
-                       kernel_file("product_wgmma.cl"));
+                       kernel_file("product_wgmma_floats.cl"), kernel_file("product_wgmma.cl"));
   }
   text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("product_ptx.cl"));
   text += for_each_operand("product_tile.cl");
