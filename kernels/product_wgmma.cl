@@ -18,12 +18,14 @@
 #define TURNS_AT_ONCE 8
 #endif
 
-#define FETCH(tile, k)                             \
-  if (k < share.k_end) {                           \
-    a_fetch(&a_mover, g, a, tile, k, share.k_end); \
-    b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
-  }                                                \
+#define FETCH_A(tile, k) \
+  if (k < share.k_end) a_fetch(&a_mover, g, a, tile, k, share.k_end)
+#define FETCH_B(tile, k)                                                       \
+  if (k < share.k_end) b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
   END_COPY_BATCH()
+#define SETTLE(tile)       \
+  AWAIT_COPIES(AHEAD - 1); \
+  settle(tile)
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_BYTES ? 0 : start + STAGE_BYTES; }
 
@@ -85,7 +87,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   b_begin(&b_mover, g, share.b_start, share.column);
   FOLLOW_EARLIER_KERNELS
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
-    FETCH(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
+    FETCH_A(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
+    FETCH_B(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
   }
   float sums[SLABS][SLAB_SUMS];
   UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) {
@@ -93,21 +96,33 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);  // Or the assembler lets each product wait for the one before.
   }
 
+  SETTLE(memory);
+
   uint stage = 0, free_stage = AHEAD * STAGE_BYTES;
   ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
     __local uchar *const tile = memory + stage;
-    AWAIT_COPIES(AHEAD - 1);
-    settle(tile);
+    stage = next_stage(stage);
     PUBLISH_WRITES();
     AWAIT_PRODUCTS(LAG);
     barrier(CLK_LOCAL_MEM_FENCE);
     Slab slabs[STEPS * SLABS];
     take_slabs(slabs, tile + A_BYTES + first_slab * BLOCK_BYTES);
     BEGIN_PRODUCTS();
-    UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) multiply_slab(sums[i % SLABS], tile, slabs[i], i / SLABS);
-    END_PRODUCTS();
-    FETCH(memory + free_stage, k + AHEAD * TILE_K);
-    stage = next_stage(stage);
+    UNROLLED for (uint step = 0; step < STEPS; ++step) {
+      UNROLLED for (uint i = 0; i < SLABS; ++i) multiply_slab(sums[i], tile, slabs[step * SLABS + i], step);
+      if (step == STEPS - 1) END_PRODUCTS();
+#ifdef Xa
+      if (step == 0) FETCH_A(memory + free_stage, k + AHEAD * TILE_K);
+#else
+      if (step == FETCH_STEP) FETCH_A(memory + free_stage, k + AHEAD * TILE_K);
+#endif
+      if (step == FETCH_STEP) {
+        FETCH_B(memory + free_stage, k + AHEAD * TILE_K);
+      }
+      if (step == SETTLE_STEP && k + TILE_K < share.k_end) {
+        SETTLE(memory + stage);
+      }
+    }
     free_stage = next_stage(free_stage);
   }
   AWAIT_PRODUCTS(0);

@@ -23,9 +23,13 @@ typedef float4 Slab;
   asm volatile(HOPPER "{ .shared .align 1024 .b8 room[%1]; mov.u32 %0, room; }" : "=r"(name##_address) : "n"(bytes)); \
   __local uchar *const name = (__local uchar *)LOCAL_POINTER(name##_address)
 
-// Starts to copy the first `bytes` of a chunk, and zeros for the rest.
-ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes) {
-  asm volatile("cp.async." CACHE ".shared.global" HINT " [%0], [%1], 16, %2;" : : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(bytes));
+// Starts to copy the first `bytes` of a chunk, and zeros for the rest. The nearest cache costs time, unless neighbouring
+// chunks do not pair up into the memory's sectors of 32 bytes.
+#define COPY_CHUNK(cache) \
+  asm volatile("cp.async." cache ".shared.global [%0], [%1], 16, %2;" : : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(bytes))
+ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes, bool through_cache) {
+  if (through_cache) COPY_CHUNK("ca");
+  if (!through_cache) COPY_CHUNK("cg");
 }
 
 // Lets the tensor cores see what this work-item has written, once a barrier has followed.
@@ -66,7 +70,7 @@ ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, Slab b, ui
 #define AWAIT_PRODUCTS(pending)
 #define PIN(x)
 
-ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes) {
+ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes, bool through_cache) {
   ROLLED for (uint i = 0; i < 16; ++i) to[i] = i < bytes ? ((__global const uchar *)from)[i] : 0;
 }
 

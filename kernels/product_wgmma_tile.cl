@@ -60,7 +60,8 @@ ALWAYS_INLINE void OPERAND(fetch)(const OPERAND(Mover) * mover, const Geometry *
     const bool exists = (k < k_end) & OPERAND(exists)(g, mover->places[i], k_place);
     const uint bytes = OPERAND(ALONG_K) ? min(k_end - k, (uint)CHUNK) * (16 / CHUNK) : 16;
     if (chunk.is_in_tile) {
-      copy_chunk(tile + chunk.byte, source + (mover->places[i].offset + k_place.offset), exists ? bytes : 0);
+      copy_chunk(tile + chunk.byte, source + (mover->places[i].offset + k_place.offset), exists ? bytes : 0,
+                 OPERAND(SPLITS_SECTORS));
     }
   }
 }

@@ -5,6 +5,9 @@
 
 #define FOR_EACH_POSITION                                                               \
   for (uint j = lane * WIDTH, i = first + j * INNER; j < count; j += LANES * WIDTH, i += LANES * WIDTH * INNER)
+// The same for a WIDTH of 1. Its turns are counted first, so that an unrolled loop can start several loads at once.
+#define FOR_COUNTED_POSITIONS \
+  for (uint left = (count + LANES - 1u - lane) / LANES, i = first + lane * INNER; left > 0u; --left, i += LANES * INNER)
 
 // Leaves the results of all lanes' partial ones in each of them. The three arguments are lists of these statements, with
 // one for each result.

@@ -9,9 +9,6 @@ namespace {
 using detail::Access;
 using plan::Product;
 
-/// Planar images stay so for fewer output channels, which would leave most of a tensor core's tile empty.
-constexpr u32 LEAST_INTERLEAVED_CHANNELS = 32;
-
 Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
   Product product{};
   product.form = form;
@@ -23,7 +20,8 @@ Product patch_product(Product::Form form, const Windows &windows, u32 channels) 
 
 /// Whether factors `x` and `other` meet with the images interleaved, for a result of so many `channels`.
 bool interleaves(const Tensor &x, const Tensor &other, u32 channels) {
-  return wants_vectors(x, other) && (is_interleaved(x) || channels >= LEAST_INTERLEAVED_CHANNELS);
+  const u32 side = least_tensor_side(x, other);
+  return side > 0 && (is_interleaved(x) || channels >= side);
 }
 
 /// Images or kernels as a dense [C, X0, X1, ...], whose channels fill whole vectors.
@@ -102,6 +100,67 @@ Tensor backward_matrix(const Tensor &w, u32 outputs) {
   return columns(dense(pad(turned, 1, 0, outputs - w.shape()[3], 0)));
 }
 
+/// Whether a strided gradient has so few channels that all its residues together fill one tile of a tensor core.
+bool joins_residues(const Windows &windows, u32 channels, u32 tensor_side) {
+  const auto is_undilated = [](const plan::Window &w) {
+    return std::abs(w.step) == 1 && w.taps >= static_cast<u32>(w.stride);
+  };
+  const std::uint64_t count = std::uint64_t{1} * windows[0].stride * windows[1].stride;
+  return count > 1 && count * channels <= 2 * tensor_side && std::ranges::all_of(windows, is_undilated);
+}
+
+/// Adds taps of zeros to an undilated axis of the kernels, until all its residues read through the same taps.
+void even_out(Tensor &kernels, u32 axis, plan::Window &window) {
+  const i32 stride = window.stride, wanted_origin = window.step > 0 ? 0 : stride - 1;
+  const u32 before = ((window.origin - wanted_origin) * window.step % stride + stride) % stride;
+  const u32 after = (stride - (before + window.taps) % stride) % stride;
+  kernels = pad(kernels, axis, before, after, 0);
+  window.origin -= static_cast<i32>(before) * window.step;
+  window.taps += before + after;
+}
+
+/// The gradient of the images, for each pair of residues. The first axis's varies fastest.
+std::vector<Tensor> parts_apart(const Tensor &gy, const Tensor &w, const Windows &windows, bool is_planar) {
+  const u32 channels = w.shape()[2];
+  const Tensor outputs = is_planar ? dense(gy) : interleaved(gy);
+  const Tensor kernels = is_planar ? dense(w) : channels_third(interleaved(w));
+  std::vector<Tensor> parts;
+  for (const Residue &r1 : residues(windows[1])) {
+    for (const Residue &r0 : residues(windows[0])) {
+      const Windows own{r0.window, r1.window};
+      if (own[0].taps == 0 || own[1].taps == 0) {
+        parts.push_back(constant(w.device(), Shape({own[0].output, own[1].output, channels}, gy.shape().batch()), 0));
+      } else if (is_planar) {
+        parts.push_back(convolve_planar(outputs, swap_axes(taps_of(kernels, r0, r1), 2, 3), own));
+      } else {
+        const Tensor matrix = backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]);
+        parts.push_back(convolve_interleaved(outputs, slice(matrix, 0, 0, channels), own));
+      }
+    }
+  }
+  return parts;
+}
+
+/// The same as the channels of one convolution, which reads `gy` once for them all.
+std::vector<Tensor> parts_together(const Tensor &gy, Tensor kernels, Windows windows) {
+  for (const u32 axis : {0, 1}) even_out(kernels, axis, windows[axis]);
+  const std::vector<Residue> all0 = residues(windows[0]), all1 = residues(windows[1]);
+  const Tensor outputs = interleaved(gy);
+  std::vector<Tensor> matrices, parts;
+  for (const Residue &r1 : all1) {
+    for (const Residue &r0 : all0) matrices.push_back(backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]));
+  }
+  const Tensor joined =
+      convolve_interleaved(outputs, in_vectors(concat(matrices, 0)), {all0[0].window, all1[0].window});
+  const u32 channels = kernels.shape()[2];
+  for (u32 i = 0; i < matrices.size(); ++i) {
+    const Tensor own = slice(joined, 2, i * channels, (i + 1) * channels);
+    parts.push_back(
+        slice(slice(own, 0, 0, all0[i % all0.size()].window.output), 1, 0, all1[i / all0.size()].window.output));
+  }
+  return parts;
+}
+
 Tensor kernel_gradient_interleaved(const Tensor &x, const Tensor &gy, const Windows &windows) {
   const Tensor images = interleaved(x);
   const Tensor outputs = swap_axes(slice(columns(interleaved(gy)), 0, 0, gy.shape()[2]), 0, 1);
@@ -131,17 +190,10 @@ Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows 
   const Shape sw = w.shape(), shape({windows[0].input, windows[1].input, sw[2]}, gy.shape().batch());
   const Tensor rounded_gy = factor(gy), rounded_w = factor(w);
   const bool is_planar = sw.has_batch() || !interleaves(rounded_gy, rounded_w, sw[2]);
-  const Tensor outputs = is_planar ? dense(rounded_gy) : interleaved(rounded_gy);
-  const Tensor kernels = is_planar ? dense(rounded_w) : channels_third(interleaved(rounded_w));
-  const auto part_for = [&](const Residue &r0, const Residue &r1) {
-    if (r0.window.taps == 0 || r1.window.taps == 0) {
-      return constant(w.device(), Shape({r0.window.output, r1.window.output, sw[2]}, shape.batch()), 0);
-    }
-    const Tensor taps = taps_of(kernels, r0, r1);
-    if (is_planar) return convolve_planar(outputs, swap_axes(taps, 2, 3), {r0.window, r1.window});
-    return convolve_interleaved(outputs, slice(backward_matrix(taps, outputs.shape()[0]), 0, 0, sw[2]),
-                                {r0.window, r1.window});
-  };
+  const std::vector<Tensor> parts =
+      !is_planar && joins_residues(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
+          ? parts_together(rounded_gy, rounded_w, windows)
+          : parts_apart(rounded_gy, rounded_w, windows, is_planar);
 
   const Shape stored = is_planar ? shape : Shape({sw[2], shape[0], shape[1]}, shape.batch());
   const u32 x_axis = is_planar ? 0 : 1, y_axis = x_axis + 1;
@@ -152,7 +204,7 @@ Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows 
   std::vector<Piece> pieces;
   for (const Residue &r1 : residues(windows[1])) {
     for (const Residue &r0 : residues(windows[0])) {
-      const Tensor part = cast(part_for(r0, r1), type);
+      const Tensor part = cast(parts[pieces.size()], type);
       pieces.push_back(
           {is_planar ? part : channels_first(part), spread, r0.first * whole[x_axis] + r1.first * whole[y_axis]});
     }

@@ -28,7 +28,10 @@ Tensor compact(const Tensor &x) { return is_interleaved(x) ? channels_third(dens
 // The planner makes equal assemblies and gathers once.
 Tensor in_vectors(const Tensor &x) {
   const Shape &shape = Access::shape(x);
-  const u32 vector = per_vector(type_of(x)), extra = (vector - shape[0] % vector) % vector;
+  const u32 vector = per_vector(type_of(x));
+  // A GPU's memory has sectors of two vectors, which longer runs had better fill.
+  const u32 unit = shape[0] > 4 * vector && shape[0] % vector != 0 ? 2 * vector : vector;
+  const u32 extra = (unit - shape[0] % unit) % unit;
   const plan::View view = Access::view(x);
   if (extra == 0 && Access::has_storage(x) && view.is_contiguous() && view.offset % vector == 0) return x;
   if (extra > 0) return gather(x, positions(x.device(), {shape[0] + extra}, 0), 0);

@@ -7,9 +7,8 @@ namespace {
 using detail::Access;
 using plan::Product;
 
-/// From so many multiplications on, and with no side shorter, a product repays a copy that aligns an operand.
+/// From so many multiplications on, a product repays a copy that aligns an operand.
 constexpr std::uint64_t ALIGNED_PRODUCT = 1 << 28;
-constexpr u32 SHORTEST_ALIGNED_SIDE = 32;
 
 Tensor matrix(const Tensor &x) { return as_matrix(x) ? x : dense(x); }
 
@@ -52,9 +51,9 @@ Tensor factor(const Tensor &x) {
   return type_of(x) == Type::U8 ? cast(x, Type::F32) : x;
 }
 
-bool wants_vectors(const Tensor &a, const Tensor &b) {
-  const bool suits_tensor_cores = is_narrow(type_of(a)) || a.device().precision() == Precision::TF32;
-  return suits_tensor_cores && type_of(a) == type_of(b) && Access::runtime(a.device())->backend().wants_vectors();
+u32 least_tensor_side(const Tensor &a, const Tensor &b) {
+  if (type_of(a) != type_of(b)) return 0;
+  return Access::runtime(a.device())->backend().least_tensor_side(type_of(a), a.device().precision());
 }
 
 Tensor record_product(const Shape &shape, const Product &product, const Tensor &a, const Tensor &b) {
@@ -87,8 +86,8 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
   }
   Tensor left = matrix(factor(a)), right = matrix(factor(b));
-  if (std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT && std::min({m, n, k}) >= SHORTEST_ALIGNED_SIDE &&
-      wants_vectors(left, right)) {
+  const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left, right) : 0;
+  if (side > 0 && std::min({m, n, k}) >= side) {
     left = aligned(left);
     right = aligned(right);
   }

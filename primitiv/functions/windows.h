@@ -62,13 +62,30 @@ struct Planes {
   u32 inner, count;
 };
 
+/// Planes with a margin of `k` on each side, in one copy.
+inline Tensor framed(const Tensor &planes, u32 margin0, u32 margin1, float k) {
+  if (margin0 == 0 && margin1 == 0) return planes;
+  const Shape inside = planes.shape();
+  const Shape whole = inside.resize_dim(1, inside[1] + 2 * margin0).resize_dim(2, inside[2] + 2 * margin1);
+  const ops::Strides strides = ops::dense_strides(whole);
+  std::vector<ops::Piece> pieces{{planes, strides, margin0 * strides[1] + margin1 * strides[2]}};
+  const auto add_edge = [&](u32 size0, u32 size1, u32 start0, u32 start1) {
+    if (size0 == 0 || size1 == 0) return;
+    const Tensor edge = ops::constant(planes.device(), inside.resize_dim(1, size0).resize_dim(2, size1), k);
+    pieces.push_back({edge, strides, start0 * strides[1] + start1 * strides[2]});
+  };
+  for (const u32 start0 : {0U, margin0 + inside[1]}) add_edge(margin0, inside[2], start0, margin1);
+  for (const u32 start1 : {0U, margin1 + inside[2]}) add_edge(whole[1], margin1, 0, start1);
+  return ops::assemble(whole, pieces);
+}
+
 /// The axes of `window_cells` that hold the taps.
 inline constexpr u32 FIRST_TAP = 4, LAST_TAP = 5;
 
 /// Planes as a view {inner, Y0, Y1, planes, taps 0, taps 1} of their windows, with `k` in the padding.
 inline Tensor window_cells(const Tensor &planes, const ops::Windows &windows, float k) {
   const auto &[w0, w1] = windows;
-  const Tensor padded = ops::pad(ops::pad(planes, 1, -w0.origin, -w0.origin, k), 2, -w1.origin, -w1.origin, k);
+  const Tensor padded = framed(planes, -w0.origin, -w1.origin, k);
   const Shape shape = padded.shape();
   const u32 inner = shape[0], line = inner * shape[1];
   return ops::strided(padded, {inner, w0.output, w1.output, shape.batch(), w0.taps, w1.taps},

@@ -87,9 +87,9 @@ class Backend {
 
   /// The arithmetic that products get when `wanted` is asked for.
   virtual Precision precision_for(Precision /*wanted*/) const { return Precision::FP32; }
-  /// Whether products in TF32 or of 16-bit operands should come with aligned matrices and interleaved images. Only such
-  /// a backend gets the forms PATCHES_AS_A and PATCHES_AS_B.
-  virtual bool wants_vectors() const { return false; }
+  /// From what length of their sides products of such operands want aligned matrices and interleaved images, as tensor
+  /// cores do. If never, this is 0, and the backend does not get the forms PATCHES_AS_A and PATCHES_AS_B.
+  virtual u32 least_tensor_side(Type /*operands*/, Precision /*precision*/) const { return 0; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

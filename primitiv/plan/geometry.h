@@ -1,6 +1,8 @@
 // The sizes that describe reductions and products, shared by instructions and by the steps made from them.
 #pragma once
 
+#include <optional>
+
 #include "primitiv/base/precision.h"
 #include "primitiv/plan/scalar_ops.h"
 
@@ -67,6 +69,12 @@ struct Product {
   Precision precision;
 
   bool has_planar_images() const { return form == Form::CONVOLUTION || form == Form::KERNEL_GRADIENT; }
+  /// Where element (i, k) of A or (k, j) of B lies within its batch; nowhere if it is a zero outside an image.
+  std::optional<std::size_t> a_address(u32 i, u32 at_k) const;
+  std::optional<std::size_t> b_address(u32 at_k, u32 j) const;
+  /// How many elements one batch of an operand spans.
+  std::size_t a_extent() const;
+  std::size_t b_extent() const;
   u32 pixels() const { return windows[0].output * windows[1].output; }
   u32 batch_count() const { return batches[0] * batches[1]; }
   /// How many consecutive rows of one column are consecutive in the result.

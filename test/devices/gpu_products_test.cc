@@ -162,9 +162,9 @@ TEST_F(GpuProducts, InterleavedImagesAgreeWithNaive) {
       parameters.emplace_back(shape, small_integers(shape.size(), parameters.size())).reset_gradient();
       return F::parameter<Node>(parameters.back());
     };
-    const Shape images({9, 7, 3}, 2);
-    const Node x = parameter({9, 7, 3}) + F::input<Node>(images, small_integers(images.size(), 9));
-    const Node wide = F::relu(F::conv2d(x, parameter({3, 2, 3, 33}), 1, 1, 1, 1, 1, 1));
+    const Shape images({17, 19, 3}, 2);
+    const Node x = parameter({17, 19, 3}) + F::input<Node>(images, small_integers(images.size(), 9));
+    const Node wide = F::relu(F::conv2d(x, parameter({3, 5, 3, 33}), 1, 4, 2, 3, 1, 1));
     EXPECT_EQ(ops::is_interleaved(graph.forward(wide)), on.type() != DeviceType::NAIVE);
     const Node pooled = F::max_pool2d(wide, 3, 3, 1, 1, 2, 2);
     const Node strided = F::conv2d(wide, parameter({3, 3, 33, 40}), 1, 1, 2, 2, 1, 1);

@@ -19,15 +19,7 @@ thread_local const Plan *last = nullptr;
 /// How many elements the left or the right operand of a product spans.
 std::size_t extent(const Product &p, bool is_left) {
   const Matrix &matrix = is_left ? p.a : p.b;
-  std::size_t rows = is_left ? p.m : p.k, columns = is_left ? p.k : p.n;
-  if (matrix.transposed != 0) std::swap(rows, columns);
-  std::size_t one = rows + (columns - 1) * matrix.leading;
-  if (is_left && p.form != Product::Form::MATRIX) {
-    const std::size_t images = (p.form == Product::Form::CONVOLUTION ? p.m : p.k) / p.pixels();
-    one = images * p.channels * p.windows[0].input * p.windows[1].input;
-  } else if (p.form == Product::Form::KERNEL_GRADIENT) {
-    one = std::size_t{p.k} * p.n;
-  }
+  std::size_t one = is_left ? p.a_extent() : p.b_extent();
   for (const int i : {0, 1}) one += std::size_t{p.batches[i] - 1} * matrix.batch_strides[i];
   return one;
 }
@@ -139,7 +131,7 @@ class PlanExecutable final : public Executable {
 
 class PlanBackend final : public devices::HostBackend {
  public:
-  explicit PlanBackend(const Limits &limits) : limits_(limits) {}
+  PlanBackend(const Limits &limits, u32 tensor_side) : limits_(limits), tensor_side_(tensor_side) {}
 
   std::string description() const override { return "a plan interpreter"; }
 
@@ -153,13 +145,17 @@ class PlanBackend final : public devices::HostBackend {
     return executable;
   }
 
+  u32 least_tensor_side(Type, Precision) const override { return tensor_side_; }
+
  private:
   Limits limits_;
+  u32 tensor_side_;
 };
 
 }  // namespace
 
-PlanDevice::PlanDevice(const Limits &limits) : Device(make_runtime(std::make_unique<PlanBackend>(limits))) {}
+PlanDevice::PlanDevice(const Limits &limits, u32 tensor_side)
+    : Device(make_runtime(std::make_unique<PlanBackend>(limits, tensor_side))) {}
 
 const Plan &PlanDevice::last_plan() { return *last; }
 

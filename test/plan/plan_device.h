@@ -13,7 +13,8 @@ class PlanDevice : public Device {
     return {.parallel_rows = 8192, .shortest_part = 256, .small_loop = 1 << 19, .small_product = 1 << 29};
   }
 
-  explicit PlanDevice(const plan::Limits &limits = gpu_limits());
+  /// With a `tensor_side` it asks for the layouts of tensor cores, whatever the types.
+  explicit PlanDevice(const plan::Limits &limits = gpu_limits(), plan::u32 tensor_side = 0);
   DeviceType type() const override { return DeviceType::NAIVE; }
 
   /// The plan that this thread ran last.

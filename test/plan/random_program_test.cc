@@ -22,6 +22,11 @@ TEST(RandomPlans, AgreeWithNaiveUnderTheTightestLimits) {
   run_programs(device, 200000, 80);
 }
 
+TEST(RandomPlans, AgreeWithNaiveOnInterleavedImages) {
+  PlanDevice device(PlanDevice::gpu_limits(), 2);
+  run_programs(device, 700000, 120);
+}
+
 PRIMITIV_TEST_ON_DEVICES(RandomPrograms);
 
 // Even a short program compiles about ten kernels on a GPU device.

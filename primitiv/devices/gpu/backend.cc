@@ -14,6 +14,8 @@ using Steps = std::span<const plan::Step>;
 // Up to this many steps that differ in more than their words become one kernel.
 constexpr std::size_t MOST_SPLICED_STEPS = 4;
 constexpr std::uint64_t SMALL_PRODUCT = 1 << 29;
+// A shorter side would leave most of a tensor core's tile empty.
+constexpr u32 LEAST_TENSOR_SIDE = 32;
 
 // Consecutive steps with one kernel: products, one loop for them all, or a loop for each, with its words in the table.
 struct Task {
@@ -238,7 +240,9 @@ class Backend : public plan::Backend {
   std::optional<plan::Loss> recover() override { return queue_.recover(); }
 
   Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
-  bool wants_vectors() const override { return !queue_.hardware.serial; }
+  u32 least_tensor_side(plan::Type operands, Precision precision) const override {
+    return !queue_.hardware.serial && (is_narrow(operands) || precision == Precision::TF32) ? LEAST_TENSOR_SIDE : 0;
+  }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 
  private:

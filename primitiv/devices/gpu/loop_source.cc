@@ -185,8 +185,8 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
       }
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
-    body += fmt::format("{}FOR_EACH_POSITION {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\n" : "", sweep,
-                        combine_lanes(partials));
+    body += fmt::format("{} {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\nFOR_COUNTED_POSITIONS" : "FOR_EACH_POSITION",
+                        sweep, combine_lanes(partials));
     combined = std::clamp<std::size_t>(partials.size(), combined, MOST_COMBINED);
   }
   const std::string cells = combined > 0 ? fmt::format(" LOCAL float cells[{}u * GROUP_SIZE];", combined) : "";

@@ -24,6 +24,7 @@ struct Runs {
     return all % per_vector(type) == 0 ? per_vector(type) : all % 4 == 0 ? 4 : 1;
   }
   bool start_at_vectors() const { return starts % per_vector(type) == 0; }
+  bool split_sectors() const { return (starts & per_vector(type)) != 0; }
 
   plan::Type type;
   u32 starts;  ///< Has each bit that the start of some run may have.
@@ -83,8 +84,12 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
 
 Alignment alignment_of(const plan::Step &step) {
   const Runs a = runs_of_a(step), b = runs_of_b(step);
-  return {a.widest_access(), b.widest_access(), step.product->run() % 4 == 0,
-          !step.product->has_planar_images() && a.start_at_vectors() && b.start_at_vectors()};
+  return {a.widest_access(),
+          b.widest_access(),
+          step.product->run() % 4 == 0,
+          !step.product->has_planar_images() && a.start_at_vectors() && b.start_at_vectors(),
+          a.split_sectors(),
+          b.split_sectors()};
 }
 
 }  // namespace primitiv::devices::gpu

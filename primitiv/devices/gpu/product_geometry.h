@@ -38,6 +38,7 @@ struct Alignment {
   u32 a, b;     ///< 1 or 4, or 8 of 16 bits.
   bool result;  ///< Whether four can.
   bool lines;   ///< Whether each row or column of both operands starts at a multiple of 16 bytes, wherever it ends.
+  bool a_splits_sectors, b_splits_sectors;  ///< Whether some start at an odd multiple.
 };
 Alignment alignment_of(const plan::Step &step);
 

@@ -15,11 +15,6 @@ using Form = plan::Product::Form;
 
 u32 round_up(u32 number, u32 unit) { return (number + unit - 1) / unit * unit; }
 
-std::size_t matrix_floats(const plan::Matrix &matrix, u32 rows, u32 columns) {
-  if (matrix.transposed != 0) std::swap(rows, columns);
-  return std::size_t{columns - 1} * matrix.leading + rows;
-}
-
 // Lays the matrices of a batch one after another, and returns the floats that they take.
 std::size_t lay_out(plan::Matrix &matrix, const u32 batches[2], std::size_t floats) {
   for (const int i : {0, 1}) {
@@ -47,40 +42,21 @@ plan::Step misaligned_step(const plan::Product &product, const plan::Step &like,
 }
 
 // Gives a convolution small windows, and sides that are at least what they were.
-void shrink_windows(plan::Product &p, u32 unit, u32 odd, bool is_pointwise) {
+void shrink_windows(plan::Product &p, u32 unit, u32 odd, const Alignment &aligned) {
   const bool forward = p.form == Form::CONVOLUTION;
   u32 &patches = forward ? p.m : p.form == Form::PATCHES_AS_B ? p.n : p.k;
   u32 &taps = forward || p.form == Form::PATCHES_AS_B ? p.k : p.m;
-  if (is_pointwise) {
+  const bool splits = p.form == Form::PATCHES_AS_B ? aligned.b_splits_sectors : aligned.a_splits_sectors;
+  if (p.has_planar_images() && aligned.a > 1) {
     p.windows[0] = {unit, unit, 1, 0, 1, 1};
     p.windows[1] = {5, 5, 1, 0, 1, 1};
   } else {
     p.windows[0] = {2 * unit - 1, forward ? unit + odd : unit, 3, -1, 2, 1};
     p.windows[1] = {4, 5, 2, 1, 1, -2};
-    taps = round_up(taps, 6 * unit) + (p.form == Form::KERNEL_GRADIENT ? 6 * odd : 0);
+    taps = round_up(taps, 12 * unit) + 6 * (p.form == Form::KERNEL_GRADIENT ? odd : splits ? unit : 0);
   }
   patches = round_up(patches, p.pixels());
   p.channels = taps / (p.windows[0].taps * p.windows[1].taps);
-}
-
-std::size_t image_floats(const plan::Product &p, u32 patches) {
-  return std::size_t{patches / p.pixels()} * p.channels * p.windows[0].input * p.windows[1].input;
-}
-
-double patch_element(const plan::Product &p, const float *images, u32 patch, u32 index) {
-  const u32 taps = p.windows[0].taps * p.windows[1].taps;
-  const u32 channel = p.has_planar_images() ? index / taps : index % p.channels;
-  u32 tap = p.has_planar_images() ? index % taps : index / p.channels, pixel = 0, pixels = 1;
-  for (const plan::Window &window : p.windows) {
-    const u32 at = window.origin + patch % window.output * window.stride + tap % window.taps * window.step;
-    if (at >= window.input) return 0;
-    pixel += at * pixels;
-    pixels *= window.input;
-    patch /= window.output;
-    tap /= window.taps;
-  }
-  const u32 within = p.has_planar_images() ? pixel + pixels * channel : channel + p.channels * pixel;
-  return images[within + pixels * p.channels * patch];
 }
 
 }  // namespace
@@ -120,22 +96,17 @@ plan::Step small_example(const plan::Step &step, const Setting &setting) {
   const u32 ragged = tile.is_wgmma() ? 3 : 0;
   p.n = tile.n + unit + ragged;
   p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
-  if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, p.has_planar_images() && aligned.a > 1);
-  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, unit) + unit;
-  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, unit) + 2 * unit;
+  if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, aligned);
+  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 2 * unit) + (aligned.a_splits_sectors ? 1 : 2) * unit;
+  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, 2 * unit) + (aligned.b_splits_sectors ? 3 : 4) * unit;
   return misaligned_step(p, step, !tile.is_wgmma());
 }
 
 Trial::Trial(Queue &queue, const plan::Step &step, Data data)
     : queue_(queue), step_(misaligned_step(*step.product, step, !alignment_of(step).lines)), product_(*step_.product) {
   plan::Product &p = *step_.product;
-  std::size_t a_floats = matrix_floats(p.a, p.m, p.k), b_floats = matrix_floats(p.b, p.k, p.n);
-  if (p.form == Form::CONVOLUTION) a_floats = image_floats(p, p.m);
-  if (p.form == Form::KERNEL_GRADIENT || p.form == Form::PATCHES_AS_A) a_floats = image_floats(p, p.k);
-  if (p.form == Form::KERNEL_GRADIENT) b_floats = std::size_t{p.k} * p.n;
-  if (p.form == Form::PATCHES_AS_B) b_floats = image_floats(p, p.n);
-  a_.resize(step_.a.offset + lay_out(p.a, p.batches, a_floats));
-  b_.resize(step_.b.offset + lay_out(p.b, p.batches, b_floats));
+  a_.resize(step_.a.offset + lay_out(p.a, p.batches, p.a_extent()));
+  b_.resize(step_.b.offset + lay_out(p.b, p.batches, p.b_extent()));
 
   std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): trials repeat exactly.
   for (const int i : {0, 1}) {
@@ -153,19 +124,13 @@ Trial::Trial(Queue &queue, const plan::Step &step, Data data)
 }
 
 double Trial::a_at(u32 i, u32 k, u32 batch) const {
-  const plan::Product &p = product_;
-  const float *a = &a_[step_.a.offset + batch_start(p, p.a, batch)];
-  if (p.form == Form::CONVOLUTION) return patch_element(p, a, i, k);
-  if (p.form == Form::KERNEL_GRADIENT || p.form == Form::PATCHES_AS_A) return patch_element(p, a, k, i);
-  return p.a.transposed != 0 ? a[k + i * p.a.leading] : a[i + k * p.a.leading];
+  const std::optional<std::size_t> address = product_.a_address(i, k);
+  return address ? a_[step_.a.offset + batch_start(product_, product_.a, batch) + *address] : 0;
 }
 
 double Trial::b_at(u32 k, u32 j, u32 batch) const {
-  const plan::Product &p = product_;
-  const float *b = &b_[step_.b.offset + batch_start(p, p.b, batch)];
-  if (p.form == Form::KERNEL_GRADIENT) return b[k % p.pixels() + p.pixels() * (j + p.n * (k / p.pixels()))];
-  if (p.form == Form::PATCHES_AS_B) return patch_element(p, b, j, k);
-  return p.b.transposed != 0 ? b[j + k * p.b.leading] : b[k + j * p.b.leading];
+  const std::optional<std::size_t> address = product_.b_address(k, j);
+  return address ? b_[step_.b.offset + batch_start(product_, product_.b, batch) + *address] : 0;
 }
 
 void Trial::run(const ProductLaunch &launch, std::size_t count) {

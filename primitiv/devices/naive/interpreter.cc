@@ -30,26 +30,6 @@ std::vector<u32> addresses(const View &view) {
 }
 
 template <typename T>
-double matrix_element(const T *data, const Matrix &matrix, u32 i, u32 j) {
-  return matrix.transposed ? data[j + std::size_t{i} * matrix.leading] : data[i + std::size_t{j} * matrix.leading];
-}
-
-template <typename T>
-double patch_element(const T *images, const Product &p, u32 row, u32 column) {
-  std::int64_t address = 0, stride = 1;
-  for (const Window &window : p.windows) {
-    const std::int64_t at = window.origin + std::int64_t{row % window.output} * window.stride +
-                            std::int64_t{column % window.taps} * window.step;
-    if (at < 0 || at >= window.input) return 0;
-    address += at * stride;
-    stride *= window.input;
-    row /= window.output;
-    column /= window.taps;
-  }
-  return images[address + stride * (column + std::int64_t{row} * p.channels)];
-}
-
-template <typename T>
 std::vector<T> reduce(Op op, const Rows &rows, const std::vector<T> &x) {
   std::vector<T> result(rows.count());
   for (std::size_t row = 0; row < result.size(); ++row) {
@@ -86,22 +66,15 @@ T apply(Op op, T a, T b, T c) {
 
 template <typename T>
 static void multiply_one(const Product &p, const T *a, const T *b, u32 batch, std::vector<T> &result) {
-  const auto left = [&](u32 i, u32 k) {
-    if (p.form == Product::Form::MATRIX) return matrix_element(a, p.a, i, k);
-    return p.form == Product::Form::CONVOLUTION ? patch_element(a, p, i, k) : patch_element(a, p, k, i);
-  };
-  const auto right = [&](u32 k, u32 j) -> double {
-    if (p.form != Product::Form::KERNEL_GRADIENT) return matrix_element(b, p.b, k, j);
-    return b[k % p.pixels() + p.pixels() * (j + p.n * (k / p.pixels()))];
-  };
+  const auto element = [](const T *data, std::optional<std::size_t> at) -> double { return at ? data[*at] : 0; };
   constexpr u32 DEPTH = 64;  // Bounds the memory that patches take.
   Eigen::MatrixXd sum = Eigen::MatrixXd::Zero(p.m, p.n), columns, rows;
   for (u32 first = 0; first < p.k; first += std::min(DEPTH, p.k - first)) {
     columns.resize(p.m, std::min(DEPTH, p.k - first));
     rows.resize(columns.cols(), p.n);
     for (u32 k = 0; k < columns.cols(); ++k) {
-      for (u32 i = 0; i < p.m; ++i) columns(i, k) = left(i, first + k);
-      for (u32 j = 0; j < p.n; ++j) rows(k, j) = right(first + k, j);
+      for (u32 i = 0; i < p.m; ++i) columns(i, k) = element(a, p.a_address(i, first + k));
+      for (u32 j = 0; j < p.n; ++j) rows(k, j) = element(b, p.b_address(first + k, j));
     }
     sum.noalias() += columns * rows;
   }
