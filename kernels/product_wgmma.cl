@@ -18,10 +18,11 @@
 #define TURNS_AT_ONCE 8
 #endif
 
-#define FETCH_A(tile, k) \
-  if (k < share.k_end) a_fetch(&a_mover, g, a, tile, k, share.k_end)
-#define FETCH_B(tile, k)                                                       \
-  if (k < share.k_end) b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
+#define FETCH(tile, k)                                       \
+  if (k < share.k_end) {                                     \
+    a_fetch(&a_mover, g, a, tile, k, share.k_end);           \
+    b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
+  }                                                          \
   END_COPY_BATCH()
 #define SETTLE(tile)       \
   AWAIT_COPIES(AHEAD - 1); \
@@ -87,8 +88,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   b_begin(&b_mover, g, share.b_start, share.column);
   FOLLOW_EARLIER_KERNELS
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
-    FETCH_A(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
-    FETCH_B(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
+    FETCH(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
   }
   float sums[SLABS][SLAB_SUMS];
   UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) {
@@ -108,18 +108,14 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     Slab slabs[STEPS * SLABS];
     take_slabs(slabs, tile + A_BYTES + first_slab * BLOCK_BYTES);
     BEGIN_PRODUCTS();
+    // A warp waits while the tensor cores' short queue is full, so its other work lies between the steps.
     UNROLLED for (uint step = 0; step < STEPS; ++step) {
       UNROLLED for (uint i = 0; i < SLABS; ++i) multiply_slab(sums[i], tile, slabs[step * SLABS + i], step);
       if (step == STEPS - 1) END_PRODUCTS();
-#ifdef Xa
-      if (step == 0) FETCH_A(memory + free_stage, k + AHEAD * TILE_K);
-#else
-      if (step == FETCH_STEP) FETCH_A(memory + free_stage, k + AHEAD * TILE_K);
-#endif
-      if (step == FETCH_STEP) {
-        FETCH_B(memory + free_stage, k + AHEAD * TILE_K);
+      if (step == 0) {
+        FETCH(memory + free_stage, k + AHEAD * TILE_K);
       }
-      if (step == SETTLE_STEP && k + TILE_K < share.k_end) {
+      if (step == (a_NARROW ? STEPS - 1 : 1) && k + TILE_K < share.k_end) {
         SETTLE(memory + stage);
       }
     }

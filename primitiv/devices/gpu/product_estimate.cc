@@ -63,22 +63,47 @@ bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
          tile.registers();
 }
 
-double wgmma_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
+// Hopper's kernel has costs of its own, fitted to timings on an H100. A line is 128 bytes of an operand's tile.
+struct WgmmaCosts {
+  double step, copy, load;       // Latencies: of a tile of k, of a line for each work-item, and of a fetch.
+  double a_line, b_line, split;  // A unit's cycles for a line, and the share more if it splits sectors.
+  double multiplication;         // Relative to the tensor cores' peak.
+  double start, turn, result;    // As GROUP_START and RESULT_TURN, and a unit's cycles for each sum of a tile.
+};
+constexpr WgmmaCosts WGMMA16_COSTS{106, 68, 900, 1.63, 2.9, 0.84, 1.25, 1240, 89, 0.073};
+constexpr WgmmaCosts WGMMA32_COSTS{590, 51, 1730, 3.42, 2.87, 0.3, 1.7, 1720, 43, 0.076};
+constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, PART_LOAD = 0.31;
+
+// The slowest of some costs that overlap, and somewhat the others.
+double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
+
+double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
+  const WgmmaCosts &costs = tile.takes_16_bits() ? WGMMA16_COSTS : WGMMA32_COSTS;
   const Spread spread(hardware, p, setting);
-  const double each = std::max(spread.area / 30, (tile.m + tile.n) * (tile.takes_16_bits() ? 2.8 : 4.5));
-  const double steps = 1.0 * setting.part_k(p.k) / tile.k;
-  double cycles = std::max(spread.groups * each, spread.rounds * 500) * steps + spread.rounds * 2500 +
-                  spread.groups * spread.area * 0.08;
-  if (setting.ending == Ending::PARTIAL) cycles += 5000 + spread.results * setting.parts * 0.3;
-  return cycles;
+  const Alignment aligned = alignment_of(step);
+  const double multiplying = spread.area / WGMMA_SUMS_PER_CYCLE;
+  const double traffic = tile.m * costs.a_line * (aligned.a_splits_sectors ? 1 + costs.split : 1) +
+                         tile.n * costs.b_line * (aligned.b_splits_sectors ? 1 + costs.split : 1);
+  const double own_work =
+      costs.step + (tile.lag() == 0 ? multiplying : 0) + costs.copy * (tile.m + tile.n) / tile.items();
+  const double latency = spread.rounds * std::max(own_work, costs.load / (tile.stages - 1 - tile.lag()));
+  const double each = overlapped(spread.groups * multiplying * costs.multiplication, spread.groups * traffic, latency);
+  const double work = each * setting.part_k(p.k) / tile.k + spread.rounds * (costs.start + costs.turn * spread.turns) +
+                      spread.groups * spread.area * costs.result;
+  const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
+  const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
+  if (setting.ending == Ending::WHOLE) return cycles;
+  const double launch = hardware.dialect == Dialect::CUDA ? REPLAYED_LAUNCH : FINISH_LAUNCH;
+  return cycles + launch + spread.results * setting.parts * PART_LOAD;
 }
 
 double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
   const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
-  if (tile.is_wgmma()) return wgmma_cycles(hardware, p, setting);
+  if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
   const Spread spread(hardware, p, setting);
   const auto [a, b] = movers_of(step, tile);
   const bool gathers = p.has_planar_images() && a.vector == 1;
@@ -96,7 +121,7 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
   const double traffic = spread.mean * tile.k *
                          ((gathers ? 0 : 1.0 * tile.m / per_cell(step.a_type)) + 1.0 * tile.n / per_cell(step.b_type)) /
                          (tile.method == Method::TENSOR16 ? NARROW_CELLS_PER_CYCLE : FLOATS_PER_CYCLE);
-  const double each = std::cbrt(std::pow(instructions, 3) + std::pow(latency, 3) + std::pow(traffic, 3));
+  const double each = overlapped(instructions, latency, traffic);
 
   double cycles = each * setting.part_k(p.k) / tile.k + spread.rounds * (GROUP_START + RESULT_TURN * spread.turns);
   cycles += spread.groups * spread.area * tile.slices * RESULT_STAGING / LANES +
@@ -124,9 +149,11 @@ double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const S
   const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
   if (setting.ending == Ending::PARTIAL)
     return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
+  // Hopper's kernel starts the loads of several turns at once.
+  const double turns = spread.turns / (setting.tile.is_wgmma() ? 4 : 1);
   // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
   const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
-  return std::hypot(instructions, exposed * spread.turns * turn);
+  return std::hypot(instructions, exposed * turns * turn);
 }
 
 std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {

@@ -13,7 +13,8 @@ namespace {
 using Method = Tile::Method;
 using Ending = Setting::Ending;
 
-// The efficiencies are fitted with the costs in product_estimate.cc.
+// The efficiencies are fitted with the costs in product_estimate.cc. Those of Hopper's tiles only bound a launch's
+// time.
 // clang-format off
 constexpr Tile TILES[] = {
   // method            m    n    k   work  slices stages resident efficiency
@@ -36,10 +37,10 @@ constexpr Tile TILES[] = {
   {Method::ASYNC,    256,  64,   8,  8, 16,   1,    4,    2,    0.80F},
   {Method::ASYNC,     64,  24,  32,  4, 12,   4,    4,    4,    0.53F},
 
-  {Method::TF32,     256, 128,   8,  8, 16,   1,    4,    1,    3.0F},
-  {Method::TF32,     128, 128,  16,  8, 16,   1,    3,    2,    2.5F},
+  {Method::TF32,     256, 128,   8,  8, 16,   1,    4,    1,    2.2F},
+  {Method::TF32,     128, 128,  16,  8, 16,   1,    3,    2,    2.8F},
   {Method::TF32,     128,  64,  32,  8,  8,   1,    2,    3,    1.8F},
-  {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.5F},
+  {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.7F},
   {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
   {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
 
@@ -48,47 +49,30 @@ constexpr Tile TILES[] = {
   {Method::TENSOR16, 128,  64,  32,  8,  8,   1,    3,    3,    5.6F},
   {Method::TENSOR16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
   {Method::TENSOR16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
-  {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    4.0F},
+  {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    3.2F},
 
-  {Method::WGMMA16,  256, 128,  64, 64,  2,   1,    4,    1,    14},
-  {Method::WGMMA16,  128, 256,  64, 32,  4,   1,    4,    1,    14},
-  {Method::WGMMA16,  192, 256,  64, 48,  4,   1,    4,    1,    14},
-  {Method::WGMMA16,  192, 128,  64, 48,  2,   1,    5,    1,    14},
-  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    6,    1,    14},
-  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    3,    2,    14},
-  {Method::WGMMA16,  128, 128,  64, 32,  4,   1,    3,    2,    14},
-  {Method::WGMMA16,  128, 128,  64, 32,  4,   1,    2,    3,    14},
-  {Method::WGMMA16,  256,  64,  64, 64,  2,   1,    2,    2,    14},
-  {Method::WGMMA16,  192,  64,  64, 48,  2,   1,    3,    2,    14},
-  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    3,    3,    14},
-  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    4,    2,    14},
-  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    2,    4,    14},
-  {Method::WGMMA16,   64, 256,  64, 16,  4,   1,    2,    2,    14},
-  {Method::WGMMA16,   64, 128,  64, 16,  4,   1,    3,    3,    14},
-  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    4,    2,    14},
-  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    2,    4,    14},
-  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    3,    4,    14},
-  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    6,    2,    14},
+  {Method::WGMMA16,  256, 128,  64, 64,  2,   1,    4,    1,    10},
+  {Method::WGMMA16,  256,  64,  64, 64,  2,   1,    2,    2,    10},
+  {Method::WGMMA16,  192, 256,  64, 48,  4,   1,    4,    1,    10},
+  {Method::WGMMA16,  192, 128,  64, 48,  2,   1,    5,    1,    10},
+  {Method::WGMMA16,  192,  64,  64, 48,  2,   1,    3,    2,    10},
+  {Method::WGMMA16,  128, 256,  64, 32,  4,   1,    4,    1,    10},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    6,    1,    10},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    3,    2,    10},
+  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    4,    2,    10},
+  {Method::WGMMA16,   64, 128,  64, 16,  4,   1,    3,    3,    10},
+  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    4,    2,    10},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    6,    2,    10},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    3,    4,    10},
 
-  {Method::WGMMA_TF32, 256, 128,  32, 64,  2,   1,    4,    1,    7},
-  {Method::WGMMA_TF32, 128, 256,  32, 32,  4,   1,    4,    1,    7},
-  {Method::WGMMA_TF32, 128, 256,  32, 32,  2,   1,    4,    1,    7},
-  {Method::WGMMA_TF32, 192, 128,  32, 48,  2,   1,    5,    1,    7},
-  {Method::WGMMA_TF32, 192, 128,  32, 48,  2,   1,    2,    2,    7},
-  {Method::WGMMA_TF32, 128, 128,  32, 32,  2,   1,    6,    1,    7},
-  {Method::WGMMA_TF32, 128, 128,  32, 32,  2,   1,    3,    2,    7},
-  {Method::WGMMA_TF32, 128, 128,  32, 32,  4,   1,    3,    2,    7},
-  {Method::WGMMA_TF32, 256,  64,  32, 64,  2,   1,    2,    2,    7},
-  {Method::WGMMA_TF32, 192,  64,  32, 48,  2,   1,    3,    2,    7},
-  {Method::WGMMA_TF32, 128,  64,  32, 32,  2,   1,    3,    3,    7},
-  {Method::WGMMA_TF32, 128,  64,  32, 32,  2,   1,    4,    2,    7},
-  {Method::WGMMA_TF32,  64, 256,  32, 16,  4,   1,    2,    2,    7},
-  {Method::WGMMA_TF32,  64, 256,  32, 16,  4,   1,    5,    1,    7},
-  {Method::WGMMA_TF32,  64, 128,  32, 16,  4,   1,    3,    3,    7},
-  {Method::WGMMA_TF32,  64, 128,  32, 16,  2,   1,    4,    2,    7},
-  {Method::WGMMA_TF32,  64, 128,  32, 16,  2,   1,    3,    3,    7},
-  {Method::WGMMA_TF32,  64,  64,  32, 16,  2,   1,    3,    4,    7},
-  {Method::WGMMA_TF32,  64,  64,  32, 16,  2,   1,    6,    2,    7},
+  {Method::WGMMA32,  192, 128,  32, 48,  2,   1,    5,    1,    4},
+  {Method::WGMMA32,  192,  64,  32, 48,  2,   1,    3,    2,    4},
+  {Method::WGMMA32,  128, 256,  32, 32,  4,   1,    4,    1,    4},
+  {Method::WGMMA32,  128, 128,  32, 32,  4,   1,    3,    2,    4},
+  {Method::WGMMA32,  128, 128,  32, 32,  2,   1,    3,    2,    4},
+  {Method::WGMMA32,  128,  64,  32, 32,  2,   1,    3,    3,    4},
+  {Method::WGMMA32,   64, 128,  32, 16,  4,   1,    3,    3,    4},
+  {Method::WGMMA32,   64,  64,  32, 16,  2,   1,    6,    2,    4},
 };
 // clang-format on
 
@@ -138,8 +122,7 @@ std::size_t Tile::count(const plan::Product &product) const {
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial", "portable", "async",   "tf32",
-                                     "tf32x3", "tensor16", "wgmma16", "wgmma-tf32"};
+  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3", "tensor16", "wgmma16", "wgmma32"};
   constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",

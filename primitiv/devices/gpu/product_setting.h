@@ -15,8 +15,8 @@ struct Tile {
     TF32X3,
     TENSOR16,  ///< Tensor cores, for two operands of one 16-bit type.
     WGMMA16,   ///< As TENSOR16, with Hopper's instructions.
-    WGMMA_TF32,
-    CLBLAST,  ///< Not ours: the other members do not apply.
+    WGMMA32,   ///< As TF32, likewise.
+    CLBLAST,   ///< Not ours: the other members do not apply.
   };
 
   Method method = Method::CLBLAST;
@@ -27,7 +27,7 @@ struct Tile {
   u32 resident = 1;            ///< Groups that a compute unit should hold at once.
   float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
 
-  bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA_TF32; }
+  bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA32; }
   bool takes_16_bits() const { return method == Method::TENSOR16 || method == Method::WGMMA16; }
   bool is_tensor() const { return method >= Method::TF32 && method != Method::CLBLAST; }
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
@@ -36,6 +36,9 @@ struct Tile {
   u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
   /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
+  /// For Hopper: how many tiles of k may still be multiplied when the next begins. Short pipelines leave it to the
+  /// unit's other groups to keep its tensor cores busy.
+  u32 lag() const { return stages > 3 ? 1 : 0; }
   /// How many of a work-item's columns leave through local memory at a time.
   u32 pass_n() const;
   u32 local_floats() const;

@@ -73,14 +73,10 @@ void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, c
   define(text, "WGMMA_TEXT",
          fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4};")", tile.m, tile.k / 4, operand_type(step.a_type),
                      fmt::join(registers, ", "), factors));
-  text += getenv("XD")           ? getenv("XD")
-          : tile.takes_16_bits() ? "#define FETCH_STEP 0\n#define SETTLE_STEP 3\n"
-                                 : "#define FETCH_STEP 0\n#define SETTLE_STEP 1\n";  // XXX
   define(text, "WGMMA_SUMS", fmt::to_string(fmt::join(sums, ", ")));
   define(text, "a_SPLITS_SECTORS", int{alignment_of(step).a_splits_sectors});
   define(text, "b_SPLITS_SECTORS", int{alignment_of(step).b_splits_sectors});
-  // Where groups share a unit, the others keep its tensor cores busy.
-  define(text, "LAG", int{tile.stages > 3});
+  define(text, "LAG", tile.lag());
 }
 
 std::string for_each_operand(const char *file) {
