@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 WORKLOADS = ["mlp", "cnn", "lstm", "gpt", "resnet"]
 LARGE_WORKLOADS = ["gpt2", "resnet50", "decode"]
-LAYER_LISTS = ["linear", "conv", "seeded"]
+LAYER_LISTS = ["linear", "conv", "seeded", "attention"]
 ALL_WORKLOADS = WORKLOADS + LARGE_WORKLOADS + LAYER_LISTS
 # Sizes that nothing was tuned for.
 OTHER_SIZES = {
@@ -51,17 +51,20 @@ def peer_command(args: argparse.Namespace) -> list[str]:
 
 
 def measure_layers(args: argparse.Namespace, layers: str) -> list[Result]:
-    """A row for each layer of the list, and one for their geometric mean."""
+    """A row for each layer of the list and each of the peer's ways to run it, and then their geometric means."""
     flags = ["--precision", args.precision]
     ours = run([args.bench, "--device", args.device, *flags, layers])
     theirs = run([*peer_command(args), *flags, *(row["workload"] for row in ours)])
-    results = [
-        Result(our["workload"], our["us"], their["us"], their["us"] / our["us"], their["mode"], our["device"])
-        for our, their in zip(ours, theirs, strict=True)
-    ]
-    our_mean, their_mean = (statistics.geometric_mean(row["us"] for row in rows) for rows in (ours, theirs))
-    mean = Result(f"{layers}, geometric mean", our_mean, their_mean, their_mean / our_mean, "", results[0].device)
-    return [*results, mean]
+    our_times, device = {row["workload"]: row["us"] for row in ours}, ours[0]["device"]
+    results = []
+    for row in theirs:
+        our_time = our_times[row["workload"]]
+        results.append(Result(row["workload"], our_time, row["us"], row["us"] / our_time, row["mode"], device))
+    for mode in dict.fromkeys(row["mode"] for row in theirs):
+        our_mean = statistics.geometric_mean(our_times.values())
+        their_mean = statistics.geometric_mean(row["us"] for row in theirs if row["mode"] == mode)
+        results.append(Result(f"{layers}, geometric mean", our_mean, their_mean, their_mean / our_mean, mode, device))
+    return results
 
 
 def measure(args: argparse.Namespace, workload: str, sizes: str) -> Result:

@@ -12,8 +12,8 @@ int main(int argc, char **argv) try {
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
-      ->check(CLI::IsMember(
-          {"gemm", "linear", "conv", "seeded", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2", "resnet50", "decode"}));
+      ->check(CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet",
+                             "gpt2", "resnet50", "decode"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
@@ -41,6 +41,8 @@ int main(int argc, char **argv) try {
       bench::run_gemm(gemm);
     } else if (name == "linear" || name == "conv" || name == "seeded") {
       bench::run_layers(name, options);
+    } else if (name == "attention") {
+      bench::run_attention(options);
     } else if (name == "decode") {
       bench::run_decoding(options);
     } else {

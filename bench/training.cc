@@ -36,10 +36,16 @@ std::vector<float> gradients(const std::string &name, Sizes sizes) {
   return all;
 }
 
-/// The norm of the difference from what Naive computes, relative to that. Rounding alone can move a ReLU's input across
-/// zero, which changes a whole term of a gradient, so the bound is far above float32's error.
+/// Rounding alone can move a ReLU's input across zero, which changes a whole term of a gradient, so this is far above
+/// the precision's own error. The single layers have an exact check.
+double most_error(const TrainingOptions &options) {
+  return PRECISIONS.at(options.precision) >= Precision::TF32 ? 0.2 : 0.01;
+}
+
+}  // namespace
+
 double error_against_naive(const std::string &name, const TrainingOptions &options,
-                           const std::function<std::vector<float>()> &compute) {
+                           const std::function<std::vector<float>()> &compute, double most) {
   const auto on = [&](const std::string &spec) {
     const std::unique_ptr<Device> device = open(spec, options.precision);
     return compute();
@@ -51,18 +57,16 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
     norm += std::pow(expected[i], 2);
   }
   const double error = std::sqrt(difference / norm);
-  if (!(error < (PRECISIONS.at(options.precision) >= Precision::TF32 ? 0.2 : 0.01))) {
+  if (!(error < most)) {
     PRIMITIV_THROW_ERROR(name << ": the results differ from Naive's by " << error);
   }
   return error;
 }
 
-}  // namespace
-
 void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length && name != "lstm") PRIMITIV_THROW_ERROR("only lstm can vary its length, got " << name);
   const auto first_gradients = [&] { return gradients(name, checked_sizes(name, options.sizes)); };
-  const double error = options.check ? error_against_naive(name, options, first_gradients) : 0;
+  const double error = options.check ? error_against_naive(name, options, first_gradients, most_error(options)) : 0;
 
   const auto start = std::chrono::steady_clock::now();
   const std::unique_ptr<Device> device = open(options.device, options.precision);
@@ -136,7 +140,7 @@ void run_decoding(const TrainingOptions &options) {
     model->next_logits(0, cache);
     return model->next_logits(1, cache).to_vector();
   };
-  const double error = options.check ? error_against_naive("decode", options, second_logits) : 0;
+  const double error = options.check ? error_against_naive("decode", options, second_logits, most_error(options)) : 0;
 
   const std::unique_ptr<Device> device = open(options.device, options.precision);
   const std::unique_ptr<Gpt2> model = make_model();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "bench/workloads.h"
 
 namespace bench {
@@ -12,6 +14,11 @@ struct TrainingOptions {
   bool read = false;    ///< The loss, after each update.
   double window = 0.3;  ///< In seconds.
 };
+
+/// The norm of the difference between what `compute` gives with the device and with Naive as the default, at the same
+/// precision, relative to the latter's. Throws unless it is below `most`.
+double error_against_naive(const std::string &name, const TrainingOptions &options,
+                           const std::function<std::vector<float>()> &compute, double most);
 
 /// Times whole training steps of a workload, and prints a line of JSON. Throws if its results differ from Naive's.
 void run_training(const std::string &name, const TrainingOptions &options);

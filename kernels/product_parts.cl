@@ -1,8 +1,5 @@
 // The start of every product kernel. Results are finished RESULT_VECTOR (1 or 4) floats at a time.
 
-#define UNROLLED _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
-
 #if RESULT_VECTOR == 4
 typedef float4 Sums;
 #define OF_WIDTH(name) name##4
@@ -19,10 +16,6 @@ typedef float Sums;
 #define FINISH_EPILOGUE(position, sums, loaded)                                           \
   if (HAS_EPILOGUE) OF_WIDTH(finish)(position, sums, &(loaded), BUFFER_ARGUMENTS, words); \
   else *(__global Sums *)(partials + position) = sums
-
-// Tensor cores truncate floats, which would shrink every product. This adds half of the last place that they keep, on
-// average, and changes neither NaN, infinity nor a number that fits.
-#define UNBIASED_TF32(x) ((x) * (1.0f + 0x1.7p-12f))
 
 // Several steps of one geometry run as a batch. Each after the first has parameters of its own, OTHER_OPERANDS, which the
 // statement CHOOSE_OPERANDS puts in the place of the first one's.

@@ -75,7 +75,10 @@ ALWAYS_INLINE void write_column(const float *sums, __local float *column) {
 }
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
-  ALIGNED_LOCAL_MEMORY(memory, LOCAL_FLOATS * 4);
+  LOCAL_MEMORY(memory, LOCAL_FLOATS * 4);
+#if !IS_HOPPER
+  LOCAL float4 fragments[ITEMS];
+#endif
   const Geometry *const g = &geometry;
   Share share = share_of_group(g);
   go_in_bands(g, &share);

@@ -37,7 +37,7 @@ ALWAYS_INLINE void settle(__local uchar *tile) {
 // This work-item's four floats of a slab of B, for one step: columns c and c + 8 at k, and then at k + 4.
 ALWAYS_INLINE float4 read_fragment(__local const uchar *slab, uint step) {
   const uint warp = get_local_id(0) / 32 % 4, lane = get_local_id(0) % 32;
-#if b_ALONG_K && IS_NVIDIA
+#if b_ALONG_K && IS_HOPPER
   return load_matrices(slab + (warp * 16 + lane % 16) * LINE_BYTES + (2 * step + lane / 16 ^ lane % 8) * 16);
 #elif b_ALONG_K
   const uint column = warp * 16 + lane / 4, k = step * 8 + lane % 4;

@@ -1,10 +1,5 @@
 // Hopper's instructions, and plain twins of them with which any device can test the kernel around them.
-//
-// A local tile is a list of lines of 128 bytes. Line i holds its chunk c of 16 bytes at place c ^ i % 8. A line runs
-// along k, or it has 64 outer indices for one k; 64 such lines make a block.
 
-#define LINE_BYTES 128
-#define BLOCK_BYTES (64 * LINE_BYTES)
 #define SLAB_SUMS (TILE_M / 2)
 #define STEPS 4
 
@@ -15,13 +10,7 @@ typedef __local const uchar *Slab;
 typedef float4 Slab;
 #endif
 
-#if IS_NVIDIA
-
-// Neither language can declare more than 48 KiB.
-#define ALIGNED_LOCAL_MEMORY(name, bytes)                                                                \
-  uint name##_address;                                                                                   \
-  asm volatile(HOPPER "{ .shared .align 1024 .b8 room[%1]; mov.u32 %0, room; }" : "=r"(name##_address) : "n"(bytes)); \
-  __local uchar *const name = (__local uchar *)LOCAL_POINTER(name##_address)
+#if IS_HOPPER
 
 // Starts to copy the first `bytes` of a chunk, and zeros for the rest. The nearest cache costs time, unless neighbouring
 // chunks do not pair up into the memory's sectors of 32 bytes.
@@ -30,20 +19,6 @@ typedef float4 Slab;
 ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint bytes, bool through_cache) {
   if (through_cache) COPY_CHUNK("ca");
   if (!through_cache) COPY_CHUNK("cg");
-}
-
-// Lets the tensor cores see what this work-item has written, once a barrier has followed.
-#define PUBLISH_WRITES() asm volatile(HOPPER "fence.proxy.async.shared::cta;" : : : "memory")
-#define BEGIN_PRODUCTS() asm volatile(HOPPER "wgmma.fence.sync.aligned;" : : : "memory")
-#define END_PRODUCTS() asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" : : : "memory")
-#define AWAIT_PRODUCTS(pending) asm volatile(HOPPER "wgmma.wait_group.sync.aligned %0;" : : "n"(pending) : "memory")
-// Keeps the compiler from moving a use of the float to before this point, or its computation to after it.
-#define PIN(x) asm volatile("" : "+f"(x) : : "memory")
-
-// Its fields count 16 bytes: the start, the distance of blocks, and that of 8 lines. The last selects the swizzle.
-ALWAYS_INLINE ulong descriptor(__local const uchar *tile, bool along_k, uint step) {
-  const uint low = LOCAL_ADDRESS(tile) % (1u << 18) / 16 | (along_k ? 1 : BLOCK_BYTES / 16) << 16;
-  return (ulong)(8 * LINE_BYTES / 16 | 1u << 30) << 32 | (low + step * (along_k ? 2 : LINE_BYTES));
 }
 
 // Four warps start to add a quarter of a tile's k to their sums: all rows of A, and a slab of 64 columns of B.
@@ -59,12 +34,8 @@ ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, Slab b, ui
 
 #else
 
-#define ALIGNED_LOCAL_MEMORY(name, bytes) \
-  LOCAL float4 name##_chunks[bytes / 16], fragments[ITEMS]; \
-  __local uchar *const name = (__local uchar *)name##_chunks
 #define END_COPY_BATCH()
 #define AWAIT_COPIES(pending)
-#define PUBLISH_WRITES()
 #define BEGIN_PRODUCTS()
 #define END_PRODUCTS()
 #define AWAIT_PRODUCTS(pending)

@@ -142,6 +142,9 @@ Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis);
 Tensor gather(const Tensor &x, const Tensor &index, u32 axis);
 /// `base` with `x` added along `axis` at the index codes. On other axes `x` has base's sizes. A bad index adds nothing.
 Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);
+/// The same with `x` in the place of what was there, in base's type. The indices must differ. If nothing else holds
+/// `base`, its memory is used.
+Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);
 
 /// A tensor, and where its elements go in the storage of a larger one.
 struct Piece {

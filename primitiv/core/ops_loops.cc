@@ -70,6 +70,24 @@ Tensor record_map(Op op, std::span<const Argument> arguments) {
   return channels_third(map_in_order(op, turned));
 }
 
+/// The tensors side by side along `axis`, if they already lie so and fill a dense array.
+std::optional<Tensor> as_one_view(std::span<const Tensor> xs, u32 axis) {
+  const Tensor &first = xs[0];
+  const Shape across = resized(Access::shape(first), axis, 1);
+  const Strides &strides = Access::strides(first);
+  u32 length = 0;
+  for (const Tensor &x : xs) {
+    if (Access::value(x) != Access::value(first) || Access::strides(x) != strides || strides[axis] == 0 ||
+        Access::offset(x) != Access::offset(first) + length * strides[axis] || resized(x.shape(), axis, 1) != across) {
+      return std::nullopt;
+    }
+    length += extent(x.shape(), axis);
+  }
+  Tensor whole =
+      Access::make(first.device(), Access::value(first), resized(across, axis, length), strides, Access::offset(first));
+  return Access::view(whole).is_contiguous() ? std::optional(std::move(whole)) : std::nullopt;
+}
+
 /// Where `channels_first` puts an axis.
 u32 interleaved_axis(u32 axis) { return axis < 3 ? (axis + 1) % 3 : axis; }
 
@@ -89,6 +107,22 @@ Type common_type(std::span<const Piece> pieces) {
     return type_of(piece.x) == type || (k && is_narrow(type) && rounded(type, *k) == *k);
   };
   return type == Type::F32 || std::ranges::all_of(pieces, fits) ? type : Type::F32;
+}
+
+Tensor scatter(Op op, const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
+  const Shape &shape = Access::shape(base);
+  const Shape over = resized(shape, axis, extent(x.shape(), axis));
+  Strides strides = dense_strides(shape);
+  Recording recording(base.device(), Kind::SCATTER, shape);
+  recording.instruction.op = op;
+  recording.instruction.type = op == Op::COPY ? type_of(base) : Type::F32;
+  recording.instruction.rows = rows_along(over, axis, axis);
+  recording.instruction.indexing = {std::exchange(strides[axis], 0), std::min(extent(shape, axis), plan::INDEX_LIMIT)};
+  recording.instruction.targets = {Access::view(over, strides, 0)};
+  recording.read(base, Access::view(base));
+  recording.read(x, Access::view(x, over));
+  recording.read(index, Access::view(index, over));
+  return recording.result();
 }
 
 }  // namespace
@@ -156,17 +190,11 @@ Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
 }
 
 Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
-  const Shape &shape = Access::shape(base);
-  const Shape over = resized(shape, axis, extent(x.shape(), axis));
-  Strides strides = dense_strides(shape);
-  Recording recording(base.device(), Kind::SCATTER, shape);
-  recording.instruction.rows = rows_along(over, axis, axis);
-  recording.instruction.indexing = {std::exchange(strides[axis], 0), std::min(extent(shape, axis), plan::INDEX_LIMIT)};
-  recording.instruction.targets = {Access::view(over, strides, 0)};
-  recording.read(base, Access::view(base));
-  recording.read(x, Access::view(x, over));
-  recording.read(index, Access::view(index, over));
-  return recording.result();
+  return scatter(Op::ADD, base, x, index, axis);
+}
+
+Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
+  return scatter(Op::COPY, base, cast(x, type_of(base)), index, axis);
 }
 
 Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
@@ -182,6 +210,7 @@ Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
 
 Tensor concat(std::span<const Tensor> xs, u32 axis) {
   if (xs.size() == 1) return xs[0];
+  if (std::optional<Tensor> whole = as_one_view(xs, axis)) return *std::move(whole);
   if (is_interleaved(xs[0])) {
     std::vector<Tensor> views(xs.size());
     std::ranges::transform(xs, views.begin(), channels_first);

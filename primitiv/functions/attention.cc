@@ -1,11 +1,8 @@
-// Heads are strided views, and scores are [keys, queries, heads], so that softmax runs along dim 0. Up to BLOCK queries
-// keep their weights for backward. More are taken a block at a time, and each block's weights are recomputed there.
 #include "primitiv/functions/attention.h"
 
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
+#include "primitiv/functions/attention_blocks.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/masks.h"
 
@@ -13,12 +10,7 @@ namespace primitiv::functions {
 namespace {
 
 using namespace detail;
-using ops::map;
-using ops::mul;
-
-constexpr u32 BLOCK = 256;
-
-Tensor transposed(const Tensor &x) { return ops::swap_axes(x, 0, 1); }
+using plan::Attention;
 
 /// [width, heads, length] as [width * heads, length], and the reverse.
 Tensor merge_heads(const Tensor &x) {
@@ -30,175 +22,139 @@ Tensor split_heads(const Tensor &x, u32 heads) {
   return ops::reshape(x, Shape({shape[0] / heads, heads, shape[1]}, shape.batch()));
 }
 
-/// Between [width, heads, length] and [width, length, heads], the form in which products take them.
-Tensor swap_heads(const Tensor &x) { return ops::swap_axes(x, 1, 2); }
+/// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
+void blank_padding(ops::AttentionCall &call) {
+  const auto blank = [](Tensor &x, const Tensor &stays) { x = ops::cast(ops::select(stays, x, 0.f), ops::type_of(x)); };
+  const Tensor shows = ops::map(Op::NOT_EQUAL, call.mask, 0.f), by_head = ops::reduce(Op::MAX, shows, 1);
+  const Shape shape = by_head.shape();
+  const u32 key_heads = std::min(shape[2], call.k.shape()[1]);
+  const Tensor shared = ops::reshape(by_head, Shape({shape[0], shape[2] / key_heads, key_heads}, shape.batch()));
+  const Tensor is_seen = ops::permute(ops::reduce(Op::MAX, shared, 1), std::array{1U, 2U, 0U});
+  blank(call.k, is_seen);
+  blank(call.v, is_seen);
+  if (shows.shape()[1] > 1) blank(call.q, ops::swap_axes(ops::reduce(Op::MAX, shows, 0), 1, 2));
+}
 
-/// Queries [first, end), which see no key from `keys` on.
-struct Block {
-  u32 first, end, keys;
-
-  Tensor queries_of(const Tensor &x) const { return ops::slice(x, 1, first, end); }
-  Tensor keys_of(const Tensor &x) const { return ops::slice(x, 1, 0, keys); }
-};
-
-/// One call's operands, with heads on dim 2.
-class Attention {
- public:
-  Attention(std::span<const Tensor *const> arguments, Tensor mask, const AttentionOptions &options, u32 batch,
-            Type type)
-      : options_(options),
-        type_(type),
-        q_(by_head(ops::expand(*arguments[0], arguments[0]->shape().resize_batch(batch)))),
-        k_(by_head(*arguments[1])),
-        v_(by_head(*arguments[2])),
-        mask_(std::move(mask)) {
-    if (mask_.valid()) blank_padding();
-    const u32 queries = q_.shape()[1], keys = k_.shape()[1];
-    for (u32 first = 0; first < queries; first += BLOCK) {
-      const u32 end = first + std::min(BLOCK, queries - first);
-      blocks_.push_back({first, end, options.causal ? keys - (queries - end) : keys});
-    }
+/// One call's settings, and what its forward pass tells its backward pass.
+struct Settings {
+  ops::AttentionCall call_for(std::span<const Tensor *const> arguments, const Tensor &visible, Type type) const {
+    const Shape q = arguments[0]->shape();
+    const u32 reach =
+        options.window > 0 && options.window < Attention::UNLIMITED ? options.window - 1 : Attention::UNLIMITED;
+    ops::AttentionCall call{split_heads(ops::expand(*arguments[0], q.resize_batch(batch)), options.heads),
+                            split_heads(*arguments[1], options.kv_heads),
+                            split_heads(*arguments[2], options.kv_heads),
+                            visible,
+                            has_bias ? *arguments.back() : Tensor(),
+                            reach,
+                            options.causal ? 0 : reach,
+                            options.scale,
+                            options.dropout,
+                            type,
+                            draws};
+    if (has_mask) blank_padding(call);
+    return call;
   }
 
-  Tensor forward(const Forward &f, std::vector<ops::Draw> &draws) const {
-    std::vector<Tensor> outputs;
-    draws.clear();
-    for (const Block &block : blocks_) {
-      // The floors leave a row with any visible key alone, and give one without weights of 0.
-      const Tensor s = scores(block, block.queries_of(q_)),
-                   top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
-      const Tensor powers = map(Op::EXP, ops::sub(s, top)),
-                   share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
-      draws.push_back(options_.dropout > 0 ? ops::next_draw(s.device()) : ops::Draw());
-      const Tensor weights = rounded(mul(powers, share)), kept = drop(weights, draws.back());
-      f.save(blocks_.size() == 1 ? weights : top);
-      f.save(blocks_.size() == 1 ? kept : share);
-      outputs.push_back(swap_heads(rounded(ops::matmul(block.keys_of(v_), kept))));
-    }
-    return merge_heads(ops::concat(outputs, 2));
+  Tensor forward(const Forward &f) {
+    draws.resize(options.dropout > 0 ? (f.x(0).shape()[1] - 1) / Attention::DRAWN_QUERIES + 1 : 0);
+    for (ops::Draw &draw : draws) draw = ops::next_draw(f.x(0).device());
+    const Tensor visible = has_mask ? visibility(f.x(3)) : Tensor();
+    const ops::AttentionCall call = call_for(f.arguments, visible, f.type);
+    const std::optional<ops::Attended> fused = ops::attend(call);
+    is_fused = fused.has_value();
+    std::vector<Tensor> saved;
+    if (fused) saved.push_back(fused->whole);
+    const Tensor y = fused ? fused->y : attend_in_blocks(call, saved);
+    if (has_mask) saved.push_back(visible);
+    for (const Tensor &x : saved) f.save(x);
+    return merge_heads(y);
   }
 
-  void backward(const Backward &b, const std::vector<ops::Draw> &draws) const {
-    const Tensor gy = by_head(b.gy());
-    // For each query, the sum over keys of weight times the weight's gradient.
-    const Tensor mean = swap_heads(ops::sum(split_heads(mul(b.gy(), b.y()), options_.heads), 0));
-    std::vector<Tensor> gq;
-    Tensor gk, gv;
-    for (std::size_t i = 0; i < blocks_.size(); ++i) {
-      const Block &block = blocks_[i];
-      Tensor weights = b.saved[2 * i], kept = b.saved[2 * i + 1];
-      if (blocks_.size() > 1) {
-        // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
-        const Tensor queries = rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean)));
-        weights = rounded(mul(map(Op::EXP, ops::sub(scores(block, queries), b.saved[2 * i])), b.saved[2 * i + 1]));
-        kept = drop(weights, draws[i]);
-      }
-      const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
-      const Tensor g_scores =
-          rounded(mul(ops::sub(mul(kept, g_kept), mul(weights, block.queries_of(mean))), options_.scale));
-      if (b.wants(0)) gq.push_back(swap_heads(ops::cast(ops::matmul(block.keys_of(k_), g_scores), b.gx(0).type())));
-      if (b.wants(1)) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)));
-      if (b.wants(2)) add_to_keys(gv, ops::matmul(g, transposed(kept)));
-    }
-    if (b.wants(0)) b.gx(0).add(merge_heads(ops::concat(gq, 2)));
-    if (b.wants(1)) b.gx(1).add(merge_heads(swap_heads(ops::cast(gk, b.gx(1).type()))));
-    if (b.wants(2)) b.gx(2).add(merge_heads(swap_heads(ops::cast(gv, b.gx(2).type()))));
+  void backward(const Backward &b) const {
+    const ops::AttentionCall call = call_for(b.arguments, has_mask ? b.saved.back() : Tensor(), ops::type_of(b.y()));
+    const std::size_t last = b.arguments.size() - 1;
+    WantedGradients wishes{{b.wants(0), b.wants(1), b.wants(2), has_bias && b.wants(last)}, {}};
+    for (const int i : {0, 1, 2}) wishes.types[i] = b.wants(i) ? b.gx(i).type() : Type::F32;
+    const Tensor y = split_heads(b.y(), options.heads), gy = split_heads(b.gy(), options.heads);
+    const auto [gq, gk, gv, gbias] = is_fused ? ops::attend_gradient(call, b.saved[0], gy, wishes.wanted[3])
+                                              : attend_gradient_in_blocks(call, b.saved, y, gy, wishes);
+    if (b.wants(0)) b.gx(0).add(merge_heads(gq));
+    if (b.wants(1)) b.gx(1).add(merge_heads(gk));
+    if (b.wants(2)) b.gx(2).add(merge_heads(gv));
+    if (wishes.wanted[3]) b.gx(last).add(gbias);
   }
 
- private:
-  /// What a product takes or attention gives has the type of the result.
-  Tensor rounded(const Tensor &x) const { return ops::cast(x, type_); }
-  Tensor by_head(const Tensor &x) const { return swap_heads(split_heads(x, options_.heads)); }
-
-  /// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
-  void blank_padding() {
-    const Tensor shows = map(Op::NOT_EQUAL, mask_, 0.f), is_seen = transposed(ops::reduce(Op::MAX, shows, 1));
-    k_ = ops::cast(ops::select(is_seen, k_, 0.f), ops::type_of(k_));
-    v_ = ops::cast(ops::select(is_seen, v_, 0.f), ops::type_of(v_));
-    if (mask_.shape()[1] > 1) q_ = ops::cast(ops::select(ops::reduce(Op::MAX, shows, 0), q_, 0.f), ops::type_of(q_));
-  }
-
-  /// Scaled, and -infinity where hidden.
-  Tensor scores(const Block &block, const Tensor &queries) const {
-    constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
-    Tensor s = mul(ops::matmul(transposed(block.keys_of(k_)), queries), options_.scale);
-    const Shape shape = s.shape();
-    if (options_.causal) {
-      const Tensor last_seen =
-          ops::slice(ops::positions(s.device(), {1, block.keys}, 1), 1, block.keys - shape[1], block.keys);
-      s = ops::select(map(Op::LESS_EQUAL, ops::positions(s.device(), shape, 0), last_seen), s, HIDDEN);
-    }
-    if (!mask_.valid()) return s;
-    const Tensor columns = mask_.shape()[1] > 1 ? block.queries_of(mask_) : mask_;
-    return ops::select(mask_.shape()[0] > 1 ? ops::slice(columns, 0, 0, block.keys) : columns, s, HIDDEN);
-  }
-
-  Tensor drop(const Tensor &weights, const ops::Draw &draw) const {
-    if (options_.dropout == 0) return weights;
-    const float keep = 1 - options_.dropout;
-    const Tensor stays = map(Op::LESS_EQUAL, ops::uniform(weights.device(), weights.shape(), draw), keep);
-    return rounded(ops::select(stays, mul(weights, keep > 0 ? 1 / keep : 0), 0.f));
-  }
-
-  /// `term` covers at least the keys that `sum` does.
-  static void add_to_keys(Tensor &sum, const Tensor &term) {
-    sum = sum.valid() ? ops::add(term, ops::pad(sum, 1, 0, term.shape()[1] - sum.shape()[1], 0)) : term;
-  }
-
-  AttentionOptions options_;
-  Type type_;
-  Tensor q_, k_, v_, mask_;
-  std::vector<Block> blocks_;
+  AttentionOptions options;  ///< With no default left open.
+  u32 batch;
+  bool has_mask, has_bias;
+  bool is_fused = false;
+  std::vector<ops::Draw> draws = {};
 };
 
 Shape attention_shape(const Shape &q, const Shape &k, const Shape &v, const AttentionOptions &options) {
-  PRIMITIV_REQUIRE(q.is_matrix() && k.is_matrix() && v.is_matrix() && q[0] == k[0] && k[1] == v[1],
-                   "attention: needs [D,queries], [D,keys] and [E,keys], got {}, {} and {}", q.to_string(),
-                   k.to_string(), v.to_string());
-  PRIMITIV_REQUIRE(options.heads > 0 && q[0] % options.heads == 0 && v[0] % options.heads == 0,
-                   "attention: the heads must divide the widths {} and {}, got {}", q[0], v[0], options.heads);
-  PRIMITIV_REQUIRE(!options.causal || q[1] <= k[1],
-                   "attention: causal queries must not outnumber the keys, got {} and {}", q[1], k[1]);
+  const u32 heads = options.heads, key_heads = options.kv_heads;
+  PRIMITIV_REQUIRE(key_heads == heads || (heads > 0 && heads % key_heads == 0),
+                   "attention: kv_heads must divide the heads, got {} and {}", key_heads, heads);
+  const u32 sharers = key_heads == heads ? 1 : heads / key_heads;
+  PRIMITIV_REQUIRE(
+      q.is_matrix() && k.is_matrix() && v.is_matrix() && q[0] == std::uint64_t{k[0]} * sharers && k[1] == v[1],
+      "attention: needs [{}D,queries], [D,keys] and [E,keys], got {}, {} and {}",
+      sharers > 1 ? std::to_string(sharers) : "", q.to_string(), k.to_string(), v.to_string());
+  PRIMITIV_REQUIRE(key_heads > 0 && k[0] % key_heads == 0 && v[0] % key_heads == 0,
+                   "attention: the heads must divide the widths {} and {}, got {}", k[0], v[0], key_heads);
+  PRIMITIV_REQUIRE((!options.causal && options.window == 0) || q[1] <= k[1],
+                   "attention: {} queries must not outnumber the keys, got {} and {}",
+                   options.causal ? "causal" : "windowed", q[1], k[1]);
   PRIMITIV_REQUIRE(options.dropout >= 0 && options.dropout <= 1,
                    "attention: the dropout rate must be in [0, 1], got {}", options.dropout);
   PRIMITIV_REQUIRE(std::isfinite(options.scale), "attention: the scale must be finite, got {}", options.scale);
-  const Shape shape({v[0], q[1]}, common_batch("attention", q, k));
-  return shape.resize_batch(common_batch("attention", shape, v));
+  const Shape shape({v[0] / key_heads, heads, q[1]}, common_batch("attention", q, k));
+  return Shape({shape[0] * heads, q[1]}, common_batch("attention", shape, v));
+}
+
+template <NodeOrTensor Var>
+Var attend(const Var &q, const Var &k, const Var &v, AttentionOptions options, const Var &mask, const Var &bias) {
+  if (options.kv_heads == 0) options.kv_heads = options.heads;
+  Shape shape = attention_shape(q.shape(), k.shape(), v.shape(), options);
+  std::vector<const Var *> arguments{&q, &k, &v};
+  for (const auto &[name, pairs] : {std::pair("mask", &mask), {"bias", &bias}}) {
+    if (!pairs->valid()) continue;
+    require_numbers("attention", typing_of(*pairs).type);
+    const Shape given = pairs->shape();
+    const auto fits = [&](u32 dim, u32 size) { return given[dim] == 1 || given[dim] == size; };
+    PRIMITIV_REQUIRE(given.depth() <= 3 && fits(0, k.shape()[1]) && fits(1, shape[1]) && fits(2, options.heads),
+                     "attention: the {} must be [keys,queries,heads] = [{},{},{}], where any size may be 1, got {}",
+                     name, k.shape()[1], shape[1], options.heads, given.to_string());
+    shape.update_batch(common_batch("attention", shape, given));
+    arguments.push_back(pairs);
+  }
+  const u32 head_width = q.shape()[0] / options.heads;
+  if (options.scale == 0) options.scale = 1 / std::sqrt(static_cast<float>(head_width));
+  const auto settings = std::make_shared<Settings>(Settings{options, shape.batch(), mask.valid(), bias.valid()});
+  Var result;
+  apply_into<Var>(
+      {&result, 1}, {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}}, arguments,
+      [settings](Forward &f) { return settings->forward(f); }, [settings](Backward &b) { settings->backward(b); });
+  return result;
 }
 
 }  // namespace
 
 template <NodeOrTensor Var>
 Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options, const Var &mask) {
-  Shape shape = attention_shape(q.shape(), k.shape(), v.shape(), options);
-  if (mask.valid()) {
-    require_numbers("attention", typing_of(mask).type);
-    const Shape given = mask.shape();
-    const auto fits = [&](u32 dim, u32 size) { return given[dim] == 1 || given[dim] == size; };
-    PRIMITIV_REQUIRE(given.depth() <= 3 && fits(0, k.shape()[1]) && fits(1, shape[1]) && fits(2, options.heads),
-                     "attention: the mask must be [keys,queries,heads] = [{},{},{}], where any size may be 1, got {}",
-                     k.shape()[1], shape[1], options.heads, given.to_string());
-    shape.update_batch(common_batch("attention", shape, given));
-  }
-  AttentionOptions settled = options;
-  const u32 head_width = q.shape()[0] / options.heads, batch = shape.batch();
-  if (options.scale == 0) settled.scale = 1 / std::sqrt(static_cast<float>(head_width));
-  const auto draws = std::make_shared<std::vector<ops::Draw>>();
-  const auto forward = [=](Forward &f) {
-    const Tensor visible = f.arguments.size() > 3 ? visibility(f.x(3)) : Tensor();
-    Tensor y = Attention(f.arguments, visible, settled, batch, f.type).forward(f, *draws);
-    if (visible.valid()) f.save(visible);
-    return y;
-  };
-  const auto backward = [=](Backward &b) {
-    const Tensor visible = b.arguments.size() > 3 ? b.saved.back() : Tensor();
-    Attention(b.arguments, visible, settled, batch, ops::type_of(b.y())).backward(b, *draws);
-  };
-  const Signature signature = {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}};
-  return mask.valid() ? apply<Var>(signature, {&q, &k, &v, &mask}, forward, backward)
-                      : apply<Var>(signature, {&q, &k, &v}, forward, backward);
+  return attend(q, k, v, options, mask, Var());
 }
 template Node attention(const Node &, const Node &, const Node &, const AttentionOptions &, const Node &);
 template Tensor attention(const Tensor &, const Tensor &, const Tensor &, const AttentionOptions &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options,
+              const std::type_identity_t<Var> &mask, const Var &bias) {
+  return attend(q, k, v, options, mask, bias);
+}
+#define DECLARE(V) \
+  template V attention(const V &, const V &, const V &, const AttentionOptions &, const V &, const V &);
+PRIMITIV_INSTANTIATE(DECLARE)
 
 }  // namespace primitiv::functions

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "primitiv/core/graph.h"
 
@@ -12,15 +13,24 @@ struct AttentionOptions {
   bool causal = false;      ///< The last query sees all keys, and each one before it a key fewer.
   float dropout = 0;        ///< The rate at which attention weights are dropped.
   float scale = 0;          ///< The factor on the scores; 0 means 1 / sqrt(a head's share of the queries' dim 0).
+  std::uint32_t kv_heads =
+      0;  ///< The heads of keys and values, each for an equal run of the queries'; 0 means `heads`.
+  std::uint32_t window =
+      0;  ///< Unless 0, hides the keys that lie this far from a query's own, as `causal` aligns them.
 };
 
-/// v softmax(scale k^T q) for each head: q {D, queries}, k {D, keys} and v {E, keys} give {E, queries}. A mask is
-/// {keys, queries, heads}, where any size may be 1, and is 0 where a query must not see a key; it gets no gradient. A
-/// query that sees no key gives zeros, and a key that no query sees may hold anything, NaN included. The batch rule
-/// holds, and memory grows linearly with the lengths. Throws if shapes disagree, the heads do not divide D and E, the
-/// rate is outside [0, 1], or causal queries outnumber the keys; and on evaluation if the mask is seen to be an
-/// additive one, with a number of -10000 or less.
+/// v softmax(scale k^T q) for each head: q {D, queries}, k {D, keys} and v {E, keys} give {E, queries}. With fewer
+/// `kv_heads`, q and the result are so many times wider. A mask is {keys, queries, heads}, where any size may be 1, and
+/// is 0 where a query must not see a key; it gets no gradient. A query that sees no key gives zeros, and a key that no
+/// query sees may hold anything, NaN included. The batch rule holds, and memory grows linearly with the lengths. Throws
+/// if shapes disagree, the heads do not divide D and E, the rate is outside [0, 1], or causal or windowed queries
+/// outnumber the keys; and on evaluation if the mask is seen to be an additive one, with a number of -10000 or less.
 template <NodeOrTensor Var>
 Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options = {}, const Var &mask = Var());
+/// The same with a `bias` that is added to the scaled scores, and gets a gradient. It is shaped like a mask, and
+/// -infinity hides a key. The mask may be `{}`.
+template <NodeOrTensor Var>
+Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options,
+              const std::type_identity_t<Var> &mask, const Var &bias);
 
 }  // namespace primitiv::functions

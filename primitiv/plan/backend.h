@@ -90,6 +90,8 @@ class Backend {
   /// From what length of their sides products of such operands want aligned matrices and interleaved images, as tensor
   /// cores do. If never, this is 0, and the backend does not get the forms PATCHES_AS_A and PATCHES_AS_B.
   virtual u32 least_tensor_side(Type /*operands*/, Precision /*precision*/) const { return 0; }
+  /// Whether it takes this attention and its gradient as instructions. The strides are not yet known.
+  virtual bool attends(const Attention & /*attention*/) const { return false; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

@@ -141,6 +141,12 @@ class Drafting {
       step_->b = {operands[1].id, operands[1].view.offset};
       step_->a_type = type_of(operands[0]);
       step_->b_type = type_of(operands[1]);
+    } else if (instruction.kind == Kind::ATTENTION) {
+      term.kind = Term::Kind::PRODUCT;
+      step_->attention =
+          std::make_shared<AttentionStep>(AttentionStep{instruction.attention, instruction.argument, {}});
+      for (u32 i = 0; i < operands.size(); ++i)
+        step_->attention->operands[i] = {operands[i].id, operands[i].view.offset};
     } else if (instruction.kind == Kind::GATHER) {
       term.kind = Term::Kind::GATHER;
       term.inputs[0] = add_operand(operands[1], term.per_row);
@@ -169,7 +175,8 @@ class Drafting {
   void add_scatter(u32 id) {
     const Instruction &scatter = program_[id];
     const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
-    step_->loop.stores.push_back({term, id, scatter.targets[0], index, scatter.indexing});
+    step_->loop.stores.push_back(
+        {term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
   }
 
   const Program &program_;

@@ -36,6 +36,7 @@ void for_each_part(AnyInstruction &instruction, Visit visit) {
   if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) visit(instruction.rows);
   if (instruction.kind == Kind::GATHER || instruction.kind == Kind::SCATTER) visit(instruction.indexing);
   if (instruction.kind == Kind::PRODUCT) visit(instruction.product);
+  if (instruction.kind == Kind::ATTENTION) visit(instruction.attention);
 }
 
 }  // namespace

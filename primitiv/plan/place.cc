@@ -13,6 +13,9 @@ void for_each_access(Step &step, Visit visit) {
     visit(step.a.slot, step.a.offset, nullptr);
     visit(step.b.slot, step.b.offset, nullptr);
   }
+  if (step.attention) {
+    for (Address &operand : step.attention->operands) visit(operand.slot, operand.offset, nullptr);
+  }
   for (Term &term : step.loop.terms) {
     if (term.kind == Term::Kind::LOAD) visit(term.slot, term.view.offset, &term.view);
     if (term.kind == Term::Kind::GATHER) visit(term.slot, term.view.offset, nullptr);
@@ -65,6 +68,7 @@ class Placing {
       const Address start = *arrays_[within_[id].slot].address;
       plan_.results.push_back({lowered_.recorded[id], {start.slot, start.offset + within_[id].offset}});
     }
+    drop_idle_copies();
     return std::move(plan_);
   }
 
@@ -115,6 +119,23 @@ class Placing {
       return true;
     }
     return false;
+  }
+
+  /// The base of a scatter may already lie where its result will.
+  void drop_idle_copies() {
+    std::vector<Step> steps;
+    bool starts_launch = false;
+    for (Step &step : plan_.steps) {
+      const Loop &loop = step.loop;
+      const bool is_idle = loop.terms.size() == 1 && loop.stores.size() == 1 &&
+                           loop.terms[0].kind == Term::Kind::LOAD && loop.terms[0].slot == loop.stores[0].slot &&
+                           loop.terms[0].view == loop.stores[0].view && loop.terms[0].type == loop.stores[0].type;
+      starts_launch |= !step.joins_previous;
+      if (is_idle) continue;
+      step.joins_previous = !std::exchange(starts_launch, false);
+      steps.push_back(std::move(step));
+    }
+    plan_.steps = std::move(steps);
   }
 
   std::size_t cells_of(u32 id) const { return cells_for(program_[id].type, program_[id].size); }

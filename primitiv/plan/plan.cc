@@ -43,6 +43,11 @@ Plan make_plan(Program program, const Limits &limits) {
 }
 
 std::string title(const Step &step) {
+  if (step.attention) {
+    const Attention &a = step.attention->sizes;
+    return fmt::format("attention{} {}x{}x{} x{}{}: {}", a.is_gradient ? " gradient" : "", a.queries, a.most_keys,
+                       a.key_width, a.heads * a.batch, suffix(a.type), step.name);
+  }
   if (const auto &p = step.product) {
     const char *forms[] = {"product", "convolution", "kernel gradient", "kernel gradient", "convolution"};
     return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
@@ -64,7 +69,7 @@ std::string describe(const Plan &plan) {
     }
     for (const Store &store : step.loop.stores) {
       text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view, store.type),
-                          store.index == NONE ? "=" : "+=", store.term);
+                          store.index == NONE || store.replaces ? "=" : "+=", store.term);
     }
   }
   return text;

@@ -1,6 +1,7 @@
 // What a device runs: a program after fusion, as a list of steps over numbered regions of memory.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,7 +63,7 @@ struct Term {
 };
 
 /// Writes a term through `view`, for each position or each row as the term is. If `index` names a term, it instead
-/// adds at the address displaced by that index; only positions in one row may collide.
+/// adds or `replaces` at the address displaced by that index; only positions in one row may collide.
 struct Store {
   u32 term;
   u32 slot;
@@ -70,6 +71,7 @@ struct Store {
   u32 index = NONE;
   Indexing indexing = {};
   Type type = Type::F32;
+  bool replaces = false;
 };
 
 /// One sweep of a row kernel. First the per-row terms in `row_terms` are evaluated and `row_stores` written. Then for
@@ -97,8 +99,16 @@ struct Loop {
   }
 };
 
-/// One kernel: a loop, or a product whose result feeds a loop without rows.
+struct AttentionStep {
+  Attention sizes;
+  u32 argument;
+  std::array<Address, Attention::OPERANDS> operands;
+};
+
+/// One kernel: a loop, or a product whose result feeds a loop without rows. Or attention, whose loop merely names the
+/// memory of its result.
 struct Step {
+  std::shared_ptr<AttentionStep> attention;
   std::optional<Product> product;
   Address a, b;                                 ///< The product's operands,
   Type a_type = Type::F32, b_type = Type::F32;  ///< which are floats.

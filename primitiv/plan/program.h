@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "primitiv/base/small_vector.h"
+#include "primitiv/plan/attention.h"
 #include "primitiv/plan/geometry.h"
 #include "primitiv/plan/view.h"
 
@@ -29,16 +30,18 @@ struct Operand {
 
 struct Instruction {
   enum class Kind : std::uint8_t {
-    INPUT,     ///< Already on the device, `argument` elements past an aligned address.
-    HOST,      ///< A few numbers that travel with the run, from `argument` on in its host data.
-    RANDOM,    ///< The draw that the words from `argument` on name; see philox.h.
-    MAP,       ///< `op` of the operands, position by position.
-    GATHER,    ///< Operand 0, a value, displaced by the indices in operand 1.
-    REDUCE,    ///< `op` (ADD, MAX or MIN) over each of the `rows` of operand 0.
-    SCATTER,   ///< Operand 0, plus operand 1 added at targets[0] displaced by the indices in operand 2.
-               ///< Only positions in one of the `rows` may collide.
-    ASSEMBLE,  ///< Operand i written at targets[i]. The targets cover the value exactly once.
-    PRODUCT,   ///< `product` of two values; only the offsets of the operands' views apply.
+    INPUT,      ///< Already on the device, `argument` elements past an aligned address.
+    HOST,       ///< A few numbers that travel with the run, from `argument` on in its host data.
+    RANDOM,     ///< The draw that the words from `argument` on name; see philox.h.
+    MAP,        ///< `op` of the operands, position by position.
+    GATHER,     ///< Operand 0, a value, displaced by the indices in operand 1.
+    REDUCE,     ///< `op` (ADD, MAX or MIN) over each of the `rows` of operand 0.
+    SCATTER,    ///< Operand 0, plus operand 1 added at targets[0] displaced by the indices in operand 2.
+                ///< Only positions in one of the `rows` may collide. If `op` is COPY and not ADD, none do, and they
+                ///< replace.
+    ASSEMBLE,   ///< Operand i written at targets[i]. The targets cover the value exactly once.
+    PRODUCT,    ///< `product` of two values; only the offsets of the operands' views apply.
+    ATTENTION,  ///< `attention` of values, likewise, with the words from `argument` on.
   };
 
   Kind kind = Kind::MAP;
@@ -52,6 +55,7 @@ struct Instruction {
   union {
     Rows rows;
     Product product;
+    Attention attention;
   };
   Indexing indexing;
   std::vector<View> targets;

@@ -90,12 +90,13 @@ Key form_of(const Step &step) {
                            term.inputs[1], term.inputs[2], term.view.rank, static_cast<u32>(term.type)});
   }
   for (const Store &store : loop.stores)
-    key.insert(key.end(), {store.term, store.index, store.view.rank, static_cast<u32>(store.type)});
+    key.insert(key.end(), {store.term, store.index, store.view.rank, static_cast<u32>(store.type), store.replaces});
   return key;
 }
 
 /// What a step must have in common with those of other forms in its launch; nothing if it cannot have such company.
 std::optional<Key> kind_of(const Step &step, const Limits &limits) {
+  if (step.attention) return std::nullopt;
   if (!step.product) return step.loop.rows || step.loop.size > limits.small_loop ? std::nullopt : std::optional(Key());
   const Product &p = *step.product;
   if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || step.loop.size > limits.small_loop ||
@@ -134,7 +135,7 @@ class Gathering {
     std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
     for (u32 d = 0; d < drafts_.size(); ++d) {
       const Step &step = drafts_[d].step;
-      if (!drafts_[d].has_work() || step.loop.size > limits_.small_loop) continue;
+      if (!drafts_[d].has_work() || step.attention || step.loop.size > limits_.small_loop) continue;
       std::vector<u32> &alike = by_form[form_of(step)];
       alike.push_back(d);
       form_[d] = alike.front();

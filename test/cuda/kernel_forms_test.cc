@@ -25,6 +25,18 @@ TEST(Nvrtc, CompilesEveryFormOfKernel) {
   const auto compile = [&](const std::string &source, std::uint32_t registers) { nvrtc->compile(source, registers); };
   EXPECT_GE(compile_loop_forms(hardware, compile), 6U);
   EXPECT_GE(compile_product_forms(hardware, compile), 21U);
+  for (const bool wgmma : {hardware.wgmma, false}) {
+    hardware.wgmma = wgmma;
+    // A kernel that fails to build is passed over, so each failure is counted here.
+    std::atomic<int> failures = 0;
+    const auto counting = [&](const std::string &source, std::uint32_t registers) {
+      ++failures;
+      compile(source, registers);
+      --failures;
+    };
+    EXPECT_GE(compile_attention_forms(hardware, counting), 10U);
+    EXPECT_EQ(failures, 0);
+  }
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Hands every form of kernel to a compiler for a GPU that this machine need not have.
 #pragma once
 
+#include "primitiv/devices/gpu/attention_launch.h"
 #include "primitiv/devices/gpu/backend.h"
 #include "primitiv/devices/gpu/product_trial.h"
 #include "primitiv/plan/runtime.h"
@@ -158,6 +159,37 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   }
   device.wait();
   return device.statistics().kernels_compiled;
+}
+
+/// Attention and its gradient in each precision. Returns the number of kernels.
+inline std::uint64_t compile_attention_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
+  using namespace devices::gpu;
+  Queue queue(std::make_unique<OfflineDriver>(hardware, compile));
+  const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
+  queue.compiler.with_built_kernels([&] {
+    std::vector<AttentionLaunch> made;
+    for (const Precision precision : {Precision::FP32, Precision::TF32, Precision::BF16}) {
+      for (const std::uint32_t width : {64, 128, 24, 256}) {
+        if (!takes_all && width != (precision == Precision::BF16 ? 24 : 64)) continue;
+        plan::Attention a{};
+        a.has_mask = a.has_bias = a.drops = a.wants_bias_gradient = width == 24;
+        a.type = precision == Precision::BF16 ? plan::Type::BF16 : plan::Type::F32;
+        a.precision = precision;
+        a.key_width = a.value_width = width;
+        a.heads = a.key_heads = a.batch = width == 24 ? 1 : 8;
+        a.queries = a.most_keys = 1024;
+        if (!has_attention_kernels(hardware, a)) continue;
+        for (const bool is_gradient : {false, true}) {
+          a.is_gradient = is_gradient;
+          plan::Step step = plain_step(matrix_product(1, 1, 1));
+          step.attention = std::make_shared<plan::AttentionStep>(plan::AttentionStep{a, 0, {}});
+          made.emplace_back(queue, step);
+        }
+      }
+    }
+    return made;
+  });
+  return queue.compiler.compilations();
 }
 
 /// Every tile. They share out the kinds of step, the endings, and launches of two steps, unless PRIMITIV_TEST_ALL_FORMS

@@ -53,6 +53,40 @@ TEST_P(Attention, MatchesItsPlainTwin) {
   expect_like_plain_twin(301, 45, false, {45, 301});
 }
 
+TEST_P(Attention, SharesKeysKeepsToItsWindowAndAddsItsBias) {
+  for (const auto &[queries, keys, window, causal] : {std::tuple(5U, 9U, 3U, true), {300U, 310U, 20U, false}}) {
+    Floats near_enough;
+    for (u32 i = 0; i < keys * queries; ++i) {
+      const int distance = static_cast<int>(i / keys + keys - queries) - static_cast<int>(i % keys);
+      near_enough.push_back(std::abs(distance) < static_cast<int>(window) && (!causal || distance >= 0) ? 1 : 0);
+    }
+    const auto run = [&, queries = queries, keys = keys](const std::function<Node(const Nodes &)> &attend) {
+      Variable bias({keys, 1, 4}, random_floats(keys * 4, 6, -2, 2));
+      std::vector<Floats> all = outcome(queries, keys, [&](const Nodes &x) {
+        return attend({F::concat({x[0], F::tanh(x[0])}, 0), x[1], x[2], bias()});
+      });
+      all.push_back(bias.gradient());
+      Graph::get_default().clear();
+      return all;
+    };
+    const Shape pairs{keys, queries};
+    const auto expected = run([&](const Nodes &x) {
+      const Nodes qs = F::split(x[0], 0, 4), ks = F::split(x[1], 0, 2), vs = F::split(x[2], 0, 2);
+      Nodes outputs;
+      for (u32 i = 0; i < 4; ++i) {
+        const Node added = F::broadcast(F::slice(x[3], 2, i, i + 1), 1, pairs[1]);
+        const Node scores = F::matmul(F::transpose(ks[i / 2]), qs[i]) / std::sqrt(3) + added;
+        outputs.push_back(F::matmul(vs[i / 2], F::softmax(F::where(node(pairs, near_enough), scores, -INF), 0)));
+      }
+      return F::concat(outputs, 0);
+    });
+    const F::AttentionOptions options{.heads = 4, .causal = causal, .kv_heads = 2, .window = window};
+    const auto actual = run([&](const Nodes &x) { return F::attention(x[0], x[1], x[2], options, {}, x[3]); });
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << queries << ", " << i;
+  }
+}
+
 TEST_P(Attention, HasRightGradientsUnderDropout) {
   const Shape few({4, 5}, 2), many({2, 261});
   const std::vector<Trial> trials = {
@@ -112,6 +146,10 @@ TEST_P(Attention, RefusesBadArguments) {
       {FORM(F::attention(x[0], x[0], x[0])), {{4, 3, 2}}},
       {FORM(F::attention(x[0], x[0], x[0], {.heads = 3})), {q}},
       {FORM(F::attention(x[0], x[0], x[0], {.heads = 0})), {q}},
+      {FORM(F::attention(x[0], x[0], x[0], {.heads = 2, .kv_heads = 4})), {q}},
+      {FORM(F::attention(x[0], x[0], x[0], {.heads = 2, .kv_heads = 1})), {q}},
+      {FORM(F::attention(x[0], x[1], x[1], {.window = 2})), {k, q}},
+      {FORM(F::attention(x[0], x[1], x[1], {}, {}, x[2])), {q, k, {3, 5}}},
       {FORM(F::attention(x[0], x[0], x[0], {.dropout = 2})), {q}},
       {FORM(F::attention(x[0], x[1], x[1], {.causal = true})), {k, q}},
       {FORM(F::attention(x[0], x[1], x[1], {}, x[2])), {q, k, {3, 5}}},

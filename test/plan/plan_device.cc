@@ -80,7 +80,9 @@ class StepRun {
       if (store.index == NONE) {
         plan::store(store.type, slots_[store.slot], address, numbers_[store.term]);
       } else if (const u32 index = decode_index(numbers_[store.index]); index < store.indexing.bound) {
-        slots_[store.slot][address + index * store.indexing.stride] += numbers_[store.term];
+        const u32 at = address + index * store.indexing.stride;
+        plan::store(store.type, slots_[store.slot], at,
+                    store.replaces ? numbers_[store.term] : slots_[store.slot][at] + numbers_[store.term]);
       }
     }
   }
@@ -105,7 +107,7 @@ void check(const Step &step, const Limits &limits) {
   EXPECT_FALSE(step.product && step.loop.rows);
   for (const Store &store : step.loop.stores) {
     EXPECT_NE(store.slot, 0U);
-    EXPECT_FALSE(store.index != NONE && is_narrow(store.type)) << title(step);
+    EXPECT_FALSE(store.index != NONE && !store.replaces && is_narrow(store.type)) << title(step);
     const bool clobbers = overwrites(store, step.a, step.a_type) || overwrites(store, step.b, step.b_type);
     EXPECT_FALSE(step.product && clobbers) << title(step);
   }

@@ -175,12 +175,13 @@ void Access::gather(plan::Type type, float *memory, const Tile &tile, const Grid
   });
 }
 
-void Access::scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+void Access::scatter(float *memory, const Tile &tile, const Grid &indices, const plan::Store &store,
                      const Grid &from) const {
+  const plan::Indexing indexing = store.indexing;
   for_each_run(tile, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     u32 i = 0;
-    if (codes.step == 0 && run.offsets == nullptr && run.stride == 1) {
+    if (!store.replaces && codes.step == 0 && run.offsets == nullptr && run.stride == 1) {
       const u32 index = plan::decode_index(*codes.data);
       if (index >= indexing.bound) return;
       const Grid terms[] = {{memory + (run.base + index * indexing.stride), 1, 0}, part};
@@ -189,7 +190,13 @@ void Access::scatter(float *memory, const Tile &tile, const Grid &indices, plan:
     }
     for (; i < run.count; ++i) {
       const u32 index = plan::decode_index(codes.data[i * codes.step]);
-      if (index < indexing.bound) memory[run.address(i) + index * indexing.stride] += part.data[i * part.step];
+      if (index >= indexing.bound) continue;
+      const u32 address = run.address(i) + index * indexing.stride;
+      if (store.replaces) {
+        plan::store(store.type, memory, address, part.data[i * part.step]);
+      } else {
+        memory[address] += part.data[i * part.step];
+      }
     }
   });
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "primitiv/devices/eigen/kernels.h"
-#include "primitiv/plan/view.h"
+#include "primitiv/plan/plan.h"
 
 namespace primitiv::cpu {
 
@@ -48,8 +48,8 @@ class Access {
   Grid positions(Tile tile, Grid room) const;
   void gather(plan::Type type, float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
               const Grid &to) const;
-  /// Adds line by line, each in order.
-  void scatter(float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing, const Grid &from) const;
+  /// Adds or replaces line by line, each in order.
+  void scatter(float *memory, const Tile &tile, const Grid &indices, const plan::Store &store, const Grid &from) const;
 
  private:
   /// A distance between positions, as `count` steps along the slowest axis that can express it.

@@ -6,13 +6,19 @@
 #include <variant>
 
 #include "primitiv/base/require.h"
+#include "primitiv/devices/eigen/attention.h"
 #include "primitiv/devices/eigen/product.h"
 #include "primitiv/devices/host_backend.h"
 
 namespace primitiv::cpu {
 namespace {
 
-using CompiledStep = std::variant<CompiledLoop, CompiledProduct>;
+using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledAttention>;
+
+CompiledStep compile(const Kernels &kernels, const plan::Step &step) {
+  if (step.attention) return CompiledAttention(kernels, step);
+  return step.product ? CompiledStep(CompiledProduct(kernels, step)) : CompiledLoop(kernels, step);
+}
 
 class Backend final : public devices::HostBackend {
  public:
@@ -40,6 +46,7 @@ class Backend final : public devices::HostBackend {
   }
 
   std::unique_ptr<plan::Executable> prepare(plan::Program program) override;
+  bool attends(const plan::Attention &attention) const override { return CompiledAttention::suits(attention); }
 
   /// Readies the threads and the memory for one run.
   Context begin_run(const plan::Bindings &bindings, const Needs &needs) {
@@ -87,7 +94,7 @@ class Executable final : public plan::Executable {
       : plan::Executable(std::move(made)), backend_(backend) {
     steps_.reserve(plan.steps.size());
     for (const plan::Step &step : plan.steps) {
-      steps_.push_back(step.product ? CompiledStep(CompiledProduct(kernels, step)) : CompiledLoop(kernels, step));
+      steps_.push_back(compile(kernels, step));
       const Needs needs = std::visit([](const auto &compiled) { return compiled.needs(); }, steps_.back());
       needs_ = {std::max(needs_.floats, needs.floats), std::max(needs_.values, needs.values),
                 std::max(needs_.shared_floats, needs.shared_floats)};

@@ -126,7 +126,7 @@ class CompiledLoop::Interpreter {
     float *memory = context_.slots[store.slot];
     const Grid &value = values_[store.term];
     if (store.index != NONE) {
-      return access.scatter(memory, tile_, input(loop_.terms[store.term], store.index), store.indexing, value);
+      return access.scatter(memory, tile_, input(loop_.terms[store.term], store.index), store, value);
     }
     if (is_narrow(store.type)) {
       if (value.step != 1) kernels_.copy(spare_grid(0), value, tile_.width, tile_.height);

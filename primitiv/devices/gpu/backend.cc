@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/attention_launch.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -21,6 +22,7 @@ constexpr u32 LEAST_TENSOR_SIDE = 32;
 struct Task {
   u32 first_step = 0, steps = 1;
   std::optional<ProductLaunch> product;
+  std::optional<AttentionLaunch> attention;
   std::vector<LoopSource> loops;
   std::shared_ptr<Kernel> kernel;
   u32 group_size = 0;
@@ -76,7 +78,11 @@ class Executable : public plan::Executable {
     for (u32 first = 0, end = 0; first < plan.steps.size(); first += tasks.back().steps) {
       while (end <= first || (end < plan.steps.size() && plan.steps[end].joins_previous)) ++end;
       const Steps joined = std::span(plan.steps).subspan(first, end - first);
-      tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
+      if (joined[0].attention) {
+        tasks.emplace_back().attention.emplace(queue_, joined[0]);
+      } else {
+        tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
+      }
       tasks.back().first_step = first;
     }
     return tasks;
@@ -174,6 +180,7 @@ class Executable : public plan::Executable {
   u32 enqueue(const Share &share, std::span<const u32> arguments) {
     const Task &task = *share.task;
     if (task.product) return task.product->enqueue(queue_, slots_, arguments);
+    if (task.attention) return task.attention->enqueue(queue_, slots_, arguments);
     const LoopSource &loop = task.loops[share.first_loop];
     Arguments list;
     add_buffers(list, loop, slots_);
@@ -242,6 +249,9 @@ class Backend : public plan::Backend {
   Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
   u32 least_tensor_side(plan::Type operands, Precision precision) const override {
     return !queue_.hardware.serial && (is_narrow(operands) || precision == Precision::TF32) ? LEAST_TENSOR_SIDE : 0;
+  }
+  bool attends(const plan::Attention &attention) const override {
+    return has_attention_kernels(queue_.hardware, attention);
   }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 

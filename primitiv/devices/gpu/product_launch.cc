@@ -93,8 +93,9 @@ void ProductLaunch::request_finish(Queue &queue) {
     const std::string head =
         fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text);
     finish_ = queue.compiler.kernel(head, [&] {
-      return KernelSource{"finish_product", fmt::format("{}{}{}", head, kernel_file("product_parts.cl"),
-                                                        kernel_file("product_finish.cl"))};
+      return KernelSource{"finish_product",
+                          fmt::format("{}{}{}{}", head, kernel_file("tiles.cl"), kernel_file("product_parts.cl"),
+                                      kernel_file("product_finish.cl"))};
     });
     PRIMITIV_REQUIRE(finish_->failure.empty(), "{}", finish_->failure);
     if (finish_->largest_group >= finish_items_) return;

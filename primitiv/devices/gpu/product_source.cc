@@ -14,11 +14,6 @@ namespace {
 using Method = Tile::Method;
 using Form = plan::Product::Form;
 
-template <typename Value>
-void define(std::string &text, std::string_view name, const Value &value) {
-  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
-}
-
 Mover mover_of(const Tile &tile, u32 extent, bool along_k, u32 aligned, Form form) {
   if (tile.is_wgmma()) return {along_k, extent, tile.k / 8, 8, true};
   const u32 items = tile.items();
@@ -54,10 +49,6 @@ void define_mover(std::string &text, const std::string &prefix, const Mover &mov
   define(text, prefix + "BLOCKS", blocks);
 }
 
-const char *operand_type(plan::Type type) {
-  return type == plan::Type::BF16 ? "bf16" : type == plan::Type::F16 ? "f16" : "tf32";
-}
-
 // The instruction's rows are our columns, so its first operand is B.
 void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, const Mover &a, const Mover &b) {
   std::vector<std::string> registers, sums;
@@ -85,6 +76,14 @@ std::string for_each_operand(const char *file) {
 }
 
 }  // namespace
+
+const char *operand_type(plan::Type type) {
+  return type == plan::Type::BF16 ? "bf16" : type == plan::Type::F16 ? "f16" : "tf32";
+}
+
+std::string mma_shape(plan::Type type) {
+  return fmt::format(R"("m16n8k{0}.row.col.f32.{1}.{1}.f32")", is_narrow(type) ? 16 : 8, operand_type(type));
+}
 
 std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
   const plan::Product &p = *step.product;
@@ -123,11 +122,9 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "ASYNC", int{tile.is_async()});
   define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
   define(text, "TENSOR16", int{tile.method == Method::TENSOR16});
-  define(text, "MMA_SHAPE",
-         fmt::format(R"("m16n8k{0}.row.col.f32.{1}.{1}.f32")", tile.takes_16_bits() ? 16 : 8,
-                     tile.takes_16_bits() ? operand_type(step.a_type) : "tf32"));
-  // On NVIDIA the attribute would override the limit on registers.
-  define(text, "GROUP_ATTRIBUTE", hardware.ptx ? "" : "__attribute__((reqd_work_group_size(ITEMS, 1, 1)))");
+  define(text, "MMA_SHAPE", mma_shape(tile.takes_16_bits() ? step.a_type : plan::Type::F32));
+  define(text, "HAS_PTX", int{hardware.ptx});
+  define(text, "IS_HOPPER", int{hardware.ptx && tile.is_wgmma()});
   const auto [a, b] = movers_of(step, tile);
   define_mover(text, "a_", a, tile.work_m);
   define_mover(text, "b_", b, tile.work_n / 2);
@@ -136,11 +133,12 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
 }
 
 std::string product_body(const Tile &tile) {
-  std::string text(kernel_file("product_parts.cl"));
+  std::string text(kernel_file("tiles.cl"));
+  text += kernel_file("product_parts.cl");
   text += kernel_file("product_operands.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
   if (tile.is_wgmma()) {
-    return fmt::format("{}#if IS_NVIDIA\n{}#endif\n{}{}{}{}", text, kernel_file("product_ptx.cl"),
+    return fmt::format("{}#if IS_HOPPER\n{}#endif\n{}{}{}{}", text, kernel_file("product_ptx.cl"),
                        kernel_file("product_wgmma_ptx.cl"), for_each_operand("product_wgmma_tile.cl"),
                        kernel_file("product_wgmma_floats.cl"), kernel_file("product_wgmma.cl"));
   }

@@ -1,10 +1,21 @@
 // Puts a product's kernel together from the files kernels/product_*.cl.
 #pragma once
 
+#include <fmt/format.h>
+
 #include "primitiv/devices/gpu/product_geometry.h"
 #include "primitiv/devices/gpu/product_setting.h"
 
 namespace primitiv::devices::gpu {
+
+template <typename Value>
+void define(std::string &text, std::string_view name, const Value &value) {
+  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
+}
+
+/// What PTX calls the type in which tensor cores take such elements, and their product within a warp.
+const char *operand_type(plan::Type type);
+std::string mma_shape(plan::Type type);
 
 /// How an operand reaches local memory; see kernels/product_tile.cl.
 struct Mover {

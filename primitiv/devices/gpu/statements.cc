@@ -234,9 +234,9 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
     const std::string at = fmt::format("s{}_", s);
     const auto value = [&](u32 lane) { return name(store.term, lane); };
     text += addresses(store.view, words, at, span);
-    if (atomically && store.index != NONE) source_.cells[words.number] = Cell::WORD;
+    if (atomically && store.index != NONE && !store.replaces) source_.cells[words.number] = Cell::WORD;
     const u32 vector = store.index == NONE ? vector_of(store.view, store.type, span.width) : 1;
-    if (vector > 1 || is_narrow(store.type)) {
+    if (store.index == NONE && (vector > 1 || is_narrow(store.type))) {
       if (!is_narrow(store.type)) source_.cells[words.number] = Cell::VECTOR;
       for (u32 lane = 0; lane < span.width; lane += vector) {
         text += store_lanes(store, fmt::format("{}, {}{}", words.buffer, at, lane), lane, vector);
@@ -249,10 +249,16 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
         continue;
       }
       const std::string index = fmt::format("decode_index({})", name(store.index, lane));
-      const std::string cell = fmt::format("{}[{}{} + {} * {}]", words.buffer, at, lane, index, words.index_stride);
+      const std::string address = fmt::format("({}{} + {} * {})", at, lane, index, words.index_stride);
+      const std::string cell = fmt::format("{}[{}]", words.buffer, address);
       text += fmt::format("if ({} < {}) ", index, words.index_bound);
-      text += atomically ? fmt::format("ADD_ATOMICALLY({}, {});\n", cell, value(lane))
-                         : fmt::format("{} += {};\n", cell, value(lane));
+      if (is_narrow(store.type)) {
+        text += store_lanes(store, fmt::format("{}, {}", words.buffer, address), lane, 1);
+      } else if (atomically && !store.replaces) {
+        text += fmt::format("ADD_ATOMICALLY({}, {});\n", cell, value(lane));
+      } else {
+        text += fmt::format("{} {}= {};\n", cell, store.replaces ? "" : "+", value(lane));
+      }
     }
   }
   // A store may overwrite what was loaded for a later one.

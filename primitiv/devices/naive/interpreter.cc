@@ -186,7 +186,9 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
     std::vector<double> sums(base.begin(), base.end());
     for (u32 i = 0; i < to.size(); ++i) {
       const u32 index = decode_index(static_cast<float>(codes[i]));
-      if (index < indexing.bound) sums[to[i] + index * indexing.stride] += added[i];
+      if (index >= indexing.bound) continue;
+      double &sum = sums[to[i] + index * indexing.stride];
+      sum = instruction.op == Op::COPY ? added[i] : sum + added[i];
     }
     result.assign(sums.begin(), sums.end());
   } else if (instruction.kind == Kind::ASSEMBLE) {

@@ -1,0 +1,83 @@
+#include "bench/layers.h"
+#include "bench/report.h"
+#include "bench/timing.h"
+#include "primitiv/core/access.h"
+#include "primitiv/functions/attention_blocks.h"
+
+namespace bench {
+namespace {
+
+using namespace primitiv;
+
+struct Problem {
+  u32 batch, heads, tokens, width;
+  bool causal;
+};
+
+class Operands {
+ public:
+  Operands(const Problem &p, Device &device)
+      : type_(device.precision() == Precision::BF16 ? ops::Type::BF16 : ops::Type::F32) {
+    const auto draw = [&] {
+      const Shape shape({p.width, p.heads, p.tokens}, p.batch);
+      return ops::resident(ops::cast(functions::random::normal<Tensor>(shape, 0, 1, device), type_));
+    };
+    constexpr u32 ALL = plan::Attention::UNLIMITED;
+    call_ = {draw(), draw(), draw(), {}, {}, ALL, p.causal ? 0 : ALL, 1 / std::sqrt(static_cast<float>(p.width)),
+             0,      type_,  {}};
+    gy_ = draw();
+  }
+
+  /// The result and the three gradients.
+  std::array<Tensor, 4> run() const {
+    std::vector<Tensor> saved;
+    const std::optional<ops::Attended> fused = ops::attend(call_);
+    const Tensor y = fused ? fused->y : detail::attend_in_blocks(call_, saved);
+    const ops::AttentionGradients g =
+        fused ? ops::attend_gradient(call_, fused->whole, gy_, false)
+              : detail::attend_gradient_in_blocks(call_, saved, y, gy_,
+                                                  {{true, true, true, false}, {type_, type_, type_}});
+    return {y, g.q, g.k, g.v};
+  }
+
+ private:
+  ops::Type type_;
+  ops::AttentionCall call_;
+  Tensor gy_;
+};
+
+}  // namespace
+
+void run_attention(const TrainingOptions &options) {
+  for (const Problem &p : {Problem{8, 12, 1024, 64, true}, {64, 12, 197, 64, false}, {1, 16, 16384, 128, true}}) {
+    const std::string name =
+        fmt::format("attention-{}-{}-{}-{}-{}", p.batch, p.heads, p.tokens, p.width, p.causal ? "causal" : "full");
+    const auto one_head = [&] {
+      std::vector<float> all;
+      for (const Tensor &x :
+           Operands({1, 1, std::min(p.tokens, 1024U), p.width, p.causal}, Device::get_default()).run())
+        std::ranges::copy(x.to_vector(), std::back_inserter(all));
+      return all;
+    };
+    constexpr double MOST_ERROR = 0.01;
+    const double error = options.check ? error_against_naive(name, options, one_head, MOST_ERROR) : 0;
+    const std::unique_ptr<Device> device = open(options.device, options.precision);
+    const Operands operands(p, *device);
+    const auto step = [&] {
+      const auto results = operands.run();
+      detail::Access::runtime(*device)->flush();
+    };
+    const double us = median_microseconds(
+        step, [&] { device->wait(); }, options.window);
+    // Two products forward, and five backward.
+    const double operations = 14.0 * p.batch * p.heads * p.width * p.tokens * p.tokens / (p.causal ? 2 : 1);
+    print({{"workload", name},
+           {"device", device->description()},
+           {"precision", name_of(device->precision())},
+           {"us", rounded(us)},
+           {"tflops", rounded(operations / us / 1e6)},
+           {"error", error}});
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,144 @@
+#include "primitiv/devices/gpu/attention_launch.h"
+
+#include <bit>
+
+#include "primitiv/base/log.h"
+#include "primitiv/base/require.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using plan::Attention;
+using plan::i32;
+using Part = AttentionKernel::Part;
+
+/// Fewer keys than these are not worth a second launch, nor fewer than those a group of their own.
+constexpr u32 LEAST_SPLIT_KEYS = 512, LEAST_PART_KEYS = 128;
+
+// Mirrors the structure in kernels/attention_tiles.cl.
+struct Sizes {
+  i32 own_count, other_count, low, high;
+  u32 heads, sharers, batch, blocks, blocks_are_inner, parts;
+  u32 scale, keep, draw[plan::DRAW_WORDS];
+  Attention::Array q, k, v, mask, bias, y, gy, gq, gk, gv, gbias;
+  u32 moments, statistics;
+};
+
+u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
+
+/// The parts of the keys that give each unit about two groups.
+u32 parts_for(const Hardware &hardware, const Attention &a, const AttentionKernel &kernel) {
+  if (kernel.part != Part::FORWARD || a.most_keys < LEAST_SPLIT_KEYS) return 1;
+  const std::uint64_t groups = std::uint64_t{divide_up(a.queries, kernel.rows)} * a.heads * a.batch * kernel.slices;
+  const auto parts =
+      static_cast<u32>(std::min<std::uint64_t>(2 * hardware.units / groups, a.most_keys / LEAST_PART_KEYS));
+  return parts < 3 ? 1 : parts;
+}
+
+void set_sweep(Sizes &sizes, const Attention &a, u32 keys, const AttentionKernel &kernel) {
+  const auto shift = static_cast<i32>(keys - a.queries);
+  const i32 low = shift - static_cast<i32>(a.before), high = shift + static_cast<i32>(a.after);
+  const bool owns_keys = kernel.part == Part::KEY_GRADIENT;
+  sizes.own_count = static_cast<i32>(owns_keys ? keys : a.queries);
+  sizes.other_count = static_cast<i32>(owns_keys ? a.queries : keys);
+  sizes.low = owns_keys ? -high : low;
+  sizes.high = owns_keys ? -low : high;
+  sizes.blocks = divide_up(sizes.own_count, kernel.rows);
+}
+
+}  // namespace
+
+bool has_attention_kernels(const Hardware &hardware, const Attention &attention) {
+  return !attention_kernels(hardware, attention, Part::KEY_GRADIENT).empty();
+}
+
+AttentionLaunch::AttentionLaunch(Queue &queue, const plan::Step &step)
+    : step_(*step.attention), result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset} {
+  request(queue, step_.sizes.is_gradient ? Part::QUERY_GRADIENT : Part::FORWARD);
+  if (step_.sizes.is_gradient) request(queue, Part::KEY_GRADIENT);
+}
+
+void AttentionLaunch::request(Queue &queue, Part part) {
+  const Hardware &hardware = queue.hardware;
+  const auto pass_for = [&](const AttentionKernel &form, KeySplit split) {
+    const std::string macros = attention_macros(hardware, step_.sizes, form, split);
+    return Pass{form, split, queue.compiler.kernel(macros, [&] {
+                  return KernelSource{"attend", macros + attention_body(hardware, form), form.registers};
+                })};
+  };
+  std::string failure;
+  for (const AttentionKernel &form : attention_kernels(hardware, step_.sizes, part)) {
+    parts_ = parts_for(hardware, step_.sizes, form);
+    const Pass pass = pass_for(form, parts_ > 1 ? KeySplit::PARTS : KeySplit::NONE);
+    if (pass.kernel->largest_group < form.items()) {
+      failure = pass.kernel->failure.empty() ? "it does not fit" : pass.kernel->failure;
+      if (!std::exchange(pass.kernel->has_run, true))
+        PRIMITIV_LOG(WARN, "attention on {} avoids a kernel: {}", hardware.name, failure);
+      continue;
+    }
+    passes_.push_back(pass);
+    if (parts_ > 1) passes_.push_back(pass_for(form, KeySplit::JOIN));
+    PRIMITIV_REQUIRE(passes_.back().kernel->failure.empty(), "{}", passes_.back().kernel->failure);
+    return;
+  }
+  PRIMITIV_FAIL("{}: no kernel computes attention on {}: {}", hardware.api(), hardware.name, failure);
+}
+
+u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
+  const Attention &a = step_.sizes;
+  const std::span<const u32> words = arguments.subspan(step_.argument, Attention::WORDS);
+  const auto start_of = [&](plan::Address address, plan::Type type) {
+    return slots[address.slot].offset * per_cell(type) + address.offset;
+  };
+  const auto operand = [&](Attention::Operand which, Attention::Strides strides) {
+    const bool is_float = which == Attention::MASK || which == Attention::BIAS;
+    return Attention::Array{start_of(step_.operands[which], is_float ? plan::Type::F32 : a.type), strides};
+  };
+  const u32 result = start_of(result_, a.type),
+            y = a.is_gradient ? start_of(step_.operands[Attention::Y], a.type) : result;
+  const Attention::Layout layout = a.is_gradient ? a.gradient_layout() : a.forward_layout();
+  const auto stored = [&](Attention::Array array) { return Attention::Array{result + array.offset, array.strides}; };
+  Sizes sizes{};
+  sizes.heads = a.heads;
+  sizes.sharers = a.heads / a.key_heads;
+  sizes.batch = a.batch;
+  // Where sweeps are equally long, the groups that read the same tiles had better run together.
+  sizes.blocks_are_inner = a.before == a.after || a.before != Attention::UNLIMITED ? 1 : 0;
+  sizes.parts = parts_;
+  sizes.scale = words[Attention::SCALE];
+  sizes.keep = words[Attention::KEEP];
+  std::ranges::copy(words.subspan(Attention::DRAW), sizes.draw);
+  sizes.q = operand(Attention::Q, a.q);
+  sizes.k = operand(Attention::K, a.k);
+  sizes.v = operand(Attention::V, a.v);
+  sizes.mask = operand(Attention::MASK, a.mask);
+  sizes.bias = operand(Attention::BIAS, a.bias);
+  sizes.y = {y, layout.y.strides};
+  sizes.gy = operand(Attention::GY, a.gy);
+  sizes.gq = stored(layout.gq);
+  sizes.gk = stored(layout.gk);
+  sizes.gv = stored(layout.gv);
+  sizes.gbias = stored(layout.gbias);
+  sizes.moments = y + layout.moments;
+  sizes.statistics = result + layout.statistics;
+
+  const std::size_t rows = std::size_t{a.queries} * a.heads * a.batch;
+  void *partials = parts_ > 1 ? queue.workspace(rows * parts_ * (a.value_width + 2)).buffer() : NO_BUFFER;
+  const bool is_read[] = {true, true, true, a.has_mask, a.has_bias, a.is_gradient, a.is_gradient};
+  for (const auto &[form, split, kernel] : passes_) {
+    set_sweep(sizes, a, words[Attention::KEYS], form);
+    Arguments list;
+    for (u32 i = 0; i < Attention::OPERANDS; ++i)
+      list.add(is_read[i] ? Memory::of(slots[step_.operands[i].slot]).buffer() : NO_BUFFER);
+    list.add(Memory::of(slots[result_.slot]).buffer());
+    list.add(partials);
+    list.add(sizes);
+    const std::size_t heads = form.part == Part::KEY_GRADIENT ? a.key_heads : a.heads;
+    const std::size_t groups = split == KeySplit::JOIN ? (rows * a.value_width / 2 - 1) / form.items() + 1
+                                                       : heads * a.batch * sizes.blocks * form.slices * parts_;
+    queue.launch({kernel, std::move(list), groups, form.items()});
+  }
+  return static_cast<u32>(passes_.size());
+}
+
+}  // namespace primitiv::devices::gpu

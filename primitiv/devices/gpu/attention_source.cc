@@ -1,0 +1,133 @@
+#include "primitiv/devices/gpu/attention_source.h"
+
+#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/product_source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = AttentionKernel::Method;
+using Part = AttentionKernel::Part;
+
+constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
+constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10;
+constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30;
+
+struct Shape {
+  u32 rows, tile, stages;
+};
+
+/// To whole lines of a tile, or whole slices.
+u32 padded(const plan::Attention &a, u32 width) {
+  const u32 unit = width > SLICE ? SLICE : LINE_BYTES / bytes_of(a.type);
+  return (width + unit - 1) / unit * unit;
+}
+
+/// The best first.
+std::vector<Shape> shapes_for(const Hardware &hardware, const plan::Attention &a, Method method, Part part) {
+  const u32 own = part == Part::KEY_GRADIENT ? a.most_keys : a.queries;
+  if (getenv("XA")) {  // XXX
+    const char *x = getenv("XA") + 3 * static_cast<int>(part);
+    if (method ==
+        (a.type == plan::Type::F32 ? a.precision == Precision::TF32 ? Method::MMA : Method::FMA : Method::WGMMA))
+      return {{32U * (x[0] - '0'), 16U * (x[1] - '0'), 2}};
+  }
+  std::vector<Shape> shapes;
+  if (method != Method::FMA && own > 64) shapes.push_back({128, 64, 2});
+  if (method == Method::WGMMA) {
+    shapes.push_back({64, 64, 2});
+    return shapes;
+  }
+  for (const u32 rows : {64, 32}) {
+    for (const u32 tile : {64, 32, 16}) {
+      if (hardware.ptx) shapes.push_back({rows, tile, 2});
+      shapes.push_back({rows, tile, 1});
+    }
+  }
+  return shapes;
+}
+
+AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Method method, Part part, Shape shape) {
+  AttentionKernel kernel{method, part, shape.rows, shape.tile, shape.stages};
+  const u32 key = padded(a, a.key_width), value = padded(a, a.value_width);
+  const u32 key_columns = part == Part::FORWARD ? 0 : key, value_columns = part == Part::QUERY_GRADIENT ? 0 : value;
+  kernel.slices = (std::max(key_columns, value_columns) - 1) / SLICE + 1;
+  const u32 elements =
+      shape.rows * (key + (part == Part::FORWARD ? 0 : value)) + shape.stages * shape.tile * (key + value);
+  const u32 floats = (part == Part::KEY_GRADIENT ? shape.stages * shape.tile * 4 : 0) +
+                     (method == Method::FMA ? shape.rows * (shape.tile + 4) : 0);
+  kernel.local_bytes = elements * bytes_of(a.type) + floats * sizeof(float);
+  if (!hardware.ptx) return kernel;
+  // As few as leave room for the most groups.
+  const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
+  const u32 needed = sums + shape.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
+  const u32 resident = std::clamp(UNIT_REGISTERS / (needed * kernel.items()), 1U, 512 / kernel.items());
+  kernel.registers = std::min(255U, UNIT_REGISTERS / (resident * kernel.items()) / 8 * 8);
+  return kernel;
+}
+
+}  // namespace
+
+std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const plan::Attention &a, Part part) {
+  if (hardware.serial || std::max(a.key_width, a.value_width) > WIDEST) return {};
+  std::vector<Method> methods;
+  if (hardware.wgmma && is_narrow(a.type)) methods.push_back(Method::WGMMA);
+  if (hardware.ptx && (is_narrow(a.type) || a.precision == Precision::TF32)) methods.push_back(Method::MMA);
+  methods.push_back(Method::FMA);
+  std::vector<AttentionKernel> kernels;
+  for (const Method method : methods) {
+    for (const Shape shape : shapes_for(hardware, a, method, part)) {
+      const AttentionKernel kernel = kernel_of(hardware, a, method, part, shape);
+      if (kernel.items() > hardware.group_size) continue;
+      if (kernel.local_bytes > (hardware.wgmma ? HOPPER_LOCAL_BYTES : hardware.local_bytes)) continue;
+      kernels.push_back(kernel);
+      break;
+    }
+  }
+  return kernels;
+}
+
+std::string attention_macros(const Hardware &hardware, const plan::Attention &a, const AttentionKernel &kernel,
+                             KeySplit split) {
+  std::string text;
+  define(text, "PART", static_cast<int>(kernel.part));
+  define(text, "METHOD", static_cast<int>(kernel.method));
+  define(text, "ROWS", kernel.rows);
+  define(text, "TILE", kernel.tile);
+  define(text, "STAGES", kernel.stages);
+  define(text, "SLICES", kernel.slices);
+  define(text, "LOCAL_BYTES", kernel.local_bytes);
+  define(text, "KEY_WIDTH", a.key_width);
+  define(text, "VALUE_WIDTH", a.value_width);
+  define(text, "KEY_PADDED", padded(a, a.key_width));
+  define(text, "VALUE_PADDED", padded(a, a.value_width));
+  define(text, "HAS_MASK", int{a.has_mask});
+  define(text, "HAS_BIAS", int{a.has_bias});
+  define(text, "STORES_BIAS_GRADIENT", int{a.wants_bias_gradient && kernel.part == Part::QUERY_GRADIENT});
+  define(text, "DROPS", int{a.drops});
+  define(text, "DRAWN_QUERIES", plan::Attention::DRAWN_QUERIES);
+  define(text, "IS_SPLIT", int{split != KeySplit::NONE});
+  define(text, "JOINS_PARTS", int{split == KeySplit::JOIN});
+  define(text, "HAS_PTX", int{hardware.ptx});
+  define(text, "IS_HOPPER", int{hardware.wgmma});
+  define(text, "HAS_FMA", int{hardware.has_fma});
+  define(text, "NARROW", int{is_narrow(a.type)});
+  define(text, "TYPE_NAME", fmt::format(R"("{}")", operand_type(a.type)));
+  define(text, "MMA_SHAPE", mma_shape(a.type));
+  define(text, "WIDEN", fmt::format("widen_{}", name_of(a.type)));
+  define(text, "ROUNDED", is_narrow(a.type) ? fmt::format("round_{}", operand_type(a.type)) : "");
+  define(text, "BITS_OF(x)", is_narrow(a.type) ? fmt::format("narrow_{}(ROUNDED(x))", name_of(a.type)) : "(x)");
+  return text;
+}
+
+std::string attention_body(const Hardware &hardware, const AttentionKernel &kernel) {
+  constexpr const char *PRODUCTS[] = {"attention_wgmma.cl", "attention_mma.cl", "attention_fma.cl"};
+  std::string text(kernel_file("tiles.cl"));
+  if (hardware.ptx) text += kernel_file("product_ptx.cl");
+  for (const char *file :
+       {"attention_tiles.cl", PRODUCTS[static_cast<int>(kernel.method)], "attention_scores.cl", "attention.cl"})
+    text += kernel_file(file);
+  return text;
+}
+
+}  // namespace primitiv::devices::gpu
