@@ -22,27 +22,17 @@ Var Gpt2::head(const Var &x) {
   return F::linear(norm_(x), F::transpose(F::parameter<Var>(words_)));
 }
 
-Node Gpt2::logits(const std::vector<std::uint32_t> &ids) {
+Node Gpt2::logits(const std::vector<std::uint32_t> &ids, bool recomputes) {
   Node x = F::embedding(F::parameter<Node>(words_), ids, places_.shape()[1]) + F::parameter<Node>(places_);
-  for (nn::TransformerBlock &block : blocks_) x = block(x);
+  for (nn::TransformerBlock &block : blocks_) x = recomputes ? F::recompute(block, x) : block(x);
   return head(x);
 }
 
 Tensor Gpt2::next_logits(std::uint32_t id, Cache &cache) {
-  const std::uint32_t place = cache.empty() ? 0 : cache[0][0].shape()[1];
+  const std::uint32_t place = cache.empty() ? 0 : cache[0].length();
   cache.resize(blocks_.size());
   Tensor x = F::embedding(words_.value(), {id}, 1) + F::embedding(places_.value(), {place}, 1);
-  for (std::size_t i = 0; i < blocks_.size(); ++i) {
-    nn::TransformerBlock &block = blocks_[i];
-    nn::MultiHeadAttention &attention = block.self_attn;
-    const std::vector<Tensor> qkv =
-        F::split(F::linear(block.norm1(x), attention.in_proj_weight.value(), attention.in_proj_bias.value()), 0, 3);
-    auto &[keys, values] = cache[i];
-    keys = place == 0 ? qkv[1] : F::concat({keys, qkv[1]}, 1);
-    values = place == 0 ? qkv[2] : F::concat({values, qkv[2]}, 1);
-    x = x + attention.out_proj(F::attention(qkv[0], keys, values, {.heads = HEADS}));
-    x = x + block.linear2(F::gelu_tanh(block.linear1(block.norm2(x))));
-  }
+  for (std::size_t i = 0; i < blocks_.size(); ++i) x = blocks_[i](x, cache[i]);
   return head(x);
 }
 

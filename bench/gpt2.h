@@ -12,13 +12,13 @@ class Gpt2 : public primitiv::Model {
   static constexpr std::uint32_t SYMBOLS = 50304, HEADS = 12;
 
   /// The keys and values of each block, for the tokens so far.
-  using Cache = std::vector<std::array<primitiv::Tensor, 2>>;
+  using Cache = std::vector<primitiv::nn::KeyValueCache>;
 
   /// Throws unless the heads divide the width.
   Gpt2(std::uint32_t width, std::uint32_t length);
 
-  /// {SYMBOLS, length} for each `length` ids.
-  primitiv::Node logits(const std::vector<std::uint32_t> &ids);
+  /// {SYMBOLS, length} for each `length` ids. Each block may be recomputed for its gradient.
+  primitiv::Node logits(const std::vector<std::uint32_t> &ids, bool recomputes);
   /// {SYMBOLS} for the token after `id`, which joins the cache.
   primitiv::Tensor next_logits(std::uint32_t id, Cache &cache);
 

@@ -20,6 +20,7 @@ int main(int argc, char **argv) try {
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
   app.add_option("--length", options.sizes.length, "Tokens in a sample, or the side of an image for resnet50");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
+  app.add_flag("--recompute", options.recompute, "Compute each block of gpt2 again for its gradient");
   app.add_flag("--read", options.read, "Read the loss after each update");
   app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
   bench::GemmOptions gemm;

@@ -65,6 +65,7 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
 
 void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length && name != "lstm") PRIMITIV_THROW_ERROR("only lstm can vary its length, got " << name);
+  if (options.recompute && name != "gpt2") PRIMITIV_THROW_ERROR("only gpt2 can recompute, got " << name);
   const auto first_gradients = [&] { return gradients(name, checked_sizes(name, options.sizes)); };
   const double error = options.check ? error_against_naive(name, options, first_gradients, most_error(options)) : 0;
 
@@ -74,6 +75,7 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length) sizes.length = LONGEST;
   const bool on_cpu = device->type() == DeviceType::NAIVE || device->type() == DeviceType::EIGEN;
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, on_cpu);
+  workload->recomputes = options.recompute;
   const std::unique_ptr<Optimizer> optimizer = workload->make_optimizer();
   optimizer->add(*workload);
   Graph graph;
@@ -144,6 +146,8 @@ void run_decoding(const TrainingOptions &options) {
 
   const std::unique_ptr<Device> device = open(options.device, options.precision);
   const std::unique_ptr<Gpt2> model = make_model();
+  device->wait();
+  const std::uint64_t plans_before = device->statistics().plan_misses;
   const auto generate = [&] {
     Gpt2::Cache cache;
     for (u32 i = 0, token = 0; i < tokens; ++i) token = model->next_logits(token, cache).argmax(0)[0];
@@ -156,7 +160,8 @@ void run_decoding(const TrainingOptions &options) {
           {"precision", name_of(device->precision())},
           {"us", rounded(us)},
           {"width", width},
-          {"length", tokens}};
+          {"length", tokens},
+          {"plans", device->statistics().plan_misses - plans_before}};
   if (options.check) row["error"] = error;
   print(row);
 }

@@ -11,6 +11,7 @@ struct TrainingOptions {
   Sizes sizes;
   bool check = true;
   bool vary_length = false;
+  bool recompute = false;
   bool read = false;    ///< The loss, after each update.
   double window = 0.3;  ///< In seconds.
 };

@@ -184,7 +184,7 @@ class Gpt2Training final : public Workload {
     add("model", model_);
   }
 
-  Node loss() override { return F::sequence_cross_entropy(model_.logits(inputs_), targets_); }
+  Node loss() override { return F::sequence_cross_entropy(model_.logits(inputs_, recomputes), targets_); }
   std::unique_ptr<Optimizer> make_optimizer() const override { return std::make_unique<optimizers::AdamW>(3e-4f); }
 
  private:

@@ -23,6 +23,7 @@ class Workload : public primitiv::Model {
 
   /// Those in use. The lstm's length may be lowered between steps.
   Sizes sizes;
+  bool recomputes = false;  ///< For gpt2: each block.
 };
 
 /// On the default device.

@@ -6,6 +6,7 @@
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
+#include "primitiv/core/draw_log.h"
 #include "primitiv/core/parameter_state.h"
 
 namespace primitiv::detail {
@@ -13,8 +14,6 @@ namespace {
 
 // A graph that reaches either is probably never cleared.
 constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
-
-bool keeps_argument(std::uint32_t keep, std::uint32_t i) { return (keep & (KEEP_X0 << std::min(i, 3U))) != 0; }
 
 bool is_same_view(const Tensor &a, const Tensor &b) {
   return Access::value(a) == Access::value(b) && Access::offset(a) == Access::offset(b) &&
@@ -77,6 +76,11 @@ GraphState::u32 GraphState::index_of(const Node &node, const char *caller) const
   return node.index_;
 }
 
+bool GraphState::keeps_argument(const Operation &operation, u32 i) const {
+  if (operation.region == NO_REGION) return (operation.keep & (KEEP_X0 << std::min(i, 3U))) != 0;
+  return operations[outputs[arguments_of(operation)[i]].operation].region != operation.region;
+}
+
 void GraphState::add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes,
                      Device *device, const TypeRule &types, std::span<Node> results) {
   TypeInference inference(types);
@@ -86,7 +90,8 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     operation.has_gradient |= operations[argument.operation].has_gradient && (operation.keep & NO_GRADIENT) == 0;
   }
   const Typing typing = inference.result(operation.name, *device);
-  if (!operation.has_gradient) operation.keep = KEEP_NONE;
+  if (operation.has_gradient && operation.parameter == nullptr) operation.region = open_region_;
+  if (!operation.has_gradient || operation.region != NO_REGION) operation.keep = KEEP_NONE;
   operation.recorded_at = ParameterState::now();
   operation.first_argument = static_cast<u32>(arguments_.size());
   operation.argument_count = static_cast<u32>(arguments.size());
@@ -107,8 +112,7 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     PRIMITIV_FAIL("{}: out of memory on the host, with {} operations in the graph", operation.name, operations.size());
   }
   const Operation &added = operations[operations.size() - 1];
-  for (u32 i = 0; i < added.argument_count; ++i)
-    outputs[arguments[i]->index_].uses += 1 + keeps_argument(added.keep, i);
+  for (u32 i = 0; i < added.argument_count; ++i) outputs[arguments[i]->index_].uses += 1 + keeps_argument(added, i);
   for (u32 i = 0; i < added.output_count; ++i) {
     results[i].state_ = graph->state_;
     results[i].generation_ = generation;
@@ -159,7 +163,7 @@ void GraphState::note_readings(const Operation &operation, const Tensors &values
     if (parameter != nullptr && ParameterState::is_updated_since(*parameter, operation.recorded_at)) {
       warn_of_late_evaluation(operation.name);
     }
-    if (!keeps_argument(operation.keep, i)) continue;
+    if (!keeps_argument(operation, i)) continue;
     if (output.reading == NO_READING || !is_same_view(readings_[output.reading], *values[i])) {
       readings_.emplace_back(*values[i]);
       output.reading = static_cast<u32>(readings_.size() - 1);
@@ -179,7 +183,10 @@ void GraphState::run_forward(u32 id) {
   const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
   operation.saved.clear();
   const Typing typing = outputs[operation.first_output].typing;
-  Forward call{{arguments.begin(), arguments.size()}, operation.has_gradient ? &operation.saved : nullptr, typing.type};
+  const bool saves = operation.has_gradient && operation.region == NO_REGION;
+  Forward call{{arguments.begin(), arguments.size()}, saves ? &operation.saved : nullptr, typing.type};
+  std::optional<ops::DrawLog> log;
+  if (operation.region != NO_REGION) log.emplace(draws_[id] = {}, ops::DrawLog::NOTE);
   operation.function->forward(call, results);
   settle(results, typing);
   if (is_checking()) check_forward(id, call, results);
@@ -216,7 +223,7 @@ void GraphState::spend(Operation &operation) {
     if (++output.spent_uses == output.uses) mark(output.value);
   };
   for (u32 i = 0; i < operation.argument_count; ++i) {
-    if (keeps_argument(operation.keep, i)) spend_use(outputs[arguments_of(operation)[i]]);
+    if (keeps_argument(operation, i)) spend_use(outputs[arguments_of(operation)[i]]);
   }
   for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
     spend_use(outputs[operation.first_output + i]);
@@ -252,6 +259,7 @@ void GraphState::backward(u32 index) {
   if (Gradient *seed = gradient_of(index)) seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
 
   std::vector<Tensor> result_gradients;
+  Replay again;
   while (!reached.empty()) {
     const u32 id = reached.top();
     while (!reached.empty() && reached.top() == id) reached.pop();
@@ -270,13 +278,22 @@ void GraphState::backward(u32 index) {
       result_gradients.push_back(is_reached(own[i]) ? own[i]->take() : Tensor());
       own[i].reset();
     }
-    const Tensors arguments = argument_values(operation);
+    Tensors arguments = argument_values(operation);
+    const bool is_replayed = operation.region != NO_REGION;
+    if (is_replayed) {
+      if (again.region != operation.region) again = replay(id, *std::ranges::find_if(result_gradients, &Tensor::valid));
+      for (u32 i = 0; i < operation.output_count; ++i) results[i] = &again.values[operation.first_output + i];
+      for (u32 i = 0; i < operation.argument_count; ++i) {
+        if (const auto found = again.values.find(arguments_of(operation)[i]); found != again.values.end())
+          arguments[i] = &found->second;
+      }
+    }
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : arguments_of(operation)) targets.push_back(gradient_of(argument));
     Backward call{{arguments.begin(), arguments.size()},
                   {results.begin(), results.size()},
                   result_gradients,
-                  operation.saved,
+                  is_replayed ? again.saved[id] : operation.saved,
                   {targets.begin(), targets.size()}};
     operation.function->backward(call);
     if (is_checking()) check_backward(id, call);
@@ -299,6 +316,8 @@ std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
   outputs.clear();
   arguments_.clear();
   readings_.clear();
+  draws_.clear();
+  if (open_region_ != NO_REGION) open_region_ = 0;
   argument_readings_.clear();
   growing_passes_ = size_at_pass_ = 0;
   std::vector<std::shared_ptr<Runtime>> runtimes;

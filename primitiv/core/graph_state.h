@@ -1,6 +1,8 @@
 // What a Graph holds. Nodes share it, so that they can tell when their graph is gone.
 #pragma once
 
+#include <unordered_map>
+
 #include "primitiv/base/paged_vector.h"
 #include "primitiv/core/function.h"
 
@@ -12,7 +14,7 @@ class GraphState {
  public:
   using u32 = std::uint32_t;
 
-  static constexpr u32 NO_READING = ~u32{0};
+  static constexpr u32 NO_READING = ~u32{0}, NO_REGION = ~u32{0};
 
   /// One result of an operation.
   struct Output {
@@ -33,10 +35,25 @@ class GraphState {
     Parameter *parameter = nullptr;
     u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
     u32 keep = KEEP_NONE;
+    u32 region = NO_REGION;  ///< If it is recomputed: the first of the operations that are so together.
     bool is_evaluated = false, is_differentiated = false;
     bool has_gradient = false;      ///< Whether anything that it depends on can take a gradient.
     std::uint64_t recorded_at = 0;  ///< By the clock of parameters' updates.
     std::vector<Tensor> saved = {};
+  };
+
+  /// What is recorded while this lives is one region. It keeps only what it takes from outside, and the backward pass
+  /// evaluates it again.
+  class Recomputing {
+   public:
+    explicit Recomputing(GraphState &state);
+    Recomputing(const Recomputing &) = delete;
+    Recomputing &operator=(const Recomputing &) = delete;
+    ~Recomputing();
+
+   private:
+    GraphState &state_;
+    bool is_outermost_;
   };
 
   explicit GraphState(Graph &owner) : graph(&owner) {}
@@ -69,6 +86,16 @@ class GraphState {
  private:
   using Tensors = SmallVector<const Tensor *, 4>;
 
+  /// A region's second evaluation.
+  struct Replay {
+    u32 region = NO_REGION;
+    std::unordered_map<u32, Tensor> values;              ///< By output.
+    std::unordered_map<u32, std::vector<Tensor>> saved;  ///< By operation.
+  };
+
+  /// Evaluates a region up to operation `last`, no earlier than `signal`. In recompute.cc.
+  Replay replay(u32 last, const Tensor &signal);
+  bool keeps_argument(const Operation &operation, u32 i) const;
   const Tensor &value_of(u32 index) const;
   Tensors argument_values(const Operation &operation) const;
   void note_readings(const Operation &operation, const Tensors &values);
@@ -82,6 +109,8 @@ class GraphState {
   std::string path_to(u32 id) const;
 
   std::vector<u32> arguments_;
+  u32 open_region_ = NO_REGION;
+  std::unordered_map<u32, std::vector<ops::Draw>> draws_;  ///< By operation, in regions.
   /// What parameters, and other values outside the graph, were when a forward function read them. Its backward
   /// function gets the same.
   PagedVector<Tensor> readings_;

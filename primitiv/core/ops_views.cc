@@ -76,11 +76,6 @@ bool is_constant(const Tensor &x, float k) {
   return Access::value(x)->state == Value::State::CONSTANT && Access::value(x)->constant == k;
 }
 
-Draw next_draw(Device &device) {
-  detail::Rehearsal::note(device);
-  return Access::runtime(device)->next_draw();
-}
-
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
   std::vector<float> codes(ids.size());
   check_indexable(std::ranges::max(ids) + 1ULL);

@@ -10,8 +10,8 @@ using Method = AttentionKernel::Method;
 using Part = AttentionKernel::Part;
 
 constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
-constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10;
-constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30;
+constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10;
+constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, LEAST_REGISTERS = 128;
 
 struct Shape {
   u32 rows, tile, stages;
@@ -61,7 +61,9 @@ AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Me
   // As few as leave room for the most groups.
   const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
   const u32 needed = sums + shape.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
-  const u32 resident = std::clamp(UNIT_REGISTERS / (needed * kernel.items()), 1U, 512 / kernel.items());
+  const u32 by_memory = (hardware.wgmma ? HOPPER_LOCAL_BYTES : LEAST_UNIT_LOCAL_BYTES) / kernel.local_bytes;
+  const u32 by_registers = UNIT_REGISTERS / (std::max(needed, LEAST_REGISTERS) * kernel.items());
+  const u32 resident = std::max(std::min(by_memory, by_registers), 1U);
   kernel.registers = std::min(255U, UNIT_REGISTERS / (resident * kernel.items()) / 8 * 8);
   return kernel;
 }

@@ -1,0 +1,32 @@
+// The keys and values of the tokens that a model has seen, for generating the next.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "primitiv/core/tensor.h"
+
+namespace primitiv::nn {
+
+/// For one attention layer. Its room doubles as it fills, and in between an append moves nothing and needs no new plan.
+/// A copy goes its own way.
+class KeyValueCache {
+ public:
+  /// Appends `keys` {D, n} and `values` {E, n}, and gives all so far. Let go of those before the next call, or it must
+  /// copy them. Throws, and changes nothing, unless the two have one length, batch and device, and the widths, batch,
+  /// device and types of the earlier ones.
+  std::pair<Tensor, Tensor> append(const Tensor &keys, const Tensor &values);
+  /// Sample i becomes what sample `samples[i]` was, as beam search needs; the batch becomes their number. Throws if
+  /// there are none, if one is not below the batch, or if the cache is empty.
+  void reorder(const std::vector<std::uint32_t> &samples);
+  void clear() { *this = {}; }
+  /// The positions so far, which is the next one's number.
+  std::uint32_t length() const { return length_; }
+
+ private:
+  Tensor keys_, values_;  ///< With all the room.
+  std::uint32_t length_ = 0;
+};
+
+}  // namespace primitiv::nn
