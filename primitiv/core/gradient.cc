@@ -59,7 +59,7 @@ void Gradient::add_slice(const Tensor &g, u32 axis, u32 lower) {
   sum = sum.valid() ? ops::add(sum, part) : part;
 }
 
-void Gradient::add_outer(const Tensor &a, const Tensor &b) {
+void Gradient::add_outer(const Tensor &a, const Tensor &b, bool transposed) {
   if (!shape_.is_matrix() || shape_.has_batch()) return add(ops::matmul(a, ops::swap_axes(b, 0, 1)));
   const Shape columns = ops::broadcast_shape(a.shape().resize_dim(0, 1), b.shape().resize_dim(0, 1));
   const auto flat = [&](const Tensor &x) {
@@ -67,6 +67,7 @@ void Gradient::add_outer(const Tensor &a, const Tensor &b) {
   };
   const Tensor left = flat(a), right = flat(b);
   if (columns.size() > THIN || std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size()) {
+    if (transposed) return accumulate(ops::swap_axes(ops::matmul(right, ops::swap_axes(left, 0, 1)), 0, 1));
     return accumulate(ops::matmul(left, ops::swap_axes(right, 0, 1)));
   }
   deferred().lefts.push_back(left);

@@ -25,8 +25,9 @@ class Gradient : public Recycled {
   void add(const Tensor &g);
   /// Adds `g` to the range of `axis` that starts at `lower`.
   void add_slice(const Tensor &g, ops::u32 axis, ops::u32 lower);
-  /// Adds `a` times `b` transposed, summed over the axes on which the value was broadcast.
-  void add_outer(const Tensor &a, const Tensor &b);
+  /// Adds `a` times `b` transposed, summed over the axes on which the value was broadcast. For a value that lies
+  /// `transposed` in memory, as a tied embedding does, a large product is stored so too.
+  void add_outer(const Tensor &a, const Tensor &b, bool transposed = false);
   /// Adds `g` along `axis` at the index codes, as `ops::scatter_add`.
   void add_at(const Tensor &g, const Tensor &index, ops::u32 axis);
   /// Adds the slices of `g` along `axis` at `ids`, one id each. On other axes `g` has the value's sizes.

@@ -88,6 +88,8 @@ Tensor resident(const Tensor &x);
 // convolution chooses; maps, reductions and `concat` follow their operands.
 
 bool is_interleaved(const Tensor &x);
+/// Whether the rows of a matrix are consecutive, and not its columns.
+bool is_transposed(const Tensor &x);
 /// Views of [X0, X1, C, ...] as [C, X0, X1, ...], and back.
 Tensor channels_first(const Tensor &x);
 Tensor channels_third(const Tensor &x);

@@ -10,6 +10,8 @@ bool is_interleaved(const Tensor &x) {
   return strides[2] == 1 && (strides[0] | strides[1]) != 0 && Access::shape(x).depth() == 3;
 }
 
+bool is_transposed(const Tensor &x) { return Access::strides(x)[0] > 1 && Access::strides(x)[1] == 1; }
+
 Tensor channels_first(const Tensor &x) { return swap_axes(swap_axes(x, 1, 2), 0, 1); }
 
 Tensor channels_third(const Tensor &x) { return swap_axes(swap_axes(x, 0, 1), 1, 2); }

@@ -74,7 +74,7 @@ inline Tensor sample_indices(Device &device, const std::vector<u32> &ids) {
 /// last time before its gradient is made, and can be updated in place.
 inline void matmul_backward(Backward &b) {
   if (b.wants(1)) b.gx(1).add_outer(ops::swap_axes(b.x(0), 0, 1), ops::swap_axes(b.gy(), 0, 1));
-  if (b.wants(0)) b.gx(0).add_outer(b.gy(), b.x(1));
+  if (b.wants(0)) b.gx(0).add_outer(b.gy(), b.x(1), ops::is_transposed(b.x(0)));
 }
 
 /// `compose(x)`, which calls several public functions, with its result rounded once.

@@ -107,9 +107,12 @@ class Placing {
   bool overwrite_input(u32 s, const Store &store) {
     const Loop &loop = plan_.steps[s].loop;
     Array &array = arrays_[store.slot];
-    if (loop.rows || !store.view.is_identity(program_[store.slot].size)) return false;
+    const Term &stored = loop.terms[store.term];
+    // A row's last sweep may overwrite it.
+    const bool is_last = !stored.per_row && stored.phase + 1 == loop.phases.size() && store.index == NONE;
+    if (!is_last || !store.view.is_identity(program_[store.slot].size)) return false;
     for (const Term &term : loop.terms) {
-      if (term.kind != Term::Kind::LOAD) continue;
+      if (term.kind != Term::Kind::LOAD || term.per_row) continue;
       Array &input = arrays_[term.slot];
       if (input.final_reader != s || input.kept || input.address->offset % per_vector(term.type) != 0) continue;
       if (bytes_of(term.type) != bytes_of(store.type)) continue;

@@ -9,6 +9,7 @@ namespace {
 using Method = AttentionKernel::Method;
 using Part = AttentionKernel::Part;
 
+constexpr u32 LONGEST_SHORT_SIDE = 512;
 constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
 constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10;
 constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, LEAST_REGISTERS = 128;
@@ -26,14 +27,10 @@ u32 padded(const plan::Attention &a, u32 width) {
 /// The best first.
 std::vector<Shape> shapes_for(const Hardware &hardware, const plan::Attention &a, Method method, Part part) {
   const u32 own = part == Part::KEY_GRADIENT ? a.most_keys : a.queries;
-  if (getenv("XA")) {  // XXX
-    const char *x = getenv("XA") + 3 * static_cast<int>(part);
-    if (method ==
-        (a.type == plan::Type::F32 ? a.precision == Precision::TF32 ? Method::MMA : Method::FMA : Method::WGMMA))
-      return {{32U * (x[0] - '0'), 16U * (x[1] - '0'), 2}};
-  }
   std::vector<Shape> shapes;
-  if (method != Method::FMA && own > 64) shapes.push_back({128, 64, 2});
+  // Larger groups read the other side less often, and smaller ones fill a short length better.
+  if (method != Method::FMA && own > LONGEST_SHORT_SIDE && (part != Part::KEY_GRADIENT || a.key_width > 64))
+    shapes.push_back({128, 64, 2});
   if (method == Method::WGMMA) {
     shapes.push_back({64, 64, 2});
     return shapes;
