@@ -124,8 +124,7 @@ ALWAYS_INLINE uint in_whole_warp(uint x) { return x; }
 ALWAYS_INLINE void combine_rows(float *x, bool largest, __local float *scratch) {
 #if HAS_PTX
   UNROLLED for (uint i = 0; i < 4; ++i) {
-    float other;
-    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(x[i % 2]), "r"(1 + i / 2));
+    const float other = from_lane_across(x[i % 2], 1 + i / 2);
     x[i % 2] = largest ? fmax(x[i % 2], other) : x[i % 2] + other;
   }
 #else

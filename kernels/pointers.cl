@@ -20,13 +20,27 @@
 #define AFTER_LOADS
 #define ADD_ATOMICALLY(cell, x) add_atomically(&(cell), x)
 
-#if HAS_BF16
+#if HAS_AMPERE
 ALWAYS_INLINE float nvidia_round_bf16(float x) {
   uint bits;
   asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(x));
   return as_float(bits);
 }
 #define round_bf16 nvidia_round_bf16
+
+// The float of the warp's lane whose number differs in the bits of `far`.
+ALWAYS_INLINE float from_lane_across(float x, uint far) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(far));
+  return x;
+}
+
+// A division has a branch, which would keep a work-item's elements from overlapping. This is its usual path.
+ALWAYS_INLINE float nvidia_sigmoid(float x) {
+  const float divisor = 1.0f + exp(-x);
+  float rough;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(divisor < 0x1p126f ? divisor : divisor * 0.25f));
+  return divisor < 0x1p126f ? fma(rough, fma(-divisor, rough, 1.0f), rough) : rough * 0.25f;
+}
 #endif
 
 #define LOOP_KERNEL \

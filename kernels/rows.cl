@@ -13,20 +13,37 @@
 // one for each result.
 #define OFFER(n, partial) cells[n * GROUP_SIZE + item] = partial;
 #define FOLD(n, op) OFFER(n, op(cells[n * GROUP_SIZE + item], cells[n * GROUP_SIZE + item + (span << LANE_SHIFT)]))
-#define TAKE(n, result) result = cells[n * GROUP_SIZE + item - (lane << LANE_SHIFT)];
+#define FOLD_DOWN_TO(last, offering, folding) \
+  offering                                    \
+  barrier(CLK_LOCAL_MEM_FENCE);               \
+  span = LANES;                               \
+  do {                                        \
+    span >>= 1;                               \
+    if (lane < span) {                        \
+      folding                                 \
+    }                                         \
+    barrier(CLK_LOCAL_MEM_FENCE);             \
+  } while (span > last);
+#if SHUFFLES == 1
+// Neighbouring lanes are an NVIDIA warp, which makes the last five folds in the same order without a barrier.
+#define TAKE(n, op, result)                                                  \
+  if (LANES > 32u) result = cells[n * GROUP_SIZE + item - lane + lane % 32u]; \
+  _Pragma("unroll") for (uint far = 16u; far > 0u; far >>= 1) {               \
+    if (far < LANES) result = op(result, from_lane_across(result, far));     \
+  }
 #define COMBINE_LANES(offering, folding, taking) \
-  offering                                       \
-  barrier(CLK_LOCAL_MEM_FENCE);                  \
-  span = LANES;                                  \
-  do {                                           \
-    span >>= 1;                                  \
-    if (lane < span) {                           \
-      folding                                    \
-    }                                            \
-    barrier(CLK_LOCAL_MEM_FENCE);                \
-  } while (span > 1u);                           \
+  if (LANES > 32u) {                             \
+    FOLD_DOWN_TO(32u, offering, folding)         \
+  }                                              \
+  taking                                         \
+  if (LANES > 32u) barrier(CLK_LOCAL_MEM_FENCE);
+#else
+#define TAKE(n, op, result) result = cells[n * GROUP_SIZE + item - (lane << LANE_SHIFT)];
+#define COMBINE_LANES(offering, folding, taking) \
+  FOLD_DOWN_TO(1u, offering, folding)            \
   taking                                         \
   barrier(CLK_LOCAL_MEM_FENCE);
+#endif
 
 AT_FILE_SCOPE(LOCAL_CELLS)
 

@@ -15,7 +15,7 @@ Target Hardware::target() const {
   target.resident_items = units * (serial ? 256 : 1024);
   target.serial = serial;
   target.nvidia = vendor == NVIDIA;
-  target.has_bf16 = target.nvidia && ptx;
+  target.has_ampere = target.nvidia && ptx;
   return target;
 }
 

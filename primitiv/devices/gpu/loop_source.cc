@@ -122,7 +122,7 @@ std::string combine_lanes(std::span<const Partial> partials) {
       const auto &[variable, op] = partials[first + i];
       offering += fmt::format("OFFER({}u, {}) ", i, variable);
       folding += fmt::format("FOLD({}u, {}) ", i, op);
-      taking += fmt::format("TAKE({}u, {}) ", i, variable);
+      taking += fmt::format("TAKE({}u, {}, {}) ", i, op, variable);
     }
     text += fmt::format("COMBINE_LANES({}, {}, {})\n", offering, folding, taking);
   }
@@ -159,6 +159,8 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
   define("GROUP_ROWS", group_rows, lanes > 1);
   define("LANE_SHIFT", is_contiguous ? 0 : std::countr_zero(group_rows), lanes > 1 && !is_contiguous);
   define("ROW_SHIFT", is_contiguous ? std::countr_zero(lanes) : 0, lanes > 1 && is_contiguous);
+
+  source.text += fmt::format("#define SHUFFLES {:d}\n", target.has_ampere && is_contiguous && target.group_size >= 32);
 
   std::string body;
   std::size_t combined = 0;
@@ -207,8 +209,8 @@ plan::Limits limits_for(const Target &target) {
 
 std::string prelude(const Target &target) {
   std::string text = fmt::format(
-      "#define IS_NVIDIA {:d}\n#define HAS_BF16 {:d}\n#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}",
-      target.nvidia, target.has_bf16, plan::INDEX_BIAS, plan::INDEX_LIMIT,
+      "#define IS_NVIDIA {:d}\n#define HAS_AMPERE {:d}\n#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}",
+      target.nvidia, target.has_ampere, plan::INDEX_BIAS, plan::INDEX_LIMIT,
       kernel_file(target.dialect == Dialect::CUDA ? "dialect.cu" : "dialect.cl"), kernel_file("pointers.cl"),
       kernel_file("narrow.cl"), kernel_file("scalar.cl"));
   const char *parameters[] = {"float a", "float a, float b", "float a, float b, float c"};
@@ -216,7 +218,7 @@ std::string prelude(const Target &target) {
     text +=
         fmt::format("static inline float op_{}({}) {{ return {}; }}\n", op.name, parameters[op.arity - 1], op.formula);
   }
-  return text;
+  return text + (target.has_ampere ? "#define op_SIGMOID nvidia_sigmoid\n" : "");
 }
 
 std::string loop_heading(const Target &target, bool table) {

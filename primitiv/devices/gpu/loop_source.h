@@ -24,7 +24,7 @@ struct Target {
   u32 resident_items = 131072;  ///< Work-items that keep the device busy.
   bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
   bool nvidia = false;          ///< Inline PTX is available.
-  bool has_bf16 = false;        ///< So is its rounding to bfloat16.
+  bool has_ampere = false;      ///< So is that of compute capability 8.0.
 };
 
 /// Planner limits that suit the target, all but `largest_buffer`.
