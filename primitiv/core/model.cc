@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/core/access.h"
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/core/typing.h"
 
@@ -120,8 +120,9 @@ void Model::cast(ElementType type) {
   std::map<Parameter *, Tensor> values;
   for (const auto &[path, parameter] : get_all_parameters()) {
     if (parameter->type() == type || detail::ParameterState::is_frozen_for_good(*parameter)) continue;
-    if (!values.contains(parameter))
-      values[parameter] = ops::resident(detail::settled(parameter->value(), {stored, true}));
+    if (values.contains(parameter)) continue;
+    const Tensor value = detail::settled(parameter->value(), {stored, true});
+    values[parameter] = detail::Access::has_storage(value) ? ops::resident(value) : value;
   }
   for (auto &[parameter, value] : values) parameter->value() = std::move(value);
 }

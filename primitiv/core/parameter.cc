@@ -1,6 +1,7 @@
 // A parameter's tensors. Saving and loading are in checkpoint.cc.
 #include "primitiv/core/parameter.h"
 
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -17,6 +18,11 @@ namespace detail {
 ParameterState ParameterState::fresh(const Tensor &value) {
   return {
       settled(ops::resident(value), {ops::type_of(value), true}), ops::constant(value.device(), value.shape(), 0), {}};
+}
+
+ParameterState ParameterState::blank(Device &device, const Shape &shape, ElementType type) {
+  const Type stored = storage_type("Parameter", type);
+  return {settled(ops::constant(device, shape, NAN, stored), {stored, true}), ops::constant(device, shape, 0), {}};
 }
 
 void ParameterState::move_into(Parameter &parameter) &&noexcept {
@@ -57,6 +63,8 @@ void Parameter::init(const Shape &shape, const Initializer &initializer, Device 
   check_no_batch(shape);
   const ops::Origin origin("Parameter::init");
   Device &home = Device::get_reference_or_default(device);
+  if (detail::ParameterState::skips_initializers > 0)
+    return detail::ParameterState::blank(home, shape).move_into(*this);
   Tensor value = ops::constant(home, shape, 0);
   initializer.apply(value);
   PRIMITIV_REQUIRE(value.shape() == shape, "Parameter: an initializer must keep the shape {}, got {}",

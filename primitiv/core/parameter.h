@@ -20,7 +20,7 @@ struct ParameterState;
 /// default one.
 class Parameter {
  public:
-  /// How PyTorch stores the value, for `nn::load_pytorch`.
+  /// How PyTorch stores the value, for `nn::load_pytorch` and `nn::save_pytorch`.
   enum class Layout {
     UNSTATED,  ///< A MATRIX or a KERNEL if the name has "weight" in it, and otherwise REVERSED.
     REVERSED,  ///< As data and embeddings: [a, b, c] is {c, b, a}.
@@ -93,6 +93,7 @@ class Parameter {
   std::uint64_t updated_at_ = 0;
   Layout pytorch_layout_ = Layout::UNSTATED;
   bool frozen_ = false, frozen_for_good_ = false, has_fixed_shape_ = false;
+  std::int8_t pytorch_axes_ = -1;
 };
 
 }  // namespace primitiv

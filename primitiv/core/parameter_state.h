@@ -11,6 +11,8 @@ namespace primitiv::detail {
 struct ParameterState {
   /// A value in memory of its own, with a zero gradient and no statistics.
   static ParameterState fresh(const Tensor &value);
+  /// NaN that takes no memory, for a parameter that is about to be loaded.
+  static ParameterState blank(Device &device, const Shape &shape, ElementType type = ElementType::F32);
   static ParameterState of(const Parameter &p) { return {p.value_, p.gradient_, p.stats_}; }
   /// References to the statistics that the parameter keeps stay good.
   void move_into(Parameter &parameter) &&noexcept;
@@ -21,6 +23,11 @@ struct ParameterState {
   /// A layer's parameter, whose shape `Model::load` must not change.
   static void fix_shape(Parameter &p) { p.has_fixed_shape_ = true; }
   static bool has_fixed_shape(const Parameter &p) { return p.has_fixed_shape_; }
+  /// How many axes PyTorch gives the value, since a Shape drops trailing 1s; -1 if that is unknown.
+  static std::int8_t &pytorch_axes(Parameter &p) { return p.pytorch_axes_; }
+
+  /// While it is above 0, the parameters that this thread gives an initializer are left blank.
+  static inline thread_local int skips_initializers = 0;
 
   /// A clock that each update of a parameter advances, to tell what was recorded before one.
   static std::uint64_t now() { return clock_.load(std::memory_order_relaxed); }

@@ -16,8 +16,6 @@ using namespace std::string_view_literals;
 
 constexpr std::size_t HEAD_BYTES = 64;
 constexpr std::size_t FIRST_BLOCK = 1 << 20;
-/// At best, deflate spends two bits on 258 bytes.
-constexpr std::size_t MAX_GZIP_RATIO = 1032;
 
 /// The openings of files that are given to a reader by mistake.
 constexpr std::pair<std::string_view, const char *> OPENINGS[] = {
@@ -48,15 +46,24 @@ std::string system_cause() { return std::generic_category().message(errno); }
 
 InputFile::InputFile(const std::string &path, Gzip gzip)
     : plain_(gzip == Gzip::LEAVE ? std::fopen(path.c_str(), "rbe") : nullptr, std::fclose),
-      packed_(gzip == Gzip::UNPACK ? gzopen(path.c_str(), "rbe") : nullptr, gzclose),
-      head_(HEAD_BYTES, '\0') {
+      packed_(gzip == Gzip::UNPACK ? gzopen(path.c_str(), "rbe") : nullptr, gzclose) {
   PRIMITIV_REQUIRE(plain_ || packed_, "{}", system_cause());
-  head_.resize(fetch(head_.data(), head_.size()));
-  PRIMITIV_REQUIRE(!head_.empty(), "the file is empty");
+  read_head();
   struct stat status {};
   if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
     (plain_ || gzdirect(packed_.get()) != 0 ? size_ : packed_size_) = status.st_size;
   }
+}
+
+InputFile::InputFile(Source source, std::size_t size)
+    : plain_(nullptr, std::fclose), packed_(nullptr, gzclose), source_(std::move(source)), size_(size) {
+  read_head();
+}
+
+void InputFile::read_head() {
+  head_.resize(HEAD_BYTES);
+  head_.resize(fetch(head_.data(), head_.size()));
+  PRIMITIV_REQUIRE(!head_.empty(), "the file is empty");
 }
 
 void InputFile::refuse(std::string_view expected) const {
@@ -66,6 +73,7 @@ void InputFile::refuse(std::string_view expected) const {
 }
 
 std::size_t InputFile::fetch(void *destination, std::size_t count) {
+  if (source_) return source_(destination, count);
   if (plain_) {
     const std::size_t got = std::fread(destination, 1, count, plain_.get());
     PRIMITIV_REQUIRE(std::ferror(plain_.get()) == 0, "{}", system_cause());
@@ -90,7 +98,7 @@ std::size_t InputFile::take(std::uint8_t *destination, std::size_t count) {
 void InputFile::expect_at_least(std::size_t count) const {
   const std::size_t end = position_ + count;
   if (size_ && end > *size_) cut_off(*size_, end);
-  PRIMITIV_REQUIRE(!packed_size_ || end / MAX_GZIP_RATIO <= *packed_size_,
+  PRIMITIV_REQUIRE(!packed_size_ || end / MAX_DEFLATE_RATIO <= *packed_size_,
                    "it is cut off: {} gzipped bytes cannot hold the {} that are needed", *packed_size_, end);
 }
 
@@ -123,6 +131,25 @@ std::uint64_t InputFile::read_unsigned(std::size_t count, std::endian order) {
 void InputFile::expect_end() {
   std::uint8_t byte = 0;
   PRIMITIV_REQUIRE(take(&byte, 1) == 0, "it goes on after the {} bytes that its header describes", position_ - 1);
+}
+
+std::string InputFile::read_rest(std::size_t limit) {
+  std::string text;
+  // A byte beyond the size finds the end in the same read.
+  for (std::size_t block = size_ ? *size_ + 1 : FIRST_BLOCK;; block = std::min(text.size(), limit - text.size() + 1)) {
+    PRIMITIV_REQUIRE(std::max(position_, size_.value_or(0)) <= limit, "it may take at most {} bytes, and has more",
+                     limit);
+    const std::size_t have = text.size();
+    text.resize(have + block);
+    text.resize(have + take(reinterpret_cast<std::uint8_t *>(&text[have]), block));
+    if (text.size() < have + block && position_ <= limit) return text;
+  }
+}
+
+void InputFile::seek(std::size_t position) {
+  const auto offset = static_cast<off_t>(std::max(position, head_.size()));
+  PRIMITIV_REQUIRE(fseeko(plain_.get(), offset, SEEK_SET) == 0, "{}", system_cause());
+  position_ = position;
 }
 
 }  // namespace primitiv::io

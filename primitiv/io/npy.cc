@@ -1,11 +1,12 @@
 // NumPy's .npy files: a magic string, a version, and a Python dict that describes the elements after it.
+#include "primitiv/io/npy.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "primitiv/io/input_file.h"
 #include "primitiv/io/output_file.h"
 
 namespace primitiv::io {
@@ -109,22 +110,26 @@ Header read_header(InputFile &file) {
 
 }  // namespace
 
+Array parse_npy(InputFile &file) {
+  const Header header = read_header(file);
+  std::string_view code = *header.descr;
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  const TypeInfo *type = find_type(&TypeInfo::numpy_code, code);
+  PRIMITIV_REQUIRE(type != nullptr, "its elements must be booleans, or integers or floats of up to 64 bits, got {:?}",
+                   *header.descr);
+  Array array = {type->type, *header.shape, {}};
+  array.bytes = file.read(byte_count(array));
+  if (header.descr->starts_with('>')) swap_byte_order(array);
+  if (*header.fortran_order) {
+    array.bytes = to_column_major(array.bytes, {array.shape.rbegin(), array.shape.rend()}, type->size);
+  }
+  return array;
+}
+
 Array read_npy(const std::string &path) {
   return naming_file("read", path, [&] {
     InputFile file(path);
-    const Header header = read_header(file);
-    std::string_view code = *header.descr;
-    if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-    const TypeInfo *type = find_type(&TypeInfo::numpy_code, code);
-    PRIMITIV_REQUIRE(type != nullptr, "its elements must be booleans, or integers or floats of up to 64 bits, got {:?}",
-                     *header.descr);
-    Array array = {type->type, *header.shape, {}};
-    array.bytes = file.read(byte_count(array));
-    if (header.descr->starts_with('>')) swap_byte_order(array);
-    if (*header.fortran_order) {
-      array.bytes = to_column_major(array.bytes, {array.shape.rbegin(), array.shape.rend()}, type->size);
-    }
-    return array;
+    return parse_npy(file);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <random>
@@ -33,15 +34,15 @@ class Descriptor {
   int number_;
 };
 
-void write_all(int file, const std::vector<std::span<const std::uint8_t>> &pieces) {
-  for (std::span<const std::uint8_t> rest : pieces) {
+void write_all(int file, const std::function<void(const Sink &)> &produce) {
+  produce([file](std::span<const std::uint8_t> rest) {
     while (!rest.empty()) {
       const ssize_t written = write(file, rest.data(), rest.size());
       if (written < 0 && errno == EINTR) continue;
       check(written > 0);
       rest = rest.subspan(written);
     }
-  }
+  });
 }
 
 /// A file in `folder` that can be given a name later, or -1.
@@ -55,13 +56,17 @@ int open_unnamed([[maybe_unused]] const fs::path &folder) {
 }  // namespace
 
 void write_atomically(const std::string &path, const std::vector<std::span<const std::uint8_t>> &pieces) {
+  write_atomically(path, [&](const Sink &write) { std::ranges::for_each(pieces, write); });
+}
+
+void write_atomically(const std::string &path, const std::function<void(const Sink &)> &produce) {
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
   check(exists ? access(path.c_str(), W_OK) == 0 : errno == ENOENT && !path.empty());
   if (exists && !S_ISREG(old.st_mode)) {
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     check(file >= 0);
-    return write_all(file, pieces);
+    return write_all(file, produce);
   }
 
   fs::path target = fs::absolute(path);
@@ -76,7 +81,7 @@ void write_atomically(const std::string &path, const std::vector<std::span<const
   try {
     // Some file systems have no permissions, and some cannot sync a folder: neither is a failure to write.
     if (exists) fchmod(file, old.st_mode & 0777);
-    write_all(file, pieces);
+    write_all(file, produce);
     check(fsync(file) == 0);
     if (unnamed >= 0) {
       const std::string link = fmt::format("/proc/self/fd/{}", unnamed);

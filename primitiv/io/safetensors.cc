@@ -20,21 +20,29 @@ using Arrays = std::map<std::string, Array>;
 constexpr std::size_t MAX_HEADER_BYTES = std::size_t{16} << 20;
 constexpr int MAX_NESTING = 3;
 constexpr std::size_t LENGTH_BYTES = 8;
+constexpr std::size_t BLOCK_BYTES = 1 << 20;
 
 constexpr const char *METADATA = "__metadata__";
 constexpr const char *VERSION = "primitiv.version", *CONTENTS = "primitiv.contents", *CHECKSUM = "primitiv.crc32";
 constexpr const char *CURRENT_VERSION = "1";
 
+/// Hands the bytes of the array with that key to a sink.
+using Supply = std::function<void(const std::string &key, const Sink &)>;
+
+Supply supply_of(const Arrays &arrays) {
+  return [&arrays](const std::string &key, const Sink &sink) { sink(arrays.at(key).bytes); };
+}
+
 /// Covers what the file means, not how it is laid out, so another program may rewrite it. docs/files.md defines it.
-std::string checksum(const Arrays &arrays, const std::string &contents) {
+std::string checksum(const Arrays &arrays, const std::string &contents, const Supply &supply) {
   uLong crc = 0;
-  const auto add = [&](std::span<const std::uint8_t> bytes) {
+  const Sink add = [&](std::span<const std::uint8_t> bytes) {
     if (!bytes.empty()) crc = crc32_z(crc, bytes.data(), bytes.size());
   };
   add(bytes_of(contents + '\n'));
   for (const auto &[key, array] : arrays) {
     add(bytes_of(fmt::format("{}\n{}\n{}\n", key, info(array.type).name, to_string(array.shape))));
-    add(array.bytes);
+    supply(key, add);
   }
   return fmt::format("{:08x}", crc);
 }
@@ -160,21 +168,10 @@ Placement declare_array(Arrays &arrays, const std::string &key, const Declaratio
   return {offsets[0], offsets[1], arrays.emplace(key, array).first};
 }
 
-}  // namespace
+using Starts = std::map<std::string, std::size_t>;
 
-bool is_safetensors(const InputFile &file) {
-  return file.head().size() > LENGTH_BYTES && file.head()[LENGTH_BYTES] == '{';
-}
-
-bool is_json_text(const std::string &text) {
-  try {
-    return !Json(text).dump().empty();
-  } catch (const Json::type_error &) {
-    return false;
-  }
-}
-
-Safetensors parse_safetensors(InputFile &file, Unknown unknown) {
+/// Checks the whole file. With `starts`, it leaves the arrays' bytes there and notes where they are.
+Safetensors parse(InputFile &file, Unknown unknown, Starts *starts) {
   auto [declarations, metadata] = read_header(file);
   const bool ours = metadata.contains(VERSION) || metadata.contains(CHECKSUM);
   PRIMITIV_REQUIRE(!ours || metadata[VERSION] == CURRENT_VERSION,
@@ -201,43 +198,93 @@ Safetensors parse_safetensors(InputFile &file, Unknown unknown) {
     position = end;
   }
   file.expect_at_least(position);
-  for (const auto &[begin, end, entry] : placements) entry->second.bytes = file.read(end - begin);
+  Supply supply = supply_of(result.arrays);
+  if (starts == nullptr) {
+    for (const auto &[begin, end, entry] : placements) entry->second.bytes = file.read(end - begin);
+  } else {
+    for (const auto &[begin, end, entry] : placements) (*starts)[entry->first] = file.position() + begin;
+    file.seek(file.position() + position);
+    supply = [&](const std::string &key, const Sink &sink) {
+      file.seek(starts->at(key));
+      const std::size_t size = byte_count(result.arrays.at(key));
+      for (std::size_t done = 0; done < size; done += BLOCK_BYTES) sink(file.read(std::min(BLOCK_BYTES, size - done)));
+    };
+  }
   file.expect_end();
-  PRIMITIV_REQUIRE(!ours || metadata[CHECKSUM] == checksum(result.arrays, result.contents),
+  PRIMITIV_REQUIRE(!ours || metadata[CHECKSUM] == checksum(result.arrays, result.contents, supply),
                    "its checksum does not match: it is damaged, or was edited and kept its old metadata");
   for (const auto &[key, dtype] : result.unknown) result.arrays.erase(key);
   return result;
 }
 
-void store_safetensors(const std::string &path, const Arrays &arrays, const std::string &contents) {
+void store(const std::string &path, const Arrays &arrays, const Json &metadata, const Supply &supply) {
   std::vector<const Arrays::value_type *> entries;
   for (const auto &entry : arrays) {
     PRIMITIV_REQUIRE(entry.first != METADATA && is_json_text(entry.first),
                      "a name must be UTF-8 and other than {}, got {:?}", METADATA, entry.first);
-    check_bytes(entry.second);
     entries.push_back(&entry);
   }
   // With the widest types first, every array is aligned for readers that map the file.
   std::ranges::stable_sort(entries, std::greater(), [](const auto *entry) { return info(entry->second.type).size; });
 
   Json header;
-  header[METADATA] = {{VERSION, CURRENT_VERSION}, {CONTENTS, contents}, {CHECKSUM, checksum(arrays, contents)}};
-  std::vector<std::span<const std::uint8_t>> pieces;
+  header[METADATA] = metadata;
   std::size_t position = 0;
   for (const auto *entry : entries) {
     const auto &[key, array] = *entry;
     header[key] = {{"dtype", info(array.type).name},
                    {"shape", array.shape},
-                   {"data_offsets", Sizes{position, position + array.bytes.size()}}};
-    position += array.bytes.size();
-    pieces.emplace_back(array.bytes);
+                   {"data_offsets", Sizes{position, position + byte_count(array)}}};
+    position += byte_count(array);
   }
   std::string text = header.dump();
   while (text.size() % LENGTH_BYTES != 0) text += ' ';
   const std::uint64_t length = text.size();
   check_header_length(length);
-  pieces.insert(pieces.begin(), {bytes_of<std::uint64_t>({&length, 1}), bytes_of(text)});
-  write_atomically(path, pieces);
+  write_atomically(path, [&](const Sink &write) {
+    write(bytes_of<std::uint64_t>({&length, 1}));
+    write(bytes_of(text));
+    for (const auto *entry : entries) supply(entry->first, write);
+  });
+}
+
+}  // namespace
+
+bool is_safetensors(const InputFile &file) {
+  return file.head().size() > LENGTH_BYTES && file.head()[LENGTH_BYTES] == '{';
+}
+
+bool is_json_text(const std::string &text) {
+  try {
+    return !Json(text).dump().empty();
+  } catch (const Json::type_error &) {
+    return false;
+  }
+}
+
+Safetensors parse_safetensors(InputFile &file, Unknown unknown) { return parse(file, unknown, nullptr); }
+
+SafetensorsReader::SafetensorsReader(InputFile file) : file_(std::move(file)) {
+  declared_ = parse(file_, Unknown::PASS_OVER, file_.can_seek() ? &starts_ : nullptr);
+}
+
+Array SafetensorsReader::take(const std::string &key) {
+  Array &array = declared_.arrays.at(key);
+  if (!file_.can_seek()) return {array.type, array.shape, std::move(array.bytes)};
+  file_.seek(starts_.at(key));
+  return {array.type, array.shape, file_.read(byte_count(array))};
+}
+
+void store_safetensors(const std::string &path, const Arrays &arrays, const std::string &contents) {
+  for (const auto &[key, array] : arrays) check_bytes(array);
+  const Supply supply = supply_of(arrays);
+  store(path, arrays,
+        {{VERSION, CURRENT_VERSION}, {CONTENTS, contents}, {CHECKSUM, checksum(arrays, contents, supply)}}, supply);
+}
+
+void stream_safetensors(const std::string &path, const Arrays &declared,
+                        const std::function<Bytes(const std::string &key)> &fetch) {
+  store(path, declared, {{"format", "pt"}}, [&](const std::string &key, const Sink &write) { write(fetch(key)); });
 }
 
 Arrays read_safetensors(const std::string &path) {

@@ -15,6 +15,22 @@ struct Safetensors {
 /// What to do with an entry of an unknown type.
 enum class Unknown { REFUSE, PASS_OVER };
 
+/// A file whose arrays are read one at a time. Constructing one checks all that `parse_safetensors` does.
+class SafetensorsReader {
+ public:
+  explicit SafetensorsReader(InputFile file);
+
+  /// Only the types and shapes of its arrays are to be used. Entries of unknown types are passed over.
+  const Safetensors &declared() const { return declared_; }
+  /// Gives each array once.
+  Array take(const std::string &key);
+
+ private:
+  InputFile file_;
+  Safetensors declared_;
+  std::map<std::string, std::size_t> starts_;  ///< Empty for a pipe, which is read whole.
+};
+
 bool is_safetensors(const InputFile &file);
 /// Verifies the format version and the checksum, if primitiv wrote the file.
 Safetensors parse_safetensors(InputFile &file, Unknown unknown = Unknown::REFUSE);
@@ -22,6 +38,10 @@ Safetensors parse_safetensors(InputFile &file, Unknown unknown = Unknown::REFUSE
 Safetensors read_known_arrays(const std::string &path);
 void store_safetensors(const std::string &path, const std::map<std::string, Array> &arrays,
                        const std::string &contents);
+/// Writes a file as PyTorch does, with no checksum. `declared` has the types and shapes, and `fetch` is asked for one
+/// array's bytes at a time.
+void stream_safetensors(const std::string &path, const std::map<std::string, Array> &declared,
+                        const std::function<Bytes(const std::string &key)> &fetch);
 
 /// Whether a name can stand in the header, as UTF-8 can.
 bool is_json_text(const std::string &text);

@@ -16,6 +16,11 @@ using initializers::Constant;
 const Tensor &value_of(const Tensor &x) { return x; }
 const Tensor &value_of(const Node &x) { return x.graph().forward(x); }
 
+u32 checked_rank(u32 rank) {
+  PRIMITIV_REQUIRE(rank > 0, "LoRA: the rank must be at least 1, got {}", rank);
+  return rank;
+}
+
 }  // namespace
 
 Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
@@ -25,7 +30,34 @@ Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
 
 template <NodeOrTensor Var>
 Var Linear::operator()(const Var &x) {
-  return F::linear(x, beside(x, weight), beside(x, bias));
+  Var y = F::linear(x, beside(x, weight), beside(x, bias));
+  if (const auto adapter = adapter_.lock()) return y + adapter->lora_B(adapter->scale_ * adapter->lora_A(x));
+  return y;
+}
+
+LoRA::LoRA(Linear &layer, u32 rank, float alpha)
+    : lora_A(layer.weight.shape()[1], checked_rank(rank), false),
+      lora_B(rank, layer.weight.shape()[0], false),
+      layer_(layer),
+      scale_(alpha / static_cast<float>(rank)),
+      self_(this, [](LoRA *) {}) {
+  PRIMITIV_REQUIRE(std::isfinite(alpha), "LoRA: alpha must be finite, got {}", alpha);
+  PRIMITIV_REQUIRE(layer.adapter_.expired(), "LoRA: a layer takes one adapter at a time, and this one has one");
+  Device &home = layer.weight.device();
+  lora_A.weight.init(lora_A.weight.shape(), fan_in_uniform(layer.weight.shape()[1]), home);
+  lora_B.weight.init(lora_B.weight.shape(), Constant(0), home);
+  add("lora_A", lora_A);
+  add("lora_B", lora_B);
+  layer.set_frozen(true);
+  layer.adapter_ = self_;
+}
+
+void LoRA::merge() {
+  const ops::Origin origin("LoRA::merge");
+  Tensor &weight = layer_.weight.value(), &b = lora_B.weight.value();
+  const Tensor sum = ops::add(weight, ops::mul(scale_, ops::matmul(b, lora_A.weight.value())));
+  weight = ops::resident(detail::settled(sum, detail::typing_of(weight)));
+  b.reset(0);
 }
 
 Conv2d::Conv2d(u32 inputs, u32 outputs, Size2d kernel, const Conv2dOptions &options) : options_(options) {
@@ -48,6 +80,7 @@ Var Conv2d::operator()(const Var &x) {
 
 Embedding::Embedding(u32 vocabulary, u32 width) {
   add_new(*this, "weight", weight, {width, vocabulary}, initializers::Normal(0, 1));
+  detail::ParameterState::pytorch_axes(weight) = 2;
 }
 
 template <NodeOrTensor Var>

@@ -4,12 +4,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "primitiv/core/graph.h"
 #include "primitiv/core/model.h"
 
 namespace primitiv::nn {
+
+class LoRA;
 
 /// {inputs, ...} gives {outputs, ...}.
 class Linear : public Model {
@@ -19,6 +22,31 @@ class Linear : public Model {
   Var operator()(const Var &x);
 
   Parameter weight, bias;  ///< {outputs, inputs} and {outputs}. A bias that was not asked for is invalid.
+
+ private:
+  friend class LoRA;
+
+  std::weak_ptr<LoRA> adapter_;
+};
+
+/// A low-rank adapter (Hu et al., 2021). While it lives, its layer adds `alpha / rank * lora_B(lora_A(x))`, which is 0
+/// at first. The layer is no member, so the adapter is trained and saved alone.
+class LoRA : public Model {
+ public:
+  /// Freezes the layer. Throws if it has an adapter already, the rank is 0 or alpha is not finite.
+  LoRA(Linear &layer, std::uint32_t rank, float alpha);
+  /// Adds what has been learnt to the layer's weight, in that weight's type, and zeroes `lora_B`. The layer must
+  /// still exist, and stays frozen.
+  void merge();
+
+  Linear lora_A, lora_B;  ///< From the inputs to the rank, and from there to the outputs. The names are PEFT's.
+
+ private:
+  friend class Linear;
+
+  Linear &layer_;
+  float scale_;
+  std::shared_ptr<LoRA> self_;  ///< Owns nothing. It tells the layer whether the adapter still lives.
 };
 
 /// A number for each of an image's two dims, or one for both.

@@ -4,35 +4,41 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <sstream>
 
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/core/access.h"
+#include "primitiv/core/arrays.h"
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/core/typing.h"
-#include "primitiv/io/safetensors.h"
+#include "primitiv/io/model_folder.h"
 
 namespace primitiv::nn {
 namespace {
 
 using Layout = Parameter::Layout;
 using Names = std::vector<std::string>;
+using detail::ParameterState;
+
+/// Old values that take more than this are let go before the new ones are read.
+constexpr std::size_t MOST_KEPT_BYTES = std::size_t{64} << 20;
 
 struct Target {
   Parameter *parameter;
   bool is_named_weight;
 };
 
-std::map<std::string, Target> targets_in(const Model &model) {
+std::map<std::string, Target> targets_in(const char *name, const Model &model) {
   std::map<std::string, Target> targets;
   for (const auto &[path, parameter] : model.get_all_parameters()) {
     const std::string key = fmt::to_string(fmt::join(path, "."));
-    PRIMITIV_REQUIRE(parameter->valid(), "load_pytorch: each parameter needs its shape first, but {} is invalid", key);
+    PRIMITIV_REQUIRE(parameter->valid(), "{}: each parameter needs its shape first, but {} is invalid", name, key);
     const Target target{parameter, path.back().find("weight") != std::string::npos};
     PRIMITIV_REQUIRE(targets.emplace(key, target).first->second.parameter == parameter,
-                     "load_pytorch: two parameters have the path {}", key);
+                     "{}: two parameters have the path {}", name, key);
   }
   return targets;
 }
@@ -53,12 +59,73 @@ bool fits(const io::Array &entry, Layout layout, const Shape &shape) {
   return std::ranges::equal(dims, shape.dims());
 }
 
-Tensor convert(const io::Array &entry, Layout layout, const Parameter &parameter) {
-  const Shape shape = parameter.shape(), stored_shape = layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape;
+/// A parameter's value as PyTorch orders its elements, and the reverse.
+Tensor rearranged(const Tensor &x, Layout layout) {
+  if (layout == Layout::MATRIX) return ops::swap_axes(x, 0, 1);
+  return layout == Layout::KERNEL ? ops::flip(ops::flip(x, 0), 1) : x;
+}
+
+/// The type and shape of a parameter's entry.
+io::Array declaration_of(const Target &target) {
+  Parameter &parameter = *target.parameter;
+  const Layout stated = parameter.pytorch_layout();
+  const std::int8_t known = ParameterState::pytorch_axes(parameter);
+  const std::size_t usual = stated == Layout::MATRIX ? 2 : stated == Layout::KERNEL ? 4 : 1;
+  const std::vector<std::uint32_t> dims = parameter.shape().dims();
+  io::Array entry{parameter.type(), {dims.begin(), dims.end()}, {}};
+  entry.shape.resize(std::max(dims.size(), known >= 0 ? static_cast<std::size_t>(known) : usual), 1);
+  if (layout_of(entry, target) != Layout::MATRIX) std::ranges::reverse(entry.shape);
+  return entry;
+}
+
+/// An entry that fits a parameter, and has yet to be read.
+struct Match {
+  Parameter *parameter;
+  std::string key;
+  Layout layout;
+  std::size_t axes;
+};
+
+Tensor read_value(io::StateDict &state, const Match &match) {
+  const Parameter &parameter = *match.parameter;
+  const Shape shape = parameter.shape();
+  const ops::Type wanted = ops::type_of(parameter.value());
+  io::Array entry = state.take(match.key);
+  // The device converts between its own types, which saves a copy on the host.
+  const bool is_float =
+      entry.type == ElementType::F32 || entry.type == ElementType::BF16 || entry.type == ElementType::F16;
   const Tensor stored =
-      detail::upload_elements(entry, stored_shape, ops::type_of(parameter.value()), parameter.device());
-  if (layout == Layout::MATRIX) return ops::swap_axes(stored, 0, 1);
-  return layout == Layout::KERNEL ? ops::flip(ops::flip(stored, 0), 1) : stored;
+      detail::upload_elements(entry, match.layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape,
+                              is_float ? detail::storage_type("load_pytorch", entry.type) : wanted, parameter.device());
+  entry = {};
+  return ops::cast(rearranged(stored, match.layout), wanted);
+}
+
+void release_idle_memory(const Device &device) { detail::Access::runtime(device)->backend().release_idle(); }
+
+void load_matches(io::StateDict &state, std::vector<Match> matches) {
+  const ops::Origin origin("load_pytorch");
+  std::size_t bytes = 0;
+  for (const Match &match : matches) bytes += match.parameter->value().allocated_size();
+  const bool is_large = bytes > MOST_KEPT_BYTES;
+  if (is_large) {
+    for (const Match &match : matches) {
+      Parameter &old = *match.parameter;
+      ParameterState::blank(old.device(), old.shape(), old.type()).move_into(old);
+    }
+  }
+  // The largest come first, so that their passing copies lie where the rest of the model will.
+  std::ranges::stable_sort(matches, std::greater(), [](const Match &match) { return match.parameter->shape().size(); });
+  std::vector<ParameterState> loaded;
+  loaded.reserve(matches.size());
+  for (const Match &match : matches) {
+    if (is_large) release_idle_memory(match.parameter->device());
+    loaded.push_back(ParameterState::fresh(read_value(state, match)));
+  }
+  for (std::size_t i = 0; i < matches.size(); ++i) {
+    std::move(loaded[i]).move_into(*matches[i].parameter);
+    ParameterState::pytorch_axes(*matches[i].parameter) = static_cast<std::int8_t>(matches[i].axes);
+  }
 }
 
 /// Notes the entries that would fit in a wrong layout too.
@@ -111,9 +178,9 @@ std::ostream &operator<<(std::ostream &out, const PyTorchReport &report) {
 }
 
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options) {
-  const std::map<std::string, Target> targets = targets_in(model);
+  const std::map<std::string, Target> targets = targets_in("load_pytorch", model);
   PyTorchReport report;
-  std::map<Parameter *, detail::ParameterState> loaded;
+  std::vector<Match> matches;
   std::set<const Parameter *> named;
   std::map<std::string, std::string> keys_by_name;
   const auto target_of = [&](const std::string &key) -> const Target * {
@@ -126,13 +193,13 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
     if (!name.ends_with("num_batches_tracked")) report.unexpected.push_back(key);
     return nullptr;
   };
-  const io::Safetensors file = io::read_known_arrays(path);
-  for (const auto &[key, dtype] : file.unknown) {
+  io::StateDict state(path);
+  for (const auto &[key, dtype] : state.declared().unknown) {
     PRIMITIV_REQUIRE(target_of(key) == nullptr, "load_pytorch: {} in {} has the unsupported dtype {}", key, path,
                      dtype);
   }
   Doubts doubts;
-  for (const auto &[key, entry] : file.arrays) {
+  for (const auto &[key, entry] : state.declared().arrays) {
     const Target *target = target_of(key);
     if (target == nullptr) continue;
     Parameter &parameter = *target->parameter;
@@ -140,7 +207,7 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
     const Layout layout = layout_of(entry, *target);
     doubts.note(key, entry, layout, parameter);
     if (fits(entry, layout, parameter.shape())) {
-      loaded[&parameter] = detail::ParameterState::fresh(convert(entry, layout, parameter));
+      matches.push_back({&parameter, key, layout, entry.shape.size()});
     } else {
       report.misshapen.push_back(
           fmt::format("{} ([{}] does not fit {})", key, fmt::join(entry.shape, ","), parameter.shape().to_string()));
@@ -152,8 +219,31 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
   if (options.strict && !report.ok())
     PRIMITIV_THROW_ERROR("load_pytorch: " << path << " does not match the model; " << report << doubts.advice());
   doubts.warn();
-  for (auto &[parameter, state] : loaded) std::move(state).move_into(*parameter);
+  // Of a tied parameter's entries, the last counts.
+  std::set<const Parameter *> seen;
+  std::ranges::reverse(matches);
+  std::erase_if(matches, [&](const Match &match) { return !seen.insert(match.parameter).second; });
+  load_matches(state, std::move(matches));
   return report;
 }
+
+void save_pytorch(const Model &model, const std::string &path) {
+  const std::map<std::string, Target> targets = targets_in("save_pytorch", model);
+  const ops::Origin origin("save_pytorch");
+  std::map<std::string, io::Array> entries;
+  for (const auto &[key, target] : targets) entries[key] = declaration_of(target);
+  std::error_code ignored;
+  const std::string file = std::filesystem::is_directory(path, ignored) ? path + "/" + io::WEIGHTS_FILE : path;
+  io::naming_file("save", file, [&] {
+    io::stream_safetensors(file, entries, [&](const std::string &key) {
+      const Target &target = targets.at(key);
+      const Tensor value = rearranged(target.parameter->value(), layout_of(entries.at(key), target));
+      return io::to_array(value.flatten()).bytes;
+    });
+  });
+}
+
+SkipInitialization::SkipInitialization() { ++ParameterState::skips_initializers; }
+SkipInitialization::~SkipInitialization() { --ParameterState::skips_initializers; }
 
 }  // namespace primitiv::nn

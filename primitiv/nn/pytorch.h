@@ -1,4 +1,4 @@
-// Loading the weights of a PyTorch model.
+// Exchanging weights with PyTorch.
 #pragma once
 
 #include <functional>
@@ -27,10 +27,26 @@ struct PyTorchReport {
 
 std::ostream &operator<<(std::ostream &out, const PyTorchReport &report);
 
-/// Loads a `state_dict` from a safetensors file into the parameters whose paths, joined by dots, are its keys. They
-/// keep their shapes and devices. Each entry is read in its parameter's `pytorch_layout()`, with a warning where that
-/// is unstated and the shape cannot confirm it. If it throws, as it also does for a damaged file or an invalid
-/// parameter, nothing has changed.
+/// Loads a `state_dict` into the parameters whose paths, joined by dots, are its keys. `path` is a safetensors file,
+/// an index of shards, or a model's folder that holds either. Parameters keep their shapes, types and devices. Each
+/// entry is read in its parameter's `pytorch_layout()`, with a warning where that is unstated and the shape cannot
+/// confirm it. A mismatch, a damaged file, a pickle or an invalid parameter throws with nothing changed. After those
+/// checks, old values of more than 64 MiB in all make room, and are NaN if the disk or the memory then fails.
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options = {});
+
+/// Writes the `state_dict` that `load_pytorch` reads, in the parameters' types, with a tied one under each path. A
+/// folder gets the file model.safetensors. Throws if a parameter is invalid or the write fails; a file that was there
+/// then stays whole.
+void save_pytorch(const Model &model, const std::string &path);
+
+/// While one lives, this thread's layers and other parameters skip their initializers. They hold NaN, in no memory,
+/// until they are loaded.
+class SkipInitialization {
+ public:
+  SkipInitialization();
+  SkipInitialization(const SkipInitialization &) = delete;
+  SkipInitialization &operator=(const SkipInitialization &) = delete;
+  ~SkipInitialization();
+};
 
 }  // namespace primitiv::nn

@@ -198,5 +198,169 @@ TEST_P(StateDicts, AnEntryThatNoTensorCanHoldMattersOnlyIfItIsNeeded) {
   EXPECT_TRUE(near(tensors.at("weight"), {3, 4}));
 }
 
+TEST_P(StateDicts, AFolderHoldsOneFileOrShardsInAnyFloatType) {
+  const TemporaryFolder folder;
+  nn::Linear layer(2, 1);
+  EXPECT_ERROR(nn::load_pytorch(layer, folder.path()), "neither model.safetensors nor model.safetensors.index.json");
+  io::write_safetensors(folder / "a.safetensors", {{"weight", {ElementType::BF16, {1, 2}, {0xc0, 0x3f, 0x00, 0xc0}}}});
+  io::write_safetensors(folder / "b.safetensors", {{"bias", {ElementType::F16, {1}, {0x00, 0x34}}}});
+  EXPECT_ERROR(nn::load_pytorch(layer, folder.path()), "name one of a.safetensors, b.safetensors");
+  const auto load_with_index = [&](const std::string &text) {
+    write_file(folder / "model.safetensors.index.json", text);
+    nn::load_pytorch(layer, folder.path());
+  };
+  load_with_index(R"({"metadata":{"format":"pt"},"weight_map":{"weight":"a.safetensors","bias":"b.safetensors"}})");
+  EXPECT_ERROR(load_with_index(R"({"weight_map":{"weight":"a.safetensors","bias":"c"}})"), "/c\": No such file");
+  EXPECT_ERROR(load_with_index(R"({"weight_map":{"weight":"../a"}})"), "a shard must be a file beside it");
+  EXPECT_ERROR(load_with_index(R"({"weight_map":)"), "not valid JSON");
+  EXPECT_ERROR(load_with_index(std::string(100, '[')), "nested at most 16 deep");
+  EXPECT_TRUE(near(layer.weight.value(), {1.5, -2}, 0));
+  EXPECT_TRUE(near(layer.bias.value(), {0.25}, 0));
+  EXPECT_EQ(layer.weight.type(), ElementType::F32);
+
+  io::write_safetensors(folder / "model.safetensors", {{"weight", bytes({1, 2}, {1, 2})}, {"bias", bytes({1}, {3})}});
+  nn::load_pytorch(layer, folder.path());
+  EXPECT_TRUE(near(layer.weight.value(), {1, 2}));
+}
+
+TEST_P(StateDicts, APickleGetsAdviceAndADamagedFileChangesNothing) {
+  const TemporaryFolder folder;
+  nn::Linear layer(2, 1, false);
+  const Floats before = layer.weight.value().to_vector();
+  write_file(folder / "pytorch_model.bin", "PK\x03\x04" + std::string(100, 'x'));
+  for (const std::string &path : {folder.path(), folder / "pytorch_model.bin", write_file(folder / "a.pt", "\x80\2}.")})
+    EXPECT_ERROR(nn::load_pytorch(layer, path), "convert it in Python with safetensors.torch.save_file");
+  io::write_safetensors(folder / "state", {{"weight", bytes({1, 2}, {1, 2})}});
+  std::string file = contents_of(folder / "state");
+  file.pop_back();
+  EXPECT_ERROR(nn::load_pytorch(layer, write_file(folder / "state", file)), "cut off");
+  EXPECT_ERROR(nn::load_pytorch(layer, write_file(folder / "state", file + "x")), "checksum");
+  EXPECT_EQ(layer.weight.value().to_vector(), before);
+}
+
+TEST_P(StateDicts, SavingGivesPyTorchsKeysShapesAndOrder) {
+  const TemporaryFolder folder;
+  nn::Linear linear(3, 2, false), column(1, 2, false);
+  nn::Embedding embedding(3, 2);
+  nn::Conv2d conv(1, 1, {2, 3}, {.bias = false});
+  Model model;
+  model.add("layers.0", linear);
+  model.add("column", column);
+  model.add("embed", embedding);
+  model.add("head.weight", embedding.weight);
+  model.add("conv", conv);
+  for (Parameter *p : {&linear.weight, &column.weight, &embedding.weight, &conv.weight})
+    p->value().reset_by_vector(counting(p->shape().size()));
+  column.cast(ElementType::BF16);
+  nn::save_pytorch(model, folder.path());
+
+  const auto arrays = io::read_safetensors(folder / "model.safetensors");
+  const auto expect = [&](const char *key, const std::vector<std::size_t> &shape, const Floats &values) {
+    EXPECT_EQ(arrays.at(key).shape, shape) << key;
+    EXPECT_EQ(arrays.at(key).to_floats(), values) << key;
+  };
+  expect("layers.0.weight", {2, 3}, {1, 3, 5, 2, 4, 6});
+  expect("column.weight", {2, 1}, {1, 2});
+  expect("embed.weight", {3, 2}, counting(6));
+  expect("head.weight", {3, 2}, counting(6));
+  expect("conv.weight", {1, 1, 3, 2}, {6, 5, 4, 3, 2, 1});
+  EXPECT_EQ(arrays.size(), 5);
+  EXPECT_EQ(arrays.at("column.weight").type, ElementType::BF16);
+  EXPECT_CONTAINS(contents_of(folder / "model.safetensors"), R"({"format":"pt"})");
+  EXPECT_ERROR(nn::save_pytorch(model, folder / "absent/file"), "absent/file");
+}
+
+std::size_t bytes_in_use(Device &device) {
+  device.wait();
+  return device.statistics().bytes_in_use;
+}
+
+TEST_P(StateDicts, SkippedInitializationTakesNoMemoryUntilTheLoad) {
+  const TemporaryFolder folder;
+  io::write_safetensors(folder / "state", {{"weight", bytes({1, 2}, {1, 2})}});
+  const std::size_t before = bytes_in_use(device());
+  std::optional<nn::Linear> layer;
+  {
+    const nn::SkipInitialization skip;
+    layer.emplace(2, 1, false);
+  }
+  layer->cast(ElementType::BF16);
+  EXPECT_EQ(bytes_in_use(device()), before);
+  EXPECT_TRUE(near(layer->weight.value(), {NAN, NAN}));
+  nn::load_pytorch(*layer, folder / "state");
+  EXPECT_TRUE(near(layer->weight.value(), {1, 2}));
+  EXPECT_EQ(layer->weight.type(), ElementType::BF16);
+  EXPECT_TRUE(std::isfinite(nn::Linear(1, 1).weight.value().to_float()));
+}
+
+TEST_P(StateDicts, ALargeModelIsReplacedWithoutASecondCopy) {
+  if (spec() != "eigen") GTEST_SKIP() << "one fast device is enough";
+  const TemporaryFolder folder;
+  devices::Eigen fresh;
+  Model model;
+  std::deque<Parameter> parts;
+  for (int i = 0; i < 17; ++i)
+    model.add(std::to_string(i), parts.emplace_back(Shape({1 << 20}), initializers::Constant(i), fresh));
+  nn::save_pytorch(model, folder.path());
+  parts[3].value().reset(0);
+  nn::load_pytorch(model, folder.path());
+  EXPECT_EQ(F::mean(parts[3].value(), 0).to_float(), 3);
+  EXPECT_LT(fresh.statistics().peak_bytes, 1.2 * 17 * (4 << 20));
+}
+
+PRIMITIV_TEST_ON_DEVICES(Adapters);
+
+TEST_P(Adapters, AddTheirScaledProductSaveAloneAndMerge) {
+  const TemporaryFolder folder;
+  nn::Linear layer(2, 2, false);
+  layer.weight.value().reset_by_vector({1, 0, 0, 1});
+  const Tensor x = tensor({2}, {1, 10});
+  {
+    nn::LoRA adapter(layer, 1, 3);
+    EXPECT_TRUE(near(layer(x), {1, 10}));
+    EXPECT_ERROR(nn::LoRA(layer, 1, 1), "one adapter at a time");
+    adapter.lora_A.weight.value().reset_by_vector({1, 2});
+    adapter.lora_B.weight.value().reset_by_vector({1, -1});
+    EXPECT_TRUE(near(layer(x), {64, -53}));
+    nn::save_pytorch(adapter, folder / "adapter");
+  }
+  EXPECT_TRUE(near(layer(x), {1, 10}));
+  EXPECT_ERROR(nn::LoRA(layer, 0, 1), "rank");
+  EXPECT_ERROR(nn::LoRA(layer, 1, NAN), "alpha");
+  nn::LoRA adapter(layer, 1, 3);
+  nn::load_pytorch(adapter, folder / "adapter");
+  adapter.merge();
+  EXPECT_TRUE(near(layer.weight.value(), {4, -3, 6, -5}));
+  EXPECT_TRUE(near(layer(x), {64, -53}));
+}
+
+TEST_P(Adapters, TrainAlone) {
+  nn::Linear layer(2, 1);
+  layer.weight.value().reset_by_vector({5, 6});
+  nn::LoRA adapter(layer, 1, 2);
+  adapter.lora_A.weight.value().reset_by_vector({1, 2});
+  optimizers::Adam optimizer(0.5f);
+  optimizer.add(layer, adapter);
+  optimizer.reset_gradients();
+  layer(F::input<Node>({2}, {1, 10})).backward();
+  EXPECT_TRUE(near(adapter.lora_B.weight.gradient(), {42}));
+  optimizer.update();
+  EXPECT_TRUE(near(adapter.lora_B.weight.value(), {-0.5}));
+  EXPECT_TRUE(near(layer.weight.value(), {5, 6}, 0));
+}
+
+TEST_P(Adapters, LeaveTheFrozenWeightWithoutMemoryForGradientOrState) {
+  nn::Linear layer(256, 256);
+  const std::size_t before = bytes_in_use(device());
+  nn::LoRA adapter(layer, 1, 2);
+  optimizers::AdamW optimizer;
+  optimizer.add(layer, adapter);
+  optimizer.set_gradient_clipping(1);
+  layer(F::ones<Node>({256})).backward();
+  optimizer.update();
+  graph().clear();
+  EXPECT_LT(bytes_in_use(device()) - before, layer.weight.value().allocated_size() / 4);
+}
+
 }  // namespace
 }  // namespace primitiv::test
