@@ -1,8 +1,6 @@
 # The `primitiv` command. It takes the public API from the library, and then the few internal parts that it needs, the
-# readers of files and the query of OpenCL devices, from an archive that is not installed.
+# readers of files and the query of OpenCL devices, from primitiv_internals.
 find_package(CLI11 REQUIRED)
-add_library(primitiv_internals STATIC)
-target_link_libraries(primitiv_internals PUBLIC primitiv_objects)
 
 file(GLOB sources CONFIGURE_DEPENDS primitiv/cli/*.cc)
 add_executable(primitiv-cli ${sources})

@@ -52,6 +52,10 @@ target_include_directories(primitiv PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+# For our other libraries and programs, which link it after primitiv to get the few hidden parts that they need.
+add_library(primitiv_internals STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(primitiv_internals PUBLIC primitiv_objects)
+
 # Installed files find each other wherever the tree is put. lib/primitiv/ holds the tarball's dependencies.
 set(origin $ORIGIN)
 if(APPLE)

@@ -16,6 +16,8 @@ class Batches {
   /// Throws if `samples` or `batch_size` is 0.
   Batches(std::uint32_t samples, std::uint32_t batch_size, std::optional<std::uint32_t> seed = std::nullopt);
 
+  std::uint32_t samples() const { return samples_; }
+  std::optional<std::uint32_t> seed() const { return seed_; }
   std::uint32_t per_epoch() const { return (samples_ - 1) / batch_size_ + 1; }
   std::vector<std::uint32_t> next();
 

@@ -1,0 +1,44 @@
+// Images in host memory, and the files and folders that hold them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "primitiv/core/shape.h"
+
+namespace primitiv::data {
+
+/// A plane of bytes for each channel, each from its top row down. Whatever takes one throws if it is empty or its
+/// pixels do not fit its sizes.
+struct Image {
+  /// {width, height, channels}, as `Conv2d` takes it: `F::input_bytes<Node>(image.shape(), image.pixels)`.
+  Shape shape() const { return {width, height, channels}; }
+
+  bool operator==(const Image &other) const = default;
+
+  std::uint32_t width = 0, height = 0, channels = 0;
+  std::vector<std::uint8_t> pixels;
+};
+
+struct ImageOptions {
+  std::uint32_t channels = 3;  ///< 1 for grey, 3 for RGB or 4 for RGBA, whatever the file has.
+  std::uint32_t max_pixels = 1 << 27;
+};
+
+/// A JPEG or PNG file, by its contents, turned upright as its EXIF data says. Throws, naming the file, if it is damaged
+/// or of another kind, or if its header shows too many pixels.
+Image read_image(const std::string &path, const ImageOptions &options = {});
+
+/// Image files with their labels.
+struct ImageFiles {
+  std::vector<std::string> paths;
+  std::vector<std::uint32_t> labels;  ///< For each path, an index into `classes`.
+  std::vector<std::string> classes;
+};
+
+/// The images at any depth of each subfolder, whose name is their class. Classes and paths are sorted, and hidden
+/// files and folders are left out. Throws if there is no subfolder, or one has no image.
+ImageFiles list_images(const std::string &folder);
+
+}  // namespace primitiv::data
