@@ -10,3 +10,8 @@ if(TARGET primitiv::mpi)
   add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc gpt2.cc workloads.cc)
   target_link_libraries(primitiv-bench-mpi PRIVATE primitiv::mpi)
 endif()
+# Likewise, for `./run check-all published`.
+if(TARGET primitiv::data)
+  add_executable(primitiv-bench-loader EXCLUDE_FROM_ALL published/loader.cc)
+  target_link_libraries(primitiv-bench-loader PRIVATE primitiv::data)
+endif()

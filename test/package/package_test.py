@@ -136,11 +136,13 @@ class Packages(unittest.TestCase):
         debs = self.debs()
         for deb in debs:
             run("dpkg-deb", "--extract", deb, self.folder / "root")
-        components = "mpi" if len(debs) > 1 else ""
+        components = ";".join(re.findall(r"primitiv-(mpi|data)_", " ".join(deb.name for deb in debs)))
         build = self.build(HERE / "consumer", self.folder / "root/usr", f"-DCOMPONENTS={components}")
         run(CMAKE, "--build", build)
         self.expect_training(build / "train")
         self.expect_training(self.folder / "root/usr/bin/primitiv-xor")
+        if "data" in components:
+            self.assertEqual(run(build / "read_image", HERE.parent / "fixtures/data/RGB.png"), "[13,9,3]x1\n")
 
     def test_the_deb_depends_on_what_it_loads_and_not_on_mpi(self):
         deb = self.debs()[0]
@@ -148,6 +150,7 @@ class Packages(unittest.TestCase):
         self.assertNotIn("mpi", depends + run("dpkg-deb", "--contents", deb).replace("mnist_mpi.cc", ""))
         for name in ["libc6", "libstdc++6", "libfmt", "libspdlog", "zlib1g"]:
             self.assertIn(name, depends)
+        self.assertNotRegex(depends, "jpeg|png|csv|zip|pcre")
         self.assertEqual("libclblast" in depends, self.has("OPENCL"))
 
     def test_the_library_is_small_and_versioned(self):

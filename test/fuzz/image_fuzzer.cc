@@ -1,0 +1,13 @@
+// JPEG and PNG files, and the EXIF data in them.
+#include "primitiv/data/codecs.h"
+#include "primitiv/data/image.h"
+#include "test/fuzz/harness.h"
+
+void primitiv::fuzz::try_input(std::string_view input) {
+  const int orientation = data::exif_orientation(input);
+  expect(orientation >= 1 && orientation <= 8, "there are eight orientations");
+  data::Image image;
+  if (!succeeds([&] { image = data::read_image(write_file(scratch("input"), input), {.max_pixels = 1 << 16}); }))
+    return;
+  expect(!image.pixels.empty() && image.pixels.size() == std::size_t{3} * image.width * image.height, "it is whole");
+}
