@@ -53,6 +53,20 @@ bool is_missing(std::string_view cell) {
   return std::ranges::find(WORDS, cell) != std::end(WORDS);
 }
 
+bool equal_but_for_case(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+bool is_labelled_as_totals(const Rows &rows, const Row &row) {
+  constexpr std::string_view LABELS[] = {"total",  "totals", "grand total", "sum",  "summe", "gesamt",
+                                         "totale", "totaal", "Итого",       "合計", "合计"};
+  std::string_view label;
+  for (std::size_t column = 0; label.empty(); ++column) label = rows.cell(row, column);
+  if (label.ends_with(':')) label.remove_suffix(1);
+  return std::ranges::any_of(LABELS, [&](std::string_view word) { return equal_but_for_case(word, label); });
+}
+
 /// Which decimal marks some cells can only be read with.
 struct Marks {
   void note(std::string_view cell) {
@@ -80,6 +94,11 @@ struct Table::State {
     const std::size_t index = options.header_line > 0 ? 0 : find_header(rows);
     header = rows.all[index];
     body = std::span(rows.all).subspan(index + 1);
+    body = body.first(body.size() - std::min(body.size(), options.footer_rows.value_or(0)));
+    PRIMITIV_REQUIRE(
+        options.footer_rows || body.size() < 2 || !is_labelled_as_totals(rows, body.back()),
+        "line {} seems to hold totals; set the option footer_rows to 1 to leave it out, or to 0 to keep it",
+        body.back().line);
     PRIMITIV_REQUIRE(options.header_line > 0 || !has_only_numbers(rows, header),
                      "its header must name the columns, but line {}, the first with {} cells, has only numbers; if "
                      "those are the names, set the option header_line",
@@ -94,11 +113,13 @@ struct Table::State {
   }
 
   std::size_t column_named(const std::string &name) const {
-    const auto count = std::ranges::count(names, name);
+    const bool is_exact = std::ranges::find(names, name) != names.end();
+    const auto matches = [&](const std::string &own) { return is_exact ? own == name : equal_but_for_case(own, name); };
+    const auto count = std::ranges::count_if(names, matches);
     PRIMITIV_REQUIRE(count == 1, "exactly one column must be named {:?}, but {} are; the names in line {} are {}{}",
                      name, count, header.line, std::span(names).first(std::min(names.size(), LISTED_NAMES)),
                      count == 0 ? advice_on(name) : "");
-    return std::ranges::find(names, name) - names.begin();
+    return std::ranges::find_if(names, matches) - names.begin();
   }
 
   /// For a file whose title has been taken for its header, or the reverse.

@@ -22,7 +22,7 @@ TEST_F(Tables, EachWayOfSavingGivesTheCleanFilesResult) {
   for (const char *text : {
            "name,x,y\nRé,1.5,-2\nb,1250,0.25\n",
            "\ufeffname,x,y\r\nRé,1.5,-2\r\nb,1250,0.25",
-           "name,x,y\rRé,1.5,-2\rb,1250,0.25\r",
+           "Name,X,Y\rRé,1.5,-2\rb,1250,0.25\r",
            "name;x;y\nRé;1,5;-2\nb;1.250;0,25\n",
            "name\tx\ty\nRé\t1.5\t\u22122\nb\t1\u00a0250\t2.5E-1\n",
            "sep=|\nname|x|y\nRé|+1.5|-2\nb|1'250|.25\n",
@@ -63,6 +63,11 @@ TEST_F(Tables, WhatIsAmbiguousNamesItsCauseAndAnOptionSettlesIt) {
   EXPECT_EQ(read("a,b;c\nd,e;f\n", {.separator = ';'}).text("c"), Names{"f"});
   EXPECT_ERROR(x_of("Sales, 2020\nx,y\n1,2\n"), "line 2 has that name, so set the option header_line");
   EXPECT_EQ(x_of("Sales, 2020\nx,y\n1,2\n", {.header_line = 2}), Floats{1});
+  const std::string with_totals = "t,x\na,1\nb,2\nTotal:,3\n";
+  EXPECT_ERROR(read(with_totals), "line 4 seems to hold totals");
+  EXPECT_EQ(x_of(with_totals, {.footer_rows = 1}), (Floats{1, 2}));
+  EXPECT_EQ(x_of(with_totals, {.footer_rows = 0}), (Floats{1, 2, 3}));
+  EXPECT_EQ(x_of("X,x\n1,2\n"), Floats{2});
   EXPECT_ERROR(read("1,2\n3,4\n"), "has only numbers");
   EXPECT_ERROR(read("t\nR\xe9\n"), "line 2 is not UTF-8 text");
   EXPECT_EQ(read("t\nR\xe9\n", {.encoding = "WINDOWS-1252"}).text("t"), Names{"Ré"});

@@ -1,4 +1,10 @@
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+if(TARGET primitiv::data)
+  target_sources(${program} PRIVATE $<TARGET_OBJECTS:primitiv_data>)
+  target_link_libraries(${program} PRIVATE ${format_libraries})
+else()
+  list(FILTER pages EXCLUDE REGEX "/data.md$")
+endif()
 set(extracted ${CMAKE_CURRENT_BINARY_DIR}/pages.cc)
 add_custom_command(OUTPUT ${extracted} DEPENDS ${pages} docs/extract.cmake VERBATIM
                    COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=${extracted} -P ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.cmake)
