@@ -30,25 +30,10 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 PROMPT = "The history of the bicycle begins in the early nineteenth century, when"
 RECIPE = ["--batch", "4", "--context", "128", "--rate", "5e-5"]
 FRAGMENTS = [
-    *"naïve café Ærø e\u0301 Ελλάδα привет 日本語 한국어 مرحبا हिन्दी 👩‍👩‍👧 🇫🇷 🙂 ½ ٣٤ 2024 3.14 don't I'LL we've".split(),
-    *["f(x){return x[0]+=1;}", "<|endoftext|>", "<|im_start|>", "<|", "# ---", "\\n", "\x04", "\x1c", "\x7f"],
-    *[
-        " ",
-        " ",
-        "  ",
-        "     ",
-        "\t",
-        "\n",
-        "\n\n",
-        " \n ",
-        "\x0b",
-        "\x85",
-        "\xa0",
-        "\u180e",
-        "\u2003",
-        "\u200b",
-        "\u3000",
-    ],
+    *"naïve café Ærø e\u0301 Ελλάδα привет 日本語 한국어 مرحبا हिन्दी".split(),
+    *"👩\u200d👩\u200d👧 🇫🇷 🙂 ½ ٣٤ 2024 3.14 don't I'LL we've".split(),
+    *["f(x){return x[0]+=1;}", "<|endoftext|>", "<|im_start|>", "<|", "# ---", "\\n", "  ", "     ", "\n\n", " \n "],
+    *"  \t\n\x04\x0b\x1c\x7f\x85\xa0\u180e\u2003\u200b\u3000",
 ]
 
 
