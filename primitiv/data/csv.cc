@@ -7,9 +7,11 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <map>
 #include <span>
 
 #include "primitiv/data/csv_layout.h"
+#include "primitiv/data/lower_case.h"
 #include "primitiv/data/numerals.h"
 #include "primitiv/io/input_file.h"
 
@@ -53,18 +55,13 @@ bool is_missing(std::string_view cell) {
   return std::ranges::find(WORDS, cell) != std::end(WORDS);
 }
 
-bool equal_but_for_case(std::string_view a, std::string_view b) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return std::ranges::equal(a, b, {}, lower, lower);
-}
-
 bool is_labelled_as_totals(const Rows &rows, const Row &row) {
   constexpr std::string_view LABELS[] = {"total",  "totals", "grand total", "sum",  "summe", "gesamt",
                                          "totale", "totaal", "Итого",       "合計", "合计"};
   std::string_view label;
   for (std::size_t column = 0; label.empty(); ++column) label = rows.cell(row, column);
   if (label.ends_with(':')) label.remove_suffix(1);
-  return std::ranges::any_of(LABELS, [&](std::string_view word) { return equal_but_for_case(word, label); });
+  return std::ranges::find(LABELS, lower_case(label)) != std::end(LABELS);
 }
 
 /// Which decimal marks some cells can only be read with.
@@ -103,7 +100,8 @@ struct Table::State {
                      "its header must name the columns, but line {}, the first with {} cells, has only numbers; if "
                      "those are the names, set the option header_line",
                      header.line, header.filled);
-    for (std::size_t column = 0; column < header.filled; ++column) names.emplace_back(rows.cell(header, column));
+    for (std::size_t column = 0; column < header.filled; ++column)
+      columns.emplace(lower_case(names.emplace_back(rows.cell(header, column))), column);
     for (const Row &row : body) {
       PRIMITIV_REQUIRE(row.cells >= header.filled && row.filled <= header.filled,
                        "a row needs a cell for each of the {} names in line {}, but line {} has {} between {:?}",
@@ -113,13 +111,16 @@ struct Table::State {
   }
 
   std::size_t column_named(const std::string &name) const {
-    const bool is_exact = std::ranges::find(names, name) != names.end();
-    const auto matches = [&](const std::string &own) { return is_exact ? own == name : equal_but_for_case(own, name); };
-    const auto count = std::ranges::count_if(names, matches);
-    PRIMITIV_REQUIRE(count == 1, "exactly one column must be named {:?}, but {} are; the names in line {} are {}{}",
-                     name, count, header.line, std::span(names).first(std::min(names.size(), LISTED_NAMES)),
-                     count == 0 ? advice_on(name) : "");
-    return std::ranges::find_if(names, matches) - names.begin();
+    const auto [first, end] = columns.equal_range(lower_case(name));
+    std::vector<std::size_t> alike, exact;
+    for (auto entry = first; entry != end; ++entry)
+      (names[entry->second] == name ? exact : alike).push_back(entry->second);
+    const std::vector<std::size_t> &found = exact.empty() ? alike : exact;
+    PRIMITIV_REQUIRE(found.size() == 1,
+                     "exactly one column must be named {:?}, but {} are; the names in line {} are {}{}", name,
+                     found.size(), header.line, std::span(names).first(std::min(names.size(), LISTED_NAMES)),
+                     found.empty() ? advice_on(name) : "");
+    return found[0];
   }
 
   /// For a file whose title has been taken for its header, or the reverse.
@@ -184,6 +185,7 @@ struct Table::State {
   Row header = {};
   std::span<const Row> body;
   std::vector<std::string> names;
+  std::multimap<std::string, std::size_t> columns;  ///< By their names in lower case.
 };
 
 const std::vector<std::string> &Table::names() const { return state_->names; }

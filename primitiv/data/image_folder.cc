@@ -4,6 +4,7 @@
 #include <set>
 
 #include "primitiv/data/image.h"
+#include "primitiv/data/lower_case.h"
 #include "primitiv/io/input_file.h"
 
 namespace primitiv::data {
@@ -20,9 +21,7 @@ bool is_hidden(const std::string &name) {
 bool is_image(const fs::path &path) {
   static const std::set<std::string> EXTENSIONS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp",
                                                    ".gif", ".heic", ".pgm", ".ppm",  ".tif", ".tiff", ".webp"};
-  std::string extension = path.extension();
-  for (char &c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return EXTENSIONS.contains(extension);
+  return EXTENSIONS.contains(lower_case(path.extension().native()));
 }
 
 struct Contents {

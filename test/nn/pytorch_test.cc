@@ -37,6 +37,17 @@ struct BasicBlock : Model {
   std::optional<ConvNorm> downsample;
 };
 
+void expect_to_save_as(const Model &model, const Recorded &state) {
+  const TemporaryFolder folder;
+  nn::save_pytorch(model, folder / "saved");
+  const auto saved = io::read_safetensors(folder / "saved");
+  for (const auto &[key, entry] : io::read_safetensors(state.path())) {
+    if (key.ends_with("num_batches_tracked")) continue;
+    EXPECT_EQ(saved.at(key).shape, entry.shape) << key;
+    EXPECT_TRUE(near(saved.at(key).to_floats(), entry.to_floats(), 0)) << key;
+  }
+}
+
 TEST_P(WholeModels, ResNet18) {
   const Recorded state("resnet18"), results("resnet18_results");
   const u32 width = state.at("bn1.weight").values.size();
@@ -51,6 +62,7 @@ TEST_P(WholeModels, ResNet18) {
   nn::Linear fc(8 * width, y.shape[0]);
   model.add("fc", fc);
   nn::load_pytorch(model, state.path());
+  expect_to_save_as(model, state);
   model.set_training(false);
 
   Tensor h = F::max_pool2d(F::relu(stem(tensor(x.shape, x.values))), 3, 3, 1, 1, 2, 2);
@@ -71,6 +83,7 @@ TEST_P(WholeModels, LstmLanguageModel) {
   model.add("rnn", rnn);
   model.add("decoder", decoder);
   nn::load_pytorch(model, state.path());
+  expect_to_save_as(model, state);
   model.set_training(false);
   const Tensor logits = decoder(rnn(encoder.lookup<Tensor>(Ids(x.values.begin(), x.values.end()), x.shape[0])));
   EXPECT_TRUE(holds(logits, y.shape, y.values, PYTORCH_TOLERANCE));
