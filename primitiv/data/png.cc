@@ -70,7 +70,9 @@ class Reader {
 
   static void fetch(png_structp png, png_bytep destination, std::size_t count) {
     std::string_view &rest = static_cast<Reader *>(png_get_io_ptr(png))->rest_;
-    if (count > rest.size()) png_error(png, "it is cut off");
+    // libpng would take memory for any length that a chunk claims.
+    const std::size_t claimed = (png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 ? number_at(rest, 0, 4) : 0;
+    if (std::max(count, claimed) > rest.size()) png_error(png, "it is cut off");
     std::copy_n(rest.data(), count, destination);
     rest.remove_prefix(count);
   }
