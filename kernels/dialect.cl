@@ -14,6 +14,7 @@
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define LOCAL_POINTER(address) ((__local void *)(size_t)(address))
 #define FOLLOW_EARLIER_KERNELS
+#define PREFETCH(pointer)
 // NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
 #define HOPPER "//@"
 

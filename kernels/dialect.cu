@@ -60,6 +60,8 @@ ALWAYS_INLINE uint narrow_F16(float x) {
 // In a graph, a kernel may start before its predecessor has ended. It must say this before it touches their buffers.
 #if __CUDA_ARCH__ >= 900
 #define FOLLOW_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory");
+#define PREFETCH(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(pointer)))
 #else
 #define FOLLOW_EARLIER_KERNELS
+#define PREFETCH(pointer)
 #endif

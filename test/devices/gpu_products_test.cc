@@ -115,6 +115,21 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
   expect_exact(hardware, tiles, std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr ? 1 : 9);
 }
 
+TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
+  if (hardware.group_size < 256) GTEST_SKIP() << "the groups are too small";
+  Queue queue(make_driver(hardware));
+  for (u32 kind = 0; kind < 6; ++kind) {
+    const u32 odd = kind / 4;
+    plan::Step step = plain_step(matrix_product(40 + odd, kind % 3 == 2 ? 3 : 1, 2312 + odd, kind % 2 == 1));
+    step.a_type = kind < 3 ? plan::Type::BF16 : plan::Type::F32;
+    step.b_type = kind == 2 ? plan::Type::F32 : step.a_type;
+    const Hardware gpu = as_gpu();
+    const Setting setting = rank_settings(gpu, step, tiles_for(gpu, Precision::FP32, step.a_type, step.b_type))[0];
+    EXPECT_EQ(setting.tile.method, Tile::Method::VECTOR) << setting.name();
+    EXPECT_TRUE(Trial(queue, step, Trial::Data::EXACT).is_correct(setting)) << kind;
+  }
+}
+
 TEST_F(GpuProducts, SizesAroundTileEdgesAndBatches) {
   Queue queue(make_driver(hardware));
   const Tile tile = tiles_for(as_gpu(), Precision::FP32)[0];

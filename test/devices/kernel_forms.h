@@ -99,8 +99,7 @@ inline std::vector<plan::Step> kinds_of_step() {
 /// The kinds of step that a tile can take.
 inline std::vector<plan::Step> kinds_of_step(const devices::gpu::Tile &tile) {
   std::vector<plan::Step> steps = kinds_of_step();
-  std::erase_if(steps,
-                [&](const plan::Step &step) { return tile.is_wgmma() && !devices::gpu::alignment_of(step).lines; });
+  std::erase_if(steps, [&](const plan::Step &step) { return !tile.can_run(step); });
   return steps;
 }
 
@@ -126,7 +125,7 @@ inline std::vector<TypedTile> all_tiles(const devices::gpu::Hardware &hardware) 
     }
   }
   for (const devices::gpu::Tile &tile : tiles_for(hardware, Precision::BF16, BF16, BF16)) {
-    if (tile.is_tensor()) tiles.push_back({tile, BF16, BF16});
+    if (tile.is_tensor() || tile.n == 1) tiles.push_back({tile, BF16, BF16});
   }
   tiles.push_back({tiles_for(hardware, Precision::FP32, F16, F16).back(), F16, F16});
   tiles.push_back({tiles_for(hardware, Precision::FP32, F32, BF16).front(), F32, BF16});

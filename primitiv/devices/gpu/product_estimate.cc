@@ -49,6 +49,20 @@ double serial_cycles(const Hardware &hardware, const plan::Product &p, const Set
   return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
 }
 
+// A work-item has eight loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
+double vector_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  constexpr double LOADS_AT_ONCE = 8, PARTIAL_LINES = 1.2;
+  const Tile &tile = setting.tile;
+  const Spread spread(hardware, *step.product, setting);
+  const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product->k), step.product->k);
+  const double loads = elements / movers_of(step, tile).first.vector / tile.items();
+  const double latency = spread.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
+  const double traffic = spread.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
+  const double instructions = spread.groups * elements * (tile.n + 1) / LANES;
+  return std::max({latency, traffic * (tile.m < 32 ? PARTIAL_LINES : 1), instructions}) +
+         (setting.ending == Ending::PARTIAL ? FINISH_LAUNCH : 0);
+}
+
 // Whether sums, fragments and 16-bit elements on their way would overflow a work-item's registers.
 bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
   if (tile.method != Method::TENSOR16) return false;
@@ -103,6 +117,7 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
   const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
+  if (tile.method == Method::VECTOR) return vector_cycles(hardware, step, setting);
   if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
   const Spread spread(hardware, p, setting);
   const auto [a, b] = movers_of(step, tile);

@@ -32,6 +32,10 @@ constexpr Tile TILES[] = {
   {Method::PORTABLE,  32,  16,  32,  4,  8,   8,    2,    4,    0.45F},
   {Method::PORTABLE,  32,   8,  32,  4,  4,   4,    2,   10,    0.35F},
 
+  {Method::VECTOR,    16,   1, 128,  1,  1,  16,    1,    3,    0.02F},
+  {Method::VECTOR,    32,   1, 128,  1,  1,   8,    1,    3,    0.02F},
+  {Method::VECTOR,    16,   4, 128,  1,  4,  16,    1,    2,    0.08F},
+
   {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
   {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
   {Method::ASYNC,    256,  64,   8,  8, 16,   1,    4,    2,    0.80F},
@@ -113,7 +117,13 @@ u32 Tile::pass_n() const {
   return columns;
 }
 
+bool Tile::can_run(const plan::Step &step) const {
+  if (method == Method::VECTOR) return step.product->form == plan::Product::Form::MATRIX;
+  return !is_wgmma() || alignment_of(step).lines;
+}
+
 u32 Tile::local_floats() const {
+  if (method == Method::VECTOR) return items() * per_vector(plan::Type::BF16);
   return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
 }
 
@@ -122,7 +132,8 @@ std::size_t Tile::count(const plan::Product &product) const {
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial", "portable", "async", "tf32", "tf32x3", "tensor16", "wgmma16", "wgmma32"};
+  constexpr const char *METHODS[] = {"serial", "portable", "vector",  "async",  "tf32",
+                                     "tf32x3", "tensor16", "wgmma16", "wgmma32"};
   constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
@@ -147,7 +158,7 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &st
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {
-    if (tile.is_wgmma() && !alignment_of(step).lines) continue;
+    if (!tile.can_run(step) || (tile.method == Method::VECTOR && product.n > tile.n)) continue;
     const u32 steps = (product.k - 1) / tile.k + 1;
     if (const u32 most = most_steps(hardware, tile); steps > most) {
       settings.push_back({tile, (steps - 1) / most + 1, Ending::PARTIAL});

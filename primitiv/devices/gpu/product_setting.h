@@ -10,6 +10,7 @@ struct Tile {
   enum class Method : std::uint8_t {
     SERIAL,    ///< A single work-item, without local memory.
     PORTABLE,  ///< Operands reach local memory through registers.
+    VECTOR,    ///< For a matrix and a few columns, which go straight to registers.
     ASYNC,     ///< NVIDIA's asynchronous copies.
     TF32,      ///< As ASYNC, on tensor cores.
     TF32X3,
@@ -32,7 +33,11 @@ struct Tile {
   bool is_tensor() const { return method >= Method::TF32 && method != Method::CLBLAST; }
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
   /// Whether the ending GATHERED exists.
-  bool can_gather(const Hardware &hardware) const { return hardware.ptx && method != Method::SERIAL && !is_wgmma(); }
+  bool can_gather(const Hardware &hardware) const {
+    return hardware.ptx && method != Method::SERIAL && method != Method::VECTOR && !is_wgmma();
+  }
+  /// Whether its kernel has the step's form and alignment.
+  bool can_run(const plan::Step &step) const;
   u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
   /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }

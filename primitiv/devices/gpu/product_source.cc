@@ -88,6 +88,12 @@ std::string mma_shape(plan::Type type) {
 std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
   const plan::Product &p = *step.product;
   const Alignment aligned = alignment_of(step);
+  if (tile.method == Method::VECTOR) {
+    const bool a_along_k = p.a.transposed != 0, b_along_k = p.b.transposed == 0;
+    const u32 vector = aligned.a == per_vector(step.a_type) ? aligned.a : 1;
+    const bool is_b_alike = a_along_k && b_along_k && aligned.b == vector && vector == per_vector(step.b_type);
+    return {{a_along_k, tile.m, vector, 0, false}, {b_along_k, tile.n, is_b_alike ? vector : 1, 0, false}};
+  }
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
   return {mover_of(tile, tile.m, gradient || (!p.has_planar_images() && p.a.transposed != 0), aligned.a, p.form),
           mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
@@ -101,7 +107,7 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   std::string text;
   define(text, "FORM", static_cast<u32>(p.form));
   define(text, "ENDING", static_cast<u32>(setting.ending));
-  define(text, "RESULT_VECTOR", aligned.result && tiled ? 4 : 1);
+  define(text, "RESULT_VECTOR", aligned.result && tiled && tile.method != Method::VECTOR ? 4 : 1);
   define(text, "HAS_FMA", int{hardware.has_fma});
   define(text, "TILE_M", tile.m);
   define(text, "TILE_N", tile.n);
@@ -137,6 +143,7 @@ std::string product_body(const Tile &tile) {
   text += kernel_file("product_parts.cl");
   text += kernel_file("product_operands.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
+  if (tile.method == Method::VECTOR) return text.append(kernel_file("product_vector.cl"));
   if (tile.is_wgmma()) {
     return fmt::format("{}#if IS_HOPPER\n{}#endif\n{}{}{}{}", text, kernel_file("product_ptx.cl"),
                        kernel_file("product_wgmma_ptx.cl"), for_each_operand("product_wgmma_tile.cl"),

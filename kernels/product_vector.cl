@@ -1,0 +1,87 @@
+// The product kernel for a matrix and a few columns. No element of A is used twice, so they go from memory straight to
+// registers, many at a time. A group takes TILE_M rows, and its work-items share out k.
+
+// A work-item reads RUN_M rows by RUN_K of k in one access.
+#define RUN_M (a_ALONG_K ? 1 : a_VECTOR)
+#define RUN_K (a_ALONG_K ? a_VECTOR : 1)
+#define LANES_M (TILE_M / RUN_M)
+#define LANES_K (ITEMS / LANES_M)
+#define STEP_K (LANES_K * RUN_K)
+#define STEPS_AT_ONCE (TILE_N == 1 ? 8 : 4)
+#define PREFETCHED_STEPS 24
+
+// One element, or 16 bytes of them. It gives zeros unless it `exists`, but is read all the same, to spare a branch.
+ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists) {
+  const uint4 run = bytes == 16 ? LOAD_WORDS4(from, 0) : UINT4(bytes == 4 ? LOAD_WORDS1(from, 0) : LOAD_BITS16(from, 0), 0, 0, 0);
+  return exists ? run : UINT4(0, 0, 0, 0);
+}
+#define READ_RUN(x, offset, exists) read_run(x + (uint)(offset), sizeof(x##_Element) * x##_VECTOR, exists)
+
+ALWAYS_INLINE uint word_of(uint4 run, uint i) { return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w; }
+#define MEMBER(x, run, i) (x##_NARROW ? x##_widen(word_of(run, (i) / 2) >> (i) % 2 * 16) : as_float(word_of(run, i)))
+
+__kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
+  LOCAL float cells[LANES_K * TILE_M];
+  const Geometry *const g = &geometry;
+  Share share = share_of_group(g);
+  CHOOSE_OPERANDS
+  const uint item = get_local_id(0);
+  const uint lane_m = a_ALONG_K ? item / LANES_K : item % LANES_M, lane_k = a_ALONG_K ? item % LANES_K : item / LANES_M;
+  const uint rows = share.a_start + a_outer_place(g, share.row + lane_m * RUN_M, RUN_M).offset;
+  const uint k_begin = share.k_begin + lane_k * RUN_K;
+
+  // A is mostly a weight, which can travel to the cache while the kernels before this one end.
+  ROLLED for (uint step = 0, k = k_begin; step < PREFETCHED_STEPS && k < share.k_end; ++step, k += STEP_K) {
+    PREFETCH(a + (rows + a_k_place(g, k).offset));
+  }
+  FOLLOW_EARLIER_KERNELS
+
+  // The first work-items finish one result each.
+  const uint row = share.row + item % TILE_M, column = share.column + item / TILE_M;
+  const bool finishes = (item < TILE_M * TILE_N) & (row < g->m) & (column < g->n);
+  const uint position = result_position(g, row, column, share.batch);
+#if ENDING == WHOLE
+  SHARE_BUFFERS
+  LOADED loaded;
+  if (finishes) LOAD_EPILOGUE(position, loaded);
+#endif
+
+  float sums[TILE_N][RUN_M] = {{0}};
+  ROLLED for (uint first = k_begin; first < share.k_end; first += STEPS_AT_ONCE * STEP_K) {
+    uint4 runs[STEPS_AT_ONCE];
+    UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {
+      const bool exists = first + step * STEP_K < share.k_end;
+      runs[step] = READ_RUN(a, rows + a_k_place(g, exists ? first + step * STEP_K : first).offset, exists);
+    }
+    UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {
+      const bool exists = first + step * STEP_K < share.k_end;
+      const uint k = exists ? first + step * STEP_K : first;
+      UNROLLED for (uint j = 0; j < TILE_N; ++j) {
+        const uint factors = share.b_start + b_outer_place(g, share.column + j, 1).offset;
+        uint4 run;
+        UNROLLED for (uint i = 0; i < a_VECTOR; ++i) {
+          if (i < RUN_K && i % b_VECTOR == 0) run = READ_RUN(b, factors + b_k_place(g, k + i).offset, exists);
+          sums[j][i % RUN_M] = MULTIPLY_ADD(MEMBER(a, runs[step], i), MEMBER(b, run, i % b_VECTOR), sums[j][i % RUN_M]);
+        }
+      }
+    }
+  }
+
+  float total = 0;
+  UNROLLED for (uint j = 0; j < TILE_N; ++j) {
+    if (j > 0) barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLLED for (uint i = 0; i < RUN_M; ++i) cells[lane_k * TILE_M + lane_m * RUN_M + i] = sums[j][i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLLED for (uint i = 1; i < RUN_M; ++i) cells[item] += cells[item + i * ITEMS];
+    if (RUN_M > 1) barrier(CLK_LOCAL_MEM_FENCE);
+    if (item / TILE_M == j) {
+      UNROLLED for (uint i = 0; i < ITEMS; i += TILE_M) total += cells[i + item % TILE_M];
+    }
+  }
+  if (!finishes) return;
+#if ENDING == WHOLE
+  FINISH_EPILOGUE(position, total, loaded);
+#else
+  partials[share.part * g->size + position] = total;
+#endif
+}
