@@ -82,7 +82,8 @@ struct Kernels {
   /// Writes part of the patch matrix, with a line for each column, in whole packets.
   void (*gather_patches)(const Grid &output, const plan::Product &product, const float *images, u32 first_row, u32 rows,
                          const PatchColumns &columns);
-  /// Adds a 16-bit matrix of `rows` x `depth` times a vector to `sums`. Its lines are columns, or if `transposed` rows.
+  /// Adds an F32 or 16-bit matrix of `rows` x `depth` times a vector to `sums`. Its lines are columns, or if
+  /// `transposed` rows.
   void (*multiply_vector)(float *sums, const NarrowLines &matrix, bool transposed, const float *vector, u32 rows,
                           u32 depth);
 };

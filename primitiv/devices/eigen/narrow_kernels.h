@@ -1,4 +1,4 @@
-// Narrow elements a packet at a time: their conversions, and their products with a vector. For kernels.cc alone.
+// Elements of each type, a packet at a time: conversions, and products with a vector. For kernels.cc alone.
 #pragma once
 
 #include "primitiv/devices/eigen/loop_kernels.h"
@@ -12,11 +12,12 @@ using Bytes [[gnu::vector_size(sizeof(Floats) / 4)]] = std::uint8_t;
 
 template <Type TYPE>
 struct Narrow {
-  static constexpr std::size_t SIZE = TYPE == Type::U8 ? 1 : 2;
+  static constexpr std::size_t SIZE = TYPE == Type::U8 ? 1 : TYPE == Type::F32 ? 4 : 2;
 
   /// Like all loads, it may read past the end of an array.
   [[gnu::always_inline]] static Floats load(const void *array, std::size_t address) {
     const char *from = static_cast<const char *>(array) + address * SIZE;
+    if constexpr (TYPE == Type::F32) return PRIMITIV_ISA::load(static_cast<const float *>(array) + address);
     if constexpr (TYPE == Type::U8) {
       Bytes bytes;
       __builtin_memcpy(&bytes, from, sizeof bytes);
@@ -105,7 +106,7 @@ template <u32 COUNT, typename Elements>
 #pragma GCC unroll 8
     for (u32 k = 0; k < COUNT; ++k) {
       const std::size_t address = matrix.first + k * matrix.pitch + i;
-      __builtin_prefetch(static_cast<const std::uint16_t *>(matrix.array) + (address + COUNT * matrix.pitch));
+      __builtin_prefetch(static_cast<const char *>(matrix.array) + (address + COUNT * matrix.pitch) * Elements::SIZE);
       sum = multiply_add(Elements::load(matrix.array, address), factors[k], sum);
     }
     if (i + LANES <= rows) {
@@ -126,7 +127,7 @@ template <u32 COUNT, typename Elements>
 #pragma GCC unroll 8
     for (u32 i = 0; i < COUNT; ++i) {
       const std::size_t address = matrix.first + i * matrix.pitch + k;
-      __builtin_prefetch(static_cast<const std::uint16_t *>(matrix.array) + (address + COUNT * matrix.pitch));
+      __builtin_prefetch(static_cast<const char *>(matrix.array) + (address + COUNT * matrix.pitch) * Elements::SIZE);
       totals[i] = multiply_add(choose(exists, Elements::load(matrix.array, address), 0.0f), factors, totals[i]);
     }
   }
@@ -137,7 +138,7 @@ template <u32 COUNT, typename Elements>
 
 [[gnu::flatten]] inline void multiply_vector(float *sums, const NarrowLines &matrix, bool transposed,
                                              const float *vector, u32 rows, u32 depth) {
-  with_type(matrix.type, [&]<typename Elements>(Elements) {
+  const auto multiply = [&]<typename Elements>(Elements) {
     constexpr u32 LINES = 8;
     const auto from = [&](u32 line) {
       return NarrowLines{matrix.type, matrix.array, matrix.first + line * matrix.pitch, matrix.pitch};
@@ -150,7 +151,8 @@ template <u32 COUNT, typename Elements>
       for (; line + LINES <= depth; line += LINES) add_columns<LINES, Elements>(sums, from(line), vector + line, rows);
       for (; line < depth; ++line) add_columns<1, Elements>(sums, from(line), vector + line, rows);
     }
-  });
+  };
+  is_narrow(matrix.type) ? with_type(matrix.type, multiply) : multiply(Narrow<Type::F32>());
 }
 
 }  // namespace primitiv::cpu::PRIMITIV_ISA

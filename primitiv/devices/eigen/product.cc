@@ -133,7 +133,7 @@ class CompiledProduct::Task {
 
   std::span<PanelOfB> b_panels() { return {b_panels_, b_panel_count_}; }
 
-  /// A narrow A from an element on.
+  /// A from an element on, in its own type.
   NarrowLines narrow_a(u32 row, u32 k) const {
     const plan::Matrix &a = product_.a;
     const std::size_t within = a.transposed != 0 ? k + std::size_t{row} * a.leading : row + std::size_t{k} * a.leading;
@@ -316,7 +316,7 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::Step &step)
   const plan::Product &product = *product_;
   streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
   const bool is_matrix = product.form == Form::MATRIX;
-  multiplies_vectors_ = is_matrix && is_narrow(step.a_type) && product.n <= MOST_VECTORS;
+  multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step.a_type) ? MOST_VECTORS : 1);
   if (is_narrow(step.a_type) && !is_matrix) {
     const std::size_t images = (product.form == Form::CONVOLUTION ? product.m : product.k) / product.pixels();
     widened_[0] =
