@@ -188,6 +188,9 @@ struct Replacement {
 /// If the step that is being recorded cannot get its memory, each `after` will hold what its `before` did.
 void make_revocable(std::span<Replacement> replacements);
 
+/// Runs what this thread has recorded, without waiting for it.
+void start_work(Device &device);
+
 using StepCount = std::shared_ptr<std::atomic<u32>>;
 /// Says that a training step has been recorded on the device. It runs when its graph is next cleared, so that values
 /// which only the graph held need no memory of their own, or at the next read or step. If it is refused, `count`, which

@@ -47,6 +47,8 @@ void make_revocable(std::span<Replacement> replacements) {
   hand_over();
 }
 
+void start_work(Device &device) { Access::runtime(device)->flush(); }
+
 void end_step(Device &device, StepCount count) { Access::runtime(device)->end_step(std::move(count)); }
 
 }  // namespace primitiv::ops

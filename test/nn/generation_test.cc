@@ -89,10 +89,14 @@ TEST(GenerationOnEigen, NewTokensNeedFewPlansAndNoCopies) {
   devices::Eigen device;
   Device::set_default(device);
   nn::TransformerBlock block(32, 4, {.causal = true, .rotary_base = 100});
-  nn::KeyValueCache cache;
+  std::vector<nn::KeyValueCache> caches(5);
   const std::uint64_t before = device.statistics().plan_misses;
-  for (u32 i = 0; i < 1000; ++i) block(random_tensor({32}, i), cache).to_vector();
-  EXPECT_LE(device.statistics().plan_misses - before, 10U);
+  for (u32 i = 0; i < 1000; ++i) {
+    Tensor x = random_tensor({32, i == 0 ? 7U : 1U}, i);
+    for (nn::KeyValueCache &cache : caches) x = block(x, cache);
+    x.to_vector();
+  }
+  EXPECT_LE(device.statistics().plan_misses - before, 20U);
 
   nn::KeyValueCache wide;
   const auto append = [&] {
