@@ -50,10 +50,8 @@ void generate(LanguageModel &model, const Tokenizer &tokenizer, const Settings &
   unsigned count = 0;
   for (; count < s.tokens; ++count) {
     if (count > 0) states = model.states(ids, cache);
-    Tensor scores = model.logits(F::slice(states, 1, ids.size() - 1, ids.size()));
-    // The largest of the logits plus Gumbel noise is a draw from their softmax.
-    if (s.temperature > 0) scores = scores + F::random::gumbel<Tensor>(scores.shape(), 0, s.temperature);
-    ids = scores.argmax(0);
+    const Tensor scores = model.logits(F::slice(states, 1, ids.size() - 1, ids.size()));
+    ids = F::random::categorical(scores, 0, {.temperature = s.temperature}).to_ids();
     if (std::ranges::count(endings, ids[0]) > 0) break;
     print(ids[0]);
   }

@@ -15,17 +15,13 @@ using Ids = std::vector<std::uint32_t>;
 // Each layer's keys and values of the tokens so far.
 struct Cache {
   unsigned length = 0;
-  std::map<const Model *, std::pair<Tensor, Tensor>> layers;
+  std::map<const Model *, nn::KeyValueCache> layers;
 };
 
 // Puts the layer's earlier keys and values before the new ones, and keeps the result. Training has no cache.
 template <typename Var>
 void remember(Cache *cache, const Model &layer, Var &keys, Var &values) {
-  if constexpr (std::same_as<Var, Tensor>) {
-    auto &[old_keys, old_values] = cache->layers[&layer];
-    old_keys = keys = old_keys.valid() ? F::concat({old_keys, keys}, 1) : keys;
-    old_values = values = old_values.valid() ? F::concat({old_values, values}, 1) : values;
-  }
+  if constexpr (std::same_as<Var, Tensor>) std::tie(keys, values) = cache->layers[&layer].append(keys, values);
 }
 
 // Parameters have the names that transformers gives them.

@@ -1,7 +1,7 @@
 // Llama (Touvron et al., 2023) and the models built like it, such as SmolLM2.
 #pragma once
 
-#include "rotary.h"
+#include "language_model.h"
 
 struct LlamaConfig {
   explicit LlamaConfig(const Json &json)
@@ -53,21 +53,14 @@ struct LlamaBlock : Model {
   }
 
   template <typename Var>
-  Var operator()(Var x, const Rotary<Var> &rotate, Cache *cache) {
+  Var operator()(Var x, unsigned first_position, Cache *cache) {
     Var h = F::rms_norm(x, F::parameter<Var>(attention_gain), c.eps);
-    Var keys = rotate(k(h)), values = v(h);
+    const Var queries = F::rotary(q(h), c.heads, first_position, c.base);
+    Var keys = F::rotary(k(h), c.kv_heads, first_position, c.base), values = v(h);
     remember(cache, *this, keys, values);
-    x = x + out(F::attention(rotate(q(h)), shared(keys), shared(values), {.heads = c.heads, .causal = true}));
+    x = x + out(F::attention(queries, keys, values, {.heads = c.heads, .causal = true, .kv_heads = c.kv_heads}));
     h = F::rms_norm(x, F::parameter<Var>(mlp_gain), c.eps);
     return x + down(F::silu(gate(h)) * up(h));
-  }
-
-  // Repeats each head of keys or values for the heads of queries that share it.
-  template <typename Var>
-  Var shared(const Var &x) const {
-    const unsigned length = x.shape()[1];
-    const Var groups = F::broadcast(F::reshape(x, {c.head_width, 1, c.kv_heads, length}), 1, c.heads / c.kv_heads);
-    return F::reshape(groups, {c.heads * c.head_width, length});
   }
 
   LlamaConfig c;
@@ -101,9 +94,8 @@ class Llama : public LanguageModel {
   template <typename Var>
   Var run(const Ids &ids, unsigned length, Cache *cache) {
     const unsigned first = cache ? std::exchange(cache->length, cache->length + length) : 0;
-    const Rotary<Var> rotate(c_.head_width, c_.base, first, length);
     Var x = look_up<Var>(tokens_, ids, length);
-    for (LlamaBlock &block : blocks_) x = block(x, rotate, cache);
+    for (LlamaBlock &block : blocks_) x = block(x, first, cache);
     return F::rms_norm(x, F::parameter<Var>(gain_), c_.eps);
   }
 
