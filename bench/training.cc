@@ -22,8 +22,9 @@ Sizes checked_sizes(const std::string &name, Sizes sizes) {
 /// All gradients of the first step, on the default device.
 std::vector<float> gradients(const std::string &name, Sizes sizes) {
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
-  // Fifty untrained batch normalisations in a row magnify any rounding until no two devices' gradients are alike.
-  if (name == "resnet50") workload->set_training(false);
+  // Untrained batch normalisations of two samples magnify any rounding until no two devices' gradients are alike.
+  const bool is_exact = Device::get_default().precision() != Precision::BF16;
+  if (name == "resnet50" || (name == "resnet" && !is_exact)) workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
   workload->loss().backward();
