@@ -19,6 +19,7 @@ set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-
 function(eigen_kernels source isa)
   set_property(SOURCE ${source} PROPERTY COMPILE_DEFINITIONS PRIMITIV_ISA=${isa} PRIMITIV_ISA_NAME="${isa}"
                PRIMITIV_KERNELS=${isa}_kernels Eigen=primitiv_eigen_${isa} EIGEN_NO_DEBUG)
+  set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
   set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -fno-sanitize=undefined -Wno-ignored-attributes ${ARGN})
 endfunction()
 eigen_kernels(${eigen_folder}/kernels.cc baseline)

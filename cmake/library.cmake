@@ -13,12 +13,18 @@ target_compile_options(primitiv_objects PRIVATE -fno-semantic-interposition -ffp
 target_include_directories(primitiv_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(primitiv_objects PUBLIC Eigen3::Eigen fmt::fmt spdlog::spdlog Threads::Threads)
 
+# A third of the build's time would go into reading these again.
+set(primitiv_common_headers <algorithm> <array> <atomic> <chrono> <cmath> <functional> <map> <memory> <mutex> <optional>
+                            <random> <set> <span> <sstream> <string> <thread> <unordered_map> <unordered_set> <vector>)
+target_precompile_headers(primitiv_objects PRIVATE ${primitiv_common_headers} <fmt/format.h>)
+
 include(cmake/io.cmake)
 include(cmake/eigen.cmake)
 # Unoptimised, the loops of the CPU devices would make a debug build too slow to train with.
 file(GLOB cpu_loops primitiv/devices/naive/interpreter.cc primitiv/devices/eigen/*.cc)
 list(FILTER cpu_loops EXCLUDE REGEX "/(kernels|device|backend).cc$")
 set_property(SOURCE ${cpu_loops} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)
+set_property(SOURCE ${cpu_loops} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 include(cmake/kernels.cmake)
 if(PRIMITIV_USE_OPENCL)
   include(cmake/opencl.cmake)

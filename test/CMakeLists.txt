@@ -10,6 +10,12 @@ target_link_libraries(primitiv_test_support PUBLIC GTest::gtest)
 target_compile_definitions(primitiv_test_support PRIVATE PRIMITIV_TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                                                          PRIMITIV_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/cache")
 
+# It holds the precompiled headers of all test programs.
+file(CONFIGURE OUTPUT empty.cc CONTENT "int main() {}")
+add_executable(primitiv_test_headers ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+target_link_libraries(primitiv_test_headers PRIVATE GTest::gtest)
+target_precompile_headers(primitiv_test_headers PRIVATE ${primitiv_common_headers} <gtest/gtest.h>)
+
 set(devices naive eigen)
 if(PRIMITIV_USE_OPENCL)
   list(APPEND devices opencl)
@@ -26,6 +32,7 @@ foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE primitiv_objects primitiv_test_support)
+  target_precompile_headers(${program} REUSE_FROM primitiv_test_headers)
   include(${CMAKE_CURRENT_SOURCE_DIR}/${folder}/extra.cmake OPTIONAL)
 
   # One process for each device, so that its kernels compile once, and one for the remaining cases.
