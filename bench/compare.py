@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 WORKLOADS = ["mlp", "cnn", "lstm", "gpt", "resnet"]
-LARGE_WORKLOADS = ["gpt2", "resnet50", "decode"]
-LAYER_LISTS = ["linear", "conv", "seeded", "attention"]
+LARGE_WORKLOADS = ["gpt2", "resnet50", "mobilenet", "decode"]
+LAYER_LISTS = ["linear", "conv", "depthwise", "seeded", "attention"]
 ALL_WORKLOADS = WORKLOADS + LARGE_WORKLOADS + LAYER_LISTS
 # Sizes that nothing was tuned for.
 OTHER_SIZES = {
@@ -24,6 +24,7 @@ OTHER_SIZES = {
     "resnet": ["--width 37 --batch 19", "--width 96 --batch 16"],
     "gpt2": ["--width 480 --batch 5 --length 777", "--width 1200 --batch 4 --length 512"],
     "resnet50": ["--width 48 --batch 37 --length 160", "--width 64 --batch 16 --length 384"],
+    "mobilenet": ["--width 24 --batch 19 --length 160", "--width 48 --batch 6 --length 288"],
     "decode": ["--width 480 --length 77", "--width 1200 --length 64"],
 }
 

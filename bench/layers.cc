@@ -6,6 +6,7 @@
 #include "bench/report.h"
 #include "bench/timing.h"
 #include "primitiv/core/access.h"
+#include "primitiv/functions/groups.h"
 #include "primitiv/functions/windows.h"
 
 namespace bench {
@@ -27,16 +28,16 @@ struct Layer {
   std::string name;
   Array x, w, y;
   double multiplications;
-  std::optional<ops::Windows> windows = {};
+  std::optional<detail::GroupedConvolution> convolution = {};
 
   Tensor forward(const Tensor &xs, const Tensor &ws) const {
-    return windows ? ops::convolve(xs, ws, *windows) : ops::matmul(ws, xs);
+    return convolution ? convolution->forward(xs, ws) : ops::matmul(ws, xs);
   }
   Tensor input_gradient(const Tensor &gy, const Tensor &ws, Type type = Type::F32) const {
-    return windows ? ops::convolve_image_gradient(gy, ws, *windows, type) : ops::matmul(ops::swap_axes(ws, 0, 1), gy);
+    return convolution ? convolution->image_gradient(gy, ws, type) : ops::matmul(ops::swap_axes(ws, 0, 1), gy);
   }
   Tensor weight_gradient(const Tensor &gy, const Tensor &xs) const {
-    return windows ? ops::convolve_kernel_gradient(xs, gy, *windows, true) : ops::matmul(gy, ops::swap_axes(xs, 0, 1));
+    return convolution ? convolution->kernel_gradient(xs, gy, true) : ops::matmul(gy, ops::swap_axes(xs, 0, 1));
   }
 };
 
@@ -48,15 +49,15 @@ Layer linear(u32 outputs, u32 tokens, u32 inputs) {
           1.0 * outputs * tokens * inputs};
 }
 
-Layer convolution(u32 side, u32 inputs, u32 outputs, u32 taps, u32 stride) {
+Layer convolution(u32 side, u32 inputs, u32 outputs, u32 taps, u32 stride, u32 groups = 1) {
   const plan::Window window = detail::flipped(detail::window_over("conv2d", side, taps, taps / 2, stride, 1));
-  const Shape w{taps, taps, inputs, outputs};
-  return {fmt::format("conv-{}-{}-{}-{}-{}", side, inputs, outputs, taps, stride),
+  const Shape w{taps, taps, inputs / groups, outputs};
+  return {fmt::format("{}-{}-{}-{}-{}-{}", groups > 1 ? "depthwise" : "conv", side, inputs, outputs, taps, stride),
           {Shape({side, side, inputs}, IMAGES), {ops::BATCH, 2}},
           {w, {2, 3}},
           {Shape({window.output, window.output, outputs}, IMAGES), {ops::BATCH, 2}},
           1.0 * IMAGES * window.output * window.output * w.size(),
-          ops::Windows{window, window}};
+          detail::GroupedConvolution{{window, window}, groups}};
 }
 
 // Sizes are uniform in their logarithm. In every other layer they are multiples of 8.
@@ -80,6 +81,7 @@ std::vector<Layer> seeded_layers() {
 
 std::vector<Layer> layers_of(const std::string &list) {
   if (list == "seeded") return seeded_layers();
+  if (list == "depthwise") return {convolution(56, 144, 144, 3, 1, 144)};
   if (list == "linear") {
     return {linear(2304, 8192, 768), linear(768, 8192, 3072), linear(50304, 8192, 768), linear(1024, 4096, 256),
             linear(4096, 4096, 4096)};
@@ -99,9 +101,9 @@ struct Operands {
       const Tensor values = ops::cast(draw(shape), type);
       return is_image ? ops::channels_third(ops::resident(ops::channels_first(values))) : ops::resident(values);
     };
-    x = stored(layer.x.shape, layer.windows.has_value());
+    x = stored(layer.x.shape, layer.convolution.has_value());
     w = stored(layer.w.shape, false);
-    gy = stored(layer.y.shape, layer.windows.has_value());
+    gy = stored(layer.y.shape, layer.convolution.has_value());
   }
 
   Tensor x, w, gy;
@@ -114,7 +116,6 @@ void check(const Layer &layer, Device &device, Type type) {
   const auto signs = [&](const Array &array, int i) {
     return random_signs(device, {ops::extent(array.shape, array.axes[i])});
   };
-  const Tensor samples = signs(layer.x, 0), inputs = signs(layer.x, 1), outputs = signs(layer.y, 1);
   const auto sum = [](const Tensor &values, u32 axis, const Tensor &weights) {
     return ops::sum(ops::mul(values, ops::reshape(weights, ops::resized({}, axis, weights.shape()[0]))), axis);
   };
@@ -129,6 +130,18 @@ void check(const Layer &layer, Device &device, Type type) {
   const auto [x_samples, x_inputs] = layer.x.axes;
   const auto [w_inputs, w_outputs] = layer.w.axes;
   const auto [y_samples, y_outputs] = layer.y.axes;
+  const Tensor samples = signs(layer.x, 0), inputs = signs(layer.x, 1), outputs = signs(layer.y, 1);
+  // Groups cannot be summed over their channels, but they take little work.
+  if (layer.convolution && layer.convolution->groups > 1) {
+    const Tensor kernels = naive->copy_tensor(w);
+    expect("the result", sum(layer.forward(x, w), y_samples, samples),
+           layer.forward(small(x, x_samples, samples), kernels));
+    expect("the input's gradient", sum(layer.input_gradient(gy, w), x_samples, samples),
+           layer.input_gradient(small(gy, y_samples, samples), kernels));
+    expect("the weight's gradient", layer.weight_gradient(gy, x),
+           layer.weight_gradient(naive->copy_tensor(gy), naive->copy_tensor(x)));
+    return;
+  }
   expect("the result", sum(sum(layer.forward(x, w), y_samples, samples), y_outputs, outputs),
          layer.forward(small(x, x_samples, samples), small(w, w_outputs, outputs)));
   expect("the input's gradient", sum(sum(layer.input_gradient(gy, w), x_samples, samples), x_inputs, inputs),

@@ -13,12 +13,13 @@ int main(int argc, char **argv) try {
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
       ->check(CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet",
-                             "gpt2", "resnet50", "decode"}));
+                             "gpt2", "resnet50", "mobilenet", "decode", "depthwise"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
-  app.add_option("--length", options.sizes.length, "Tokens in a sample, or the side of an image for resnet50");
+  app.add_option("--length", options.sizes.length,
+                 "Tokens in a sample, or the side of an image for resnet50 and mobilenet");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
   app.add_flag("--recompute", options.recompute, "Compute each block of gpt2 again for its gradient");
   app.add_flag("--read", options.read, "Read the loss after each update");
@@ -40,7 +41,7 @@ int main(int argc, char **argv) try {
   for (const std::string &name : workloads) {
     if (name == "gemm") {
       bench::run_gemm(gemm);
-    } else if (name == "linear" || name == "conv" || name == "seeded") {
+    } else if (name == "linear" || name == "conv" || name == "depthwise" || name == "seeded") {
       bench::run_layers(name, options);
     } else if (name == "attention") {
       bench::run_attention(options);

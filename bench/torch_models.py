@@ -97,8 +97,9 @@ class Residual(nn.Module):
         return F.relu(self.path(x) + self.skip(x))
 
 
-def conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+def conv_norm(inputs: int, outputs: int, size: int, stride: int, groups: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
 def basic_block(inputs: int, outputs: int) -> nn.Module:
@@ -119,6 +120,30 @@ def resnet50(width: int) -> nn.Module:
             layers.append(bottleneck(inputs, width << stage, 2 if i == 0 and stage > 0 else 1))
             inputs = 4 * width << stage
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000))
+
+
+class InvertedResidual(nn.Module):
+    def __init__(self, inputs: int, expansion: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        hidden = inputs * expansion
+        widen = [conv_norm(inputs, hidden, 1, 1), nn.ReLU6(inplace=True)] if expansion > 1 else []
+        mix = [conv_norm(hidden, hidden, 3, stride, hidden), nn.ReLU6(inplace=True)]
+        self.path = nn.Sequential(*widen, *mix, conv_norm(hidden, outputs, 1, 1))
+        self.skips = stride == 1 and inputs == outputs
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + self.path(x) if self.skips else self.path(x)
+
+
+def mobilenet(width: int) -> nn.Module:
+    stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
+    layers, inputs = [conv_norm(3, width, 3, 2), nn.ReLU6(inplace=True)], width
+    for expansion, channels, blocks, stride in stages:
+        for i in range(blocks):
+            layers.append(InvertedResidual(inputs, expansion, channels * width // 32, stride if i == 0 else 1))
+            inputs = channels * width // 32
+    layers += [conv_norm(inputs, 40 * width, 1, 1), nn.ReLU6(inplace=True), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(40 * width, 1000))
 
 
 class Sizes(NamedTuple):
@@ -165,4 +190,7 @@ def workload(name: str, device: str, sizes: Sizes) -> tuple[nn.Module, torch.Ten
     if name == "resnet50":
         batch, side = sizes.batch or 64, sizes.length or 224
         return resnet50(sizes.width or 64), torch.rand(batch, 3, side, side), torch.randint(1000, (batch,))
+    if name == "mobilenet":
+        batch, side = sizes.batch or (64 if device == "cuda" else 8), sizes.length or 224
+        return mobilenet(sizes.width or 32), torch.rand(batch, 3, side, side), torch.randint(1000, (batch,))
     raise SystemExit(f"unknown workload: {name}")

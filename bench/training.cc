@@ -15,7 +15,7 @@ constexpr u32 SHORTEST = 5, LONGEST = 60;
 Sizes checked_sizes(const std::string &name, Sizes sizes) {
   if (name != "mlp" && name != "cnn") sizes.batch = 2;
   if (name == "gpt2") sizes.length = 8;
-  if (name == "resnet50") sizes.length = 64;
+  if (name == "resnet50" || name == "mobilenet") sizes.length = 64;
   return sizes;
 }
 
@@ -24,7 +24,7 @@ std::vector<float> gradients(const std::string &name, Sizes sizes) {
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
   // Untrained batch normalisations of two samples magnify any rounding until no two devices' gradients are alike.
   const bool is_exact = Device::get_default().precision() != Precision::BF16;
-  if (name == "resnet50" || (name == "resnet" && !is_exact)) workload->set_training(false);
+  if (name == "resnet50" || name == "mobilenet" || (name == "resnet" && !is_exact)) workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
   workload->loss().backward();

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "bench/gpt2.h"
+#include "bench/mobilenet.h"
 
 namespace bench {
 namespace {
@@ -300,6 +301,26 @@ class Resnet50 final : public Classifier {
   nn::Linear out_;
 };
 
+/// The width is the stem's channels, and the length is the side of an image.
+class Mobilenet final : public Classifier {
+ public:
+  explicit Mobilenet(Sizes s)
+      : Classifier(Shape({s.length, s.length, 3}, s.batch), CLASSES), model_(make_mobilenet(s.width, CLASSES)) {
+    add("model", model_);
+  }
+
+  std::unique_ptr<Optimizer> make_optimizer() const override {
+    return std::make_unique<optimizers::MomentumSGD>(0.01f, 0.9f);
+  }
+
+ private:
+  static constexpr u32 CLASSES = 1000;
+
+  Node logits(const Node &images) override { return model_(images); }
+
+  nn::Sequential model_;
+};
+
 template <typename Kind>
 std::unique_ptr<Workload> make(Sizes asked, Sizes own) {
   const auto either = [](u32 first, u32 second) { return first > 0 && second > 0 ? first : second; };
@@ -319,6 +340,7 @@ std::unique_ptr<Workload> make_workload(const std::string &name, Sizes sizes, bo
   if (name == "resnet") return make<Resnet>(sizes, {64, on_cpu ? 8U : 128U});
   if (name == "gpt2") return make<Gpt2Training>(sizes, {768, 8, 1024});
   if (name == "resnet50") return make<Resnet50>(sizes, {64, 64, 224});
+  if (name == "mobilenet") return make<Mobilenet>(sizes, {32, on_cpu ? 8U : 64U, 224});
   PRIMITIV_THROW_ERROR("unknown workload: " << name);
 }
 

@@ -2,6 +2,7 @@
 
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/trace.h"
 #include "primitiv/core/typing.h"
 
 namespace primitiv {
@@ -75,6 +76,11 @@ Tensor Device::new_tensor_by_vector(const Shape &shape, const std::vector<float>
 
 Tensor Device::copy_tensor(const Tensor &x) {
   if (&x.device() == this) return x;
+  if (detail::Trace::is_on()) {
+    return detail::Trace::note_whole(
+        x, {}, [&] { return copy_tensor(x); },
+        [from = &x.device()](std::size_t, const Tensor &gy) { return from->copy_tensor(gy); });
+  }
   const ops::Origin origin("copy");
   return detail::settled(ops::upload(*this, x.shape(), ops::download(x).data()), detail::typing_of(x));
 }

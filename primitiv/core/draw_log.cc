@@ -10,20 +10,20 @@ thread_local DrawLog *current = nullptr;
 
 }  // namespace
 
-DrawLog::DrawLog(std::vector<Draw> &draws, Mode mode)
-    : draws_(draws), next_(mode == REPEAT ? 0 : draws.size()), outer_(std::exchange(current, this)) {}
+DrawLog::DrawLog(ByOperation &draws, u32 operation)
+    : draws_(draws), operation_(operation), outer_(std::exchange(current, this)) {}
 
 DrawLog::~DrawLog() { current = outer_; }
 
 Draw next_draw(Device &device) {
-  if (current != nullptr && current->next_ < current->draws_.size()) return current->draws_[current->next_++];
-  detail::Rehearsal::note(device);
-  const Draw draw = detail::Access::runtime(device)->next_draw();
-  if (current != nullptr) {
-    current->draws_.push_back(draw);
-    ++current->next_;
-  }
-  return draw;
+  const auto fresh = [&] {
+    detail::Rehearsal::note(device);
+    return detail::Access::runtime(device)->next_draw();
+  };
+  if (current == nullptr) return fresh();
+  std::vector<Draw> &noted = current->draws_[current->operation_];
+  if (current->next_ == noted.size()) noted.push_back(fresh());
+  return noted[current->next_++];
 }
 
 }  // namespace primitiv::ops

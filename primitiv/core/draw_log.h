@@ -1,16 +1,18 @@
 // Lets an operation that is evaluated again draw the numbers that it drew the first time.
 #pragma once
 
+#include <unordered_map>
+
 #include "primitiv/core/ops.h"
 
 namespace primitiv::ops {
 
-/// While it lives, this thread's `next_draw` appends to `draws`, or gives those again.
+/// While it lives, this thread's `next_draw` gives the draws that are noted for an operation, and then notes new ones.
 class DrawLog {
  public:
-  enum Mode { NOTE, REPEAT };
+  using ByOperation = std::unordered_map<u32, std::vector<Draw>>;
 
-  DrawLog(std::vector<Draw> &draws, Mode mode);
+  DrawLog(ByOperation &draws, u32 operation);
   DrawLog(const DrawLog &) = delete;
   DrawLog &operator=(const DrawLog &) = delete;
   ~DrawLog();
@@ -18,8 +20,8 @@ class DrawLog {
  private:
   friend Draw next_draw(Device &device);
 
-  std::vector<Draw> &draws_;
-  std::size_t next_;
+  ByOperation &draws_;
+  u32 operation_, next_ = 0;
   DrawLog *outer_;
 };
 

@@ -49,12 +49,14 @@ struct Forward {
   const Tensor &x(std::size_t i) const { return *arguments[i]; }
   /// Keeps a by-product for the backward function.
   void save(const Tensor &value) const {
+    has_saved = true;
     if (saved != nullptr) saved->push_back(value);
   }
 
   std::span<const Tensor *const> arguments;
   std::vector<Tensor> *saved = nullptr;
   Type type = Type::F32;  ///< Of the results.
+  mutable bool has_saved = false;
 };
 
 struct Backward {
@@ -79,6 +81,8 @@ class Function : public Recycled {
   virtual void backward(Backward &call) const = 0;
   /// A result that lives outside the graph and is looked up at each use; `forward` then leaves it invalid.
   virtual const Tensor *inner_value(std::uint32_t /*result*/) const { return nullptr; }
+  /// Whether `forward` may leave values for `backward` in the function itself.
+  virtual bool may_keep_state() const { return false; }
 };
 
 /// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.

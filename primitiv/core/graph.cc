@@ -50,6 +50,7 @@ std::uint32_t Node::value_id() const { return index_ - GraphState::of(*this).ope
 Shape Node::shape() const { return GraphState::output(*this).shape; }
 Device &Node::device() const { return *GraphState::output(*this).device; }
 ElementType Node::type() const { return detail::element_type(GraphState::output(*this).typing.type); }
+Tensor Node::value() const { return value_of(*this); }
 std::vector<std::uint32_t> Node::to_ids() const { return value_of(*this).to_ids(); }
 float Node::to_float() const { return value_of(*this).to_float(); }
 std::vector<float> Node::to_vector() const { return value_of(*this).to_vector(); }

@@ -38,6 +38,8 @@ class Node {
   Device &device() const;
   ElementType type() const;
 
+  /// Its Tensor, with no copy. That outlasts the graph.
+  Tensor value() const;
   /// These evaluate the node, then act as Tensor's.
   float to_float() const;
   std::vector<float> to_vector() const;

@@ -6,7 +6,6 @@
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
-#include "primitiv/core/draw_log.h"
 #include "primitiv/core/parameter_state.h"
 
 namespace primitiv::detail {
@@ -56,7 +55,7 @@ Node record_parameter(Parameter &parameter, Graph &graph) {
   Node node;
   GraphState::of(graph).add({.name = "parameter",
                              .function = nullptr,
-                             .parameter = &parameter,
+                             .parameter = parameter,
                              .is_evaluated = true,
                              .has_gradient = !parameter.frozen()},
                             {}, {&shape, 1}, &parameter.device(),
@@ -90,8 +89,8 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     operation.has_gradient |= operations[argument.operation].has_gradient && (operation.keep & NO_GRADIENT) == 0;
   }
   const Typing typing = inference.result(operation.name, *device);
-  if (operation.has_gradient && operation.parameter == nullptr) operation.region = open_region_;
-  if (!operation.has_gradient || operation.region != NO_REGION) operation.keep = KEEP_NONE;
+  if (operation.has_gradient && !operation.is_parameter()) operation.region = open_region_;
+  if (!operation.has_gradient || operation.region != NO_REGION) operation.keep &= NO_GRADIENT;
   operation.recorded_at = ParameterState::now();
   operation.first_argument = static_cast<u32>(arguments_.size());
   operation.argument_count = static_cast<u32>(arguments.size());
@@ -135,9 +134,8 @@ const Tensor &GraphState::value_of(u32 index) const {
   const Output &output = outputs[index];
   if (output.value.valid()) return output.value;
   const Operation &operation = operations[output.operation];
-  const Tensor *inner = operation.parameter != nullptr
-                            ? &std::as_const(*operation.parameter).value()
-                            : operation.function->inner_value(index - operation.first_output);
+  const Tensor *inner = operation.is_parameter() ? &std::as_const(*operation.parameter).value()
+                                                 : operation.function->inner_value(index - operation.first_output);
   if (inner == nullptr) return output.value;
   PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape && &inner->device() == output.device,
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",
@@ -159,7 +157,7 @@ void GraphState::note_readings(const Operation &operation, const Tensors &values
   for (u32 i = 0; i < operation.argument_count; ++i) {
     Output &output = outputs[arguments_of(operation)[i]];
     if (values[i] == &output.value) continue;
-    const Parameter *parameter = operations[output.operation].parameter;
+    const Parameter *parameter = operations[output.operation].parameter.get();
     if (parameter != nullptr && ParameterState::is_updated_since(*parameter, operation.recorded_at)) {
       warn_of_late_evaluation(operation.name);
     }
@@ -185,9 +183,9 @@ void GraphState::run_forward(u32 id) {
   const Typing typing = outputs[operation.first_output].typing;
   const bool saves = operation.has_gradient && operation.region == NO_REGION;
   Forward call{{arguments.begin(), arguments.size()}, saves ? &operation.saved : nullptr, typing.type};
-  std::optional<ops::DrawLog> log;
-  if (operation.region != NO_REGION) log.emplace(draws_[id] = {}, ops::DrawLog::NOTE);
+  const ops::DrawLog log(draws_, id);
   operation.function->forward(call, results);
+  operation.saves = call.has_saved;
   settle(results, typing);
   if (is_checking()) check_forward(id, call, results);
   for (u32 i = 0; i < operation.output_count; ++i) {
@@ -247,16 +245,23 @@ void GraphState::backward(u32 index) {
   const auto gradient_of = [&](u32 i) -> Gradient * {
     const Operation &producer = operations[outputs[i].operation];
     if (!producer.has_gradient) return nullptr;
-    GradientPtr &gradient = producer.parameter != nullptr ? by_parameter[producer.parameter] : gradients[i];
-    if (producer.parameter != nullptr) value_of(i);
+    Parameter *parameter = producer.is_parameter() ? &*producer.parameter : nullptr;
+    GradientPtr &gradient = parameter != nullptr ? by_parameter[parameter] : gradients[i];
+    if (parameter != nullptr) value_of(i);
     if (gradient == nullptr) {
-      const Type type = producer.parameter != nullptr ? Type::F32 : outputs[i].typing.type;
+      const Type type = parameter != nullptr ? Type::F32 : outputs[i].typing.type;
       gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device, type);
-      producer.parameter != nullptr ? parameters.push_back(producer.parameter) : reached.push(outputs[i].operation);
+      parameter != nullptr ? parameters.push_back(parameter) : reached.push(outputs[i].operation);
     }
     return gradient.get();
   };
-  if (Gradient *seed = gradient_of(index)) seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
+  if (Gradient *seed = gradient_of(index)) {
+    seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
+  } else if (!std::exchange(has_warned_of_no_parameter_, true)) {
+    PRIMITIV_LOG(WARN,
+                 "backward: no gradient reaches a trainable parameter, since all are frozen or none is used as a Node; "
+                 "for the gradient of an input, call functions::grad");
+  }
 
   std::vector<Tensor> result_gradients;
   Replay again;

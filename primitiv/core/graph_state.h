@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "primitiv/base/paged_vector.h"
+#include "primitiv/core/draw_log.h"
 #include "primitiv/core/function.h"
+#include "primitiv/core/parameter.h"
 
 namespace primitiv::detail {
 
@@ -30,13 +32,16 @@ class GraphState {
   };
 
   struct Operation {
+    bool is_parameter() const { return function == nullptr; }
+
     const char *name;
     std::unique_ptr<Function> function;  ///< Null for a parameter.
-    Parameter *parameter = nullptr;
+    Handle<Parameter> parameter = {};
     u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
     u32 keep = KEEP_NONE;
     u32 region = NO_REGION;  ///< If it is recomputed: the first of the operations that are so together.
     bool is_evaluated = false, is_differentiated = false;
+    bool saves = false;             ///< Whether its forward function has by-products, be they kept or not.
     bool has_gradient = false;      ///< Whether anything that it depends on can take a gradient.
     std::uint64_t recorded_at = 0;  ///< By the clock of parameters' updates.
     std::vector<Tensor> saved = {};
@@ -74,6 +79,14 @@ class GraphState {
   /// Drops everything, and returns the devices that the graph has worked on.
   std::vector<std::shared_ptr<Runtime>> clear();
 
+  // For gradients as Nodes, in derivative.cc.
+  /// Computes the value again if the graph has let it go.
+  Node handle(u32 index);
+  /// Throws if the operation would now compute with other weights than it did.
+  void require_same_weights(const Operation &operation) const;
+  /// The F32 gradients of the `wanted` arguments of operation `id`, given one for each result; an invalid one is zero.
+  std::vector<Node> differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys);
+
   std::span<const u32> arguments_of(const Operation &operation) const {
     return std::span(arguments_).subspan(operation.first_argument, operation.argument_count);
   }
@@ -85,6 +98,7 @@ class GraphState {
 
  private:
   using Tensors = SmallVector<const Tensor *, 4>;
+  class Derivative;
 
   /// A region's second evaluation.
   struct Replay {
@@ -110,7 +124,7 @@ class GraphState {
 
   std::vector<u32> arguments_;
   u32 open_region_ = NO_REGION;
-  std::unordered_map<u32, std::vector<ops::Draw>> draws_;  ///< By operation, in regions.
+  ops::DrawLog::ByOperation draws_;
   /// What parameters, and other values outside the graph, were when a forward function read them. Its backward
   /// function gets the same.
   PagedVector<Tensor> readings_;
@@ -120,7 +134,7 @@ class GraphState {
   std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
   /// The backward passes since `clear` that found the graph grown, and its size at the last of them.
   std::size_t growing_passes_ = 0, size_at_pass_ = 0;
-  bool has_warned_ = false;
+  bool has_warned_ = false, has_warned_of_no_parameter_ = false;
 };
 
 }  // namespace primitiv::detail

@@ -16,21 +16,22 @@ namespace primitiv {
 
 namespace {
 
+using detail::Handle;
 using Path = std::vector<std::string>;
 
 std::string quoted(const Path &path) { return fmt::format("{{\"{}\"}}", fmt::join(path, "\", \"")); }
 
 template <typename Member, typename Other>
-void add_member(std::map<std::string, Member *> &members, std::map<const Member *, std::string> &names,
-                const std::map<std::string, Other *> &others, const std::string &name, Member &member) {
-  if (const auto known = names.find(&member); known != names.end()) {
+void add_member(std::map<std::string, Handle<Member>> &members, std::map<Handle<Member>, std::string> &names,
+                const std::map<std::string, Other> &others, const std::string &name, Member &member) {
+  if (const auto known = names.find(member); known != names.end()) {
     PRIMITIV_REQUIRE(known->second == name, "Model::add: \"{}\" is already a member, named \"{}\"", name,
                      known->second);
     return;
   }
   PRIMITIV_REQUIRE(!members.contains(name) && !others.contains(name), "Model::add: the name \"{}\" is taken", name);
-  members.emplace(name, &member);
-  names.emplace(&member, name);
+  members.emplace(name, member);
+  names.emplace(member, name);
 }
 
 }  // namespace
@@ -54,7 +55,7 @@ const Model *Model::find_holder(const Path &path) const {
   for (std::size_t i = 0; i + 1 < path.size(); ++i) {
     const auto found = model->named_submodels_.find(path[i]);
     if (found == model->named_submodels_.end()) return nullptr;
-    model = found->second;
+    model = &*found->second;
   }
   return model;
 }
@@ -78,7 +79,7 @@ std::vector<Model *> Model::reachable_models() {
   std::unordered_set<Model *> seen = {this};
   for (std::size_t i = 0; i < models.size(); ++i) {
     for (const auto &[name, submodel] : models[i]->named_submodels_) {
-      if (seen.insert(submodel).second) models.push_back(submodel);
+      if (seen.insert(&*submodel).second) models.push_back(&*submodel);
     }
   }
   return models;
@@ -94,8 +95,9 @@ std::map<Path, Parameter *> Model::get_all_parameters() const {
   while (!unvisited.empty()) {
     const auto [path, model] = std::move(unvisited.back());
     unvisited.pop_back();
-    for (const auto &[name, parameter] : model->named_parameters_) all.emplace(extended(path, name), parameter);
-    for (const auto &[name, submodel] : model->named_submodels_) unvisited.emplace_back(extended(path, name), submodel);
+    for (const auto &[name, parameter] : model->named_parameters_) all.emplace(extended(path, name), &*parameter);
+    for (const auto &[name, submodel] : model->named_submodels_)
+      unvisited.emplace_back(extended(path, name), &*submodel);
   }
   return all;
 }

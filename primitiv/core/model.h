@@ -12,11 +12,12 @@ namespace primitiv {
 
 /// Parameters and submodels under names, to be used directly or as a base. It owns none of them, and models may share
 /// them. A path is the names of the submodels, outermost first, and then the member's; a dot separates nothing.
-class Model {
+/// It follows members that are moved, so a model that holds its own can be moved too.
+class Model : public detail::Followed {
  public:
   Model() = default;
-  Model(const Model &) = delete;
-  Model &operator=(const Model &) = delete;
+  Model(Model &&) noexcept = default;
+  Model &operator=(Model &&) noexcept = default;
   virtual ~Model() = default;
 
   /// Adds a member, which may still be invalid; doing so again changes nothing. Throws if the name is another member's,
@@ -68,10 +69,10 @@ class Model {
   /// This model and each below it, once.
   std::vector<Model *> reachable_models();
 
-  std::map<std::string, Parameter *> named_parameters_;
-  std::map<std::string, Model *> named_submodels_;
-  std::map<const Parameter *, std::string> parameter_names_;
-  std::map<const Model *, std::string> submodel_names_;
+  std::map<std::string, detail::Handle<Parameter>> named_parameters_;
+  std::map<std::string, detail::Handle<Model>> named_submodels_;
+  std::map<detail::Handle<Parameter>, std::string> parameter_names_;
+  std::map<detail::Handle<Model>, std::string> submodel_names_;
   bool in_training_mode_ = true, is_submodel_ = false;
 };
 

@@ -43,6 +43,8 @@ class UserFunction final : public detail::Function {
     return values[result];
   }
 
+  bool may_keep_state() const override { return true; }
+
   void backward(detail::Backward &call) const override {
     std::vector<Tensor> gy, gx;
     for (std::size_t i = 0; i < shapes_.size(); ++i) {

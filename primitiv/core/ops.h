@@ -140,6 +140,9 @@ Tensor sum_to(const Tensor &x, const Shape &shape);
 /// The code of the lowest index along `axis` at which `x` attains `extreme`, its MAX or MIN there.
 Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis);
 
+/// The index codes of the first `kept` elements along `axis` in sorted order, as `plan::Sorting` has it.
+Tensor order(const Tensor &x, u32 axis, u32 kept, bool descending);
+
 /// `x` read along `axis` at the index codes, whose size on that axis the result takes. A bad index reads 0.
 Tensor gather(const Tensor &x, const Tensor &index, u32 axis);
 /// `base` with `x` added along `axis` at the index codes. On other axes `x` has base's sizes. A bad index adds nothing.

@@ -4,6 +4,7 @@
 
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
@@ -99,8 +100,9 @@ Tensor heads_in(const Tensor &whole, Attention::Array array, const Shape &like, 
 
 std::optional<Attended> attend(const AttentionCall &call) {
   Attention a = sizes_of(call);
-  // The gradient checker repeats the instructions in float64.
-  if (detail::Rehearsal::is_on() || std::max(a.queries, a.most_keys) >= Attention::UNLIMITED ||
+  // The gradient checker repeats the instructions in float64, and a trace needs to see inside.
+  if (detail::Rehearsal::is_on() || detail::Trace::is_on() ||
+      std::max(a.queries, a.most_keys) >= Attention::UNLIMITED ||
       !Access::runtime(call.q.device())->backend().attends(a)) {
     return std::nullopt;
   }

@@ -1,12 +1,13 @@
 // Convolution and its gradients, as products of patch matrices. Tensor cores take their images interleaved.
-#include <numeric>
-
 #include "primitiv/core/products.h"
+#include "primitiv/core/residues.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::Access;
+using detail::Trace;
 using plan::Product;
 
 Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
@@ -60,40 +61,6 @@ Tensor convolve_planar(const Tensor &x, const Tensor &w, const Windows &windows)
   return record_product(shape, product, dense(x), dense(w));
 }
 
-/// The inputs `first`, `first + stride`, ... of a convolution axis take their gradient from the taps `first_tap`,
-/// `first_tap + period`, ... through `window`, whose stride is 1. So no product is spent on the zeros between outputs.
-struct Residue {
-  u32 first, first_tap, period;
-  plan::Window window;
-};
-
-std::vector<Residue> residues(const plan::Window &forward) {
-  const std::int64_t stride = forward.stride, step = forward.step, period = stride / std::gcd(stride, step);
-  std::vector<Residue> all;
-  for (u32 first = 0; first < std::min<u32>(forward.input, forward.stride); ++first) {
-    const auto distance = [&](u32 tap) { return std::int64_t{first} - forward.origin - tap * step; };
-    u32 tap = 0;
-    while (tap < forward.taps && distance(tap) % stride != 0) ++tap;
-    all.push_back({first,
-                   tap,
-                   static_cast<u32>(period),
-                   {forward.output, static_cast<u32>((forward.input - first - 1) / stride + 1),
-                    static_cast<u32>((forward.taps - tap + period - 1) / period),
-                    static_cast<i32>(distance(tap) / stride), 1, static_cast<i32>(-period * step / stride)}});
-  }
-  return all;
-}
-
-/// The taps of kernels [K0, K1, ...] that two residues take.
-Tensor taps_of(const Tensor &w, const Residue &r0, const Residue &r1) {
-  Strides strides = Access::strides(w);
-  const u32 offset = Access::offset(w) + r0.first_tap * strides[0] + r1.first_tap * strides[1];
-  strides[0] *= r0.period;
-  strides[1] *= r1.period;
-  const Shape shape = w.shape().resize_dim(0, r0.window.taps).resize_dim(1, r1.window.taps);
-  return Access::make(w.device(), Access::value(w), shape, strides, offset);
-}
-
 /// Kernels [K0, K1, C, M] as the matrix [C, (M, K0, K1)], with zeros up to M = `outputs`.
 Tensor backward_matrix(const Tensor &w, u32 outputs) {
   const Tensor turned = swap_axes(swap_axes(w, 0, 2), 1, 3);
@@ -101,7 +68,7 @@ Tensor backward_matrix(const Tensor &w, u32 outputs) {
 }
 
 /// Whether a strided gradient has so few channels that all its residues together fill one tile of a tensor core.
-bool joins_residues(const Windows &windows, u32 channels, u32 tensor_side) {
+bool has_thin_residues(const Windows &windows, u32 channels, u32 tensor_side) {
   const auto is_undilated = [](const plan::Window &w) {
     return std::abs(w.step) == 1 && w.taps >= static_cast<u32>(w.stride);
   };
@@ -177,7 +144,16 @@ Tensor kernel_gradient_interleaved(const Tensor &x, const Tensor &gy, const Wind
 
 }  // namespace
 
+// Each of these three has the other two as its gradients.
 Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
+  if (Trace::is_on()) {
+    const auto rule = [=](std::size_t side, const Tensor &g) {
+      return side == 0 ? convolve_image_gradient(g, w, windows, Type::F32)
+                       : convolve_kernel_gradient(x, g, windows, !w.shape().has_batch());
+    };
+    return Trace::note_whole(
+        x, w, [&] { return convolve(x, w, windows); }, rule);
+  }
   const Tensor images = factor(x), kernels = factor(w);
   const u32 outputs = w.shape()[3];
   if (w.shape().has_batch() || !interleaves(images, kernels, outputs)) return convolve_planar(images, kernels, windows);
@@ -187,33 +163,33 @@ Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
 }
 
 Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
-  const Shape sw = w.shape(), shape({windows[0].input, windows[1].input, sw[2]}, gy.shape().batch());
+  if (Trace::is_on()) {
+    const auto rule = [=](std::size_t side, const Tensor &g) {
+      return side == 0 ? convolve(g, w, windows) : convolve_kernel_gradient(g, gy, windows, !w.shape().has_batch());
+    };
+    return Trace::note_whole(
+        gy, w, [&] { return convolve_image_gradient(gy, w, windows, type); }, rule);
+  }
+  const Shape sw = w.shape();
   const Tensor rounded_gy = factor(gy), rounded_w = factor(w);
   const bool is_planar = sw.has_batch() || !interleaves(rounded_gy, rounded_w, sw[2]);
   const std::vector<Tensor> parts =
-      !is_planar && joins_residues(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
+      !is_planar && has_thin_residues(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
           ? parts_together(rounded_gy, rounded_w, windows)
           : parts_apart(rounded_gy, rounded_w, windows, is_planar);
 
-  const Shape stored = is_planar ? shape : Shape({sw[2], shape[0], shape[1]}, shape.batch());
-  const u32 x_axis = is_planar ? 0 : 1, y_axis = x_axis + 1;
-  const Strides whole = dense_strides(stored);
-  Strides spread = whole;
-  spread[x_axis] *= windows[0].stride;
-  spread[y_axis] *= windows[1].stride;
-  std::vector<Piece> pieces;
-  for (const Residue &r1 : residues(windows[1])) {
-    for (const Residue &r0 : residues(windows[0])) {
-      const Tensor part = cast(parts[pieces.size()], type);
-      pieces.push_back(
-          {is_planar ? part : channels_first(part), spread, r0.first * whole[x_axis] + r1.first * whole[y_axis]});
-    }
-  }
-  const Tensor gradient = pieces.size() == 1 ? pieces[0].x : assemble(stored, pieces);
-  return is_planar ? gradient : channels_third(gradient);
+  return join_residues(parts, windows, is_planar, type);
 }
 
 Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared) {
+  if (Trace::is_on()) {
+    const auto rule = [=](std::size_t side, const Tensor &g) {
+      if (side == 0) return convolve_image_gradient(gy, g, windows, Type::F32);
+      return convolve(x, g, windows);
+    };
+    return Trace::note_whole(
+        x, gy, [&] { return convolve_kernel_gradient(x, gy, windows, shared); }, rule);
+  }
   const Shape sx = x.shape(), sy = gy.shape();
   const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x), outputs = factor(gy);
   if (shared && interleaves(images, outputs, sy[2])) return kernel_gradient_interleaved(images, outputs, windows);

@@ -2,12 +2,15 @@
 #include <limits>
 
 #include "primitiv/core/access.h"
+#include "primitiv/core/chain_rule.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::Access;
 using detail::Recording;
+using detail::Trace;
 using Kind = plan::Instruction::Kind;
 
 std::optional<float> known(const Argument &argument) {
@@ -30,6 +33,15 @@ std::optional<float> fold(Op op, std::span<const Argument> arguments) {
   }
 }
 
+Tensor trace_map(const Tensor &y, Op op, std::span<const Argument> arguments) {
+  std::vector<Tensor> xs;
+  for (const Argument &x : arguments)
+    xs.push_back(x.tensor != nullptr ? *x.tensor : constant(y.device(), {}, x.number));
+  return Trace::note(y, xs, [=](std::size_t side, const Tensor &gy) {
+    return chain_rule(op, side, {y, gy, xs.front(), xs[xs.size() / 2], xs.back()});
+  });
+}
+
 Tensor map_in_order(Op op, std::span<const Argument> arguments) {
   Device *device = nullptr;
   Shape shape;
@@ -49,7 +61,7 @@ Tensor map_in_order(Op op, std::span<const Argument> arguments) {
       recording.Recorder::read(argument.number, plan::View().append(shape.size(), 0));
     }
   }
-  return recording.result();
+  return Trace::is_on() ? trace_map(recording.result(), op, arguments) : recording.result();
 }
 
 /// The result is interleaved if an operand with all its dims is.
@@ -122,7 +134,11 @@ Tensor scatter(Op op, const Tensor &base, const Tensor &x, const Tensor &index, 
   recording.read(base, Access::view(base));
   recording.read(x, Access::view(x, over));
   recording.read(index, Access::view(index, over));
-  return recording.result();
+  if (!Trace::is_on()) return recording.result();
+  return Trace::note(recording.result(), {base, x}, [=](std::size_t side, const Tensor &gy) {
+    if (side == 1) return gather(gy, expand(index, over), axis);
+    return op == Op::ADD ? gy : put(gy, constant(gy.device(), over, 0), index, axis);
+  });
 }
 
 }  // namespace
@@ -155,7 +171,13 @@ Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
   recording.instruction.op = op;
   recording.instruction.rows = rows;
   recording.read(x, Access::view(x));
-  return recording.result();
+  Tensor y = recording.result();
+  if (!Trace::is_on()) return y;
+  return Trace::note(y, {x}, [=](std::size_t, const Tensor &gy) {
+    if (op == Op::ADD) return gy;
+    const Tensor attains = map(Op::ATTAINS, x, y);
+    return select(attains, div(gy, reduce(Op::ADD, attains, first, last)), 0.f);
+  });
 }
 
 Tensor sum_to(const Tensor &x, const Shape &shape) {
@@ -186,7 +208,10 @@ Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
                                     std::min(extent(x.shape(), axis), plan::INDEX_LIMIT)};
   recording.read(table, Access::view(shape, strides, Access::offset(table)));
   recording.read(index, Access::view(index, shape));
-  return recording.result();
+  if (!Trace::is_on()) return recording.result();
+  return Trace::note(recording.result(), {x}, [=](std::size_t, const Tensor &gy) {
+    return scatter_add(constant(gy.device(), resized(shape, axis, extent(x.shape(), axis)), 0), gy, index, axis);
+  });
 }
 
 Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
@@ -205,7 +230,13 @@ Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
     recording.read(piece.x, Access::view(piece.x));
     recording.instruction.targets.push_back(Access::view(piece.x.shape(), piece.strides, piece.offset));
   }
-  return recording.result();
+  if (!Trace::is_on()) return recording.result();
+  std::vector<Tensor> xs(pieces.size());
+  std::ranges::transform(pieces, xs.begin(), &Piece::x);
+  const auto rule = [all = std::vector(pieces.begin(), pieces.end())](std::size_t i, const Tensor &gy) {
+    return strided(gy, all[i].x.shape(), all[i].strides, all[i].offset);
+  };
+  return Trace::note(recording.result(), xs, rule);
 }
 
 Tensor concat(std::span<const Tensor> xs, u32 axis) {

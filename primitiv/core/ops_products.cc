@@ -1,5 +1,7 @@
 // Matrix products.
+#include "primitiv/core/gradient.h"
 #include "primitiv/core/products.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
@@ -78,6 +80,15 @@ std::optional<plan::Matrix> as_matrix(const Tensor &x) {
 }
 
 Tensor matmul(const Tensor &a, const Tensor &b) {
+  if (detail::Trace::is_on()) {
+    const auto rule = [=](std::size_t side, const Tensor &gy) {
+      detail::Gradient gradient((side == 0 ? a : b).shape(), a.device());
+      side == 0 ? gradient.add_outer(gy, b) : gradient.add_outer(swap_axes(a, 0, 1), swap_axes(gy, 0, 1));
+      return gradient.take();
+    };
+    return detail::Trace::note_whole(
+        a, b, [&] { return matmul(a, b); }, rule);
+  }
   const Shape &sa = Access::shape(a), &sb = Access::shape(b);
   const u32 m = sa[0], k = sa[1], n = sb[1];
   const Shape extra = broadcast_shape(with_matrix(sa, 1, 1), with_matrix(sb, 1, 1)), shape = with_matrix(extra, m, n);

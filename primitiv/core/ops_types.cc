@@ -1,11 +1,13 @@
 // The primitives that change how elements are stored, and that move them to and from the host in their own type.
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::Access;
+using detail::Trace;
 using detail::Value;
 
 /// A value is rounded whole for a view that takes one in so many of its elements, or more.
@@ -16,7 +18,8 @@ Tensor recorded_as(Op op, const Tensor &x, Type type) {
   recording.instruction.op = op;
   recording.instruction.type = type;
   recording.read(x, Access::view(x));
-  return recording.result();
+  if (!Trace::is_on() || type == Type::U8) return recording.result();
+  return Trace::note(recording.result(), {x}, [](std::size_t, const Tensor &gy) { return gy; });
 }
 
 }  // namespace
@@ -38,7 +41,7 @@ Tensor cast(const Tensor &x, Type type) {
   if (type != Type::U8 && is_narrow(type) && detail::Rehearsal::is_on()) return cast(x, Type::F32);
   const plan::ValuePtr &value = Access::value(x);
   if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
-  if (!is_narrow(type) || !Access::has_storage(x) ||
+  if (!is_narrow(type) || !Access::has_storage(x) || Trace::is_on() ||
       (!Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size)) {
     const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
     return is_interleaved(x) ? channels_third(recorded_as(op, channels_first(x), type)) : recorded_as(op, x, type);
@@ -56,6 +59,7 @@ Tensor upload(Device &device, const Shape &shape, Type type, const void *element
 }
 
 std::vector<float> download(const Tensor &x) {
+  if (Trace::is_on()) Trace::note_reading(x);
   const Tensor stored = dense(x);
   detail::Runtime &runtime = *Access::runtime(x.device());
   runtime.compute_to_read(*Access::value(stored));

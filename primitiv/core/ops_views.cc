@@ -1,6 +1,6 @@
 // The primitives that record no work of their own: shapes, sources and views.
 #include "primitiv/core/access.h"
-#include "primitiv/core/rehearsal.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::ops {
 namespace {
@@ -111,7 +111,7 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
       restride(x, resized(x.shape(), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
   const Value &value = *Access::value(x);
   if (axis != BATCH || !x.shape().has_batch() || value.state != Value::State::STORED ||
-      !Access::view(part).is_contiguous()) {
+      !Access::view(part).is_contiguous() || detail::Trace::is_on()) {
     return part;
   }
   // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "primitiv/base/handle.h"
 #include "primitiv/core/device.h"
 #include "primitiv/core/initializer.h"
 #include "primitiv/core/tensor.h"
@@ -17,15 +18,15 @@ struct ParameterState;
 
 /// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
 /// but `valid`, `init`, `load` and the members on freezing and layout then throw. An absent or null device is the
-/// default one.
-class Parameter {
+/// default one. Models, optimizers and graphs follow a parameter that is moved.
+class Parameter : public detail::Followed {
  public:
   /// How PyTorch stores the value, for `nn::load_pytorch` and `nn::save_pytorch`.
   enum class Layout {
     UNSTATED,  ///< A MATRIX or a KERNEL if the name has "weight" in it, and otherwise REVERSED.
     REVERSED,  ///< As data and embeddings: [a, b, c] is {c, b, a}.
     MATRIX,    ///< [outputs, inputs] is {outputs, inputs}.
-    KERNEL,    ///< [M, C, KH, KW] is {KW, KH, C, M}, flipped.
+    KERNEL,    ///< [M, C, KH, KW] is {KW, KH, C, M}, flipped; likewise over one or three dims.
   };
 
   Parameter() = default;
@@ -38,8 +39,8 @@ class Parameter {
     init(shape, initializer, device);
   }
   Parameter(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, device); }
-  Parameter(const Parameter &) = delete;
-  Parameter &operator=(const Parameter &) = delete;
+  Parameter(Parameter &&) noexcept = default;
+  Parameter &operator=(Parameter &&) noexcept = default;
   ~Parameter();
 
   /// Sets the value, zeroes the gradient and drops the statistics. Throws, changing nothing, if the shape has a batch

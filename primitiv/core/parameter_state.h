@@ -34,6 +34,7 @@ struct ParameterState {
   static void mark_updated(Parameter &p) { p.updated_at_ = ++clock_; }
   static bool is_updated_since(const Parameter &p, std::uint64_t time) { return p.updated_at_ > time; }
 
+  static Tensor &value_of(Parameter &p) { return p.value_; }
   static std::map<std::string, Tensor> &statistics(Parameter &p) { return p.stats_; }
 
   Tensor value, gradient;

@@ -1,6 +1,5 @@
 // Operations that are evaluated a second time when the backward pass reaches them.
 #include "primitiv/core/access.h"
-#include "primitiv/core/draw_log.h"
 #include "primitiv/core/graph_state.h"
 
 namespace primitiv::detail {
@@ -35,14 +34,14 @@ GraphState::Replay GraphState::replay(u32 last, const Tensor &signal) {
     Tensors arguments = argument_values(operation);
     for (u32 i = 0; i < operation.argument_count; ++i) {
       const u32 index = arguments_of(operation)[i];
-      if (operations[outputs[index].operation].parameter != nullptr) continue;
+      if (operations[outputs[index].operation].is_parameter()) continue;
       if (!replay.values.contains(index)) replay.values[index] = after(*arguments[i], signal);
       arguments[i] = &replay.values[index];
     }
     const Typing typing = outputs[operation.first_output].typing;
     std::vector<Tensor> results(operation.output_count);
     Forward call{{arguments.begin(), arguments.size()}, &replay.saved[id], typing.type};
-    const ops::DrawLog log(draws_[id], ops::DrawLog::REPEAT);
+    const ops::DrawLog log(draws_, id);
     operation.function->forward(call, results);
     settle(results, typing);
     for (u32 i = 0; i < operation.output_count; ++i) {

@@ -1,6 +1,7 @@
 #include "primitiv/core/rehearsal.h"
 
 #include "primitiv/core/access.h"
+#include "primitiv/core/trace.h"
 
 namespace primitiv::detail {
 namespace {
@@ -45,7 +46,7 @@ void Rehearsal::forget(Device &device) {
 }
 
 Tensor Rehearsal::hold(const Tensor &x) {
-  if (current == nullptr) return x;
+  if (current == nullptr) return Trace::is_on() ? ops::map(ops::Op::HOLD, x) : x;
   if (current->next_held_ == current->held_.size()) current->held_.push_back(ops::map(ops::Op::HOLD, x));
   return current->held_[current->next_held_++];
 }

@@ -62,7 +62,6 @@ struct Settings {
     const Tensor visible = has_mask ? visibility(f.x(3)) : Tensor();
     const ops::AttentionCall call = call_for(f.arguments, visible, f.type);
     const std::optional<ops::Attended> fused = ops::attend(call);
-    is_fused = fused.has_value();
     std::vector<Tensor> saved;
     if (fused) saved.push_back(fused->whole);
     const Tensor y = fused ? fused->y : attend_in_blocks(call, saved);
@@ -77,6 +76,7 @@ struct Settings {
     WantedGradients wishes{{b.wants(0), b.wants(1), b.wants(2), has_bias && b.wants(last)}, {}};
     for (const int i : {0, 1, 2}) wishes.types[i] = b.wants(i) ? b.gx(i).type() : Type::F32;
     const Tensor y = split_heads(b.y(), options.heads), gy = split_heads(b.gy(), options.heads);
+    const bool is_fused = b.saved.size() == (has_mask ? 2 : 1);
     const auto [gq, gk, gv, gbias] = is_fused ? ops::attend_gradient(call, b.saved[0], gy, wishes.wanted[3])
                                               : attend_gradient_in_blocks(call, b.saved, y, gy, wishes);
     if (b.wants(0)) b.gx(0).add(merge_heads(gq));
@@ -88,7 +88,6 @@ struct Settings {
   AttentionOptions options;  ///< With no default left open.
   u32 batch;
   bool has_mask, has_bias;
-  bool is_fused = false;
   std::vector<ops::Draw> draws = {};
 };
 

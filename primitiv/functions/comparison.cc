@@ -10,17 +10,12 @@ namespace {
 using namespace detail;
 using ops::map;
 
-Tensor share_of_extreme(u32 side, const BinaryRule::Values &v) {
-  const Tensor share = v.gy * ops::select(map(Op::EQUAL, v.a, v.b), 0.5f, 1.f);
-  return ops::select(map(Op::ATTAINS, side == 0 ? v.a : v.b, v.y), share, 0.f);
-}
-
-constexpr BinaryRule MAXIMUM{"maximum", Op::MAX, KEEP_X | KEEP_Y, share_of_extreme};
-constexpr BinaryRule MINIMUM{"minimum", Op::MIN, KEEP_X | KEEP_Y, share_of_extreme};
-constexpr BinaryRule EQUAL{"equal", Op::EQUAL, NO_GRADIENT, nullptr};
-constexpr BinaryRule NOT_EQUAL{"not_equal", Op::NOT_EQUAL, NO_GRADIENT, nullptr};
-constexpr BinaryRule LESS{"less", Op::LESS, NO_GRADIENT, nullptr};
-constexpr BinaryRule LESS_EQUAL{"less_equal", Op::LESS_EQUAL, NO_GRADIENT, nullptr};
+constexpr BinaryRule MAXIMUM{"maximum", Op::MAX, KEEP_X | KEEP_Y};
+constexpr BinaryRule MINIMUM{"minimum", Op::MIN, KEEP_X | KEEP_Y};
+constexpr BinaryRule EQUAL{"equal", Op::EQUAL, NO_GRADIENT};
+constexpr BinaryRule NOT_EQUAL{"not_equal", Op::NOT_EQUAL, NO_GRADIENT};
+constexpr BinaryRule LESS{"less", Op::LESS, NO_GRADIENT};
+constexpr BinaryRule LESS_EQUAL{"less_equal", Op::LESS_EQUAL, NO_GRADIENT};
 
 /// Keeps the elements whose position along `axis` exceeds that along the other of dims 0 and 1 by `margin` at most.
 Tensor keep_triangle(const Tensor &x, u32 axis, std::int64_t margin) {
@@ -60,7 +55,9 @@ PRIMITIV_FOR_BOTH(clamp, float, float)
 
 template <NodeOrTensor Var>
 Var where(const Var &condition, const Var &a, const Var &b) {
-  const Shape shape = elementwise_shape("where", condition.shape(), elementwise_shape("where", a.shape(), b.shape()));
+  const bool leads = stretches(a.shape(), condition.shape());
+  const Shape shape = elementwise_shape("where", elementwise_shape("where", a.shape(), (leads ? condition : b).shape()),
+                                        (leads ? b : condition).shape());
   require_numbers("where", typing_of(condition).type);
   TypeInference choices({Gives::REARRANGED});
   const Typing typing = choices.add(typing_of(a)).add(typing_of(b)).result("where", a.device());

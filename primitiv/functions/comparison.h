@@ -1,5 +1,5 @@
-// Comparing and choosing, element by element. As in arithmetic, operands need equal or scalar dims and compatible
-// batches, and a number may stand for one. A condition is 1 or 0 as a result, and true wherever it is not 0.
+// Comparing and choosing, element by element. As in arithmetic, a dim or a batch of 1 stretches to the other
+// operand's, and a number may stand for one. A condition is 1 or 0 as a result, and true wherever it is not 0.
 #pragma once
 
 #include <cstdint>

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "primitiv/base/require.h"
+#include "primitiv/core/chain_rule.h"
 #include "primitiv/core/function.h"
 #include "primitiv/functions/elementwise.h"
 #include "primitiv/functions/sources.h"
@@ -31,12 +32,21 @@ inline u32 common_batch(const char *name, const Shape &a, const Shape &b) {
   return std::max(a.batch(), b.batch());
 }
 
+/// Whether each dim of `x` is that of `to`, or 1.
+inline bool stretches(const Shape &x, const Shape &to) {
+  for (u32 dim = 0; dim < x.depth(); ++dim) {
+    if (x[dim] != 1 && x[dim] != to[dim]) return false;
+  }
+  return true;
+}
+
 inline Shape elementwise_shape(const char *name, const Shape &a, const Shape &b) {
   if (a == b) return a;
-  PRIMITIV_REQUIRE(a.has_same_dims(b) || a.is_scalar() || b.is_scalar(),
-                   "{}: dims must be equal, or those of one a scalar, got {} and {}", name, a.to_string(),
-                   b.to_string());
-  return (a.is_scalar() ? b : a).resize_batch(common_batch(name, a, b));
+  PRIMITIV_REQUIRE(stretches(a, b) || stretches(b, a),
+                   "{}: dims must be equal, or those of one operand 1 where they differ, got {} and {}; if both are "
+                   "meant to stretch, call broadcast on one",
+                   name, a.to_string(), b.to_string());
+  return (stretches(a, b) ? b : a).resize_batch(common_batch(name, a, b));
 }
 
 /// The shape of what `ids` pick along `dim`, one for each sample.
@@ -61,6 +71,10 @@ Var constant_beside(const Var &x, float k, const Shape &shape = {}) {
     return functions::constant_tensor(shape, k, &x.device());
   }
 }
+
+/// A tensor in the form and the graph of `x`.
+inline Node input_beside(const Node &x, const Tensor &value) { return functions::input_node(value, &x.graph()); }
+inline Tensor input_beside(const Tensor & /*x*/, const Tensor &value) { return value; }
 
 /// `weight` times `x`, where a weight of 0 gives 0 even for an infinity or a NaN.
 inline Tensor weigh(ops::Argument weight, const Tensor &x) { return ops::map(Op::WEIGH, weight, x); }
@@ -99,17 +113,11 @@ Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gr
                     [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
 }
 
-/// A function of two operands. `gradient` gives that of the operand on `side` (0 or 1) and reads what `keep` names.
+/// A function of two operands that is a row of the scalar-op table. `keep` names what its chain rule reads.
 struct BinaryRule {
-  struct Values {
-    ops::Argument a, b;
-    const Tensor &y, &gy;
-  };
-
   const char *name;
   Op op;
   u32 keep;
-  Tensor (*gradient)(u32 side, const Values &);
 };
 
 template <NodeOrTensor Var>
@@ -122,7 +130,8 @@ Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
       {&a, &b}, [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
       [&rule](Backward &back) {
         for (const u32 side : {0, 1}) {
-          if (back.wants(side)) back.gx(side).add(rule.gradient(side, {back.x(0), back.x(1), back.y(), back.gy()}));
+          if (back.wants(side))
+            back.gx(side).add(ops::chain_rule(rule.op, side, {back.y(), back.gy(), back.x(0), back.x(1)}));
         }
       });
 }
@@ -138,7 +147,7 @@ Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
       rule.name, x, keep,
       [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
       [&rule, side, operand](Backward &b) {
-        return rule.gradient(side, {operand(0, b.x(0)), operand(1, b.x(0)), b.y(), b.gy()});
+        return ops::chain_rule(rule.op, side, {b.y(), b.gy(), operand(0, b.x(0)), operand(1, b.x(0))});
       });
 }
 
@@ -162,13 +171,12 @@ Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
   template Node name(const Node & __VA_OPT__(,) __VA_ARGS__);  \
   template Tensor name(const Tensor & __VA_OPT__(,) __VA_ARGS__);
 
-/// Defines a function that is one row of the scalar-op table, with its gradient as a formula over x, y and gy.
-#define PRIMITIV_DEFINE_UNARY(name, op, keep, gradient)                          \
-  template <NodeOrTensor Var> Var name(const Var &x) {                           \
-    return detail::unary(#name, x, keep, ops::Op::op, [](detail::Backward &b) {  \
-      [[maybe_unused]] const Tensor &x = b.x(0), &y = b.y(), &gy = b.gy();       \
-      return Tensor(gradient);                                                   \
-    });                                                                          \
-  }                                                                              \
+/// Defines a function that is one row of the scalar-op table. `keep` names what its chain rule reads.
+#define PRIMITIV_DEFINE_UNARY(name, op, keep)                                   \
+  template <NodeOrTensor Var> Var name(const Var &x) {                          \
+    return detail::unary(#name, x, keep, ops::Op::op, [](detail::Backward &b) { \
+      return ops::chain_rule(ops::Op::op, 0, {b.y(), b.gy(), b.x(0)});          \
+    });                                                                         \
+  }                                                                             \
   PRIMITIV_FOR_BOTH(name)
 // clang-format on

@@ -7,28 +7,13 @@ namespace primitiv::functions {
 namespace {
 
 using namespace detail;
-using Values = BinaryRule::Values;
 using ops::map;
 
-constexpr BinaryRule ADD{"add", Op::ADD, KEEP_NONE, [](u32, const Values &v) { return v.gy; }};
-
-constexpr BinaryRule SUBTRACT{"subtract", Op::SUBTRACT, KEEP_NONE,
-                              [](u32 side, const Values &v) { return side == 0 ? v.gy : -v.gy; }};
-
-constexpr BinaryRule MULTIPLY{"multiply", Op::MULTIPLY, KEEP_X,
-                              [](u32 side, const Values &v) { return ops::mul(v.gy, side == 0 ? v.b : v.a); }};
-
-constexpr BinaryRule DIVIDE{"divide", Op::DIVIDE, KEEP_X1 | KEEP_Y,
-                            [](u32 side, const Values &v) { return ops::div(side == 0 ? v.gy : -v.gy * v.y, v.b); }};
-
-// WEIGH keeps the gradients finite at a = 0.
-constexpr BinaryRule POW{"pow", Op::POW, KEEP_X | KEEP_Y, [](u32 side, const Values &v) {
-                           const auto tensor = [&](ops::Argument x) {
-                             return x.tensor != nullptr ? *x.tensor : ops::constant(v.y.device(), {}, x.number);
-                           };
-                           return v.gy * (side == 0 ? map(Op::WEIGH, v.b, map(Op::POW, v.a, tensor(v.b) - 1))
-                                                    : map(Op::WEIGH, v.y, log(tensor(v.a))));
-                         }};
+constexpr BinaryRule ADD{"add", Op::ADD, KEEP_NONE};
+constexpr BinaryRule SUBTRACT{"subtract", Op::SUBTRACT, KEEP_NONE};
+constexpr BinaryRule MULTIPLY{"multiply", Op::MULTIPLY, KEEP_X};
+constexpr BinaryRule DIVIDE{"divide", Op::DIVIDE, KEEP_X1 | KEEP_Y};
+constexpr BinaryRule POW{"pow", Op::POW, KEEP_X | KEEP_Y};
 
 /// By repeated squaring.
 Tensor integer_power(const Tensor &x, std::int64_t k) {
@@ -59,20 +44,18 @@ Var positive(const Var &x) {
 }
 PRIMITIV_FOR_BOTH(positive)
 
-// clang-format off
-PRIMITIV_DEFINE_UNARY(negative, NEGATE, KEEP_NONE, -gy)
-PRIMITIV_DEFINE_UNARY(abs, ABS, KEEP_X, gy * map(Op::SIGN, x))
-PRIMITIV_DEFINE_UNARY(sqrt, SQRT, KEEP_Y, 0.5f * gy / y)
-PRIMITIV_DEFINE_UNARY(exp, EXP, KEEP_Y, gy * y)
-PRIMITIV_DEFINE_UNARY(log, LOG, KEEP_X, gy / x)
-PRIMITIV_DEFINE_UNARY(tanh, TANH, KEEP_Y, map(Op::TANH_BACK, gy, y))
-PRIMITIV_DEFINE_UNARY(sin, SIN, KEEP_X, gy * map(Op::COS, x))
-PRIMITIV_DEFINE_UNARY(cos, COS, KEEP_X, -gy * map(Op::SIN, x))
-PRIMITIV_DEFINE_UNARY(tan, TAN, KEEP_Y, gy * (1 + y * y))
-PRIMITIV_DEFINE_UNARY(sigmoid, SIGMOID, KEEP_Y, map(Op::SIGMOID_BACK, gy, y))
-PRIMITIV_DEFINE_UNARY(softplus, SOFTPLUS, KEEP_X, gy * map(Op::SIGMOID, x))
-PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y, map(Op::GATE, y, gy))
-// clang-format on
+PRIMITIV_DEFINE_UNARY(negative, NEGATE, KEEP_NONE)
+PRIMITIV_DEFINE_UNARY(abs, ABS, KEEP_X)
+PRIMITIV_DEFINE_UNARY(sqrt, SQRT, KEEP_Y)
+PRIMITIV_DEFINE_UNARY(exp, EXP, KEEP_Y)
+PRIMITIV_DEFINE_UNARY(log, LOG, KEEP_X)
+PRIMITIV_DEFINE_UNARY(tanh, TANH, KEEP_Y)
+PRIMITIV_DEFINE_UNARY(sin, SIN, KEEP_X)
+PRIMITIV_DEFINE_UNARY(cos, COS, KEEP_X)
+PRIMITIV_DEFINE_UNARY(tan, TAN, KEEP_Y)
+PRIMITIV_DEFINE_UNARY(sigmoid, SIGMOID, KEEP_Y)
+PRIMITIV_DEFINE_UNARY(softplus, SOFTPLUS, KEEP_X)
+PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y)
 
 template <NodeOrTensor Var>
 Var stop_gradient(const Var &x) {

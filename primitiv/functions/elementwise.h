@@ -39,7 +39,7 @@ template <NodeOrTensor Var> Var copy(const Var &x, Device &device) { return copy
 /// If enabled, zeroes each element with probability `rate` and scales the rest by 1 / (1 - rate); throws outside [0, 1].
 template <NodeOrTensor Var> Var dropout(const Var &x, float rate, bool enabled);
 
-/// Two Vars need equal dims, or one with scalar dims, and batches that are equal or 1; otherwise these throw.
+/// A dim or a batch of 1 stretches to the other Var's. These throw unless that gives the dims of one of the two.
 template <NodeOrTensor Var> Var add(const Var &a, const Var &b);
 template <NodeOrTensor Var> Var add(const Var &a, float b);
 template <NodeOrTensor Var> Var add(float a, const Var &b);
@@ -72,6 +72,16 @@ template <NodeOrTensor Var> Var operator*(float a, const Var &b) { return functi
 template <NodeOrTensor Var> Var operator/(const Var &a, const Var &b) { return functions::divide(a, b); }
 template <NodeOrTensor Var> Var operator/(const Var &a, float b) { return functions::divide(a, b); }
 template <NodeOrTensor Var> Var operator/(float a, const Var &b) { return functions::divide(a, b); }
+
+/// `a = a + b`, and so on. Other handles keep naming the old Node.
+inline Node &operator+=(Node &a, const Node &b) { return a = a + b; }
+inline Node &operator+=(Node &a, float b) { return a = a + b; }
+inline Node &operator-=(Node &a, const Node &b) { return a = a - b; }
+inline Node &operator-=(Node &a, float b) { return a = a - b; }
+inline Node &operator*=(Node &a, const Node &b) { return a = a * b; }
+inline Node &operator*=(Node &a, float b) { return a = a * b; }
+inline Node &operator/=(Node &a, const Node &b) { return a = a / b; }
+inline Node &operator/=(Node &a, float b) { return a = a / b; }
 
 // clang-format on
 

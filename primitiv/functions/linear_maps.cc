@@ -22,17 +22,6 @@ Tensor sum_over_windows(const Tensor &g, const Shape &images, const ops::Windows
       images);
 }
 
-/// One axis of the convolution that has `outputs` outputs.
-plan::Window window_giving(u32 outputs, u32 taps, u32 padding, u32 stride, u32 dilation, u32 extra) {
-  PRIMITIV_REQUIRE(extra < stride && dilation > 0,
-                   "conv_transpose2d: needs extra < stride and a dilation of at least 1, got {}, {} and {}", extra,
-                   stride, dilation);
-  const double size = (outputs - 1.0) * stride + (taps - 1.0) * dilation + 1 + extra - 2.0 * padding;
-  PRIMITIV_REQUIRE(size >= 1 && size < 0x1p31, "conv_transpose2d: each side must have from 1 to 2^31 - 1 cells, got {}",
-                   size);
-  return flipped(window_over("conv_transpose2d", static_cast<u32>(size), taps, padding, stride, dilation));
-}
-
 template <NodeOrTensor Var>
 Var products(const char *name, const Var &a, const Var &b, Gives gives = Gives::PRODUCT) {
   const Shape sa = a.shape(), sb = b.shape();
@@ -90,29 +79,5 @@ Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding
       [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, pool.windows)); });
 }
 PRIMITIV_FOR_BOTH(avg_pool2d, u32, u32, u32, u32, u32, u32)
-
-template <NodeOrTensor Var>
-Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, u32 stride1, u32 dilation0,
-                     u32 dilation1, u32 extra0, u32 extra1) {
-  const Shape sx = x.shape(), sw = w.shape();
-  PRIMITIV_REQUIRE(sx.depth() <= 3 && sw.depth() <= 4 && sx[2] == sw[3],
-                   "conv_transpose2d: needs images {{X0,X1,M}} and kernels {{K0,K1,C,M}}, got {} and {}",
-                   sx.to_string(), sw.to_string());
-  const ops::Windows windows{window_giving(sx[0], sw[0], padding0, stride0, dilation0, extra0),
-                             window_giving(sx[1], sw[1], padding1, stride1, dilation1, extra1)};
-  const Shape shape({windows[0].input, windows[1].input, sw[2]}, common_batch("conv_transpose2d", sx, sw));
-  const Shape samples = sx.resize_batch(shape.batch());
-  return apply<Var>(
-      {"conv_transpose2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
-      [=](Forward &f) { return ops::convolve_image_gradient(ops::expand(f.x(0), samples), f.x(1), windows, f.type); },
-      [=](Backward &b) {
-        const Tensor gy = ops::compact(b.gy());
-        if (b.wants(0)) b.gx(0).add(ops::convolve(gy, b.x(1), windows));
-        if (b.wants(1))
-          b.gx(1).add(ops::convolve_kernel_gradient(gy, ops::expand(b.x(0), samples), windows, !sw.has_batch()));
-      });
-}
-template Node conv_transpose2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32, u32, u32);
-template Tensor conv_transpose2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32, u32, u32);
 
 }  // namespace primitiv::functions

@@ -32,17 +32,21 @@ void add_at(Gradient &gradient, const Tensor &g, const Tensor &codes, u32 dim) {
   gradient.add(ops::reshape(ops::scatter_add(zeros, in_rows(g), in_rows(codes), 1), shape));
 }
 
-/// The index codes of the `k` largest elements along `dim`.
-Tensor find_largest(const Tensor &x, u32 k, u32 dim) {
-  Tensor untaken = ops::positions(x.device(), x.shape(), dim);
-  std::vector<Tensor> found;
-  while (found.size() < k) {
-    if (!found.empty()) untaken = ops::select(map(Op::EQUAL, untaken, found.back()), NO_INDEX, untaken);
-    const Tensor rest = ops::select(map(Op::LESS, untaken, NO_INDEX), x, -NO_INDEX);
-    const Tensor is_largest = map(Op::ATTAINS, rest, ops::reduce(Op::MAX, rest, dim));
-    found.push_back(ops::reduce(Op::MIN, ops::select(is_largest, untaken, NO_INDEX), dim));
-  }
-  return ops::concat(found, dim);
+void check_index_type(const char *name, Type type) {
+  PRIMITIV_REQUIRE(type != Type::BF16 && type != Type::F16, "{}: indices must be U32, U8 or F32, got {}", name,
+                   name_of(type));
+}
+
+template <NodeOrTensor Var>
+TopK<Var> first_in_order(const char *name, const Var &x, u32 dim, u32 kept, bool descending) {
+  const Type type = x.shape()[dim] <= EXACT_IN_FLOAT ? Type::F32 : Type::U32;
+  const auto forward = [=](Forward &f) {
+    const Tensor codes = ops::order(f.x(0), dim, kept, descending);
+    return type == Type::F32 ? map(Op::FROM_INDEX, codes) : ops::cast(codes, type);
+  };
+  const Var indices = apply<Var>({name, x.shape().resize_dim(dim, kept), NO_GRADIENT, TypeRule::exactly({type})}, {&x},
+                                 forward, no_backward);
+  return {gather(x, indices, dim), indices};
 }
 
 }  // namespace
@@ -91,9 +95,7 @@ Var gather(const Var &x, const Var &indices, u32 dim) {
                      "gather: apart from dim {}, the indices' sizes must be 1 or those of {}, got {}", dim,
                      from.to_string(), at.to_string());
   }
-  const Type type = typing_of(indices).type;
-  PRIMITIV_REQUIRE(type != Type::BF16 && type != Type::F16, "gather: indices must be U32, U8 or F32, got {}",
-                   name_of(type));
+  check_index_type("gather", typing_of(indices).type);
   return apply<Var>(
       {"gather", shape, KEEP_X1, {Gives::LOOKUP, 1}}, {&x, &indices},
       [dim, bound = plan::encode_index(std::min(from[dim], plan::INDEX_LIMIT))](Forward &f) {
@@ -113,17 +115,55 @@ TopK<Var> topk(const Var &x, u32 k, u32 dim) {
   check_dim("topk", dim);
   PRIMITIV_REQUIRE(k > 0 && k <= x.shape()[dim], "topk: needs 0 < k <= size along dim {}, got k = {} and {}", dim, k,
                    x.shape().to_string());
-  const Type type = x.shape()[dim] <= EXACT_IN_FLOAT ? Type::F32 : Type::U32;
-  const auto forward = [=](Forward &f) {
-    const Tensor codes = find_largest(f.x(0), k, dim);
-    return type == Type::F32 ? map(Op::FROM_INDEX, codes) : ops::cast(codes, type);
-  };
-  const Var indices = apply<Var>({"topk", x.shape().resize_dim(dim, k), NO_GRADIENT, TypeRule::exactly({type})}, {&x},
-                                 forward, no_backward);
-  return {gather(x, indices, dim), indices};
+  return first_in_order("topk", x, dim, k, true);
 }
 template TopK<Node> topk(const Node &, u32, u32);
 template TopK<Tensor> topk(const Tensor &, u32, u32);
+
+template <NodeOrTensor Var>
+TopK<Var> sort(const Var &x, u32 dim) {
+  check_dim("sort", dim);
+  return first_in_order("sort", x, dim, x.shape()[dim], false);
+}
+template TopK<Node> sort(const Node &, u32);
+template TopK<Tensor> sort(const Tensor &, u32);
+
+template <NodeOrTensor Var>
+Var scatter_add(const Var &x, const Var &indices, u32 dim, u32 size) {
+  constexpr const char *NAME = "scatter_add";
+  check_dim(NAME, dim);
+  check_index_type(NAME, typing_of(indices).type);
+  PRIMITIV_REQUIRE(size > 0 && stretches(indices.shape(), x.shape()),
+                   "{}: needs indices whose sizes are 1 or those of {}, and a size of at least 1, got {} and {}", NAME,
+                   x.shape().to_string(), indices.shape().to_string(), size);
+  const Shape terms = x.shape().resize_batch(common_batch(NAME, x.shape(), indices.shape()));
+  const Shape shape = terms.resize_dim(dim, size);
+  return apply<Var>(
+      {NAME, shape, KEEP_X1, {Gives::STATISTIC, 1}}, {&x, &indices},
+      [=](Forward &f) {
+        return ops::scatter_add(ops::constant(f.x(0).device(), shape, 0), f.x(0), codes_of(f.x(1)), dim);
+      },
+      [=](Backward &b) {
+        if (b.wants(0)) b.gx(0).add(ops::gather(b.gy(), codes_of(b.x(1)), dim));
+      });
+}
+template Node scatter_add(const Node &, const Node &, u32, u32);
+template Tensor scatter_add(const Tensor &, const Tensor &, u32, u32);
+
+template <NodeOrTensor Var>
+Var one_hot(const Var &indices, u32 dim, u32 size) {
+  check_dim("one_hot", dim);
+  check_index_type("one_hot", typing_of(indices).type);
+  PRIMITIV_REQUIRE(indices.shape()[dim] == 1 && size > 0,
+                   "one_hot: dim {} must have size 1 and the new size be at least 1, got {} and {}", dim,
+                   indices.shape().to_string(), size);
+  const Shape shape = indices.shape().resize_dim(dim, size);
+  return apply<Var>(
+      {"one_hot", shape, NO_GRADIENT, TypeRule::exactly({})}, {&indices},
+      [=](Forward &f) { return map(Op::EQUAL, ops::positions(f.x(0).device(), shape, dim), codes_of(f.x(0))); },
+      no_backward);
+}
+PRIMITIV_FOR_BOTH(one_hot, u32, u32)
 
 template <NodeOrTensor Var>
 Var pad(const Var &x, u32 dim, u32 before, u32 after, float value) {

@@ -1,4 +1,4 @@
-// Reading by index, and padding. Each throws if dim >= 8.
+// Reading and writing by index, sorting, and padding. Each throws if dim >= 8.
 #pragma once
 
 #include <cstdint>
@@ -27,10 +27,24 @@ struct TopK {
   Var values, indices;
 };
 /// The `k` largest elements along `dim`, largest first, and their indices as `gather` takes them. Ties go by index, and
-/// NaN comes first. It reads `x` k times. The indices are F32, or U32 if x[dim] is above 2^24. Throws unless
+/// NaN comes first. The indices are F32, or U32 if x[dim] is above 2^24. Throws unless
 /// 0 < k <= x[dim].
 template <NodeOrTensor Var>
 TopK<Var> topk(const Var &x, std::uint32_t k, std::uint32_t dim);
+
+/// All elements along `dim`, smallest first, and their indices likewise. Ties go by index, and NaN comes last.
+template <NodeOrTensor Var>
+TopK<Var> sort(const Var &x, std::uint32_t dim);
+
+/// The transpose of `gather`: `dim` gets `size`, and for dim 0, x[i, j] is added to y[indices[i, j], j]. The indices'
+/// dims must be x's or 1, and the batch rule holds. One that is out of range adds nothing.
+template <NodeOrTensor Var>
+Var scatter_add(const Var &x, const Var &indices, std::uint32_t dim, std::uint32_t size);
+
+/// F32 with `size` along `dim`: 1 at each index, and 0 elsewhere. The indices are as `gather` takes them. Throws unless
+/// their `dim` has size 1.
+template <NodeOrTensor Var>
+Var one_hot(const Var &indices, std::uint32_t dim, std::uint32_t size);
 
 /// `x` with `before` and `after` elements of `value` around it along `dim`.
 template <NodeOrTensor Var>

@@ -6,6 +6,7 @@
 
 #include "primitiv/functions/channels.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/rearrange.h"
 
 namespace primitiv::functions {
 namespace {
@@ -91,6 +92,28 @@ Var rms_norm(const Var &x, const Var &gain, float eps) {
 }
 template Node rms_norm(const Node &, const Node &, float);
 template Tensor rms_norm(const Tensor &, const Tensor &, float);
+
+template <NodeOrTensor Var>
+Var group_norm(const Var &x, u32 groups, const Var &gain, const Var &bias, float eps) {
+  constexpr const char *NAME = "group_norm";
+  const Shape shape = x.shape();
+  const u32 channels = gain.shape()[0], dim = std::max(shape.depth(), 1U) - 1;
+  PRIMITIV_REQUIRE(
+      gain.shape() == Shape({channels}) && bias.shape() == gain.shape() && (channels == 1 || shape[dim] == channels),
+      "{}: the last dim of {} needs a gain and a bias of its size, got {} and {}", NAME, shape.to_string(),
+      gain.shape().to_string(), bias.shape().to_string());
+  PRIMITIV_REQUIRE(groups > 0 && channels % groups == 0, "{}: the groups must divide the channels, got {} and {}", NAME,
+                   groups, channels);
+  return in_float32(NAME, x, [&](const Var &wide) {
+    const u32 length = shape.volume() / groups;
+    const Var rows =
+        normalize_rows(NAME, true, reshape(wide, {length, groups}), constant_beside(x, 1, {length}), Var(), eps);
+    const Var scaled = reshape(rows, shape) * reshape(gain, Shape().resize_dim(dim, channels));
+    return scaled + reshape(bias, Shape().resize_dim(dim, channels));
+  });
+}
+template Node group_norm(const Node &, u32, const Node &, const Node &, float);
+template Tensor group_norm(const Tensor &, u32, const Tensor &, const Tensor &, float);
 
 // Each row of a channel is reduced in one kernel, and then the rows' results are combined over the batch.
 template <NodeOrTensor Var>

@@ -16,6 +16,11 @@ Var layer_norm(const Var &x, const Var &gain, const Var &bias = Var(), float eps
 template <NodeOrTensor Var>
 Var rms_norm(const Var &x, const Var &gain, float eps = 1e-5f);
 
+/// Normalises each of `groups` runs of a sample's channels, which are its last dim, and then applies each channel's
+/// gain and bias. Throws unless those are {channels}, and the groups divide the channels.
+template <NodeOrTensor Var>
+Var group_norm(const Var &x, std::uint32_t groups, const Var &gain, const Var &bias, float eps = 1e-5f);
+
 template <NodeOrTensor Var>
 struct Moments {
   Var mean, variance;

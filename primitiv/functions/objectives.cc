@@ -1,6 +1,9 @@
 #include "primitiv/functions/objectives.h"
 
+#include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/lookup.h"
+#include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
 
 namespace primitiv::functions {
@@ -13,9 +16,8 @@ using ops::map;
 Tensor scaled_total(const Tensor &terms, float share) { return ops::reduce(Op::ADD, terms, 0, BATCH) * share; }
 
 /// The mean of `term(x, target)`, whose derivative in argument i is `slope(i, x, target)`.
-template <NodeOrTensor Var>
-Var mean_loss(const char *name, const Var &x, const Var &target, Tensor (*term)(const Tensor &, const Tensor &),
-              Tensor (*slope)(std::size_t, const Tensor &, const Tensor &)) {
+template <NodeOrTensor Var, typename Term, typename Slope>
+Var mean_loss(const char *name, const Var &x, const Var &target, Term term, Slope slope) {
   PRIMITIV_REQUIRE(x.shape().has_same_dims(target.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), target.shape().to_string());
   const float share = 1 / static_cast<float>(x.shape().volume() * common_batch(name, x.shape(), target.shape()));
@@ -28,6 +30,23 @@ Var mean_loss(const char *name, const Var &x, const Var &target, Tensor (*term)(
           if (b.wants(i)) b.gx(i).add(ops::expand(slope(i, b.x(0), b.x(1)), terms) * (b.gy() * share));
         }
       });
+}
+
+void check_options(const CrossEntropyOptions &options, u32 classes) {
+  const auto &[weights, smoothing, ignored] = options;
+  PRIMITIV_REQUIRE(weights.empty() || weights.size() == classes,
+                   "cross_entropy: {} classes need as many weights, got {}", classes, weights.size());
+  for (const float weight : weights) {
+    PRIMITIV_REQUIRE(weight >= 0 && std::isfinite(weight),
+                     "cross_entropy: a weight must be 0 or more, and finite, got {}", weight);
+  }
+  PRIMITIV_REQUIRE(smoothing >= 0 && smoothing <= 1, "cross_entropy: the label smoothing must be in [0, 1], got {}",
+                   smoothing);
+}
+
+template <NodeOrTensor Var>
+Var total(const Var &x) {
+  return batch::sum(sum(flatten(x), 0));
 }
 
 }  // namespace
@@ -44,6 +63,21 @@ Var mean_squared_error(const Var &x, const Var &target) {
 }
 template Node mean_squared_error(const Node &, const Node &);
 template Tensor mean_squared_error(const Tensor &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var huber_loss(const Var &x, const Var &target, float delta) {
+  PRIMITIV_REQUIRE(delta > 0 && std::isfinite(delta), "huber_loss: delta must be positive and finite, got {}", delta);
+  const auto held = [delta](const Tensor &error) { return map(Op::MIN, map(Op::MAX, error, -delta), delta); };
+  return mean_loss(
+      "huber_loss", x, target,
+      [held](const Tensor &a, const Tensor &b) {
+        const Tensor error = a - b, slope = held(error);
+        return slope * (error - 0.5f * slope);
+      },
+      [held](std::size_t i, const Tensor &a, const Tensor &b) { return held(i == 0 ? a - b : b - a); });
+}
+template Node huber_loss(const Node &, const Node &, float);
+template Tensor huber_loss(const Tensor &, const Tensor &, float);
 
 template <NodeOrTensor Var>
 Var sigmoid_cross_entropy(const Var &logits, const Var &targets) {
@@ -88,5 +122,57 @@ Var sequence_cross_entropy(const Var &logits, const std::vector<u32> &ids, std::
       [share](Backward &b) { b.gx(0).add(ops::select(b.saved[0], b.gy() * share, 0.f)); });
 }
 PRIMITIV_FOR_BOTH(sequence_cross_entropy, const std::vector<u32> &, std::optional<u32>)
+
+template <NodeOrTensor Var, std::same_as<Var> Labels>
+Var cross_entropy(const Var &logits, const Labels &labels, u32 dim, const CrossEntropyOptions &options) {
+  check_dim("cross_entropy", dim);
+  const Shape shape = logits.shape();
+  const u32 classes = shape[dim];
+  check_options(options, classes);
+  PRIMITIV_REQUIRE(labels.type() == ElementType::U32 && labels.shape() == shape.resize_dim(dim, 1),
+                   "cross_entropy: {} with its classes along dim {} needs U32 labels of {}, got {} of {}",
+                   shape.to_string(), dim, shape.resize_dim(dim, 1).to_string(), name_of(typing_of(labels).type),
+                   labels.shape().to_string());
+  Device *device = &logits.device();
+  const Shape row = Shape().resize_dim(dim, classes);
+  const Var by_class = options.class_weights.empty()
+                           ? constant_beside(logits, 1, row)
+                           : input_beside(logits, input_tensor(row, options.class_weights, device));
+  const Var counts = options.ignored.value_or(plan::INDEX_LIMIT) < plan::INDEX_LIMIT
+                         ? not_equal(labels, input_beside(logits, input_ids_tensor({}, {*options.ignored}, device)))
+                         : constant_beside(logits, 1, labels.shape());
+  const Var by_label =
+      where(counts, options.class_weights.empty() ? counts : sum(one_hot(labels, dim, classes) * by_class, dim), 0);
+  Var losses = by_label * softmax_cross_entropy(logits, labels, dim);
+  if (const float smoothing = options.label_smoothing; smoothing > 0) {
+    const Var surprises = logsumexp(logits, dim) - cast(logits, ElementType::F32);
+    losses = (1 - smoothing) * losses + smoothing * mean(surprises * by_class, dim);
+  }
+  const Var weight = total(by_label);
+  return total(where(counts, losses, 0)) / where(weight, weight, 1);
+}
+template Node cross_entropy(const Node &, const Node &, u32, const CrossEntropyOptions &);
+template Tensor cross_entropy(const Tensor &, const Tensor &, u32, const CrossEntropyOptions &);
+
+template <NodeOrTensor Var>
+Var cross_entropy(const Var &logits, const std::vector<u32> &labels, u32 dim, const CrossEntropyOptions &options) {
+  check_dim("cross_entropy", dim);
+  const Shape places = logits.shape().resize_dim(dim, 1);
+  const u32 classes = logits.shape()[dim];
+  PRIMITIV_REQUIRE(labels.size() == places.size(),
+                   "cross_entropy: {} with its classes along dim {} needs {} labels, got {}",
+                   logits.shape().to_string(), dim, places.size(), labels.size());
+  // The ignored label may be too large for an id, so the first that is no class stands in.
+  std::vector<u32> ids(labels.size(), classes);
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] == options.ignored) continue;
+    PRIMITIV_REQUIRE(labels[i] < classes, "cross_entropy: labels must be below {}, got {} at position {}", classes,
+                     labels[i], i);
+    ids[i] = labels[i];
+  }
+  return cross_entropy(logits, input_beside(logits, input_ids_tensor(places, ids, &logits.device())), dim,
+                       {options.class_weights, options.label_smoothing, classes});
+}
+PRIMITIV_FOR_BOTH(cross_entropy, const std::vector<u32> &, u32, const CrossEntropyOptions &)
 
 }  // namespace primitiv::functions

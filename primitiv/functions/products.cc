@@ -48,28 +48,6 @@ template Node matmul(const Node &, const Node &);
 template Tensor matmul(const Tensor &, const Tensor &);
 
 template <NodeOrTensor Var>
-Var conv2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, u32 stride1, u32 dilation0,
-           u32 dilation1) {
-  const Shape sx = x.shape(), sw = w.shape();
-  PRIMITIV_REQUIRE(sx.depth() <= 3 && sw.depth() <= 4 && sx[2] == sw[2],
-                   "conv2d: needs images {{X0,X1,C}} and kernels {{K0,K1,C,M}} with equal channels, got {} and {}",
-                   sx.to_string(), sw.to_string());
-  const ops::Windows windows{flipped(window_over("conv2d", sx[0], sw[0], padding0, stride0, dilation0)),
-                             flipped(window_over("conv2d", sx[1], sw[1], padding1, stride1, dilation1))};
-  const Shape shape({windows[0].output, windows[1].output, sw[3]}, common_batch("conv2d", sx, sw));
-  return apply<Var>(
-      {"conv2d", shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w},
-      [windows](Forward &f) { return ops::convolve(f.x(0), f.x(1), windows); },
-      [windows](Backward &b) {
-        const Tensor gy = ops::compact(b.gy());
-        if (b.wants(0)) b.gx(0).add(ops::convolve_image_gradient(gy, b.x(1), windows, b.gx(0).type()));
-        if (b.wants(1)) b.gx(1).add(ops::convolve_kernel_gradient(b.x(0), gy, windows, !b.x(1).shape().has_batch()));
-      });
-}
-template Node conv2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32);
-template Tensor conv2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32);
-
-template <NodeOrTensor Var>
 Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
   const Pooling pool = pooling("max_pool2d", x.shape(), window0, window1, padding0, padding1, stride0, stride1);
   const bool has_empty_windows = padding0 >= window0 || padding1 >= window1;

@@ -93,6 +93,14 @@ Var rearranged(const char *name, const Var &x, const Shape &shape, View view, In
       [inverse](Backward &b) { b.gx(0).add(inverse(b.gy())); });
 }
 
+template <NodeOrTensor Var>
+Var swap_with_batch(const char *name, const Var &x, u32 dim) {
+  const Shape shape = x.shape();
+  const auto swap = [dim](const Tensor &v) { return ops::swap_axes(v, dim, BATCH); };
+  return rearranged(name, x, shape.resize_dim(dim, 1).resize_batch(shape[dim]).resize_dim(dim, shape.batch()), swap,
+                    swap);
+}
+
 }  // namespace
 
 template <NodeOrTensor Var>
@@ -224,6 +232,22 @@ std::vector<Var> split(const Var &x, u32 n) {
 }
 template std::vector<Node> split(const Node &, u32);
 template std::vector<Tensor> split(const Tensor &, u32);
+
+template <NodeOrTensor Var>
+Var to_dim(const Var &x, u32 dim) {
+  check_dim("batch::to_dim", dim);
+  PRIMITIV_REQUIRE(x.shape()[dim] == 1, "batch::to_dim: dim {} must have size 1, got {}", dim, x.shape().to_string());
+  return swap_with_batch("batch::to_dim", x, dim);
+}
+PRIMITIV_FOR_BOTH(to_dim, u32)
+
+template <NodeOrTensor Var>
+Var from_dim(const Var &x, u32 dim) {
+  check_dim("batch::from_dim", dim);
+  PRIMITIV_REQUIRE(!x.shape().has_batch(), "batch::from_dim: the batch must be 1, got {}", x.shape().to_string());
+  return swap_with_batch("batch::from_dim", x, dim);
+}
+PRIMITIV_FOR_BOTH(from_dim, u32)
 
 template <NodeOrTensor Var>
 Var concat(const std::vector<const Var *> &xs) {

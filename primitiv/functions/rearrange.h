@@ -54,6 +54,9 @@ namespace batch {
 template <NodeOrTensor Var> Var pick(const Var &x, const std::vector<std::uint32_t> &ids);
 template <NodeOrTensor Var> Var slice(const Var &x, std::uint32_t lower, std::uint32_t upper);
 template <NodeOrTensor Var> std::vector<Var> split(const Var &x, std::uint32_t n);
+/// The samples along `dim`, and back. They throw unless x[dim], or x's batch, is 1.
+template <NodeOrTensor Var> Var to_dim(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var from_dim(const Var &x, std::uint32_t dim);
 
 template <NodeOrTensor Var> Var concat(const std::vector<const Var *> &xs);
 template <NodeOrTensor Var> Var concat(const std::vector<Var> &xs) { return concat(detail::pointers_to(xs)); }

@@ -17,6 +17,25 @@ Var sum_along(const char *name, const Var &x, u32 axis) {
       [axis](Forward &f) { return ops::sum(f.x(0), axis); }, [](Backward &b) { b.gx(0).add(b.gy()); });
 }
 
+/// Sums short runs one element after another, and then the runs' totals likewise.
+Tensor running_sums(const Tensor &x, u32 dim) {
+  constexpr u32 RUN = 8;
+  const Shape shape = x.shape();
+  const u32 inner = shape.lower_volume(dim), length = shape[dim], outer = shape.size() / inner / length;
+  if (length == 1) return x;
+  const u32 run = std::min(RUN, length), runs = (length - 1) / run + 1;
+  const Tensor padded = ops::pad(ops::reshape(x, {inner, length, outer}), 1, 0, run * runs - length, 0);
+  const Tensor cut = ops::reshape(padded, {inner, run, runs, outer});
+  Tensor sum;
+  if (runs > 1) sum = ops::pad(running_sums(ops::slice(ops::sum(cut, 1), 2, 0, runs - 1), 2), 2, 1, 0, 0);
+  std::vector<Tensor> sums;
+  for (u32 i = 0; i < run; ++i) {
+    const Tensor next = ops::slice(cut, 1, i, i + 1);
+    sums.push_back(sum = sum.valid() ? ops::add(sum, next) : next);
+  }
+  return ops::reshape(ops::slice(ops::reshape(ops::concat(sums, 1), padded.shape()), 1, 0, length), shape);
+}
+
 /// 1 where an element's coordinate along `dim` is the index, else 0.
 Tensor one_hot(const Shape &shape, const Tensor &index, u32 dim) {
   return map(Op::EQUAL, ops::positions(index.device(), shape, dim), index);
@@ -82,6 +101,15 @@ Var mean(const Var &x, u32 dim) {
   return sum_along("mean", x, dim) / static_cast<float>(x.shape()[dim]);
 }
 PRIMITIV_FOR_BOTH(mean, u32)
+
+template <NodeOrTensor Var>
+Var cumsum(const Var &x, u32 dim) {
+  check_dim("cumsum", dim);
+  return unary(
+      "cumsum", x, KEEP_NONE, [dim](const Tensor &v) { return running_sums(v, dim); },
+      [dim](Backward &b) { return ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim); }, Gives::STATISTIC);
+}
+PRIMITIV_FOR_BOTH(cumsum, u32)
 
 template <NodeOrTensor Var>
 Var max(const Var &x, u32 dim) {

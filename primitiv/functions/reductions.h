@@ -13,6 +13,8 @@ template <NodeOrTensor Var> Var mean(const Var &x, std::uint32_t dim);
 template <NodeOrTensor Var> Var max(const Var &x, std::uint32_t dim);
 template <NodeOrTensor Var> Var min(const Var &x, std::uint32_t dim);
 template <NodeOrTensor Var> Var logsumexp(const Var &x, std::uint32_t dim);
+/// x's shape: the sum along `dim` of each element and those before it.
+template <NodeOrTensor Var> Var cumsum(const Var &x, std::uint32_t dim);
 
 /// Elementwise over a container, added left to right; throw if it is empty.
 template <NodeOrTensor Var> Var sum(const std::vector<const Var *> &xs);

@@ -89,6 +89,8 @@ Tensor input_tensor(const Shape &shape, const std::vector<float> &data, Device *
   return ops::upload(Device::get_reference_or_default(device), shape, data.data());
 }
 
+Node input_node(const Tensor &value, Graph *graph) { return source("input", value, graph); }
+
 Node input_node(const Shape &shape, const std::vector<float> &data, Device *device, Graph *graph) {
   return source("input", input_tensor(shape, data, device), graph);
 }

@@ -28,7 +28,18 @@ namespace primitiv::functions {
 
 /// The data, copied at once; throws unless there are `shape.size()` numbers.
 PRIMITIV_SOURCE(input, (const Shape &shape, const std::vector<float> &data), (shape, data))
-/// The same as U8 and as U32. An id must be below 2,130,706,432.
+/// A tensor as it is, with no copy. No gradient flows back into it. Throws if it is invalid.
+Node input_node(const Tensor &value, Graph *graph);
+template <NodeOrTensor Var>
+Var input(const Tensor &value) {
+  if constexpr (std::same_as<Var, Node>) {
+    return input_node(value, nullptr);
+  } else {
+    value.check_valid();
+    return value;
+  }
+}
+/// Data as U8 and as U32. An id must be below 2,130,706,432.
 PRIMITIV_SOURCE(input_bytes, (const Shape &shape, const std::vector<std::uint8_t> &data), (shape, data))
 PRIMITIV_SOURCE(input_ids, (const Shape &shape, const std::vector<std::uint32_t> &data), (shape, data))
 /// Filled with k, 0 and 1.

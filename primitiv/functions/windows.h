@@ -3,9 +3,16 @@
 
 #include <limits>
 
+#include "primitiv/functions/convolutions.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::detail {
+
+inline void check_sides(const char *name, const functions::Sides &sides, u32 rank) {
+  PRIMITIV_REQUIRE(sides.count == 1 || sides.count == rank,
+                   "{}: a size, stride, padding or dilation needs one number, or one for each of {} dim(s), got {}",
+                   name, rank, sides.count);
+}
 
 /// One image axis, read by taps in ascending order.
 inline plan::Window window_over(const char *name, u32 input, u32 taps, u32 padding, u32 stride, u32 dilation) {
@@ -13,14 +20,17 @@ inline plan::Window window_over(const char *name, u32 input, u32 taps, u32 paddi
   PRIMITIV_REQUIRE(taps > 0 && stride > 0 && dilation > 0,
                    "{}: the window, stride and dilation must be at least 1, got {}, {} and {}", name, taps, stride,
                    dilation);
-  const std::uint64_t padded = input + 2ULL * padding, span = (taps - 1ULL) * dilation + 1;
+  const std::uint64_t span = (taps - 1ULL) * dilation + 1;
+  const std::uint64_t padded = padding == functions::SAME
+                                   ? std::max<std::uint64_t>(input, (input - 1) / stride * stride + span)
+                                   : input + 2ULL * padding;
   PRIMITIV_REQUIRE(span <= padded && padded <= LIMIT,
                    "{}: the window must fit the padded image, of at most {} cells a side, got {} cells in {}", name,
                    LIMIT, span, padded);
   return {input,
           static_cast<u32>((padded - span) / stride + 1),
           taps,
-          -static_cast<ops::i32>(padding),
+          -static_cast<ops::i32>((padded - input) / 2),
           static_cast<ops::i32>(std::min<std::uint64_t>(stride, padded)),
           static_cast<ops::i32>(taps == 1 ? 1 : dilation)};
 }
@@ -40,6 +50,8 @@ struct Pooling {
 inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window1, u32 padding0, u32 padding1,
                        u32 stride0, u32 stride1) {
   PRIMITIV_REQUIRE(x.depth() <= 3, "{}: the depth must be at most 3, got {}", name, x.to_string());
+  PRIMITIV_REQUIRE(padding0 != functions::SAME && padding1 != functions::SAME,
+                   "{}: the padding must be a number of cells; max_pool and avg_pool take SAME", name);
   const ops::Windows windows{window_over(name, x[0], window0, padding0, stride0, 1),
                              window_over(name, x[1], window1, padding1, stride1, 1)};
   return {windows, Shape({windows[0].output, windows[1].output, x[2]}, x.batch())};

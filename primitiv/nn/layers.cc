@@ -4,7 +4,6 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/function.h"
-#include "primitiv/functions/channels.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/nn/members.h"
 
@@ -31,7 +30,7 @@ Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
 template <NodeOrTensor Var>
 Var Linear::operator()(const Var &x) {
   Var y = F::linear(x, beside(x, weight), beside(x, bias));
-  if (const auto adapter = adapter_.lock()) return y + adapter->lora_B(adapter->scale_ * adapter->lora_A(x));
+  if (LoRA *adapter = adapter_.get()) return y + adapter->lora_B(adapter->scale_ * adapter->lora_A(x));
   return y;
 }
 
@@ -39,43 +38,24 @@ LoRA::LoRA(Linear &layer, u32 rank, float alpha)
     : lora_A(layer.weight.shape()[1], checked_rank(rank), false),
       lora_B(rank, layer.weight.shape()[0], false),
       layer_(layer),
-      scale_(alpha / static_cast<float>(rank)),
-      self_(this, [](LoRA *) {}) {
+      scale_(alpha / static_cast<float>(rank)) {
   PRIMITIV_REQUIRE(std::isfinite(alpha), "LoRA: alpha must be finite, got {}", alpha);
-  PRIMITIV_REQUIRE(layer.adapter_.expired(), "LoRA: a layer takes one adapter at a time, and this one has one");
+  PRIMITIV_REQUIRE(layer.adapter_.get() == nullptr, "LoRA: a layer takes one adapter at a time, and this one has one");
   Device &home = layer.weight.device();
   lora_A.weight.init(lora_A.weight.shape(), fan_in_uniform(layer.weight.shape()[1]), home);
   lora_B.weight.init(lora_B.weight.shape(), Constant(0), home);
   add("lora_A", lora_A);
   add("lora_B", lora_B);
   layer.set_frozen(true);
-  layer.adapter_ = self_;
+  layer.adapter_ = *this;
 }
 
 void LoRA::merge() {
   const ops::Origin origin("LoRA::merge");
-  Tensor &weight = layer_.weight.value(), &b = lora_B.weight.value();
+  Tensor &weight = layer_->weight.value(), &b = lora_B.weight.value();
   const Tensor sum = ops::add(weight, ops::mul(scale_, ops::matmul(b, lora_A.weight.value())));
   weight = ops::resident(detail::settled(sum, detail::typing_of(weight)));
   b.reset(0);
-}
-
-Conv2d::Conv2d(u32 inputs, u32 outputs, Size2d kernel, const Conv2dOptions &options) : options_(options) {
-  PRIMITIV_REQUIRE(
-      std::min({options.stride.dim0, options.stride.dim1, options.dilation.dim0, options.dilation.dim1}) > 0,
-      "Conv2d: strides and dilations must be positive, got {}, {} and {}, {}", options.stride.dim0, options.stride.dim1,
-      options.dilation.dim0, options.dilation.dim1);
-  const Shape shape({kernel.dim0, kernel.dim1, inputs, outputs});
-  add_new(*this, "weight", weight, shape, fan_in_uniform(shape.lower_volume(3)), Layout::KERNEL);
-  if (options.bias) add_new(*this, "bias", bias, {outputs}, fan_in_uniform(shape.lower_volume(3)));
-}
-
-template <NodeOrTensor Var>
-Var Conv2d::operator()(const Var &x) {
-  const auto &[stride, padding, dilation, with_bias] = options_;
-  const Var y = F::conv2d(x, beside(x, weight), padding.dim0, padding.dim1, stride.dim0, stride.dim1, dilation.dim0,
-                          dilation.dim1);
-  return with_bias ? detail::add_to_channels("Conv2d", y, beside(x, bias), 2) : y;
 }
 
 Embedding::Embedding(u32 vocabulary, u32 width) {
@@ -102,6 +82,29 @@ LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
 template <NodeOrTensor Var>
 Var LayerNorm::operator()(const Var &x) {
   return F::layer_norm(x, beside(x, weight), beside(x, bias), eps_);
+}
+
+RMSNorm::RMSNorm(u32 width, float eps) : eps_(eps) {
+  detail::check_eps("RMSNorm", eps);
+  add_new(*this, "weight", weight, {width}, Constant(1));
+}
+
+template <NodeOrTensor Var>
+Var RMSNorm::operator()(const Var &x) {
+  return F::rms_norm(x, beside(x, weight), eps_);
+}
+
+GroupNorm::GroupNorm(u32 groups, u32 channels, float eps) : groups_(groups), eps_(eps) {
+  PRIMITIV_REQUIRE(groups > 0 && channels % groups == 0,
+                   "GroupNorm: the groups must divide the channels, got {} and {}", groups, channels);
+  detail::check_eps("GroupNorm", eps);
+  add_new(*this, "weight", weight, {channels}, Constant(1));
+  add_new(*this, "bias", bias, {channels}, Constant(0));
+}
+
+template <NodeOrTensor Var>
+Var GroupNorm::operator()(const Var &x) {
+  return F::group_norm(x, groups_, beside(x, weight), beside(x, bias), eps_);
 }
 
 BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(options) {
@@ -152,7 +155,8 @@ Var Dropout::operator()(const Var &x) {
 
 #define DECLARE(V)                                                \
   template V Linear::operator()(const V &);                       \
-  template V Conv2d::operator()(const V &);                       \
+  template V RMSNorm::operator()(const V &);                      \
+  template V GroupNorm::operator()(const V &);                    \
   template V Embedding::lookup<V>(const std::vector<u32> &, u32); \
   template V Embedding::operator()(const V &);                    \
   template V LayerNorm::operator()(const V &);                    \

@@ -4,11 +4,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <limits>
 #include <vector>
 
 #include "primitiv/core/graph.h"
 #include "primitiv/core/model.h"
+#include "primitiv/nn/convolutions.h"
 
 namespace primitiv::nn {
 
@@ -26,7 +27,7 @@ class Linear : public Model {
  private:
   friend class LoRA;
 
-  std::weak_ptr<LoRA> adapter_;
+  detail::Handle<LoRA> adapter_;
 };
 
 /// A low-rank adapter (Hu et al., 2021). While it lives, its layer adds `alpha / rank * lora_B(lora_A(x))`, which is 0
@@ -44,34 +45,8 @@ class LoRA : public Model {
  private:
   friend class Linear;
 
-  Linear &layer_;
+  detail::Handle<Linear> layer_;
   float scale_;
-  std::shared_ptr<LoRA> self_;  ///< Owns nothing. It tells the layer whether the adapter still lives.
-};
-
-/// A number for each of an image's two dims, or one for both.
-struct Size2d {
-  Size2d(std::uint32_t both) : dim0(both), dim1(both) {}
-  Size2d(std::uint32_t dim0, std::uint32_t dim1) : dim0(dim0), dim1(dim1) {}
-  std::uint32_t dim0, dim1;
-};
-
-struct Conv2dOptions {
-  Size2d stride = 1, padding = 0, dilation = 1;
-  bool bias = true;
-};
-
-/// `functions::conv2d` and a bias for each channel: {X0, X1, inputs} gives {Y0, Y1, outputs}.
-class Conv2d : public Model {
- public:
-  Conv2d(std::uint32_t inputs, std::uint32_t outputs, Size2d kernel, const Conv2dOptions &options = {});
-  template <NodeOrTensor Var>
-  Var operator()(const Var &x);
-
-  Parameter weight, bias;  ///< {K0, K1, inputs, outputs} and {outputs}.
-
- private:
-  Conv2dOptions options_;
 };
 
 /// A vector for each id below `vocabulary`.
@@ -98,6 +73,33 @@ class LayerNorm : public Model {
   Parameter weight, bias;  ///< Both {width}.
 
  private:
+  float eps_;
+};
+
+/// `functions::rms_norm` over dim 0.
+class RMSNorm : public Model {
+ public:
+  explicit RMSNorm(std::uint32_t width, float eps = std::numeric_limits<float>::epsilon());
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight;  ///< {width}.
+
+ private:
+  float eps_;
+};
+
+/// `functions::group_norm`. Throws unless the groups divide the channels.
+class GroupNorm : public Model {
+ public:
+  GroupNorm(std::uint32_t groups, std::uint32_t channels, float eps = 1e-5f);
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x);
+
+  Parameter weight, bias;  ///< Both {channels}.
+
+ private:
+  std::uint32_t groups_;
   float eps_;
 };
 

@@ -45,6 +45,7 @@ std::map<std::string, Target> targets_in(const char *name, const Model &model) {
 
 Layout layout_of(const io::Array &entry, const Target &target) {
   const Layout stated = target.parameter->pytorch_layout();
+  if (stated == Layout::KERNEL && entry.shape.size() >= 3) return stated;
   const Layout possible = entry.shape.size() == 2   ? Layout::MATRIX
                           : entry.shape.size() == 4 ? Layout::KERNEL
                                                     : Layout::REVERSED;
@@ -60,9 +61,11 @@ bool fits(const io::Array &entry, Layout layout, const Shape &shape) {
 }
 
 /// A parameter's value as PyTorch orders its elements, and the reverse.
-Tensor rearranged(const Tensor &x, Layout layout) {
+Tensor rearranged(Tensor x, Layout layout, std::size_t axes) {
   if (layout == Layout::MATRIX) return ops::swap_axes(x, 0, 1);
-  return layout == Layout::KERNEL ? ops::flip(ops::flip(x, 0), 1) : x;
+  for (std::uint32_t dim = 0; layout == Layout::KERNEL && dim + 2 < axes && dim < ops::BATCH; ++dim)
+    x = ops::flip(x, dim);
+  return x;
 }
 
 /// The type and shape of a parameter's entry.
@@ -98,7 +101,7 @@ Tensor read_value(io::StateDict &state, const Match &match) {
       detail::upload_elements(entry, match.layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape,
                               is_float ? detail::storage_type("load_pytorch", entry.type) : wanted, parameter.device());
   entry = {};
-  return ops::cast(rearranged(stored, match.layout), wanted);
+  return ops::cast(rearranged(stored, match.layout, match.axes), wanted);
 }
 
 void release_idle_memory(const Device &device) { detail::Access::runtime(device)->backend().release_idle(); }
@@ -237,7 +240,8 @@ void save_pytorch(const Model &model, const std::string &path) {
   io::naming_file("save", file, [&] {
     io::stream_safetensors(file, entries, [&](const std::string &key) {
       const Target &target = targets.at(key);
-      const Tensor value = rearranged(target.parameter->value(), layout_of(entries.at(key), target));
+      const io::Array &entry = entries.at(key);
+      const Tensor value = rearranged(target.parameter->value(), layout_of(entry, target), entry.shape.size());
       return io::to_array(value.flatten()).bytes;
     });
   });

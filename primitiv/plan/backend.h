@@ -92,6 +92,8 @@ class Backend {
   virtual u32 least_tensor_side(Type /*operands*/, Precision /*precision*/) const { return 0; }
   /// Whether it takes this attention and its gradient as instructions. The strides are not yet known.
   virtual bool attends(const Attention & /*attention*/) const { return false; }
+  /// Whether it takes a sorting as an instruction.
+  virtual bool sorts() const { return false; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

@@ -147,6 +147,10 @@ class Drafting {
           std::make_shared<AttentionStep>(AttentionStep{instruction.attention, instruction.argument, {}});
       for (u32 i = 0; i < operands.size(); ++i)
         step_->attention->operands[i] = {operands[i].id, operands[i].view.offset};
+    } else if (instruction.kind == Kind::SORT) {
+      term.kind = Term::Kind::PRODUCT;
+      step_->sorting = instruction.sorting;
+      step_->a = {operands[0].id, operands[0].view.offset};
     } else if (instruction.kind == Kind::GATHER) {
       term.kind = Term::Kind::GATHER;
       term.inputs[0] = add_operand(operands[1], term.per_row);

@@ -22,6 +22,12 @@ struct Rows {
   bool operator==(const Rows &) const = default;
 };
 
+/// For each of `rows` runs of `length` floats, the index codes of the first `kept` in sorted order. It is stable, NaN
+/// is the largest, and the two zeros are equal.
+struct Sorting {
+  u32 length, rows, kept, descending;
+};
+
 /// How a gather or a scatter uses an index: it adds `index * stride` to the address. An index that is not below
 /// `bound` reads as 0 and writes nothing.
 struct Indexing {

@@ -37,6 +37,7 @@ void for_each_part(AnyInstruction &instruction, Visit visit) {
   if (instruction.kind == Kind::GATHER || instruction.kind == Kind::SCATTER) visit(instruction.indexing);
   if (instruction.kind == Kind::PRODUCT) visit(instruction.product);
   if (instruction.kind == Kind::ATTENTION) visit(instruction.attention);
+  if (instruction.kind == Kind::SORT) visit(instruction.sorting);
 }
 
 }  // namespace

@@ -9,10 +9,8 @@ namespace {
 /// Calls `visit(slot, offset, view)` with references for every access of a step; `view` is null unless it is a LOAD's.
 template <typename Visit>
 void for_each_access(Step &step, Visit visit) {
-  if (step.product) {
-    visit(step.a.slot, step.a.offset, nullptr);
-    visit(step.b.slot, step.b.offset, nullptr);
-  }
+  if (step.product || step.sorting) visit(step.a.slot, step.a.offset, nullptr);
+  if (step.product) visit(step.b.slot, step.b.offset, nullptr);
   if (step.attention) {
     for (Address &operand : step.attention->operands) visit(operand.slot, operand.offset, nullptr);
   }

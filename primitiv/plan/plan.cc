@@ -48,6 +48,7 @@ std::string title(const Step &step) {
     return fmt::format("attention{} {}x{}x{} x{}{}: {}", a.is_gradient ? " gradient" : "", a.queries, a.most_keys,
                        a.key_width, a.heads * a.batch, suffix(a.type), step.name);
   }
+  if (const auto &s = step.sorting) return fmt::format("sort {}x{}: {}", s->length, s->rows, step.name);
   if (const auto &p = step.product) {
     const char *forms[] = {"product", "convolution", "kernel gradient", "kernel gradient", "convolution"};
     return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,

@@ -105,10 +105,13 @@ struct AttentionStep {
   std::array<Address, Attention::OPERANDS> operands;
 };
 
-/// One kernel: a loop, or a product whose result feeds a loop without rows. Or attention, whose loop merely names the
-/// memory of its result.
+/// One kernel: a loop, or a product whose result feeds a loop without rows. Or attention or a sorting of `a`, whose
+/// loop merely names the memory of its result.
 struct Step {
+  bool stands_alone() const { return attention || sorting; }
+
   std::shared_ptr<AttentionStep> attention;
+  std::optional<Sorting> sorting;
   std::optional<Product> product;
   Address a, b;                                 ///< The product's operands,
   Type a_type = Type::F32, b_type = Type::F32;  ///< which are floats.

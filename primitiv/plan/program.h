@@ -42,6 +42,7 @@ struct Instruction {
     ASSEMBLE,   ///< Operand i written at targets[i]. The targets cover the value exactly once.
     PRODUCT,    ///< `product` of two values; only the offsets of the operands' views apply.
     ATTENTION,  ///< `attention` of values, likewise, with the words from `argument` on.
+    SORT,       ///< `sorting` of an F32 value, read through a contiguous view.
   };
 
   Kind kind = Kind::MAP;
@@ -56,6 +57,7 @@ struct Instruction {
     Rows rows;
     Product product;
     Attention attention;
+    Sorting sorting;
   };
   Indexing indexing;
   std::vector<View> targets;

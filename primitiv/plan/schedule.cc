@@ -96,7 +96,7 @@ Key form_of(const Step &step) {
 
 /// What a step must have in common with those of other forms in its launch; nothing if it cannot have such company.
 std::optional<Key> kind_of(const Step &step, const Limits &limits) {
-  if (step.attention) return std::nullopt;
+  if (step.stands_alone()) return std::nullopt;
   if (!step.product) return step.loop.rows || step.loop.size > limits.small_loop ? std::nullopt : std::optional(Key());
   const Product &p = *step.product;
   if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || step.loop.size > limits.small_loop ||
@@ -135,7 +135,7 @@ class Gathering {
     std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
     for (u32 d = 0; d < drafts_.size(); ++d) {
       const Step &step = drafts_[d].step;
-      if (!drafts_[d].has_work() || step.attention || step.loop.size > limits_.small_loop) continue;
+      if (!drafts_[d].has_work() || step.stands_alone() || step.loop.size > limits_.small_loop) continue;
       std::vector<u32> &alike = by_form[form_of(step)];
       alike.push_back(d);
       form_[d] = alike.front();

@@ -13,7 +13,9 @@
 
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/typing.h"
 #include "primitiv/devices/naive/interpreter.h"
+#include "primitiv/functions/functions.h"
 
 namespace primitiv {
 namespace {
@@ -365,24 +367,86 @@ class Checker {
   GradientReport report_;
 };
 
+/// The gradients in a fixed random direction.
+Node projected_gradients(const Node &loss, const std::vector<Parameter *> &params) {
+  std::vector<Node> xs, terms;
+  for (Parameter *parameter : params) xs.push_back(functions::parameter_node(*parameter, &loss.graph()));
+  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (const Node &gradient : functions::grad(loss, xs)) {
+    std::vector<float> direction(gradient.shape().size());
+    for (float &x : direction) x = static_cast<float>(random() % 2048) / 1024 - 1;
+    const Node weights = functions::input_node(gradient.shape(), direction, &gradient.device(), &loss.graph());
+    terms.push_back(functions::copy(functions::sum(functions::flatten(gradient * weights), 0), loss.device()));
+  }
+  // Where the loss is linear, this still leads to the parameters.
+  return functions::sum(terms) + functions::batch::sum(functions::sum(functions::flatten(loss), 0));
+}
+
+std::string subject_of(const GradientReport &report) {
+  const std::string name = report.name.empty() ? fmt::format("parameter {}", report.parameter) : report.name;
+  return name + " " + report.shape.to_string();
+}
+
 }  // namespace
 
 GradientReport check_gradients(const std::function<Node()> &loss, const std::vector<Parameter *> &params,
                                const GradientCheckOptions &options) {
   PRIMITIV_REQUIRE(loss != nullptr, "check_gradients: the loss function is empty");
-  return Checker(loss, params, options).run();
+  GradientReport report = Checker(loss, params, options).run();
+  if (!options.second_order || !report.ok()) return report;
+  const std::function<Node()> projection = [&] { return projected_gradients(loss(), params); };
+  report = Checker(projection, params, options).run();
+  report.second_order = true;
+  return report;
+}
+
+GradientReport check_gradients(const std::function<Node()> &loss, Model &model, const GradientCheckOptions &options) {
+  std::vector<Parameter *> params;
+  std::vector<std::string> names;
+  for (const auto &[path, parameter] : model.get_trainable_parameters()) {
+    params.push_back(parameter);
+    names.push_back(fmt::to_string(fmt::join(path, ".")));
+    PRIMITIV_REQUIRE(parameter->valid(), "check_gradients: the parameter {} is invalid", names.back());
+  }
+  GradientReport report = check_gradients(loss, params, options);
+  report.name = names[report.parameter];
+  return report;
+}
+
+// A parameter has no batch, so it holds a sample in each column.
+GradientReport check_gradients(const std::function<Node(const std::vector<Node> &)> &loss,
+                               const std::vector<Tensor> &inputs, const GradientCheckOptions &options) {
+  PRIMITIV_REQUIRE(loss != nullptr && !inputs.empty(), "check_gradients: needs a loss function and at least one input");
+  std::vector<Parameter> holders;
+  for (const Tensor &x : inputs) {
+    detail::require_numbers("check_gradients", ops::type_of(x));
+    holders.emplace_back(Shape({x.shape().volume(), x.shape().batch()}), x.to_vector(), x.device());
+  }
+  std::vector<Parameter *> params(holders.size());
+  std::ranges::transform(holders, params.begin(), [](Parameter &holder) { return &holder; });
+  const auto of_holders = [&] {
+    std::vector<Node> xs;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Node samples = functions::batch::from_dim(functions::parameter<Node>(holders[i]), 1);
+      xs.push_back(functions::reshape(samples, inputs[i].shape()));
+    }
+    return loss(xs);
+  };
+  GradientReport report = check_gradients(of_holders, params, options);
+  report.name = fmt::format("input {}", report.parameter);
+  report.shape = inputs[report.parameter].shape();
+  return report;
 }
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report) {
+  out << (report.second_order ? "second derivatives" : "gradients");
   if (report.error <= 1 && !report.unchecked.empty()) {
-    out << fmt::format("gradients are UNCHECKED: kinks or rounding allow no verdict on parameter {} {}",
-                       report.parameter, report.shape.to_string());
+    out << " are UNCHECKED: kinks or rounding allow no verdict on " << subject_of(report);
   } else {
     out << fmt::format(
-        "gradients {} in {} comparisons; the worst is {} {} of parameter {} {}: backward gave {:.7g}, "
-        "finite differences {:.7g}",
+        " {} in {} comparisons; the worst is {} {} of {}: backward gave {:.7g}, finite differences {:.7g}",
         report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction", report.element,
-        report.parameter, report.shape.to_string(), report.analytic, report.numeric);
+        subject_of(report), report.analytic, report.numeric);
   }
   if (report.unchecked.size() > (report.error <= 1 ? 1 : 0))
     out << fmt::format("; unchecked parameters: {}", fmt::join(report.unchecked, ", "));

@@ -3,16 +3,18 @@
 
 #include <functional>
 #include <iosfwd>
+#include <string>
 #include <vector>
 
 #include "primitiv/core/graph.h"
-#include "primitiv/core/parameter.h"
+#include "primitiv/core/model.h"
 
 namespace primitiv {
 
 struct GradientCheckOptions {
   double tolerance = 2e-3;     ///< Relative. Rounding in float32 is allowed for besides.
   std::uint32_t samples = 64;  ///< Of a larger parameter, only this many elements are checked.
+  bool second_order = false;   ///< If the gradients agree, check their own, as `functions::grad` gives them.
 };
 
 /// The comparison that came closest to failing, or failed worst. It streams as a sentence.
@@ -29,6 +31,8 @@ struct GradientReport {
   bool in_double = true;    ///< False if the loss reads values on the host, and so had to be rerun in float.
   /// The positions of the parameters on which kinks or rounding allowed no verdict.
   std::vector<std::size_t> unchecked = {};
+  std::string name = {};      ///< Of the parameter: its path in a model, or "input" and its position. Else empty.
+  bool second_order = false;  ///< Whether this is about second derivatives.
 };
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report);
@@ -38,5 +42,12 @@ std::ostream &operator<<(std::ostream &out, const GradientReport &report);
 /// and the random sequence are left as they were. Throws if a parameter is null or invalid, or none can be trained.
 GradientReport check_gradients(const std::function<Node()> &loss, const std::vector<Parameter *> &params,
                                const GradientCheckOptions &options = {});
+
+/// The same for a model's parameters.
+GradientReport check_gradients(const std::function<Node()> &loss, Model &model,
+                               const GradientCheckOptions &options = {});
+/// The same for inputs, which `loss` gets as Nodes. Throws if there are none, or one is invalid or holds ids.
+GradientReport check_gradients(const std::function<Node(const std::vector<Node> &)> &loss,
+                               const std::vector<Tensor> &inputs, const GradientCheckOptions &options = {});
 
 }  // namespace primitiv

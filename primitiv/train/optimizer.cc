@@ -121,7 +121,15 @@ float valid_factor(const char *setting, float k) {
   return not_negative(setting, k);
 }
 
-float value_or(const std::unordered_map<std::string, float> &configs, const char *key, float absent) {
+void check_group(const ParameterGroup &group) {
+  valid_factor("learning rate scaling of a group", group.learning_rate_scaling);
+  valid_factor("weight decay of a group", group.weight_decay.value_or(0));
+}
+
+std::string scale_key(const std::string &group) { return "Group." + group + ".lr_scale"; }
+std::string decay_key(const std::string &group) { return "Group." + group + ".l2_strength"; }
+
+float value_or(const std::unordered_map<std::string, float> &configs, const std::string &key, float absent) {
   const auto found = configs.find(key);
   return found == configs.end() ? absent : found->second;
 }
@@ -136,7 +144,7 @@ void Optimizer::register_parameters(const std::vector<Parameter *> &parameters) 
   std::vector<Parameter *> added;
   std::unordered_set<const Parameter *> seen;
   for (Parameter *parameter : parameters) {
-    if (!registered_.contains(parameter) && seen.insert(parameter).second) added.push_back(parameter);
+    if (!registered_.contains(*parameter) && seen.insert(parameter).second) added.push_back(parameter);
   }
   all_or_nothing(added, [&](const auto & /*before*/) {
     for (Parameter *parameter : added) {
@@ -144,14 +152,46 @@ void Optimizer::register_parameters(const std::vector<Parameter *> &parameters) 
     }
   });
   for (Parameter *parameter : added) {
-    registration_order_.push_back(parameter);
-    registered_.insert(parameter);
-    if (parameter->frozen()) unconfigured_.insert(parameter);
+    registration_order_.emplace_back(*parameter);
+    registered_.insert(*parameter);
+    if (parameter->frozen()) unconfigured_.insert(*parameter);
   }
 }
 
+void Optimizer::register_group(const std::string &name, const ParameterGroup &settings,
+                               const std::vector<Parameter *> &parameters) {
+  check_group(settings);
+  register_parameters(parameters);
+  const ParameterGroup &group = parameter_groups_[name] = settings;
+  for (Parameter *parameter : parameters) group_of_parameter_[*parameter] = &group;
+}
+
+// A parameter that was assigned to another takes its settings along, and the two are then updated once.
+void Optimizer::follow_assignments() {
+  if (std::ranges::none_of(registration_order_, &ParameterHandle::is_outdated)) return;
+  registered_.clear();
+  for (const ParameterHandle &old : std::exchange(registration_order_, {})) {
+    if (old.get() == nullptr) continue;
+    const ParameterHandle now(*old);
+    if (registered_.insert(now).second) registration_order_.push_back(now);
+    if (unconfigured_.erase(old) > 0) unconfigured_.insert(now);
+    if (exempt_from_decay_.erase(old) > 0) exempt_from_decay_.insert(now);
+    if (const auto group = group_of_parameter_.extract(old)) group_of_parameter_[now] = group.mapped();
+  }
+}
+
+ParameterGroup Optimizer::settings_of(Parameter &parameter) const {
+  const ParameterHandle handle(parameter);
+  const auto found = group_of_parameter_.find(handle);
+  ParameterGroup settings{1, l2_strength_};
+  if (found != group_of_parameter_.end())
+    settings = {found->second->learning_rate_scaling, found->second->weight_decay.value_or(l2_strength_)};
+  if (exempt_from_decay_.contains(handle)) settings.weight_decay = 0;
+  return settings;
+}
+
 void Optimizer::reset_gradients() {
-  for (Parameter *parameter : registration_order_) parameter->reset_gradient();
+  for (const ParameterHandle &parameter : registration_order_) parameter->reset_gradient();
 }
 
 void Optimizer::decay_parameter(float /*scale*/, float strength, Parameter &parameter) {
@@ -162,20 +202,22 @@ void Optimizer::record_update(const std::vector<Parameter *> &parameters) {
   const float scale =
       rate_schedule_ ? lr_scale_ * valid_factor("schedule's factor", rate_schedule_(get_epoch())) : lr_scale_;
   for (Parameter *parameter : parameters) {
-    if (unconfigured_.contains(parameter)) configure_parameter(*parameter);
+    if (!unconfigured_.empty() && unconfigured_.contains(*parameter)) configure_parameter(*parameter);
   }
   // An invalid parameter is an error only where something needs its tensors, which a rule of the user's may not.
   for (Parameter *parameter : parameters) {
     PRIMITIV_REQUIRE(!parameter->valid() || parameter->gradient().shape() == parameter->shape(),
                      "Optimizer::update: a gradient must have its parameter's shape {}, got {}",
                      parameter->shape().to_string(), parameter->gradient().shape().to_string());
-    if (l2_strength_ > 0 && !exempt_from_decay_.contains(parameter)) decay_parameter(scale, l2_strength_, *parameter);
+    const auto [factor, decay] = settings_of(*parameter);
+    if (decay > 0) decay_parameter(scale * factor, *decay, *parameter);
   }
   if (clip_threshold_ > 0 && !parameters.empty()) {
     for (const Parameter *parameter : parameters) parameter->gradient().check_valid();
     clip_gradients(parameters, clip_threshold_);
   }
-  for (Parameter *parameter : parameters) update_parameter(scale, *parameter);
+  for (Parameter *parameter : parameters)
+    update_parameter(scale * settings_of(*parameter).learning_rate_scaling, *parameter);
   if (!detail::is_checking()) return;
   for (const Parameter *parameter : parameters) {
     if (parameter->valid()) detail::check_update(parameter->value(), parameter->gradient());
@@ -187,13 +229,15 @@ void Optimizer::update() {
   set_learning_rate_scaling(lr_scale_);
   set_weight_decay(l2_strength_);
   set_gradient_clipping(clip_threshold_);
+  for (const auto &[name, group] : parameter_groups_) check_group(group);
   check_rule_settings();
+  follow_assignments();
 
   const ops::Origin origin("Optimizer::update");
   std::vector<Parameter *> trained;
   trained.reserve(registration_order_.size());
-  for (Parameter *parameter : registration_order_) {
-    parameter->frozen() ? skip_frozen_parameter(*parameter) : trained.push_back(parameter);
+  for (const ParameterHandle &parameter : registration_order_) {
+    parameter->frozen() ? skip_frozen_parameter(*parameter) : trained.push_back(&*parameter);
   }
   // The old values are let go before the step ends, so that the new ones can take their memory.
   all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
@@ -206,7 +250,7 @@ void Optimizer::update() {
     keep_revocable(trained, before);
   });
   for (Parameter *parameter : trained) ParameterState::mark_updated(*parameter);
-  std::erase_if(unconfigured_, [](const Parameter *parameter) { return !parameter->frozen(); });
+  std::erase_if(unconfigured_, [](const ParameterHandle &parameter) { return !parameter->frozen(); });
   ++*epoch_;
   ops::StepCount count = epoch_;
   for (Device *device : devices_of(trained)) ops::end_step(*device, std::exchange(count, nullptr));
@@ -222,6 +266,10 @@ void Optimizer::get_configs(std::unordered_map<std::string, std::uint32_t> &uint
                             std::unordered_map<std::string, float> &float_configs) const {
   uint_configs.emplace(EPOCH, get_epoch());
   float_configs.insert({{LR_SCALE, lr_scale_}, {L2_STRENGTH, l2_strength_}, {CLIP_THRESHOLD, clip_threshold_}});
+  for (const auto &[name, group] : parameter_groups_) {
+    float_configs.emplace(scale_key(name), group.learning_rate_scaling);
+    if (group.weight_decay) float_configs.emplace(decay_key(name), *group.weight_decay);
+  }
 }
 
 void Optimizer::set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
@@ -230,6 +278,10 @@ void Optimizer::set_configs(const std::unordered_map<std::string, std::uint32_t>
   lr_scale_ = value_or(float_configs, LR_SCALE, lr_scale_);
   l2_strength_ = value_or(float_configs, L2_STRENGTH, l2_strength_);
   clip_threshold_ = value_or(float_configs, CLIP_THRESHOLD, clip_threshold_);
+  for (auto &[name, group] : parameter_groups_) {
+    group.learning_rate_scaling = value_or(float_configs, scale_key(name), group.learning_rate_scaling);
+    if (float_configs.contains(decay_key(name))) group.weight_decay = float_configs.at(decay_key(name));
+  }
 }
 
 void Optimizer::save(const std::string &path) const {

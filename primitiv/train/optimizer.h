@@ -3,7 +3,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -15,6 +18,12 @@
 #include "primitiv/train/schedules.h"
 
 namespace primitiv {
+
+/// The settings of some of an optimizer's parameters.
+struct ParameterGroup {
+  float learning_rate_scaling = 1;         ///< A further factor on the rate.
+  std::optional<float> weight_decay = {};  ///< In place of the optimizer's.
+};
 
 /// Changes parameters by their gradients. It owns none of them, and leaves alone those that are frozen.
 class Optimizer {
@@ -33,7 +42,14 @@ class Optimizer {
   /// Turns weight decay off for Parameters, and for those that Models hold now.
   template <typename... Members>
   void exempt_from_decay(Members &...members) {
-    for (const Parameter *parameter : parameters_of(members...)) exempt_from_decay_.insert(parameter);
+    for (Parameter *parameter : parameters_of(members...)) exempt_from_decay_.insert(*parameter);
+  }
+  /// Registers Parameters and Models as `add` does, and moves them into the group of that name, which gets these
+  /// settings. They are saved with the optimizer's. Throws as `add` does, and on a setting that is negative or not
+  /// finite.
+  template <typename... Members>
+  void add_group(const std::string &name, const ParameterGroup &settings, Members &...members) {
+    register_group(name, settings, parameters_of(members...));
   }
 
   void reset_gradients();
@@ -89,10 +105,17 @@ class Optimizer {
     return list;
   }
   void register_parameters(const std::vector<Parameter *> &parameters);
+  void register_group(const std::string &name, const ParameterGroup &settings,
+                      const std::vector<Parameter *> &parameters);
+  void follow_assignments();
+  ParameterGroup settings_of(Parameter &parameter) const;
   void record_update(const std::vector<Parameter *> &parameters);
 
-  std::vector<Parameter *> registration_order_;
-  std::unordered_set<const Parameter *> registered_, unconfigured_, exempt_from_decay_;
+  using ParameterHandle = detail::Handle<Parameter>;
+  std::vector<ParameterHandle> registration_order_;
+  std::set<ParameterHandle> registered_, unconfigured_, exempt_from_decay_;
+  std::map<std::string, ParameterGroup> parameter_groups_;
+  std::map<ParameterHandle, const ParameterGroup *> group_of_parameter_;
   optimizers::Schedule rate_schedule_;
   /// Shared with the steps that have yet to run, since one that is refused does not count.
   std::shared_ptr<std::atomic<std::uint32_t>> epoch_ = std::make_shared<std::atomic<std::uint32_t>>(0);

@@ -10,7 +10,7 @@ namespace {
 using Path = std::vector<std::string>;
 using Listing = std::map<Path, Parameter *>;
 
-static_assert(!std::is_move_constructible_v<Model> && std::has_virtual_destructor_v<Model>);
+static_assert(std::movable<Model> && !std::is_copy_constructible_v<Model> && std::has_virtual_destructor_v<Model>);
 
 class Models : public ::testing::Test {
  protected:

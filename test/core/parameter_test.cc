@@ -10,7 +10,7 @@
 namespace primitiv::test {
 namespace {
 
-static_assert(!std::is_move_constructible_v<Parameter> && !std::is_move_assignable_v<Parameter>);
+static_assert(std::movable<Parameter> && !std::is_copy_constructible_v<Parameter>);
 
 PRIMITIV_TEST_ON_DEVICES(Parameters);
 

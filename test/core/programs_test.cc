@@ -70,7 +70,7 @@ concept HasCompoundAssignment = requires(T x) {
 static_assert(IsTakenByFunctions<Node> && IsTakenByFunctions<Tensor>);
 static_assert(!IsTakenByFunctions<float> && !IsTakenByFunctions<Shape> && !IsTakenByFunctions<string>);
 static_assert(CanBeMultiplied<Node, double> && !CanBeMultiplied<Node, Tensor> && !CanBeMultiplied<Shape, float>);
-static_assert(HasCompoundAssignment<Tensor> && !HasCompoundAssignment<Node>);
+static_assert(HasCompoundAssignment<Tensor> && HasCompoundAssignment<Node>);
 
 }  // namespace
 

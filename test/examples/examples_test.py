@@ -77,6 +77,10 @@ class Examples(unittest.TestCase):
                 for a, b, answer in rows:
                     self.assertAlmostEqual(float(answer), int(a) ^ int(b), delta=0.05)
 
+    def test_pinn_solves_the_heat_equation(self):
+        (error,) = re.findall(r"relative error: (\S+)%", self.output(run("pinn", PRIMITIV_DEVICE="eigen")))
+        self.assertLess(float(error), 1)
+
     def test_mlp_learns_on_each_device(self):
         for device in DEVICES:
             with self.subTest(device):

@@ -76,12 +76,14 @@ TEST_P(Elementwise, BroadcastScalarsAndBatches) {
       {FORM(F::divide(x[0], x[1])), {pairs, scalars}, {both, {0.5, 1, 0.75, 1}}},
       {FORM(x[0] / x[1]), {scalar, scalars}, {Shape({}, 2), {1, 0.5}}},
       {FORM(F::pow(x[0], x[1])), {scalars, pairs}, {both, {2, 4, 64, 256}}},
+      {FORM(x[0] * x[1]), {{{1, 2}, {1, 10}}, {{2, 2}, {1, 2, 3, 4}}}, {{2, 2}, {1, 2, 30, 40}}, {3, 7}},
+      {FORM(F::where(x[0], x[1], x[2])), {{{2, 2}, {0, 1, 1, 0}}, pair, {{1, 2}, {1, 2}}}, {{2, 2}, {1, 8, 6, 2}}},
   });
   for (const Form &form :
        {FORM(x[0] + x[1]), FORM(x[0] - x[1]), FORM(x[0] * x[1]), FORM(x[0] / x[1]), FORM(F::pow(x[0], x[1]))}) {
     expect_errors({{form, {{2}, {3}}},
-                   {form, {{2, 3}, {2}}},
-                   {form, {{1, 3}, {2, 3}}},
+                   {form, {{2, 3}, {3}}},
+                   {form, {{1, 3}, {3}}},
                    {form, {Shape({2}, 2), Shape({2}, 3)}},
                    {form, {Shape({}, 2), Shape({2}, 3)}}});
   }

@@ -116,7 +116,7 @@ TEST_P(NewerFunctions, AgreeWithNaive) { expect_agreement_with_naive(trials(Shap
 TEST_P(NewerFunctions, RefuseBadArguments) {
   const Shape m({4, 3}, 2), clash({4, 3}, 3), image({4, 4, 2});
   expect_errors({
-      {FORM(F::maximum(x[0], x[1])), {m, {4}}},
+      {FORM(F::maximum(x[0], x[1])), {m, {3}}},
       {FORM(F::less(x[0], x[1])), {m, clash}},
       {FORM(F::where(x[0], x[1], x[2])), {{3}, {}, m}},
       {FORM(F::clamp(x[0], 1, 0)), {m}},

@@ -6,41 +6,6 @@ namespace {
 
 PRIMITIV_TEST_ON_DEVICES(Layers);
 
-/// Loads the entries under `prefix`, and returns how many parameters have none.
-std::size_t load_part(Model &model, const Recorded &recorded, const std::string &prefix) {
-  const auto strip = [&](const std::string &key) { return key.starts_with(prefix) ? key.substr(prefix.size()) : ""; };
-  const nn::PyTorchReport report = nn::load_pytorch(model, recorded.path(), {.strict = false, .rename = strip});
-  EXPECT_TRUE(report.unexpected.empty() && report.misshapen.empty()) << report;
-  return report.missing.size();
-}
-
-void expect_like_pytorch(const std::string &name, Model &layer, const std::function<Node(const Nodes &)> &on_nodes,
-                         const std::function<Tensor(const Tensors &)> &on_tensors) {
-  SCOPED_TRACE(name);
-  const Recorded recorded("layers");
-  ASSERT_EQ(load_part(layer, recorded, name + ".before."), 0U);
-  // The gradients of weights, and the values of running statistics.
-  std::map<const Parameter *, Floats> found;
-  recorded.expect(name, on_nodes, [&](const Tensors &x) {
-    for (const auto &[path, p] : layer.get_all_parameters())
-      found[p] = (p->frozen() ? p->value() : p->gradient()).to_vector();
-    return on_tensors(x);
-  });
-  const std::size_t absent =
-      load_part(layer, recorded, name + ".gradient.") + load_part(layer, recorded, name + ".after.");
-  ASSERT_EQ(absent, found.size());
-  for (const auto &[path, p] : layer.get_all_parameters()) {
-    EXPECT_TRUE(near(found[p], p->value().to_vector(), PYTORCH_TOLERANCE)) << testing::PrintToString(path);
-  }
-}
-
-#define EXPECT_LIKE_PYTORCH(name, made, ...)                                                                 \
-  {                                                                                                          \
-    auto layer = made;                                                                                       \
-    const auto call = [&]<typename Var>([[maybe_unused]] const std::vector<Var> &x) { return __VA_ARGS__; }; \
-    expect_like_pytorch(name, layer, call, call);                                                            \
-  }
-
 template <typename Var>
 Var last_cell(nn::LSTM &lstm, const std::vector<Var> &x) {
   nn::RecurrentState<Var> state = {{x[1]}, {x[2]}};
@@ -49,6 +14,7 @@ Var last_cell(nn::LSTM &lstm, const std::vector<Var> &x) {
 }
 
 TEST_P(Layers, MatchPyTorch) {
+  const Recorded recorded("layers");
   EXPECT_LIKE_PYTORCH("linear", nn::Linear(4, 4), layer(x[0]));
   EXPECT_LIKE_PYTORCH("conv2d", nn::Conv2d(3, 2, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}, .dilation = {1, 2}}),
                       layer(x[0]));

@@ -106,6 +106,61 @@ def functions():
     return {key: value for name, case in cases.items() for key, value in record(name, *case).items()}
 
 
+def convolution(function, rank, **options):
+    return lambda x, w: function(x, w[0].flip(list(range(2, 2 + rank))), **options)
+
+
+def scatter_add(x, indices):
+    return torch.zeros(2, 4, 5).double().scatter_add(1, indices.long().expand_as(x), x)
+
+
+def spatial_and_indexing_functions():
+    x, lines, images, volumes = 2 * rand(2, 3, 5), rand(2, 4, 9), rand(2, 4, 6, 7), rand(2, 2, 5, 4, 3)
+    labels = torch.arange(2 * 6 * 7).view(2, 6, 7) * 7 // 3 % 5
+    weights = torch.tensor([1, 0.5, 2, 0]).double()
+    cases = {
+        "broadcast": (lambda a, b, c: a * b + c, x, rand(1, 3, 1), rand(2, 1, 5)),
+        "conv1d": (convolution(F.conv1d, 1, stride=2, padding=1, groups=2), lines, rand(1, 6, 2, 3)),
+        "conv2d_same": (convolution(F.conv2d, 2, padding="same", dilation=(1, 3)), images, rand(1, 2, 4, 4, 2)),
+        "depthwise": (convolution(F.conv2d, 2, stride=(1, 2), padding=1, groups=4), images, rand(1, 4, 1, 3, 3)),
+        "depthwise_twice": (convolution(F.conv2d, 2, stride=3, dilation=2, groups=4), images, rand(1, 8, 1, 2, 2)),
+        "conv3d": (convolution(F.conv3d, 3, stride=(2, 1, 1), padding=(1, 0, 1)), volumes, rand(1, 3, 2, 3, 2, 2)),
+        "conv_transpose1d": (
+            convolution(F.conv_transpose1d, 1, stride=2, output_padding=1, groups=4),
+            lines,
+            rand(1, 4, 1, 3),
+        ),
+        "conv_transpose3d": (
+            convolution(F.conv_transpose3d, 3, stride=(2, 1, 2), padding=(1, 0, 0), groups=2),
+            volumes,
+            rand(1, 2, 2, 3, 1, 2),
+        ),
+        "max_pool1d": (lambda x: F.max_pool1d(x, 3, 2, 1), lines),
+        "max_pool3d": (lambda x: F.max_pool3d(x, (3, 2, 2), (2, 1, 1), (1, 0, 1)), volumes),
+        "avg_pool3d": (lambda x: F.avg_pool3d(x, (2, 2, 3)), volumes),
+        "avg_pool_same": (lambda x: F.avg_pool2d(F.pad(x, (1, 1, 0, 1)), 3, 2), images),
+        "adaptive_avg_pool": (lambda x: F.adaptive_avg_pool2d(x, (4, 3)), images),
+        "adaptive_max_pool": (lambda x: F.adaptive_max_pool3d(x, (3, 1, 5)), volumes),
+        "bilinear": (lambda x: F.interpolate(x, (4, 16), mode="bilinear"), images),
+        "nearest": (lambda x: F.interpolate(x, (9, 3), mode="nearest"), images),
+        "group_norm": (lambda x, g, b: F.group_norm(x, 2, g[0], b[0]), images, rand(1, 4), rand(1, 4)),
+        "cumsum": (lambda x: x.cumsum(1), rand(2, 70, 3)),
+        "sort_values": (lambda x: x.sort(stable=True, dim=1).values, whole(2, 11, 3)),
+        "sort_indices": (lambda x: x.sort(stable=True, dim=2).indices, whole(2, 3, 21)),
+        "scatter_add": (scatter_add, x, torch.randint(4, (1, 3, 1)).double()),
+        "one_hot": (lambda i: F.one_hot(i[..., 0].long(), 4), torch.randint(4, (2, 3, 1)).double()),
+        "einsum": (lambda a, b: torch.einsum("nkji,nlik->nlji", a, b), images, rand(2, 3, 7, 4)),
+        "einsum_diagonal": (lambda a, b: torch.einsum("niji,nk->nki", a, b), rand(2, 3, 4, 3), rand(2, 5)),
+        "batch_to_dim": (lambda x: x.transpose(0, 1)[None], x),
+        "huber_loss": (lambda x, t: F.huber_loss(x, t, delta=1.5)[None], x, rand(2, 3, 5)),
+        "cross_entropy": (
+            lambda x: F.cross_entropy(x, labels, weights, ignore_index=4, label_smoothing=0.2)[None],
+            images,
+        ),
+    }
+    return {key: value for name, case in cases.items() for key, value in record(name, *case).items()}
+
+
 def prefixed(prefix, items):
     return {f"{prefix}.{key}": value.detach().clone() for key, value in items}
 
@@ -117,7 +172,7 @@ def record_module(name, module, call, *arguments):
             value.copy_((0.5 * rand(*value.shape)).abs() + 0.5 if "running_var" in key else 0.5 * rand(*value.shape))
     entries = prefixed(f"{name}.before", module.state_dict().items())
     entries |= record(name, lambda *x: call(module, *x), *arguments)
-    entries |= prefixed(f"{name}.gradient", ((key, p.grad) for key, p in module.named_parameters()))
+    entries |= prefixed(f"{name}.gradient", ((key, torch.zeros_like(p) if p.grad is None else p.grad) for key, p in module.named_parameters()))
     return entries | prefixed(f"{name}.after", module.named_buffers())
 
 
@@ -174,6 +229,63 @@ class BasicBlock(nn.Module):
 
     def forward(self, x):
         return F.relu(self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x))))) + self.downsample(x))
+
+
+class GraphAttention(nn.Module):
+    """One head (Velickovic et al., 2018), on a graph of five nodes."""
+
+    SOURCES, TARGETS = torch.tensor([0, 1, 2, 3, 3, 0, 2, 4]), torch.tensor([1, 0, 1, 1, 2, 2, 2, 4])
+
+    def __init__(self):
+        super().__init__()
+        self.project, self.score = nn.Linear(4, 3, bias=False), nn.Linear(6, 1, bias=False)
+
+    def forward(self, x):
+        h = self.project(x[0])
+        scores = F.leaky_relu(self.score(torch.cat([h[self.SOURCES], h[self.TARGETS]], 1)), 0.2)
+        edges = [self.TARGETS == node for node in range(5)]
+        return torch.stack([(scores[own].softmax(0) * h[self.SOURCES][own]).sum(0) for own in edges])[None]
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Sequential(nn.Conv2d(3, 4, 3, padding="same"), nn.GroupNorm(2, 4), nn.SiLU())
+        self.middle = nn.Sequential(nn.MaxPool2d(2), nn.Conv2d(4, 6, 3, padding=1, groups=2), nn.ReLU())
+        self.up, self.head = nn.ConvTranspose2d(6, 2, 2, 2), nn.Conv2d(12, 3, 1)
+
+    def forward(self, x):
+        skip = self.down(x)
+        middle = self.middle(skip)
+        logits = self.head(torch.cat([skip, self.up(middle), F.interpolate(middle, (6, 8), mode="bilinear")], 1))
+        return F.cross_entropy(logits, torch.arange(2 * 6 * 8).view(2, 6, 8) * 7 // 3 % 3)[None]
+
+
+def input_gradient(module, x):
+    return torch.autograd.grad(module(x).sum(), x, create_graph=True)[0]
+
+
+def gradient_penalty(critic, x):
+    return (critic(x).mean() + (input_gradient(critic, x).flatten(1).norm(dim=1) - 1).square().mean())[None]
+
+
+def whole_steps():
+    def plain(module, x):
+        return module(x)
+
+    critic = [nn.Conv2d(3, 4, 3, 2, 1), nn.GroupNorm(1, 4), nn.LeakyReLU(0.2), nn.Flatten(), nn.Linear(48, 5)]
+    images = rand(2, 3, 6, 8)
+    cases = {
+        "conv1d": (nn.Conv1d(4, 2, 3, dilation=2, groups=2), plain, rand(2, 4, 9)),
+        "conv3d": (nn.Conv3d(2, 1, (2, 1, 3), padding=(1, 0, 1)), plain, rand(2, 2, 3, 4, 5)),
+        "conv_transpose2d": (nn.ConvTranspose2d(3, 6, (2, 3), 2, output_padding=(0, 1), groups=3), plain, images),
+        "rms_norm": (nn.RMSNorm(8), plain, images),
+        "gradient_penalty": (nn.Sequential(*critic, nn.Tanh(), nn.Linear(5, 1)), gradient_penalty, images),
+        "saliency": (nn.Sequential(BasicBlock(3, 3), BasicBlock(3, 6), nn.Tanh()), input_gradient, images),
+        "graph_attention": (GraphAttention(), plain, rand(1, 5, 4)),
+        "unet": (UNet(), plain, images),
+    }
+    return {key: value for name, case in cases.items() for key, value in record_module(name, *case).items()}
 
 
 class ResNet18(nn.Module):
@@ -234,6 +346,9 @@ def main():
     else:
         save_trained(args.folder, "resnet18", ResNet18(2, 10), torch.randn(2, 3, 33, 35))
         save_trained(args.folder, "lstm", LanguageModel(11, 6), torch.randint(11, (2, 7)))
+    torch.manual_seed(1)
+    save(spatial_and_indexing_functions(), args.folder / "spatial.safetensors")
+    save(whole_steps(), args.folder / "steps.safetensors")
 
 
 if __name__ == "__main__":

@@ -131,6 +131,31 @@ struct RandomGraph::Call {
     return values + F::gather(x, places, dim);
   }
 
+  /// The gradient of a smooth function of `x`, which the loss then differentiates again.
+  Node slope() {
+    const Node at = F::tanh(x), w = parameter({count, s[0]});
+    return F::grad(squash(F::linear(F::softmax(at * at, dim), w), s[0]), at) / static_cast<float>(count);
+  }
+
+  Node convolve_in_groups() {
+    const u32 rank = 1 + below(3), rest = s.volume() / s.lower_volume(rank), groups = either() ? rest : divisor(rest);
+    Ids images, kernels;
+    for (u32 i = 0; i < rank; ++i) {
+      images.push_back(s[i]);
+      kernels.push_back(1 + below(3));
+    }
+    images.push_back(rest);
+    const bool transposed = either();
+    kernels.push_back(transposed ? 1 + below(2) : rest / groups);
+    kernels.push_back(transposed ? rest : groups * (1 + below(2)));
+    using Convolve = Node (*)(const Node &, const Node &, const F::ConvolutionOptions &);
+    constexpr Convolve FORMS[] = {F::conv1d,           F::conv2d,           F::conv3d,
+                                  F::conv_transpose1d, F::conv_transpose2d, F::conv_transpose3d};
+    const F::ConvolutionOptions options{1 + below(2), transposed ? 0 : F::SAME, 1 + below(2), groups};
+    return squash(FORMS[rank - 1 + (transposed ? 3 : 0)](F::reshape(x, images), parameter(kernels), options),
+                  8 * rest / groups);
+  }
+
   Node recur();
   Node attend();
   Node convolve();
@@ -312,6 +337,24 @@ const std::vector<RandomGraph::Call::Row> &RandomGraph::Call::rows() {
       ROW(c.deconvolve()),
       ROW(c.pool(true)),
       ROW(c.pool(false)),
+
+      ROW(c.slope()),
+      ROW(F::tanh(c.x) * c.parameter(c.s.resize_dim(c.dim, 1))),
+      ROW(c.convolve_in_groups()),
+      ROW(c.convolve_in_groups()),
+      ROW(F::max_pool(c.exact(image(c.x)), {2, 1 + c.below(3), 2}, {.stride = 1 + c.below(2), .padding = F::SAME})),
+      ROW(F::avg_pool(matrix(c.x), {1 + c.below(4)}, {.padding = F::SAME})),
+      ROW(c.either() ? F::adaptive_avg_pool(c.x, {1 + c.lower, 2}) : F::adaptive_max_pool(c.exact(c.x), {1 + c.below(4)})),
+      ROW(F::resize(c.x, c.count, 1 + c.below(5), c.either() ? F::Interpolation::NEAREST : F::Interpolation::BILINEAR)),
+      ROW(F::group_norm(F::flatten(c.x), c.divisor(c.s.volume()), c.parameter({c.s.volume()}), c.input({c.s.volume()}), 0.5f)),
+      ROW(squash(F::cumsum(c.x, c.dim), c.n)),
+      ROW(F::sort(c.exact(c.x), c.dim).values),
+      ROW(squash(F::scatter_add(c.x, c.indices(Shape().resize_dim(c.dim, c.n), 4), c.dim, 3), c.n)),
+      ROW(c.x * F::one_hot(c.indices(c.s.resize_dim(c.dim, 1), c.n), c.dim, c.n)),
+      ROW(squash(F::einsum("ijk,kl->lji", image(c.x), c.parameter({image(c.x).shape()[2], 3})), c.s.volume() / c.s[0] / c.s[1])),
+      ROW(F::batch::from_dim(F::sin(F::batch::to_dim(image(c.x), 3)), 3)),
+      ROW(F::huber_loss(c.x, F::sin(c.partner()), c.k)),
+      ROW(F::cross_entropy(c.x, c.ids(c.s.size() / c.n, c.n), c.dim, {std::vector(c.n, c.k), 0.125f, c.below(3)})),
   };
 #undef ROW
   // clang-format on

@@ -94,7 +94,10 @@ void expect_right_gradients(const std::vector<Trial> &trials) {
   for (const Trial &trial : trials) {
     SCOPED_TRACE(describe(trial));
     Arguments arguments(trial);
-    const auto report = check_gradients([&] { return weighted(arguments.result()); }, arguments.parameters());
+    // Second derivatives take many kernels, which the comparisons with PyTorch try on other devices.
+    const DeviceType type = Device::get_default().type();
+    const auto report = check_gradients([&] { return weighted(arguments.result()); }, arguments.parameters(),
+                                        {.second_order = type == DeviceType::NAIVE || type == DeviceType::EIGEN});
     EXPECT_TRUE(report.ok()) << report;
     EXPECT_EQ(report.kinks, 0) << report;
   }

@@ -42,7 +42,7 @@ struct Trial {
 };
 /// The call itself throws.
 void expect_errors(const std::vector<Trial> &trials);
-/// The gradients to all arguments agree with finite differences.
+/// The gradients to all arguments, and on the CPU devices theirs too, agree with finite differences.
 void expect_right_gradients(const std::vector<Trial> &trials);
 /// Values and gradients agree with those of Naive.
 void expect_agreement_with_naive(const std::vector<Trial> &trials, double tolerance = 1e-4);

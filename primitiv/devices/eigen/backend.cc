@@ -8,15 +8,17 @@
 #include "primitiv/base/require.h"
 #include "primitiv/devices/eigen/attention.h"
 #include "primitiv/devices/eigen/product.h"
+#include "primitiv/devices/eigen/sort.h"
 #include "primitiv/devices/host_backend.h"
 
 namespace primitiv::cpu {
 namespace {
 
-using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledAttention>;
+using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledAttention, CompiledSort>;
 
 CompiledStep compile(const Kernels &kernels, const plan::Step &step) {
   if (step.attention) return CompiledAttention(kernels, step);
+  if (step.sorting) return CompiledSort(step);
   return step.product ? CompiledStep(CompiledProduct(kernels, step)) : CompiledLoop(kernels, step);
 }
 
@@ -47,6 +49,7 @@ class Backend final : public devices::HostBackend {
 
   std::unique_ptr<plan::Executable> prepare(plan::Program program) override;
   bool attends(const plan::Attention &attention) const override { return CompiledAttention::suits(attention); }
+  bool sorts() const override { return true; }
 
   /// Readies the threads and the memory for one run.
   Context begin_run(const plan::Bindings &bindings, const Needs &needs) {

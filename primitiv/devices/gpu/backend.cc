@@ -5,6 +5,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/attention_launch.h"
+#include "primitiv/devices/gpu/sort_launch.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -23,6 +24,7 @@ struct Task {
   u32 first_step = 0, steps = 1;
   std::optional<ProductLaunch> product;
   std::optional<AttentionLaunch> attention;
+  std::optional<SortLaunch> sort;
   std::vector<LoopSource> loops;
   std::shared_ptr<Kernel> kernel;
   u32 group_size = 0;
@@ -80,6 +82,8 @@ class Executable : public plan::Executable {
       const Steps joined = std::span(plan.steps).subspan(first, end - first);
       if (joined[0].attention) {
         tasks.emplace_back().attention.emplace(queue_, joined[0]);
+      } else if (joined[0].sorting) {
+        tasks.emplace_back().sort.emplace(queue_, joined[0]);
       } else {
         tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
       }
@@ -181,6 +185,7 @@ class Executable : public plan::Executable {
     const Task &task = *share.task;
     if (task.product) return task.product->enqueue(queue_, slots_, arguments);
     if (task.attention) return task.attention->enqueue(queue_, slots_, arguments);
+    if (task.sort) return task.sort->enqueue(queue_, slots_);
     const LoopSource &loop = task.loops[share.first_loop];
     Arguments list;
     add_buffers(list, loop, slots_);
@@ -253,6 +258,7 @@ class Backend : public plan::Backend {
   bool attends(const plan::Attention &attention) const override {
     return has_attention_kernels(queue_.hardware, attention);
   }
+  bool sorts() const override { return true; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 
  private:

@@ -79,6 +79,7 @@ class NaiveExecutable final : public Executable {
 class NaiveBackend final : public HostBackend {
  public:
   std::string description() const override { return "Naive (the reference, on one CPU thread)"; }
+  bool sorts() const override { return true; }
 
   std::unique_ptr<Executable> prepare(Program program) override {
     return std::make_unique<NaiveExecutable>(std::move(program), *this);

@@ -7,6 +7,7 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "primitiv/plan/philox.h"
 
@@ -37,6 +38,22 @@ std::vector<T> reduce(Op op, const Rows &rows, const std::vector<T> &x) {
     double total = *first;
     for (std::size_t i = 1; i < rows.length; ++i) total = apply<double>(op, total, first[i * rows.inner], 0);
     result[row] = static_cast<T>(total);
+  }
+  return result;
+}
+
+template <typename T>
+std::vector<T> sort(const Sorting &sorting, const std::vector<T> &x) {
+  const auto is_less = [](T a, T b) { return std::isnan(b) ? !std::isnan(a) : a < b; };
+  std::vector<T> result;
+  std::vector<u32> order(sorting.length);
+  for (std::size_t row = 0; row < sorting.rows; ++row) {
+    const T *numbers = &x[row * sorting.length];
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](u32 i, u32 j) {
+      return sorting.descending != 0 ? is_less(numbers[j], numbers[i]) : is_less(numbers[i], numbers[j]);
+    });
+    for (u32 i = 0; i < sorting.kept; ++i) result.push_back(encode_index(order[i]));
   }
   return result;
 }
@@ -173,6 +190,8 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
     for (u32 i = 0; i < result.size(); ++i) result[i] = apply(instruction.op, a[i], b[i], c[i]);
   } else if (instruction.kind == Kind::REDUCE) {
     result = reduce(instruction.op, instruction.rows, read(operands[0]));
+  } else if (instruction.kind == Kind::SORT) {
+    result = sort(instruction.sorting, read(operands[0]));
   } else if (instruction.kind == Kind::GATHER) {
     const std::vector<u32> from = addresses(operands[0].view);
     const std::vector<T> codes = read(operands[1]);

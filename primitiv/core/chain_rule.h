@@ -1,0 +1,17 @@
+// The derivative of each scalar operation.
+#pragma once
+
+#include "primitiv/core/ops.h"
+
+namespace primitiv::ops {
+
+/// A map's operands, its result and that result's gradient. Those that a rule does not read may be invalid.
+struct MapValues {
+  const Tensor &y, &gy;
+  Argument a, b = 0.f, c = 0.f;
+};
+
+/// The gradient of operand `side`, in the result's shape. Invalid if there is none, as for a comparison.
+Tensor chain_rule(Op op, u32 side, const MapValues &values);
+
+}  // namespace primitiv::ops

@@ -1,0 +1,128 @@
+// Backward functions as operations of the graph, from which `functions::grad` builds a gradient.
+#include <unordered_set>
+
+#include "primitiv/core/access.h"
+#include "primitiv/core/graph_state.h"
+#include "primitiv/core/parameter_state.h"
+#include "primitiv/core/trace.h"
+
+namespace primitiv::detail {
+
+/// Takes an operation's arguments, its results, and the gradients of those results that have one. Gives the gradients
+/// of the wanted arguments.
+class GraphState::Derivative final : public Function {
+ public:
+  Derivative(GraphState &state, u32 id, std::vector<u32> wanted, std::vector<u32> reached)
+      : state_(state), id_(id), wanted_(std::move(wanted)), reached_(std::move(reached)) {}
+
+  void forward(Forward &call, std::span<Tensor> results) const override {
+    const Operation &operation = state_.operations[id_];
+    const auto xs = call.arguments.first(operation.argument_count);
+    const auto ys = call.arguments.subspan(xs.size(), operation.output_count);
+    std::vector<Tensor> gys(ys.size());
+    for (std::size_t i = 0; i < reached_.size(); ++i) gys[reached_[i]] = call.x(xs.size() + ys.size() + i);
+
+    std::vector<Gradient> gxs;
+    gxs.reserve(wanted_.size());
+    std::vector<Gradient *> targets(xs.size());
+    for (const u32 i : wanted_) targets[i] = &gxs.emplace_back(xs[i]->shape(), xs[i]->device());
+    const std::vector<Tensor> saved = by_products(xs);
+    Backward inner{xs, ys, gys, saved, targets};
+    operation.function->backward(inner);
+    std::ranges::transform(gxs, results.begin(), &Gradient::take);
+  }
+
+  void backward(Backward &call) const override {
+    Trace trace;
+    std::vector<Tensor> inputs(call.arguments.size()), results(wanted_.size());
+    std::vector<const Tensor *> arguments;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] = call.wants(i) ? trace.input(call.x(i)) : call.x(i);
+      arguments.push_back(&inputs[i]);
+    }
+    Forward again{arguments};
+    forward(again, results);
+    const std::vector<Tensor> gradients = trace.gradients(state_.operations[id_].name, results, call.result_gradients);
+    for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
+      if (call.wants(i) && gradients[next++].valid()) call.gx(i).add(gradients[next - 1]);
+    }
+  }
+
+ private:
+  /// What the forward function saves. A trace must see how that comes from the arguments.
+  std::vector<Tensor> by_products(std::span<const Tensor *const> xs) const {
+    const Operation &operation = state_.operations[id_];
+    const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
+                                           : !operation.saves || !operation.saved.empty();
+    if (is_at_hand) return operation.saved;
+    std::vector<Tensor> saved, results(operation.output_count);
+    Forward call{xs, &saved, state_.outputs[operation.first_output].typing.type};
+    const ops::DrawLog log(state_.draws_, id_);
+    operation.function->forward(call, results);
+    return saved;
+  }
+
+  GraphState &state_;
+  u32 id_;
+  std::vector<u32> wanted_, reached_;
+};
+
+void GraphState::require_same_weights(const Operation &operation) const {
+  for (const u32 index : arguments_of(operation)) {
+    const Operation &source = operations[outputs[index].operation];
+    PRIMITIV_REQUIRE(!operation.is_evaluated || !source.is_parameter() ||
+                         !ParameterState::is_updated_since(*source.parameter, operation.recorded_at),
+                     "grad: a parameter of {} has been updated since it was recorded; call grad before the update",
+                     operation.name);
+  }
+}
+
+Node GraphState::handle(u32 index) {
+  std::vector<u32> open{index};
+  std::unordered_set<u32> forgotten;
+  while (!open.empty()) {
+    const u32 output = open.back(), id = outputs[output].operation;
+    open.pop_back();
+    if (!operations[id].is_evaluated || value_of(output).valid() || !forgotten.insert(id).second) continue;
+    require_same_weights(operations[id]);
+    std::ranges::copy(arguments_of(operations[id]), std::back_inserter(open));
+  }
+  for (const u32 id : forgotten) {
+    operations[id].is_evaluated = false;
+    for (const u32 argument : arguments_of(operations[id])) ++outputs[argument].uses;
+  }
+  Node node;
+  node.state_ = graph->state_;
+  node.generation_ = generation;
+  node.index_ = index;
+  ++outputs[index].uses;
+  if (!forgotten.empty()) evaluate(index);
+  return node;
+}
+
+std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys) {
+  const Operation &operation = operations[id];
+  std::vector<Node> nodes;
+  for (const u32 index : arguments_of(operation)) nodes.push_back(handle(index));
+  for (u32 i = 0; i < operation.output_count; ++i) nodes.push_back(handle(operation.first_output + i));
+  std::vector<u32> reached;
+  for (u32 i = 0; i < gys.size(); ++i) {
+    if (!gys[i].valid()) continue;
+    reached.push_back(i);
+    nodes.push_back(gys[i]);
+  }
+  std::vector<const Node *> arguments(nodes.size());
+  std::ranges::transform(nodes, arguments.begin(), [](const Node &node) { return &node; });
+  std::vector<Shape> shapes(wanted.size());
+  std::ranges::transform(wanted, shapes.begin(), [&](u32 i) { return nodes[i].shape(); });
+
+  std::vector<Node> gxs(wanted.size());
+  add({.name = operation.name,
+       .function = std::make_unique<Derivative>(*this, id, wanted, std::move(reached)),
+       .keep = KEEP_X},
+      arguments, shapes, &nodes[wanted[0]].device(), TypeRule::exactly({}), gxs);
+  for (std::size_t i = 0; i < gxs.size(); ++i) outputs[gxs[i].index_].device = &nodes[wanted[i]].device();
+  return gxs;
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,21 @@
+// Sorting, with a thread for each row.
+#pragma once
+
+#include "primitiv/devices/eigen/context.h"
+#include "primitiv/plan/plan.h"
+
+namespace primitiv::cpu {
+
+class CompiledSort {
+ public:
+  /// `step` must outlive this.
+  explicit CompiledSort(const plan::Step &step) : step_(&step) {}
+
+  Needs needs() const;
+  void run(const Context &context) const;
+
+ private:
+  const plan::Step *step_;
+};
+
+}  // namespace primitiv::cpu

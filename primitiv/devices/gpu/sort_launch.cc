@@ -1,0 +1,52 @@
+#include "primitiv/devices/gpu/sort_launch.h"
+
+#include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/kernel_files.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+constexpr u32 CHUNK = 8, GROUP_SIZE = 64;
+
+// Mirrors the structure in kernels/sort.cl.
+struct Merge {
+  u32 numbers_start, result_start;
+  plan::Sorting sorting;
+  u32 run, pairs, chunks, from_half;
+};
+
+}  // namespace
+
+SortLaunch::SortLaunch(Queue &queue, const plan::Step &step)
+    : sorting_(*step.sorting),
+      numbers_(step.a),
+      result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset},
+      group_size_(std::min(queue.hardware.target().group_size, GROUP_SIZE)) {
+  const std::string macros = fmt::format("#define GROUP_SIZE {}\n#define CHUNK {}u\n", group_size_, CHUNK);
+  kernel_ = queue.compiler.kernel(macros, [&] {
+    return KernelSource{"merge_runs", macros + std::string(kernel_file("sort.cl"))};
+  });
+  PRIMITIV_REQUIRE(kernel_->failure.empty(), "{}", kernel_->failure);
+}
+
+u32 SortLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots) const {
+  const plan::Region numbers = slots[numbers_.slot], result = slots[result_.slot];
+  // Two halves of 64-bit entries, which the passes read and write in turn.
+  void *halves = queue.workspace(std::size_t{4} * sorting_.length * sorting_.rows).buffer();
+  Merge merge{numbers.offset + numbers_.offset, result.offset + result_.offset, sorting_, 1, 0, 0, 0};
+  u32 passes = 0;
+  for (; merge.run < sorting_.length; merge.run *= 2, merge.from_half = ++passes % 2) {
+    merge.pairs = (sorting_.length - 1) / merge.run / 2 + 1;
+    merge.chunks = (std::min(2 * merge.run, sorting_.kept) - 1) / CHUNK + 1;
+    Arguments list;
+    list.add(Memory::of(numbers).buffer());
+    list.add(Memory::of(result).buffer());
+    list.add(halves);
+    list.add(merge);
+    const std::size_t items = std::size_t{merge.chunks} * merge.pairs * sorting_.rows;
+    queue.launch({kernel_, std::move(list), (items - 1) / group_size_ + 1, group_size_});
+  }
+  return passes;
+}
+
+}  // namespace primitiv::devices::gpu

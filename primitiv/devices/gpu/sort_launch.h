@@ -1,0 +1,23 @@
+// A step that sorts, compiled.
+#pragma once
+
+#include "primitiv/devices/gpu/queue.h"
+
+namespace primitiv::devices::gpu {
+
+class SortLaunch {
+ public:
+  /// Asks the queue's compiler for the kernel, and throws if that failed.
+  SortLaunch(Queue &queue, const plan::Step &step);
+
+  /// Returns the number of launches.
+  u32 enqueue(Queue &queue, std::span<const plan::Region> slots) const;
+
+ private:
+  plan::Sorting sorting_;
+  plan::Address numbers_, result_;
+  u32 group_size_;
+  std::shared_ptr<Kernel> kernel_;
+};
+
+}  // namespace primitiv::devices::gpu
