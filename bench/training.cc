@@ -23,7 +23,7 @@ Sizes checked_sizes(const std::string &name, Sizes sizes) {
 std::vector<float> gradients(const std::string &name, Sizes sizes) {
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
   // Untrained batch normalisations of two samples magnify any rounding until no two devices' gradients are alike.
-  const bool is_exact = Device::get_default().precision() != Precision::BF16;
+  const bool is_exact = Device::get_default().precision() < Precision::TF32;
   if (name == "resnet50" || name == "mobilenet" || (name == "resnet" && !is_exact)) workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
