@@ -20,10 +20,10 @@ Sizes checked_sizes(const std::string &name, Sizes sizes) {
 }
 
 /// All gradients of the first step, on the default device.
-std::vector<float> gradients(const std::string &name, Sizes sizes) {
+std::vector<float> gradients(const std::string &name, Sizes sizes, Precision precision) {
   const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
   // Untrained batch normalisations of two samples magnify any rounding until no two devices' gradients are alike.
-  const bool is_exact = Device::get_default().precision() < Precision::TF32;
+  const bool is_exact = precision < Precision::TF32;
   if (name == "resnet50" || name == "mobilenet" || (name == "resnet" && !is_exact)) workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
@@ -40,7 +40,7 @@ std::vector<float> gradients(const std::string &name, Sizes sizes) {
 /// Rounding alone can move a ReLU's input across zero, which changes a whole term of a gradient, so this is far above
 /// the precision's own error. The single layers have an exact check.
 double most_error(const TrainingOptions &options) {
-  return PRECISIONS.at(options.precision) >= Precision::TF32 ? 0.2 : 0.01;
+  return PRECISIONS.at(options.precision) >= Precision::TF32 ? 0.05 : 0.01;
 }
 
 }  // namespace
@@ -67,7 +67,9 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
 void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length && name != "lstm") PRIMITIV_THROW_ERROR("only lstm can vary its length, got " << name);
   if (options.recompute && name != "gpt2") PRIMITIV_THROW_ERROR("only gpt2 can recompute, got " << name);
-  const auto first_gradients = [&] { return gradients(name, checked_sizes(name, options.sizes)); };
+  const auto first_gradients = [&] {
+    return gradients(name, checked_sizes(name, options.sizes), PRECISIONS.at(options.precision));
+  };
   const double error = options.check ? error_against_naive(name, options, first_gradients, most_error(options)) : 0;
 
   const auto start = std::chrono::steady_clock::now();

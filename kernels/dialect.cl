@@ -14,6 +14,8 @@
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define LOCAL_POINTER(address) ((__local void *)(size_t)(address))
 #define FOLLOW_EARLIER_KERNELS
+#define AWAIT_EARLIER_KERNELS
+#define ADMIT_NEXT_KERNEL
 #define PREFETCH(pointer)
 // NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
 #define HOPPER "//@"

@@ -57,11 +57,24 @@ ALWAYS_INLINE uint narrow_F16(float x) {
   return bits;
 }
 
-// In a graph, a kernel may start before its predecessor has ended. It must say this before it touches their buffers.
+// In a graph, a kernel may start before its predecessor has ended. It must wait before it touches their buffers. One that
+// leaves most of the device idle then lets its own successor start, which would spread unevenly beside a larger one.
 #if __CUDA_ARCH__ >= 900
-#define FOLLOW_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory");
+#define AWAIT_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory");
+#define ADMIT_NEXT_KERNEL asm volatile("griddepcontrol.launch_dependents;");
 #define PREFETCH(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(pointer)))
+#define ADD4_ATOMICALLY(cell, a, b, c, d)                                                                        \
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(&(cell))), "f"(a), \
+               "f"(b), "f"(c), "f"(d) : "memory")
 #else
-#define FOLLOW_EARLIER_KERNELS
+#define AWAIT_EARLIER_KERNELS
+#define ADMIT_NEXT_KERNEL
 #define PREFETCH(pointer)
+#define ADD4_ATOMICALLY(cell, a, b, c, d) \
+  (atomicAdd(&(cell), a), atomicAdd(&(cell) + 1, b), atomicAdd(&(cell) + 2, c), atomicAdd(&(cell) + 3, d))
 #endif
+#define FOLLOW_EARLIER_KERNELS \
+  AWAIT_EARLIER_KERNELS        \
+  if (gridDim.x <= 16) {       \
+    ADMIT_NEXT_KERNEL          \
+  }

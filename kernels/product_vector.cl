@@ -34,7 +34,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   ROLLED for (uint step = 0, k = k_begin; step < PREFETCHED_STEPS && k < share.k_end; ++step, k += STEP_K) {
     PREFETCH(a + (rows + a_k_place(g, k).offset));
   }
-  FOLLOW_EARLIER_KERNELS
+  AWAIT_EARLIER_KERNELS
+  ADMIT_NEXT_KERNEL
 
   // The first work-items finish one result each.
   const uint row = share.row + item % TILE_M, column = share.column + item / TILE_M;

@@ -11,7 +11,7 @@
 namespace primitiv::plan {
 namespace {
 
-constexpr u32 MOST_REDUCTIONS = 8;
+constexpr u32 MOST_REDUCTIONS = 9;  // The taps of a 3 x 3 depthwise kernel's gradient.
 constexpr u32 MOST_EPILOGUE_TERMS = 40;
 constexpr u32 MOST_EPILOGUE_WORDS = 120;
 constexpr u32 CYCLE_SEARCH_STEPS = 64;

@@ -118,15 +118,30 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
 TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
   if (hardware.group_size < 256) GTEST_SKIP() << "the groups are too small";
   Queue queue(make_driver(hardware));
+  std::vector<Tile> vectors = tiles_for(as_gpu(), Precision::FP32);
+  std::erase_if(vectors, [](const Tile &tile) { return tile.method != Tile::Method::VECTOR; });
   for (u32 kind = 0; kind < 6; ++kind) {
     const u32 odd = kind / 4;
     plan::Step step = plain_step(matrix_product(40 + odd, kind % 3 == 2 ? 3 : 1, 2312 + odd, kind % 2 == 1));
     step.a_type = kind < 3 ? plan::Type::BF16 : plan::Type::F32;
     step.b_type = kind == 2 ? plan::Type::F32 : step.a_type;
-    const Hardware gpu = as_gpu();
-    const Setting setting = rank_settings(gpu, step, tiles_for(gpu, Precision::FP32, step.a_type, step.b_type))[0];
-    EXPECT_EQ(setting.tile.method, Tile::Method::VECTOR) << setting.name();
+    const Setting setting = rank_settings(as_gpu(), step, vectors)[0];
     EXPECT_TRUE(Trial(queue, step, Trial::Data::EXACT).is_correct(setting)) << kind;
+  }
+  const Hardware large = test::offline_gpu();
+  const plan::Step layer = plain_step(matrix_product(768, 1, 3072));
+  EXPECT_EQ(rank_settings(large, layer, tiles_for(large, Precision::FP32))[0].tile.method, Tile::Method::VECTOR);
+}
+
+// The second kernel is compiled for the real result's size, and may then read vectors.
+TEST(GpuProductsOffline, AVerificationKeepsTheResultsSizeAligned) {
+  Hardware hopper = test::offline_gpu();
+  hopper.ptx = hopper.wgmma = true;
+  plan::Product odd_rows = matrix_product(650, 20, 2600);
+  odd_rows.a.leading = 656;
+  for (const test::TypedTile &typed : test::all_tiles(hopper)) {
+    const plan::Step example = small_example(typed.typed(plain_step(odd_rows)), {typed.tile, 2, Ending::PARTIAL});
+    EXPECT_EQ(example.loop.size % 4, 0U) << Setting{typed.tile}.name();
   }
 }
 

@@ -156,6 +156,8 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
     device.set_deterministic(deterministic);
     F::pick(F::parameter<Node>(table), random_ids(300, 2, 3), 1).backward();
   }
+  device.set_deterministic(false);
+  results.push_back(F::scatter_add(data({64, 1024}), data({1, 1024}), 1, 9));
   device.wait();
   return device.statistics().kernels_compiled;
 }

@@ -149,6 +149,20 @@ TEST_P(Spatial, LongRowsSortAsTheStandardLibraryDoes) {
   }
 }
 
+TEST_P(Spatial, ALargeScatterAddsEachNumberOnce) {
+  const Shape shape{64, 1024};
+  for (const u32 indices_in_row : {1U, 64U}) {
+    const Ids places = random_ids(indices_in_row * 1024, 1, 3);
+    Floats expected(64 * 2);
+    for (u32 i = 0; i < shape.size(); ++i) {
+      if (const u32 place = places[i / (64 / indices_in_row)]; place < 2)
+        expected[i % 64 + 64 * place] += static_cast<float>(i % 64);
+    }
+    const Tensor x = F::cast(F::broadcast(tensor({64}, counting(64, 0)), 1, 1024), ElementType::BF16);
+    EXPECT_TRUE(near(F::scatter_add(x, F::input_ids<Tensor>({indices_in_row, 1024}, places), 1, 2), expected, 0));
+  }
+}
+
 TEST_P(Spatial, FunctionsBehaveAtTheirEdges) {
   const float nan = NOT_A_NUMBER;
   const Array odd = {{7}, {nan, 0.0f, INF, -0.0f, -INF, -nan, -1}}, logits = {{2, 2}, {0, 0, nan, INF}};

@@ -233,7 +233,9 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
   for (const plan::Step &step : steps) {
     const Loop &loop = step.loop;
     Statements statements(loop, source);
-    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1;
+    const bool adds_vectors = target.adds_vectors && loop.scatters() && scatters_vectors(loop.stores[0]);
+    const u32 widest = adds_vectors && loop.size % 4 == 0 ? 4 : widest_span(loop, target, loop.size);
+    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest : 1;
     const std::string count = statements.number(loop.size / width);
     body += in_turn("item", count, fmt::format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
     items += loop.size / width;

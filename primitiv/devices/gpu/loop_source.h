@@ -25,6 +25,7 @@ struct Target {
   bool serial = false;          ///< A CPU driver: a work-item takes a whole row, and there are no vectors or atomics.
   bool nvidia = false;          ///< Inline PTX is available.
   bool has_ampere = false;      ///< So is that of compute capability 8.0.
+  bool adds_vectors = false;    ///< Whether one atomic addition can take four floats.
 };
 
 /// Planner limits that suit the target, all but `largest_buffer`.

@@ -94,7 +94,8 @@ plan::Step small_example(const plan::Step &step, const Setting &setting) {
   p.m = tile.m + 3 * unit + odd;
   // Hopper's kernel is the same for rows that end within a vector.
   const u32 ragged = tile.is_wgmma() ? 3 : 0;
-  p.n = tile.n + unit + ragged;
+  // The kernel that adds the parts may take the whole result four at a time, however odd its columns are.
+  p.n = odd > 0 ? round_up(tile.n + unit + ragged, 4) : tile.n + unit + ragged;
   p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
   if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, aligned);
   p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 2 * unit) + (aligned.a_splits_sectors ? 1 : 2) * unit;

@@ -37,6 +37,11 @@ std::string element_at(Type type, const std::string &buffer, const std::string &
   return fmt::format("widen_{}(LOAD_BITS{}({}, {}))", name_of(type), 8 * bytes_of(type), buffer, address);
 }
 
+bool scatters_vectors(const plan::Store &store) {
+  return store.index != NONE && !store.replaces && store.indexing.stride % 4 == 0 &&
+         vector_of(store.view, store.type, 4) == 4;
+}
+
 std::string Statements::word(const Word &word) {
   source_.words.push_back(word);
   return fmt::format("WORD({})", source_.words.size() - 1);
@@ -243,6 +248,14 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
       }
       continue;
     }
+    const bool adds_vector = atomically && span.width == 4 && scatters_vectors(store);
+    if (adds_vector) {
+      const auto index = [&](u32 lane) { return fmt::format("decode_index({})", name(store.index, lane)); };
+      text += fmt::format("if ({0} == {1} && {0} == {2} && {0} == {3} && {0} < {4}) {{\n", index(0), index(1), index(2),
+                          index(3), words.index_bound);
+      text += fmt::format("ADD4_ATOMICALLY({}[{}0 + {} * {}], {}, {}, {}, {});\n}} else {{\n", words.buffer, at,
+                          index(0), words.index_stride, value(0), value(1), value(2), value(3));
+    }
     for (u32 lane = 0; lane < span.width; ++lane) {
       if (store.index == NONE) {
         text += fmt::format("{}[{}{}] = {};\n", words.buffer, at, lane, value(lane));
@@ -260,6 +273,7 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
         text += fmt::format("{} {}= {};\n", cell, store.replaces ? "" : "+", value(lane));
       }
     }
+    if (adds_vector) text += "}\n";
   }
   // A store may overwrite what was loaded for a later one.
   return stores.size() > 1 ? fmt::format("AFTER_LOADS {{\n{}}}\n", text) : text;

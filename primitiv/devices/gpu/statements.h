@@ -10,6 +10,9 @@ namespace primitiv::devices::gpu {
 /// The expression that reads one element as a float.
 std::string element_at(plan::Type type, const std::string &buffer, const std::string &address);
 
+/// Whether four neighbouring positions of a scatter add to one aligned vector, if their indices are equal.
+bool scatters_vectors(const plan::Store &store);
+
 class Statements {
  public:
   /// Where statements apply: `width` consecutive positions from the variable `position`, a multiple of `width`.
