@@ -7,7 +7,7 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 # Built only on request: cmake --build build --target primitiv-bench-mpi
 if(TARGET primitiv::mpi)
-  add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc gpt2.cc mobilenet.cc workloads.cc)
+  add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc dynamic.cc gpt2.cc mobilenet.cc workloads.cc)
   target_link_libraries(primitiv-bench-mpi PRIVATE primitiv::mpi)
 endif()
 # Likewise, for `./run check-all published`.

@@ -12,14 +12,15 @@ int main(int argc, char **argv) try {
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
-      ->check(CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet",
-                             "gpt2", "resnet50", "mobilenet", "decode", "depthwise"}));
+      ->check(
+          CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2",
+                         "resnet50", "mobilenet", "decode", "depthwise", "tree", "tagger", "tagger-padded"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
   app.add_option("--length", options.sizes.length,
-                 "Tokens in a sample, or the side of an image for resnet50 and mobilenet");
+                 "Tokens or leaves in a sample, or the side of an image for resnet50 and mobilenet");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
   app.add_flag("--recompute", options.recompute, "Compute each block of gpt2 again for its gradient");
   app.add_flag("--read", options.read, "Read the loss after each update");

@@ -13,7 +13,7 @@ constexpr u32 SHORTEST = 5, LONGEST = 60;
 
 /// Naive would take minutes on the whole batch of a large workload.
 Sizes checked_sizes(const std::string &name, Sizes sizes) {
-  if (name != "mlp" && name != "cnn") sizes.batch = 2;
+  if (name != "mlp" && name != "cnn") sizes.batch = name == "tree" || name == "tagger" ? 8 : 2;
   if (name == "gpt2") sizes.length = 8;
   if (name == "resnet50" || name == "mobilenet") sizes.length = 64;
   return sizes;

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "bench/dynamic.h"
 #include "bench/gpt2.h"
 #include "bench/mobilenet.h"
 
@@ -321,13 +322,19 @@ class Mobilenet final : public Classifier {
   nn::Sequential model_;
 };
 
-template <typename Kind>
-std::unique_ptr<Workload> make(Sizes asked, Sizes own) {
+/// `create` takes the sizes: those asked for, or else the workload's own.
+template <typename Create>
+std::unique_ptr<Workload> make(Sizes asked, Sizes own, const Create &create) {
   const auto either = [](u32 first, u32 second) { return first > 0 && second > 0 ? first : second; };
   const Sizes sizes{either(asked.width, own.width), either(asked.batch, own.batch), either(asked.length, own.length)};
-  auto workload = std::make_unique<Kind>(sizes);
+  std::unique_ptr<Workload> workload = create(sizes);
   workload->sizes = sizes;
   return workload;
+}
+
+template <typename Kind>
+std::unique_ptr<Workload> make(Sizes asked, Sizes own) {
+  return make(asked, own, [](Sizes sizes) { return std::make_unique<Kind>(sizes); });
 }
 
 }  // namespace
@@ -341,6 +348,9 @@ std::unique_ptr<Workload> make_workload(const std::string &name, Sizes sizes, bo
   if (name == "gpt2") return make<Gpt2Training>(sizes, {768, 8, 1024});
   if (name == "resnet50") return make<Resnet50>(sizes, {64, 64, 224});
   if (name == "mobilenet") return make<Mobilenet>(sizes, {32, on_cpu ? 8U : 64U, 224});
+  if (name == "tree") return make(sizes, {150, 25, 30}, make_tree);
+  if (name == "tagger" || name == "tagger-padded")
+    return make(sizes, {128, 64, 40}, [&](Sizes own) { return make_tagger(own, name != "tagger"); });
   PRIMITIV_THROW_ERROR("unknown workload: " << name);
 }
 

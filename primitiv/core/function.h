@@ -14,6 +14,7 @@
 
 #include "primitiv/base/recycle.h"
 #include "primitiv/base/small_vector.h"
+#include "primitiv/core/batching.h"
 #include "primitiv/core/checking.h"
 #include "primitiv/core/gradient.h"
 #include "primitiv/core/graph.h"
@@ -42,6 +43,7 @@ struct Signature {
   Shape shape;  ///< Of each result.
   std::uint32_t keep = KEEP_NONE;
   TypeRule types = {};
+  Batching batching = {};
   Device *device = nullptr;  ///< Of the results. If null, all arguments must share one.
 };
 
@@ -55,7 +57,8 @@ struct Forward {
 
   std::span<const Tensor *const> arguments;
   std::vector<Tensor> *saved = nullptr;
-  Type type = Type::F32;  ///< Of the results.
+  Type type = Type::F32;                    ///< Of the results.
+  std::span<const std::uint32_t> ids = {};  ///< Only in a batch; see `Batching::id`.
   mutable bool has_saved = false;
 };
 
@@ -83,6 +86,8 @@ class Function : public Recycled {
   virtual const Tensor *inner_value(std::uint32_t /*result*/) const { return nullptr; }
   /// Whether `forward` may leave values for `backward` in the function itself.
   virtual bool may_keep_state() const { return false; }
+
+  Batching batching;
 };
 
 /// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.

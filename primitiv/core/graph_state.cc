@@ -1,18 +1,18 @@
-// Recording, evaluation and differentiation. Nothing here recurses, so a graph may be as deep as memory allows.
+// Recording and evaluation. Nothing here recurses, so a graph may be as deep as memory allows.
 #include "primitiv/core/graph_state.h"
-
-#include <queue>
-#include <unordered_map>
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
+#include "primitiv/core/agenda.h"
 #include "primitiv/core/parameter_state.h"
+#include "primitiv/core/rehearsal.h"
 
 namespace primitiv::detail {
 namespace {
 
 // A graph that reaches either is probably never cleared.
 constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
+constexpr std::size_t LEAST_TO_BATCH = 32;
 
 bool is_same_view(const Tensor &a, const Tensor &b) {
   return Access::value(a) == Access::value(b) && Access::offset(a) == Access::offset(b) &&
@@ -46,6 +46,7 @@ void record(const Signature &signature, std::unique_ptr<Function> function, std:
     PRIMITIV_REQUIRE(signature.device != nullptr || GraphState::output(*node).device == device,
                      "{}: the arguments must be on one device; use copy", signature.name);
   }
+  function->batching = signature.batching;
   state.add({.name = signature.name, .function = std::move(function), .keep = signature.keep}, arguments,
             {&signature.shape, 1}, device, signature.types, results);
 }
@@ -83,9 +84,12 @@ bool GraphState::keeps_argument(const Operation &operation, u32 i) const {
 void GraphState::add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes,
                      Device *device, const TypeRule &types, std::span<Node> results) {
   TypeInference inference(types);
+  operation.may_join_batch = !operation.is_parameter() && operation.function->batching.is_by_sample() &&
+                             !shapes[0].has_batch() && shapes[0].size() <= LARGEST_SAMPLE;
   for (const Node *node : arguments) {
     const Output &argument = outputs[index_of(*node, operation.name)];
     inference.add(argument.typing);
+    operation.may_join_batch &= !argument.shape.has_batch();
     operation.has_gradient |= operations[argument.operation].has_gradient && (operation.keep & NO_GRADIENT) == 0;
   }
   const Typing typing = inference.result(operation.name, *device);
@@ -117,6 +121,7 @@ void GraphState::add(Operation operation, std::span<const Node *const> arguments
     results[i].generation_ = generation;
     results[i].index_ = added.first_output + i;
   }
+  waiting_samples_ += added.may_join_batch;
   if (operations.size() == MANY_OPERATIONS) warn_of_growth();
 }
 
@@ -126,13 +131,28 @@ void GraphState::warn_of_growth() {
                operations.size(), growing_passes_);
 }
 
+void GraphState::count_pass() {
+  if (std::exchange(size_at_pass_, operations.size()) < operations.size() && ++growing_passes_ == MANY_PASSES) {
+    warn_of_growth();
+  }
+}
+
 void GraphState::release(u32 index) {
-  if (--outputs[index].uses == 0) outputs[index].value.invalidate();
+  Output &output = outputs[index];
+  if (--output.uses > 0) return;
+  output.value.invalidate();
+  if (std::exchange(output.holds_stack, false) && --stacks_[output.stack].holders == 0)
+    stacks_[output.stack].value.invalidate();
 }
 
 const Tensor &GraphState::value_of(u32 index) const {
   const Output &output = outputs[index];
   if (output.value.valid()) return output.value;
+  if (output.holds_stack) {
+    output.value = ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1);
+    Access::set_weak(output.value, output.typing.is_weak);
+    return output.value;
+  }
   const Operation &operation = operations[output.operation];
   const Tensor *inner = operation.is_parameter() ? &std::as_const(*operation.parameter).value()
                                                  : operation.function->inner_value(index - operation.first_output);
@@ -153,14 +173,18 @@ GraphState::Tensors GraphState::argument_values(const Operation &operation) cons
   return values;
 }
 
+void GraphState::check_lateness(const Operation &reader, u32 index) const {
+  const Parameter *parameter = operations[outputs[index].operation].parameter.get();
+  if (parameter != nullptr && ParameterState::is_updated_since(*parameter, reader.recorded_at)) {
+    warn_of_late_evaluation(reader.name);
+  }
+}
+
 void GraphState::note_readings(const Operation &operation, const Tensors &values) {
   for (u32 i = 0; i < operation.argument_count; ++i) {
     Output &output = outputs[arguments_of(operation)[i]];
     if (values[i] == &output.value) continue;
-    const Parameter *parameter = operations[output.operation].parameter.get();
-    if (parameter != nullptr && ParameterState::is_updated_since(*parameter, operation.recorded_at)) {
-      warn_of_late_evaluation(operation.name);
-    }
+    check_lateness(operation, arguments_of(operation)[i]);
     if (!keeps_argument(operation, i)) continue;
     if (output.reading == NO_READING || !is_same_view(readings_[output.reading], *values[i])) {
       readings_.emplace_back(*values[i]);
@@ -192,127 +216,65 @@ void GraphState::run_forward(u32 id) {
     Output &output = outputs[operation.first_output + i];
     if (output.uses > 0) output.value = std::move(results[i]);
   }
+  finish(operation);
+}
+
+void GraphState::finish(Operation &operation) {
   operation.is_evaluated = true;
+  if (operation.turn == NONE) operation.turn = turn_;
+  waiting_samples_ -= std::exchange(operation.may_join_batch, false);
   for (const u32 index : arguments_of(operation)) release(index);
 }
 
-const Tensor &GraphState::evaluate(u32 index) {
-  if (operations[outputs[index].operation].is_evaluated) return value_of(index);
-  std::vector<std::pair<u32, u32>> path{{outputs[index].operation, 0}};  // Each operation, and its next argument.
+template <typename IsDone, typename Visit>
+void GraphState::walk(u32 last, const IsDone &is_done, const Visit &visit) {
+  std::vector<std::pair<u32, u32>> path{{last, 0}};  // Each operation, and its next argument.
   while (!path.empty()) {
-    Operation &operation = operations[path.back().first];
-    if (!operation.is_evaluated && path.back().second < operation.argument_count) {
-      path.emplace_back(outputs[arguments_of(operation)[path.back().second++]].operation, 0);
+    const auto [id, next] = path.back();
+    if (next < operations[id].argument_count) {
+      ++path.back().second;
+      const u32 source = outputs[arguments_of(operations[id])[next]].operation;
+      if (!is_done(source)) path.emplace_back(source, 0);
       continue;
     }
-    if (!operation.is_evaluated) run_forward(path.back().first);
+    if (!is_done(id)) visit(id);
     path.pop_back();
   }
+}
+
+// Random numbers are drawn in the order of the walk, as they are without batches.
+void GraphState::evaluate_in_batches(u32 last) {
+  Agenda agenda(*this);
+  const auto is_done = [&](u32 id) { return operations[id].is_evaluated || agenda.has(id); };
+  walk(last, is_done, [&](u32 id) {
+    const Operation &operation = operations[id];
+    if (operation.argument_count == 0) return run_forward(id);
+    const Batching &batching = operation.function->batching;
+    if (batching.kind == Batching::Kind::IN_ORDER || operation.region != NO_REGION) {
+      agenda.run();
+      return run_forward(id);
+    }
+    if (batching.draws) {
+      const ops::DrawLog log(draws_, id);
+      ops::next_draw(*outputs[operation.first_output].device);
+    }
+    agenda.add(id);
+  });
+  agenda.run();
+}
+
+const Tensor &GraphState::evaluate(u32 index) {
+  const auto is_evaluated = [&](u32 id) { return operations[id].is_evaluated; };
+  const u32 last = outputs[index].operation;
+  if (is_evaluated(last)) return value_of(index);
+  // The checkers follow single operations.
+  if (waiting_samples_ >= LEAST_TO_BATCH && !is_checking() && !Rehearsal::is_on() &&
+      Access::runtime(*outputs[index].device)->backend().wants_batches()) {
+    evaluate_in_batches(last);
+  } else {
+    walk(last, is_evaluated, [&](u32 id) { run_forward(id); });
+  }
   return value_of(index);
-}
-
-// Tells the runtime which values the graph now holds only in case this backward function runs again.
-void GraphState::spend(Operation &operation) {
-  if (std::exchange(operation.is_differentiated, true)) return;
-  const auto mark = [](const Tensor &x) {
-    if (x.valid() && Access::value(x)->state == Value::State::PENDING) ++Access::value(x)->spent_owners;
-  };
-  const auto spend_use = [&](Output &output) {
-    if (++output.spent_uses == output.uses) mark(output.value);
-  };
-  for (u32 i = 0; i < operation.argument_count; ++i) {
-    if (keeps_argument(operation, i)) spend_use(outputs[arguments_of(operation)[i]]);
-  }
-  for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
-    spend_use(outputs[operation.first_output + i]);
-  }
-  std::ranges::for_each(operation.saved, mark);
-}
-
-void GraphState::backward(u32 index) {
-  evaluate(index);
-  if (std::exchange(size_at_pass_, operations.size()) < operations.size() && ++growing_passes_ == MANY_PASSES) {
-    warn_of_growth();
-  }
-  // All nodes of one parameter share a gradient, so that its terms from every time step are combined.
-  // One dies as soon as it is taken, so that few are alive at once and they stay in the cache.
-  using GradientPtr = std::unique_ptr<Gradient>;
-  std::vector<GradientPtr> gradients = std::exchange(gradients_, {});
-  gradients.resize(outputs.size());
-  std::priority_queue<u32> reached;  // Operations, the latest first.
-  std::unordered_map<Parameter *, GradientPtr> by_parameter;
-  std::vector<Parameter *> parameters;
-  const auto gradient_of = [&](u32 i) -> Gradient * {
-    const Operation &producer = operations[outputs[i].operation];
-    if (!producer.has_gradient) return nullptr;
-    Parameter *parameter = producer.is_parameter() ? &*producer.parameter : nullptr;
-    GradientPtr &gradient = parameter != nullptr ? by_parameter[parameter] : gradients[i];
-    if (parameter != nullptr) value_of(i);
-    if (gradient == nullptr) {
-      const Type type = parameter != nullptr ? Type::F32 : outputs[i].typing.type;
-      gradient = std::make_unique<Gradient>(outputs[i].shape, *outputs[i].device, type);
-      parameter != nullptr ? parameters.push_back(parameter) : reached.push(outputs[i].operation);
-    }
-    return gradient.get();
-  };
-  if (Gradient *seed = gradient_of(index)) {
-    seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
-  } else if (!std::exchange(has_warned_of_no_parameter_, true)) {
-    PRIMITIV_LOG(WARN,
-                 "backward: no gradient reaches a trainable parameter, since all are frozen or none is used as a Node; "
-                 "for the gradient of an input, call functions::grad");
-  }
-
-  std::vector<Tensor> result_gradients;
-  Replay again;
-  while (!reached.empty()) {
-    const u32 id = reached.top();
-    while (!reached.empty() && reached.top() == id) reached.pop();
-    Operation &operation = operations[id];
-    const auto own = std::span(gradients).subspan(operation.first_output, operation.output_count);
-    const auto is_reached = [](const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); };
-    if (std::ranges::none_of(own, is_reached)) {
-      std::ranges::fill(own, nullptr);
-      continue;
-    }
-    const ops::Origin origin(operation.name);
-    Tensors results;
-    result_gradients.clear();
-    for (u32 i = 0; i < operation.output_count; ++i) {
-      results.push_back(&value_of(operation.first_output + i));
-      result_gradients.push_back(is_reached(own[i]) ? own[i]->take() : Tensor());
-      own[i].reset();
-    }
-    Tensors arguments = argument_values(operation);
-    const bool is_replayed = operation.region != NO_REGION;
-    if (is_replayed) {
-      if (again.region != operation.region) again = replay(id, *std::ranges::find_if(result_gradients, &Tensor::valid));
-      for (u32 i = 0; i < operation.output_count; ++i) results[i] = &again.values[operation.first_output + i];
-      for (u32 i = 0; i < operation.argument_count; ++i) {
-        if (const auto found = again.values.find(arguments_of(operation)[i]); found != again.values.end())
-          arguments[i] = &found->second;
-      }
-    }
-    SmallVector<Gradient *, 4> targets;
-    for (const u32 argument : arguments_of(operation)) targets.push_back(gradient_of(argument));
-    Backward call{{arguments.begin(), arguments.size()},
-                  {results.begin(), results.size()},
-                  result_gradients,
-                  is_replayed ? again.saved[id] : operation.saved,
-                  {targets.begin(), targets.size()}};
-    operation.function->backward(call);
-    if (is_checking()) check_backward(id, call);
-    spend(operation);
-  }
-  gradients_ = std::move(gradients);
-
-  const ops::Origin origin("gradient");
-  std::vector<Tensor> totals;
-  for (Parameter *parameter : parameters) {
-    const Tensor &before = parameter->gradient(), added = by_parameter[parameter]->take();
-    totals.push_back(ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added));
-  }
-  for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i]->gradient() = std::move(totals[i]);
 }
 
 std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
@@ -322,6 +284,9 @@ std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
   arguments_.clear();
   readings_.clear();
   draws_.clear();
+  batches_.clear();
+  stacks_.clear();
+  turn_ = waiting_samples_ = 0;
   if (open_region_ != NO_REGION) open_region_ = 0;
   argument_readings_.clear();
   growing_passes_ = size_at_pass_ = 0;

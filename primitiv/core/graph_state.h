@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "primitiv/base/paged_vector.h"
+#include "primitiv/core/batch.h"
 #include "primitiv/core/draw_log.h"
 #include "primitiv/core/function.h"
 #include "primitiv/core/parameter.h"
@@ -16,7 +17,9 @@ class GraphState {
  public:
   using u32 = std::uint32_t;
 
-  static constexpr u32 NO_READING = ~u32{0}, NO_REGION = ~u32{0};
+  static constexpr u32 NO_READING = ~u32{0}, NO_REGION = ~u32{0}, NONE = ~u32{0};
+  /// An operation on more elements keeps a device busy without company.
+  static constexpr u32 LARGEST_SAMPLE = 1 << 16;
 
   /// One result of an operation.
   struct Output {
@@ -25,10 +28,12 @@ class GraphState {
     Typing typing;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
-    u32 spent_uses = 0;        ///< Those of the backward functions that have run.
-    u32 reading = NO_READING;  ///< The latest, of a value that lives outside the graph.
-    bool is_finite = true;     ///< As far as the checking mode has seen.
-    Tensor value = {};
+    u32 spent_uses = 0;         ///< Those of the backward functions that have run.
+    u32 reading = NO_READING;   ///< The latest, of a value that lives outside the graph.
+    u32 stack = NONE, row = 0;  ///< Where it lies, if its operation ran in a batch.
+    bool holds_stack = false;
+    bool is_finite = true;      ///< As far as the checking mode has seen.
+    mutable Tensor value = {};  ///< That of a row is made when it is first asked for.
   };
 
   struct Operation {
@@ -40,6 +45,9 @@ class GraphState {
     u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
     u32 keep = KEEP_NONE;
     u32 region = NO_REGION;  ///< If it is recomputed: the first of the operations that are so together.
+    u32 turn = NONE;  ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
+    u32 place = 0;    ///< On an agenda.
+    bool may_join_batch = false;
     bool is_evaluated = false, is_differentiated = false;
     bool saves = false;             ///< Whether its forward function has by-products, be they kept or not.
     bool has_gradient = false;      ///< Whether anything that it depends on can take a gradient.
@@ -98,6 +106,8 @@ class GraphState {
 
  private:
   using Tensors = SmallVector<const Tensor *, 4>;
+  class Agenda;
+  class BackwardPass;
   class Derivative;
 
   /// A region's second evaluation.
@@ -113,9 +123,26 @@ class GraphState {
   const Tensor &value_of(u32 index) const;
   Tensors argument_values(const Operation &operation) const;
   void note_readings(const Operation &operation, const Tensors &values);
+  void check_lateness(const Operation &reader, u32 index) const;
   void run_forward(u32 id);
-  void spend(Operation &operation);
+  void finish(Operation &operation);
+  /// Visits `last` and what it needs, each after its arguments.
+  template <typename IsDone, typename Visit>
+  void walk(u32 last, const IsDone &is_done, const Visit &visit);
+  void evaluate_in_batches(u32 last);
+  void count_pass();
   void warn_of_growth();
+
+  // Batches, in batch.cc.
+  /// `shared` marks the arguments that are the same for all members, even as different outputs.
+  void run_batch(std::span<const u32> members, const std::vector<bool> &shared);
+  /// Evaluates addition `id` from its terms, and skips the additions `within` it.
+  void run_sum(u32 id, std::vector<u32> terms, std::span<const u32> within);
+  void run(Batch batch);
+  void hand_out(const Batch &batch, bool saves);
+  /// By stack. The outputs that lie in none come last.
+  std::map<u32, Share> shares_of(const Feed &feed) const;
+  Tensor join(const Feed &feed) const;
 
   // The checking mode, in checking.cc. They take the id of an operation that has just run.
   void check_forward(u32 id, const Forward &call, std::span<const Tensor> results);
@@ -125,6 +152,10 @@ class GraphState {
   std::vector<u32> arguments_;
   u32 open_region_ = NO_REGION;
   ops::DrawLog::ByOperation draws_;
+  PagedVector<Batch> batches_;
+  PagedVector<Stack> stacks_;
+  u32 turn_ = 0;
+  u32 waiting_samples_ = 0;  ///< The operations that may yet join a batch.
   /// What parameters, and other values outside the graph, were when a forward function read them. Its backward
   /// function gets the same.
   PagedVector<Tensor> readings_;

@@ -27,7 +27,9 @@ const char *lasting(const std::string &name) {
 class UserFunction final : public detail::Function {
  public:
   UserFunction(std::unique_ptr<Operator> op, std::vector<Shape> shapes, Device &device)
-      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {}
+      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {
+    batching = detail::IN_ORDER;
+  }
 
   void forward(detail::Forward &call, std::span<Tensor> results) const override {
     if (op_->has_inner_values()) return;

@@ -133,8 +133,10 @@ Var attend(const Var &q, const Var &k, const Var &v, AttentionOptions options, c
   const auto settings = std::make_shared<Settings>(Settings{options, shape.batch(), mask.valid(), bias.valid()});
   Var result;
   apply_into<Var>(
-      {&result, 1}, {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}}, arguments,
-      [settings](Forward &f) { return settings->forward(f); }, [settings](Backward &b) { settings->backward(b); });
+      {&result, 1},
+      {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}, options.dropout > 0 ? IN_ORDER : Batching()},
+      arguments, [settings](Forward &f) { return settings->forward(f); },
+      [settings](Backward &b) { settings->backward(b); });
   return result;
 }
 

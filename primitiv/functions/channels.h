@@ -42,7 +42,7 @@ template <NodeOrTensor Var>
 Var add_to_channels(const char *name, const Var &x, const Var &bias, ops::u32 dim, const TypeRule &types = {}) {
   const ops::u32 channels = x.shape()[dim];
   return apply<Var>(
-      {name, x.shape(), KEEP_NONE, types}, {&x, &bias},
+      {name, x.shape(), KEEP_NONE, types, by_sample(dim).sharing(1)}, {&x, &bias},
       [=](Forward &f) { return ops::add(f.x(0), ops::reshape(f.x(1), Shape().resize_dim(dim, channels))); },
       [=](Backward &b) {
         if (b.wants(0)) b.gx(0).add(b.gy());

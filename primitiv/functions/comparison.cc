@@ -48,8 +48,10 @@ template <NodeOrTensor Var>
 Var clamp(const Var &x, float lower, float upper) {
   PRIMITIV_REQUIRE(lower <= upper, "clamp: the lower bound must not exceed the upper, got {} and {}", lower, upper);
   const auto held = [=](const Tensor &v) { return map(Op::MIN, map(Op::MAX, v, lower), upper); };
-  return unary("clamp", x, KEEP_X, held,
-               [held](Backward &b) { return ops::select(map(Op::EQUAL, held(b.x(0)), b.x(0)), b.gy(), 0.f); });
+  return unary(
+      "clamp", x, KEEP_X, held,
+      [held](Backward &b) { return ops::select(map(Op::EQUAL, held(b.x(0)), b.x(0)), b.gy(), 0.f); },
+      by_sample(lower, upper));
 }
 PRIMITIV_FOR_BOTH(clamp, float, float)
 
@@ -62,7 +64,7 @@ Var where(const Var &condition, const Var &a, const Var &b) {
   TypeInference choices({Gives::REARRANGED});
   const Typing typing = choices.add(typing_of(a)).add(typing_of(b)).result("where", a.device());
   return apply<Var>(
-      {"where", shape, KEEP_X0, TypeRule::exactly(typing)}, {&condition, &a, &b},
+      {"where", shape, KEEP_X0, TypeRule::exactly(typing), by_sample()}, {&condition, &a, &b},
       [](Forward &f) { return ops::select(f.x(0), f.x(1), f.x(2)); },
       [](Backward &call) {
         if (call.wants(1)) call.gx(1).add(ops::select(call.x(0), call.gy(), 0.f));

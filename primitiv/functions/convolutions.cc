@@ -106,8 +106,12 @@ void check_shapes(const char *name, u32 rank, bool is_transposed, const Shape &x
 
 template <NodeOrTensor Var>
 Var apply_forward(const char *name, const Shape &shape, const Convolution &c, const Var &x, const Var &w) {
+  const auto &[w0, w1] = c.planes.windows;
+  const Batching batching =
+      c.depth ? Batching() : by_sample(w0.origin, w0.stride, w0.step, w1.origin, w1.stride, w1.step).sharing(1);
   return apply<Var>(
-      {name, shape, KEEP_X, {Gives::PRODUCT}}, {&x, &w}, [c](Forward &f) { return c.forward(f.x(0), f.x(1)); },
+      {name, shape, KEEP_X, {Gives::PRODUCT}, batching}, {&x, &w},
+      [c](Forward &f) { return c.forward(f.x(0), f.x(1)); },
       [c](Backward &b) {
         const Tensor gy = ops::compact(b.gy());
         if (b.wants(0)) b.gx(0).add(c.image_gradient(gy, b.x(1), b.gx(0).type()));

@@ -80,9 +80,33 @@ inline Tensor input_beside(const Tensor & /*x*/, const Tensor &value) { return v
 inline Tensor weigh(ops::Argument weight, const Tensor &x) { return ops::map(Op::WEIGH, weight, x); }
 
 /// One index code for each sample.
-inline Tensor sample_indices(Device &device, const std::vector<u32> &ids) {
+inline Tensor sample_indices(Device &device, std::span<const u32> ids) {
   return ops::indices(device, Shape({}, static_cast<u32>(ids.size())), ids);
 }
+
+/// For an operation along `axis`, which keeps samples apart unless that is the batch.
+template <typename... Settings>
+Batching by_sample_along(u32 axis, Settings... settings) {
+  return axis == BATCH ? Batching() : by_sample(axis, settings...);
+}
+
+/// The ids that a function looks up, one for each sample.
+class SampleIds {
+ public:
+  explicit SampleIds(const std::vector<u32> &ids) : ids_(ids.begin(), ids.end()) {}
+
+  /// As `by_sample`, if there is one id.
+  static Batching batching(const std::vector<u32> &ids, u32 dim) {
+    if (ids.size() != 1) return {};
+    Batching one = by_sample(dim);
+    one.id = ids[0];
+    return one;
+  }
+  Tensor codes(const Forward &f) const { return sample_indices(f.x(0).device(), f.ids.empty() ? ids_ : f.ids); }
+
+ private:
+  std::vector<u32, Recycling<u32>> ids_;
+};
 
 /// The backward function of `ops::matmul`. The right operand comes first, so that a weight on the left is read for the
 /// last time before its gradient is made, and can be updated in place.
@@ -100,8 +124,12 @@ Var in_float32(const char *name, const Var &x, const Compose &compose) {
 }
 
 /// A function of one Var with its shape. `value` is an Op or takes x; `gradient` takes a Backward and returns x's.
+/// If they capture anything, `batching` must list it.
 template <NodeOrTensor Var, typename ValueFn, typename GradientFn>
-Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient, Gives gives = Gives::WIDEST) {
+Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient, Batching batching = {},
+          Gives gives = Gives::WIDEST) {
+  if constexpr ((std::same_as<ValueFn, Op> || std::is_empty_v<ValueFn>)&&std::is_empty_v<GradientFn>)
+    batching = by_sample();
   const auto forward = [value](Forward &f) {
     if constexpr (std::same_as<ValueFn, Op>) {
       return ops::map(value, f.x(0));
@@ -109,7 +137,7 @@ Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gr
       return value(f.x(0));
     }
   };
-  return apply<Var>({name, x.shape(), keep, {gives}}, {&x}, forward,
+  return apply<Var>({name, x.shape(), keep, {gives}, batching}, {&x}, forward,
                     [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
 }
 
@@ -126,7 +154,8 @@ Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
       {rule.name,
        elementwise_shape(rule.name, a.shape(), b.shape()),
        rule.keep,
-       {rule.keep == NO_GRADIENT ? Gives::COMPARISON : Gives::WIDEST}},
+       {rule.keep == NO_GRADIENT ? Gives::COMPARISON : Gives::WIDEST},
+       {rule.op == Op::ADD ? Batching::Kind::ADDITION : Batching::Kind::BY_SAMPLE}},
       {&a, &b}, [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
       [&rule](Backward &back) {
         for (const u32 side : {0, 1}) {
@@ -148,7 +177,8 @@ Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
       [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
       [&rule, side, operand](Backward &b) {
         return ops::chain_rule(rule.op, side, {b.y(), b.gy(), operand(0, b.x(0)), operand(1, b.x(0))});
-      });
+      },
+      by_sample(side, k));
 }
 
 }  // namespace primitiv::detail

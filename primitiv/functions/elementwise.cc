@@ -28,6 +28,13 @@ Tensor where_positive(const Tensor &x, const Tensor &yes, const Tensor &no) {
   return ops::select(map(Op::LESS, 0.0f, x), yes, no);
 }
 
+/// Uniform numbers in x's shape, with one draw for each `batch` samples.
+Tensor draw_like(const Tensor &x, u32 batch) {
+  std::vector<Tensor> draws(x.shape().batch() / batch);
+  for (Tensor &draw : draws) draw = ops::uniform(x.device(), x.shape().resize_batch(batch));
+  return ops::concat(draws, BATCH);
+}
+
 }  // namespace
 
 PRIMITIV_DEFINE_BINARY(add, ADD)
@@ -39,7 +46,7 @@ PRIMITIV_DEFINE_BINARY(pow, POW)
 template <NodeOrTensor Var>
 Var positive(const Var &x) {
   return unary(
-      "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); },
+      "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); }, {},
       Gives::REARRANGED);
 }
 PRIMITIV_FOR_BOTH(positive)
@@ -60,7 +67,7 @@ PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y)
 template <NodeOrTensor Var>
 Var stop_gradient(const Var &x) {
   return apply<Var>(
-      {"stop_gradient", x.shape(), NO_GRADIENT, {Gives::REARRANGED}}, {&x},
+      {"stop_gradient", x.shape(), NO_GRADIENT, {Gives::REARRANGED}, by_sample()}, {&x},
       [](Forward &f) { return Rehearsal::hold(f.x(0)); }, no_backward);
 }
 PRIMITIV_FOR_BOTH(stop_gradient)
@@ -69,7 +76,8 @@ template <NodeOrTensor Var>
 Var pown(const Var &x, std::int32_t k) {
   return unary(
       "pown", x, KEEP_X, [k](const Tensor &v) { return integer_power(v, k); },
-      [k](Backward &b) { return b.gy() * map(Op::WEIGH, static_cast<float>(k), integer_power(b.x(0), k - 1LL)); });
+      [k](Backward &b) { return b.gy() * map(Op::WEIGH, static_cast<float>(k), integer_power(b.x(0), k - 1LL)); },
+      by_sample(k));
 }
 PRIMITIV_FOR_BOTH(pown, std::int32_t)
 
@@ -78,7 +86,7 @@ Var prelu(const Var &x, float a) {
   if (a == 0) return relu(x);
   return unary(
       "prelu", x, KEEP_X, [a](const Tensor &v) { return map(Op::LEAK, v, a); },
-      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy()); });
+      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy()); }, by_sample(a));
 }
 PRIMITIV_FOR_BOTH(prelu, float)
 
@@ -92,7 +100,7 @@ template <NodeOrTensor Var>
 Var elu(const Var &x, float a) {
   return unary(
       "elu", x, KEEP_X, [a](const Tensor &v) { return where_positive(v, v, a * map(Op::EXPM1, v)); },
-      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy() * exp(b.x(0))); });
+      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy() * exp(b.x(0))); }, by_sample(a));
 }
 PRIMITIV_FOR_BOTH(elu, float)
 
@@ -117,10 +125,9 @@ Var dropout(const Var &x, float rate, bool enabled) {
   const Shape shape = x.shape();
   if (!enabled) return x;
   PRIMITIV_REQUIRE(rate >= 0 && rate <= 1, "dropout: the rate must be in [0, 1], got {}", rate);
-  const auto forward = [shape, kept = 1 - rate](Forward &f) {
-    Device &device = f.x(0).device();
-    const Tensor mask = kept > 0 ? ops::select(map(Op::LESS_EQUAL, ops::uniform(device, shape), kept), 1 / kept, 0.0f)
-                                 : ops::constant(device, shape, 0);
+  const auto forward = [batch = shape.batch(), kept = 1 - rate](Forward &f) {
+    const Tensor mask = kept > 0 ? ops::select(map(Op::LESS_EQUAL, draw_like(f.x(0), batch), kept), 1 / kept, 0.0f)
+                                 : ops::constant(f.x(0).device(), f.x(0).shape(), 0);
     f.save(is_narrow(f.type) ? ops::cast(map(Op::NOT_EQUAL, mask, 0.f), Type::U8) : mask);
     return weigh(mask, f.x(0));
   };
@@ -128,7 +135,9 @@ Var dropout(const Var &x, float rate, bool enabled) {
     const Tensor &saved = b.saved[0];
     b.gx(0).add(weigh(ops::type_of(saved) == Type::U8 ? ops::select(saved, 1 / kept, 0.f) : saved, b.gy()));
   };
-  return apply<Var>({"dropout", shape}, {&x}, forward, backward);
+  Batching batching = by_sample(rate);
+  batching.draws = 1 - rate > 0;
+  return apply<Var>({.name = "dropout", .shape = shape, .batching = batching}, {&x}, forward, backward);
 }
 PRIMITIV_FOR_BOTH(dropout, float, bool)
 

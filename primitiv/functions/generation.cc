@@ -84,7 +84,7 @@ Var categorical(const Var &logits, u32 dim, const SamplingOptions &options) {
   PRIMITIV_REQUIRE(options.top_p > 0 && options.top_p <= 1, "{}: top_p must be in (0, 1], got {}", NAME, options.top_p);
   if (options.temperature == 0) return argmax(logits, dim);
   return apply<Var>(
-      {NAME, logits.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32})}, {&logits},
+      {NAME, logits.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32}), IN_ORDER}, {&logits},
       [=](Forward &f) { return categorical(filtered(f.x(0), dim, options), dim); }, no_backward);
 }
 PRIMITIV_FOR_BOTH(categorical, u32, const SamplingOptions &)

@@ -34,7 +34,7 @@ Var products(const char *name, const Var &a, const Var &b, Gives gives = Gives::
     shape.update_dim(dim, std::max(sa[dim], sb[dim]));
   }
   return apply<Var>(
-      {name, shape, KEEP_X, {gives}}, {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); },
+      {name, shape, KEEP_X, {gives}, by_sample()}, {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); },
       matmul_backward);
 }
 
@@ -66,17 +66,17 @@ template Tensor batched_matmul(const Tensor &, const Tensor &);
 
 template <NodeOrTensor Var>
 Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
-  const Shape sx = x.shape();
-  const Pooling pool = pooling("avg_pool2d", sx, window0, window1, padding0, padding1, stride0, stride1);
+  const Pooling pool = pooling("avg_pool2d", x.shape(), window0, window1, padding0, padding1, stride0, stride1);
   const float share = 1 / (static_cast<float>(window0) * static_cast<float>(window1));
   return apply<Var>(
-      {"avg_pool2d", pool.result}, {&x},
+      {.name = "avg_pool2d", .shape = pool.result, .batching = pool.batching}, {&x},
       [=](Forward &f) {
         const Planes planes(f.x(0));
         const Tensor cells = window_cells(planes.of(f.x(0)), pool.windows, 0);
-        return planes.layout.restore(ops::reduce(Op::ADD, cells, FIRST_TAP, LAST_TAP), pool.result) * share;
+        const Shape result = pool.result.resize_batch(f.x(0).shape().batch());
+        return planes.layout.restore(ops::reduce(Op::ADD, cells, FIRST_TAP, LAST_TAP), result) * share;
       },
-      [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, sx, pool.windows)); });
+      [=](Backward &b) { b.gx(0).add(sum_over_windows(b.gy() * share, b.gx(0).shape(), pool.windows)); });
 }
 PRIMITIV_FOR_BOTH(avg_pool2d, u32, u32, u32, u32, u32, u32)
 

@@ -60,6 +60,7 @@ Var embedding(const Var &table, const std::vector<u32> &ids, u32 length) {
                    "embedding: the ids must make whole samples of length {}, got {}", length, ids.size());
   const u32 largest = *std::max_element(ids.begin(), ids.end()), count = ids.size();
   PRIMITIV_REQUIRE(largest < given[1], "embedding: ids must be below {}, got {}", given[1], largest);
+  if (count == 1) return pick(table, ids, 1);
   const Shape shape({given[0], length}, count / length);
   return apply<Var>(
       {"embedding", shape, KEEP_NONE, {Gives::LOOKUP}}, {&table},
@@ -172,7 +173,7 @@ Var pad(const Var &x, u32 dim, u32 before, u32 after, float value) {
   PRIMITIV_REQUIRE(std::uint64_t{before} + size + after <= ~u32{0}, "pad: a size must be below 2^32, got {} + {} + {}",
                    before, size, after);
   return apply<Var>(
-      {"pad", x.shape().resize_dim(dim, before + size + after)}, {&x},
+      {"pad", x.shape().resize_dim(dim, before + size + after), KEEP_NONE, {}, by_sample(dim, before, value)}, {&x},
       [=](Forward &f) { return ops::pad(f.x(0), dim, before, after, value); },
       [=](Backward &b) { b.gx(0).add(ops::slice(b.gy(), dim, before, before + size)); });
 }

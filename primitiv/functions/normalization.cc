@@ -68,7 +68,7 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
     if (b.wants(1)) b.gx(1).add(mul(b.gy(), normalized()));
     if (b.gradients.size() == 3 && b.wants(2)) b.gx(2).add(b.gy());
   };
-  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1, {Gives::WIDEST, 1}};
+  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1, {Gives::WIDEST, 1}, by_sample(eps)};
   return bias.valid() ? apply<Var>(signature, {&x, &gain, &bias}, forward, backward)
                       : apply<Var>(signature, {&x, &gain}, forward, backward);
 }

@@ -12,18 +12,16 @@ namespace {
 using namespace detail;
 using ops::map;
 
-/// `share` times the sum of all elements.
-Tensor scaled_total(const Tensor &terms, float share) { return ops::reduce(Op::ADD, terms, 0, BATCH) * share; }
-
-/// The mean of `term(x, target)`, whose derivative in argument i is `slope(i, x, target)`.
+/// The mean of `term(x, target)`, whose derivative in argument i is `slope(i, x, target)`. They may capture `setting`.
 template <NodeOrTensor Var, typename Term, typename Slope>
-Var mean_loss(const char *name, const Var &x, const Var &target, Term term, Slope slope) {
+Var mean_loss(const char *name, const Var &x, const Var &target, Term term, Slope slope, float setting = 0) {
   PRIMITIV_REQUIRE(x.shape().has_same_dims(target.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), target.shape().to_string());
-  const float share = 1 / static_cast<float>(x.shape().volume() * common_batch(name, x.shape(), target.shape()));
+  const u32 batch = common_batch(name, x.shape(), target.shape());
+  const float share = 1 / static_cast<float>(x.shape().volume() * batch);
   return apply<Var>(
-      {name, Shape(), KEEP_X, {Gives::STATISTIC}}, {&x, &target},
-      [=](Forward &f) { return scaled_total(term(f.x(0), f.x(1)), share); },
+      {name, Shape(), KEEP_X, {Gives::STATISTIC}, batch == 1 ? by_sample(setting) : Batching()}, {&x, &target},
+      [=](Forward &f) { return ops::reduce(Op::ADD, term(f.x(0), f.x(1)), 0, batch == 1 ? BATCH - 1 : BATCH) * share; },
       [=](Backward &b) {
         const Shape terms = ops::broadcast_shape(b.x(0).shape(), b.x(1).shape());
         for (const std::size_t i : {0, 1}) {
@@ -74,7 +72,7 @@ Var huber_loss(const Var &x, const Var &target, float delta) {
         const Tensor error = a - b, slope = held(error);
         return slope * (error - 0.5f * slope);
       },
-      [held](std::size_t i, const Tensor &a, const Tensor &b) { return held(i == 0 ? a - b : b - a); });
+      [held](std::size_t i, const Tensor &a, const Tensor &b) { return held(i == 0 ? a - b : b - a); }, delta);
 }
 template Node huber_loss(const Node &, const Node &, float);
 template Tensor huber_loss(const Tensor &, const Tensor &, float);
@@ -117,7 +115,7 @@ Var sequence_cross_entropy(const Var &logits, const std::vector<u32> &ids, std::
       [counts = std::move(counts), share](Forward &f) {
         const Tensor mask = ops::upload(f.x(0).device(), f.x(0).shape(), counts.data());
         f.save(mask);
-        return scaled_total(ops::select(mask, f.x(0), 0.f), share);
+        return ops::reduce(Op::ADD, ops::select(mask, f.x(0), 0.f), 0, BATCH) * share;
       },
       [share](Backward &b) { b.gx(0).add(ops::select(b.saved[0], b.gy() * share, 0.f)); });
 }

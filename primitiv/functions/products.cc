@@ -41,8 +41,8 @@ Var matmul(const Var &a, const Var &b) {
                    sb.to_string());
   PRIMITIV_REQUIRE(sa[1] == sb[0], "matmul: inner sizes must agree, got {} and {}", sa.to_string(), sb.to_string());
   return apply<Var>(
-      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X, {Gives::PRODUCT}}, {&a, &b},
-      [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
+      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X, {Gives::PRODUCT}, by_sample()},
+      {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
 }
 template Node matmul(const Node &, const Node &);
 template Tensor matmul(const Tensor &, const Tensor &);
@@ -52,16 +52,17 @@ Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding
   const Pooling pool = pooling("max_pool2d", x.shape(), window0, window1, padding0, padding1, stride0, stride1);
   const bool has_empty_windows = padding0 >= window0 || padding1 >= window1;
   return apply<Var>(
-      {"max_pool2d", pool.result}, {&x},
+      {.name = "max_pool2d", .shape = pool.result, .batching = pool.batching}, {&x},
       [=](Forward &f) {
         const Planes planes(f.x(0));
+        const Shape result = pool.result.resize_batch(f.x(0).shape().batch());
         const Tensor cells = window_cells(planes.of(f.x(0)), pool.windows, -INFINITE);
         const Tensor largest = ops::reduce(Op::MAX, cells, FIRST_TAP, LAST_TAP);
         const Tensor first = winners(cells, largest, pool.windows);
-        f.save(planes.layout.restore(first, pool.result));
-        if (!has_empty_windows) return planes.layout.restore(largest, pool.result);
+        f.save(planes.layout.restore(first, result));
+        if (!has_empty_windows) return planes.layout.restore(largest, result);
         const Tensor is_empty = ops::map(Op::EQUAL, first, INFINITE);
-        return planes.layout.restore(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), pool.result);
+        return planes.layout.restore(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), result);
       },
       [windows = pool.windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
 }

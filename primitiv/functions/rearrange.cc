@@ -25,8 +25,8 @@ Var slice_along(const char *name, const Var &x, u32 axis, u32 lower, u32 upper) 
                    lower, upper, shape.to_string());
   if (axis == NO_AXIS) return positive(x);
   return apply<Var>(
-      {name, ops::resized(shape, axis, upper - lower), KEEP_NONE, {Gives::REARRANGED}}, {&x},
-      [=](Forward &f) { return ops::slice(f.x(0), axis, lower, upper); },
+      {name, ops::resized(shape, axis, upper - lower), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis, lower)},
+      {&x}, [=](Forward &f) { return ops::slice(f.x(0), axis, lower, upper); },
       [=](Backward &b) { b.gx(0).add_slice(b.gy(), axis, lower); });
 }
 
@@ -39,7 +39,8 @@ std::vector<Var> split_along(const char *name, const Var &x, u32 axis, u32 n) {
   const u32 size = extent(shape, axis) / n;
   std::vector<Var> parts(n);
   apply_into<Var>(
-      parts, {name, ops::resized(shape, axis, size), KEEP_NONE, {Gives::REARRANGED}}, std::array{&x},
+      parts, {name, ops::resized(shape, axis, size), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis)},
+      std::array{&x},
       [=](Forward &f, std::span<Tensor> ys) {
         for (u32 i = 0; i < n; ++i) ys[i] = ops::slice(f.x(0), axis, i * size, (i + 1) * size);
       },
@@ -56,7 +57,8 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   PRIMITIV_REQUIRE(!xs.empty(), "{}: there must be at least one argument", name);
   PRIMITIV_REQUIRE(std::ranges::count(xs, nullptr) == 0, "{}: an argument is a null pointer", name);
   Shape shape = xs[0]->shape();
-  std::vector<u32> ends;
+  std::vector<u32, Recycling<u32>> ends;
+  ends.reserve(xs.size());
   std::uint64_t length = 0;
   for (const Var *x : xs) {
     const Shape own = x->shape();
@@ -67,7 +69,8 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   }
   PRIMITIV_REQUIRE(length <= std::numeric_limits<u32>::max(), "{}: the limit is 2^32 - 1 elements, got a length of {}",
                    name, length);
-  const Signature signature{name, ops::resized(shape, axis, ends.back()), KEEP_NONE, {Gives::REARRANGED}};
+  const Signature signature{
+      name, ops::resized(shape, axis, ends.back()), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis)};
   Var joined;
   apply_into<Var>(
       {&joined, 1}, signature, xs,
@@ -87,9 +90,10 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
 
 /// A view of x, whose gradient is the inverse view of the result's.
 template <NodeOrTensor Var, typename View, typename Inverse>
-Var rearranged(const char *name, const Var &x, const Shape &shape, View view, Inverse inverse) {
+Var rearranged(const char *name, const Var &x, const Shape &shape, const Batching &batching, View view,
+               Inverse inverse) {
   return apply<Var>(
-      {name, shape, KEEP_NONE, {Gives::REARRANGED}}, {&x}, [view](Forward &f) { return view(f.x(0)); },
+      {name, shape, KEEP_NONE, {Gives::REARRANGED}, batching}, {&x}, [view](Forward &f) { return view(f.x(0)); },
       [inverse](Backward &b) { b.gx(0).add(inverse(b.gy())); });
 }
 
@@ -97,7 +101,7 @@ template <NodeOrTensor Var>
 Var swap_with_batch(const char *name, const Var &x, u32 dim) {
   const Shape shape = x.shape();
   const auto swap = [dim](const Tensor &v) { return ops::swap_axes(v, dim, BATCH); };
-  return rearranged(name, x, shape.resize_dim(dim, 1).resize_batch(shape[dim]).resize_dim(dim, shape.batch()), swap,
+  return rearranged(name, x, shape.resize_dim(dim, 1).resize_batch(shape[dim]).resize_dim(dim, shape.batch()), {}, swap,
                     swap);
 }
 
@@ -106,8 +110,10 @@ Var swap_with_batch(const char *name, const Var &x, u32 dim) {
 template <NodeOrTensor Var>
 Var pick(const Var &x, const std::vector<u32> &ids, u32 dim) {
   return apply<Var>(
-      {"pick", picked_shape("pick", x.shape(), ids, dim), KEEP_NONE, {Gives::LOOKUP}}, {&x},
-      [index = sample_indices(x.device(), ids), dim](Forward &f) {
+      {"pick", picked_shape("pick", x.shape(), ids, dim), KEEP_NONE, {Gives::LOOKUP}, SampleIds::batching(ids, dim)},
+      {&x},
+      [own = SampleIds(ids), dim](Forward &f) {
+        const Tensor index = own.codes(f);
         f.save(index);
         return ops::gather(f.x(0), index, dim);
       },
@@ -143,9 +149,11 @@ template Tensor concat(const std::vector<const Tensor *> &, u32);
 
 template <NodeOrTensor Var>
 Var reshape(const Var &x, const Shape &shape) {
-  const auto as = [](const Shape &target) { return [target](const Tensor &v) { return ops::reshape(v, target); }; };
+  const auto as = [](const Shape &target) {
+    return [target](const Tensor &v) { return ops::reshape(v, target.resize_batch(v.shape().batch())); };
+  };
   const Shape target = ops::reshaped(x.shape(), shape);
-  return rearranged("reshape", x, target, as(target), as(x.shape()));
+  return rearranged("reshape", x, target, by_sample(), as(target), as(x.shape()));
 }
 PRIMITIV_FOR_BOTH(reshape, const Shape &)
 
@@ -160,14 +168,14 @@ Var transpose(const Var &x) {
   const Shape shape = x.shape();
   PRIMITIV_REQUIRE(shape.is_matrix(), "transpose: the depth must be at most 2, got {}", shape.to_string());
   const auto swap = [](const Tensor &v) { return ops::swap_axes(v, 0, 1); };
-  return rearranged("transpose", x, Shape({shape[1], shape[0]}, shape.batch()), swap, swap);
+  return rearranged("transpose", x, Shape({shape[1], shape[0]}, shape.batch()), by_sample(), swap, swap);
 }
 PRIMITIV_FOR_BOTH(transpose)
 
 template <NodeOrTensor Var>
 Var flip(const Var &x, u32 dim) {
   const auto reverse = [dim](const Tensor &v) { return dim < BATCH ? ops::flip(v, dim) : v; };
-  return rearranged("flip", x, x.shape(), reverse, reverse);
+  return rearranged("flip", x, x.shape(), by_sample(dim), reverse, reverse);
 }
 PRIMITIV_FOR_BOTH(flip, u32)
 
@@ -186,7 +194,9 @@ Var permute_dims(const Var &x, const std::vector<u32> &perm) {
   const auto by = [](const std::vector<u32> &order) {
     return [order](const Tensor &v) { return ops::permute(v, order); };
   };
-  return rearranged("permute_dims", x, Shape(dims, shape.batch()), by(perm), by(inverse));
+  u32 digits = 1;
+  for (const u32 dim : perm) digits = digits * Shape::MAX_DEPTH + dim;
+  return rearranged("permute_dims", x, Shape(dims, shape.batch()), by_sample(digits), by(perm), by(inverse));
 }
 PRIMITIV_FOR_BOTH(permute_dims, const std::vector<u32> &)
 
@@ -198,7 +208,8 @@ Var broadcast(const Var &x, u32 dim, u32 size) {
                    x.shape().to_string(), size);
   const Shape shape = x.shape().resize_dim(dim, size);
   return rearranged(
-      "broadcast", x, shape, [shape](const Tensor &v) { return ops::expand(v, shape); },
+      "broadcast", x, shape, by_sample(),
+      [shape](const Tensor &v) { return ops::expand(v, shape.resize_batch(v.shape().batch())); },
       [](const Tensor &gy) { return gy; });
 }
 PRIMITIV_FOR_BOTH(broadcast, u32, u32)

@@ -13,7 +13,7 @@ using ops::map;
 template <NodeOrTensor Var>
 Var sum_along(const char *name, const Var &x, u32 axis) {
   return apply<Var>(
-      {name, ops::resized(x.shape(), axis, 1), KEEP_NONE, {Gives::STATISTIC}}, {&x},
+      {name, ops::resized(x.shape(), axis, 1), KEEP_NONE, {Gives::STATISTIC}, by_sample_along(axis)}, {&x},
       [axis](Forward &f) { return ops::sum(f.x(0), axis); }, [](Backward &b) { b.gx(0).add(b.gy()); });
 }
 
@@ -45,7 +45,7 @@ template <NodeOrTensor Var>
 Var extreme(const char *name, Op op, const Var &x, u32 dim) {
   check_dim(name, dim);
   return apply<Var>(
-      {name, x.shape().resize_dim(dim, 1), KEEP_X | KEEP_Y}, {&x},
+      {name, x.shape().resize_dim(dim, 1), KEEP_X | KEEP_Y, {}, by_sample(dim)}, {&x},
       [op, dim](Forward &f) { return ops::reduce(op, f.x(0), dim); },
       [dim](Backward &b) {
         const Tensor first = ops::first_index_of(b.x(0), b.y(), dim);
@@ -107,7 +107,8 @@ Var cumsum(const Var &x, u32 dim) {
   check_dim("cumsum", dim);
   return unary(
       "cumsum", x, KEEP_NONE, [dim](const Tensor &v) { return running_sums(v, dim); },
-      [dim](Backward &b) { return ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim); }, Gives::STATISTIC);
+      [dim](Backward &b) { return ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim); }, by_sample(dim),
+      Gives::STATISTIC);
 }
 PRIMITIV_FOR_BOTH(cumsum, u32)
 
@@ -146,7 +147,7 @@ template <NodeOrTensor Var>
 Var logsumexp(const Var &x, u32 dim) {
   check_dim("logsumexp", dim);
   return apply<Var>(
-      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}}, {&x},
+      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}, by_sample(dim)}, {&x},
       [dim](Forward &f) {
         const Normalizer rows = Normalizer::of(f, dim);
         return rows.shift + log(rows.total);
@@ -159,7 +160,8 @@ template <NodeOrTensor Var>
 Var softmax(const Var &x, u32 dim) {
   check_dim("softmax", dim);
   return apply<Var>(
-      {"softmax", x.shape(), KEEP_Y}, {&x}, [dim](Forward &f) { return Normalizer::of(f, dim).softmax(f.x(0)); },
+      {"softmax", x.shape(), KEEP_Y, {}, by_sample(dim)}, {&x},
+      [dim](Forward &f) { return Normalizer::of(f, dim).softmax(f.x(0)); },
       [dim](Backward &b) { b.gx(0).add(weigh(ops::sub(b.gy(), ops::sum(weigh(b.gy(), b.y()), dim)), b.y())); });
 }
 PRIMITIV_FOR_BOTH(softmax, u32)
@@ -168,7 +170,7 @@ template <NodeOrTensor Var>
 Var log_softmax(const Var &x, u32 dim) {
   check_dim("log_softmax", dim);
   return apply<Var>(
-      {"log_softmax", x.shape(), KEEP_Y}, {&x},
+      {"log_softmax", x.shape(), KEEP_Y, {}, by_sample(dim)}, {&x},
       [dim](Forward &f) { return Normalizer::of(f, dim).log_softmax(f.x(0)); },
       [dim](Backward &b) { b.gx(0).add(b.gy() - weigh(ops::sum(b.gy(), dim), exp(b.y()))); });
 }
@@ -182,8 +184,11 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
     PRIMITIV_REQUIRE(t.shape().has_same_dims(x.shape().resize_dim(dim, 1)),
                      "{}: the ids must have the dims of {} with 1 for dim {}, got {}", name, x.shape().to_string(), dim,
                      t.shape().to_string());
-    const Signature signature{
-        name, t.shape().resize_batch(common_batch(name, x.shape(), t.shape())), KEEP_X, {Gives::STATISTIC, 1}};
+    const Signature signature{name,
+                              t.shape().resize_batch(common_batch(name, x.shape(), t.shape())),
+                              KEEP_X,
+                              {Gives::STATISTIC, 1},
+                              by_sample(dim)};
     const float bound = plan::encode_index(std::min(x.shape()[dim], plan::INDEX_LIMIT));
     const auto forward = [=](Forward &f) {
       return ops::select(map(Op::LESS, f.x(1), bound), loss_at(f, f.x(1), dim),
@@ -194,7 +199,12 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
   PRIMITIV_REQUIRE(x.shape().has_same_dims(t.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), t.shape().to_string());
   return apply<Var>(
-      {name, elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}}, {&x, &t},
+      {name,
+       elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1),
+       KEEP_X,
+       {Gives::STATISTIC},
+       by_sample(dim)},
+      {&x, &t},
       [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
       [dim](Backward &b) {
         const Normalizer rows = Normalizer::of(b);
@@ -208,9 +218,12 @@ template Tensor softmax_cross_entropy(const Tensor &, const Tensor &, u32);
 template <NodeOrTensor Var>
 Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
   const char *name = "softmax_cross_entropy";
+  const Signature signature{
+      name, picked_shape(name, x.shape(), ids, dim), KEEP_X, {Gives::STATISTIC}, SampleIds::batching(ids, dim)};
   return apply<Var>(
-      {name, picked_shape(name, x.shape(), ids, dim), KEEP_X, {Gives::STATISTIC}}, {&x},
-      [dim, index = sample_indices(x.device(), ids)](Forward &f) {
+      signature, {&x},
+      [dim, own = SampleIds(ids)](Forward &f) {
+        const Tensor index = own.codes(f);
         Tensor loss = loss_at(f, index, dim);
         f.save(index);
         return loss;

@@ -29,7 +29,7 @@ Var gated_by_sigmoid(const char *name, const Var &x, U u, Stretch stretch) {
     if (!is_narrow(f.type)) f.save(gate);
     return weigh(gate, f.x(0));
   };
-  return apply<Var>({name, x.shape(), KEEP_X}, {&x}, forward, [u, stretch](Backward &b) {
+  return apply<Var>({name, x.shape(), KEEP_X, {}, by_sample()}, {&x}, forward, [u, stretch](Backward &b) {
     const Tensor gate = b.saved.empty() ? sigmoid(u(b.x(0))) : b.saved[0];
     b.gx(0).add(b.gy() * (gate + weigh(gate * (1 - gate), stretch(b.x(0)))));
   });

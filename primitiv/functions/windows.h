@@ -45,6 +45,7 @@ inline plan::Window flipped(plan::Window window) {
 struct Pooling {
   ops::Windows windows;
   Shape result;
+  Batching batching;
 };
 
 inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window1, u32 padding0, u32 padding1,
@@ -54,7 +55,8 @@ inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window
                    "{}: the padding must be a number of cells; max_pool and avg_pool take SAME", name);
   const ops::Windows windows{window_over(name, x[0], window0, padding0, stride0, 1),
                              window_over(name, x[1], window1, padding1, stride1, 1)};
-  return {windows, Shape({windows[0].output, windows[1].output, x[2]}, x.batch())};
+  return {windows, Shape({windows[0].output, windows[1].output, x[2]}, x.batch()),
+          by_sample(window0, window1, padding0, padding1, stride0, stride1)};
 }
 
 /// Images as {inner, X0, X1} planes in the order of their memory: `inner` is the channels if they are interleaved, and

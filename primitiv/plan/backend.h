@@ -94,6 +94,8 @@ class Backend {
   virtual bool attends(const Attention & /*attention*/) const { return false; }
   /// Whether it takes a sorting as an instruction.
   virtual bool sorts() const { return false; }
+  /// Whether a graph should batch its alike operations. The oracle takes them one by one.
+  virtual bool wants_batches() const { return true; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

@@ -67,7 +67,8 @@ Var DeviceData::batch(const std::vector<u32> &ids) const {
   const u32 count = ids.size();
   const auto types = detail::TypeRule::exactly({detail::typing_of(samples_).type});
   return detail::apply<Var>(
-      {"DeviceData::batch", samples_.shape().resize_batch(count), detail::NO_GRADIENT, types, &samples_.device()}, {},
+      {"DeviceData::batch", samples_.shape().resize_batch(count), detail::NO_GRADIENT, types, {}, &samples_.device()},
+      {},
       [samples = samples_, ids, count](detail::Forward &) {
         return ops::gather(samples, ops::indices(samples.device(), Shape({}, count), ids), ops::BATCH);
       },

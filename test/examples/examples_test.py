@@ -81,6 +81,10 @@ class Examples(unittest.TestCase):
         (error,) = re.findall(r"relative error: (\S+)%", self.output(run("pinn", PRIMITIV_DEVICE="eigen")))
         self.assertLess(float(error), 1)
 
+    def test_tree_lstm_learns_to_calculate(self):
+        (right,) = re.findall(r"right: (\d+) of 1000", self.output(run("tree_lstm", PRIMITIV_DEVICE="eigen")))
+        self.assertGreater(int(right), 950)
+
     def test_mlp_learns_on_each_device(self):
         for device in DEVICES:
             with self.subTest(device):

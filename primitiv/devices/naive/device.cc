@@ -80,6 +80,7 @@ class NaiveBackend final : public HostBackend {
  public:
   std::string description() const override { return "Naive (the reference, on one CPU thread)"; }
   bool sorts() const override { return true; }
+  bool wants_batches() const override { return false; }
 
   std::unique_ptr<Executable> prepare(Program program) override {
     return std::make_unique<NaiveExecutable>(std::move(program), *this);

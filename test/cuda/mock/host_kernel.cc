@@ -35,7 +35,7 @@ float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 void atomicAdd(float *cell, float x) { *cell += x; }
 void __threadfence_block() {}
-struct { unsigned x; } blockIdx, threadIdx;
+struct { unsigned x; } blockIdx, threadIdx, gridDim;
 void (*yield)();
 void __syncthreads() { const unsigned own = threadIdx.x; yield(); threadIdx.x = own; }
 

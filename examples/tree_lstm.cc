@@ -1,0 +1,107 @@
+// A TreeLSTM (Tai et al., 2015) learns to evaluate arithmetic expressions modulo 10. Each expression has a graph of its
+// own, which follows its brackets. The library batches them.
+// It takes the best device there is, or the one that PRIMITIV_DEVICE names.
+#include <primitiv/primitiv.h>
+
+#include <cstdio>
+#include <random>
+
+using namespace primitiv;
+namespace F = primitiv::functions;
+
+constexpr unsigned DIGITS = 10, WIDTH = 64, STEPS = 1500, EXPRESSIONS = 32, MOST_LEAVES = 8;
+constexpr std::string_view OPERATORS = "+-*";
+
+struct Expression {
+  std::string text;
+  unsigned value;
+  unsigned symbol;                        // A digit, or DIGITS plus the place of an operator.
+  std::vector<Expression> operands = {};  // None or two.
+};
+
+Expression random_expression(unsigned leaves, std::mt19937 &random) {
+  if (leaves == 1) {
+    const unsigned digit = random() % DIGITS;
+    return {std::to_string(digit), digit, digit};
+  }
+  const unsigned on_left = 1 + random() % (leaves - 1), place = random() % OPERATORS.size();
+  const Expression a = random_expression(on_left, random), b = random_expression(leaves - on_left, random);
+  const unsigned values[] = {a.value + b.value, a.value + DIGITS - b.value, a.value * b.value};
+  return {'(' + a.text + OPERATORS[place] + b.text + ')', values[place] % DIGITS, DIGITS + place, {a, b}};
+}
+
+class Calculator : public Model {
+ public:
+  Calculator() {
+    add("symbols", symbols_);
+    add("cell", cell_);
+    add("out", out_);
+  }
+
+  /// Appends a loss for each bracket, and gives the scores of the whole.
+  Node scores(const Expression &expression, std::vector<Node> &losses) { return out_(encode(expression, losses).h); }
+
+ private:
+  struct State {
+    Node h, c;
+  };
+
+  State encode(const Expression &expression, std::vector<Node> &losses) {
+    const Node x = symbols_.lookup<Node>({expression.symbol}, 1);
+    if (expression.operands.empty()) return {F::tanh(x), x};
+    const State a = encode(expression.operands[0], losses), b = encode(expression.operands[1], losses);
+    const std::vector<Node> gates = F::split(cell_(F::concat({x, a.h, b.h}, 0)), 0, 5);
+    const Node c = F::sigmoid(gates[0]) * F::tanh(gates[1]) + F::sigmoid(gates[2]) * a.c + F::sigmoid(gates[3]) * b.c;
+    const Node h = F::sigmoid(gates[4]) * F::tanh(c);
+    losses.push_back(F::softmax_cross_entropy(out_(h), {expression.value}, 0));
+    return {h, c};
+  }
+
+  nn::Embedding symbols_{DIGITS + OPERATORS.size(), WIDTH};
+  nn::Linear cell_{3 * WIDTH, 5 * WIDTH}, out_{WIDTH, DIGITS};
+};
+
+int main() try {
+  const auto device = make_device();
+  device->set_seed(1);
+  Device::set_default(*device);
+  Graph graph;
+  Graph::set_default(graph);
+  std::printf("device: %s\n", device->description().c_str());
+
+  Calculator calculator;
+  optimizers::Adam optimizer(0.01f);
+  optimizer.add(calculator);
+  optimizer.set_schedule([](std::uint32_t step) { return 1 - static_cast<float>(step) / STEPS; });
+  std::mt19937 random(1);
+  for (unsigned step = 0; step < STEPS; ++step) {
+    graph.clear();
+    std::vector<Node> losses;
+    for (unsigned i = 0; i < EXPRESSIONS; ++i)
+      calculator.scores(random_expression(2 + random() % (MOST_LEAVES - 1), random), losses);
+    const Node loss = F::mean(losses);
+    optimizer.reset_gradients();
+    loss.backward();
+    optimizer.update();
+    if (step % 250 == 0) std::printf("step %4u: loss %.4f\n", step, loss.to_float());
+  }
+
+  // These are twice as long as any that it has seen. They are joined before they are read, so that they run together.
+  graph.clear();
+  std::vector<Expression> tests(1000);
+  std::vector<Node> scores, unused;
+  for (Expression &test : tests) {
+    test = random_expression(2 * MOST_LEAVES, random);
+    scores.push_back(calculator.scores(test, unused));
+  }
+  const std::vector<std::uint32_t> answers = F::batch::concat(scores).argmax(0);
+  unsigned right = 0;
+  for (std::size_t i = 0; i < tests.size(); ++i) {
+    if (i < 3) std::printf("%s = %u; it says %u\n", tests[i].text.c_str(), tests[i].value, answers[i]);
+    right += answers[i] == tests[i].value;
+  }
+  std::printf("right: %u of %zu\n", right, tests.size());
+} catch (const Error &error) {
+  std::fprintf(stderr, "tree_lstm: %s\n", error.what());
+  return 1;
+}

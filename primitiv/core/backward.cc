@@ -1,0 +1,289 @@
+// The backward pass. Like the forward one, it does not recurse.
+#include <queue>
+
+#include "primitiv/base/log.h"
+#include "primitiv/core/access.h"
+#include "primitiv/core/graph_state.h"
+
+namespace primitiv::detail {
+namespace {
+
+using ops::BATCH;
+using ops::u32;
+using GradientPtr = std::unique_ptr<Gradient>;
+
+bool has_terms(const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); }
+
+/// Tells the runtime that the graph holds `x` only in case a backward function runs again.
+void mark_spent(const Tensor &x) {
+  if (x.valid() && Access::value(x)->state == Value::State::PENDING) ++Access::value(x)->spent_owners;
+}
+
+/// The gradient of a stack, to which readers add some rows each.
+class StackGradient {
+ public:
+  StackGradient(const Shape &shape, Device &device, Type type) : total_(shape, device, type) {}
+
+  void add(const Tensor &g, std::span<const u32> rows) {
+    const bool is_in_line = std::ranges::adjacent_find(rows, std::greater_equal()) == rows.end();
+    if (is_in_line && rows.size() == total_.shape().batch()) return total_.add(g);
+    parts_.push_back(g);
+    rows_.insert(rows_.end(), rows.begin(), rows.end());
+  }
+
+  /// Marks the rows that have a term. Invalid if none has.
+  Tensor take(std::vector<bool> &reached) {
+    if (!total_.empty()) reached.assign(reached.size(), true);
+    if (parts_.empty()) return total_.empty() ? Tensor() : total_.take();
+    const auto count = static_cast<u32>(rows_.size());
+    std::vector<u32> places(reached.size(), count);
+    bool collides = false;
+    for (u32 place = 0; place < count; ++place) {
+      collides |= std::exchange(places[rows_[place]], place) != count;
+      reached[rows_[place]] = true;
+    }
+    // Unlike a scatter, a gather fuses with what follows.
+    const Tensor terms = ops::concat(parts_, BATCH);
+    collides ? total_.add_rows(terms, rows_, BATCH) : total_.add(pick_samples(terms, places));
+    return total_.take();
+  }
+
+ private:
+  Gradient total_;
+  std::vector<Tensor> parts_;
+  std::vector<u32> rows_;
+};
+
+/// Leaves only these members in a batch.
+void keep_members(Batch &batch, std::vector<Tensor> &gys, std::span<const u32> rows) {
+  for (std::vector<Tensor> *tensors : {&batch.arguments, &batch.results, &batch.saved, &gys}) {
+    for (Tensor &x : *tensors) {
+      if (x.valid() && x.shape().has_batch()) x = pick_samples(x, rows);
+    }
+  }
+  for (Feed &feed : batch.feeds) {
+    if (feed.samples > 1) feed.samples = static_cast<u32>(rows.size());
+    if (feed.outputs.size() == 1) continue;
+    for (u32 i = 0; i < rows.size(); ++i) feed.outputs[i] = feed.outputs[rows[i]];
+    feed.outputs.resize(rows.size());
+  }
+}
+
+std::vector<const Tensor *> pointers_to(const std::vector<Tensor> &xs) {
+  std::vector<const Tensor *> pointers(xs.size());
+  std::ranges::transform(xs, pointers.begin(), [](const Tensor &x) { return &x; });
+  return pointers;
+}
+
+}  // namespace
+
+/// A gradient dies as soon as it is taken, so that few are alive at once and they stay in the cache.
+class GraphState::BackwardPass {
+ public:
+  explicit BackwardPass(GraphState &state) : state_(state), gradients_(std::exchange(state.gradients_, {})) {
+    gradients_.resize(state.outputs.size());
+  }
+
+  /// Null if the output takes none. Its operation is then on the way.
+  Gradient *gradient_of(u32 index) {
+    const Output &output = state_.outputs[index];
+    const Operation &producer = state_.operations[output.operation];
+    if (!producer.has_gradient) return nullptr;
+    Parameter *parameter = producer.is_parameter() ? &*producer.parameter : nullptr;
+    GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
+    if (parameter != nullptr) state_.value_of(index);
+    if (gradient == nullptr) {
+      const Type type = parameter != nullptr ? Type::F32 : output.typing.type;
+      gradient = std::make_unique<Gradient>(output.shape, *output.device, type);
+      parameter != nullptr ? parameters_.push_back(parameter) : reach(index);
+    }
+    return gradient.get();
+  }
+
+  void run() {
+    while (!reached_.empty()) {
+      const Position next = reached_.top();
+      while (!reached_.empty() && reached_.top() == next) reached_.pop();
+      const Operation &operation = state_.operations[next.second];
+      const ops::Origin origin(operation.name);
+      const u32 stack = operation.output_count > 0 ? state_.outputs[operation.first_output].stack : NONE;
+      stack == NONE ? step(next.second) : step(state_.batches_[state_.stacks_[stack].batch]);
+    }
+    state_.gradients_ = std::move(gradients_);
+    add_to_parameters();
+  }
+
+ private:
+  /// A turn and an operation, which for a batch is its first member.
+  using Position = std::pair<u32, u32>;
+
+  void reach(u32 index) {
+    const Output &output = state_.outputs[index];
+    const u32 id =
+        output.stack == NONE ? output.operation : state_.batches_[state_.stacks_[output.stack].batch].members[0];
+    reached_.emplace(state_.operations[id].turn, id);
+  }
+
+  void step(u32 id) {
+    Operation &operation = state_.operations[id];
+    const auto own = std::span(gradients_).subspan(operation.first_output, operation.output_count);
+    if (std::ranges::none_of(own, has_terms)) {
+      std::ranges::fill(own, nullptr);
+      return;
+    }
+    Tensors results;
+    gys_.clear();
+    for (u32 i = 0; i < operation.output_count; ++i) {
+      results.push_back(&state_.value_of(operation.first_output + i));
+      gys_.push_back(has_terms(own[i]) ? own[i]->take() : Tensor());
+      own[i].reset();
+    }
+    Tensors arguments = state_.argument_values(operation);
+    if (operation.region != NO_REGION) use_replay(id, arguments, results);
+    SmallVector<Gradient *, 4> targets;
+    for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
+    Backward call{{arguments.begin(), arguments.size()},
+                  {results.begin(), results.size()},
+                  gys_,
+                  operation.region != NO_REGION ? again_.saved[id] : operation.saved,
+                  {targets.begin(), targets.size()}};
+    operation.function->backward(call);
+    if (is_checking()) state_.check_backward(id, call);
+    if (!std::exchange(operation.is_differentiated, true)) spend(operation);
+  }
+
+  void use_replay(u32 id, Tensors &arguments, Tensors &results) {
+    const Operation &operation = state_.operations[id];
+    if (again_.region != operation.region || !again_.saved.contains(id))
+      again_ = state_.replay(id, *std::ranges::find_if(gys_, &Tensor::valid));
+    for (u32 i = 0; i < operation.output_count; ++i) results[i] = &again_.values[operation.first_output + i];
+    for (u32 i = 0; i < operation.argument_count; ++i) {
+      const auto found = again_.values.find(state_.arguments_of(operation)[i]);
+      if (found != again_.values.end()) arguments[i] = &found->second;
+    }
+  }
+
+  void spend(const Operation &operation) {
+    const auto spend_use = [&](u32 index) {
+      Output &output = state_.outputs[index];
+      if (++output.spent_uses == output.uses) mark_spent(output.value);
+    };
+    for (u32 i = 0; i < operation.argument_count; ++i) {
+      if (state_.keeps_argument(operation, i)) spend_use(state_.arguments_of(operation)[i]);
+    }
+    for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
+      spend_use(operation.first_output + i);
+    }
+    std::ranges::for_each(operation.saved, mark_spent);
+  }
+
+  StackGradient &gradient_of_stack(u32 index) {
+    const Output &output = state_.outputs[index];
+    const Shape shape = output.shape.resize_batch(state_.stacks_[output.stack].rows);
+    return by_stack_.try_emplace(output.stack, shape, *output.device, output.typing.type).first->second;
+  }
+
+  void step(Batch &batch) {
+    std::vector<bool> reached(batch.members.size());
+    gys_.clear();
+    for (u32 i = 0; i < batch.results.size(); ++i) {
+      StackGradient &gradient = gradient_of_stack(state_.operations[batch.members[0]].first_output + i);
+      for (u32 row = 0; row < batch.members.size(); ++row) {
+        const GradientPtr own = std::move(gradients_[state_.operations[batch.members[row]].first_output + i]);
+        if (has_terms(own)) gradient.add(own->take(), {&row, 1});
+      }
+      gys_.push_back(gradient.take(reached));
+      by_stack_.erase(batch.first_stack + i);
+    }
+    std::vector<u32> rows;
+    for (u32 row = 0; row < reached.size(); ++row) {
+      if (reached[row]) rows.push_back(row);
+    }
+    if (rows.size() == reached.size()) {
+      differentiate(batch);
+    } else if (!rows.empty()) {
+      // A zero gradient would not do for the others, since their values may be infinite.
+      Batch part = batch;
+      keep_members(part, gys_, rows);
+      differentiate(part);
+    }
+    if (std::exchange(batch.is_differentiated, true)) return;
+    for (const auto *tensors : {&batch.arguments, &batch.results, &batch.saved})
+      std::ranges::for_each(*tensors, mark_spent);
+  }
+
+  void differentiate(const Batch &batch) {
+    const auto takes_gradient = [&](u32 index) {
+      return state_.operations[state_.outputs[index].operation].has_gradient;
+    };
+    std::vector<GradientPtr> joined(batch.feeds.size());
+    std::vector<Gradient *> targets;
+    for (std::size_t i = 0; i < joined.size(); ++i) {
+      const Feed &feed = batch.feeds[i];
+      const Output &first = state_.outputs[feed.outputs[0]];
+      if (feed.samples > 1 && std::ranges::any_of(feed.outputs, takes_gradient))
+        joined[i] = std::make_unique<Gradient>(first.shape.resize_batch(feed.samples), *first.device);
+      targets.push_back(feed.samples > 1 ? joined[i].get() : gradient_of(feed.outputs[0]));
+    }
+    // Only members that were left out may have wanted one.
+    if (std::ranges::count(targets, nullptr) == std::ssize(targets)) return;
+    const std::vector<const Tensor *> arguments = pointers_to(batch.arguments), results = pointers_to(batch.results);
+    Backward call{arguments, results, gys_, batch.saved, targets};
+    batch.function->backward(call);
+    for (std::size_t i = 0; i < joined.size(); ++i) {
+      if (has_terms(joined[i])) distribute(joined[i]->take(), batch.feeds[i]);
+    }
+  }
+
+  /// The inverse of `join`.
+  void distribute(const Tensor &g, const Feed &feed) {
+    if (feed.outputs.size() == 1) return gradient_of(feed.outputs[0])->add(g);
+    for (const auto &[stack, share] : state_.shares_of(feed)) {
+      const u32 first = feed.outputs[share.places[0]];
+      if (stack == NONE) {
+        for (const u32 place : share.places) {
+          if (Gradient *own = gradient_of(feed.outputs[place])) own->add(ops::slice(g, BATCH, place, place + 1));
+        }
+      } else if (state_.operations[state_.outputs[first].operation].has_gradient) {
+        gradient_of_stack(first).add(pick_samples(g, share.places), share.rows);
+        reach(first);
+      }
+    }
+  }
+
+  void add_to_parameters() {
+    const ops::Origin origin("gradient");
+    std::vector<Tensor> totals;
+    for (Parameter *parameter : parameters_) {
+      const Tensor &before = parameter->gradient(), added = by_parameter_[parameter]->take();
+      totals.push_back(ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added));
+    }
+    for (std::size_t i = 0; i < parameters_.size(); ++i) parameters_[i]->gradient() = std::move(totals[i]);
+  }
+
+  GraphState &state_;
+  std::vector<GradientPtr> gradients_;  ///< By output.
+  std::unordered_map<u32, StackGradient> by_stack_;
+  /// All nodes of one parameter share a gradient, so that its terms from every time step are combined.
+  std::unordered_map<Parameter *, GradientPtr> by_parameter_;
+  std::vector<Parameter *> parameters_;
+  std::priority_queue<Position> reached_;  ///< The latest first.
+  std::vector<Tensor> gys_;                ///< Of the current step.
+  Replay again_;
+};
+
+void GraphState::backward(u32 index) {
+  evaluate(index);
+  count_pass();
+  BackwardPass pass(*this);
+  if (Gradient *seed = pass.gradient_of(index)) {
+    seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
+  } else if (!std::exchange(has_warned_of_no_parameter_, true)) {
+    PRIMITIV_LOG(WARN,
+                 "backward: no gradient reaches a trainable parameter, since all are frozen or none is used as a Node; "
+                 "for the gradient of an input, call functions::grad");
+  }
+  pass.run();
+}
+
+}  // namespace primitiv::detail

@@ -1,0 +1,199 @@
+// The forward pass of batches. backward.cc has the other.
+#include "primitiv/core/batch.h"
+
+#include "primitiv/base/log.h"
+#include "primitiv/core/access.h"
+#include "primitiv/core/graph_state.h"
+
+namespace primitiv::detail {
+namespace {
+
+using ops::BATCH;
+using ops::u32;
+
+/// Stands for a chain of additions, whose terms are its samples.
+class Total final : public Function {
+ public:
+  void forward(Forward &call, std::span<Tensor> results) const override { results[0] = ops::sum(call.x(0), BATCH); }
+  void backward(Backward &call) const override { call.gx(0).add(call.gy()); }
+};
+
+bool is_on_host(const Tensor &x) {
+  const Value &value = *Access::value(x);
+  return !is_narrow(value.type) && (value.state == Value::State::CONSTANT ||
+                                    (value.state == Value::State::HOST && Access::view(x).is_contiguous()));
+}
+
+/// Inputs and constants as one upload, which costs the planner nothing for each.
+Tensor join_on_host(std::span<const Tensor *const> xs) {
+  const Tensor &first = *xs[0];
+  const Shape shape = first.shape().resize_batch(static_cast<u32>(xs.size()));
+  const float k = Access::value(first)->constant;
+  if (std::ranges::all_of(xs, [&](const Tensor *x) { return ops::is_constant(*x, k); }))
+    return ops::expand(first, shape);
+  std::vector<float> numbers(shape.size());
+  auto next = numbers.begin();
+  for (const Tensor *x : xs) {
+    const Value &value = *Access::value(*x);
+    next = value.state == Value::State::CONSTANT
+               ? std::fill_n(next, shape.volume(), value.constant)
+               : std::copy_n(value.host.begin() + Access::offset(*x), shape.volume(), next);
+  }
+  return ops::upload(first.device(), shape, ops::type_of(first), numbers.data());
+}
+
+}  // namespace
+
+Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
+  const auto count = static_cast<u32>(samples.size());
+  if (std::ranges::max(samples) < x.shape().batch()) {
+    if (Access::strides(x)[BATCH] == 0) return ops::expand(x, x.shape().resize_batch(count));
+    const auto is_gap = [](u32 sample, u32 next) { return next != sample + 1; };
+    if (std::ranges::adjacent_find(samples, is_gap) == samples.end())
+      return ops::slice(x, BATCH, samples[0], samples[0] + count);
+  }
+  return ops::gather(x, ops::indices(x.device(), Shape({}, count), samples), BATCH);
+}
+
+std::map<u32, Share> GraphState::shares_of(const Feed &feed) const {
+  std::map<u32, Share> shares;
+  auto share = shares.end();
+  for (u32 place = 0; place < feed.outputs.size(); ++place) {
+    const Output &output = outputs[feed.outputs[place]];
+    if (share == shares.end() || share->first != output.stack) share = shares.try_emplace(output.stack).first;
+    share->second.rows.push_back(output.row);
+    share->second.places.push_back(place);
+  }
+  return shares;
+}
+
+Tensor GraphState::join(const Feed &feed) const {
+  if (feed.outputs.size() == 1) {
+    const Tensor &x = value_of(feed.outputs[0]);
+    return ops::expand(x, x.shape().resize_batch(feed.samples));
+  }
+  std::vector<Tensor> parts;
+  std::vector<const Tensor *> on_host;
+  std::vector<u32> order(feed.samples), host_places;
+  u32 next = 0;
+  for (const auto &[stack, share] : shares_of(feed)) {
+    if (stack != NONE && stacks_[stack].value.valid()) {
+      parts.push_back(pick_samples(stacks_[stack].value, share.rows));
+      for (const u32 place : share.places) order[place] = next++;
+      continue;
+    }
+    for (const u32 place : share.places) {
+      const Tensor &x = value_of(feed.outputs[place]);
+      if (is_on_host(x)) {
+        on_host.push_back(&x);
+        host_places.push_back(place);
+      } else {
+        parts.push_back(x);
+        order[place] = next++;
+      }
+    }
+  }
+  if (!on_host.empty()) parts.push_back(join_on_host(on_host));
+  for (const u32 place : host_places) order[place] = next++;
+  return pick_samples(ops::concat(parts, BATCH), order);
+}
+
+void GraphState::run_batch(std::span<const u32> members, const std::vector<bool> &shared) {
+  if (members.size() == 1) {
+    ++turn_;
+    return run_forward(members[0]);
+  }
+  const Operation &leader = operations[members[0]];
+  const auto count = static_cast<u32>(members.size());
+  Batch batch{leader.function.get(), {members.begin(), members.end()}};
+  for (u32 i = 0; i < leader.argument_count; ++i) {
+    Feed &feed = batch.feeds.emplace_back(Feed{{arguments_of(leader)[i]}, 1});
+    const auto differs = [&](u32 id) { return arguments_of(operations[id])[i] != feed.outputs[0]; };
+    if (shared[i] || std::ranges::none_of(members, differs)) continue;
+    feed = {std::vector<u32>(count), count};
+    std::ranges::transform(members, feed.outputs.begin(), [&](u32 id) { return arguments_of(operations[id])[i]; });
+  }
+  const Batching &batching = leader.function->batching;
+  const bool has_samples = batching.id || std::ranges::max_element(batch.feeds, {}, &Feed::samples)->samples > 1;
+  if (!has_samples) {
+    // The members have the same arguments, so the smallest is repeated.
+    const auto cost = [&](const Feed &feed) {
+      return std::pair(batching.shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape.size());
+    };
+    std::ranges::min_element(batch.feeds, {}, cost)->samples = count;
+  }
+  run(std::move(batch));
+}
+
+void GraphState::run_sum(u32 id, std::vector<u32> terms, std::span<const u32> within) {
+  static const Total TOTAL;
+  const auto count = static_cast<u32>(terms.size());
+  run({&TOTAL, {id}, {{std::move(terms), count}}});
+  for (const u32 inner : within) finish(operations[inner]);
+}
+
+void GraphState::run(Batch batch) {
+  const Operation &leader = operations[batch.members[0]];
+  const ops::Origin origin(leader.name);
+  const auto count = static_cast<u32>(batch.members.size());
+  const Shape shape = outputs[leader.first_output].shape.resize_batch(count);
+  const Typing typing = outputs[leader.first_output].typing;
+  PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name, batch.feeds.back().samples);
+
+  std::vector<u32> ids;
+  ops::DrawLog::ByOperation draws;
+  const Batching &batching = batch.function->batching;
+  for (u32 i = 0; i < count && (batching.id || batching.draws); ++i) {
+    if (batching.id) ids.push_back(operations[batch.members[i]].function->batching.id.value_or(0));
+    if (batching.draws) draws[0].push_back(draws_[batch.members[i]][0]);
+  }
+  Tensors arguments;
+  batch.arguments.reserve(batch.feeds.size());
+  for (const Feed &feed : batch.feeds) {
+    arguments.push_back(&batch.arguments.emplace_back(join(feed)));
+    check_lateness(operations[std::ranges::min(batch.members)], feed.outputs[0]);
+  }
+  batch.results.resize(leader.output_count);
+  Forward call{{arguments.begin(), arguments.size()}, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
+  const ops::DrawLog log(draws, 0);
+  batch.function->forward(call, batch.results);
+  settle(batch.results, typing);
+
+  batch.first_stack = static_cast<u32>(stacks_.size());
+  for (const Tensor &result : batch.results) {
+    stacks_.emplace_back(Stack{ops::expand(result, shape), static_cast<u32>(batches_.size()), count});
+  }
+  for (u32 i = 0; i < batch.arguments.size(); ++i) {
+    if (!keeps_argument(leader, i)) batch.arguments[i].invalidate();
+  }
+  if ((leader.keep & KEEP_Y) == 0) std::ranges::for_each(batch.results, &Tensor::invalidate);
+  hand_out(batches_.emplace_back(std::move(batch)), call.has_saved);
+}
+
+// Nothing fails from here on.
+void GraphState::hand_out(const Batch &batch, bool saves) {
+  ++turn_;
+  for (u32 row = 0; row < batch.members.size(); ++row) {
+    Operation &operation = operations[batch.members[row]];
+    for (u32 i = 0; i < operation.output_count; ++i) {
+      Output &output = outputs[operation.first_output + i];
+      output.stack = batch.first_stack + i;
+      output.row = row;
+      output.uses -= operation.keep & KEEP_Y;
+      output.holds_stack = output.uses > 0;
+      stacks_[output.stack].holders += output.holds_stack;
+    }
+    for (u32 i = 0; i < operation.argument_count; ++i) {
+      if (keeps_argument(operation, i)) release(arguments_of(operation)[i]);
+    }
+    operation.keep &= NO_GRADIENT;
+    operation.saves = saves;
+    finish(operation);
+  }
+  for (u32 stack = batch.first_stack; stack < stacks_.size(); ++stack) {
+    if (stacks_[stack].holders == 0) stacks_[stack].value.invalidate();
+  }
+  ++turn_;
+}
+
+}  // namespace primitiv::detail

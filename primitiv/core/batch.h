@@ -1,0 +1,42 @@
+// Alike operations of a graph that run as one, with a sample for each.
+#pragma once
+
+#include <map>
+
+#include "primitiv/core/function.h"
+
+namespace primitiv::detail {
+
+/// The outputs of the graph that make up one argument of a batch: one for each sample, or one for all.
+struct Feed {
+  std::vector<ops::u32> outputs;
+  ops::u32 samples;
+};
+
+struct Batch {
+  const Function *function;
+  std::vector<ops::u32> members;  ///< Operations.
+  std::vector<Feed> feeds = {};
+  ops::u32 first_stack = 0;
+  /// What the backward function reads. It is held here, and not by the members.
+  std::vector<Tensor> arguments = {}, results = {}, saved = {};
+  bool is_differentiated = false;
+};
+
+/// One result of a batch. A member's output is one of its samples, which are called rows here.
+struct Stack {
+  Tensor value;
+  ops::u32 batch, rows;
+  ops::u32 holders = 0;  ///< The rows that are in use. At 0 the value goes.
+};
+
+/// The part of a feed that comes from one stack.
+struct Share {
+  std::vector<ops::u32> rows;    ///< In the stack.
+  std::vector<ops::u32> places;  ///< In the feed.
+};
+
+/// These samples of `x`. One that it lacks is zero.
+Tensor pick_samples(const Tensor &x, std::span<const ops::u32> samples);
+
+}  // namespace primitiv::detail
