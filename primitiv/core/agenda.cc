@@ -2,7 +2,6 @@
 
 #include <queue>
 #include <ranges>
-#include <typeinfo>
 
 #include "primitiv/core/batch.h"
 
@@ -13,10 +12,14 @@ using ops::u32;
 
 /// A value of more elements is not copied for each of its readers, if it is made of weights or has many uses.
 constexpr u32 SMALL_VALUE = 1024, MANY_USES = 8;
+/// An operation on more elements keeps a device busy without company.
+constexpr u32 LARGEST_SAMPLE = 1 << 16;
+/// The identity of a parameter, which alike operations have in common anyway.
+constexpr u32 OF_FUNCTION = ~u32{0} - 1;
 constexpr u32 MOST_BATCH_ELEMENTS = 1 << 24;
 /// A chain of additions with this many terms becomes a reduction.
 constexpr u32 LONG_SUM = 32;
-constexpr std::size_t MOST_SPLITS = 8;
+constexpr std::size_t MOST_SPLITS = 8, LEAST_UNSTACKED = 6;
 
 }  // namespace
 
@@ -25,83 +28,77 @@ GraphState::Agenda::Item *GraphState::Agenda::producer(u32 index) {
   return has(id) ? &items_[state_.operations[id].place] : nullptr;
 }
 
-/// Names an argument that all members of a batch must have in common, and is 0 for any other.
-std::uintptr_t GraphState::Agenda::identity(const Operation &operation, u32 argument) const {
+/// If all members of a batch must have this argument in common: an output that stands for it. Otherwise none.
+u32 GraphState::Agenda::identity(const Operation &operation, u32 argument) {
   const u32 index = state_.arguments_of(operation)[argument];
   const Output &output = state_.outputs[index];
   const Operation &source = state_.operations[output.operation];
-  // The low bits of an address are free to tell the cases apart.
-  const auto of_output = [](u32 i) { return std::uintptr_t{i} << 2 | 2; };
-  if (source.is_parameter()) return reinterpret_cast<std::uintptr_t>(&*source.parameter) | source.has_gradient;
+  if (source.is_parameter) return OF_FUNCTION;
   const bool is_shared = operation.function->batching.shares(argument);
-  if (!is_shared && output.shape.size() <= SMALL_VALUE) return 0;
-  if (const u32 original = has(output.operation) ? items_[source.place].original : NONE; original != NONE) {
-    return of_output(state_.operations[original].first_output + index - source.first_output);
+  if (!is_shared && output.shape().size() <= SMALL_VALUE) return NONE;
+  if (const Item *item = producer(index); item != nullptr && item->original != NONE) {
+    return state_.operations[item->original].first_output + index - source.first_output;
   }
-  return is_shared || output.uses >= MANY_USES || output.shape.size() > LARGEST_SAMPLE ? of_output(index) : 0;
+  return is_shared || output.uses >= MANY_USES || output.shape().size() > LARGEST_SAMPLE ? index : NONE;
 }
 
-std::size_t GraphState::Agenda::Alike::operator()(u32 id) const {
-  const GraphState &state = agenda->state_;
-  const Operation &operation = state.operations[id];
-  std::size_t hash = reinterpret_cast<std::uintptr_t>(operation.name) + state.outputs[operation.first_output].shape[0];
-  const auto mix = [&](std::size_t word) { hash = (hash ^ word) * 0x9e3779b1U + (hash >> 20); };
-  std::ranges::for_each(operation.function->batching.settings, mix);
-  for (u32 i = 0; i < operation.argument_count; ++i) {
-    mix(agenda->identity(operation, i) + state.outputs[state.arguments_of(operation)[i]].shape.size());
-  }
-  return hash;
-}
-
-bool GraphState::Agenda::Alike::operator()(u32 first, u32 second) const {
-  const GraphState &state = agenda->state_;
-  const Operation &a = state.operations[first], &b = state.operations[second];
-  const Function &f = *a.function, &g = *b.function;
-  const auto have_one_form = [&](u32 i, u32 j) {
-    const Output &x = state.outputs[i], &y = state.outputs[j];
-    return x.shape == y.shape && x.device == y.device && x.typing.type == y.typing.type;
+/// Operations are of one kind if they have one function, and the same identities.
+u32 GraphState::Agenda::kind_of(const Operation &operation) {
+  const auto add_kind = [&](bool has_identities) {
+    std::vector<bool> &shared = kinds_.emplace_back(Kind{operation.function}).shared;
+    for (u32 i = 0; i < operation.argument_count; ++i) {
+      shared.push_back(has_identities ? identity(operation, i) != NONE : identity(operation, i) == OF_FUNCTION);
+    }
+    return static_cast<u32>(kinds_.size() - 1);
   };
-  if (a.name != b.name || typeid(f) != typeid(g) || f.batching.settings != g.batching.settings ||
-      a.argument_count != b.argument_count || a.output_count != b.output_count || a.has_gradient != b.has_gradient ||
-      !have_one_form(a.first_output, b.first_output)) {
-    return false;
+  u32 &plain = operation.function->place;
+  if (plain >= kinds_.size() || kinds_[plain].function != operation.function) plain = add_kind(false);
+  std::vector<u32> key;
+  for (u32 i = 0; i < operation.argument_count; ++i) {
+    if (const u32 common = identity(operation, i); common < OF_FUNCTION) key.insert(key.end(), {plain, i, common});
   }
-  for (u32 i = 0; i < a.argument_count; ++i) {
-    if (!have_one_form(state.arguments_of(a)[i], state.arguments_of(b)[i])) return false;
-    if (agenda->identity(a, i) != agenda->identity(b, i)) return false;
-  }
-  return true;
+  if (key.empty()) return plain;
+  const auto known = by_identities_.find(key);
+  return known != by_identities_.end() ? known->second : by_identities_[key] = add_kind(true);
 }
 
 void GraphState::Agenda::add(u32 id) {
   Operation &operation = state_.operations[id];
-  operation.place = static_cast<u32>(items_.size());
-  Item &item = items_.emplace_back(Item{id});
-  const Batching &batching = operation.function->batching;
-  if (!batching.is_by_sample()) return;
-  bool is_of_weights = state_.outputs[operation.first_output].shape.size() > SMALL_VALUE;
-  for (u32 i = 0; is_of_weights && i < operation.argument_count; ++i) is_of_weights = identity(operation, i) != 0;
-  if (is_of_weights && !batching.draws && !batching.id) {
-    item.original = *leaders_.insert(id).first;
-  } else if (operation.may_join_batch) {
-    const u32 leader = *leaders_.insert(id).first;
-    if (leader == id) kinds_.emplace_back();
-    item.kind = leader == id ? static_cast<u32>(kinds_.size() - 1) : items_[state_.operations[leader].place].kind;
-    if (batching.kind == Batching::Kind::ADDITION) count_terms(item);
+  Item item{id, static_cast<u32>(sources_.size())};
+  for (const u32 index : state_.arguments_of(operation)) {
+    if (const Item *source = producer(index)) sources_.push_back(static_cast<u32>(source - items_.data()));
   }
+  item.source_count = static_cast<u32>(sources_.size()) - item.first_source;
+  if (operation.may_join_batch) {
+    const Batching &batching = operation.function->batching;
+    const u32 kind = kind_of(operation), size = state_.outputs[operation.first_output].shape().size();
+    bool is_common = size > SMALL_VALUE && !batching.draws && !batching.id;
+    for (u32 i = 0; is_common && i < operation.argument_count; ++i) is_common = identity(operation, i) != NONE;
+    if (is_common) {
+      if (kinds_[kind].original == NONE) kinds_[kind].original = id;
+      item.original = kinds_[kind].original;
+    } else if (size <= LARGEST_SAMPLE) {
+      item.kind = kind;
+      if (batching.kind == Batching::Kind::ADDITION) count_terms(item);
+    }
+  }
+  operation.place = static_cast<u32>(items_.size());
+  items_.push_back(item);
 }
 
 void GraphState::Agenda::count_terms(Item &item) {
   const Operation &operation = state_.operations[item.id];
-  const Shape &shape = state_.outputs[operation.first_output].shape;
+  const Form *form = state_.outputs[operation.first_output].form;
   u32 terms = 0;
   for (const u32 index : state_.arguments_of(operation)) {
     const Output &term = state_.outputs[index];
-    if (term.shape != shape || term.typing.type != Type::F32) return;
-    const Item *inner = term.uses == 1 ? producer(index) : nullptr;
-    terms += inner != nullptr && inner->terms > 0 ? inner->terms : 1;
+    if (term.form != form || term.typing.type != Type::F32) return;
+    Item *inner = term.uses == 1 ? producer(index) : nullptr;
+    const bool is_partial_sum = inner != nullptr && inner->terms > 0;
+    if (is_partial_sum) inner->is_partial_sum = true;
+    terms += is_partial_sum ? inner->terms : 1;
   }
-  if (std::uint64_t{terms} * shape.size() <= MOST_BATCH_ELEMENTS) item.terms = terms;
+  if (std::uint64_t{terms} * form->shape.size() <= MOST_BATCH_ELEMENTS) item.terms = terms;
 }
 
 void GraphState::Agenda::measure() {
@@ -112,47 +109,47 @@ void GraphState::Agenda::measure() {
       kinds_[item.kind].heights += item.height;
       ++kinds_[item.kind].count;
     }
-    for (const u32 index : state_.arguments_of(state_.operations[item.id])) {
-      Item *source = producer(index);
-      if (source == nullptr) continue;
-      source->height = std::max(source->height, item.height + 1);
-      source->is_within_sum = is_summed && source->terms > 0 && state_.outputs[index].uses == 1;
-      ++source->readers;
+    for (const u32 place : sources_of(item)) {
+      Item &source = items_[place];
+      source.height = std::max(source.height, item.height + 1);
+      source.is_within_sum = is_summed && source.is_partial_sum;
+      ++source.readers;
     }
   }
 }
 
-/// The operations that run together, the last ones first.
+/// The items that run together, the last ones first.
 std::vector<std::vector<u32>> GraphState::Agenda::schedule() {
   std::vector<std::vector<u32>> turns;
   std::vector<u32> alone;
-  using Entry = std::pair<double, u32>;
+  using Entry = std::tuple<bool, double, u32>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> by_height;
-  const auto make_ready = [&](const Item &item) {
-    if (item.kind == NONE) return alone.push_back(item.id);
-    Kind &kind = kinds_[item.kind];
-    if (kind.ready.empty()) by_height.emplace(static_cast<double>(kind.heights) / kind.count, item.kind);
-    kind.ready.push_back(item.id);
+  const auto make_ready = [&](u32 place) {
+    if (items_[place].kind == NONE) return alone.push_back(place);
+    Kind &kind = kinds_[items_[place].kind];
+    if (kind.ready.empty())
+      by_height.emplace(kind.has_weight(), static_cast<double>(kind.heights) / kind.count, items_[place].kind);
+    kind.ready.push_back(place);
   };
-  const auto free_sources = [&](u32 id) {
-    for (const u32 index : state_.arguments_of(state_.operations[id])) {
-      if (Item *source = producer(index); source != nullptr && --source->readers == 0) make_ready(*source);
+  const auto free_sources = [&](u32 place) {
+    for (const u32 source : sources_of(items_[place])) {
+      if (--items_[source].readers == 0) make_ready(source);
     }
   };
-  for (const Item &item : items_) {
-    if (item.readers == 0) make_ready(item);
+  for (u32 place = 0; place < items_.size(); ++place) {
+    if (items_[place].readers == 0) make_ready(place);
   }
   while (!alone.empty() || !by_height.empty()) {
     if (alone.empty()) {
-      turns.push_back(std::exchange(kinds_[by_height.top().second].ready, {}));
+      turns.push_back(std::exchange(kinds_[std::get<u32>(by_height.top())].ready, {}));
       by_height.pop();
       std::ranges::for_each(turns.back(), free_sources);
       continue;
     }
-    const u32 id = alone.back();
+    const u32 place = alone.back();
     alone.pop_back();
-    if (!items_[state_.operations[id].place].is_within_sum) turns.push_back({id});
-    free_sources(id);
+    if (!items_[place].is_within_sum) turns.push_back({place});
+    free_sources(place);
   }
   return turns;
 }
@@ -164,32 +161,55 @@ void GraphState::Agenda::run() {
   if (4 * turns.size() > 3 * items_.size()) {
     for (const Item &item : items_) state_.run_forward(item.id);
   } else {
-    for (const std::vector<u32> &ids : std::views::reverse(turns)) {
-      items_[state_.operations[ids[0]].place].terms >= LONG_SUM ? run_sum(ids[0]) : run_alike(ids);
+    for (const std::vector<u32> &places : std::views::reverse(turns)) {
+      const Item &first = items_[places[0]];
+      if (first.terms >= LONG_SUM) {
+        run_sum(first.id);
+      } else if (places.size() == 1) {
+        state_.run_batch({&first.id, 1}, {});
+      } else {
+        run_alike(places);
+      }
     }
   }
   items_.clear();
+  sources_.clear();
   kinds_.clear();
-  if (!leaders_.empty()) leaders_ = decltype(leaders_)(0, Alike{this}, Alike{this});
+  by_identities_.clear();
+}
+
+/// The operations of these items. They lie far apart, so they are fetched in stages, whose cache misses overlap.
+std::vector<u32> GraphState::Agenda::fetch(const std::vector<u32> &places) const {
+  std::vector<u32> ids(places.size());
+  std::ranges::transform(places, ids.begin(), [&](u32 place) { return items_[place].id; });
+  for (const u32 id : ids) __builtin_prefetch(&state_.operations[id]);
+  for (const u32 id : ids) {
+    const Operation &operation = state_.operations[id];
+    __builtin_prefetch(state_.arguments_of(operation).data());
+    for (u32 i = 0; i < operation.output_count; ++i) __builtin_prefetch(&state_.outputs[operation.first_output + i]);
+  }
+  for (const u32 id : ids) {
+    for (const u32 index : state_.arguments_of(state_.operations[id])) __builtin_prefetch(&state_.outputs[index]);
+  }
+  return ids;
 }
 
 // Members line up with the rows of the latest stack that they read. Those that read a whole stack run by themselves,
 // so that they fuse with what made it. Only a weight is worth a copy to meet in one batch.
-void GraphState::Agenda::run_alike(const std::vector<u32> &ids) {
+void GraphState::Agenda::run_alike(const std::vector<u32> &places) {
   struct Member {
     u32 stack, row, id;
     auto operator<=>(const Member &) const = default;
   };
-  const Operation &leader = state_.operations[ids[0]];
-  std::vector<bool> shared(leader.argument_count);
-  u32 largest = state_.outputs[leader.first_output].shape.size() * leader.output_count;
-  for (u32 i = 0; i < leader.argument_count && ids.size() > 1; ++i) {
-    shared[i] = identity(leader, i) != 0;
-    if (!shared[i]) largest = std::max(largest, state_.outputs[state_.arguments_of(leader)[i]].shape.size());
+  const Operation &leader = state_.operations[items_[places[0]].id];
+  const Kind &kind = kinds_[items_[places[0]].kind];
+  u32 largest = state_.outputs[leader.first_output].shape().size() * leader.output_count;
+  for (u32 i = 0; i < leader.argument_count; ++i) {
+    if (!kind.shared[i]) largest = std::max(largest, state_.outputs[state_.arguments_of(leader)[i]].shape().size());
   }
   std::vector<Member> members;
-  members.reserve(ids.size());
-  for (const u32 id : ids) {
+  members.reserve(places.size());
+  for (const u32 id : fetch(places)) {
     Member &member = members.emplace_back(Member{NONE, 0, id});
     for (const u32 index : state_.arguments_of(state_.operations[id])) {
       const Output &output = state_.outputs[index];
@@ -207,14 +227,16 @@ void GraphState::Agenda::run_alike(const std::vector<u32> &ids) {
     std::vector<u32> &batch = is_whole ? batches.emplace_back() : batches[0];
     std::transform(first, last, std::back_inserter(batch), [](const Member &member) { return member.id; });
   }
-  if (batches.size() > MOST_SPLITS || std::ranges::count(shared, true) > 0) {
+  if (batches.size() > MOST_SPLITS || kind.has_weight()) {
     batches.assign(1, std::vector<u32>(members.size()));
     std::ranges::transform(members, batches[0].begin(), &Member::id);
   }
-  const std::size_t most = std::max(MOST_BATCH_ELEMENTS / largest, 1U);
+  // The few alike gates of a single cell fuse better apart.
+  const bool stay_apart = members.size() < LEAST_UNSTACKED && members[0].stack == NONE && !kind.has_weight();
+  const std::size_t most = stay_apart ? 1 : std::max(MOST_BATCH_ELEMENTS / largest, 1U);
   for (std::span<const u32> rest : batches) {
     for (; !rest.empty(); rest = rest.subspan(std::min(most, rest.size()))) {
-      state_.run_batch(rest.first(std::min(most, rest.size())), shared);
+      state_.run_batch(rest.first(std::min(most, rest.size())), kind.shared);
     }
   }
 }

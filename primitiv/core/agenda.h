@@ -1,18 +1,17 @@
 // Decides which operations of a graph run together, and in what order.
 #pragma once
 
-#include <unordered_set>
-
 #include "primitiv/core/graph_state.h"
 
 namespace primitiv::detail {
 
 /// Operations that wait to be evaluated. They are scheduled from the last to the first: of the kinds that have members
 /// whose readers are all scheduled, the one that is nearest to the end on average comes next, with all those members.
+/// Those with a weight wait for all others.
 /// This is the agenda of Neubig, Goldberg and Dyer (2017), backwards, so that a tree's level reads only the next one.
 class GraphState::Agenda {
  public:
-  explicit Agenda(GraphState &state) : state_(state), leaders_(0, Alike{this}, Alike{this}) {}
+  explicit Agenda(GraphState &state) : state_(state) {}
 
   bool has(u32 id) const {
     const u32 place = state_.operations[id].place;
@@ -26,37 +25,44 @@ class GraphState::Agenda {
  private:
   struct Item {
     u32 id;
-    u32 kind = NONE;      ///< None if it runs alone.
-    u32 original = NONE;  ///< If weights alone decide its results: the first operation with the same.
-    u32 height = 0;       ///< The longest path to the end.
-    u32 readers = 0;      ///< Those that are not scheduled yet.
-    u32 terms = 0;        ///< Of an addition, with those of the additions that only it reads.
-    bool is_within_sum = false;
+    u32 first_source, source_count = 0;
+    u32 kind = NONE;              ///< None if it runs alone.
+    u32 original = NONE;          ///< If all of its kind give the same: the first of them.
+    u32 height = 0;               ///< The longest path to the end.
+    u32 readers = 0;              ///< Those that are not scheduled yet.
+    u32 terms = 0;                ///< Of an addition, with those of its partial sums.
+    bool is_partial_sum = false;  ///< An addition that only another reads.
+    bool is_within_sum = false;   ///< One that a reduction makes needless.
   };
   struct Kind {
-    std::uint64_t heights = 0;
+    bool has_weight() const { return std::ranges::count(shared, true) > 0; }
+
+    const Function *function;
+    std::vector<bool> shared = {};  ///< The arguments that its members have in common.
+    u32 original = NONE;
     u32 count = 0;
+    std::uint64_t heights = 0;
     std::vector<u32> ready = {};
   };
-  /// Hashes and compares operations by id. Those that are alike differ only in their ids and their samples.
-  struct Alike {
-    std::size_t operator()(u32 id) const;
-    bool operator()(u32 first, u32 second) const;
-    const Agenda *agenda;
-  };
 
+  std::span<const u32> sources_of(const Item &item) const {
+    return std::span(sources_).subspan(item.first_source, item.source_count);
+  }
   Item *producer(u32 index);
-  std::uintptr_t identity(const Operation &operation, u32 argument) const;
+  u32 identity(const Operation &operation, u32 argument);
+  u32 kind_of(const Operation &operation);
   void count_terms(Item &item);
   void measure();
   std::vector<std::vector<u32>> schedule();
-  void run_alike(const std::vector<u32> &ids);
+  std::vector<u32> fetch(const std::vector<u32> &places) const;
+  void run_alike(const std::vector<u32> &places);
   void run_sum(u32 id);
 
   GraphState &state_;
-  std::vector<Item> items_;  ///< Each comes after its arguments' producers.
+  std::vector<Item> items_;   ///< Each comes after its sources.
+  std::vector<u32> sources_;  ///< The places of the items that items read.
   std::vector<Kind> kinds_;
-  std::unordered_set<u32, Alike, Alike> leaders_;
+  std::map<std::vector<u32>, u32> by_identities_;
 };
 
 }  // namespace primitiv::detail

@@ -48,6 +48,8 @@ class StackGradient {
     return total_.take();
   }
 
+  std::vector<u32> singles;  ///< The outputs among its rows that have gradients of their own.
+
  private:
   Gradient total_;
   std::vector<Tensor> parts_;
@@ -89,13 +91,14 @@ class GraphState::BackwardPass {
     const Output &output = state_.outputs[index];
     const Operation &producer = state_.operations[output.operation];
     if (!producer.has_gradient) return nullptr;
-    Parameter *parameter = producer.is_parameter() ? &*producer.parameter : nullptr;
+    Parameter *parameter = producer.is_parameter ? &*producer.handle() : nullptr;
     GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
     if (parameter != nullptr) state_.value_of(index);
     if (gradient == nullptr) {
       const Type type = parameter != nullptr ? Type::F32 : output.typing.type;
-      gradient = std::make_unique<Gradient>(output.shape, *output.device, type);
+      gradient = std::make_unique<Gradient>(output.shape(), output.device(), type);
       parameter != nullptr ? parameters_.push_back(parameter) : reach(index);
+      if (output.stack != NONE) gradient_of_stack(index).singles.push_back(index);
     }
     return gradient.get();
   }
@@ -105,7 +108,7 @@ class GraphState::BackwardPass {
       const Position next = reached_.top();
       while (!reached_.empty() && reached_.top() == next) reached_.pop();
       const Operation &operation = state_.operations[next.second];
-      const ops::Origin origin(operation.name);
+      const ops::Origin origin(operation.name());
       const u32 stack = operation.output_count > 0 ? state_.outputs[operation.first_output].stack : NONE;
       stack == NONE ? step(next.second) : step(state_.batches_[state_.stacks_[stack].batch]);
     }
@@ -139,17 +142,15 @@ class GraphState::BackwardPass {
       own[i].reset();
     }
     Tensors arguments = state_.argument_values(operation);
-    if (operation.region != NO_REGION) use_replay(id, arguments, results);
+    if (operation.region != NONE) use_replay(id, arguments, results);
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
-    Backward call{{arguments.begin(), arguments.size()},
-                  {results.begin(), results.size()},
-                  gys_,
-                  operation.region != NO_REGION ? again_.saved[id] : operation.saved,
-                  {targets.begin(), targets.size()}};
+    Backward call{arguments, results, gys_, operation.region != NONE ? again_.saved[id] : state_.saved_by(operation),
+                  targets};
     operation.function->backward(call);
     if (is_checking()) state_.check_backward(id, call);
-    if (!std::exchange(operation.is_differentiated, true)) spend(operation);
+    if (!operation.is_differentiated) spend(operation);
+    operation.is_differentiated = true;
   }
 
   void use_replay(u32 id, Tensors &arguments, Tensors &results) {
@@ -166,7 +167,7 @@ class GraphState::BackwardPass {
   void spend(const Operation &operation) {
     const auto spend_use = [&](u32 index) {
       Output &output = state_.outputs[index];
-      if (++output.spent_uses == output.uses) mark_spent(output.value);
+      if (++output.spent_uses == output.uses && output.value != nullptr) mark_spent(*output.value);
     };
     for (u32 i = 0; i < operation.argument_count; ++i) {
       if (state_.keeps_argument(operation, i)) spend_use(state_.arguments_of(operation)[i]);
@@ -174,13 +175,13 @@ class GraphState::BackwardPass {
     for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
       spend_use(operation.first_output + i);
     }
-    std::ranges::for_each(operation.saved, mark_spent);
+    std::ranges::for_each(state_.saved_by(operation), mark_spent);
   }
 
   StackGradient &gradient_of_stack(u32 index) {
     const Output &output = state_.outputs[index];
-    const Shape shape = output.shape.resize_batch(state_.stacks_[output.stack].rows);
-    return by_stack_.try_emplace(output.stack, shape, *output.device, output.typing.type).first->second;
+    const Shape shape = output.shape().resize_batch(state_.stacks_[output.stack].rows);
+    return by_stack_.try_emplace(output.stack, shape, output.device(), output.typing.type).first->second;
   }
 
   void step(Batch &batch) {
@@ -188,9 +189,9 @@ class GraphState::BackwardPass {
     gys_.clear();
     for (u32 i = 0; i < batch.results.size(); ++i) {
       StackGradient &gradient = gradient_of_stack(state_.operations[batch.members[0]].first_output + i);
-      for (u32 row = 0; row < batch.members.size(); ++row) {
-        const GradientPtr own = std::move(gradients_[state_.operations[batch.members[row]].first_output + i]);
-        if (has_terms(own)) gradient.add(own->take(), {&row, 1});
+      for (const u32 index : gradient.singles) {
+        const GradientPtr own = std::move(gradients_[index]);
+        if (has_terms(own)) gradient.add(own->take(), {&state_.outputs[index].row, 1});
       }
       gys_.push_back(gradient.take(reached));
       by_stack_.erase(batch.first_stack + i);
@@ -205,6 +206,7 @@ class GraphState::BackwardPass {
       // A zero gradient would not do for the others, since their values may be infinite.
       Batch part = batch;
       keep_members(part, gys_, rows);
+      for (Feed &feed : part.feeds) state_.find_shares(feed);
       differentiate(part);
     }
     if (std::exchange(batch.is_differentiated, true)) return;
@@ -222,7 +224,7 @@ class GraphState::BackwardPass {
       const Feed &feed = batch.feeds[i];
       const Output &first = state_.outputs[feed.outputs[0]];
       if (feed.samples > 1 && std::ranges::any_of(feed.outputs, takes_gradient))
-        joined[i] = std::make_unique<Gradient>(first.shape.resize_batch(feed.samples), *first.device);
+        joined[i] = std::make_unique<Gradient>(first.shape().resize_batch(feed.samples), first.device());
       targets.push_back(feed.samples > 1 ? joined[i].get() : gradient_of(feed.outputs[0]));
     }
     // Only members that were left out may have wanted one.
@@ -238,7 +240,7 @@ class GraphState::BackwardPass {
   /// The inverse of `join`.
   void distribute(const Tensor &g, const Feed &feed) {
     if (feed.outputs.size() == 1) return gradient_of(feed.outputs[0])->add(g);
-    for (const auto &[stack, share] : state_.shares_of(feed)) {
+    for (const auto &[stack, share] : feed.shares) {
       const u32 first = feed.outputs[share.places[0]];
       if (stack == NONE) {
         for (const u32 place : share.places) {
@@ -277,7 +279,7 @@ void GraphState::backward(u32 index) {
   count_pass();
   BackwardPass pass(*this);
   if (Gradient *seed = pass.gradient_of(index)) {
-    seed->add(ops::constant(*outputs[index].device, outputs[index].shape, 1));
+    seed->add(ops::constant(outputs[index].device(), outputs[index].shape(), 1));
   } else if (!std::exchange(has_warned_of_no_parameter_, true)) {
     PRIMITIV_LOG(WARN,
                  "backward: no gradient reaches a trainable parameter, since all are frozen or none is used as a Node; "

@@ -55,8 +55,8 @@ Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
   return ops::gather(x, ops::indices(x.device(), Shape({}, count), samples), BATCH);
 }
 
-std::map<u32, Share> GraphState::shares_of(const Feed &feed) const {
-  std::map<u32, Share> shares;
+void GraphState::find_shares(Feed &feed) const {
+  std::map<u32, Share> &shares = feed.shares = {};
   auto share = shares.end();
   for (u32 place = 0; place < feed.outputs.size(); ++place) {
     const Output &output = outputs[feed.outputs[place]];
@@ -64,10 +64,9 @@ std::map<u32, Share> GraphState::shares_of(const Feed &feed) const {
     share->second.rows.push_back(output.row);
     share->second.places.push_back(place);
   }
-  return shares;
 }
 
-Tensor GraphState::join(const Feed &feed) const {
+Tensor GraphState::join(Feed &feed) {
   if (feed.outputs.size() == 1) {
     const Tensor &x = value_of(feed.outputs[0]);
     return ops::expand(x, x.shape().resize_batch(feed.samples));
@@ -76,7 +75,8 @@ Tensor GraphState::join(const Feed &feed) const {
   std::vector<const Tensor *> on_host;
   std::vector<u32> order(feed.samples), host_places;
   u32 next = 0;
-  for (const auto &[stack, share] : shares_of(feed)) {
+  find_shares(feed);
+  for (const auto &[stack, share] : feed.shares) {
     if (stack != NONE && stacks_[stack].value.valid()) {
       parts.push_back(pick_samples(stacks_[stack].value, share.rows));
       for (const u32 place : share.places) order[place] = next++;
@@ -105,7 +105,7 @@ void GraphState::run_batch(std::span<const u32> members, const std::vector<bool>
   }
   const Operation &leader = operations[members[0]];
   const auto count = static_cast<u32>(members.size());
-  Batch batch{leader.function.get(), {members.begin(), members.end()}};
+  Batch batch{leader.function, {members.begin(), members.end()}};
   for (u32 i = 0; i < leader.argument_count; ++i) {
     Feed &feed = batch.feeds.emplace_back(Feed{{arguments_of(leader)[i]}, 1});
     const auto differs = [&](u32 id) { return arguments_of(operations[id])[i] != feed.outputs[0]; };
@@ -118,7 +118,7 @@ void GraphState::run_batch(std::span<const u32> members, const std::vector<bool>
   if (!has_samples) {
     // The members have the same arguments, so the smallest is repeated.
     const auto cost = [&](const Feed &feed) {
-      return std::pair(batching.shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape.size());
+      return std::pair(batching.shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape().size());
     };
     std::ranges::min_element(batch.feeds, {}, cost)->samples = count;
   }
@@ -134,27 +134,27 @@ void GraphState::run_sum(u32 id, std::vector<u32> terms, std::span<const u32> wi
 
 void GraphState::run(Batch batch) {
   const Operation &leader = operations[batch.members[0]];
-  const ops::Origin origin(leader.name);
+  const ops::Origin origin(leader.name());
   const auto count = static_cast<u32>(batch.members.size());
-  const Shape shape = outputs[leader.first_output].shape.resize_batch(count);
+  const Shape shape = outputs[leader.first_output].shape().resize_batch(count);
   const Typing typing = outputs[leader.first_output].typing;
-  PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name, batch.feeds.back().samples);
+  PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name(), batch.feeds.back().samples);
 
   std::vector<u32> ids;
   ops::DrawLog::ByOperation draws;
   const Batching &batching = batch.function->batching;
   for (u32 i = 0; i < count && (batching.id || batching.draws); ++i) {
-    if (batching.id) ids.push_back(operations[batch.members[i]].function->batching.id.value_or(0));
+    if (batching.id) ids.push_back(operations[batch.members[i]].id);
     if (batching.draws) draws[0].push_back(draws_[batch.members[i]][0]);
   }
   Tensors arguments;
   batch.arguments.reserve(batch.feeds.size());
-  for (const Feed &feed : batch.feeds) {
+  for (Feed &feed : batch.feeds) {
     arguments.push_back(&batch.arguments.emplace_back(join(feed)));
     check_lateness(operations[std::ranges::min(batch.members)], feed.outputs[0]);
   }
   batch.results.resize(leader.output_count);
-  Forward call{{arguments.begin(), arguments.size()}, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
+  Forward call{arguments, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
   const ops::DrawLog log(draws, 0);
   batch.function->forward(call, batch.results);
   settle(batch.results, typing);

@@ -7,10 +7,17 @@
 
 namespace primitiv::detail {
 
+/// The part of a feed that comes from one stack.
+struct Share {
+  std::vector<ops::u32> rows;    ///< In the stack.
+  std::vector<ops::u32> places;  ///< In the feed.
+};
+
 /// The outputs of the graph that make up one argument of a batch: one for each sample, or one for all.
 struct Feed {
   std::vector<ops::u32> outputs;
   ops::u32 samples;
+  std::map<ops::u32, Share> shares = {};  ///< By stack, if there are several outputs. Those that lie in none come last.
 };
 
 struct Batch {
@@ -28,12 +35,6 @@ struct Stack {
   Tensor value;
   ops::u32 batch, rows;
   ops::u32 holders = 0;  ///< The rows that are in use. At 0 the value goes.
-};
-
-/// The part of a feed that comes from one stack.
-struct Share {
-  std::vector<ops::u32> rows;    ///< In the stack.
-  std::vector<ops::u32> places;  ///< In the feed.
 };
 
 /// These samples of `x`. One that it lacks is zero.

@@ -21,7 +21,7 @@ struct Batching {
   bool draws = false;       ///< Whether it makes one draw, which can be named before it runs.
   /// All that its functions depend on, apart from its name, shapes, types and id.
   std::array<std::uint32_t, 6> settings = {};
-  /// What it looks up. The functions of a batch get those of all members as `Forward::ids`.
+  /// What it looks up. Its forward function must take it from `Forward::ids`, which in a batch has one for each member.
   std::optional<std::uint32_t> id = {};
 
   bool is_by_sample() const { return kind >= Kind::BY_SAMPLE; }

@@ -66,7 +66,7 @@ void check_update(const Tensor &value, const Tensor &gradient) {
                    describe(gradient));
 }
 
-void GraphState::check_forward(u32 id, const Forward &call, std::span<const Tensor> results) {
+void GraphState::check_forward(u32 id, std::span<const Tensor *const> xs, std::span<const Tensor> results) {
   const Operation &operation = operations[id];
   const auto arguments = arguments_of(operation);
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -76,10 +76,10 @@ void GraphState::check_forward(u32 id, const Forward &call, std::span<const Tens
     if (census.nans + census.infinities == 0) continue;
     // Parameters are no operation's result, so they are looked at only now.
     for (std::size_t j = 0; j < arguments.size(); ++j) {
-      const Census given(call.x(j).to_vector());
+      const Census given(xs[j]->to_vector());
       outputs[arguments[j]].is_finite = given.nans + given.infinities == 0;
     }
-    PRIMITIV_REQUIRE(census.nans == 0, "{}\n{}", describe_nan(operation.name, call.arguments, results[i]), path_to(id));
+    PRIMITIV_REQUIRE(census.nans == 0, "{}\n{}", describe_nan(operation.name(), xs, results[i]), path_to(id));
   }
 }
 
@@ -92,7 +92,7 @@ void GraphState::check_backward(u32 id, const Backward &call) const {
     if (census.nans + census.infinities == 0) continue;
     const auto reached = std::ranges::find_if(call.result_gradients, &Tensor::valid);
     PRIMITIV_FAIL("{}: in backward, the gradient of argument {} {}\n  that gradient: {}\n  the result's: {}{}\n{}",
-                  operations[id].name, i, census.nans > 0 ? "holds NaN" : "is infinite", describe(sum),
+                  operations[id].name(), i, census.nans > 0 ? "holds NaN" : "is infinite", describe(sum),
                   describe(*reached), describe_arguments(call.arguments), path_to(id));
   }
 }
@@ -115,10 +115,10 @@ std::string GraphState::path_to(u32 id) const {
       if (skipped > 0) text += fmt::format("\n  ... {} more", std::exchange(skipped, 0));
       std::vector<std::string> shapes;
       for (const u32 argument : arguments.first(std::min(arguments.size(), MOST_LISTED))) {
-        shapes.push_back(outputs[argument].shape.to_string());
+        shapes.push_back(outputs[argument].shape().to_string());
       }
-      text += fmt::format("\n  #{} {}({}{}) -> {}{}", output.operation, operation.name, fmt::join(shapes, ", "),
-                          arguments.size() > MOST_LISTED ? ", ..." : "", output.shape.to_string(),
+      text += fmt::format("\n  #{} {}({}{}) -> {}{}", output.operation, operation.name(), fmt::join(shapes, ", "),
+                          arguments.size() > MOST_LISTED ? ", ..." : "", output.shape().to_string(),
                           is_source ? "  <- the first that is not finite" : "");
     } else {
       ++skipped;

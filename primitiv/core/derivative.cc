@@ -42,7 +42,8 @@ class GraphState::Derivative final : public Function {
     }
     Forward again{arguments};
     forward(again, results);
-    const std::vector<Tensor> gradients = trace.gradients(state_.operations[id_].name, results, call.result_gradients);
+    const std::vector<Tensor> gradients =
+        trace.gradients(state_.operations[id_].name(), results, call.result_gradients);
     for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
       if (call.wants(i) && gradients[next++].valid()) call.gx(i).add(gradients[next - 1]);
     }
@@ -53,12 +54,10 @@ class GraphState::Derivative final : public Function {
   std::vector<Tensor> by_products(std::span<const Tensor *const> xs) const {
     const Operation &operation = state_.operations[id_];
     const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
-                                           : !operation.saves || !operation.saved.empty();
-    if (is_at_hand) return operation.saved;
+                                           : !operation.saves || operation.saved != NONE;
+    if (is_at_hand) return {state_.saved_by(operation).begin(), state_.saved_by(operation).end()};
     std::vector<Tensor> saved, results(operation.output_count);
-    Forward call{xs, &saved, state_.outputs[operation.first_output].typing.type};
-    const ops::DrawLog log(state_.draws_, id_);
-    operation.function->forward(call, results);
+    state_.call_forward(id_, xs, results, &saved);
     return saved;
   }
 
@@ -70,10 +69,10 @@ class GraphState::Derivative final : public Function {
 void GraphState::require_same_weights(const Operation &operation) const {
   for (const u32 index : arguments_of(operation)) {
     const Operation &source = operations[outputs[index].operation];
-    PRIMITIV_REQUIRE(!operation.is_evaluated || !source.is_parameter() ||
-                         !ParameterState::is_updated_since(*source.parameter, operation.recorded_at),
+    PRIMITIV_REQUIRE(!operation.is_evaluated || !source.is_parameter ||
+                         !ParameterState::is_updated_since(*source.handle(), operation.recorded_at),
                      "grad: a parameter of {} has been updated since it was recorded; call grad before the update",
-                     operation.name);
+                     operation.name());
   }
 }
 
@@ -113,15 +112,12 @@ std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &want
   }
   std::vector<const Node *> arguments(nodes.size());
   std::ranges::transform(nodes, arguments.begin(), [](const Node &node) { return &node; });
-  std::vector<Shape> shapes(wanted.size());
-  std::ranges::transform(wanted, shapes.begin(), [&](u32 i) { return nodes[i].shape(); });
+  std::vector<Form> forms(wanted.size());
+  std::ranges::transform(wanted, forms.begin(), [&](u32 i) { return *output(nodes[i]).form; });
 
   std::vector<Node> gxs(wanted.size());
-  add({.name = operation.name,
-       .function = std::make_unique<Derivative>(*this, id, wanted, std::move(reached)),
-       .keep = KEEP_X},
-      arguments, shapes, &nodes[wanted[0]].device(), TypeRule::exactly({}), gxs);
-  for (std::size_t i = 0; i < gxs.size(); ++i) outputs[gxs[i].index_].device = &nodes[wanted[i]].device();
+  add({operation.name(), forms[0].shape, KEEP_X, TypeRule::exactly({}), {}, forms[0].device},
+      std::make_unique<Derivative>(*this, id, wanted, std::move(reached)), arguments, gxs, forms);
   return gxs;
 }
 

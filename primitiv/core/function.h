@@ -58,7 +58,7 @@ struct Forward {
   std::span<const Tensor *const> arguments;
   std::vector<Tensor> *saved = nullptr;
   Type type = Type::F32;                    ///< Of the results.
-  std::span<const std::uint32_t> ids = {};  ///< Only in a batch; see `Batching::id`.
+  std::span<const std::uint32_t> ids = {};  ///< See `Batching::id`. A call on Tensors has none.
   mutable bool has_saved = false;
 };
 
@@ -87,7 +87,9 @@ class Function : public Recycled {
   /// Whether `forward` may leave values for `backward` in the function itself.
   virtual bool may_keep_state() const { return false; }
 
+  const char *name = "";
   Batching batching;
+  std::uint32_t place = 0;  ///< Of its operations' kind on an agenda.
 };
 
 /// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.

@@ -47,8 +47,8 @@ bool Node::valid() const { return state_ != nullptr && state_->generation == gen
 Graph &Node::graph() const { return *GraphState::of(*this).graph; }
 std::uint32_t Node::operator_id() const { return GraphState::output(*this).operation; }
 std::uint32_t Node::value_id() const { return index_ - GraphState::of(*this).operations[operator_id()].first_output; }
-Shape Node::shape() const { return GraphState::output(*this).shape; }
-Device &Node::device() const { return *GraphState::output(*this).device; }
+Shape Node::shape() const { return GraphState::output(*this).shape(); }
+Device &Node::device() const { return GraphState::output(*this).device(); }
 ElementType Node::type() const { return detail::element_type(GraphState::output(*this).typing.type); }
 Tensor Node::value() const { return value_of(*this); }
 std::vector<std::uint32_t> Node::to_ids() const { return value_of(*this).to_ids(); }
@@ -94,11 +94,11 @@ const Tensor &Graph::forward(const Node &node) {
 void Graph::backward(const Node &node) { state_->backward(state_->index_of(node, "Graph::backward")); }
 
 Shape Graph::get_shape(const Node &node) const {
-  return state_->outputs[state_->index_of(node, "Graph::get_shape")].shape;
+  return state_->outputs[state_->index_of(node, "Graph::get_shape")].shape();
 }
 
 Device &Graph::get_device(const Node &node) const {
-  return *state_->outputs[state_->index_of(node, "Graph::get_device")].device;
+  return state_->outputs[state_->index_of(node, "Graph::get_device")].device();
 }
 
 std::uint32_t Graph::num_operators() const { return static_cast<std::uint32_t>(state_->operations.size()); }
@@ -108,10 +108,10 @@ std::string Graph::dump(const std::string &format) const {
   std::string text = "digraph ComputationGraph {\n";
   for (std::size_t id = 0; id < state_->operations.size(); ++id) {
     const GraphState::Operation &operation = state_->operations[id];
-    text += fmt::format("  {} [label = {}];\n", id, quoted(operation.name));
+    text += fmt::format("  {} [label = {}];\n", id, quoted(operation.name()));
     for (const std::uint32_t index : state_->arguments_of(operation)) {
       const GraphState::Output &argument = state_->outputs[index];
-      text += fmt::format("  {} -> {} [label = \"{}\"];\n", argument.operation, id, argument.shape.to_string());
+      text += fmt::format("  {} -> {} [label = \"{}\"];\n", argument.operation, id, argument.shape().to_string());
     }
   }
   return text + "}\n";

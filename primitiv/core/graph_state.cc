@@ -12,7 +12,7 @@ namespace {
 
 // A graph that reaches either is probably never cleared.
 constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
-constexpr std::size_t LEAST_TO_BATCH = 32;
+constexpr std::uint32_t LEAST_TO_BATCH = 32, LOOK_AHEAD = 32;
 
 bool is_same_view(const Tensor &a, const Tensor &b) {
   return Access::value(a) == Access::value(b) && Access::offset(a) == Access::offset(b) &&
@@ -28,6 +28,10 @@ void warn_of_late_evaluation(const char *name) {
                name);
 }
 
+[[noreturn]] void fail_for_memory(const char *name, std::size_t operations) {
+  PRIMITIV_FAIL("{}: out of memory on the host, with {} operations in the graph", name, operations);
+}
+
 }  // namespace
 
 void check_devices(const char *name, std::span<const Tensor *const> arguments) {
@@ -41,28 +45,10 @@ void record(const Signature &signature, std::unique_ptr<Function> function, std:
             Graph *graph, std::span<Node> results) {
   GraphState &state =
       arguments.empty() ? GraphState::of(Graph::get_reference_or_default(graph)) : GraphState::of(*arguments[0]);
-  Device *device = signature.device != nullptr ? signature.device : GraphState::output(*arguments[0]).device;
-  for (const Node *node : arguments) {
-    PRIMITIV_REQUIRE(signature.device != nullptr || GraphState::output(*node).device == device,
-                     "{}: the arguments must be on one device; use copy", signature.name);
-  }
-  function->batching = signature.batching;
-  state.add({.name = signature.name, .function = std::move(function), .keep = signature.keep}, arguments,
-            {&signature.shape, 1}, device, signature.types, results);
+  state.add(signature, std::move(function), arguments, results);
 }
 
-Node record_parameter(Parameter &parameter, Graph &graph) {
-  const Shape shape = parameter.shape();
-  Node node;
-  GraphState::of(graph).add({.name = "parameter",
-                             .function = nullptr,
-                             .parameter = parameter,
-                             .is_evaluated = true,
-                             .has_gradient = !parameter.frozen()},
-                            {}, {&shape, 1}, &parameter.device(),
-                            TypeRule::exactly({ops::type_of(std::as_const(parameter).value()), true}), {&node, 1});
-  return node;
-}
+Node record_parameter(Parameter &parameter, Graph &graph) { return GraphState::of(graph).add(parameter); }
 
 GraphState &GraphState::of(const Node &node) {
   PRIMITIV_REQUIRE(
@@ -77,45 +63,95 @@ GraphState::u32 GraphState::index_of(const Node &node, const char *caller) const
 }
 
 bool GraphState::keeps_argument(const Operation &operation, u32 i) const {
-  if (operation.region == NO_REGION) return (operation.keep & (KEEP_X0 << std::min(i, 3U))) != 0;
+  if (operation.region == NONE) return (operation.keep & (KEEP_X0 << std::min(i, 3U))) != 0;
   return operations[outputs[arguments_of(operation)[i]].operation].region != operation.region;
 }
 
-void GraphState::add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes,
-                     Device *device, const TypeRule &types, std::span<Node> results) {
-  TypeInference inference(types);
-  operation.may_join_batch = !operation.is_parameter() && operation.function->batching.is_by_sample() &&
-                             !shapes[0].has_batch() && shapes[0].size() <= LARGEST_SAMPLE;
+void GraphState::add(const Signature &signature, std::unique_ptr<Function> function,
+                     std::span<const Node *const> arguments, std::span<Node> results, std::span<const Form> forms,
+                     bool has_gradient) try {
+  Operation operation{.first_argument = static_cast<u32>(arguments_.size()),
+                      .argument_count = static_cast<u32>(arguments.size()),
+                      .output_count = static_cast<u32>(results.size()),
+                      .id = signature.batching.id.value_or(0),
+                      .keep = static_cast<std::uint8_t>(signature.keep),
+                      .has_gradient = has_gradient};
+  Device &device = signature.device != nullptr ? *signature.device : output(*arguments[0]).device();
+  TypeInference inference(signature.types);
+  const Form *form = nullptr;
+  bool is_of_samples = signature.batching.is_by_sample();
   for (const Node *node : arguments) {
-    const Output &argument = outputs[index_of(*node, operation.name)];
+    const Output &argument = outputs[index_of(*node, signature.name)];
+    PRIMITIV_REQUIRE(signature.device != nullptr || &argument.device() == &device,
+                     "{}: the arguments must be on one device; use copy", signature.name);
     inference.add(argument.typing);
-    operation.may_join_batch &= !argument.shape.has_batch();
-    operation.has_gradient |= operations[argument.operation].has_gradient && (operation.keep & NO_GRADIENT) == 0;
+    is_of_samples &= argument.form->may_be_batched;
+    if (&argument.device() == &device && argument.shape() == signature.shape) form = argument.form;
+    operation.has_gradient |= operations[argument.operation].has_gradient && (signature.keep & NO_GRADIENT) == 0;
   }
-  const Typing typing = inference.result(operation.name, *device);
-  if (operation.has_gradient && !operation.is_parameter()) operation.region = open_region_;
-  if (!operation.has_gradient || operation.region != NO_REGION) operation.keep &= NO_GRADIENT;
-  operation.recorded_at = ParameterState::now();
-  operation.first_argument = static_cast<u32>(arguments_.size());
-  operation.argument_count = static_cast<u32>(arguments.size());
-  operation.first_output = static_cast<u32>(outputs.size());
-  operation.output_count = static_cast<u32>(results.size());
-  try {
-    if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == device; })) {
-      devices_.emplace_back(device, Access::runtime(*device));
-    }
-    for (const Node *node : arguments) arguments_.push_back(node->index_);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      outputs.emplace_back(Output{shapes[shapes.size() > 1 ? i : 0], device, typing,
-                                  static_cast<u32>(operations.size()), 1 + (operation.keep & KEEP_Y)});
-    }
-    operations.emplace_back(std::move(operation));
-  } catch (const std::bad_alloc &) {
-    // Nothing names what was appended so far.
-    PRIMITIV_FAIL("{}: out of memory on the host, with {} operations in the graph", operation.name, operations.size());
+  if (operation.has_gradient) operation.region = open_region_;
+  if (!operation.has_gradient || operation.region != NONE) operation.keep &= NO_GRADIENT;
+  Output result{form != nullptr ? form : &catalog_.form(signature.shape, device),
+                inference.result(signature.name, device), static_cast<u32>(operations.size()),
+                1 + (operation.keep & KEEP_Y)};
+
+  // If memory runs out, nothing names what was appended so far.
+  for (const Node *node : arguments) arguments_.push_back(node->index_);
+  function->name = signature.name;
+  function->batching = signature.batching;
+  operation.may_join_batch = is_of_samples && result.form->may_be_batched;
+  operation.function =
+      operation.may_join_batch ? &share(std::move(function), operation, result) : &catalog_.keep(std::move(function));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!forms.empty()) result.form = &catalog_.form(forms[i].shape, *forms[i].device);
+    outputs.emplace_back(result);
   }
-  const Operation &added = operations[operations.size() - 1];
-  for (u32 i = 0; i < added.argument_count; ++i) outputs[arguments[i]->index_].uses += 1 + keeps_argument(added, i);
+  append(operation, results);
+} catch (const std::bad_alloc &) {
+  fail_for_memory(signature.name, operations.size());
+}
+
+Node GraphState::add(Parameter &parameter) try {
+  const Tensor &value = std::as_const(parameter).value();
+  const Operation operation{.function = &catalog_.source(parameter),
+                            .output_count = 1,
+                            .is_parameter = true,
+                            .is_evaluated = true,
+                            .has_gradient = !parameter.frozen()};
+  outputs.emplace_back(Output{&catalog_.form(Access::shape(value), value.device()),
+                              {ops::type_of(value), true},
+                              static_cast<u32>(operations.size()),
+                              1});
+  Node node;
+  append(operation, {&node, 1});
+  return node;
+} catch (const std::bad_alloc &) {
+  fail_for_memory("parameter", operations.size());
+}
+
+/// Operations share a function if they differ only in their ids and in arguments that are no parameters.
+Function &GraphState::share(std::unique_ptr<Function> function, const Operation &operation, const Output &result) {
+  const auto address = [](const void *object) { return std::uint64_t{reinterpret_cast<std::uintptr_t>(object)}; };
+  // The low bits of an address are free for a small number.
+  const auto typed = [&](const Output &output) { return address(output.form) | static_cast<u32>(output.typing.type); };
+  const Function &given = *function;
+  const auto settings = std::bit_cast<std::array<std::uint64_t, 3>>(given.batching.settings);
+  description_.assign({address(&typeid(given)) | operation.has_gradient, address(given.name), typed(result),
+                       operation.output_count, settings[0], settings[1], settings[2]});
+  for (const u32 index : arguments_of(operation)) {
+    description_.push_back(typed(outputs[index]));
+    const Operation &source = operations[outputs[index].operation];
+    if (source.is_parameter) description_.push_back(address(source.function) | source.has_gradient);
+  }
+  return catalog_.share(std::move(function), description_);
+}
+
+/// Its outputs are the last ones.
+void GraphState::append(const Operation &operation, std::span<Node> results) {
+  Operation &added = operations.emplace_back(operation);
+  added.first_output = static_cast<u32>(outputs.size() - results.size());
+  added.recorded_at = ParameterState::now();
+  for (u32 i = 0; i < added.argument_count; ++i) outputs[arguments_of(added)[i]].uses += 1 + keeps_argument(added, i);
   for (u32 i = 0; i < added.output_count; ++i) {
     results[i].state_ = graph->state_;
     results[i].generation_ = generation;
@@ -137,84 +173,109 @@ void GraphState::count_pass() {
   }
 }
 
+void GraphState::hold(Output &output, Tensor value) {
+  if (output.value == nullptr && free_values_.empty()) {
+    if (free_values_.capacity() == values_.size()) free_values_.reserve(2 * values_.size() + 1);
+    output.value = &values_.emplace_back();
+  } else if (output.value == nullptr) {
+    output.value = free_values_.back();
+    free_values_.pop_back();
+  }
+  *output.value = std::move(value);
+}
+
 void GraphState::release(u32 index) {
   Output &output = outputs[index];
   if (--output.uses > 0) return;
-  output.value.invalidate();
+  if (output.value != nullptr) {
+    output.value->invalidate();
+    free_values_.push_back(std::exchange(output.value, nullptr));
+  }
   if (std::exchange(output.holds_stack, false) && --stacks_[output.stack].holders == 0)
     stacks_[output.stack].value.invalidate();
 }
 
-const Tensor &GraphState::value_of(u32 index) const {
-  const Output &output = outputs[index];
-  if (output.value.valid()) return output.value;
-  if (output.holds_stack) {
-    output.value = ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1);
-    Access::set_weak(output.value, output.typing.is_weak);
-    return output.value;
+const Tensor &GraphState::value_of(u32 index) {
+  static const Tensor *const ABSENT = new Tensor;  // Graphs may outlive static objects.
+  Output &output = outputs[index];
+  if (output.value == nullptr && output.holds_stack) {
+    hold(output,
+         settled(ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1), output.typing));
   }
+  if (output.value != nullptr) return *output.value;
   const Operation &operation = operations[output.operation];
-  const Tensor *inner = operation.is_parameter() ? &std::as_const(*operation.parameter).value()
-                                                 : operation.function->inner_value(index - operation.first_output);
-  if (inner == nullptr) return output.value;
-  PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape && &inner->device() == output.device,
+  const Tensor *inner = operation.function->inner_value(index - operation.first_output);
+  if (inner == nullptr) return *ABSENT;
+  PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape() && &inner->device() == &output.device(),
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",
-                   operation.name, output.shape.to_string(), inner->shape().to_string());
+                   operation.name(), output.shape().to_string(), inner->shape().to_string());
   return *inner;
 }
 
-GraphState::Tensors GraphState::argument_values(const Operation &operation) const {
+std::span<const Tensor> GraphState::saved_by(const Operation &operation) const {
+  return operation.saved == NONE ? std::span<const Tensor>() : saved_[operation.saved];
+}
+
+GraphState::Tensors GraphState::argument_values(const Operation &operation) {
   Tensors values;
   for (u32 i = operation.first_argument; i < operation.first_argument + operation.argument_count; ++i) {
-    const bool was_read =
-        operation.is_evaluated && i < argument_readings_.size() && argument_readings_[i] != NO_READING;
+    const bool was_read = operation.is_evaluated && i < argument_readings_.size() && argument_readings_[i] != NONE;
     values.push_back(was_read ? &readings_[argument_readings_[i]] : &value_of(arguments_[i]));
   }
   return values;
 }
 
 void GraphState::check_lateness(const Operation &reader, u32 index) const {
-  const Parameter *parameter = operations[outputs[index].operation].parameter.get();
+  const Parameter *parameter = operations[outputs[index].operation].parameter();
   if (parameter != nullptr && ParameterState::is_updated_since(*parameter, reader.recorded_at)) {
-    warn_of_late_evaluation(reader.name);
+    warn_of_late_evaluation(reader.name());
   }
 }
 
 void GraphState::note_readings(const Operation &operation, const Tensors &values) {
   for (u32 i = 0; i < operation.argument_count; ++i) {
     Output &output = outputs[arguments_of(operation)[i]];
-    if (values[i] == &output.value) continue;
+    if (values[i] == output.value) continue;
     check_lateness(operation, arguments_of(operation)[i]);
     if (!keeps_argument(operation, i)) continue;
-    if (output.reading == NO_READING || !is_same_view(readings_[output.reading], *values[i])) {
+    if (output.reading == NONE || !is_same_view(readings_[output.reading], *values[i])) {
       readings_.emplace_back(*values[i]);
       output.reading = static_cast<u32>(readings_.size() - 1);
     }
-    if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NO_READING);
+    if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NONE);
     argument_readings_[operation.first_argument + i] = output.reading;
   }
 }
 
+bool GraphState::call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
+                              std::vector<Tensor> *saved) {
+  const Operation &operation = operations[id];
+  const Typing typing = outputs[operation.first_output].typing;
+  Forward call{arguments, saved, typing.type, {&operation.id, operation.function->batching.id ? 1U : 0U}};
+  const ops::DrawLog log(draws_, id);
+  operation.function->forward(call, results);
+  settle(results, typing);
+  return call.has_saved;
+}
+
 void GraphState::run_forward(u32 id) {
   Operation &operation = operations[id];
-  const ops::Origin origin(operation.name);
+  const ops::Origin origin(operation.name());
   const Tensors arguments = argument_values(operation);
   note_readings(operation, arguments);
   Tensor single;
-  std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count);
+  std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count), saved;
   const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
-  operation.saved.clear();
-  const Typing typing = outputs[operation.first_output].typing;
-  const bool saves = operation.has_gradient && operation.region == NO_REGION;
-  Forward call{{arguments.begin(), arguments.size()}, saves ? &operation.saved : nullptr, typing.type};
-  const ops::DrawLog log(draws_, id);
-  operation.function->forward(call, results);
-  operation.saves = call.has_saved;
-  settle(results, typing);
-  if (is_checking()) check_forward(id, call, results);
+  const bool keeps_saved = operation.has_gradient && operation.region == NONE;
+  operation.saves = call_forward(id, arguments, results, keeps_saved ? &saved : nullptr);
+  if (is_checking()) check_forward(id, arguments, results);
+  if (!saved.empty()) {
+    saved_.emplace_back(std::move(saved));
+    operation.saved = static_cast<u32>(saved_.size() - 1);
+  }
   for (u32 i = 0; i < operation.output_count; ++i) {
     Output &output = outputs[operation.first_output + i];
-    if (output.uses > 0) output.value = std::move(results[i]);
+    if (output.uses > 0 && results[i].valid()) hold(output, std::move(results[i]));
   }
   finish(operation);
 }
@@ -222,7 +283,8 @@ void GraphState::run_forward(u32 id) {
 void GraphState::finish(Operation &operation) {
   operation.is_evaluated = true;
   if (operation.turn == NONE) operation.turn = turn_;
-  waiting_samples_ -= std::exchange(operation.may_join_batch, false);
+  waiting_samples_ -= operation.may_join_batch;
+  operation.may_join_batch = false;
   for (const u32 index : arguments_of(operation)) release(index);
 }
 
@@ -234,7 +296,12 @@ void GraphState::walk(u32 last, const IsDone &is_done, const Visit &visit) {
     if (next < operations[id].argument_count) {
       ++path.back().second;
       const u32 source = outputs[arguments_of(operations[id])[next]].operation;
-      if (!is_done(source)) path.emplace_back(source, 0);
+      if (is_done(source)) continue;
+      path.emplace_back(source, 0);
+      // The walk goes against the order of memory, in steps that no processor foresees.
+      __builtin_prefetch(&operations[source - std::min(source, LOOK_AHEAD)]);
+      __builtin_prefetch(
+          &outputs[operations[source].first_output - std::min(operations[source].first_output, LOOK_AHEAD)]);
       continue;
     }
     if (!is_done(id)) visit(id);
@@ -250,13 +317,13 @@ void GraphState::evaluate_in_batches(u32 last) {
     const Operation &operation = operations[id];
     if (operation.argument_count == 0) return run_forward(id);
     const Batching &batching = operation.function->batching;
-    if (batching.kind == Batching::Kind::IN_ORDER || operation.region != NO_REGION) {
+    if (batching.kind == Batching::Kind::IN_ORDER || operation.region != NONE) {
       agenda.run();
       return run_forward(id);
     }
     if (batching.draws) {
       const ops::DrawLog log(draws_, id);
-      ops::next_draw(*outputs[operation.first_output].device);
+      ops::next_draw(outputs[operation.first_output].device());
     }
     agenda.add(id);
   });
@@ -268,8 +335,7 @@ const Tensor &GraphState::evaluate(u32 index) {
   const u32 last = outputs[index].operation;
   if (is_evaluated(last)) return value_of(index);
   // The checkers follow single operations.
-  if (waiting_samples_ >= LEAST_TO_BATCH && !is_checking() && !Rehearsal::is_on() &&
-      Access::runtime(*outputs[index].device)->backend().wants_batches()) {
+  if (waiting_samples_ >= LEAST_TO_BATCH && !is_checking() && !Rehearsal::is_on()) {
     evaluate_in_batches(last);
   } else {
     walk(last, is_evaluated, [&](u32 id) { run_forward(id); });
@@ -282,19 +348,18 @@ std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
   operations.clear();
   outputs.clear();
   arguments_.clear();
+  values_.clear();
+  free_values_.clear();
+  saved_.clear();
   readings_.clear();
   draws_.clear();
   batches_.clear();
   stacks_.clear();
   turn_ = waiting_samples_ = 0;
-  if (open_region_ != NO_REGION) open_region_ = 0;
+  if (open_region_ != NONE) open_region_ = 0;
   argument_readings_.clear();
   growing_passes_ = size_at_pass_ = 0;
-  std::vector<std::shared_ptr<Runtime>> runtimes;
-  for (const auto &[device, runtime] : std::exchange(devices_, {})) {
-    if (auto alive = runtime.lock()) runtimes.push_back(std::move(alive));
-  }
-  return runtimes;
+  return catalog_.clear();
 }
 
 }  // namespace primitiv::detail

@@ -5,54 +5,53 @@
 
 #include "primitiv/base/paged_vector.h"
 #include "primitiv/core/batch.h"
+#include "primitiv/core/catalog.h"
 #include "primitiv/core/draw_log.h"
-#include "primitiv/core/function.h"
-#include "primitiv/core/parameter.h"
 
 namespace primitiv::detail {
-
-class Runtime;
 
 class GraphState {
  public:
   using u32 = std::uint32_t;
 
-  static constexpr u32 NO_READING = ~u32{0}, NO_REGION = ~u32{0}, NONE = ~u32{0};
-  /// An operation on more elements keeps a device busy without company.
-  static constexpr u32 LARGEST_SAMPLE = 1 << 16;
+  static constexpr u32 NONE = ~u32{0};
 
   /// One result of an operation.
   struct Output {
-    Shape shape;
-    Device *device;
+    const Shape &shape() const { return form->shape; }
+    Device &device() const { return *form->device; }
+
+    const Form *form;
     Typing typing;
     u32 operation;
     u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
     u32 spent_uses = 0;         ///< Those of the backward functions that have run.
-    u32 reading = NO_READING;   ///< The latest, of a value that lives outside the graph.
+    u32 reading = NONE;         ///< The latest, of a value that lives outside the graph.
     u32 stack = NONE, row = 0;  ///< Where it lies, if its operation ran in a batch.
     bool holds_stack = false;
-    bool is_finite = true;      ///< As far as the checking mode has seen.
-    mutable Tensor value = {};  ///< That of a row is made when it is first asked for.
+    bool is_finite = true;    ///< As far as the checking mode has seen.
+    Tensor *value = nullptr;  ///< That of a row is made when it is first asked for.
   };
 
   struct Operation {
-    bool is_parameter() const { return function == nullptr; }
+    const char *name() const { return function->name; }
+    /// Null if it is no parameter's, or that is gone.
+    Parameter *parameter() const { return is_parameter ? handle().get() : nullptr; }
+    const Handle<Parameter> &handle() const { return static_cast<ParameterSource *>(function)->parameter; }
 
-    const char *name;
-    std::unique_ptr<Function> function;  ///< Null for a parameter.
-    Handle<Parameter> parameter = {};
-    u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
-    u32 keep = KEEP_NONE;
-    u32 region = NO_REGION;  ///< If it is recomputed: the first of the operations that are so together.
-    u32 turn = NONE;  ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
-    u32 place = 0;    ///< On an agenda.
-    bool may_join_batch = false;
-    bool is_evaluated = false, is_differentiated = false;
-    bool saves = false;             ///< Whether its forward function has by-products, be they kept or not.
-    bool has_gradient = false;      ///< Whether anything that it depends on can take a gradient.
+    Function *function = nullptr;   ///< Operations that may join one batch have the same.
     std::uint64_t recorded_at = 0;  ///< By the clock of parameters' updates.
-    std::vector<Tensor> saved = {};
+    u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
+    u32 id = 0;         ///< See `Batching::id`.
+    u32 region = NONE;  ///< If it is recomputed: the first of the operations that are so together.
+    u32 turn = NONE;    ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
+    u32 place = 0;      ///< On an agenda.
+    u32 saved = NONE;   ///< Where its by-products are kept.
+    std::uint8_t keep = KEEP_NONE;
+    bool is_parameter : 1 = false, may_join_batch : 1 = false;
+    bool is_evaluated : 1 = false, is_differentiated : 1 = false;
+    bool saves : 1 = false;         ///< Whether its forward function has by-products, be they kept or not.
+    bool has_gradient : 1 = false;  ///< Whether anything that it depends on can take a gradient.
   };
 
   /// What is recorded while this lives is one region. It keeps only what it takes from outside, and the backward pass
@@ -78,9 +77,11 @@ class GraphState {
   /// Throws unless the node is a valid one of this graph.
   u32 index_of(const Node &node, const char *caller) const;
 
-  /// Appends an operation whose outputs have these shapes, and writes their handles.
-  void add(Operation operation, std::span<const Node *const> arguments, std::span<const Shape> shapes, Device *device,
-           const TypeRule &types, std::span<Node> results);
+  /// Appends an operation, and writes its results' handles. They have the signature's shape, or else `forms`.
+  /// One that `has_gradient` has it whatever its arguments are.
+  void add(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
+           std::span<Node> results, std::span<const Form> forms = {}, bool has_gradient = false);
+  Node add(Parameter &parameter);
   void release(u32 index);
   const Tensor &evaluate(u32 index);
   void backward(u32 index);
@@ -112,16 +113,23 @@ class GraphState {
 
   /// A region's second evaluation.
   struct Replay {
-    u32 region = NO_REGION;
+    u32 region = NONE;
     std::unordered_map<u32, Tensor> values;              ///< By output.
     std::unordered_map<u32, std::vector<Tensor>> saved;  ///< By operation.
   };
 
   /// Evaluates a region up to operation `last`, no earlier than `signal`. In recompute.cc.
   Replay replay(u32 last, const Tensor &signal);
+  Function &share(std::unique_ptr<Function> function, const Operation &operation, const Output &result);
+  void append(const Operation &operation, std::span<Node> results);
   bool keeps_argument(const Operation &operation, u32 i) const;
-  const Tensor &value_of(u32 index) const;
-  Tensors argument_values(const Operation &operation) const;
+  void hold(Output &output, Tensor value);
+  const Tensor &value_of(u32 index);
+  Tensors argument_values(const Operation &operation);
+  std::span<const Tensor> saved_by(const Operation &operation) const;
+  /// Calls the forward function of operation `id`, with its own draws. Returns whether it has by-products.
+  bool call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
+                    std::vector<Tensor> *saved);
   void note_readings(const Operation &operation, const Tensors &values);
   void check_lateness(const Operation &reader, u32 index) const;
   void run_forward(u32 id);
@@ -140,17 +148,21 @@ class GraphState {
   void run_sum(u32 id, std::vector<u32> terms, std::span<const u32> within);
   void run(Batch batch);
   void hand_out(const Batch &batch, bool saves);
-  /// By stack. The outputs that lie in none come last.
-  std::map<u32, Share> shares_of(const Feed &feed) const;
-  Tensor join(const Feed &feed) const;
+  void find_shares(Feed &feed) const;
+  Tensor join(Feed &feed);
 
   // The checking mode, in checking.cc. They take the id of an operation that has just run.
-  void check_forward(u32 id, const Forward &call, std::span<const Tensor> results);
+  void check_forward(u32 id, std::span<const Tensor *const> xs, std::span<const Tensor> results);
   void check_backward(u32 id, const Backward &call) const;
   std::string path_to(u32 id) const;
 
+  Catalog catalog_;
+  Catalog::Words description_;  ///< A member so that its memory is reused.
   std::vector<u32> arguments_;
-  u32 open_region_ = NO_REGION;
+  PagedVector<Tensor> values_;
+  std::vector<Tensor *> free_values_;  ///< It has room for all.
+  PagedVector<std::vector<Tensor>> saved_;
+  u32 open_region_ = NONE;
   ops::DrawLog::ByOperation draws_;
   PagedVector<Batch> batches_;
   PagedVector<Stack> stacks_;
@@ -162,7 +174,6 @@ class GraphState {
   std::vector<u32> argument_readings_;  ///< For each of `arguments_`.
   /// By output. All are null between backward passes, which thus need not visit the whole graph.
   std::vector<std::unique_ptr<Gradient>> gradients_;
-  std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
   /// The backward passes since `clear` that found the graph grown, and its size at the last of them.
   std::size_t growing_passes_ = 0, size_at_pass_ = 0;
   bool has_warned_ = false, has_warned_of_no_parameter_ = false;

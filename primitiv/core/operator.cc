@@ -27,9 +27,7 @@ const char *lasting(const std::string &name) {
 class UserFunction final : public detail::Function {
  public:
   UserFunction(std::unique_ptr<Operator> op, std::vector<Shape> shapes, Device &device)
-      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {
-    batching = detail::IN_ORDER;
-  }
+      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {}
 
   void forward(detail::Forward &call, std::span<Tensor> results) const override {
     if (op_->has_inner_values()) return;
@@ -92,7 +90,7 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
                    count == Operator::NONZERO ? "at least 1" : std::to_string(count), args.size());
   std::vector<const Shape *> argument_shapes;
   argument_shapes.reserve(args.size());
-  for (const Node &node : args) argument_shapes.push_back(&state_->outputs[state_->index_of(node, name)].shape);
+  for (const Node &node : args) argument_shapes.push_back(&state_->outputs[state_->index_of(node, name)].shape());
   Device *device = op->get_device();
   PRIMITIV_REQUIRE(device != nullptr || !args.empty(), "{}: an operator without arguments must name a device", name);
   if (device == nullptr) device = &args[0].device();
@@ -106,11 +104,11 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
     if (node.type() != ElementType::U32) numbers.add(detail::typing_of(node));
   }
   const auto types = detail::TypeRule::exactly({numbers.result(name, *device).type});
-  state_->add({.name = name,
-               .function = std::make_unique<UserFunction>(std::move(op), shapes, *device),
-               .keep = detail::KEEP_X | detail::KEEP_Y,
-               .has_gradient = true},
-              pointers<const Node *>(args), shapes, device, types, results);
+  std::vector<detail::Form> forms(shapes.size());
+  std::ranges::transform(shapes, forms.begin(), [&](const Shape &shape) { return detail::Form{shape, device}; });
+  state_->add({name, {}, detail::KEEP_X | detail::KEEP_Y, types, detail::IN_ORDER, device},
+              std::make_unique<UserFunction>(std::move(op), shapes, *device), pointers<const Node *>(args), results,
+              forms, true);
   return results;
 }
 

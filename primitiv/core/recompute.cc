@@ -16,13 +16,12 @@ Tensor after(const Tensor &x, const Tensor &signal) {
 
 }  // namespace
 
-GraphState::Recomputing::Recomputing(GraphState &state)
-    : state_(state), is_outermost_(state.open_region_ == NO_REGION) {
+GraphState::Recomputing::Recomputing(GraphState &state) : state_(state), is_outermost_(state.open_region_ == NONE) {
   if (is_outermost_) state.open_region_ = static_cast<u32>(state.operations.size());
 }
 
 GraphState::Recomputing::~Recomputing() {
-  if (is_outermost_) state_.open_region_ = NO_REGION;
+  if (is_outermost_) state_.open_region_ = NONE;
 }
 
 GraphState::Replay GraphState::replay(u32 last, const Tensor &signal) {
@@ -30,20 +29,16 @@ GraphState::Replay GraphState::replay(u32 last, const Tensor &signal) {
   for (u32 id = replay.region; id <= last; ++id) {
     const Operation &operation = operations[id];
     if (operation.region != replay.region || !operation.is_evaluated) continue;
-    const ops::Origin origin(operation.name);
+    const ops::Origin origin(operation.name());
     Tensors arguments = argument_values(operation);
     for (u32 i = 0; i < operation.argument_count; ++i) {
       const u32 index = arguments_of(operation)[i];
-      if (operations[outputs[index].operation].is_parameter()) continue;
+      if (operations[outputs[index].operation].is_parameter) continue;
       if (!replay.values.contains(index)) replay.values[index] = after(*arguments[i], signal);
       arguments[i] = &replay.values[index];
     }
-    const Typing typing = outputs[operation.first_output].typing;
     std::vector<Tensor> results(operation.output_count);
-    Forward call{{arguments.begin(), arguments.size()}, &replay.saved[id], typing.type};
-    const ops::DrawLog log(draws_, id);
-    operation.function->forward(call, results);
-    settle(results, typing);
+    call_forward(id, arguments, results, &replay.saved[id]);
     for (u32 i = 0; i < operation.output_count; ++i) {
       replay.values[operation.first_output + i] =
           results[i].valid() ? results[i] : value_of(operation.first_output + i);

@@ -19,7 +19,7 @@ class Differentiation {
     for (const Node &x : xs) {
       require_numbers("grad", typing_of(x).type);
       terms_[key_of(x)];
-      earliest = std::min(earliest, state_.operations[x.operator_id()].is_parameter() ? 0 : x.operator_id());
+      earliest = std::min(earliest, state_.operations[x.operator_id()].is_parameter ? 0 : x.operator_id());
     }
     const Key seed = key_of(y);
     find_path(ancestors(y.operator_id(), earliest));
@@ -38,7 +38,7 @@ class Differentiation {
 
   Key key_of(u32 index) const {
     const GraphState::Operation &source = state_.operations[state_.outputs[index].operation];
-    return source.is_parameter() ? Key(&*source.parameter, 0) : Key(nullptr, index);
+    return source.is_parameter ? Key(&*source.handle(), 0) : Key(nullptr, index);
   }
   Key key_of(const Node &x) const { return key_of(state_.index_of(x, "grad")); }
   bool varies(u32 index) const { return terms_.contains(key_of(index)); }

@@ -37,6 +37,8 @@ class StepRun {
 
   void run() {
     const Rows rows = loop_.rows.value_or(Rows{1, loop_.size, 1, 1});
+    // A device sums a row in many lanes. One float after another would lose far more.
+    std::vector<double> totals(loop_.terms.size());
     for (u32 row = 0; row < rows.count(); ++row) {
       const u32 begin = row / rows.inner % rows.parts * rows.part_length();
       const u32 end = std::min(rows.length, begin + rows.part_length());
@@ -48,7 +50,8 @@ class StepRun {
           execute(phase.terms, phase.stores, first + j * rows.inner);
           for (const u32 t : phase.reductions) {
             const float x = numbers_[loop_.terms[t].inputs[0]];
-            numbers_[t] = j == begin ? x : apply<float>(loop_.terms[t].op, numbers_[t], x, 0);
+            totals[t] = j == begin ? x : apply<double>(loop_.terms[t].op, totals[t], x, 0);
+            numbers_[t] = static_cast<float>(totals[t]);
           }
         }
       }
