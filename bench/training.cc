@@ -9,7 +9,7 @@ namespace {
 
 using namespace primitiv;
 
-constexpr u32 SHORTEST = 5, LONGEST = 60;
+constexpr u32 SHORTEST = 5, LONGEST = 60, WARMING_STEPS = 300;
 
 /// Naive would take minutes on the whole batch of a large workload.
 Sizes checked_sizes(const std::string &name, Sizes sizes) {
@@ -104,6 +104,10 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   timed();
   device->wait();
   const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
+
+  // A GPU meets new kernels for as long as graphs come in new forms.
+  for (u32 i = 0; !on_cpu && (name == "tree" || name == "tagger") && i < WARMING_STEPS; ++i) step();
+  device->wait();
 
   const Device::Statistics before = device->statistics();
   steps = 0;

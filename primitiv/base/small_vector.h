@@ -22,6 +22,13 @@ class SmallVector {
     ++size_;
   }
 
+  /// The new element's contents are arbitrary.
+  T &grow() {
+    if (size_ < N) return near_[size_++];
+    push_back(T());
+    return far_.back();
+  }
+
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   T *begin() { return size_ <= N ? near_.data() : far_.data(); }

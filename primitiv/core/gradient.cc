@@ -36,15 +36,15 @@ Gradient::Deferred &Gradient::deferred() {
   return *deferred_;
 }
 
-void Gradient::accumulate(const Tensor &g) { sum_ = sum_.valid() ? ops::add(sum_, g) : g; }
+void Gradient::accumulate(Tensor g) { sum_ = sum_.valid() ? ops::add(sum_, g) : std::move(g); }
 
-void Gradient::add(const Tensor &g) {
+void Gradient::add(Tensor g) {
   const Shape shape = g.shape();
   if (shape == shape_) {
-    accumulate(g);
+    accumulate(std::move(g));
   } else if (shape.has_same_dims(shape_) && !shape_.has_batch() && shape.batch() <= THIN &&
              shape.size() <= MOST_WAITING_FLOATS) {
-    deferred().batches.push_back(g);
+    deferred().batches.push_back(std::move(g));
   } else {
     accumulate(ops::expand(ops::sum_to(g, shape_), shape_));
   }
@@ -54,9 +54,9 @@ void Gradient::add_slice(const Tensor &g, u32 axis, u32 lower) {
   const u32 size = extent(g.shape(), axis);
   if (size == extent(shape_, axis)) return add(g);
   const Shape shape = ops::resized(shape_, axis, size);
-  const Tensor part = ops::expand(ops::sum_to(g, shape), shape);
+  Tensor part = g.shape() == shape ? g : ops::expand(ops::sum_to(g, shape), shape);
   Tensor &sum = deferred().slices[axis][{lower, lower + size}];
-  sum = sum.valid() ? ops::add(sum, part) : part;
+  sum = sum.valid() ? ops::add(sum, part) : std::move(part);
 }
 
 void Gradient::add_outer(const Tensor &a, const Tensor &b, bool transposed) {
@@ -65,13 +65,13 @@ void Gradient::add_outer(const Tensor &a, const Tensor &b, bool transposed) {
   const auto flat = [&](const Tensor &x) {
     return ops::reshape(ops::expand(x, columns.resize_dim(0, x.shape()[0])), {x.shape()[0], columns.size()});
   };
-  const Tensor left = flat(a), right = flat(b);
+  Tensor left = flat(a), right = flat(b);
   if (columns.size() > THIN || std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size()) {
     if (transposed) return accumulate(ops::swap_axes(ops::matmul(right, ops::swap_axes(left, 0, 1)), 0, 1));
     return accumulate(ops::matmul(left, ops::swap_axes(right, 0, 1)));
   }
-  deferred().lefts.push_back(left);
-  deferred().rights.push_back(right);
+  deferred().lefts.push_back(std::move(left));
+  deferred().rights.push_back(std::move(right));
 }
 
 void Gradient::add_at(const Tensor &g, const Tensor &index, u32 axis) {
@@ -96,13 +96,14 @@ Tensor Gradient::take() {
       // Each round joins ranges that do not overlap, with zeros between them.
       while (!slices.empty()) {
         std::vector<Tensor> parts;
+        parts.reserve(slices.size());
         u32 end = 0;
         const auto fill_to = [&, along = axis](u32 next) {
           if (next > end) parts.push_back(ops::constant(*device_, ops::resized(shape_, along, next - end), 0));
         };
         for (auto part = slices.begin(); part != slices.end(); part = slices.lower_bound({end, 0})) {
           fill_to(part->first.first);
-          parts.push_back(part->second);
+          parts.push_back(std::move(part->second));
           end = part->first.second;
           slices.erase(part);
         }

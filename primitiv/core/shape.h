@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <string>
 #include <vector>
@@ -45,7 +46,7 @@ class Shape {
   bool is_scalar() const { return depth_ == 0; }
   bool is_column_vector() const { return depth_ <= 1; }
   bool is_matrix() const { return depth_ <= 2; }
-  bool has_same_dims(const Shape &other) const { return dims_ == other.dims_; }
+  bool has_same_dims(const Shape &other) const { return std::memcmp(&dims_, &other.dims_, sizeof dims_) == 0; }
   /// Whether all dims but `dim` are equal.
   bool has_same_loo_dims(const Shape &other, std::uint32_t dim) const;
 

@@ -21,6 +21,16 @@ constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
 // Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
 constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
+// Field by field, since a wide copy of a view that was just written would stall.
+void add_operand(Instruction &instruction, Operand::Source source, u32 id, const View &view) {
+  Operand &operand = instruction.operands.grow();
+  operand.source = source;
+  operand.id = id;
+  operand.view.offset = view.offset;
+  operand.view.rank = 0;
+  for (u32 i = 0; i < view.rank; ++i) operand.view.append(view.axes[i].size, view.axes[i].stride);
+}
+
 }  // namespace
 
 Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
@@ -49,14 +59,14 @@ void Runtime::Recorder::read(const ValuePtr &value, const View &view) {
   if (value->state == State::CONSTANT) {
     read(value->constant, View().append(view.size(), 0));
   } else if (value->state == State::POSITION) {
-    instruction.operands.push_back({Operand::Source::POSITION, 0, view});
+    add_operand(instruction, Operand::Source::POSITION, 0, view);
   } else {
-    instruction.operands.push_back({Operand::Source::VALUE, runtime_.number_of(tape_, value), view});
+    add_operand(instruction, Operand::Source::VALUE, runtime_.number_of(tape_, value), view);
   }
 }
 
 void Runtime::Recorder::read(float constant, const View &view) {
-  instruction.operands.push_back({Operand::Source::CONSTANT, static_cast<u32>(tape_.arguments.size()), view});
+  add_operand(instruction, Operand::Source::CONSTANT, static_cast<u32>(tape_.arguments.size()), view);
   tape_.arguments.push_back(std::bit_cast<u32>(constant));
 }
 
