@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from typing import Any, NamedTuple
 WORKLOADS = ["mlp", "cnn", "lstm", "gpt", "resnet"]
 LARGE_WORKLOADS = ["gpt2", "resnet50", "mobilenet", "decode"]
 LAYER_LISTS = ["linear", "conv", "depthwise", "seeded", "attention"]
-ALL_WORKLOADS = WORKLOADS + LARGE_WORKLOADS + LAYER_LISTS
+CHANGING_WORKLOADS = ["tree", "tagger"]
+ALL_WORKLOADS = WORKLOADS + LARGE_WORKLOADS + LAYER_LISTS + CHANGING_WORKLOADS
 # Sizes that nothing was tuned for.
 OTHER_SIZES = {
     "mlp": ["--width 1531 --batch 77", "--width 300 --batch 1000"],
@@ -40,8 +42,8 @@ class Result(NamedTuple):
     device: str
 
 
-def run(command: list[str]) -> list[dict[str, Any]]:
-    finished = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+def run(command: list[str], **variables: str) -> list[dict[str, Any]]:
+    finished = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False, env=os.environ | variables)
     if finished.returncode != 0:
         sys.exit(f"compare.py: {command[0]} failed")
     return [json.loads(line) for line in finished.stdout.splitlines()]
@@ -80,8 +82,28 @@ def measure(args: argparse.Namespace, workload: str, sizes: str) -> Result:
         check = ["--no-check"] if pair > 0 else []
         (ours,) = run([args.bench, "--device", args.device, *flags, *check, workload])
         pairs.append((ours, min(run([*peer, *flags, peer_workload]), key=lambda row: row["us"])))
+    return summary(f"{workload} {sizes.replace('--', '')}".strip(), pairs)
+
+
+def measure_changing(args: argparse.Namespace, workload: str) -> Result:
+    """PyTorch does not batch by itself. So tree meets DyNet, which has one thread, and tagger its padded form."""
+    bench = [args.bench, "--device", args.device]
+    pairs = []
+    for _ in range(args.pairs or 5):
+        if workload == "tree":
+            (ours,) = run([*bench, workload], PRIMITIV_THREADS="1")
+            (theirs,) = run([sys.executable, str(Path(__file__).with_name("dynet_peer.py"))])
+        else:
+            (ours,) = run([*bench, workload])
+            (theirs,) = run([*bench, "tagger-padded"])
+            theirs["mode"] = "primitiv, batched by hand"
+        pairs.append((ours, theirs))
+    return summary(workload, pairs)
+
+
+def summary(name: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]]) -> Result:
     return Result(
-        name=f"{workload} {sizes.replace('--', '')}".strip(),
+        name=name,
         ours=statistics.median(ours["us"] for ours, _ in pairs),
         theirs=statistics.median(theirs["us"] for _, theirs in pairs),
         ratio=statistics.median(theirs["us"] / ours["us"] for ours, theirs in pairs),
@@ -93,6 +115,8 @@ def measure(args: argparse.Namespace, workload: str, sizes: str) -> Result:
 def measure_all(args: argparse.Namespace, workload: str) -> Iterable[Result]:
     if workload in LAYER_LISTS:
         return measure_layers(args, workload)
+    if workload in CHANGING_WORKLOADS:
+        return [measure_changing(args, workload)]
     variants = OTHER_SIZES[workload] if args.other_sizes else [""]
     reading = [f"{sizes} --read".strip() for sizes in variants if args.read]
     return (measure(args, workload, sizes) for sizes in variants + reading)
@@ -136,7 +160,7 @@ def main() -> None:
     if unknown := set(args.workloads) - set(ALL_WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
 
-    print("| Workload | primitiv, µs | PyTorch, µs | Its best mode | Speed |\n|---|--:|--:|---|--:|")
+    print("| Workload | primitiv, µs | Peer, µs | Its best mode | Speed |\n|---|--:|--:|---|--:|")
     results = []
     for workload in args.workloads:
         for result in measure_all(args, workload):
