@@ -22,7 +22,7 @@ class PlanCache {
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
     Entry &entry = found->second;
-    novel_plans_ -= !std::exchange(entry.has_recurred, true);
+    if (!std::exchange(entry.has_recurred, true)) novel_.remove(key);
     recency_.splice(recency_.end(), recency_, entry.place);
     latest_ = &*found;
     return entry.executable.get();
@@ -31,22 +31,37 @@ class PlanCache {
   Executable *insert(const Key &key, std::unique_ptr<Executable> executable) {
     latest_ = nullptr;
     const bool has_recurred = std::ranges::count(dropped_, KeyHash()(key)) > 0;
-    while (!entries_.empty() && (entries_.size() >= MOST_PLANS || words_ + key.size() > MOST_WORDS))
-      drop(recency_.begin());
-    if (!has_recurred && novel_plans_ == MOST_NOVEL_PLANS) {
+    while (!all_.has_room_for(key)) drop(recency_.begin());
+    while (!has_recurred && !novel_.has_room_for(key)) {
       drop(std::ranges::find_if(recency_, [](const auto *known) { return !known->second.has_recurred; }));
     }
     Recency last(1);
     latest_ = last.front() = &*entries_.emplace(key, Entry{std::move(executable), last.begin(), has_recurred}).first;
     recency_.splice(recency_.end(), last);
-    words_ += key.size();
-    novel_plans_ += !has_recurred;
+    all_.add(key);
+    if (!has_recurred) novel_.add(key);
     return latest_->second.executable.get();
   }
 
  private:
-  /// A plan takes some 25 bytes for each word of its key.
-  static constexpr std::size_t MOST_PLANS = 512, MOST_WORDS = 1 << 23, MOST_NOVEL_PLANS = 128;
+  static constexpr std::size_t MOST_PLANS = 512;
+
+  /// A plan takes some 25 bytes for each word of its key. One alone may be of any size.
+  struct Budget {
+    bool has_room_for(const Key &key) const {
+      return plans == 0 || (plans < most_plans && words + key.size() <= most_words);
+    }
+    void add(const Key &key) {
+      ++plans;
+      words += key.size();
+    }
+    void remove(const Key &key) {
+      --plans;
+      words -= key.size();
+    }
+
+    std::size_t most_plans, most_words, plans = 0, words = 0;
+  };
 
   struct Entry;
   using Recency = std::list<std::pair<const Key, Entry> *>;
@@ -58,8 +73,8 @@ class PlanCache {
 
   void drop(Recency::iterator place) {
     const auto &[key, entry] = **place;
-    words_ -= key.size();
-    novel_plans_ -= !entry.has_recurred;
+    all_.remove(key);
+    if (!entry.has_recurred) novel_.remove(key);
     dropped_[drops_++ % MOST_PLANS] = KeyHash()(key);
     entries_.erase(entries_.find(key));
     recency_.erase(place);
@@ -69,7 +84,8 @@ class PlanCache {
   Recency recency_;
   Recency::value_type latest_ = nullptr;
   std::array<std::size_t, MOST_PLANS> dropped_ = {};  ///< The hashes of the last keys to go.
-  std::size_t words_ = 0, novel_plans_ = 0, drops_ = 0;
+  std::size_t drops_ = 0;
+  Budget all_{MOST_PLANS, 1 << 23}, novel_{128, 1 << 20};
 };
 
 }  // namespace primitiv::plan

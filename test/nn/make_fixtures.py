@@ -172,7 +172,10 @@ def record_module(name, module, call, *arguments):
             value.copy_((0.5 * rand(*value.shape)).abs() + 0.5 if "running_var" in key else 0.5 * rand(*value.shape))
     entries = prefixed(f"{name}.before", module.state_dict().items())
     entries |= record(name, lambda *x: call(module, *x), *arguments)
-    entries |= prefixed(f"{name}.gradient", ((key, torch.zeros_like(p) if p.grad is None else p.grad) for key, p in module.named_parameters()))
+    entries |= prefixed(
+        f"{name}.gradient",
+        ((key, torch.zeros_like(p) if p.grad is None else p.grad) for key, p in module.named_parameters()),
+    )
     return entries | prefixed(f"{name}.after", module.named_buffers())
 
 
