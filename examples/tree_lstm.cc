@@ -9,32 +9,34 @@
 using namespace primitiv;
 namespace F = primitiv::functions;
 
-constexpr unsigned DIGITS = 10, WIDTH = 64, STEPS = 1500, EXPRESSIONS = 32, MOST_LEAVES = 8;
+constexpr unsigned DIGITS = 10, WIDTH = 64, STEPS = 1000, EXPRESSIONS = 32, MOST_LEAVES = 8;
 constexpr std::string_view OPERATORS = "+-*";
 
 struct Expression {
   std::string text;
   unsigned value;
-  unsigned symbol;                        // A digit, or DIGITS plus the place of an operator.
+  unsigned place = 0;                     // Of its operator.
   std::vector<Expression> operands = {};  // None or two.
 };
 
 Expression random_expression(unsigned leaves, std::mt19937 &random) {
   if (leaves == 1) {
     const unsigned digit = random() % DIGITS;
-    return {std::to_string(digit), digit, digit};
+    return {std::to_string(digit), digit};
   }
   const unsigned on_left = 1 + random() % (leaves - 1), place = random() % OPERATORS.size();
   const Expression a = random_expression(on_left, random), b = random_expression(leaves - on_left, random);
   const unsigned values[] = {a.value + b.value, a.value + DIGITS - b.value, a.value * b.value};
-  return {'(' + a.text + OPERATORS[place] + b.text + ')', values[place] % DIGITS, DIGITS + place, {a, b}};
+  return {'(' + a.text + OPERATORS[place] + b.text + ')', values[place] % DIGITS, place, {a, b}};
 }
 
 class Calculator : public Model {
  public:
   Calculator() {
-    add("symbols", symbols_);
-    add("cell", cell_);
+    add("digits", digits_);
+    add("plus", cells_[0]);
+    add("minus", cells_[1]);
+    add("times", cells_[2]);
     add("out", out_);
   }
 
@@ -47,18 +49,21 @@ class Calculator : public Model {
   };
 
   State encode(const Expression &expression, std::vector<Node> &losses) {
-    const Node x = symbols_.lookup<Node>({expression.symbol}, 1);
-    if (expression.operands.empty()) return {F::tanh(x), x};
+    if (expression.operands.empty()) {
+      const Node c = digits_.lookup<Node>({expression.value}, 1);
+      return {F::tanh(c), c};
+    }
     const State a = encode(expression.operands[0], losses), b = encode(expression.operands[1], losses);
-    const std::vector<Node> gates = F::split(cell_(F::concat({x, a.h, b.h}, 0)), 0, 5);
+    const std::vector<Node> gates = F::split(cells_[expression.place](F::concat({a.h, b.h}, 0)), 0, 5);
     const Node c = F::sigmoid(gates[0]) * F::tanh(gates[1]) + F::sigmoid(gates[2]) * a.c + F::sigmoid(gates[3]) * b.c;
     const Node h = F::sigmoid(gates[4]) * F::tanh(c);
     losses.push_back(F::softmax_cross_entropy(out_(h), {expression.value}, 0));
     return {h, c};
   }
 
-  nn::Embedding symbols_{DIGITS + OPERATORS.size(), WIDTH};
-  nn::Linear cell_{3 * WIDTH, 5 * WIDTH}, out_{WIDTH, DIGITS};
+  nn::Embedding digits_{DIGITS, WIDTH};
+  nn::Linear cells_[3] = {{2 * WIDTH, 5 * WIDTH}, {2 * WIDTH, 5 * WIDTH}, {2 * WIDTH, 5 * WIDTH}};
+  nn::Linear out_{WIDTH, DIGITS};
 };
 
 int main() try {
