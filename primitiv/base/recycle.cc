@@ -6,7 +6,7 @@
 namespace primitiv::detail {
 namespace {
 
-constexpr std::size_t GRAIN = 32, CLASSES = 17;
+constexpr std::size_t GRAIN = 32, CLASSES = 33;
 // GCC has only the first of these macros, and Clang 14 only the second.
 #ifndef __has_feature
 #define __has_feature(feature) 0

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 namespace primitiv::detail {
 
@@ -23,6 +24,9 @@ struct Recycling {
   // NOLINTEND(bugprone-sizeof-expression)
   bool operator==(const Recycling &) const = default;
 };
+
+template <typename T>
+using RecycledVector = std::vector<T, Recycling<T>>;
 
 /// The base of a class whose objects take such blocks.
 struct Recycled {

@@ -4,7 +4,8 @@
 #include <array>
 #include <cstddef>
 #include <utility>
-#include <vector>
+
+#include "primitiv/base/recycle.h"
 
 namespace primitiv::detail {
 
@@ -12,11 +13,17 @@ namespace primitiv::detail {
 template <typename T, std::size_t N>
 class SmallVector {
  public:
+  // A constexpr one would have GCC clear all of whatever holds the vector.
+  SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default)
+
   void push_back(T item) {
     if (size_ < N) {
       near_[size_] = std::move(item);
     } else {
-      if (size_ == N) far_.assign(std::make_move_iterator(near_.begin()), std::make_move_iterator(near_.end()));
+      if (size_ == N) {
+        far_.reserve(2 * N);
+        far_.assign(std::make_move_iterator(near_.begin()), std::make_move_iterator(near_.end()));
+      }
       far_.push_back(std::move(item));
     }
     ++size_;
@@ -40,7 +47,7 @@ class SmallVector {
 
  private:
   std::size_t size_ = 0;
-  std::vector<T> far_;
+  RecycledVector<T> far_;
   std::array<T, N> near_;
 };
 

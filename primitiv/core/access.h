@@ -25,13 +25,18 @@ struct Access {
 
   static Tensor make(Device &device, plan::ValuePtr value, const Shape &shape, const ops::Strides &strides,
                      plan::u32 offset = 0) {
-    Tensor x;
-    x.value_ = std::move(value);
-    x.device_ = &device;
-    x.shape_ = shape;
-    x.offset_ = offset;
+    Tensor x(std::move(value), device, shape, offset);
     for (plan::u32 dim = 0; dim < shape.depth(); ++dim) x.strides_[dim] = shape[dim] > 1 ? strides[dim] : 0;
     x.strides_[ops::BATCH] = shape.has_batch() ? strides[ops::BATCH] : 0;
+    return x;
+  }
+
+  /// All of `value`, in storage order.
+  static Tensor whole(Device &device, plan::ValuePtr value, const Shape &shape) {
+    Tensor x(std::move(value), device, shape, 0);
+    for (plan::u32 dim = 0, stride = 1; dim < shape.depth(); stride *= shape[dim++])
+      x.strides_[dim] = shape[dim] > 1 ? stride : 0;
+    x.strides_[ops::BATCH] = shape.has_batch() ? shape.volume() : 0;
     return x;
   }
 
@@ -82,7 +87,7 @@ class Recording : public Runtime::Recorder {
     Recorder::read(Access::value(x), view);
   }
 
-  Tensor result() { return Access::make(device_, finish(), shape_, ops::dense_strides(shape_)); }
+  Tensor result() { return Access::whole(device_, finish(), shape_); }
 
  private:
   Device &device_;

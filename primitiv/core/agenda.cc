@@ -1,7 +1,6 @@
 #include "primitiv/core/agenda.h"
 
 #include <queue>
-#include <ranges>
 
 #include "primitiv/core/batch.h"
 
@@ -102,7 +101,8 @@ void GraphState::Agenda::count_terms(Item &item) {
 }
 
 void GraphState::Agenda::measure() {
-  for (Item &item : std::views::reverse(items_)) {
+  for (std::size_t place = items_.size(); place-- > 0;) {
+    Item &item = items_[place];
     const bool is_summed = item.is_within_sum || item.terms >= LONG_SUM;
     if (is_summed) item.kind = NONE;
     if (item.kind != NONE) {
@@ -161,7 +161,8 @@ void GraphState::Agenda::run() {
   if (4 * turns.size() > 3 * items_.size()) {
     for (const Item &item : items_) state_.run_forward(item.id);
   } else {
-    for (const std::vector<u32> &places : std::views::reverse(turns)) {
+    for (std::size_t turn = turns.size(); turn-- > 0;) {
+      const std::vector<u32> &places = turns[turn];
       const Item &first = items_[places[0]];
       if (first.terms >= LONG_SUM) {
         run_sum(first.id);

@@ -1,6 +1,9 @@
 // Decides which operations of a graph run together, and in what order.
 #pragma once
 
+#include <algorithm>
+#include <map>
+
 #include "primitiv/core/graph_state.h"
 
 namespace primitiv::detail {

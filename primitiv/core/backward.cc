@@ -52,13 +52,13 @@ class StackGradient {
 
  private:
   Gradient total_;
-  std::vector<Tensor> parts_;
+  TensorList parts_;
   std::vector<u32> rows_;
 };
 
 /// Leaves only these members in a batch.
-void keep_members(Batch &batch, std::vector<Tensor> &gys, std::span<const u32> rows) {
-  for (std::vector<Tensor> *tensors : {&batch.arguments, &batch.results, &batch.saved, &gys}) {
+void keep_members(Batch &batch, TensorList &gys, std::span<const u32> rows) {
+  for (TensorList *tensors : {&batch.arguments, &batch.results, &batch.saved, &gys}) {
     for (Tensor &x : *tensors) {
       if (x.valid() && x.shape().has_batch()) x = pick_samples(x, rows);
     }
@@ -71,7 +71,7 @@ void keep_members(Batch &batch, std::vector<Tensor> &gys, std::span<const u32> r
   }
 }
 
-std::vector<const Tensor *> pointers_to(const std::vector<Tensor> &xs) {
+std::vector<const Tensor *> pointers_to(const TensorList &xs) {
   std::vector<const Tensor *> pointers(xs.size());
   std::ranges::transform(xs, pointers.begin(), [](const Tensor &x) { return &x; });
   return pointers;
@@ -255,7 +255,7 @@ class GraphState::BackwardPass {
 
   void add_to_parameters() {
     const ops::Origin origin("gradient");
-    std::vector<Tensor> totals;
+    TensorList totals;
     for (Parameter *parameter : parameters_) {
       const Tensor &before = parameter->gradient(), added = by_parameter_[parameter]->take();
       totals.push_back(ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added));
@@ -270,7 +270,7 @@ class GraphState::BackwardPass {
   std::unordered_map<Parameter *, GradientPtr> by_parameter_;
   std::vector<Parameter *> parameters_;
   std::priority_queue<Position> reached_;  ///< The latest first.
-  std::vector<Tensor> gys_;                ///< Of the current step.
+  TensorList gys_;                         ///< Of the current step.
   Replay again_;
 };
 

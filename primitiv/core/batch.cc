@@ -71,7 +71,7 @@ Tensor GraphState::join(Feed &feed) {
     const Tensor &x = value_of(feed.outputs[0]);
     return ops::expand(x, x.shape().resize_batch(feed.samples));
   }
-  std::vector<Tensor> parts;
+  TensorList parts;
   std::vector<const Tensor *> on_host;
   std::vector<u32> order(feed.samples), host_places;
   u32 next = 0;

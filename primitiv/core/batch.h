@@ -26,7 +26,7 @@ struct Batch {
   std::vector<Feed> feeds = {};
   ops::u32 first_stack = 0;
   /// What the backward function reads. It is held here, and not by the members.
-  std::vector<Tensor> arguments = {}, results = {}, saved = {};
+  TensorList arguments = {}, results = {}, saved = {};
   bool is_differentiated = false;
 };
 

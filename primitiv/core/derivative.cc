@@ -26,7 +26,7 @@ class GraphState::Derivative final : public Function {
     gxs.reserve(wanted_.size());
     std::vector<Gradient *> targets(xs.size());
     for (const u32 i : wanted_) targets[i] = &gxs.emplace_back(xs[i]->shape(), xs[i]->device());
-    const std::vector<Tensor> saved = by_products(xs);
+    const TensorList saved = by_products(xs);
     Backward inner{xs, ys, gys, saved, targets};
     operation.function->backward(inner);
     std::ranges::transform(gxs, results.begin(), &Gradient::take);
@@ -51,12 +51,12 @@ class GraphState::Derivative final : public Function {
 
  private:
   /// What the forward function saves. A trace must see how that comes from the arguments.
-  std::vector<Tensor> by_products(std::span<const Tensor *const> xs) const {
+  TensorList by_products(std::span<const Tensor *const> xs) const {
     const Operation &operation = state_.operations[id_];
     const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
                                            : !operation.saves || operation.saved != NONE;
     if (is_at_hand) return {state_.saved_by(operation).begin(), state_.saved_by(operation).end()};
-    std::vector<Tensor> saved, results(operation.output_count);
+    TensorList saved, results(operation.output_count);
     state_.call_forward(id_, xs, results, &saved);
     return saved;
   }

@@ -21,7 +21,7 @@ Draw next_draw(Device &device) {
     return detail::Access::runtime(device)->next_draw();
   };
   if (current == nullptr) return fresh();
-  std::vector<Draw> &noted = current->draws_[current->operation_];
+  DrawLog::Draws &noted = current->draws_[current->operation_];
   if (current->next_ == noted.size()) noted.push_back(fresh());
   return noted[current->next_++];
 }

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "primitiv/base/recycle.h"
 #include "primitiv/core/ops.h"
 
 namespace primitiv::ops {
@@ -10,7 +11,9 @@ namespace primitiv::ops {
 /// While it lives, this thread's `next_draw` gives the draws that are noted for an operation, and then notes new ones.
 class DrawLog {
  public:
-  using ByOperation = std::unordered_map<u32, std::vector<Draw>>;
+  using Draws = detail::RecycledVector<Draw>;
+  using ByOperation =
+      std::unordered_map<u32, Draws, std::hash<u32>, std::equal_to<>, detail::Recycling<std::pair<const u32, Draws>>>;
 
   DrawLog(ByOperation &draws, u32 operation);
   DrawLog(const DrawLog &) = delete;

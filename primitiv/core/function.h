@@ -47,6 +47,8 @@ struct Signature {
   Device *device = nullptr;  ///< Of the results. If null, all arguments must share one.
 };
 
+using TensorList = RecycledVector<Tensor>;
+
 struct Forward {
   const Tensor &x(std::size_t i) const { return *arguments[i]; }
   /// Keeps a by-product for the backward function.
@@ -56,7 +58,7 @@ struct Forward {
   }
 
   std::span<const Tensor *const> arguments;
-  std::vector<Tensor> *saved = nullptr;
+  TensorList *saved = nullptr;
   Type type = Type::F32;                    ///< Of the results.
   std::span<const std::uint32_t> ids = {};  ///< See `Batching::id`. A call on Tensors has none.
   mutable bool has_saved = false;

@@ -17,14 +17,16 @@ constexpr u32 MOST_WAITING_FLOATS = 1 << 20;
 
 }  // namespace
 
-struct Gradient::Deferred {
+struct Gradient::Deferred : Recycled {
+  template <typename Key, typename Value>
+  using Map = std::map<Key, Value, std::less<Key>, Recycling<std::pair<const Key, Value>>>;
   struct Scatters {
-    std::vector<Tensor> values, indices;
+    RecycledVector<Tensor> values, indices;
   };
 
-  std::vector<Tensor> batches, lefts, rights;
-  std::map<u32, std::map<std::pair<u32, u32>, Tensor>> slices;  ///< By axis, then by range.
-  std::map<u32, Scatters> scatters;                             ///< By axis.
+  RecycledVector<Tensor> batches, lefts, rights;
+  Map<u32, Map<std::pair<u32, u32>, Tensor>> slices;  ///< By axis, then by range.
+  Map<u32, Scatters> scatters;                        ///< By axis.
 };
 
 Gradient::Gradient(const Shape &shape, Device &device, ops::Type type) : shape_(shape), device_(&device), type_(type) {}
@@ -63,7 +65,8 @@ void Gradient::add_outer(const Tensor &a, const Tensor &b, bool transposed) {
   if (!shape_.is_matrix() || shape_.has_batch()) return add(ops::matmul(a, ops::swap_axes(b, 0, 1)));
   const Shape columns = ops::broadcast_shape(a.shape().resize_dim(0, 1), b.shape().resize_dim(0, 1));
   const auto flat = [&](const Tensor &x) {
-    return ops::reshape(ops::expand(x, columns.resize_dim(0, x.shape()[0])), {x.shape()[0], columns.size()});
+    const Shape own = x.shape(), matrix{own[0], columns.size()};
+    return ops::reshape(own.size() == matrix.size() ? x : ops::expand(x, columns.resize_dim(0, own[0])), matrix);
   };
   Tensor left = flat(a), right = flat(b);
   if (columns.size() > THIN || std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size()) {
@@ -95,7 +98,7 @@ Tensor Gradient::take() {
     for (auto &[axis, slices] : terms->slices) {
       // Each round joins ranges that do not overlap, with zeros between them.
       while (!slices.empty()) {
-        std::vector<Tensor> parts;
+        RecycledVector<Tensor> parts;
         parts.reserve(slices.size());
         u32 end = 0;
         const auto fill_to = [&, along = axis](u32 next) {

@@ -195,17 +195,16 @@ void GraphState::release(u32 index) {
     stacks_[output.stack].value.invalidate();
 }
 
-const Tensor &GraphState::value_of(u32 index) {
-  static const Tensor *const ABSENT = new Tensor;  // Graphs may outlive static objects.
+const Tensor &GraphState::find_value(u32 index) {
   Output &output = outputs[index];
-  if (output.value == nullptr && output.holds_stack) {
+  if (output.holds_stack) {
     hold(output,
          settled(ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1), output.typing));
+    return *output.value;
   }
-  if (output.value != nullptr) return *output.value;
   const Operation &operation = operations[output.operation];
   const Tensor *inner = operation.function->inner_value(index - operation.first_output);
-  if (inner == nullptr) return *ABSENT;
+  if (inner == nullptr) return absent_;
   PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape() && &inner->device() == &output.device(),
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",
                    operation.name(), output.shape().to_string(), inner->shape().to_string());
@@ -248,7 +247,7 @@ void GraphState::note_readings(const Operation &operation, const Tensors &values
 }
 
 bool GraphState::call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
-                              std::vector<Tensor> *saved) {
+                              TensorList *saved) {
   const Operation &operation = operations[id];
   const Typing typing = outputs[operation.first_output].typing;
   Forward call{arguments, saved, typing.type, {&operation.id, operation.function->batching.id ? 1U : 0U}};
@@ -264,7 +263,7 @@ void GraphState::run_forward(u32 id) {
   const Tensors arguments = argument_values(operation);
   note_readings(operation, arguments);
   Tensor single;
-  std::vector<Tensor> several(operation.output_count == 1 ? 0 : operation.output_count), saved;
+  TensorList several(operation.output_count == 1 ? 0 : operation.output_count), saved;
   const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
   const bool keeps_saved = operation.has_gradient && operation.region == NONE;
   operation.saves = call_forward(id, arguments, results, keeps_saved ? &saved : nullptr);

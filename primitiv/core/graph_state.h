@@ -114,8 +114,8 @@ class GraphState {
   /// A region's second evaluation.
   struct Replay {
     u32 region = NONE;
-    std::unordered_map<u32, Tensor> values;              ///< By output.
-    std::unordered_map<u32, std::vector<Tensor>> saved;  ///< By operation.
+    std::unordered_map<u32, Tensor> values;     ///< By output.
+    std::unordered_map<u32, TensorList> saved;  ///< By operation.
   };
 
   /// Evaluates a region up to operation `last`, no earlier than `signal`. In recompute.cc.
@@ -124,12 +124,15 @@ class GraphState {
   void append(const Operation &operation, std::span<Node> results);
   bool keeps_argument(const Operation &operation, u32 i) const;
   void hold(Output &output, Tensor value);
-  const Tensor &value_of(u32 index);
+  const Tensor &value_of(u32 index) {
+    return outputs[index].value != nullptr ? *outputs[index].value : find_value(index);
+  }
+  /// Of an output that holds none: a row of its batch, a value outside the graph, or else an invalid tensor.
+  const Tensor &find_value(u32 index);
   Tensors argument_values(const Operation &operation);
   std::span<const Tensor> saved_by(const Operation &operation) const;
   /// Calls the forward function of operation `id`, with its own draws. Returns whether it has by-products.
-  bool call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
-                    std::vector<Tensor> *saved);
+  bool call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results, TensorList *saved);
   void note_readings(const Operation &operation, const Tensors &values);
   void check_lateness(const Operation &reader, u32 index) const;
   void run_forward(u32 id);
@@ -159,9 +162,10 @@ class GraphState {
   Catalog catalog_;
   Catalog::Words description_;  ///< A member so that its memory is reused.
   std::vector<u32> arguments_;
+  const Tensor absent_;
   PagedVector<Tensor> values_;
   std::vector<Tensor *> free_values_;  ///< It has room for all.
-  PagedVector<std::vector<Tensor>> saved_;
+  PagedVector<TensorList> saved_;
   u32 open_region_ = NONE;
   ops::DrawLog::ByOperation draws_;
   PagedVector<Batch> batches_;

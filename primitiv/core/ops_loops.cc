@@ -48,8 +48,12 @@ Tensor map_in_order(Op op, std::span<const Argument> arguments) {
   for (const Argument &argument : arguments) {
     if (argument.tensor == nullptr) continue;
     const Shape &own = Access::shape(*argument.tensor);
-    shape = device == nullptr ? own : broadcast_shape(shape, own);
-    device = &argument.tensor->device();
+    if (device == nullptr) {
+      shape = own;
+      device = &argument.tensor->device();
+    } else if (own != shape) {
+      shape = broadcast_shape(shape, own);
+    }
   }
   if (const std::optional<float> k = fold(op, arguments)) return constant(*device, shape, *k);
   Recording recording(*device, Kind::MAP, shape);
@@ -85,6 +89,7 @@ Tensor record_map(Op op, std::span<const Argument> arguments) {
 /// The tensors side by side along `axis`, if they already lie so and fill a dense array.
 std::optional<Tensor> as_one_view(std::span<const Tensor> xs, u32 axis) {
   const Tensor &first = xs[0];
+  if (Access::value(xs.back()) != Access::value(first)) return std::nullopt;
   const Shape across = resized(Access::shape(first), axis, 1);
   const Strides &strides = Access::strides(first);
   u32 length = 0;
@@ -228,7 +233,7 @@ Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
   recording.instruction.targets.reserve(pieces.size());
   for (const Piece &piece : pieces) {
     recording.read(piece.x, Access::view(piece.x));
-    recording.instruction.targets.push_back(Access::view(piece.x.shape(), piece.strides, piece.offset));
+    recording.instruction.targets.push_back(Access::view(Access::shape(piece.x), piece.strides, piece.offset));
   }
   if (!Trace::is_on()) return recording.result();
   std::vector<Tensor> xs(pieces.size());
@@ -247,20 +252,21 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
     std::ranges::transform(xs, views.begin(), channels_first);
     return channels_third(concat(views, interleaved_axis(axis)));
   }
-  Shape across;
+  Shape widest = xs[0].shape();
   u32 length = 0;
   for (const Tensor &x : xs) {
-    across = broadcast_shape(across, resized(x.shape(), axis, 1));
-    length += extent(x.shape(), axis);
+    const Shape &own = Access::shape(x);
+    if (own != widest) widest = broadcast_shape(resized(widest, axis, extent(own, axis)), own);
+    length += extent(own, axis);
   }
-  const Shape shape = resized(across, axis, length);
+  const Shape shape = resized(widest, axis, length);
   const Strides strides = dense_strides(shape);
-  std::vector<Piece> pieces;
+  detail::RecycledVector<Piece> pieces;
   pieces.reserve(xs.size());
   u32 lower = 0;
   for (const Tensor &x : xs) {
-    const u32 size = extent(x.shape(), axis);
-    pieces.push_back({expand(x, resized(across, axis, size)), strides, lower * strides[axis]});
+    const u32 size = extent(Access::shape(x), axis);
+    pieces.push_back({expand(x, resized(widest, axis, size)), strides, lower * strides[axis]});
     lower += size;
   }
   return assemble(shape, pieces);

@@ -46,6 +46,11 @@ Shape with_matrix(const Shape &shape, u32 rows, u32 columns) {
   return shape.resize_dim(1, 1).resize_dim(0, rows).resize_dim(1, columns);
 }
 
+Shape product_shape(const Shape &a, const Shape &b) {
+  if (a.is_matrix() && b.is_matrix()) return Shape({a[0], b[1]}, std::max(a.batch(), b.batch()));
+  return with_matrix(broadcast_shape(with_matrix(a, 1, 1), with_matrix(b, 1, 1)), a[0], b[1]);
+}
+
 }  // namespace
 
 Tensor factor(const Tensor &x) {
@@ -91,7 +96,7 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   }
   const Shape &sa = Access::shape(a), &sb = Access::shape(b);
   const u32 m = sa[0], k = sa[1], n = sb[1];
-  const Shape extra = broadcast_shape(with_matrix(sa, 1, 1), with_matrix(sb, 1, 1)), shape = with_matrix(extra, m, n);
+  const Shape shape = product_shape(sa, sb);
   if (is_one_matrix(sa) && !is_one_matrix(sb)) return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
@@ -104,7 +109,7 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   }
   Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *as_matrix(left), *as_matrix(right), {}, 0, {}};
   if (set_batches(product, shape, left, right)) return record_product(shape, product, left, right);
-  return matmul(dense(expand(left, with_matrix(extra, m, k))), dense(expand(right, with_matrix(extra, k, n))));
+  return matmul(dense(expand(left, with_matrix(shape, m, k))), dense(expand(right, with_matrix(shape, k, n))));
 }
 
 }  // namespace primitiv::ops

@@ -54,7 +54,7 @@ Tensor cast(const Tensor &x, Type type) {
 
 Tensor upload(Device &device, const Shape &shape, Type type, const void *elements) {
   plan::ValuePtr value = Access::runtime(device)->upload(type, elements, shape.size());
-  const Tensor x = Access::make(device, std::move(value), shape, dense_strides(shape));
+  const Tensor x = Access::whole(device, std::move(value), shape);
   return type_of(x) == type ? x : recorded_as(Op::COPY, x, type);
 }
 

@@ -16,10 +16,6 @@ Tensor restride(const Tensor &x, const Shape &shape, const Strides &strides, u32
   return view;
 }
 
-Tensor whole(Device &device, plan::ValuePtr value, const Shape &shape) {
-  return Access::make(device, std::move(value), shape, dense_strides(shape));
-}
-
 void check_indexable(std::uint64_t size) {
   PRIMITIV_REQUIRE(size <= plan::INDEX_LIMIT, "{}: an indexed axis may have at most {} elements, got {}",
                    Origin::current(), plan::INDEX_LIMIT, size);
@@ -77,7 +73,7 @@ bool is_constant(const Tensor &x, float k) {
 }
 
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
-  std::vector<float> codes(ids.size());
+  detail::RecycledVector<float> codes(ids.size());
   check_indexable(std::ranges::max(ids) + 1ULL);
   std::ranges::transform(ids, codes.begin(), plan::encode_index);
   return upload(device, shape, codes.data());
@@ -91,6 +87,7 @@ Tensor positions(Device &device, const Shape &shape, u32 axis) {
 }
 
 Tensor reshape(const Tensor &x, const Shape &shape) {
+  if (Access::shape(x) == shape) return x;
   plan::View view = Access::view(x);
   Strides strides{};
   plan::View::Axis *source = view.axes;
@@ -120,10 +117,12 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
   samples->ticket = value.ticket;
   samples->origin = value.origin;
   samples->offset = value.offset + Access::offset(part);
-  return whole(x.device(), std::move(samples), part.shape());
+  return Access::whole(x.device(), std::move(samples), part.shape());
 }
 
-Tensor expand(const Tensor &x, const Shape &shape) { return restride(x, shape, Access::strides(x), Access::offset(x)); }
+Tensor expand(const Tensor &x, const Shape &shape) {
+  return Access::shape(x) == shape ? x : restride(x, shape, Access::strides(x), Access::offset(x));
+}
 
 Tensor swap_axes(const Tensor &x, u32 first, u32 second) {
   const Shape &shape = Access::shape(x);

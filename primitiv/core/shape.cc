@@ -52,6 +52,7 @@ bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
 
 Shape Shape::resize_dim(u32 dim, u32 size) const {
   PRIMITIV_REQUIRE(dim < MAX_DEPTH, "Shape: dim must be below {}, got {}", MAX_DEPTH, dim);
+  if (dims_[dim] == size) return *this;
   Shape resized = *this;
   resized.dims_[dim] = size;
   resized.depth_ = std::max(depth_, dim + 1);
@@ -60,6 +61,7 @@ Shape Shape::resize_dim(u32 dim, u32 size) const {
 }
 
 Shape Shape::resize_batch(u32 batch) const {
+  if (batch_ == batch) return *this;
   Shape resized = *this;
   resized.batch_ = batch;
   resized.measure();

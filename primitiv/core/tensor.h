@@ -66,6 +66,9 @@ class Tensor {
  private:
   friend struct detail::Access;
 
+  Tensor(std::shared_ptr<detail::Value> value, Device &device, const Shape &shape, std::uint32_t offset)
+      : value_(std::move(value)), device_(&device), shape_(shape), offset_(offset) {}
+
   std::shared_ptr<detail::Value> value_;
   Device *device_ = nullptr;
   Shape shape_;

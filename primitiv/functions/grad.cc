@@ -1,7 +1,7 @@
 #include "primitiv/functions/grad.h"
 
+#include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "primitiv/core/graph_state.h"
@@ -24,7 +24,7 @@ class Differentiation {
     const Key seed = key_of(y);
     find_path(ancestors(y.operator_id(), earliest));
     if (terms_.contains(seed)) terms_[seed] = constant_beside(y, 1, y.shape());
-    for (const u32 id : std::views::reverse(path_)) step_back(id);
+    std::for_each(path_.rbegin(), path_.rend(), [&](u32 id) { step_back(id); });
   }
 
   Node gradient(const Node &x) {

@@ -57,7 +57,7 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   PRIMITIV_REQUIRE(!xs.empty(), "{}: there must be at least one argument", name);
   PRIMITIV_REQUIRE(std::ranges::count(xs, nullptr) == 0, "{}: an argument is a null pointer", name);
   Shape shape = xs[0]->shape();
-  std::vector<u32, Recycling<u32>> ends;
+  RecycledVector<u32> ends;
   ends.reserve(xs.size());
   std::uint64_t length = 0;
   for (const Var *x : xs) {
@@ -75,7 +75,7 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   apply_into<Var>(
       {&joined, 1}, signature, xs,
       [axis](Forward &f) {
-        std::vector<Tensor> parts;
+        TensorList parts;
         parts.reserve(f.arguments.size());
         for (const Tensor *x : f.arguments) parts.push_back(is_narrow(f.type) ? ops::cast(*x, f.type) : *x);
         return ops::concat(parts, axis);

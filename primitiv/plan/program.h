@@ -60,7 +60,7 @@ struct Instruction {
     Sorting sorting;
   };
   Indexing indexing;
-  std::vector<View> targets;
+  detail::RecycledVector<View> targets;
   detail::SmallVector<Operand, 3> operands;
 
   bool is_given() const { return kind == Kind::INPUT || kind == Kind::HOST; }

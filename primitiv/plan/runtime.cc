@@ -21,6 +21,9 @@ constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
 // Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
 constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
+// The values of a long tape do not fit the cache.
+constexpr std::size_t PREFETCHED_VALUE = 4;
+
 // Field by field, since a wide copy of a view that was just written would stall.
 void add_operand(Instruction &instruction, Operand::Source source, u32 id, const View &view) {
   Operand &operand = instruction.operands.grow();
@@ -82,6 +85,7 @@ ValuePtr Runtime::Recorder::finish() {
   if (spare.empty()) spare.push_back(make_value(State::PENDING, 0));
   ValuePtr value = std::move(spare.back());
   spare.pop_back();
+  if (spare.size() > PREFETCHED_VALUE) __builtin_prefetch(spare[spare.size() - PREFETCHED_VALUE].get(), 1);
   value->size = instruction.size;
   value->type = instruction.type;
   value->spent_owners.store(0, std::memory_order_relaxed);

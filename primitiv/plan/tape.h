@@ -37,7 +37,7 @@ struct Value {
   std::atomic<plan::u32> spent_owners = 0;
   plan::Tape *tape = nullptr;
   std::shared_ptr<plan::Block> block;
-  std::vector<float> host;
+  RecycledVector<float> host;
   std::shared_ptr<Value> rounded;  ///< Of a stored weight: its narrow copy, once a product has needed it.
   std::shared_ptr<const std::string> failure;
   /// Of a stored value: the backend's ticket for the work that writes it, and the operation to blame if that is lost.
