@@ -6,7 +6,6 @@
 namespace primitiv::ops {
 namespace {
 
-using detail::Access;
 using detail::Trace;
 using plan::Product;
 

@@ -250,7 +250,7 @@ TEST_P(Batching, SecondDerivativesPassThroughBatches) {
   total.to_float();
   // The slope at x is 3 w^3 x^2, and its own slope in w is 9 w^2 x^2.
   F::sum(F::grad(total, xs)).backward();
-  EXPECT_TRUE(near(w.gradient(), {9 * 0.25f * (39 * 40 * 79 / 6)}));
+  EXPECT_TRUE(near(w.gradient(), {9 * 0.25f * 39 * 40 * 79 / 6}));
 }
 
 TEST(Batches, RoundWhereSingleOperationsDoInMixedPrecision) {
