@@ -4,7 +4,7 @@ foreach(name examples run)
 endforeach()
 list(JOIN devices "," device_list)
 set_property(TEST examples PROPERTY ENVIRONMENT PROGRAMS=$<TARGET_FILE_DIR:mnist> DEVICES=${device_list}
-                                                XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache)
+                                                XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache CONFIG=$<CONFIG>)
 get_property(environment TEST examples PROPERTY ENVIRONMENT)
 foreach(case Llm Classify)
   string(TOLOWER ${case} name)

@@ -19,6 +19,7 @@ from urllib.parse import unquote_to_bytes
 PROGRAMS = Path(os.environ["PROGRAMS"])
 DEVICES = os.environ["DEVICES"].split(",")
 ROWS, COLUMNS = 12, 8
+when_optimised = unittest.skipIf(os.environ["CONFIG"] == "Debug", "it would train for minutes in a debug build")
 
 
 def write_data(folder):
@@ -77,10 +78,12 @@ class Examples(unittest.TestCase):
                 for a, b, answer in rows:
                     self.assertAlmostEqual(float(answer), int(a) ^ int(b), delta=0.05)
 
+    @when_optimised
     def test_pinn_solves_the_heat_equation(self):
         (error,) = re.findall(r"relative error: (\S+)%", self.output(run("pinn", PRIMITIV_DEVICE="eigen")))
         self.assertLess(float(error), 1)
 
+    @when_optimised
     def test_tree_lstm_learns_to_calculate(self):
         (right,) = re.findall(r"right: (\d+) of 1000", self.output(run("tree_lstm", PRIMITIV_DEVICE="eigen")))
         self.assertGreater(int(right), 950)

@@ -4,6 +4,7 @@
 #include "primitiv/primitiv.h"
 #include "test/plan/plan_device.h"
 #include "test/plan/random_graph.h"
+#include "test/plan/random_program.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {
@@ -186,12 +187,12 @@ void run_forests(Device &device, u32 first, u32 count) {
 
 TEST(Batches, OfRandomForestsAgreeWithNaiveInAGpusPlans) {
   PlanDevice device;
-  run_forests(device, 1000, 19);
+  run_forests(device, 1000, program_count(19));
 }
 
 PRIMITIV_TEST_ON_DEVICES(Batching);
 
-TEST_P(Batching, RandomForestsAgreeWithNaive) { run_forests(device(), 0, spec() == "eigen" ? 190 : 1); }
+TEST_P(Batching, RandomForestsAgreeWithNaive) { run_forests(device(), 0, program_count(spec() == "eigen" ? 190 : 1)); }
 
 /// The losses of so many chains of 1 to 5 cells.
 std::vector<Node> chains(nn::Linear &cell, u32 count) {
