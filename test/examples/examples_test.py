@@ -19,7 +19,7 @@ from urllib.parse import unquote_to_bytes
 PROGRAMS = Path(os.environ["PROGRAMS"])
 DEVICES = os.environ["DEVICES"].split(",")
 ROWS, COLUMNS = 12, 8
-when_optimised = unittest.skipIf(os.environ["CONFIG"] == "Debug", "it would train for minutes in a debug build")
+when_optimised = unittest.skipIf(os.getenv("CONFIG") == "Debug", "it would train for minutes in a debug build")
 
 
 def write_data(folder):
