@@ -66,6 +66,9 @@ class Mpi(unittest.TestCase):
     def test_a_large_model_on_two_devices_crosses_exactly(self):
         self.passes(2, "messages")
 
+    def test_16_bit_weights_keep_their_type_and_gradients_their_bits(self):
+        self.passes(2, "types")
+
     def test_ranks_divide_the_cores(self):
         cores = int(self.passes(1, "threads").split()[0])
         threads = os.environ.get("PRIMITIV_THREADS") or max(1, cores // 2)

@@ -121,6 +121,22 @@ void exchange_several_messages(nn::Team &world) {
   CHECK(&far.gradient().device() == &other);
 }
 
+void keep_types(nn::Team &world) {
+  const float own = world.rank() + 1.0f;
+  for (const ElementType type : {ElementType::BF16, ElementType::F16}) {
+    Parameter w({3}, {1.5f * own, -0.25f, 96 * own});
+    Model model;
+    model.add("w", w);
+    model.cast(type);
+    world.broadcast(model);
+    CHECK(w.type() == type && w.value().to_vector() == Floats({1.5f, -0.25f, 96}));
+    // The mean needs more bits than either type has.
+    w.gradient().reset(world.rank() == 0 ? 1 : 0x1p-14f);
+    world.average_gradients(model, 1);
+    CHECK(w.gradient().to_vector() == Floats(3, 0.5f + 0x1p-15f));
+  }
+}
+
 void resume_exactly(nn::Team &world, const std::string &file) {
   Training unbroken(world, 1, 0.5f);
   unbroken.step(10);
@@ -178,6 +194,7 @@ int main(int argc, char **argv) try {
       {"match", [&] { match_one_process(world); }},
       {"masks", [&] { draw_different_masks(world); }},
       {"messages", [&] { exchange_several_messages(world); }},
+      {"types", [&] { keep_types(world); }},
       {"resume", [&] { resume_exactly(world, file); }},
       {"continue", [&] { continue_run(world, file); }},
       {"unshared", [&] { continue_run(world, world.rank() == 0 ? file : file + ".absent"); }},
