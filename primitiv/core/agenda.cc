@@ -226,6 +226,7 @@ void GraphState::Agenda::run_alike(const std::vector<u32> &places) {
     for (; last != members.end() && last->stack == first->stack; ++last) is_in_line &= last->row == last - first;
     const bool is_whole = is_in_line && last - first > 1 && last - first == state_.stacks_[first->stack].rows;
     std::vector<u32> &batch = is_whole ? batches.emplace_back() : batches[0];
+    if (batch.empty()) batch.reserve(last - first);
     std::transform(first, last, std::back_inserter(batch), [](const Member &member) { return member.id; });
   }
   if (batches.size() > MOST_SPLITS || kind.has_weight()) {

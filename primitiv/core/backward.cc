@@ -197,6 +197,7 @@ class GraphState::BackwardPass {
       by_stack_.erase(batch.first_stack + i);
     }
     std::vector<u32> rows;
+    rows.reserve(reached.size());
     for (u32 row = 0; row < reached.size(); ++row) {
       if (reached[row]) rows.push_back(row);
     }

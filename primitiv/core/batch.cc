@@ -57,12 +57,19 @@ Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
 
 void GraphState::find_shares(Feed &feed) const {
   std::map<u32, Share> &shares = feed.shares = {};
-  auto share = shares.end();
-  for (u32 place = 0; place < feed.outputs.size(); ++place) {
-    const Output &output = outputs[feed.outputs[place]];
-    if (share == shares.end() || share->first != output.stack) share = shares.try_emplace(output.stack).first;
-    share->second.rows.push_back(output.row);
-    share->second.places.push_back(place);
+  const auto count = static_cast<u32>(feed.outputs.size());
+  for (u32 first = 0, last = 0; first < count; first = last) {
+    const u32 stack = outputs[feed.outputs[first]].stack;
+    while (last < count && outputs[feed.outputs[last]].stack == stack) ++last;
+    Share &share = shares[stack];
+    if (share.rows.empty()) {
+      share.rows.reserve(last - first);
+      share.places.reserve(last - first);
+    }
+    for (u32 place = first; place < last; ++place) {
+      share.rows.push_back(outputs[feed.outputs[place]].row);
+      share.places.push_back(place);
+    }
   }
 }
 
