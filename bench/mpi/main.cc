@@ -19,7 +19,7 @@ double median(std::vector<double> numbers) {
 }  // namespace
 
 int main(int argc, char **argv) try {
-  const int rounds = argc > 3 ? std::atoi(argv[3]) : 5;
+  const int rounds = argc > 3 ? std::stoi(argv[3]) : 5;
   if (argc < 2 || rounds < 1) PRIMITIV_THROW_ERROR("usage: primitiv-bench-mpi WORKLOAD [DEVICE [ROUNDS]]");
   mpi::World world;
   const auto device = world.make_device(argc > 2 ? argv[2] : "auto");
@@ -72,7 +72,7 @@ int main(int argc, char **argv) try {
               "\n",
               argv[1], world.size(), floats * sizeof(float), median(independent), median(together), median(exchange),
               median(ratios));
-} catch (const Error &error) {
+} catch (const std::exception &error) {
   std::fprintf(stderr, "primitiv-bench-mpi: %s\n", error.what());
   return 1;
 }

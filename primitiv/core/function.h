@@ -126,6 +126,7 @@ class Closures final : public Function {
 /// Records the operation on Nodes, or applies it to Tensors.
 template <NodeOrTensor Var, typename ForwardFn, typename BackwardFn>
 void apply_into(std::span<Var> results, const Signature &signature, std::span<const Var *const> arguments,
+                // NOLINTNEXTLINE(performance-unnecessary-value-param): for Nodes they are moved into the graph.
                 ForwardFn forward, [[maybe_unused]] BackwardFn backward, [[maybe_unused]] Graph *graph = nullptr) {
   if constexpr (std::same_as<Var, Node>) {
     record(signature, std::make_unique<Closures<ForwardFn, BackwardFn>>(std::move(forward), std::move(backward)),

@@ -107,6 +107,7 @@ class ImageLoader::State {
         has_work_.wait(lock);
         continue;
       }
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the job may leave the list while it is unlocked.
       const std::shared_ptr<Job> job = *open;
       const std::size_t i = job->begun++;
       lock.unlock();

@@ -81,8 +81,8 @@ class Differentiation {
 
   void step_back(u32 id) {
     const GraphState::Operation &operation = state_.operations[id];
-    std::vector<Node> gys;
-    for (u32 i = 0; i < operation.output_count; ++i) gys.push_back(total(operation.first_output + i));
+    std::vector<Node> gys(operation.output_count);
+    for (u32 i = 0; i < gys.size(); ++i) gys[i] = total(operation.first_output + i);
     if (std::ranges::none_of(gys, &Node::valid)) return;
     std::vector<u32> wanted;
     for (u32 i = 0; i < operation.argument_count; ++i) {

@@ -90,8 +90,8 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
 
 /// A view of x, whose gradient is the inverse view of the result's.
 template <NodeOrTensor Var, typename View, typename Inverse>
-Var rearranged(const char *name, const Var &x, const Shape &shape, const Batching &batching, View view,
-               Inverse inverse) {
+Var rearranged(const char *name, const Var &x, const Shape &shape, const Batching &batching, const View &view,
+               const Inverse &inverse) {
   return apply<Var>(
       {name, shape, KEEP_NONE, {Gives::REARRANGED}, batching}, {&x}, [view](Forward &f) { return view(f.x(0)); },
       [inverse](Backward &b) { b.gx(0).add(inverse(b.gy())); });

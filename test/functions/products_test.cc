@@ -124,8 +124,8 @@ void check_max_pool2d(const Shape &xs, const Shape &window, Axis u, Axis v) {
 
 /// Every padding up to 3, and stride and dilation up to these.
 std::vector<Axis> all_axes(u32 strides, u32 dilations) {
-  std::vector<Axis> axes;
-  for (u32 i = 0; i < 4 * strides * dilations; ++i) axes.push_back({i % 4, 1 + i / 4 % strides, 1 + i / 4 / strides});
+  std::vector<Axis> axes(4 * strides * dilations);
+  for (u32 i = 0; i < axes.size(); ++i) axes[i] = {i % 4, 1 + i / 4 % strides, 1 + i / 4 / strides};
   return axes;
 }
 

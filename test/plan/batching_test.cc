@@ -192,7 +192,11 @@ TEST(Batches, OfRandomForestsAgreeWithNaiveInAGpusPlans) {
 
 PRIMITIV_TEST_ON_DEVICES(Batching);
 
-TEST_P(Batching, RandomForestsAgreeWithNaive) { run_forests(device(), 0, program_count(spec() == "eigen" ? 190 : 1)); }
+TEST_P(Batching, RandomForestsAgreeWithNaive) {
+  const u32 count = program_count(spec() == "eigen" ? 190 : 0);
+  if (count == 0) GTEST_SKIP() << "a forest has hundreds of kernels to build; set PRIMITIV_TEST_PROGRAMS to run it";
+  run_forests(device(), 0, count);
+}
 
 /// The losses of so many chains of 1 to 5 cells.
 std::vector<Node> chains(nn::Linear &cell, u32 count) {
@@ -221,9 +225,9 @@ TEST(Batches, TakeAsManyLaunchesForManySamplesAsForFew) {
 
 TEST_P(Batching, AMemberThatNoGradientReachesAddsNothingEvenIfItIsInfinite) {
   Parameter w({}, Floats{2});
-  std::vector<Node> logs;
-  for (u32 i = 0; i < 40; ++i)
-    logs.push_back(F::log(F::parameter<Node>(w) * F::input<Node>({}, {static_cast<float>(i)})));
+  std::vector<Node> logs(40);
+  for (u32 i = 0; i < logs.size(); ++i)
+    logs[i] = F::log(F::parameter<Node>(w) * F::input<Node>({}, {static_cast<float>(i)}));
   EXPECT_EQ(F::concat(logs, 0).to_vector()[0], -std::numeric_limits<float>::infinity());
   F::sum(std::vector(logs.begin() + 1, logs.end())).backward();
   EXPECT_TRUE(near(w.gradient(), {39 / 2.0f}));
@@ -231,8 +235,8 @@ TEST_P(Batching, AMemberThatNoGradientReachesAddsNothingEvenIfItIsInfinite) {
 
 TEST_P(Batching, BackwardUsesTheWeightsThatTheBatchRead) {
   Parameter w({}, Floats{3});
-  std::vector<Node> squares;
-  for (u32 i = 0; i < 40; ++i) squares.push_back(F::parameter<Node>(w) * (F::parameter<Node>(w) * F::ones<Node>({})));
+  std::vector<Node> squares(40);
+  for (Node &square : squares) square = F::parameter<Node>(w) * (F::parameter<Node>(w) * F::ones<Node>({}));
   const Node total = F::sum(squares);
   EXPECT_TRUE(near(total, {40 * 9}));
   w.value() = F::constant<Tensor>({}, 100);

@@ -19,8 +19,8 @@ constexpr u32 THREADS = 4;
 /// What `work` gives for each index must be the same, to the bit, whether the calls run side by side or in turn.
 void expect_independence(const std::function<Floats(u32)> &work) {
   std::vector<Floats> together(THREADS);
-  std::vector<std::thread> threads;
-  for (u32 i = 0; i < THREADS; ++i) threads.emplace_back([&, i] { EXPECT_NO_THROW(together[i] = work(i)); });
+  std::vector<std::thread> threads(THREADS);
+  for (u32 i = 0; i < THREADS; ++i) threads[i] = std::thread([&, i] { EXPECT_NO_THROW(together[i] = work(i)); });
   for (std::thread &thread : threads) thread.join();
   for (u32 i = 0; i < THREADS; ++i) EXPECT_EQ(together[i], work(i)) << "thread " << i;
   EXPECT_NE(together[0], together[1]);

@@ -28,6 +28,7 @@ class Arguments {
 
   std::vector<Parameter *> parameters() {
     std::vector<Parameter *> all;
+    all.reserve(variables_.size());
     for (Variable &variable : variables_) all.push_back(&variable.parameter());
     return all;
   }

@@ -73,7 +73,7 @@ Object &as(void *handle) {
 
 template <typename Value>
 Status give(Value *to, std::type_identity_t<Value> value) {
-  *to = value;
+  *to = std::move(value);
   return 0;
 }
 
