@@ -1,6 +1,8 @@
-// Each group is a product of its own. With one input channel for each, they are one sum of shifted images instead.
+// Each group is a product of its own. With one input channel for each, they are one sum of shifted images instead,
+// unless the backend has an instruction for that.
 #include "primitiv/functions/groups.h"
 
+#include "primitiv/core/depthwise.h"
 #include "primitiv/core/products.h"
 #include "primitiv/core/residues.h"
 #include "primitiv/functions/channels.h"
@@ -54,6 +56,7 @@ class ShiftedImages {
 };
 
 Tensor depthwise(const Tensor &x, const Tensor &w, const Windows &windows) {
+  if (Tensor y = ops::convolve_depthwise(x, w, windows); y.valid()) return y;
   const ShiftedImages shifted(x, windows);
   const Tensor by_tap = ops::dense(ops::swap_axes(ops::reshape(w, {shifted.taps(), w.shape()[3]}), 0, 1));
   Tensor sum;
@@ -78,6 +81,7 @@ Tensor depthwise_image_gradient(const Tensor &gy, const Tensor &w, const Windows
 }
 
 Tensor depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows) {
+  if (Tensor gw = ops::convolve_depthwise_kernel_gradient(x, gy, windows); gw.valid()) return gw;
   const ShiftedImages shifted(x, windows);
   const Tensor outputs = shifted.outputs(gy);
   std::vector<Tensor> sums;

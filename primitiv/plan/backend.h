@@ -90,6 +90,9 @@ class Backend {
   /// From what length of their sides products of such operands want aligned matrices and interleaved images, as tensor
   /// cores do. If never, this is 0, and the backend does not get the forms PATCHES_AS_A and PATCHES_AS_B.
   virtual u32 least_tensor_side(Type /*operands*/, Precision /*precision*/) const { return 0; }
+  /// Into how many parts it would cut the sums of a depthwise product: 1 unless that is a gradient, and 0 if it does
+  /// not take the product.
+  virtual u32 depthwise_parts(const Product & /*product*/) const { return 0; }
   /// Whether it takes this attention and its gradient as instructions. The strides are not yet known.
   virtual bool attends(const Attention & /*attention*/) const { return false; }
   /// Whether it takes a sorting as an instruction.

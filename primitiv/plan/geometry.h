@@ -55,9 +55,13 @@ struct Window {
 /// images] and only the batch strides of `a` apply. Their patch matrix has a row per (output 0, output 1, image) and a
 /// column per (tap 0, tap 1, channel), the first named varying fastest.
 ///
-/// For the last two forms, an operand's memory holds interleaved images [channels, windows[0].input, windows[1].input,
-/// images], whose channels fill whole vectors. It stands for the matrix with a row per (channel, tap 0, tap 1) and a
-/// column per (output 0, output 1, image). The result is as MATRIX.
+/// For PATCHES_AS_A and PATCHES_AS_B, an operand's memory holds interleaved images [channels, windows[0].input,
+/// windows[1].input, images], whose channels fill whole vectors. It stands for the matrix with a row per (channel,
+/// tap 0, tap 1) and a column per (output 0, output 1, image). The result is as MATRIX.
+///
+/// The depthwise forms are a product for each channel, of its patch matrix or the transpose, and one column. A holds
+/// images. It, B and the result are dense with the channels innermost, and the windows' steps are positive. The
+/// functions below that give addresses, extents and positions do not apply.
 struct Product {
   enum class Form : u32 {
     MATRIX,           ///< The result is [m, n, batches].
@@ -65,6 +69,8 @@ struct Product {
     KERNEL_GRADIENT,  ///< A is the patch matrix transposed; B is dense [pixels, n, images]. The result is as MATRIX.
     PATCHES_AS_A,
     PATCHES_AS_B,
+    DEPTHWISE,           ///< B is [channels, taps]. The result is [channels, pixels, images].
+    DEPTHWISE_GRADIENT,  ///< B is [channels, pixels, images]. The result is [channels, taps, parts], yet to be summed.
   };
 
   Form form;
@@ -75,6 +81,7 @@ struct Product {
   Precision precision;
 
   bool has_planar_images() const { return form == Form::CONVOLUTION || form == Form::KERNEL_GRADIENT; }
+  bool is_depthwise() const { return form == Form::DEPTHWISE || form == Form::DEPTHWISE_GRADIENT; }
   /// Where element (i, k) of A or (k, j) of B lies within its batch; nowhere if it is a zero outside an image.
   std::optional<std::size_t> a_address(u32 i, u32 at_k) const;
   std::optional<std::size_t> b_address(u32 at_k, u32 j) const;

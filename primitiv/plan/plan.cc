@@ -50,7 +50,8 @@ std::string title(const Step &step) {
   }
   if (const auto &s = step.sorting) return fmt::format("sort {}x{}: {}", s->length, s->rows, step.name);
   if (const auto &p = step.product) {
-    const char *forms[] = {"product", "convolution", "kernel gradient", "kernel gradient", "convolution"};
+    const char *forms[] = {"product",     "convolution", "kernel gradient",   "kernel gradient",
+                           "convolution", "depthwise",   "depthwise gradient"};
     return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
                        "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), suffix(step.a_type),
                        suffix(step.b_type), step.name);

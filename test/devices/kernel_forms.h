@@ -4,6 +4,8 @@
 #include "primitiv/devices/gpu/attention_launch.h"
 #include "primitiv/devices/gpu/backend.h"
 #include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/functions/groups.h"
+#include "primitiv/functions/windows.h"
 #include "primitiv/plan/runtime.h"
 #include "primitiv/primitiv.h"
 #include "test/devices/gpu_support.h"
@@ -132,13 +134,16 @@ inline std::vector<TypedTile> all_tiles(const devices::gpu::Hardware &hardware) 
   return tiles;
 }
 
+struct OfflineDevice : Device {
+  OfflineDevice(const devices::gpu::Hardware &hardware, const Compile &compile)
+      : Device(plan::make_runtime(devices::gpu::make_backend(std::make_unique<OfflineDriver>(hardware, compile)))) {}
+  DeviceType type() const override { return DeviceType::OPENCL; }
+};
+
 /// Maps, rows, gathers, scatters, draws and tables. Returns the number of kernels.
 inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
   namespace F = functions;
-  struct Offline : Device {
-    explicit Offline(std::unique_ptr<plan::Backend> backend) : Device(plan::make_runtime(std::move(backend))) {}
-    DeviceType type() const override { return DeviceType::OPENCL; }
-  } device(devices::gpu::make_backend(std::make_unique<OfflineDriver>(hardware, compile)));
+  OfflineDevice device(hardware, compile);
   Graph graph;
   const Graph::Scope scope(graph);
   const auto data = [&](const Shape &shape) { return device.new_tensor_by_vector(shape, Floats(shape.size())); };
@@ -160,6 +165,31 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   results.push_back(F::scatter_add(data({64, 1024}), data({1, 1024}), 1, 9));
   device.wait();
   return device.statistics().kernels_compiled;
+}
+
+/// Depthwise convolutions and their gradients in each type, in vectors and not. Returns the number of their kernels.
+inline std::uint64_t compile_depthwise_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
+  using enum plan::Type;
+  struct Form {
+    plan::Type type;
+    std::uint32_t channels, taps, stride, dilation;
+  };
+  std::atomic<std::uint64_t> count = 0;
+  OfflineDevice device(hardware, [&](const std::string &source, std::uint32_t registers) {
+    compile(source, registers);
+    count += source.find("void depthwise(") != std::string::npos;
+  });
+  for (const Form &form : {Form{BF16, 8, 3, 1, 1}, {BF16, 8, 3, 2, 1}, {F32, 8, 7, 1, 1}, {F16, 3, 5, 1, 2}}) {
+    const auto data = [&](const Shape &shape) { return ops::dense(ops::constant(device, shape, 1, form.type)); };
+    const plan::Window window = detail::window_over("", 16, form.taps, functions::SAME, form.stride, form.dilation);
+    const detail::GroupedConvolution convolution{{window, window}, form.channels};
+    const Tensor x = ops::channels_third(data({form.channels, 16, 16}));
+    const Tensor w = data({form.taps, form.taps, 1, form.channels});
+    const Tensor y = ops::cast(convolution.forward(x, w), form.type);
+    const Tensor gradients[] = {convolution.image_gradient(y, w, form.type), convolution.kernel_gradient(x, y, true)};
+    device.wait();
+  }
+  return count;
 }
 
 /// Attention and its gradient in each precision. Returns the number of kernels.

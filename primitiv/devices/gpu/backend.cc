@@ -5,6 +5,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/attention_launch.h"
+#include "primitiv/devices/gpu/depthwise_launch.h"
 #include "primitiv/devices/gpu/sort_launch.h"
 
 namespace primitiv::devices::gpu {
@@ -23,6 +24,7 @@ constexpr u32 LEAST_TENSOR_SIDE = 32;
 struct Task {
   u32 first_step = 0, steps = 1;
   std::optional<ProductLaunch> product;
+  std::optional<DepthwiseLaunch> depthwise;
   std::optional<AttentionLaunch> attention;
   std::optional<SortLaunch> sort;
   std::vector<LoopSource> loops;
@@ -84,6 +86,8 @@ class Executable : public plan::Executable {
         tasks.emplace_back().attention.emplace(queue_, joined[0]);
       } else if (joined[0].sorting) {
         tasks.emplace_back().sort.emplace(queue_, joined[0]);
+      } else if (joined[0].product && joined[0].product->is_depthwise()) {
+        tasks.emplace_back().depthwise.emplace(queue_, joined[0]);
       } else {
         tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
       }
@@ -184,6 +188,7 @@ class Executable : public plan::Executable {
   u32 enqueue(const Share &share, std::span<const u32> arguments) {
     const Task &task = *share.task;
     if (task.product) return task.product->enqueue(queue_, slots_, arguments);
+    if (task.depthwise) return task.depthwise->enqueue(queue_, slots_, arguments);
     if (task.attention) return task.attention->enqueue(queue_, slots_, arguments);
     if (task.sort) return task.sort->enqueue(queue_, slots_);
     const LoopSource &loop = task.loops[share.first_loop];
@@ -254,6 +259,9 @@ class Backend : public plan::Backend {
   Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
   u32 least_tensor_side(plan::Type operands, Precision precision) const override {
     return !queue_.hardware.serial && (is_narrow(operands) || precision == Precision::TF32) ? LEAST_TENSOR_SIDE : 0;
+  }
+  u32 depthwise_parts(const plan::Product &product) const override {
+    return gpu::depthwise_parts(queue_.hardware, product);
   }
   bool attends(const plan::Attention &attention) const override {
     return has_attention_kernels(queue_.hardware, attention);

@@ -32,6 +32,11 @@ u32 vector_of(const View &view, Type type, u32 width) {
 
 }  // namespace
 
+Divisor Divisor::of(u32 value) {
+  const auto bits = static_cast<u32>(std::bit_width(value - 1));
+  return {value, static_cast<u32>((((1ULL << bits) - value) << 32) / value + 1), std::max(bits, 1U) - 1};
+}
+
 std::string element_at(Type type, const std::string &buffer, const std::string &address) {
   if (!is_narrow(type)) return fmt::format("{}[{}]", buffer, address);
   return fmt::format("widen_{}(LOAD_BITS{}({}, {}))", name_of(type), 8 * bytes_of(type), buffer, address);
@@ -82,10 +87,10 @@ const Statements::Addressing &Statements::addressing(const View &view, u32 slot,
     Addressing::Axis &axis = words.axes.emplace_back();
     axis.stride = stride <= 1 ? fmt::format("{}u", stride) : number(stride);
     if (i + 1 == view.rank) break;
-    const auto bits = static_cast<u32>(std::bit_width(size - 1));
+    const Divisor divisor = Divisor::of(size);
     axis.size = number(size);
-    axis.multiplier = number(static_cast<u32>((((1ULL << bits) - size) << 32) / size + 1));
-    axis.shift = number(bits - 1);
+    axis.multiplier = number(divisor.multiplier);
+    axis.shift = number(divisor.shift);
   }
   return words;
 }

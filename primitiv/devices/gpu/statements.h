@@ -7,6 +7,13 @@
 
 namespace primitiv::devices::gpu {
 
+/// A number, and what the kernels' `quotient` needs to divide by it if it is at least 2.
+struct Divisor {
+  static Divisor of(u32 value);
+
+  u32 value, multiplier, shift;
+};
+
 /// The expression that reads one element as a float.
 std::string element_at(plan::Type type, const std::string &buffer, const std::string &address);
 

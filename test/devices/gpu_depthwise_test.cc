@@ -1,0 +1,170 @@
+// The GPU back end's kernel for depthwise convolutions. On small whole numbers every sum is exact, in any order.
+#include "primitiv/config.h"
+#ifdef PRIMITIV_USE_OPENCL
+#include <fmt/format.h>
+
+#include <random>
+
+#include "primitiv/core/depthwise.h"
+#include "primitiv/functions/groups.h"
+#include "primitiv/functions/windows.h"
+#include "primitiv/primitiv.h"
+#include "test/devices/gpu_support.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+namespace F = functions;
+using plan::Type;
+using test::Floats;
+using GpuDepthwise = test::WithDriver;
+
+Tensor whole_numbers(Device &device, const Shape &shape, u32 seed, Type type = Type::F32) {
+  Floats numbers = test::random_floats(shape.size(), seed, -4, 4);
+  for (float &x : numbers) x = std::round(x);
+  return ops::resident(ops::cast(device.new_tensor_by_vector(shape, numbers), type));
+}
+
+/// Interleaved images that start `offset` elements into their array.
+Tensor images(Device &device, const Shape &shape, u32 seed, Type type = Type::F32, u32 offset = 0) {
+  const Tensor all = whole_numbers(device, {offset + shape.size()}, seed, type);
+  return ops::Layout{true}.restore(ops::slice(all, 0, offset, offset + shape.size()), shape);
+}
+
+struct Side {
+  plan::Window window() const {
+    return detail::flipped(detail::window_over("conv2d", size, taps, padding, stride, dilation));
+  }
+
+  u32 size, taps, padding, stride = 1, dilation = 1;
+};
+
+struct Layer {
+  Tensor x(Device &device) const {
+    return images(device, Shape({sides[0].size, sides[1].size, channels}, batch), 1, image_type, offset);
+  }
+  Tensor w(Device &device) const {
+    return whole_numbers(device, {sides[0].taps, sides[1].taps, 1, channels * multiplier}, 2, kernel_type);
+  }
+  Tensor gy(Device &device) const {
+    const Shape shape({windows()[0].output, windows()[1].output, channels * multiplier}, batch);
+    return images(device, shape, 3, image_type, offset);
+  }
+  ops::Windows windows() const { return {sides[0].window(), sides[1].window()}; }
+
+  /// The result, after an epilogue that loads, and both gradients.
+  std::vector<Floats> results(Device &device) const {
+    const detail::GroupedConvolution convolution{windows(), channels};
+    const Tensor inputs = x(device), kernels = w(device), outputs = gy(device);
+    const Tensor all[] = {ops::cast(ops::add(convolution.forward(inputs, kernels), outputs), image_type),
+                          ops::cast(convolution.image_gradient(outputs, kernels, image_type), image_type),
+                          convolution.kernel_gradient(inputs, outputs, true)};
+    return {all[0].to_vector(), all[1].to_vector(), all[2].to_vector()};
+  }
+
+  void expect_like_naive(Device &device) const {
+    const std::vector<Floats> actual = results(device), expected = results(test::shared_device("naive"));
+    for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(test::near(actual[i], expected[i], 0)) << i;
+  }
+
+  bool has_instructions(Device &device) const {
+    return ops::convolve_depthwise(x(device), w(device), windows()).valid() &&
+           ops::convolve_depthwise_kernel_gradient(x(device), gy(device), windows()).valid();
+  }
+
+  Side sides[2];
+  u32 channels, batch = 1;
+  Type image_type = Type::F32, kernel_type = image_type;
+  u32 offset = 0, multiplier = 1;
+};
+
+TEST_F(GpuDepthwise, UsualLayersAgreeWithNaive) {
+  const auto device = open(as_gpu());
+  const Layer layers[] = {{{{14, 3, 1}, {12, 3, 1}}, 24, 5, Type::BF16},
+                          {{{7, 3, 1}, {7, 3, 1}}, 8, 9, Type::F32},
+                          {{{14, 3, 1, 2}, {15, 3, 1, 2}}, 8, 3, Type::BF16},
+                          {{{9, 7, 3}, {7, 7, 3}}, 4, 9, Type::F32},
+                          {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16}};
+  for (const Layer &layer : layers) {
+    SCOPED_TRACE(&layer - layers);
+    EXPECT_TRUE(layer.has_instructions(*device));
+    layer.expect_like_naive(*device);
+  }
+}
+
+TEST_F(GpuDepthwise, SeededLayersAgreeWithNaive) {
+  // A CPU driver takes seconds to build each layer's kernels.
+  const u32 count = !hardware.serial || std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr ? 60 : 4;
+  const std::unique_ptr<Device> devices[] = {open(as_gpu()), open(as_gpu(16))};
+  for (u32 seed = 0; seed < count; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    std::mt19937 random(seed);
+    const auto from = [&](u32 least, u32 most) { return least + static_cast<u32>(random() % (most - least + 1)); };
+    const auto mostly = [&](u32 usual, u32 most) { return from(0, 1) == 0 ? usual : from(usual, most); };
+    const auto side = [&] {
+      const u32 taps = from(1, mostly(3, 7)), dilation = mostly(1, 4), span = (taps - 1) * dilation + 1;
+      const u32 padding = from(0, span), least = std::max(span, 2 * padding + 2) - 2 * padding;
+      return Side{from(least, least + 20), taps, padding, mostly(1, 4), dilation};
+    };
+    const auto type = [&] { return std::array{Type::F32, Type::BF16, Type::F16}[from(0, 2)]; };
+    const Layer layer{{side(), side()}, seed % 4 == 3 ? from(2, 9) : 4 * from(1, 5), from(1, 4), type(), type(),
+                      2 * mostly(0, 4)};
+    EXPECT_TRUE(layer.has_instructions(*devices[seed % 2]));
+    layer.expect_like_naive(*devices[seed % 2]);
+  }
+}
+
+TEST_F(GpuDepthwise, OtherLayersAreComposed) {
+  const auto device = open(as_gpu());
+  const Layer usual{{{5, 3, 1}, {4, 2, 1}}, 4}, wide{{{40, 33, 0}, {2, 1, 0}}, 4};
+  EXPECT_FALSE(wide.has_instructions(*device));
+  wide.expect_like_naive(*device);
+  Layer multiplying = usual;
+  multiplying.multiplier = 3;
+  multiplying.expect_like_naive(*device);
+  EXPECT_FALSE(ops::convolve_depthwise(ops::dense(usual.x(*device)), usual.w(*device), usual.windows()).valid());
+  EXPECT_FALSE(usual.has_instructions(test::shared_device("naive")));
+  EXPECT_EQ(usual.has_instructions(*open(hardware)), !hardware.serial);
+}
+
+TEST_F(GpuDepthwise, TheResultNeedsNoCopyOfTheImages) {
+  const auto device = open(as_gpu());
+  const Layer layer{{{14, 3, 1}, {13, 3, 1}}, 24, 5, Type::BF16};
+  const Tensor x = layer.x(*device), w = layer.w(*device);
+  device->wait();
+  const std::uint64_t before = device->statistics().launches;
+  const Tensor y = F::relu(F::conv2d(x, w, {.padding = 1, .groups = 24}));
+  device->wait();
+  // One turns the kernels.
+  EXPECT_EQ(device->statistics().launches - before, 2U);
+  EXPECT_TRUE(ops::is_interleaved(y));
+}
+
+// The images end within a tile, and the first tap never reads their last column.
+TEST_F(GpuDepthwise, AnInfiniteInputReachesOnlyTheTapsThatReadIt) {
+  const auto device = open(as_gpu());
+  const Layer layer{{{5, 3, 1}, {1, 1, 0}}, 4};
+  Floats inputs(20, 1);
+  inputs[16] = INFINITY;
+  const Tensor x = ops::channels_third(device->new_tensor_by_vector({4, 5}, inputs));
+  const Tensor gy = ops::channels_third(device->new_tensor_by_vector({4, 5}, Floats(20, 1)));
+  EXPECT_TRUE(test::near(ops::convolve_depthwise_kernel_gradient(x, gy, layer.windows()),
+                         {INFINITY, INFINITY, 4, 4, 5, 4, 4, 5, 4, 4, 5, 4}, 0));
+}
+
+TEST_F(GpuDepthwise, SecondDerivativesAgreeWithNaive) {
+  const auto results = [](Device &device) {
+    Graph graph;
+    const Graph::Scope scope(graph);
+    const Layer layer{{{5, 2, 1}, {4, 1, 0}}, 4, 2};
+    const Node x = F::input<Node>(layer.x(device)), w = F::input<Node>(layer.w(device));
+    const Node y = F::conv2d(x, w, {.padding = {1, 0}, .groups = 4});
+    const std::vector<Node> first = F::grad(y * y, {x, w});
+    return std::array{F::grad(first[0] * x, w).to_vector(), F::grad(first[1] * w, x).to_vector()};
+  };
+  EXPECT_EQ(results(*open(as_gpu())), results(test::shared_device("naive")));
+}
+
+}  // namespace
+}  // namespace primitiv::devices::gpu
+#endif
