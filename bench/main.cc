@@ -4,6 +4,7 @@
 
 #include "bench/gemm.h"
 #include "bench/layers.h"
+#include "bench/memory.h"
 #include "bench/report.h"
 #include "bench/training.h"
 
@@ -14,7 +15,7 @@ int main(int argc, char **argv) try {
   app.add_option("workloads", workloads, "What to time")
       ->check(
           CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2",
-                         "resnet50", "mobilenet", "decode", "depthwise", "tree", "tagger", "tagger-padded"}));
+                         "resnet50", "mobilenet", "decode", "depthwise", "memory", "tree", "tagger", "tagger-padded"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
@@ -46,6 +47,8 @@ int main(int argc, char **argv) try {
       bench::run_layers(name, options);
     } else if (name == "attention") {
       bench::run_attention(options);
+    } else if (name == "memory") {
+      bench::run_memory(options);
     } else if (name == "decode") {
       bench::run_decoding(options);
     } else {
