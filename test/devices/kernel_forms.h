@@ -155,6 +155,9 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
     device.wait();
     const Tensor narrow = results.back();
     results.insert(results.end(), {F::softmax(narrow, 0), F::sum(narrow, 1), F::exp(F::slice(narrow, 0, 1, 4))});
+    const Tensor rows = ops::positions(device, {1, 1024}, 1);
+    results.insert(results.end(), {ops::gather(narrow, rows, 1), ops::put(narrow, narrow, rows, 1),
+                                   ops::scatter_add(data({1024, 9}), narrow, rows, 1)});
   }
   Parameter table({7, 3}, initializers::Constant(0), device);
   for (const bool deterministic : {false, true}) {

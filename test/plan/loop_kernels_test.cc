@@ -3,6 +3,7 @@
 
 #ifdef PRIMITIV_USE_OPENCL
 
+#include "primitiv/core/ops.h"
 #include "primitiv/primitiv.h"
 #include "test/devices/gpu_support.h"
 #include "test/plan/random_program.h"
@@ -42,6 +43,34 @@ TEST_F(LoopKernels, VectorsReadAndWriteEveryKindOfView) {
     const Tensor y = F::dropout(x * columns + shifted - turned * F::flip(x, 0), 0.3f, true);
     return std::vector{F::concat({data(Shape({3, 33}, 16)), y}, 0),
                        F::pick(data({68, 33, 5}), random_ids(16, 1, 5), 2)};
+  });
+}
+
+// Columns hold whole vectors, halves of them, or neither, or start within one. Some indices are out of bounds.
+TEST_F(LoopKernels, GathersAndScattersTakeVectorsThatShareAnIndex) {
+  expect_agreement(256, [] {
+    using enum plan::Type;
+    struct Table {
+      plan::Type type;
+      std::uint32_t width, first = 0;
+    };
+    constexpr std::uint32_t COUNT = 520, BOUND = 600;
+    Ids ids(COUNT);
+    for (std::uint32_t i = 0; i < COUNT; ++i) ids[i] = i * 7 % 641;
+    Device &device = Device::get_default();
+    const Tensor shared = ops::indices(device, {1, COUNT}, ids);
+    std::vector<Tensor> results;
+    for (const auto &[type, width, first] : {Table{BF16, 64}, {F16, 68}, {BF16, 66}, {BF16, 64, 4}, {F32, 64}}) {
+      const Tensor whole = ops::resident(ops::cast(data({width + 2 * first, BOUND}), type));
+      const Tensor table = ops::slice(whole, 0, first, first + width), terms = ops::slice(table, 1, 0, COUNT);
+      Ids each(std::size_t{width} * COUNT);
+      for (std::uint32_t i = 0; i < each.size(); ++i) each[i] = ids[i / width] + i % width % 3;
+      for (const Tensor &index : {shared, ops::indices(device, {width, COUNT}, each)}) {
+        results.insert(results.end(), {ops::gather(table, index, 1), ops::sum(ops::gather(table, index, 1), 0),
+                                       ops::put(table, terms, index, 1), ops::scatter_add(table, terms, index, 1)});
+      }
+    }
+    return results;
   });
 }
 

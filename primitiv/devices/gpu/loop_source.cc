@@ -13,6 +13,9 @@ using plan::Op;
 
 /// A smaller loop needs all the work-items that it can get more than it needs wide accesses.
 constexpr u32 LEAST_VECTOR_LOOP = 1 << 15;
+/// Atomic additions cost by the sectors that an instruction touches, so neighbouring floats, or vectors of them, go to
+/// neighbouring work-items. A 16-bit source, a fifth of the traffic, is then read 8 bytes at a time.
+constexpr u32 WIDEST_ADDITION = 4;
 /// Rows this short are not worth a barrier.
 constexpr u32 LONGEST_SERIAL_ROW = 9;
 /// So many neighbouring rows make a full memory transaction.
@@ -25,8 +28,11 @@ u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
 u32 widest_span(const Loop &loop, const Target &target, u32 length, u32 most = 8) {
-  // Atomic additions cost by the sectors that they touch, so neighbouring floats go to neighbouring work-items.
-  if (target.serial || loop.scatters() || length % 4 != 0) return 1;
+  if (target.serial || length % 4 != 0 || (loop.scatters() && !scatters_vectors(loop))) return 1;
+  if (loop.scatters() && !loop.stores[0].replaces) {
+    if (!target.adds_vectors) return 1;
+    most = std::min(most, WIDEST_ADDITION);
+  }
   return loop.has_narrow_access() && length % 8 == 0 ? most : 4;
 }
 
@@ -233,9 +239,7 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
   for (const plan::Step &step : steps) {
     const Loop &loop = step.loop;
     Statements statements(loop, source);
-    const bool adds_vectors = target.adds_vectors && loop.scatters() && scatters_vectors(loop.stores[0]);
-    const u32 widest = adds_vectors && loop.size % 4 == 0 ? 4 : widest_span(loop, target, loop.size);
-    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest : 1;
+    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1;
     const std::string count = statements.number(loop.size / width);
     body += in_turn("item", count, fmt::format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
     items += loop.size / width;

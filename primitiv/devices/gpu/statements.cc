@@ -17,13 +17,24 @@ constexpr char COMPONENTS[] = "xyzw";
 /// Whether a span's positions always lie on the first axis together.
 bool keeps_together(const View &view, u32 width) { return view.rank <= 1 || view.axes[0].size % width == 0; }
 
-/// How many of a span's elements each access takes: 1, or the 4 or 8 of an aligned vector.
-u32 vector_of(const View &view, Type type, u32 width) {
+bool adds(const plan::Store &store) { return store.index != NONE && !store.replaces; }
+
+/// Whether the index in a term is the same for each run of `count` positions.
+bool repeats(const Term &index, u32 count) {
+  const bool has_view = index.kind == Term::Kind::LOAD || index.kind == Term::Kind::POSITION;
+  return has_view && index.view.rank > 0 && index.view.axes[0].stride == 0 && keeps_together(index.view, count);
+}
+
+/// How many of a span's elements each access of a term or a store takes: 1, or the 4 or 8 of an aligned vector.
+/// `index` is the term that displaces it, if any.
+u32 vector_of(const plan::Loop &loop, const auto &access, u32 index, u32 width) {
+  const View &view = access.view;
   if (view.rank == 0 || view.axes[0].stride != 1) return 1;
-  for (u32 vector = std::min(width, per_vector(type)); vector >= 4; vector /= 2) {
+  for (u32 vector = std::min(width, per_vector(access.type)); vector >= 4; vector /= 2) {
     const auto is_aligned = [&](const View::Axis &axis) { return axis.stride % vector == 0; };
     if (keeps_together(view, vector) && view.offset % vector == 0 &&
-        std::all_of(view.axes + 1, view.axes + view.rank, is_aligned)) {
+        std::all_of(view.axes + 1, view.axes + view.rank, is_aligned) &&
+        (index == NONE || (access.indexing.stride % vector == 0 && repeats(loop.terms[index], vector)))) {
       return vector;
     }
   }
@@ -42,10 +53,7 @@ std::string element_at(Type type, const std::string &buffer, const std::string &
   return fmt::format("widen_{}(LOAD_BITS{}({}, {}))", name_of(type), 8 * bytes_of(type), buffer, address);
 }
 
-bool scatters_vectors(const plan::Store &store) {
-  return store.index != NONE && !store.replaces && store.indexing.stride % 4 == 0 &&
-         vector_of(store.view, store.type, 4) == 4;
-}
+bool scatters_vectors(const plan::Loop &loop) { return vector_of(loop, loop.stores[0], loop.stores[0].index, 4) == 4; }
 
 std::string Statements::word(const Word &word) {
   source_.words.push_back(word);
@@ -120,40 +128,56 @@ std::string Statements::addresses(const View &view, const Addressing &words, con
   return text;
 }
 
-Statements::Load Statements::load_narrow(u32 t, Span span) {
+// Displaces the address of each access by its index, and declares `variable`fits0, ...: whether that is within bounds.
+// If it is not, the address stays that of index 0.
+std::string Statements::displacements(u32 index, const Addressing &words, const std::string &variable, Span span,
+                                      u32 vector) const {
+  std::string text;
+  for (u32 lane = 0; index != NONE && lane < span.width; lane += vector) {
+    text += fmt::format(
+        "bool {0}fits{1} = decode_index({2}) < {3};\n{0}{1} += {0}fits{1} ? decode_index({2}) * {4} : 0u;\n", variable,
+        lane, name(index, lane), words.index_bound, words.index_stride);
+  }
+  return text;
+}
+
+Statements::Load Statements::load(u32 t, Span span) {
   const Term &term = loop_.terms[t];
-  const Addressing &place = addressing(term.view, term.slot, term.type, nullptr);
-  const u32 vector = vector_of(term.view, term.type, span.width), bits = 8 * bytes_of(term.type);
+  const u32 index = term.inputs[0];
+  const Addressing &place = addressing(term.view, term.slot, term.type, index == NONE ? nullptr : &term.indexing);
+  const u32 vector = vector_of(loop_, term, index, span.width), bits = 8 * bytes_of(term.type);
   const u32 per_word = std::min(vector, per_cell(term.type)), words = vector / per_word;
-  Load load{addresses(term.view, place, fmt::format("a{}_", t), span), {}, {}};
+  const bool is_packed = is_narrow(term.type);
+  if (!is_packed && vector > 1) source_.cells[place.number] = Cell::VECTOR;
+  const std::string at = fmt::format("a{}_", t);
+  const char *word_type = is_packed ? "uint" : "float";
+  Load load{addresses(term.view, place, at, span) + displacements(index, place, at, span, vector), {}, {}};
   for (u32 lane = 0; lane < span.width; ++lane) {
     const std::string whole = fmt::format("v{}_{}", t, lane / vector);
-    if (vector == 1) {
-      load.fetch += fmt::format("uint {} = LOAD_BITS{}({}, a{}_{});\n", whole, bits, place.buffer, t, lane);
-    } else if (lane % vector == 0) {
-      load.fetch += fmt::format("uint{} {} = LOAD_WORDS{}({}, a{}_{} / {}u);\n", words > 1 ? std::to_string(words) : "",
-                                whole, words, place.buffer, t, lane, vector);
+    if (lane % vector == 0) {
+      const char *packed = vector == 1 ? "LOAD_BITS{3}({0}, {1}{2})" : "LOAD_WORDS{4}({0}, {1}{2} / {5}u)";
+      const char *access = is_packed ? packed : vector == 1 ? "{0}[{1}{2}]" : "LOAD4({0}, {1}{2})";
+      load.fetch += fmt::format("{}{} {} = {};\n", word_type, words > 1 ? std::to_string(words) : "", whole,
+                                fmt::format(fmt::runtime(access), place.buffer, at, lane, bits, words, vector));
     }
     if (lane % per_word == 0) {
-      const std::string word = words > 1 ? fmt::format("{}.{}", whole, COMPONENTS[lane % vector / per_word]) : whole;
-      load.words.push_back(fmt::format("w{}_{}", t, lane / per_word));
-      load.fetch += fmt::format("uint {} = {};\n", load.words.back(), word);
+      std::string word = words > 1 ? fmt::format("{}.{}", whole, COMPONENTS[lane % vector / per_word]) : whole;
+      if (index != NONE)
+        word = fmt::format("{}fits{} ? {} : {}", at, lane - lane % vector, word, is_packed ? "0u" : "0.0f");
+      load.words.push_back(is_packed ? fmt::format("w{}_{}", t, lane / per_word) : name(t, lane));
+      load.fetch += fmt::format("{} {} = {};\n", word_type, load.words.back(), word);
     }
-    load.unpack += fmt::format("float {} = widen_{}({} >> {});\n", name(t, lane), name_of(term.type), load.words.back(),
-                               lane % per_word * bits);
+    if (is_packed) {
+      load.unpack += fmt::format("float {} = widen_{}({} >> {});\n", name(t, lane), name_of(term.type),
+                                 load.words.back(), lane % per_word * bits);
+    }
   }
   return load;
 }
 
-Statements::Load Statements::load(u32 t, Span span) {
-  if (is_narrow(loop_.terms[t].type)) return load_narrow(t, span);
-  Load load{evaluate(t, span), {}, {}};
-  for (u32 lane = 0; lane < span.width; ++lane) load.words.push_back(name(t, lane));
-  return load;
-}
-
-// Stores `count` lanes from `first` on with one access.
-std::string Statements::store_lanes(const plan::Store &store, const std::string &place, u32 first, u32 count) const {
+// Stores or adds `count` lanes from `first` on with one access.
+std::string Statements::store_lanes(const plan::Store &store, const std::string &buffer, const std::string &address,
+                                    u32 first, u32 count, bool atomically) const {
   const Type type = store.type;
   std::string values;
   for (u32 i = 0; i < count; ++i) {
@@ -162,9 +186,14 @@ std::string Statements::store_lanes(const plan::Store &store, const std::string 
     values += shift == 0 ? ", " : " | ";
     values += is_narrow(type) ? fmt::format("narrow_{}({}) << {}", name_of(type), value, shift) : value;
   }
-  if (!is_narrow(type)) return fmt::format("STORE4({}{});\n", place, values);
-  if (count == 1) return fmt::format("STORE_BITS{}({}{});\n", 8 * bytes_of(type), place, values);
-  return fmt::format("STORE_WORDS{}({} / {}u{});\n", count / per_cell(type), place, count, values);
+  if (is_narrow(type)) {
+    if (count == 1) return fmt::format("STORE_BITS{}({}, {}{});\n", 8 * bytes_of(type), buffer, address, values);
+    return fmt::format("STORE_WORDS{}({}, {} / {}u{});\n", count / per_cell(type), buffer, address, count, values);
+  }
+  if (adds(store) && atomically)
+    return fmt::format("ADD{}_ATOMICALLY({}[{}]{});\n", count > 1 ? "4" : "", buffer, address, values);
+  if (count > 1) return fmt::format("STORE4({}, {}{});\n", buffer, address, values);
+  return fmt::format("{}[{}] {}= {};\n", buffer, address, adds(store) ? "+" : "", name(store.term, first));
 }
 
 std::string Statements::evaluate(u32 t, Span span) {
@@ -197,28 +226,10 @@ std::string Statements::evaluate(u32 t, Span span) {
     case Term::Kind::POSITION:
       text = addresses(term.view, addressing(term.view, NONE, term.type, nullptr), at, span);
       return define([&](u32 lane) { return fmt::format("encode_index({}{})", at, lane); });
-    case Term::Kind::LOAD: {
-      if (is_narrow(term.type)) {
-        const Load load = load_narrow(t, span);
-        return load.fetch + load.unpack;
-      }
-      const Addressing &words = addressing(term.view, term.slot, term.type, nullptr);
-      const u32 vector = vector_of(term.view, term.type, span.width);
-      text = addresses(term.view, words, at, span);
-      if (vector == 1)
-        return define([&](u32 lane) { return element_at(term.type, words.buffer, at + std::to_string(lane)); });
-      source_.cells[words.number] = Cell::VECTOR;
-      return unpack([&](u32 lane) { return fmt::format("LOAD4({}, {}{})", words.buffer, at, lane); });
-    }
+    case Term::Kind::LOAD:
     case Term::Kind::GATHER: {
-      const Addressing &words = addressing(term.view, term.slot, term.type, &term.indexing);
-      text = addresses(term.view, words, at, span);
-      return define([&](u32 lane) {
-        const std::string index = fmt::format("decode_index({})", name(term.inputs[0], lane));
-        const std::string address = fmt::format("{}{} + {} * {}", at, lane, index, words.index_stride);
-        return fmt::format("{} < {} ? {} : 0.0f", index, words.index_bound,
-                           element_at(term.type, words.buffer, address));
-      });
+      const Load halves = load(t, span);
+      return halves.fetch + halves.unpack;
     }
     default:
       return define([&](u32 lane) {
@@ -242,43 +253,14 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
     const Addressing &words =
         addressing(store.view, store.slot, store.type, store.index == NONE ? nullptr : &store.indexing);
     const std::string at = fmt::format("s{}_", s);
-    const auto value = [&](u32 lane) { return name(store.term, lane); };
-    text += addresses(store.view, words, at, span);
-    if (atomically && store.index != NONE && !store.replaces) source_.cells[words.number] = Cell::WORD;
-    const u32 vector = store.index == NONE ? vector_of(store.view, store.type, span.width) : 1;
-    if (store.index == NONE && (vector > 1 || is_narrow(store.type))) {
-      if (!is_narrow(store.type)) source_.cells[words.number] = Cell::VECTOR;
-      for (u32 lane = 0; lane < span.width; lane += vector) {
-        text += store_lanes(store, fmt::format("{}, {}{}", words.buffer, at, lane), lane, vector);
-      }
-      continue;
+    const u32 vector = adds(store) && !atomically ? 1 : vector_of(loop_, store, store.index, span.width);
+    if (!is_narrow(store.type) && vector > 1) source_.cells[words.number] = Cell::VECTOR;
+    if (adds(store) && atomically) source_.cells[words.number] = Cell::WORD;
+    text += addresses(store.view, words, at, span) + displacements(store.index, words, at, span, vector);
+    for (u32 lane = 0; lane < span.width; lane += vector) {
+      if (store.index != NONE) text += fmt::format("if ({}fits{}) ", at, lane);
+      text += store_lanes(store, words.buffer, at + std::to_string(lane), lane, vector, atomically);
     }
-    const bool adds_vector = atomically && span.width == 4 && scatters_vectors(store);
-    if (adds_vector) {
-      const auto index = [&](u32 lane) { return fmt::format("decode_index({})", name(store.index, lane)); };
-      text += fmt::format("if ({0} == {1} && {0} == {2} && {0} == {3} && {0} < {4}) {{\n", index(0), index(1), index(2),
-                          index(3), words.index_bound);
-      text += fmt::format("ADD4_ATOMICALLY({}[{}0 + {} * {}], {}, {}, {}, {});\n}} else {{\n", words.buffer, at,
-                          index(0), words.index_stride, value(0), value(1), value(2), value(3));
-    }
-    for (u32 lane = 0; lane < span.width; ++lane) {
-      if (store.index == NONE) {
-        text += fmt::format("{}[{}{}] = {};\n", words.buffer, at, lane, value(lane));
-        continue;
-      }
-      const std::string index = fmt::format("decode_index({})", name(store.index, lane));
-      const std::string address = fmt::format("({}{} + {} * {})", at, lane, index, words.index_stride);
-      const std::string cell = fmt::format("{}[{}]", words.buffer, address);
-      text += fmt::format("if ({} < {}) ", index, words.index_bound);
-      if (is_narrow(store.type)) {
-        text += store_lanes(store, fmt::format("{}, {}", words.buffer, address), lane, 1);
-      } else if (atomically && !store.replaces) {
-        text += fmt::format("ADD_ATOMICALLY({}, {});\n", cell, value(lane));
-      } else {
-        text += fmt::format("{} {}= {};\n", cell, store.replaces ? "" : "+", value(lane));
-      }
-    }
-    if (adds_vector) text += "}\n";
   }
   // A store may overwrite what was loaded for a later one.
   return stores.size() > 1 ? fmt::format("AFTER_LOADS {{\n{}}}\n", text) : text;

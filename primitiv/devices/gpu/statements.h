@@ -17,8 +17,8 @@ struct Divisor {
 /// The expression that reads one element as a float.
 std::string element_at(plan::Type type, const std::string &buffer, const std::string &address);
 
-/// Whether four neighbouring positions of a scatter add to one aligned vector, if their indices are equal.
-bool scatters_vectors(const plan::Store &store);
+/// Whether a scatter's loop has one index, and one aligned vector to write, for each four positions.
+bool scatters_vectors(const plan::Loop &loop);
 
 class Statements {
  public:
@@ -28,7 +28,7 @@ class Statements {
     u32 width;
   };
 
-  /// A load in two halves, so that nothing waits for it before the second.
+  /// A load or a gather in two halves, so that nothing waits for it before the second.
   struct Load {
     std::string fetch;  ///< Declares and reads `words`: floats, or uints for a narrow type.
     std::vector<std::string> words;
@@ -64,8 +64,10 @@ class Statements {
   const std::vector<std::string> &arguments_of(u32 term, u32 count);
   const Addressing &addressing(const plan::View &view, u32 slot, plan::Type type, const plan::Indexing *indexing);
   std::string addresses(const plan::View &view, const Addressing &words, const std::string &variable, Span span);
-  Load load_narrow(u32 term, Span span);
-  std::string store_lanes(const plan::Store &store, const std::string &place, u32 first, u32 count) const;
+  std::string displacements(u32 index, const Addressing &words, const std::string &variable, Span span,
+                            u32 vector) const;
+  std::string store_lanes(const plan::Store &store, const std::string &buffer, const std::string &address, u32 first,
+                          u32 count, bool atomically) const;
   std::string evaluate(u32 term, Span span);
 
   const plan::Loop &loop_;
