@@ -7,8 +7,8 @@
 // For the gradient, a work-item sums over every `parts`-th tile, and takes one of BANDS bands of TAPS_Y rows of taps.
 // Its tiles never cross the last row of outputs.
 //
-// The host defines ITEMS, LIMITS_REGISTERS, HAS_FMA, IS_GRADIENT, VECTOR, BANDS, A_TYPE and B_TYPE, and for each axis
-// TAPS, STRIDE, STEP, RUN, GAP and HOP.
+// The host defines ITEMS, LIMITS_REGISTERS, HAS_FMA, IS_GRADIENT, HAS_FEW_TAPS, VECTOR, BANDS, A_TYPE and B_TYPE, and
+// for each axis TAPS, STRIDE, STEP, RUN, GAP and HOP.
 
 #define TYPE_F32 0
 #define TYPE_BF16 1
@@ -110,9 +110,16 @@ ALWAYS_INLINE Place place_of_tile(const Sizes *s, uint tile, uint band) {
 #define INPUT_AT(i, j) AT(input, (i) * STEP_X, (j) * STEP_Y)
 #define TAP_AT(i, j) (vector + s.vectors.value * ((i) + (j) * TAPS_X))
 
+// Many rows of taps are taken in turn, or their loads would not fit the registers.
+#if HAS_FEW_TAPS || IS_GRADIENT
+#define FOR_EACH_ROW FOR(row, SPAN_Y)
+#else
+#define FOR_EACH_ROW _Pragma("unroll 1") for (uint row = 0; row < SPAN_Y; ++row)
+#endif
+
 // Runs a statement for each output (i, j) of the tile and each tap (u, v), with what that reads in `input`.
 #define FOR_EACH_PRODUCT(statement)                                                                       \
-  FOR(row, SPAN_Y) {                                                                                      \
+  FOR_EACH_ROW {                                                                                          \
     Channels inputs[SPAN_X];                                                                              \
     FOR(i, SPAN_X) inputs[i] = read_channels(a, A_TYPE, s.a_start + INPUT_AT(i, row), HAS_INPUT(i, row)); \
     FOR(j, RUN_Y) FOR(u, TAPS_X) FOR(i, RUN_X) {                                                          \
@@ -135,8 +142,9 @@ __kernel GROUP_ATTRIBUTE void depthwise(__global const float *a, __global const 
   const uint vector = split_off(&rest, s.vectors), band = rest % BANDS, part = rest / BANDS;
   FOLLOW_EARLIER_KERNELS
   if (part >= s.parts) return;
-  Channels taps[TAPS_Y][TAPS_X], outputs[RUN_Y][RUN_X];
+  Channels outputs[RUN_Y][RUN_X];
 #if IS_GRADIENT
+  Channels taps[TAPS_Y][TAPS_X];
   FOR(v, TAPS_Y) FOR(u, TAPS_X) FOR(c, VECTOR) taps[v][u].at[c] = 0.0f;
   for (uint tile = part; tile < s.tiles; tile += s.parts) {
     const Place p = place_of_tile(&s, tile, band);
@@ -151,9 +159,8 @@ __kernel GROUP_ATTRIBUTE void depthwise(__global const float *a, __global const 
   }
 #else
   const Place p = place_of_tile(&s, part, 0);
-  FOR(v, TAPS_Y) FOR(u, TAPS_X) taps[v][u] = read_channels(b, B_TYPE, s.b_start + TAP_AT(u, v), true);
   FOR(j, RUN_Y) FOR(i, RUN_X) FOR(c, VECTOR) outputs[j][i].at[c] = 0.0f;
-  FOR_EACH_PRODUCT(add_products(&outputs[j][i], input, taps[v][u], true))
+  FOR_EACH_PRODUCT(add_products(&outputs[j][i], input, read_channels(b, B_TYPE, s.b_start + TAP_AT(u, v), true), true))
   FOR(j, RUN_Y) {
     LOADED loaded[RUN_X];
     FOR(i, RUN_X) if (HAS_OUTPUT(i, j)) LOAD_EPILOGUE(OUTPUT_AT(i, j), loaded[i]);

@@ -25,7 +25,7 @@ TEST(Nvrtc, CompilesEveryFormOfKernel) {
   const auto compile = [&](const std::string &source, std::uint32_t registers) { nvrtc->compile(source, registers); };
   EXPECT_GE(compile_loop_forms(hardware, compile), 6U);
   EXPECT_GE(compile_product_forms(hardware, compile), 21U);
-  EXPECT_GE(compile_depthwise_forms(hardware, compile), 8U);
+  EXPECT_GE(compile_depthwise_forms(hardware, compile), 10U);
   for (const bool wgmma : {hardware.wgmma, false}) {
     hardware.wgmma = wgmma;
     // A kernel that fails to build is passed over, so each failure is counted here.

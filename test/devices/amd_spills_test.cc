@@ -47,7 +47,7 @@ TEST_P(AmdKernels, SpillNoRegisters) {
   };
   EXPECT_GE(compile_loop_forms(offline_gpu(), compile), 6U);
   EXPECT_GE(compile_product_forms(offline_gpu(), compile), 11U);
-  EXPECT_GE(compile_depthwise_forms(offline_gpu(), compile), 8U);
+  EXPECT_GE(compile_depthwise_forms(offline_gpu(), compile), 10U);
 }
 
 }  // namespace

@@ -78,13 +78,12 @@ struct Layer {
   u32 offset = 0, multiplier = 1;
 };
 
-TEST_F(GpuDepthwise, UsualLayersAgreeWithNaive) {
+TEST_F(GpuDepthwise, ChosenLayersAgreeWithNaive) {
   const auto device = open(as_gpu());
-  const Layer layers[] = {{{{14, 3, 1}, {12, 3, 1}}, 24, 5, Type::BF16},
-                          {{{7, 3, 1}, {7, 3, 1}}, 8, 9, Type::F32},
-                          {{{14, 3, 1, 2}, {15, 3, 1, 2}}, 8, 3, Type::BF16},
-                          {{{9, 7, 3}, {7, 7, 3}}, 4, 9, Type::F32},
-                          {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16}};
+  const Layer layers[] = {
+      {{{14, 3, 1}, {12, 3, 1}}, 24, 5, Type::BF16},      {{{7, 3, 1}, {7, 3, 1}}, 8, 9, Type::F32},
+      {{{14, 3, 1, 2}, {15, 3, 1, 2}}, 8, 3, Type::BF16}, {{{9, 7, 3}, {7, 7, 3}}, 4, 9, Type::F32},
+      {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16},   {{{18, 16, 2}, {20, 19, 1}}, 4, 2, Type::BF16}};
   for (const Layer &layer : layers) {
     SCOPED_TRACE(&layer - layers);
     EXPECT_TRUE(layer.has_instructions(*device));

@@ -182,7 +182,9 @@ inline std::uint64_t compile_depthwise_forms(const devices::gpu::Hardware &hardw
     compile(source, registers);
     count += source.find("void depthwise(") != std::string::npos;
   });
-  for (const Form &form : {Form{BF16, 8, 3, 1, 1}, {BF16, 8, 3, 2, 1}, {F32, 8, 7, 1, 1}, {F16, 3, 5, 1, 2}}) {
+  const Form forms[] = {
+      {BF16, 8, 3, 1, 1}, {BF16, 8, 3, 2, 1}, {F32, 8, 3, 1, 1}, {F32, 8, 7, 1, 1}, {F16, 3, 5, 1, 2}};
+  for (const Form &form : forms) {
     const auto data = [&](const Shape &shape) { return ops::dense(ops::constant(device, shape, 1, form.type)); };
     const plan::Window window = detail::window_over("", 16, form.taps, functions::SAME, form.stride, form.dilation);
     const detail::GroupedConvolution convolution{{window, window}, form.channels};

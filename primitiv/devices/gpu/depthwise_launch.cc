@@ -13,10 +13,10 @@ using plan::Product;
 constexpr u32 GROUP_SIZE = 128, VECTOR = 4;
 /// The most outputs of a work-item's tile along each axis.
 constexpr u32 RUN_X = 4, RUN_Y = 2;
-/// The kernel is unrolled over its taps, and holds a row of them in registers.
-constexpr u32 MOST_TAPS = 128, LONGEST_ROW = 16;
-/// With so few, all the loads of a tile can be in flight together. With more, a tile has one row, and each row of taps
-/// has its own work-items for the gradient.
+/// The kernel holds a row of taps in registers.
+constexpr u32 LONGEST_ROW = 16;
+/// With so few taps, all the loads of a tile can be in flight together. With more, a tile has one row, and each row of
+/// taps has its own work-items for the gradient.
 constexpr u32 FEW_TAPS = 9;
 /// Unless it is told that it may use so many, NVIDIA's compiler delays those loads to save registers.
 constexpr u32 REGISTERS = 128;
@@ -75,7 +75,7 @@ struct Tiling {
 
 u32 depthwise_parts(const Hardware &hardware, const Product &product) {
   const Tiling tiling(product);
-  if (hardware.serial || tiling.taps > MOST_TAPS || tiling.x.taps > LONGEST_ROW) return 0;
+  if (hardware.serial || tiling.x.taps > LONGEST_ROW) return 0;
   if (!tiling.is_gradient) return 1;
   const u32 items = divide_up(product.channels, VECTOR) * tiling.bands;
   const u32 most =
@@ -106,9 +106,11 @@ DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::Step &step)
                      queue.hardware.name);
     const std::string head = fmt::format(
         "#define ITEMS {}\n#define LIMITS_REGISTERS {:d}\n#define HAS_FMA {:d}\n#define IS_GRADIENT {:d}\n"
-        "#define VECTOR {}\n#define BANDS {}u\n#define A_TYPE TYPE_{}\n#define B_TYPE TYPE_{}\n{}{}{}",
-        group_size_, registers > 0, queue.hardware.has_fma, tiling.is_gradient, vector_, tiling.bands,
-        name_of(step.a_type), name_of(step.b_type), tiling.x.macros('X', x), tiling.y.macros('Y', y), epilogue_.text);
+        "#define HAS_FEW_TAPS {:d}\n#define VECTOR {}\n#define BANDS {}u\n"
+        "#define A_TYPE TYPE_{}\n#define B_TYPE TYPE_{}\n{}{}{}",
+        group_size_, registers > 0, queue.hardware.has_fma, tiling.is_gradient, tiling.taps <= FEW_TAPS, vector_,
+        tiling.bands, name_of(step.a_type), name_of(step.b_type), tiling.x.macros('X', x), tiling.y.macros('Y', y),
+        epilogue_.text);
     kernel_ = queue.compiler.kernel(head, [&] {
       return KernelSource{"depthwise", head + std::string(kernel_file("depthwise.cl")), registers};
     });
