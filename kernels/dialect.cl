@@ -20,6 +20,9 @@
 // NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
 #define HOPPER "//@"
 
+#define ADD4_ATOMICALLY(cell, a, b, c, d) \
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(&(cell)), "f"(a), "f"(b), "f"(c), "f"(d) : "memory")
+
 // OpenCL C 1.2 converts to and from this type on every device, though few compute in it.
 float widen_F16(uint bits) {
   const ushort stored = bits;

@@ -11,6 +11,7 @@ typedef unsigned long ulong;
 #define __local
 #define restrict __restrict__
 #define get_group_id(axis) blockIdx.x
+#define get_num_groups(axis) gridDim.x
 #define get_local_id(axis) threadIdx.x
 #define barrier(fence) __syncthreads()
 #define mem_fence(fence) __threadfence_block()

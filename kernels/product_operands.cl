@@ -68,9 +68,9 @@ STRUCT(Share) {
   uint a_start, b_start;
 };
 
-ALWAYS_INLINE Share share_of_group(GEOMETRY) {
+ALWAYS_INLINE Share share_of(GEOMETRY, uint group) {
   Share share;
-  Division by_m = divide_by(G.first_group + convert_uint(get_group_id(0)), G.tiles_m);
+  Division by_m = divide_by(group, G.tiles_m);
   Division by_n = divide_by(by_m.whole, G.tiles_n);
   Division by_parts = divide_by(by_n.whole, G.parts);
   share.row = by_m.rest * TILE_M;
@@ -85,6 +85,8 @@ ALWAYS_INLINE Share share_of_group(GEOMETRY) {
   share.b_start = G.b.offset + batch.rest * G.b.batch_stride0 + batch.whole * G.b.batch_stride1;
   return share;
 }
+
+ALWAYS_INLINE Share share_of_group(GEOMETRY) { return share_of(g, G.first_group + convert_uint(get_group_id(0))); }
 
 // An element's place is the sum of the places of its two indices. x and y are image coordinates, modulo 2^32.
 STRUCT(Place) {

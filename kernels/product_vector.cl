@@ -17,11 +17,20 @@ ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists)
 }
 #define READ_RUN(x, offset, exists) read_run(x + (uint)(offset), sizeof(x##_Element) * x##_VECTOR, exists)
 
+#define READ_RUNS(first)                                                                             \
+  UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {                                       \
+    const bool exists = first + step * STEP_K < share.k_end;                                         \
+    runs[step] = READ_RUN(a, rows + a_k_place(g, exists ? first + step * STEP_K : first).offset, exists); \
+  }
+
 ALWAYS_INLINE uint word_of(uint4 run, uint i) { return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w; }
 #define MEMBER(x, run, i) (x##_NARROW ? x##_widen(word_of(run, (i) / 2) >> (i) % 2 * 16) : as_float(word_of(run, i)))
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
-  LOCAL float cells[LANES_K * TILE_M];
+  LOCAL float cells[8 * ITEMS];
+#ifdef PROLOGUE_FLOATS
+  LOCAL float factors[PROLOGUE_FLOATS];
+#endif
   const Geometry *const g = &geometry;
   Share share = share_of_group(g);
   CHOOSE_OPERANDS
@@ -47,22 +56,38 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   if (finishes) LOAD_EPILOGUE(position, loaded);
 #endif
 
+  uint4 runs[STEPS_AT_ONCE];
+  if (k_begin < share.k_end) {
+    READ_RUNS(k_begin)
+  }
+#ifdef PROLOGUE_FLOATS
+  // It computes B while those are on their way. A verification has no prologue, and gives B as it is.
+  if (HAS_EPILOGUE) prologue(cells, factors, BUFFER_ARGUMENTS, words);
+  for (uint i = item; !HAS_EPILOGUE && i < g->k * g->n; i += ITEMS) {
+    factors[i] = b_widen(b[share.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+
   float sums[TILE_N][RUN_M] = {{0}};
   ROLLED for (uint first = k_begin; first < share.k_end; first += STEPS_AT_ONCE * STEP_K) {
-    uint4 runs[STEPS_AT_ONCE];
-    UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {
-      const bool exists = first + step * STEP_K < share.k_end;
-      runs[step] = READ_RUN(a, rows + a_k_place(g, exists ? first + step * STEP_K : first).offset, exists);
+    if (first > k_begin) {
+      READ_RUNS(first)
     }
     UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {
       const bool exists = first + step * STEP_K < share.k_end;
       const uint k = exists ? first + step * STEP_K : first;
       UNROLLED for (uint j = 0; j < TILE_N; ++j) {
-        const uint factors = share.b_start + b_outer_place(g, share.column + j, 1).offset;
+        const uint b_column = share.b_start + b_outer_place(g, share.column + j, 1).offset;
         uint4 run;
         UNROLLED for (uint i = 0; i < a_VECTOR; ++i) {
-          if (i < RUN_K && i % b_VECTOR == 0) run = READ_RUN(b, factors + b_k_place(g, k + i).offset, exists);
-          sums[j][i % RUN_M] = MULTIPLY_ADD(MEMBER(a, runs[step], i), MEMBER(b, run, i % b_VECTOR), sums[j][i % RUN_M]);
+#ifdef PROLOGUE_FLOATS
+          const float factor = exists ? factors[min(share.column + j, g->n - 1) * g->k + k + i % RUN_K] : 0.0f;
+#else
+          if (i < RUN_K && i % b_VECTOR == 0) run = READ_RUN(b, b_column + b_k_place(g, k + i).offset, exists);
+          const float factor = MEMBER(b, run, i % b_VECTOR);
+#endif
+          sums[j][i % RUN_M] = MULTIPLY_ADD(MEMBER(a, runs[step], i), factor, sums[j][i % RUN_M]);
         }
       }
     }

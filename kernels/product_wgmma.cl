@@ -1,22 +1,8 @@
 // The product kernel for Hopper, whose tensor cores read local memory by themselves while the work-items fetch more.
 // A group computes a TILE_M x TILE_N tile of the result, and each team of four warps takes SLABS slabs of 64 columns.
 
-#define SLABS (WORK_N / 2)
-#define A_BYTES (TILE_M * LINE_BYTES)
-#define STAGE_BYTES (A_BYTES + TILE_N * LINE_BYTES)
 // A tile may still be multiplied while the next is begun, and the others are on their way.
 #define AHEAD (STAGES - 1 - LAG)
-// Groups go through the result in bands of so many columns of tiles, so that those that run together share operands.
-#define BAND (2048 / TILE_N)
-
-#define COLUMN_FLOATS (TILE_M + 8)
-#define COLUMN_SUMS (TILE_M / RESULT_VECTOR)
-#define TURNS (TILE_N * COLUMN_SUMS / ITEMS)
-#if ENDING == WHOLE
-#define TURNS_AT_ONCE (OF_WIDTH(LOADED_FLOATS) > 12 ? 2 : OF_WIDTH(LOADED_FLOATS) > 6 ? 4 : 8)
-#else
-#define TURNS_AT_ONCE 8
-#endif
 
 #define FETCH(tile, k)                                       \
   if (k < share.k_end) {                                     \
@@ -29,14 +15,6 @@
   settle(tile)
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_BYTES ? 0 : start + STAGE_BYTES; }
-
-ALWAYS_INLINE void go_in_bands(const Geometry *g, Share *share) {
-  const uint column = share->column / TILE_N, first = column / BAND * BAND;
-  const uint width = min((uint)BAND, g->tiles_n.value - first);
-  const uint index = share->row / TILE_M + (column - first) * g->tiles_m.value;
-  share->row = index / width * TILE_M;
-  share->column = (first + index % width) * TILE_N;
-}
 
 // For each step, the slabs of this team.
 ALWAYS_INLINE void take_slabs(Slab *slabs, __local const uchar *first) {
@@ -80,8 +58,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL float4 fragments[ITEMS];
 #endif
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g);
-  go_in_bands(g, &share);
+  Share share = share_in_bands(g, g->first_group + get_group_id(0));
   CHOOSE_OPERANDS
   const uint item = get_local_id(0) % ITEMS, first_slab = item / 128 * SLABS;
 
@@ -94,10 +71,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     FETCH(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
   }
   float sums[SLABS][SLAB_SUMS];
-  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) {
-    sums[i / SLAB_SUMS][i % SLAB_SUMS] = 0;
-    PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);  // Or the assembler lets each product wait for the one before.
-  }
+  CLEAR_SUMS(sums);
 
   SETTLE(memory);
 
@@ -124,16 +98,14 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     }
     free_stage = next_stage(free_stage);
   }
-  AWAIT_PRODUCTS(0);
-  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);
+  AWAIT_SUMS(sums);
 
-  // The sums leave through local memory, which makes the stores consecutive.
   __local float *const columns = (__local float *)memory;
   barrier(CLK_LOCAL_MEM_FENCE);
   UNROLLED for (uint slab = 0; slab < SLABS; ++slab) {
     UNROLLED for (uint side = 0; side < 2; ++side) {
       const uint column = b_member((first_slab + slab) * 64 + item / 32 % 4 * 16 + side * 8 + item % 32 / 4);
-      write_column(sums[slab] + 2 * side, columns + column * COLUMN_FLOATS);
+      write_column(sums[slab] + 2 * side, columns + CELL(0, column));
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -141,31 +113,5 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
 #if ENDING == WHOLE
   SHARE_BUFFERS
 #endif
-  ROLLED for (uint first = 0; first < TURNS; first += TURNS_AT_ONCE) {
-    bool exists[TURNS_AT_ONCE];
-    uint positions[TURNS_AT_ONCE];
-    Sums products[TURNS_AT_ONCE];
-    UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
-      const uint index = item + (first + turn) * ITEMS, i = index % COLUMN_SUMS * RESULT_VECTOR, j = index / COLUMN_SUMS;
-      exists[turn] = (TURNS % TURNS_AT_ONCE == 0 || j < TILE_N) & (share.row + i < g->m) & (share.column + j < g->n);
-      positions[turn] = result_position(g, share.row + i, share.column + j, share.batch);
-      if (exists[turn]) products[turn] = *(__local const Sums *)(columns + j * COLUMN_FLOATS + i);
-    }
-#if ENDING == WHOLE
-    if (HAS_EPILOGUE) {
-      LOADED loaded[TURNS_AT_ONCE];
-      UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
-        if (exists[turn]) LOAD_EPILOGUE(positions[turn], loaded[turn]);
-      }
-      UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
-        if (!exists[turn]) continue;
-        FINISH_EPILOGUE(positions[turn], products[turn], loaded[turn]);
-      }
-      continue;
-    }
-#endif
-    UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
-      if (exists[turn]) *(__global Sums *)(partials + (share.part * g->size + positions[turn])) = products[turn];
-    }
-  }
+  finish_piece(g, share, share.row, share.column, false, columns, FINISH_ARGUMENTS);
 }

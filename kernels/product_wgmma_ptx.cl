@@ -1,14 +1,42 @@
-// Hopper's instructions, and plain twins of them with which any device can test the kernel around them.
+// What Hopper's two kernels multiply with: its instructions, and plain twins of them with which any device can test
+// product_wgmma.cl.
 
+#define SLABS (WORK_N / 2)
 #define SLAB_SUMS (TILE_M / 2)
 #define STEPS 4
+#define A_BYTES (TILE_M * LINE_BYTES)
+#define STAGE_BYTES (A_BYTES + TILE_N * LINE_BYTES)
 
-// 16-bit elements of B stay in local memory. Of floats, each work-item holds a fragment.
-#if a_NARROW
-typedef __local const uchar *Slab;
-#else
+// B stays in local memory, unless each work-item holds a fragment of its floats.
+#define HOLDS_FRAGMENTS (!a_NARROW && !IS_STREAMED)
+#if HOLDS_FRAGMENTS
 typedef float4 Slab;
+#else
+typedef __local const uchar *Slab;
 #endif
+
+// Without the pins, the assembler lets each product wait for the one before.
+#define CLEAR_SUMS(sums)                                  \
+  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) { \
+    sums[i / SLAB_SUMS][i % SLAB_SUMS] = 0;               \
+    PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS]);              \
+  }
+#define AWAIT_SUMS(sums) \
+  AWAIT_PRODUCTS(0);     \
+  UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS])
+
+// Groups go through the result in bands of so many columns of tiles, so that those that run together share operands.
+#define BAND (2048 / TILE_N)
+
+ALWAYS_INLINE Share share_in_bands(const Geometry *g, uint group) {
+  Share share = share_of(g, group);
+  const uint column = share.column / TILE_N, first = column / BAND * BAND;
+  const uint width = min((uint)BAND, g->tiles_n.value - first);
+  const uint index = share.row / TILE_M + (column - first) * g->tiles_m.value;
+  share.row = index / width * TILE_M;
+  share.column = (first + index % width) * TILE_N;
+  return share;
+}
 
 #if IS_HOPPER
 
@@ -25,7 +53,7 @@ ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint
 ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, Slab b, uint step) {
   asm volatile(HOPPER "wgmma.mma_async.sync.aligned." WGMMA_TEXT
                : WGMMA_SUMS
-#if a_NARROW
+#if !HOLDS_FRAGMENTS
                : "l"(descriptor(b, b_ALONG_K, step)), "l"(descriptor(a, a_ALONG_K, step)));
 #else
                : "r"(as_uint(b.x)), "r"(as_uint(b.y)), "r"(as_uint(b.z)), "r"(as_uint(b.w)), "l"(descriptor(a, true, step)));

@@ -13,6 +13,7 @@
 
 typedef struct {
   Place places[MOVES];
+  uint has_outer;  // A bit for each move. Past the edge, all groups would wait for one line of the cache.
 } OPERAND(Mover);
 
 typedef struct {
@@ -44,9 +45,11 @@ ALWAYS_INLINE OPERAND(Chunk) OPERAND(chunk)(uint move) {
 }
 
 ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
+  mover->has_outer = 0;
   UNROLLED for (uint i = 0; i < MOVES; ++i) {
     mover->places[i] = OPERAND(outer_place)(g, first + OPERAND(chunk)(i).outer, OPERAND(ALONG_K) ? 1 : CHUNK);
     mover->places[i].offset += start;
+    mover->has_outer |= (first + OPERAND(chunk)(i).outer < (OPERAND(IS_A) ? g->m : g->n)) << i;
   }
 }
 
@@ -57,7 +60,7 @@ ALWAYS_INLINE void OPERAND(fetch)(const OPERAND(Mover) * mover, const Geometry *
     const OPERAND(Chunk) chunk = OPERAND(chunk)(i);
     const uint k = k_begin + chunk.k;
     const Place k_place = OPERAND(k_place)(g, k);
-    const bool exists = (k < k_end) & OPERAND(exists)(g, mover->places[i], k_place);
+    const bool exists = (k < k_end) & (mover->has_outer >> i) & OPERAND(exists)(g, mover->places[i], k_place);
     const uint bytes = OPERAND(ALONG_K) ? min(k_end - k, (uint)CHUNK) * (16 / CHUNK) : 16;
     if (chunk.is_in_tile) {
       copy_chunk(tile + chunk.byte, source + (mover->places[i].offset + k_place.offset), exists ? bytes : 0,

@@ -47,9 +47,14 @@
 
 AT_FILE_SCOPE(LOCAL_CELLS)
 
+#ifdef PROLOGUE_FLOATS
+ALWAYS_INLINE void prologue(__local float *cells, __local float *factors, EPILOGUE_PARAMETERS) {
+  const uint group = 0u;
+#else
 LOOP_KERNEL {
   AT_KERNEL_SCOPE(LOCAL_CELLS)
   FIND_GROUP
+#endif
   uint item = get_local_id(0), span;
   uint lane = (item >> LANE_SHIFT) & (LANES - 1u);
   uint row = ACROSS * (group * GROUP_ROWS + ((item >> ROW_SHIFT) & (GROUP_ROWS - 1u)));

@@ -13,6 +13,12 @@ uint quotient(uint n, uint multiplier, uint shift) {
   return (high + ((n - high) >> 1)) >> shift;
 }
 
+// Renumbers lines of `blocks` * 4 items, so that each 32 in a row are 4 items of 8 lines.
+uint in_blocks(uint item, uint blocks, uint multiplier, uint shift) {
+  uint band = quotient(item / 32u, multiplier, shift), block = item / 32u - band * blocks;
+  return ((band * 8u + item % 32u / 4u) * blocks + block) * 4u + item % 4u;
+}
+
 float to_uniform(uint bits) { return convert_float((bits >> 8) + 1u) * 5.9604644775390625e-8f; }
 
 // Elements 4 * block to 4 * block + 3 of a draw; see philox.h.

@@ -23,6 +23,20 @@ Tensor aligned(const Tensor &x) {
   return swap_axes(slice(in_vectors(swap_axes(x, 0, transposed)), 0, 0, x.shape()[transposed]), 0, transposed);
 }
 
+/// Copies two large matrices so that k is consecutive in both, if the backend gains more by that than the copies cost.
+void lay_along_k(Tensor &a, Tensor &b) {
+  constexpr double LEAST_MULTIPLICATIONS = 1U << 31, LEAST_USES = 1536, LEAST_SIDE = 128;
+  const double m = a.shape()[0], k = a.shape()[1], n = b.shape()[1];
+  if (m * n * k < LEAST_MULTIPLICATIONS || std::min({m, n, k}) < LEAST_SIDE) return;
+  if (!Access::runtime(a.device())->backend().prefers_along_k(type_of(a), a.device().precision())) return;
+  const bool copies_a = as_matrix(a)->transposed == 0, copies_b = as_matrix(b)->transposed != 0;
+  if (((copies_a ? m : 0) + (copies_b ? n : 0)) * LEAST_USES > m * n) return;
+  if (copies_a) a = swap_axes(in_vectors(swap_axes(a, 0, 1)), 0, 1);
+  if (copies_b) b = in_vectors(b);
+  a = slice(a, 1, 0, static_cast<u32>(k));
+  b = slice(b, 0, 0, static_cast<u32>(k));
+}
+
 /// Describes the axes beyond the first two as at most two strided batches; false if that is not possible.
 bool set_batches(Product &product, const Shape &shape, const Tensor &a, const Tensor &b) {
   u32 levels = 0;
@@ -104,6 +118,7 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   Tensor left = matrix(factor(a)), right = matrix(factor(b));
   const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left, right) : 0;
   if (side > 0 && std::min({m, n, k}) >= side) {
+    if (is_one_matrix(shape)) lay_along_k(left, right);
     left = aligned(left);
     right = aligned(right);
   }

@@ -93,6 +93,8 @@ class Backend {
   /// Into how many parts it would cut the sums of a depthwise product: 1 unless that is a gradient, and 0 if it does
   /// not take the product.
   virtual u32 depthwise_parts(const Product & /*product*/) const { return 0; }
+  /// Whether large products of such operands are much faster if k is consecutive in both.
+  virtual bool prefers_along_k(Type /*operands*/, Precision /*precision*/) const { return false; }
   /// Whether it takes this attention and its gradient as instructions. The strides are not yet known.
   virtual bool attends(const Attention & /*attention*/) const { return false; }
   /// Whether it takes a sorting as an instruction.

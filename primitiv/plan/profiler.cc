@@ -70,7 +70,12 @@ class Profile {
     u32 previous = NONE;
     for (const Timing &timing : timings) {
       std::string name = title(plan.steps[timing.first_step]);
-      if (timing.steps > 1) name += fmt::format(" (and {} alike)", timing.steps - 1);
+      u32 others = timing.steps - 1;
+      if (others > 0 && !plan.steps[timing.first_step + 1].joins_previous) {
+        name += ", then " + title(plan.steps[timing.first_step + 1]);
+        --others;
+      }
+      if (others > 0) name += fmt::format(" (and {} alike)", others);
       Row &row = rows_[name];
       ++row.launches;
       row.microseconds += microseconds(timing.end - timing.start);

@@ -21,7 +21,9 @@ TEST(Nvrtc, CompilesEveryFormOfKernel) {
   hardware.dialect = devices::gpu::Dialect::CUDA;
   hardware.vendor = devices::gpu::Hardware::NVIDIA;
   hardware.ptx = true;
+  hardware.group_size = 1024;
   hardware.wgmma = nvrtc->has_wgmma();
+  hardware.maps_tensors = nvrtc->maps_tensors();
   const auto compile = [&](const std::string &source, std::uint32_t registers) { nvrtc->compile(source, registers); };
   EXPECT_GE(compile_loop_forms(hardware, compile), 6U);
   EXPECT_GE(compile_product_forms(hardware, compile), 21U);

@@ -95,7 +95,7 @@ TEST_F(GpuProducts, EveryTileIsExact) {
   std::vector<test::TypedTile> tiles;
   if (hardware.dialect == Dialect::OPENCL)
     tiles = {{serial_tile()}, {serial_tile(), plan::Type::BF16, plan::Type::F16}};
-  std::ranges::copy(test::all_tiles(as_gpu()), std::back_inserter(tiles));
+  std::ranges::copy(test::all_tiles(as_gpu(1024)), std::back_inserter(tiles));
   // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
   expect_exact(hardware, tiles, hardware.serial ? tiles.size() - 2 : 1);
 }
@@ -113,6 +113,39 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
   }
   // Every other kind for each type; `./run check-all kernel-forms` gives each tile all of them.
   expect_exact(hardware, tiles, std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr ? 1 : 9);
+}
+
+// Each group takes many tiles, whose numbers of steps differ, and its ring of stages goes round many times.
+TEST_F(GpuProducts, StreamedTilesAreExact) {
+  if (!hardware.maps_tensors) GTEST_SKIP() << "needs Hopper's copy engine";
+  Hardware few_units = hardware;
+  few_units.units = 5;
+  Queue queue(make_driver(few_units));
+  u32 count = 0;
+  for (const test::TypedTile &typed : test::all_tiles(hardware)) {
+    if (!typed.tile.is_streamed()) continue;
+    const bool any_layout = typed.tile.takes_16_bits();
+    plan::Product p = matrix_product(603, 705, 413, !any_layout || count % 2 == 0, any_layout && count % 3 == 0);
+    p.a.leading = p.b.leading = 712;
+    Trial trial(queue, typed.typed(plain_step(p)), Trial::Data::EXACT);
+    EXPECT_TRUE(trial.is_correct({typed.tile})) << Setting{typed.tile}.name();
+    EXPECT_TRUE(trial.is_correct({typed.tile, 3, Ending::PARTIAL})) << Setting{typed.tile}.name();
+    ++count;
+  }
+  EXPECT_GE(count, 6U);
+}
+
+TEST_F(GpuProducts, LargeTf32OperandsAreLaidAlongK) {
+  if (!hardware.maps_tensors) GTEST_SKIP() << "needs Hopper's copy engine";
+  const auto device = open(hardware);
+  device->set_precision(Precision::TF32);
+  const auto product = [](Device &on) {
+    const Tensor a = on.new_tensor_by_vector({3100, 251}, small_integers(3100 * 251, 1));
+    const Tensor b = on.new_tensor_by_vector({3104, 251}, small_integers(3104 * 251, 2));
+    return F::matmul(a, F::transpose(b)).to_vector();
+  };
+  EXPECT_TRUE(test::near(product(*device), product(test::shared_device("eigen")), 0));
+  EXPECT_GE(device->statistics().launches, 3U);
 }
 
 TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
@@ -136,7 +169,8 @@ TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
 // The second kernel is compiled for the real result's size, and may then read vectors.
 TEST(GpuProductsOffline, AVerificationKeepsTheResultsSizeAligned) {
   Hardware hopper = test::offline_gpu();
-  hopper.ptx = hopper.wgmma = true;
+  hopper.ptx = hopper.wgmma = hopper.maps_tensors = true;
+  hopper.group_size = 1024;
   plan::Product odd_rows = matrix_product(650, 20, 2600);
   odd_rows.a.leading = 656;
   for (const test::TypedTile &typed : test::all_tiles(hopper)) {

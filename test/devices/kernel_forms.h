@@ -105,6 +105,18 @@ inline std::vector<plan::Step> kinds_of_step(const devices::gpu::Tile &tile) {
   return steps;
 }
 
+/// A step with one row, which copies 64 floats.
+inline plan::Step copying_row(plan::Address from, plan::Address to) {
+  plan::Step step;
+  step.loop.size = 64;
+  step.loop.rows = plan::Rows{1, 64, 1, 1};
+  step.loop.terms.push_back(
+      {.kind = plan::Term::Kind::LOAD, .slot = from.slot, .view = plan::View::dense(64, from.offset)});
+  step.loop.stores.push_back({0, to.slot, plan::View::dense(64, to.offset)});
+  step.loop.phases.push_back({{}, {}, {0}, {0}, {}});
+  return step;
+}
+
 struct TypedTile {
   devices::gpu::Tile tile;
   plan::Type a = plan::Type::F32, b = plan::Type::F32;
@@ -247,6 +259,10 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
                           Setting{tiles[t].tile, 1, ending});
       }
     }
+    const plan::Step matrix_times_vector = plain_step(matrix_product(64, 1, 64)), prologue = copying_row({4}, {2});
+    const auto is_vector = [](const TypedTile &typed) { return typed.tile.method == Tile::Method::VECTOR; };
+    made.emplace_back(queue, std::span(&matrix_times_vector, 1), Setting{std::ranges::find_if(tiles, is_vector)->tile},
+                      &prologue);
     return made;
   });
   for (const ProductLaunch &launch : launches)

@@ -46,6 +46,14 @@ TEST_F(LoopKernels, VectorsReadAndWriteEveryKindOfView) {
   });
 }
 
+TEST_F(LoopKernels, TranspositionsGoInBlocks) {
+  expect_agreement(256, [] {
+    const Tensor narrow = F::cast(data({104, 352}), ElementType::BF16);
+    return std::vector{F::transpose(data({200, 176})) + data({176, 200}), F::abs(F::transpose(narrow)) * 2,
+                       F::permute_dims(data({9, 64, 72}), {1, 0, 2}) + data({64, 9, 72})};
+  });
+}
+
 // Columns hold whole vectors, halves of them, or neither, or start within one. Some indices are out of bounds.
 TEST_F(LoopKernels, GathersAndScattersTakeVectorsThatShareAnIndex) {
   expect_agreement(256, [] {

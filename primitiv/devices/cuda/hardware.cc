@@ -68,6 +68,7 @@ gpu::Hardware find_hardware(u32 ordinal) {
   found.submits_in_thread = gpu::has_core_for_submitter();
   found.ptx = capability_of(ordinal) >= 80;
   found.wgmma = gpu::may_use_wgmma() && compiler.has_wgmma();
+  found.maps_tensors = found.wgmma && compiler.maps_tensors();
   found.units = attribute(device, UNITS);
   found.megahertz = attribute(device, KILOHERTZ) / 1000;
   found.group_size = attribute(device, GROUP_SIZE);

@@ -19,6 +19,8 @@ class Nvrtc {
   /// The compute capability that it compiles for.
   int target() const { return target_; }
   bool has_wgmma() const { return has_wgmma_; }
+  /// Earlier versions count the strides of a tensor map in another unit.
+  bool maps_tensors() const { return has_wgmma_ && (major_ > 12 || minor_ >= 8); }
   std::string description() const;
 
  private:

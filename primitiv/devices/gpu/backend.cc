@@ -6,6 +6,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/attention_launch.h"
 #include "primitiv/devices/gpu/depthwise_launch.h"
+#include "primitiv/devices/gpu/prologue.h"
 #include "primitiv/devices/gpu/sort_launch.h"
 
 namespace primitiv::devices::gpu {
@@ -88,12 +89,27 @@ class Executable : public plan::Executable {
         tasks.emplace_back().sort.emplace(queue_, joined[0]);
       } else if (joined[0].product && joined[0].product->is_depthwise()) {
         tasks.emplace_back().depthwise.emplace(queue_, joined[0]);
+      } else if (std::optional<Task> task = task_with_prologue(first, end, chooser)) {
+        tasks.push_back(*std::move(task));
       } else {
         tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
       }
       tasks.back().first_step = first;
     }
     return tasks;
+  }
+
+  // The step from `first` to `end`, if that is one, together with the products after it.
+  std::optional<Task> task_with_prologue(u32 first, u32 end, ProductChooser &chooser) const {
+    if (end != first + 1 || end == plan.steps.size()) return std::nullopt;
+    const Steps later = std::span(plan.steps).subspan(end);
+    u32 count = 1;
+    while (count < std::min(later.size(), MOST_SPLICED_STEPS) && later[count].joins_previous) ++count;
+    if (!suits_prologue(plan.steps[first], later.first(count), queue_.hardware.target())) return std::nullopt;
+    Task task;
+    task.steps = 1 + count;
+    task.product = chooser.prepare(later.first(count), &plan.steps[first]);
+    return task.product ? std::optional(std::move(task)) : std::nullopt;
   }
 
   // These two take as many of the joined steps as can share a kernel.
@@ -262,6 +278,9 @@ class Backend : public plan::Backend {
   }
   u32 depthwise_parts(const plan::Product &product) const override {
     return gpu::depthwise_parts(queue_.hardware, product);
+  }
+  bool prefers_along_k(plan::Type operands, Precision precision) const override {
+    return queue_.hardware.maps_tensors && !is_narrow(operands) && precision == Precision::TF32;
   }
   bool attends(const plan::Attention &attention) const override {
     return has_attention_kernels(queue_.hardware, attention);

@@ -16,7 +16,7 @@ Target Hardware::target() const {
   target.serial = serial;
   target.nvidia = vendor == NVIDIA;
   target.has_ampere = target.nvidia && ptx;
-  target.adds_vectors = wgmma && dialect == Dialect::CUDA;
+  target.adds_vectors = wgmma && (dialect == Dialect::CUDA || maps_tensors);
   return target;
 }
 

@@ -21,8 +21,9 @@ struct Hardware {
   bool shares_memory = false;  ///< With the host.
   bool submits_in_thread = false;
   bool has_fma = false, rounds_division = false;
-  bool ptx = false;    ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
-  bool wgmma = false;  ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
+  bool ptx = false;           ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  bool wgmma = false;         ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
+  bool maps_tensors = false;  ///< Its copy engine too, which takes a compiler of CUDA 12.8 or later.
   /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
   u32 most_turns = ~u32{0};
   u32 units = 1, megahertz = 0;  ///< A unit runs whole work-groups, in 64 to 128 lanes.

@@ -63,6 +63,31 @@ std::string flat_body(Statements &statements, const Loop &loop, u32 width) {
   return terms + statements.store(loop.phases[0].stores, {"i", width}, true);
 }
 
+/// How many positions apart a view that transposes has neighbouring elements; 0 for any other view.
+u32 transposed_line(const plan::View &view) {
+  u32 line = 1;
+  for (u32 i = 0; i < view.rank && view.axes[0].stride > 1; line *= view.axes[i++].size) {
+    if (view.axes[i].stride == 1) return line;
+  }
+  return 0;
+}
+
+/// Declares `i` for a map's work-item. Where the map transposes, 32 neighbours take a block of 4 spans by 8 lines, so
+/// that both its loads and its stores fill the memory's sectors.
+std::string first_position(Statements &statements, const Loop &loop, u32 width) {
+  u32 line = 0;
+  for (const plan::Term &term : loop.terms) {
+    if (term.kind == plan::Term::Kind::LOAD) line = std::max(line, transposed_line(term.view));
+  }
+  for (const plan::Store &store : loop.stores) line = std::max(line, transposed_line(store.view));
+  if (width == 1 || line <= 4 * width || line % (4 * width) != 0 || loop.size / line % 8 != 0)
+    return fmt::format("uint i = item * {}u;\n", width);
+  const Divisor blocks = Divisor::of(line / width / 4);
+  const std::string words[] = {statements.number(blocks.value), statements.number(blocks.multiplier),
+                               statements.number(blocks.shift)};
+  return fmt::format("uint i = in_blocks(item, {}, {}, {}) * {}u;\n", words[0], words[1], words[2], width);
+}
+
 /// Runs `body` and ends if `counter` is below `count`, and otherwise goes on with what is left of the counter.
 std::string in_turn(const char *counter, const std::string &count, const std::string &body) {
   return fmt::format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
@@ -135,7 +160,8 @@ std::string combine_lanes(std::span<const Partial> partials) {
   return text;
 }
 
-void write_rows(LoopSource &source, const plan::Step &step, const Target &target) {
+/// A `prologue` has one store, which only the launch's first group makes. Each group keeps its values in `factors`.
+void write_rows(LoopSource &source, const plan::Step &step, const Target &target, bool is_prologue = false) {
   const Loop &loop = step.loop;
   const plan::Rows &rows = *loop.rows;
   const bool is_contiguous = rows.inner == 1, is_cut = rows.parts > 1;
@@ -178,7 +204,11 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
     if (phase.stores.empty() && phase.reductions.empty()) continue;
     std::string sweep = statements.evaluate(phase.terms, span);
     std::vector<Partial> partials;
-    sweep += statements.store(phase.stores, span);
+    const std::string stores = statements.store(phase.stores, span);
+    sweep += is_prologue ? fmt::format("if (get_group_id(0) == 0) {{\n{}}}\n", stores) : stores;
+    for (u32 lane = 0; is_prologue && !phase.stores.empty() && lane < width; ++lane) {
+      sweep += fmt::format("factors[i + {}u] = {};\n", lane, statements.name(loop.stores[0].term, lane));
+    }
     for (const u32 t : phase.reductions) {
       const plan::Term &term = loop.terms[t];
       const std::string op = fmt::format("op_{}", info(term.op).name);
@@ -241,7 +271,8 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
     Statements statements(loop, source);
     const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1;
     const std::string count = statements.number(loop.size / width);
-    body += in_turn("item", count, fmt::format("uint i = item * {}u;\n{}", width, flat_body(statements, loop, width)));
+    const std::string first = first_position(statements, loop, width);
+    body += in_turn("item", count, first + flat_body(statements, loop, width));
     items += loop.size / width;
   }
   source.groups = divide_up(items, target.group_size);
@@ -258,7 +289,7 @@ LoopSource loop_source(const plan::Step &step, const Target &target) {
   return declared(std::move(source), target);
 }
 
-LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target) {
+LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target, const plan::Step *prologue) {
   LoopSource source;
   source.words.push_back({Word::Kind::NUMBER, 1});
   std::vector<Statements> statements;
@@ -266,6 +297,11 @@ LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &targ
   std::string body;
   for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, width);
   source.text = splice("epilogue.cl", body);
+  if (prologue != nullptr) {
+    source.text +=
+        fmt::format("#define PROLOGUE_FLOATS {}\n#define GROUP_SIZE {}\n", LONGEST_PROLOGUE, target.group_size);
+    write_rows(source, *prologue, target, true);
+  }
   return declared(std::move(source), target);
 }
 

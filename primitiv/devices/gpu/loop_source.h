@@ -75,14 +75,18 @@ LoopSource loop_source(const plan::Step &step, const Target &target);
 /// The same for independent steps without rows or products, of any forms.
 LoopSource maps_source(std::span<const plan::Step> steps, const Target &target);
 
+inline constexpr u32 LONGEST_PROLOGUE = 4096;
+
 /// The loops of steps with products, whose results follow each other, as macros for the product's kernel:
 /// - EPILOGUE_PARAMETERS ends its parameter list, after a comma: the buffers, then the words by value, of which the
 ///   first is 1;
 /// - SHARE_BUFFERS is a statement that must come before the functions are called;
 /// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
 /// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4.
+/// - given a `prologue` that suits the steps (see prologue.h), PROLOGUE_FLOATS is defined and `prologue` runs it.
 /// The planner keeps the words of each step within 512 bytes.
-LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target);
+LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target,
+                           const plan::Step *prologue = nullptr);
 
 /// The same loop as bare statements, which finish `product`, a float or a float4 as `width` says, at position `i`.
 LoopSource epilogue_statements(const plan::Step &step, u32 width);

@@ -69,7 +69,7 @@ Precision ProductChooser::precision_for(Precision wanted) const {
 // CLBlast picks its kernels by size, so it is judged at each. A driver that fails with Hopper's instructions would do
 // so in every tile.
 std::string ProductChooser::verdict_key(const plan::Step &step, const Setting &setting) const {
-  if (setting.tile.is_wgmma()) return "wgmma";
+  if (setting.tile.is_wgmma()) return setting.tile.is_streamed() ? "streamed" : "wgmma";
   return is_clblast(setting) ? problem_of(step) : product_macros(queue_.hardware, step, setting);
 }
 
@@ -185,17 +185,20 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
                 last_failure_);
 }
 
-std::optional<ProductLaunch> ProductChooser::prepare(std::span<const plan::Step> steps) {
+std::optional<ProductLaunch> ProductChooser::prepare(std::span<const plan::Step> steps, const plan::Step *prologue) {
   const Hardware &hardware = queue_.hardware;
-  if (steps.size() > 1 && epilogue_source(steps, hardware.target()).parameter_bytes() + PRODUCT_PARAMETER_BYTES >
-                              hardware.parameter_bytes) {
+  if ((steps.size() > 1 || prologue != nullptr) &&
+      epilogue_source(steps, hardware.target(), prologue).parameter_bytes() + PRODUCT_PARAMETER_BYTES >
+          hardware.parameter_bytes) {
     return std::nullopt;
   }
   const plan::Step step = as_batch(steps);
   for (;;) {
     const Setting setting = first_choice(step);
     if (steps.size() > 1 && is_clblast(setting)) return std::nullopt;
-    ProductLaunch launch(queue_, steps, setting);
+    if (prologue != nullptr && !setting.takes_prologue()) return std::nullopt;
+    ProductLaunch launch(queue_, steps, setting, prologue);
+    if (prologue != nullptr && !launch.obstacle().empty()) return std::nullopt;
     // A long epilogue may take the registers that the group needed. Apart from the product, it takes few.
     if (!launch.obstacle().empty() && setting.ending != Setting::Ending::PARTIAL) {
       PRIMITIV_LOG(INFO, "an epilogue runs apart from its product: {}", launch.obstacle());

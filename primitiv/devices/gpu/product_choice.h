@@ -20,9 +20,10 @@ class ProductChooser {
   /// TUNE if PRIMITIV_TUNE is 1, and ESTIMATE if it is 0, empty or unset. Throws for other values.
   static Policy policy_of_environment();
 
-  /// Empty if there are several steps and they cannot share a launch. Throws if nothing computes the product correctly
-  /// on this device. The choice is final only once its kernels are built: see `Compiler::with_built_kernels`.
-  std::optional<ProductLaunch> prepare(std::span<const plan::Step> steps);
+  /// Empty if there are several steps, or a prologue, and they cannot share a launch. Throws if nothing computes the
+  /// product correctly on this device. The choice is final only once its kernels are built: see
+  /// `Compiler::with_built_kernels`.
+  std::optional<ProductLaunch> prepare(std::span<const plan::Step> steps, const plan::Step *prologue = nullptr);
   /// The final choice for one step.
   Setting choose(const plan::Step &step);
   /// As a backend's.

@@ -91,6 +91,17 @@ constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH 
 // The slowest of some costs that overlap, and somewhat the others.
 double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
 
+// Adds to the `work` of Hopper's kernels their traffic with the memory, and the launch that adds their parts.
+double with_memory(const Hardware &hardware, const plan::Step &step, const Setting &setting, double work) {
+  const plan::Product &p = *step.product;
+  const Spread spread(hardware, p, setting);
+  const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
+  const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
+  if (setting.ending == Ending::WHOLE) return cycles;
+  const double launch = hardware.dialect == Dialect::CUDA ? REPLAYED_LAUNCH : FINISH_LAUNCH;
+  return cycles + launch + spread.results * setting.parts * PART_LOAD;
+}
+
 double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
   const plan::Product &p = *step.product;
   const Tile &tile = setting.tile;
@@ -106,11 +117,20 @@ double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Sett
   const double each = overlapped(spread.groups * multiplying * costs.multiplication, spread.groups * traffic, latency);
   const double work = each * setting.part_k(p.k) / tile.k + spread.rounds * (costs.start + costs.turn * spread.turns) +
                       spread.groups * spread.area * costs.result;
-  const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
-  const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
-  if (setting.ending == Ending::WHOLE) return cycles;
-  const double launch = hardware.dialect == Dialect::CUDA ? REPLAYED_LAUNCH : FINISH_LAUNCH;
-  return cycles + launch + spread.results * setting.parts * PART_LOAD;
+  return with_memory(hardware, step, setting, work);
+}
+
+// Where two teams take tiles in turns, only the last is finished with idle tensor cores.
+double streamed_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  constexpr double START = 6000, MULTIPLICATION = 0.88, LOADING_ROWS = 30, RESULT = 0.145, HIDDEN_RESULT = 0.08;
+  const Tile &tile = setting.tile;
+  const Spread spread(hardware, *step.product, setting);
+  const bool takes_turns = tile.work_n > 2;
+  const double steps = 1.0 * setting.part_k(step.product->k) / tile.k;
+  const double each =
+      steps * (MULTIPLICATION + LOADING_ROWS / tile.m) / WGMMA_SUMS_PER_CYCLE + (takes_turns ? HIDDEN_RESULT : RESULT);
+  const double work = START + spread.area * (spread.groups * each + (takes_turns ? RESULT : 0));
+  return with_memory(hardware, step, setting, work);
 }
 
 double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
@@ -118,6 +138,7 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
   if (tile.method == Method::VECTOR) return vector_cycles(hardware, step, setting);
+  if (tile.is_streamed()) return streamed_cycles(hardware, step, setting);
   if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
   const Spread spread(hardware, p, setting);
   const auto [a, b] = movers_of(step, tile);
@@ -165,7 +186,9 @@ double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const S
   if (setting.ending == Ending::PARTIAL)
     return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
   // Hopper's kernel starts the loads of several turns at once.
-  const double turns = spread.turns / (setting.tile.is_wgmma() ? 4 : 1);
+  double turns = spread.turns / (setting.tile.is_wgmma() ? 4 : 1);
+  // Beside so many sums, a long epilogue is short of registers.
+  if (setting.tile.is_streamed() && setting.tile.m > 192) turns *= 1.5;
   // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
   const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
   return std::hypot(instructions, exposed * turns * turn);

@@ -55,12 +55,14 @@ plan::Step as_batch(std::span<const plan::Step> steps) {
   return step;
 }
 
-ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting)
+ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
+                             const plan::Step *prologue)
     : product_(*as_batch(steps).product),
       a_type_(steps[0].a_type),
       b_type_(steps[0].b_type),
       setting_(setting),
-      epilogue_(epilogue_source(steps, queue.hardware.target())) {
+      epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
+      units_(queue.hardware.units) {
   PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
                    "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api(), setting.name(),
                    product_.k);
@@ -115,6 +117,7 @@ ProductLaunch ProductLaunch::rehearsal(const plan::Step &plain) const {
   twin.setting_.parts = std::min(setting_.parts, 2U);
   twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.parts,
                                twin.setting_.part_k(twin.product_.k));
+  twin.units_ = 1;
   twin.plain_result_ = plain_result_of(plain.loop);
   if (kernel_ == nullptr) twin.finish_ = nullptr;
   return twin;
@@ -164,6 +167,12 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
   u32 launches = 0;
   for (std::size_t first = 0; first < groups; first += stretch, ++launches) {
     Arguments list;
+    std::size_t count = std::min(stretch, groups - first);
+    if (setting_.tile.is_streamed()) {
+      list.add(queue.tensor_maps().buffer());
+      list.add(static_cast<u32>(first + count));
+      count = std::min<std::size_t>(count, units_);
+    }
     for (const plan::Region &operand : {a, b}) list.add(Memory::of(operand).buffer());
     for (const auto &[a_address, b_address] : std::span(operands_).subspan(1)) {
       const plan::Region other_a = locate(a_address, slots, a_type_), other_b = locate(b_address, slots, b_type_);
@@ -176,7 +185,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
     geometry.first_group = static_cast<u32>(first);
     list.add(geometry);
     if (!finish_) add_epilogue(list, slots, arguments);
-    queue.launch({kernel_, std::move(list), std::min(stretch, groups - first), setting_.tile.items()});
+    queue.launch({kernel_, std::move(list), count, setting_.tile.items()});
   }
   return launches;
 }

@@ -13,8 +13,9 @@ plan::Step as_batch(std::span<const plan::Step> steps);
 class ProductLaunch {
  public:
   /// Asks the queue's compiler for the kernels. Throws if the epilogue fails to build. CLBlast takes one step at a
-  /// time.
-  ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting);
+  /// time. A `prologue` needs a setting that takes one.
+  ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
+                const plan::Step *prologue = nullptr);
 
   const Setting &setting() const { return setting_; }
   /// The product's own kernel, and the one that adds its parts. Each is null if there is none.
@@ -44,6 +45,7 @@ class ProductLaunch {
   LoopSource epilogue_;
   Geometry geometry_ = {};
   std::shared_ptr<Kernel> kernel_, finish_;
+  u32 units_;  ///< A streamed launch has at most so many groups.
   u32 finish_items_ = 1, finish_vector_ = 1;
   std::optional<plan::Address> plain_result_;  ///< Set if the product is merely stored, and no epilogue runs.
 };

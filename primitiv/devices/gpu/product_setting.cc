@@ -77,6 +77,14 @@ constexpr Tile TILES[] = {
   {Method::WGMMA32,  128,  64,  32, 32,  2,   1,    3,    3,    4},
   {Method::WGMMA32,   64, 128,  32, 16,  4,   1,    3,    3,    4},
   {Method::WGMMA32,   64,  64,  32, 16,  2,   1,    6,    2,    4},
+
+  {Method::STREAM16, 256, 128,  64, 64,  2,   1,    4,    1,    12},
+  {Method::STREAM16, 192, 128,  64, 48,  2,   1,    4,    1,    12},
+  {Method::STREAM16, 128, 128,  64, 32,  4,   1,    6,    1,    12},
+
+  {Method::STREAM32, 256, 128,  32, 64,  2,   1,    4,    1,    6},
+  {Method::STREAM32, 192, 128,  32, 48,  2,   1,    4,    1,    6},
+  {Method::STREAM32, 128, 128,  32, 32,  4,   1,    6,    1,    6},
 };
 // clang-format on
 
@@ -95,7 +103,7 @@ bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
 
 bool runs_on(const Tile &tile, const Hardware &hardware) {
   if (tile.items() > hardware.group_size || (hardware.serial && tile.method != Method::SERIAL)) return false;
-  if (tile.is_wgmma()) return hardware.wgmma;
+  if (tile.is_wgmma()) return hardware.wgmma && (hardware.maps_tensors || !tile.is_streamed());
   return tile.local_floats() * sizeof(float) <= hardware.local_bytes && (hardware.ptx || !tile.is_async());
 }
 
@@ -108,7 +116,19 @@ u32 most_steps(const Hardware &hardware, const Tile &tile) {
   return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
 }
 
+// The copy engine counts in 31 bits, and cannot transpose floats.
+bool suits_copy_engine(const Tile &tile, const plan::Product &p) {
+  const bool are_along_k = p.a.transposed != 0 && p.b.transposed == 0;
+  return p.form == plan::Product::Form::MATRIX && p.batch_count() == 1 && (tile.takes_16_bits() || are_along_k) &&
+         std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
+}
+
 }  // namespace
+
+u32 Tile::items() const {
+  constexpr u32 THREE_TEAMS = 3 * 128;
+  return method == Method::SERIAL ? 1 : is_streamed() ? THREE_TEAMS : m / work_m * (n / work_n) * slices;
+}
 
 u32 Tile::pass_n() const {
   if (is_wgmma()) return work_n;
@@ -119,10 +139,13 @@ u32 Tile::pass_n() const {
 
 bool Tile::can_run(const plan::Step &step) const {
   if (method == Method::VECTOR) return step.product->form == plan::Product::Form::MATRIX;
+  if (is_streamed() && !suits_copy_engine(*this, *step.product)) return false;
   return !is_wgmma() || alignment_of(step).lines;
 }
 
 u32 Tile::local_floats() const {
+  constexpr u32 LINE = 32, PIECES = 8 * 64 * 16, SIGNALS = 64;
+  if (is_streamed()) return stages * (m + n) * LINE + PIECES + SIGNALS;
   if (method == Method::VECTOR) return items() * per_vector(plan::Type::BF16);
   return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
 }
@@ -132,8 +155,8 @@ std::size_t Tile::count(const plan::Product &product) const {
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial", "portable", "vector",  "async",  "tf32",
-                                     "tf32x3", "tensor16", "wgmma16", "wgmma32"};
+  constexpr const char *METHODS[] = {"serial",   "portable", "vector",  "async",    "tf32",    "tf32x3",
+                                     "tensor16", "wgmma16",  "wgmma32", "stream16", "stream32"};
   constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",

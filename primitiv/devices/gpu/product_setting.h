@@ -17,6 +17,8 @@ struct Tile {
     TENSOR16,  ///< Tensor cores, for two operands of one 16-bit type.
     WGMMA16,   ///< As TENSOR16, with Hopper's instructions.
     WGMMA32,   ///< As TF32, likewise.
+    STREAM16,  ///< As WGMMA16, for groups that take many tiles, which Hopper's copy engine fetches.
+    STREAM32,  ///< As WGMMA32, likewise.
     CLBLAST,   ///< Not ours: the other members do not apply.
   };
 
@@ -28,8 +30,11 @@ struct Tile {
   u32 resident = 1;            ///< Groups that a compute unit should hold at once.
   float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
 
-  bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA32; }
-  bool takes_16_bits() const { return method == Method::TENSOR16 || method == Method::WGMMA16; }
+  bool is_streamed() const { return method == Method::STREAM16 || method == Method::STREAM32; }
+  bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA32 || is_streamed(); }
+  bool takes_16_bits() const {
+    return method == Method::TENSOR16 || method == Method::WGMMA16 || method == Method::STREAM16;
+  }
   bool is_tensor() const { return method >= Method::TF32 && method != Method::CLBLAST; }
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
   /// Whether the ending GATHERED exists.
@@ -38,7 +43,7 @@ struct Tile {
   }
   /// Whether its kernel has the step's form and alignment.
   bool can_run(const plan::Step &step) const;
-  u32 items() const { return method == Method::SERIAL ? 1 : m / work_m * (n / work_n) * slices; }
+  u32 items() const;
   /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
   /// For Hopper: how many tiles of k may still be multiplied when the next begins. Short pipelines leave it to the
@@ -59,6 +64,7 @@ struct Setting {
   u32 parts = 1;  ///< Groups that share out k. None is empty.
   Ending ending = Ending::WHOLE;
 
+  bool takes_prologue() const { return tile.method == Tile::Method::VECTOR && ending == Ending::WHOLE; }
   u32 part_k(u32 k) const { return ((k - 1) / tile.k / parts + 1) * tile.k; }
   std::string name() const;
 };

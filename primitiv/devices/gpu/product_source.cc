@@ -57,10 +57,10 @@ void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, c
     sums.push_back(fmt::format(R"("+f"(sums[{}]))", i));
   }
   const std::size_t next = sums.size();
-  const std::string factors =
-      tile.takes_16_bits()
-          ? fmt::format("%{}, %{}, 1, 1, 1, {:d}, {:d}", next, next + 1, !b.along_k, !a.along_k)
-          : fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", next, next + 1, next + 2, next + 3, next + 4);
+  std::string factors = tile.method == Method::WGMMA32 ? fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", next,
+                                                                     next + 1, next + 2, next + 3, next + 4)
+                                                       : fmt::format("%{}, %{}, 1, 1, 1", next, next + 1);
+  if (tile.takes_16_bits()) factors += fmt::format(", {:d}, {:d}", !b.along_k, !a.along_k);
   define(text, "WGMMA_TEXT",
          fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4};")", tile.m, tile.k / 4, operand_type(step.a_type),
                      fmt::join(registers, ", "), factors));
@@ -68,6 +68,7 @@ void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, c
   define(text, "a_SPLITS_SECTORS", int{alignment_of(step).a_splits_sectors});
   define(text, "b_SPLITS_SECTORS", int{alignment_of(step).b_splits_sectors});
   define(text, "LAG", tile.lag());
+  define(text, "IS_STREAMED", int{tile.is_streamed()});
 }
 
 std::string for_each_operand(const char *file) {
@@ -145,9 +146,12 @@ std::string product_body(const Tile &tile) {
   if (tile.method == Method::SERIAL) return text.append(kernel_file("product_serial.cl"));
   if (tile.method == Method::VECTOR) return text.append(kernel_file("product_vector.cl"));
   if (tile.is_wgmma()) {
-    return fmt::format("{}#if IS_HOPPER\n{}#endif\n{}{}{}{}", text, kernel_file("product_ptx.cl"),
-                       kernel_file("product_wgmma_ptx.cl"), for_each_operand("product_wgmma_tile.cl"),
-                       kernel_file("product_wgmma_floats.cl"), kernel_file("product_wgmma.cl"));
+    text += fmt::format("#if IS_HOPPER\n{}#endif\n{}{}", kernel_file("product_ptx.cl"),
+                        kernel_file("product_wgmma_ptx.cl"), kernel_file("product_wgmma_finish.cl"));
+    if (tile.is_streamed())
+      return text.append(kernel_file("product_streamed_ptx.cl")).append(kernel_file("product_streamed.cl"));
+    text += for_each_operand("product_wgmma_tile.cl");
+    return text.append(kernel_file("product_wgmma_floats.cl")).append(kernel_file("product_wgmma.cl"));
   }
   text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("product_ptx.cl"));
   text += for_each_operand("product_tile.cl");

@@ -20,6 +20,8 @@ class Queue {
   Memory &reserve(std::unique_ptr<Memory> &memory, std::size_t floats);
   /// Room for a product's partial sums, which the next product may overwrite.
   Memory &workspace(std::size_t floats) { return reserve(workspace_, floats); }
+  /// Room for each unit's two descriptions of matrices, of 128 bytes.
+  Memory &tensor_maps() { return reserve(tensor_maps_, 64 * hardware.units); }
   /// Words that are zero before and after each launch.
   Memory &counters(std::size_t count);
 
@@ -65,7 +67,7 @@ class Queue {
 
   std::shared_ptr<Ledger> ledger_;
   Submitter &submitter_;
-  std::unique_ptr<Memory> words_, workspace_, counters_;
+  std::unique_ptr<Memory> words_, workspace_, tensor_maps_, counters_;
 
   // The runs in flight. Events and words belong to the submitter; others may use them once it has passed their command.
   std::uint64_t runs_ = 0;

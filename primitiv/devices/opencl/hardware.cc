@@ -100,6 +100,7 @@ Hardware find_hardware(u32 platform, u32 device) {
   found.ptx = property(CL_DEVICE_EXTENSIONS).find("cl_nv_compiler_options") != std::string::npos &&
               number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
   found.wgmma = gpu::may_use_wgmma() && found.ptx && number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) == 9;
+  found.maps_tensors = found.wgmma && std::strtol(property(CL_DRIVER_VERSION).c_str(), nullptr, 10) >= 570;
   if (found.name.starts_with("llvmpipe")) found.most_turns = 65000;
   found.units = number<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
   if (found.is_gpu && found.vendor == Hardware::INTEL) found.units = (found.units + INTEL_CLUSTER - 1) / INTEL_CLUSTER;

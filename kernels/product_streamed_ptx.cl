@@ -1,0 +1,92 @@
+// Hopper's copy engine, and the signals by which the work-items of a group wait for it and for each other.
+
+// It completes a round when a set number of work-items has signalled, and the bytes that they expect have come.
+typedef ulong Signal;
+#define MAP_BYTES 128
+
+#define SET_REGISTERS(direction, count) asm volatile(HOPPER "setmaxnreg." #direction ".sync.aligned.u32 " #count ";")
+#define MEET_WARP() asm volatile("bar.warp.sync -1;" : : : "memory")
+
+// Tells the compiler that a whole warp has this number.
+ALWAYS_INLINE uint warp_number() {
+  uint warp = get_local_id(0) / 32;
+  asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(warp));
+  return warp;
+}
+
+ALWAYS_INLINE void prepare_signal(__local Signal *signal, uint signallers) {
+  asm volatile(HOPPER "mbarrier.init.shared.b64 [%0], %1; fence.proxy.async.shared::cta;"
+               :
+               : "r"(LOCAL_ADDRESS(signal)), "r"(signallers)
+               : "memory");
+}
+
+// The round must be the current one or the last. Round -1 is complete from the start.
+ALWAYS_INLINE void await_round(__local Signal *signal, uint round) {
+  asm volatile(HOPPER "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
+               :
+               : "r"(LOCAL_ADDRESS(signal)), "r"(round % 2)
+               : "memory");
+}
+
+// A warp signals once. A branch would make its products wait for each other.
+ALWAYS_INLINE void signal_if(__local Signal *signal, bool is_due) {
+  asm volatile(HOPPER "{ .reg .pred due; setp.ne.u32 due, %1, 0; @due mbarrier.arrive.shared.b64 _, [%0]; }"
+               :
+               : "r"(LOCAL_ADDRESS(signal)), "r"((uint)(is_due && get_local_id(0) % 32 == 0))
+               : "memory");
+}
+
+ALWAYS_INLINE void expect_bytes(__local Signal *signal, uint bytes) {
+  asm volatile(HOPPER "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+               :
+               : "r"(LOCAL_ADDRESS(signal)), "r"(bytes)
+               : "memory");
+}
+
+// One warp describes a matrix to the copy engine: `count` lines of `length` elements, which start `leading` apart. A copy
+// takes 128 bytes of 64 of them, with zeros past the edges, and rounds floats to TF32.
+#define SET_FIELD(field, value) \
+  asm volatile(HOPPER "tensormap.replace.tile." field ";" : : "r"(LOCAL_ADDRESS(draft)), value : "memory")
+ALWAYS_INLINE void map_matrix(__global uchar *map, __local uint *draft, __global const void *start, uint length, uint count,
+                              uint leading) {
+  draft[get_local_id(0) % 32] = 0;
+  MEET_WARP();
+  if (get_local_id(0) % 32 == 0) {
+    SET_FIELD("global_address.shared::cta.b1024.b64 [%0], %1", "l"((ulong)start));
+    SET_FIELD("rank.shared::cta.b1024.b32 [%0], %1", "n"(2 - 1));
+    SET_FIELD("elemtype.shared::cta.b1024.b32 [%0], %1", "n"(a_NARROW ? 1 : 11));  // 16 bits, or TF32.
+    SET_FIELD("swizzle_mode.shared::cta.b1024.b32 [%0], %1", "n"(3));              // Of 128 bytes.
+    SET_FIELD("global_stride.shared::cta.b1024.b64 [%0], 0, %1", "l"((ulong)leading * sizeof(a_Element)));
+    SET_FIELD("global_dim.shared::cta.b1024.b32 [%0], 0, %1", "r"(length));
+    SET_FIELD("global_dim.shared::cta.b1024.b32 [%0], 1, %1", "r"(count));
+    SET_FIELD("box_dim.shared::cta.b1024.b32 [%0], 0, %1", "n"(TILE_K));
+    SET_FIELD("box_dim.shared::cta.b1024.b32 [%0], 1, %1", "n"(64));
+    SET_FIELD("element_stride.shared::cta.b1024.b32 [%0], 0, %1", "n"(1));
+    SET_FIELD("element_stride.shared::cta.b1024.b32 [%0], 1, %1", "n"(1));
+  }
+  MEET_WARP();
+  asm volatile(HOPPER
+               "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"
+               :
+               : "l"((ulong)map), "r"(LOCAL_ADDRESS(draft))
+               : "memory");
+}
+
+// Must come between `map_matrix`, with a barrier after it, and a copy.
+ALWAYS_INLINE void acquire_map(__global const uchar *map) {
+  asm volatile(HOPPER
+               "fence.proxy.tensormap::generic.acquire.gpu [%0], 128; cp.async.bulk.commit_group;"
+               "cp.async.bulk.wait_group.read 0; prefetch.tensormap [%0];"
+               :
+               : "l"((ulong)map)
+               : "memory");
+}
+
+// Starts to copy a block, from element `start` of `line` on.
+ALWAYS_INLINE void copy_block(__local uchar *to, __global const uchar *map, uint start, uint line, __local Signal *signal) {
+  asm volatile(HOPPER "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+               :
+               : "r"(LOCAL_ADDRESS(to)), "l"((ulong)map), "r"(start), "r"(line), "r"(LOCAL_ADDRESS(signal))
+               : "memory");
+}
