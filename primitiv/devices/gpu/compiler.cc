@@ -20,6 +20,9 @@ constexpr std::size_t KEPT_KERNELS = 1024;
 constexpr std::size_t MOST_JOINED_KERNELS = 32;
 // Each takes a few hundred megabytes.
 constexpr u32 MOST_COMPILERS = 16;
+// NVIDIA's OpenCL lets the last stages of its builds overlap, so a few programs are better than one.
+constexpr u32 OVERLAPPING_COMPILERS = 4;
+constexpr std::size_t OVERLAPPING_KERNELS = 5;
 constexpr double CYCLES_PER_PROGRAM = 1e9;
 
 }  // namespace
@@ -74,12 +77,14 @@ void Compiler::build_requests() {
   std::ranges::stable_sort(requests, std::greater(),
                            [](const Request &x) { return std::pair(x.source.registers, x.source.text.size()); });
   const bool in_parallel = driver_.compiles_in_parallel();
+  const bool overlaps = driver_.hardware.vendor == Hardware::NVIDIA;
+  const u32 compilers = in_parallel ? MOST_COMPILERS : overlaps ? OVERLAPPING_COMPILERS : 1;
+  const std::size_t most_joined = in_parallel ? 1 : overlaps ? OVERLAPPING_KERNELS : MOST_JOINED_KERNELS;
   std::vector<Batch> batches;
   for (const Request &request : requests) {
     PRIMITIV_LOG(DEBUG, "kernel miss: compiling {}", request.source.name);
     const std::span<const Request> last = batches.empty() ? std::span<const Request>() : batches.back().requests;
-    if (in_parallel || last.empty() || last.size() == MOST_JOINED_KERNELS ||
-        last[0].source.registers != request.source.registers) {
+    if (last.empty() || last.size() == most_joined || last[0].source.registers != request.source.registers) {
       batches.push_back({{&request, 1}});
     } else {
       batches.back().requests = {last.data(), last.size() + 1};
@@ -87,7 +92,7 @@ void Compiler::build_requests() {
   }
   const CompileNotice notice(driver_.hardware.name);
   const auto count = static_cast<u32>(batches.size());
-  cpu::ThreadPool(in_parallel ? std::clamp(cpu::usable_cores(), 1U, MOST_COMPILERS) : 1)
+  cpu::ThreadPool(std::clamp(cpu::usable_cores(), 1U, compilers))
       .for_each(count, CYCLES_PER_PROGRAM * count, [&](u32, u32 i) { compile(batches[i]); });
   for (Batch &batch : batches) deliver(batch);
 }
