@@ -3,7 +3,7 @@
 namespace primitiv::devices::opencl {
 
 Program::Program(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers)
-    : hardware_(hardware), device_(device) {
+    : hardware_(hardware), device_(device), registers_(registers) {
   const char *text = content.c_str();
   const auto *bytes = reinterpret_cast<const unsigned char *>(text);
   const std::size_t content_size = content.size();
@@ -40,6 +40,9 @@ gpu::Kernel Program::kernel(const std::string &name) const {
         "querying a kernel");
   // NVIDIA reports a few bytes more than a kernel takes, and refuses to build one that takes too many.
   const bool fits = hardware_.vendor == Hardware::NVIDIA || local <= hardware_.local_bytes;
+  // It also reports groups of 256 for any kernel, though it runs what its 65,536 registers hold. A product that relies
+  // on that is verified before use.
+  if (registers_ > 0) group = std::max<std::size_t>(group, 65536 / registers_);
   return {kernel, fits ? static_cast<u32>(group) : 0};
 }
 

@@ -20,6 +20,7 @@ class Program : public gpu::Program {
  private:
   const Hardware &hardware_;
   cl_device_id device_;
+  u32 registers_;
   Owned<cl_program> program_;
 };
 
