@@ -285,6 +285,19 @@ TEST(DiskCache, RefusesEveryDamagedEntry) {
   }
 }
 
+TEST(DiskCache, OpensTheFirstReleasesEntriesAndNoticesAWrongKeyLength) {
+  const test::TemporaryFolder folder;
+  const DiskCache cache(folder.path(), 1000);
+  const auto hash = [](const char *text) { return fmt::format("{:016x}", std::hash<std::string>()(text)); };
+  std::ofstream(folder / hash("old")) << hash("oldvalue") << " 0000000000000003\noldvalue";
+  EXPECT_EQ(cache.load("old"), "value");
+
+  cache.store("key", "value");
+  fs::rename(folder / hash("key"), folder / hash("ke"));
+  std::fstream(folder / hash("ke")).seekp(32) << '2';
+  EXPECT_EQ(cache.load("ke"), std::nullopt);
+}
+
 TEST(DiskCache, DropsWhatWasUnusedForLongest) {
   const test::TemporaryFolder folder;
   const DiskCache cache(folder.path(), 3500);

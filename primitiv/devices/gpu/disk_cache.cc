@@ -17,8 +17,15 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t HEADER_BYTES = 34;
 
+std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+// The checksum of release 0.5.0 leaves out the key's length. Its tuning results still serve.
+std::string first_header(std::string_view body, std::size_t key_bytes) {
+  return fmt::format("{:016x} {:016x}\n", hash_of(body), key_bytes);
+}
+
 std::string header(std::string_view body, std::size_t key_bytes) {
-  return fmt::format("{:016x} {:016x}\n", std::hash<std::string_view>()(body), key_bytes);
+  return fmt::format("{:016x} {:016x}\n", hash_of(first_header(body, key_bytes)), key_bytes);
 }
 
 }  // namespace
@@ -30,9 +37,7 @@ fs::path DiskCache::user_folder(std::string_view name) {
   return home != nullptr && *home != '\0' ? fs::path(home) / ".cache" / "primitiv" / name : fs::path();
 }
 
-fs::path DiskCache::path_of(std::string_view key) const {
-  return folder_ / fmt::format("{:016x}", std::hash<std::string_view>()(key));
-}
+fs::path DiskCache::path_of(std::string_view key) const { return folder_ / fmt::format("{:016x}", hash_of(key)); }
 
 std::optional<std::string> DiskCache::load(std::string_view key) const {
   if (folder_.empty()) return {};
@@ -43,7 +48,9 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
   std::string entry(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(size))) return {};
   const std::string_view body = std::string_view(entry).substr(HEADER_BYTES);
-  if (!entry.starts_with(header(body, key.size())) || !body.starts_with(key)) return {};
+  const bool is_whole =
+      entry.starts_with(header(body, key.size())) || entry.starts_with(first_header(body, key.size()));
+  if (!is_whole || !body.starts_with(key)) return {};
   fs::last_write_time(path, fs::file_time_type::clock::now(), error);
   return std::string(body.substr(key.size()));
 }
