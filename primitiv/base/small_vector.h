@@ -1,54 +1,86 @@
 // A vector for lists that are nearly always short.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <type_traits>
 #include <utility>
 
 #include "primitiv/base/recycle.h"
 
 namespace primitiv::detail {
 
-/// A vector that holds its first N elements in place, so that recording an operation seldom allocates.
+/// Holds its first N elements in place, so that recording and planning seldom allocate.
 template <typename T, std::size_t N>
 class SmallVector {
+  static_assert(std::is_trivially_copyable_v<T>);
+
  public:
+  using value_type = T;
+
   // A constexpr one would have GCC clear all of whatever holds the vector.
   SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default)
+  SmallVector(std::initializer_list<T> items) { append(items); }
+  SmallVector(const SmallVector &other) { append(other); }
+  SmallVector(SmallVector &&other) noexcept { take(other); }
+  SmallVector &operator=(SmallVector other) noexcept {
+    release();
+    take(other);
+    return *this;
+  }
+  ~SmallVector() { release(); }
 
   void push_back(T item) {
-    if (size_ < N) {
-      near_[size_] = std::move(item);
-    } else {
-      if (size_ == N) {
-        far_.reserve(2 * N);
-        far_.assign(std::make_move_iterator(near_.begin()), std::make_move_iterator(near_.end()));
-      }
-      far_.push_back(std::move(item));
-    }
-    ++size_;
+    if (size_ == capacity_) grow(size_ + 1);
+    std::construct_at(data_ + size_++, item);
   }
-
-  /// The new element's contents are arbitrary.
-  T &grow() {
-    if (size_ < N) return near_[size_++];
-    push_back(T());
-    return far_.back();
+  /// The items must lie elsewhere.
+  void append(std::span<const T> items) {
+    if (size_ + items.size() > capacity_) grow(size_ + items.size());
+    for (const T &item : items) std::construct_at(data_ + size_++, item);
   }
+  void pop_back() { --size_; }
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T *begin() { return size_ <= N ? near_.data() : far_.data(); }
-  const T *begin() const { return size_ <= N ? near_.data() : far_.data(); }
-  T *end() { return begin() + size_; }
-  const T *end() const { return begin() + size_; }
-  T &operator[](std::size_t i) { return begin()[i]; }
-  const T &operator[](std::size_t i) const { return begin()[i]; }
+  T *begin() { return data_; }
+  const T *begin() const { return data_; }
+  T *end() { return data_ + size_; }
+  const T *end() const { return data_ + size_; }
+  T &operator[](std::size_t i) { return data_[i]; }
+  const T &operator[](std::size_t i) const { return data_[i]; }
+  const T &front() const { return data_[0]; }
+  const T &back() const { return data_[size_ - 1]; }
 
  private:
-  std::size_t size_ = 0;
-  RecycledVector<T> far_;
-  std::array<T, N> near_;
+  [[gnu::noinline]] void grow(std::size_t least) {
+    const std::size_t capacity = std::max(least, 2 * capacity_);
+    T *larger = Recycling<T>().allocate(capacity);
+    std::uninitialized_copy_n(data_, size_, larger);
+    release();
+    data_ = larger;
+    capacity_ = capacity;
+  }
+
+  void release() {
+    if (capacity_ > N) Recycling<T>().deallocate(data_, capacity_);
+  }
+
+  void take(SmallVector &other) {
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = std::exchange(other.capacity_, N);
+    data_ = capacity_ > N ? std::exchange(other.data_, other.in_place) : in_place;
+    for (std::size_t i = 0; capacity_ == N && i < size_; ++i) std::construct_at(data_ + i, other.data_[i]);
+  }
+
+  T *data_ = in_place;
+  std::size_t size_ = 0, capacity_ = N;
+  union {
+    T in_place[N];
+  };
 };
 
 }  // namespace primitiv::detail

@@ -18,10 +18,9 @@ struct Access {
   /// 0 on each axis of size 1, which is what broadcasts it.
   static const ops::Strides &strides(const Tensor &x) { return x.strides_; }
 
-  static const Shape &shape(const Tensor &x) {
-    PRIMITIV_REQUIRE(x.valid(), "Tensor: the tensor is invalid; it was default-built, moved from or invalidated");
-    return x.shape_;
-  }
+  static const Shape &shape(const Tensor &x) { return x.checked().shape_; }
+  /// Whether it was made by `whole`. Other tensors may happen to be so too.
+  static bool is_known_whole(const Tensor &x) { return x.is_whole_; }
 
   static Tensor make(Device &device, plan::ValuePtr value, const Shape &shape, const ops::Strides &strides,
                      plan::u32 offset = 0) {
@@ -37,6 +36,7 @@ struct Access {
     for (plan::u32 dim = 0, stride = 1; dim < shape.depth(); stride *= shape[dim++])
       x.strides_[dim] = shape[dim] > 1 ? stride : 0;
     x.strides_[ops::BATCH] = shape.has_batch() ? shape.volume() : 0;
+    x.is_whole_ = true;
     return x;
   }
 
@@ -82,14 +82,22 @@ class Recording : public Runtime::Recorder {
         device_(device),
         shape_(shape) {}
 
-  void read(const Tensor &x, const plan::View &view) {
-    PRIMITIV_REQUIRE(&x.device() == &device_, "{}: the tensors must be on one device; use copy", instruction.origin);
-    Recorder::read(Access::value(x), view);
+  void read(const Tensor &x, const plan::View &view) { Recorder::read(value_of(x), view); }
+  /// Broadcast to the result's shape.
+  void read(const Tensor &x) {
+    const bool is_plain = Access::is_known_whole(x) && Access::shape(x).size() == instruction.size;
+    is_plain ? read_whole(value_of(x)) : read(x, Access::view(x, shape_));
   }
+  void read(float constant) { Recorder::read(constant, instruction.size); }
 
   Tensor result() { return Access::whole(device_, finish(), shape_); }
 
  private:
+  const plan::ValuePtr &value_of(const Tensor &x) const {
+    PRIMITIV_REQUIRE(&x.device() == &device_, "{}: the tensors must be on one device; use copy", instruction.origin);
+    return Access::value(x);
+  }
+
   Device &device_;
   const Shape &shape_;
 };

@@ -59,7 +59,7 @@ void Device::set_precision(Precision precision) {
   runtime_->change_modes([&](plan::Modes &modes) { modes.precision = precision; });
 }
 
-Precision Device::precision() const { return runtime_->precision_for(runtime_->modes().precision); }
+Precision Device::precision() const { return runtime_->precision(); }
 
 Tensor Device::new_tensor_by_constant(const Shape &shape, float k) { return ops::constant(*this, shape, k); }
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "primitiv/core/access.h"
+
 namespace primitiv::detail {
 namespace {
 
@@ -38,10 +40,16 @@ Gradient::Deferred &Gradient::deferred() {
   return *deferred_;
 }
 
-void Gradient::accumulate(Tensor g) { sum_ = sum_.valid() ? ops::add(sum_, g) : std::move(g); }
+void Gradient::accumulate(Tensor &&g) {
+  if (sum_.valid()) {
+    sum_ = ops::add(sum_, g);
+  } else {
+    sum_ = std::move(g);
+  }
+}
 
-void Gradient::add(Tensor g) {
-  const Shape shape = g.shape();
+void Gradient::add(Tensor &&g) {
+  const Shape &shape = Access::shape(g);
   if (shape == shape_) {
     accumulate(std::move(g));
   } else if (shape.has_same_dims(shape_) && !shape_.has_batch() && shape.batch() <= THIN &&
@@ -88,37 +96,39 @@ void Gradient::add_rows(const Tensor &g, std::span<const u32> ids, u32 axis) {
   add_at(g, ops::indices(*device_, ops::resized({}, axis, static_cast<u32>(ids.size())), ids), axis);
 }
 
-Tensor Gradient::take() {
-  if (const std::unique_ptr<Deferred> terms = std::move(deferred_)) {
-    if (!terms->batches.empty()) accumulate(ops::sum(ops::concat(terms->batches, BATCH), BATCH));
-    if (!terms->lefts.empty()) {
-      const Tensor left = ops::concat(terms->lefts, 1);
-      accumulate(ops::matmul(left, ops::swap_axes(ops::concat(terms->rights, 1), 0, 1)));
-    }
-    for (auto &[axis, slices] : terms->slices) {
-      // Each round joins ranges that do not overlap, with zeros between them.
-      while (!slices.empty()) {
-        RecycledVector<Tensor> parts;
-        parts.reserve(slices.size());
-        u32 end = 0;
-        const auto fill_to = [&, along = axis](u32 next) {
-          if (next > end) parts.push_back(ops::constant(*device_, ops::resized(shape_, along, next - end), 0));
-        };
-        for (auto part = slices.begin(); part != slices.end(); part = slices.lower_bound({end, 0})) {
-          fill_to(part->first.first);
-          parts.push_back(std::move(part->second));
-          end = part->first.second;
-          slices.erase(part);
-        }
-        fill_to(extent(shape_, axis));
-        accumulate(ops::concat(parts, axis));
+void Gradient::add_deferred(Deferred &terms) {
+  if (!terms.batches.empty()) accumulate(ops::sum(ops::concat(terms.batches, BATCH), BATCH));
+  if (!terms.lefts.empty()) {
+    const Tensor left = ops::concat(terms.lefts, 1);
+    accumulate(ops::matmul(left, ops::swap_axes(ops::concat(terms.rights, 1), 0, 1)));
+  }
+  for (auto &[axis, slices] : terms.slices) {
+    // Each round joins ranges that do not overlap, with zeros between them.
+    while (!slices.empty()) {
+      RecycledVector<Tensor> parts;
+      parts.reserve(slices.size());
+      u32 end = 0;
+      const auto fill_to = [&, along = axis](u32 next) {
+        if (next > end) parts.push_back(ops::constant(*device_, ops::resized(shape_, along, next - end), 0));
+      };
+      for (auto part = slices.begin(); part != slices.end(); part = slices.lower_bound({end, 0})) {
+        fill_to(part->first.first);
+        parts.push_back(std::move(part->second));
+        end = part->first.second;
+        slices.erase(part);
       }
-    }
-    for (const auto &[axis, scatters] : terms->scatters) {
-      const Tensor values = ops::concat(scatters.values, axis), indices = ops::concat(scatters.indices, axis);
-      sum_ = ops::scatter_add(sum_.valid() ? sum_ : ops::constant(*device_, shape_, 0), values, indices, axis);
+      fill_to(extent(shape_, axis));
+      accumulate(ops::concat(parts, axis));
     }
   }
+  for (const auto &[axis, scatters] : terms.scatters) {
+    const Tensor values = ops::concat(scatters.values, axis), indices = ops::concat(scatters.indices, axis);
+    sum_ = ops::scatter_add(sum_.valid() ? sum_ : ops::constant(*device_, shape_, 0), values, indices, axis);
+  }
+}
+
+Tensor Gradient::take() {
+  if (const std::unique_ptr<Deferred> terms = std::move(deferred_)) add_deferred(*terms);
   if (!sum_.valid()) return ops::constant(*device_, shape_, 0, type_);
   return is_narrow(type_) ? ops::cast(std::exchange(sum_, {}), type_) : std::move(sum_);
 }

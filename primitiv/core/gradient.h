@@ -22,7 +22,8 @@ class Gradient : public Recycled {
   bool empty() const { return !sum_.valid() && deferred_ == nullptr; }
 
   /// Adds `g`, summed over the axes on which the value was broadcast, and repeated over those that `g` lacks.
-  void add(Tensor g);
+  void add(Tensor &&g);
+  void add(const Tensor &g) { add(Tensor(g)); }
   /// Adds `g` to the range of `axis` that starts at `lower`.
   void add_slice(const Tensor &g, ops::u32 axis, ops::u32 lower);
   /// Adds `a` times `b` transposed, summed over the axes on which the value was broadcast. For a value that lies
@@ -39,7 +40,8 @@ class Gradient : public Recycled {
  private:
   struct Deferred;
   Deferred &deferred();
-  void accumulate(Tensor g);
+  void add_deferred(Deferred &terms);
+  void accumulate(Tensor &&g);
 
   Shape shape_;
   Device *device_;

@@ -24,7 +24,9 @@ inline constexpr u32 BATCH = Shape::MAX_DEPTH;
 using Strides = std::array<u32, BATCH + 1>;
 
 inline u32 extent(const Shape &shape, u32 axis) { return axis == BATCH ? shape.batch() : shape[axis]; }
-Shape resized(const Shape &shape, u32 axis, u32 size);
+inline Shape resized(const Shape &shape, u32 axis, u32 size) {
+  return axis == BATCH ? shape.resize_batch(size) : shape.resize_dim(axis, size);
+}
 /// The larger size on each axis.
 Shape broadcast_shape(const Shape &a, const Shape &b);
 /// What the public `reshape` makes of a shape; throws if it may not.
@@ -35,14 +37,18 @@ Strides dense_strides(const Shape &shape);
 /// of nested origins counts.
 class Origin {
  public:
-  explicit Origin(const char *name);
+  explicit Origin(const char *name) : outer_(current_) {
+    if (outer_ == nullptr) current_ = name;
+  }
   Origin(const Origin &) = delete;
   Origin &operator=(const Origin &) = delete;
-  ~Origin();
-  static const char *current();
+  ~Origin() { current_ = outer_; }
+  static const char *current() { return current_ != nullptr ? current_ : "tensor"; }
   bool is_outermost() const { return outer_ == nullptr; }
 
  private:
+  static inline thread_local const char *current_ = nullptr;
+
   const char *outer_;
 };
 

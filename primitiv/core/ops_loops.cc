@@ -1,4 +1,5 @@
 // The primitives that become fused loops: maps, reductions, indexing and assembly.
+#include <functional>
 #include <limits>
 
 #include "primitiv/core/access.h"
@@ -42,48 +43,43 @@ Tensor trace_map(const Tensor &y, Op op, std::span<const Argument> arguments) {
   });
 }
 
-Tensor map_in_order(Op op, std::span<const Argument> arguments) {
-  Device *device = nullptr;
-  Shape shape;
-  for (const Argument &argument : arguments) {
-    if (argument.tensor == nullptr) continue;
-    const Shape &own = Access::shape(*argument.tensor);
-    if (device == nullptr) {
-      shape = own;
-      device = &argument.tensor->device();
-    } else if (own != shape) {
-      shape = broadcast_shape(shape, own);
-    }
-  }
-  if (const std::optional<float> k = fold(op, arguments)) return constant(*device, shape, *k);
-  Recording recording(*device, Kind::MAP, shape);
+Tensor map_in_order(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
+  if (const std::optional<float> k = fold(op, arguments)) return constant(device, shape, *k);
+  Recording recording(device, Kind::MAP, shape);
   recording.instruction.op = op;
-  for (const Argument &argument : arguments) {
-    if (argument.tensor != nullptr) {
-      recording.read(*argument.tensor, Access::view(*argument.tensor, shape));
-    } else {
-      recording.Recorder::read(argument.number, plan::View().append(shape.size(), 0));
-    }
-  }
+  for (const Argument &x : arguments) x.tensor != nullptr ? recording.read(*x.tensor) : recording.read(x.number);
   return Trace::is_on() ? trace_map(recording.result(), op, arguments) : recording.result();
 }
 
 /// The result is interleaved if an operand with all its dims is.
-Tensor record_map(Op op, std::span<const Argument> arguments) {
-  const auto leads = [&](const Argument &argument) {
-    const auto fits = [&](const Argument &other) {
-      const Shape &shape = Access::shape(*argument.tensor);
-      return other.tensor == nullptr || broadcast_shape(shape, other.tensor->shape()).has_same_dims(shape);
-    };
-    return argument.tensor != nullptr && is_interleaved(*argument.tensor) && std::ranges::all_of(arguments, fits);
+Tensor map_in_layout(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
+  const auto leads = [&](const Argument &x) {
+    return x.tensor != nullptr && is_interleaved(*x.tensor) && Access::shape(*x.tensor).has_same_dims(shape);
   };
-  if (std::ranges::none_of(arguments, leads)) return map_in_order(op, arguments);
+  if (std::ranges::none_of(arguments, leads)) return map_in_order(op, arguments, device, shape);
   std::array<Tensor, 3> views;
   std::vector<Argument> turned(arguments.begin(), arguments.end());
+  Shape over;
   for (std::size_t i = 0; i < turned.size(); ++i) {
-    if (turned[i].tensor != nullptr) turned[i] = views[i] = channels_first(*turned[i].tensor);
+    if (turned[i].tensor == nullptr) continue;
+    turned[i] = views[i] = channels_first(*turned[i].tensor);
+    over = broadcast_shape(over, views[i].shape());
   }
-  return channels_third(map_in_order(op, turned));
+  return channels_third(map_in_order(op, turned, device, over));
+}
+
+Tensor record_map(Op op, std::span<const Argument> arguments) {
+  const Argument *first = arguments.data();
+  while (first->tensor == nullptr) ++first;
+  const Shape *shape = &Access::shape(*first->tensor);
+  std::optional<Shape> wider;
+  for (const Argument &x : arguments.subspan(first + 1 - arguments.data())) {
+    if (x.tensor != nullptr && Access::shape(*x.tensor) != *shape)
+      shape = &wider.emplace(broadcast_shape(*shape, Access::shape(*x.tensor)));
+  }
+  Device &device = first->tensor->device();
+  return shape->is_matrix() ? map_in_order(op, arguments, device, *shape)
+                            : map_in_layout(op, arguments, device, *shape);
 }
 
 /// The tensors side by side along `axis`, if they already lie so and fill a dense array.
@@ -116,14 +112,17 @@ plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
   return rows;
 }
 
-Type common_type(std::span<const Piece> pieces) {
-  const auto varying = std::ranges::find_if(pieces, [](const Piece &piece) { return !known(piece.x); });
-  const Type type = type_of(varying != pieces.end() ? varying->x : pieces[0].x);
-  const auto fits = [&](const Piece &piece) {
-    const std::optional<float> k = known(piece.x);
-    return type_of(piece.x) == type || (k && is_narrow(type) && rounded(type, *k) == *k);
+/// `tensor_of` gives the tensor of a piece.
+template <typename Part, typename TensorOf>
+Type common_type(std::span<const Part> pieces, TensorOf tensor_of) {
+  const auto varying = std::ranges::find_if(
+      pieces, [](const Tensor &x) { return !known(x); }, tensor_of);
+  const Type type = type_of(std::invoke(tensor_of, varying != pieces.end() ? *varying : pieces[0]));
+  const auto fits = [&](const Tensor &x) {
+    const std::optional<float> k = known(x);
+    return type_of(x) == type || (k && is_narrow(type) && rounded(type, *k) == *k);
   };
-  return type == Type::F32 || std::ranges::all_of(pieces, fits) ? type : Type::F32;
+  return type == Type::F32 || std::ranges::all_of(pieces, fits, tensor_of) ? type : Type::F32;
 }
 
 Tensor scatter(Op op, const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
@@ -229,7 +228,7 @@ Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
 
 Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
   Recording recording(pieces[0].x.device(), Kind::ASSEMBLE, shape);
-  recording.instruction.type = common_type(pieces);
+  recording.instruction.type = common_type(pieces, &Piece::x);
   recording.instruction.targets.reserve(pieces.size());
   for (const Piece &piece : pieces) {
     recording.read(piece.x, Access::view(piece.x));
@@ -261,15 +260,19 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
   }
   const Shape shape = resized(widest, axis, length);
   const Strides strides = dense_strides(shape);
-  detail::RecycledVector<Piece> pieces;
-  pieces.reserve(xs.size());
-  u32 lower = 0;
+  Recording recording(xs[0].device(), Kind::ASSEMBLE, shape);
+  recording.instruction.type = common_type(xs, std::identity());
+  recording.instruction.targets.reserve(xs.size());
+  detail::SmallVector<u32, 8> bounds{0};
   for (const Tensor &x : xs) {
-    const u32 size = extent(Access::shape(x), axis);
-    pieces.push_back({expand(x, resized(widest, axis, size)), strides, lower * strides[axis]});
-    lower += size;
+    const Shape part = resized(widest, axis, extent(Access::shape(x), axis));
+    recording.read(x, Access::view(x, part));
+    recording.instruction.targets.push_back(Access::view(part, strides, bounds.back() * strides[axis]));
+    bounds.push_back(bounds.back() + extent(part, axis));
   }
-  return assemble(shape, pieces);
+  if (!Trace::is_on()) return recording.result();
+  return Trace::note(recording.result(), {xs.begin(), xs.end()},
+                     [=](std::size_t i, const Tensor &gy) { return slice(gy, axis, bounds[i], bounds[i + 1]); });
 }
 
 Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k) {

@@ -12,7 +12,15 @@ using plan::Product;
 /// From so many multiplications on, a product repays a copy that aligns an operand.
 constexpr std::uint64_t ALIGNED_PRODUCT = 1 << 28;
 
-Tensor matrix(const Tensor &x) { return as_matrix(x) ? x : dense(x); }
+/// An operand as a product reads it.
+struct Factor {
+  explicit Factor(Tensor given) : x(std::move(given)), matrix(as_matrix(x)) {
+    if (!matrix) matrix = as_matrix(x = dense(x));
+  }
+
+  Tensor x;
+  std::optional<plan::Matrix> matrix;
+};
 
 /// The matrices `x`, with each of their rows or columns starting at a whole vector.
 Tensor aligned(const Tensor &x) {
@@ -41,7 +49,7 @@ void lay_along_k(Tensor &a, Tensor &b) {
 bool set_batches(Product &product, const Shape &shape, const Tensor &a, const Tensor &b) {
   u32 levels = 0;
   u32 *const sizes = product.batches, *const in_a = product.a.batch_strides, *const in_b = product.b.batch_strides;
-  for (u32 axis = 2; axis <= BATCH; ++axis) {
+  for (u32 axis = shape.is_matrix() ? BATCH : 2; axis <= BATCH; ++axis) {
     if (extent(shape, axis) == 1) continue;
     const u32 step_a = Access::strides(a)[axis], step_b = Access::strides(b)[axis], last = levels - 1;
     if (levels == 0 || step_a != in_a[last] * sizes[last] || step_b != in_b[last] * sizes[last]) {
@@ -89,7 +97,9 @@ Tensor record_product(const Shape &shape, const Product &product, const Tensor &
 
 std::optional<plan::Matrix> as_matrix(const Tensor &x) {
   const Strides &strides = Access::strides(x);
-  if (!Access::has_storage(x) || std::ranges::any_of(strides, [](u32 s) { return static_cast<i32>(s) < 0; })) return {};
+  u32 signs = strides[BATCH];
+  for (u32 dim = 0; dim < Access::shape(x).depth(); ++dim) signs |= strides[dim];
+  if (!Access::has_storage(x) || static_cast<i32>(signs) < 0) return {};
   for (const u32 transposed : {0, 1}) {
     const u32 run = Access::shape(x)[transposed], count = Access::shape(x)[1 - transposed];
     const u32 leading = count == 1 ? run : strides[1 - transposed];
@@ -115,16 +125,16 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
   }
-  Tensor left = matrix(factor(a)), right = matrix(factor(b));
-  const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left, right) : 0;
+  Factor left(factor(a)), right(factor(b));
+  const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left.x, right.x) : 0;
   if (side > 0 && std::min({m, n, k}) >= side) {
-    if (is_one_matrix(shape)) lay_along_k(left, right);
-    left = aligned(left);
-    right = aligned(right);
+    if (is_one_matrix(shape)) lay_along_k(left.x, right.x);
+    left = Factor(aligned(left.x));
+    right = Factor(aligned(right.x));
   }
-  Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *as_matrix(left), *as_matrix(right), {}, 0, {}};
-  if (set_batches(product, shape, left, right)) return record_product(shape, product, left, right);
-  return matmul(dense(expand(left, with_matrix(shape, m, k))), dense(expand(right, with_matrix(shape, k, n))));
+  Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *left.matrix, *right.matrix, {}, 0, {}};
+  if (set_batches(product, shape, left.x, right.x)) return record_product(shape, product, left.x, right.x);
+  return matmul(dense(expand(left.x, with_matrix(shape, m, k))), dense(expand(right.x, with_matrix(shape, k, n))));
 }
 
 }  // namespace primitiv::ops

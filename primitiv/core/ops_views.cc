@@ -8,8 +8,6 @@ namespace {
 using detail::Access;
 using detail::Value;
 
-thread_local const char *current_origin = nullptr;
-
 Tensor restride(const Tensor &x, const Shape &shape, const Strides &strides, u32 offset) {
   Tensor view = Access::make(x.device(), Access::value(x), shape, strides, offset);
   Access::set_weak(view, Access::is_weak(x));
@@ -22,18 +20,6 @@ void check_indexable(std::uint64_t size) {
 }
 
 }  // namespace
-
-Origin::Origin(const char *name) : outer_(current_origin) {
-  if (outer_ == nullptr) current_origin = name;
-}
-
-Origin::~Origin() { current_origin = outer_; }
-
-const char *Origin::current() { return current_origin != nullptr ? current_origin : "tensor"; }
-
-Shape resized(const Shape &shape, u32 axis, u32 size) {
-  return axis == BATCH ? shape.resize_batch(size) : shape.resize_dim(axis, size);
-}
 
 Shape broadcast_shape(const Shape &a, const Shape &b) {
   Shape shape = a;
@@ -91,8 +77,8 @@ Tensor reshape(const Tensor &x, const Shape &shape) {
   plan::View view = Access::view(x);
   Strides strides{};
   plan::View::Axis *source = view.axes;
-  for (u32 axis = 0; axis <= BATCH; ++axis) {
-    const u32 size = extent(shape, axis);
+  for (u32 dim = 0; dim <= shape.depth(); ++dim) {
+    const u32 axis = dim < shape.depth() ? dim : BATCH, size = extent(shape, axis);
     if (size == 1) continue;
     if (source->size % size != 0) return strided(x, shape, dense_strides(shape));
     strides[axis] = source->stride;
@@ -105,7 +91,7 @@ Tensor reshape(const Tensor &x, const Shape &shape) {
 Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
   const Strides &strides = Access::strides(x);
   Tensor part =
-      restride(x, resized(x.shape(), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
+      restride(x, resized(Access::shape(x), axis, upper - lower), strides, Access::offset(x) + lower * strides[axis]);
   const Value &value = *Access::value(x);
   if (axis != BATCH || !x.shape().has_batch() || value.state != Value::State::STORED ||
       !Access::view(part).is_contiguous() || detail::Trace::is_on()) {
@@ -128,8 +114,9 @@ Tensor swap_axes(const Tensor &x, u32 first, u32 second) {
   const Shape &shape = Access::shape(x);
   Strides strides = Access::strides(x);
   std::swap(strides[first], strides[second]);
-  const Shape swapped =
-      resized(resized(resized(shape, first, 1), second, extent(shape, first)), first, extent(shape, second));
+  // The larger axis shrinks first, or the shape on the way might be too large.
+  if (extent(shape, first) < extent(shape, second)) std::swap(first, second);
+  const Shape swapped = resized(resized(shape, first, extent(shape, second)), second, extent(shape, first));
   return restride(x, swapped, strides, Access::offset(x));
 }
 

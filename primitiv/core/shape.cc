@@ -6,8 +6,18 @@
 #include "primitiv/base/require.h"
 
 namespace primitiv {
+namespace {
 
 using u32 = std::uint32_t;
+
+constexpr std::uint64_t LIMIT = std::numeric_limits<u32>::max();
+
+[[noreturn, gnu::noinline]] void refuse(const Shape &shape, std::uint64_t size) {
+  PRIMITIV_REQUIRE(size > 0, "Shape: every dim and the batch must be at least 1, got {}", shape.to_string());
+  PRIMITIV_FAIL("Shape: the limit is {} elements (2^32 - 1), got {}", LIMIT, shape.to_string());
+}
+
+}  // namespace
 
 Shape::Shape(std::initializer_list<u32> dims, u32 batch) { assign(dims.begin(), dims.size(), batch); }
 
@@ -22,12 +32,10 @@ void Shape::assign(const u32 *dims, std::size_t count, u32 batch) {
 }
 
 void Shape::measure() {
-  constexpr std::uint64_t LIMIT = std::numeric_limits<u32>::max();
   while (depth_ > 0 && dims_[depth_ - 1] == 1) --depth_;
   std::uint64_t volume = 1;
   for (u32 dim = 0; dim < depth_; ++dim) volume = std::min(volume * dims_[dim], LIMIT + 1);
-  PRIMITIV_REQUIRE(volume > 0 && batch_ > 0, "Shape: every dim and the batch must be at least 1, got {}", to_string());
-  PRIMITIV_REQUIRE(volume * batch_ <= LIMIT, "Shape: the limit is {} elements (2^32 - 1), got {}", LIMIT, to_string());
+  if (const std::uint64_t size = volume * batch_; size == 0 || size > LIMIT) refuse(*this, size);
   volume_ = static_cast<u32>(volume);
 }
 
@@ -52,8 +60,8 @@ bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
 
 Shape Shape::resize_dim(u32 dim, u32 size) const {
   PRIMITIV_REQUIRE(dim < MAX_DEPTH, "Shape: dim must be below {}, got {}", MAX_DEPTH, dim);
-  if (dims_[dim] == size) return *this;
   Shape resized = *this;
+  if (dims_[dim] == size) return resized;
   resized.dims_[dim] = size;
   resized.depth_ = std::max(depth_, dim + 1);
   resized.measure();
@@ -61,10 +69,9 @@ Shape Shape::resize_dim(u32 dim, u32 size) const {
 }
 
 Shape Shape::resize_batch(u32 batch) const {
-  if (batch_ == batch) return *this;
   Shape resized = *this;
   resized.batch_ = batch;
-  resized.measure();
+  if (const std::uint64_t size = std::uint64_t{volume_} * batch; size == 0 || size > LIMIT) refuse(resized, size);
   return resized;
 }
 

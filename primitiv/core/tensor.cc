@@ -39,13 +39,8 @@ Tensor typed_like(const Tensor &x, const Tensor &numbers) {
 
 }  // namespace
 
-void Tensor::check_valid() const { Access::shape(*this); }
-
-Shape Tensor::shape() const { return Access::shape(*this); }
-
-Device &Tensor::device() const {
-  check_valid();
-  return *device_;
+void Tensor::check_valid() const {
+  PRIMITIV_REQUIRE(valid(), "Tensor: the tensor is invalid; it was default-built, moved from or invalidated");
 }
 
 ElementType Tensor::type() const { return detail::element_type(ops::type_of(*this)); }

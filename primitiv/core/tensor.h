@@ -31,8 +31,8 @@ class Tensor {
   std::size_t allocated_size() const;
 
   void check_valid() const;
-  Shape shape() const;
-  Device &device() const;
+  Shape shape() const { return checked().shape_; }
+  Device &device() const { return *checked().device_; }
   ElementType type() const;
 
   /// The only element; throws if there are several.
@@ -68,13 +68,17 @@ class Tensor {
 
   Tensor(std::shared_ptr<detail::Value> value, Device &device, const Shape &shape, std::uint32_t offset)
       : value_(std::move(value)), device_(&device), shape_(shape), offset_(offset) {}
+  const Tensor &checked() const {
+    if (!valid()) check_valid();
+    return *this;
+  }
 
   std::shared_ptr<detail::Value> value_;
   Device *device_ = nullptr;
   Shape shape_;
   std::uint32_t offset_ = 0;
   std::array<std::uint32_t, Shape::MAX_DEPTH + 1> strides_ = {};
-  bool is_weak_ = false;
+  bool is_weak_ = false, is_whole_ = false;
 };
 
 }  // namespace primitiv

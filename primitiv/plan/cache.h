@@ -46,7 +46,7 @@ class PlanCache {
  private:
   static constexpr std::size_t MOST_PLANS = 512;
 
-  /// A plan takes 25 to 50 bytes for each word of its key. One alone may be of any size.
+  /// A plan takes 40 to 80 bytes for each word of its key. One alone may be of any size.
   struct Budget {
     bool has_room_for(const Key &key) const {
       return plans == 0 || (plans < most_plans && words + key.size() <= most_words);
@@ -85,7 +85,7 @@ class PlanCache {
   Recency::value_type latest_ = nullptr;
   std::array<std::size_t, MOST_PLANS> dropped_ = {};  ///< The hashes of the last keys to go.
   std::size_t drops_ = 0;
-  Budget all_{MOST_PLANS, 1 << 23}, novel_{128, 1 << 18};
+  Budget all_{MOST_PLANS, 5 << 20}, novel_{128, 5 << 15};
 };
 
 }  // namespace primitiv::plan

@@ -6,10 +6,11 @@ namespace primitiv::plan {
 namespace {
 
 using Kind = Instruction::Kind;
+using Form = OperandMark::Form;
 
-std::size_t words_in(std::size_t bytes) { return bytes / sizeof(u32); }
+constexpr std::size_t words_in(std::size_t bytes) { return bytes / sizeof(u32); }
 
-/// The word at the start of an instruction.
+/// The first word of an instruction.
 struct Head {
   Kind kind;
   Op op;
@@ -17,22 +18,40 @@ struct Head {
   std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
 };
 
-/// Calls `visit` on each part of an instruction that is a run of words, once its head has said which parts it has.
-template <typename AnyInstruction, typename Visit>
-void for_each_part(AnyInstruction &instruction, Visit visit) {
-  const auto visit_view = [&](auto &view) {
-    visit(view.offset);
-    visit(view.rank);
-    for (u32 i = 0; i < view.rank; ++i) visit(view.axes[i]);
-  };
-  visit(instruction.size);
-  visit(instruction.argument);
-  for (auto &operand : instruction.operands) {
-    visit(operand.source);
-    visit(operand.id);
-    visit_view(operand.view);
+/// The key must have room.
+struct Writer {
+  template <typename Part>
+  void operator()(const Part &part) const {
+    static_assert(std::has_unique_object_representations_v<Part>);
+    for (const u32 &word : std::bit_cast<std::array<u32, words_in(sizeof part)>>(part)) key.push_back(word);
   }
-  for (auto &target : instruction.targets) visit_view(target);
+
+  Key &key;
+};
+
+struct Reader {
+  template <typename Part>
+  void operator()(Part &part) {
+    std::memcpy(static_cast<void *>(&part), next, sizeof part);
+    next += words_in(sizeof part);
+  }
+
+  const u32 *next;
+};
+
+template <typename AnyView, typename Visit>
+void for_each_part_of_view(AnyView &view, Visit &visit) {
+  visit(view.offset);
+  visit(view.rank);
+  for (u32 i = 0; i < view.rank; ++i) visit(view.axes[i]);
+}
+
+/// Calls `visit` on each part that an instruction of its kind has, after its head and its size.
+template <typename AnyInstruction, typename Visit>
+void for_each_part(AnyInstruction &instruction, Visit &visit) {
+  if (instruction.kind == Kind::MAP) return;
+  visit(instruction.argument);
+  for (auto &target : instruction.targets) for_each_part_of_view(target, visit);
   if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) visit(instruction.rows);
   if (instruction.kind == Kind::GATHER || instruction.kind == Kind::SCATTER) visit(instruction.indexing);
   if (instruction.kind == Kind::PRODUCT) visit(instruction.product);
@@ -40,44 +59,74 @@ void for_each_part(AnyInstruction &instruction, Visit visit) {
   if (instruction.kind == Kind::SORT) visit(instruction.sorting);
 }
 
+/// A view that needs no words is left empty.
+Form read_operand(Reader &read, Operand &operand) {
+  OperandMark mark{};
+  read(mark);
+  read(operand.id);
+  operand.source = static_cast<Operand::Source>(mark.source);
+  if (mark.form == Form::WRITTEN_OUT) for_each_part_of_view(operand.view, read);
+  return mark.form;
+}
+
 }  // namespace
 
-void append_key(Key &key, const Instruction &instruction) {
-  const bool assembles = instruction.kind == Kind::ASSEMBLE;
-  const auto operands = static_cast<u32>(instruction.operands.size());
-  std::size_t bytes = sizeof(Head) + (assembles ? sizeof operands : 0);
-  for_each_part(instruction, [&](const auto &part) { bytes += sizeof part; });
-  key.resize(key.size() + words_in(bytes));
-  u32 *next = key.data() + key.size() - words_in(bytes);
-  const auto write = [&]<typename Part>(const Part &part) {
-    static_assert(std::has_unique_object_representations_v<Part> && sizeof(Part) % sizeof(u32) == 0);
-    std::memcpy(next, &part, sizeof part);
-    next += words_in(sizeof part);
-  };
+void append_operand(Key &key, Operand::Source source, u32 id, const View &view, u32 size) {
+  if (view.offset == 0 && view.rank == 0 && size == 1) return append_operand(key, source, id, Form::WHOLE);
+  if (view.offset == 0 && view.rank == 1 && view.axes[0].size == size && view.axes[0].stride <= 1) {
+    return append_operand(key, source, id, view.axes[0].stride == 1 ? Form::WHOLE : Form::REPEATED);
+  }
+  make_room(key, 2 + words_in(sizeof view));
+  append_operand(key, source, id, Form::WRITTEN_OUT);
+  const Writer write{key};
+  for_each_part_of_view(view, write);
+}
+
+void append_instruction(Key &key, const Instruction &instruction, u32 operands) {
+  make_room(key, words_in(sizeof instruction + instruction.targets.size() * sizeof(View)));
+  const Writer write{key};
   write(Head{instruction.kind, instruction.op, static_cast<std::uint8_t>(instruction.type), instruction.deterministic,
              static_cast<std::uint8_t>(operands)});
-  if (assembles) write(operands);
+  write(instruction.size);
+  if (instruction.kind == Kind::ASSEMBLE) write(operands);
   for_each_part(instruction, write);
 }
 
-Instruction read_key(const u32 *&next) {
-  const auto read = [&](auto &part) {
-    std::memcpy(&part, next, sizeof part);
-    next += words_in(sizeof part);
-  };
-  Head head{};
-  read(head);
-  u32 operands = head.operands;
-  if (head.kind == Kind::ASSEMBLE) read(operands);
-  Instruction instruction;
-  instruction.kind = head.kind;
-  instruction.op = head.op;
-  instruction.type = static_cast<Type>(head.type);
-  instruction.deterministic = head.deterministic != 0;
-  for (u32 i = 0; i < operands; ++i) instruction.operands.push_back({});
-  instruction.targets.resize(head.kind == Kind::ASSEMBLE ? operands : head.kind == Kind::SCATTER);
-  for_each_part(instruction, read);
-  return instruction;
+void append_key(Key &key, const Instruction &instruction) {
+  for (const Operand &operand : instruction.operands) {
+    append_operand(key, operand.source, operand.id, operand.view, instruction.size);
+  }
+  append_instruction(key, instruction, static_cast<u32>(instruction.operands.size()));
+}
+
+void read_key(const Key &key, std::size_t count, Program &program) {
+  std::vector<std::pair<Operand, Form>> waiting;
+  Reader read{key.data()};
+  while (count > 0) {
+    if (std::bit_cast<OperandMark>(*read.next).tag == OperandMark::TAG) {
+      auto &[operand, form] = waiting.emplace_back();
+      form = read_operand(read, operand);
+      continue;
+    }
+    Instruction &instruction = program.emplace_back();
+    Head head{};
+    read(head);
+    read(instruction.size);
+    u32 operands = head.operands;
+    if (head.kind == Kind::ASSEMBLE) read(operands);
+    instruction.kind = head.kind;
+    instruction.op = head.op;
+    instruction.type = static_cast<Type>(head.type);
+    instruction.deterministic = head.deterministic != 0;
+    for (auto &[operand, form] : std::span(waiting).last(operands)) {
+      if (form != Form::WRITTEN_OUT) operand.view.append(instruction.size, form == Form::WHOLE ? 1 : 0);
+      instruction.operands.push_back(operand);
+    }
+    waiting.resize(waiting.size() - operands);
+    instruction.targets.resize(head.kind == Kind::ASSEMBLE ? operands : head.kind == Kind::SCATTER);
+    for_each_part(instruction, read);
+    --count;
+  }
 }
 
 }  // namespace primitiv::plan

@@ -1,18 +1,46 @@
+// Instructions as words: equal keys mean equal work. An instruction's operands come before it, so they can be written
+// one by one, even with other instructions in between. Each function writes all of its words or none.
 #pragma once
 
+#include <bit>
 #include <string_view>
 
 #include "primitiv/plan/program.h"
 
 namespace primitiv::plan {
 
-/// Instructions as words: equal keys mean equal work.
 using Key = std::vector<u32>;
 
-/// Appends all that an instruction says but its origin and whether it is kept.
+/// The first word of an operand.
+struct OperandMark {
+  /// The two most common views have the instruction's size, and need no words.
+  enum class Form : std::uint8_t { WHOLE, REPEATED, WRITTEN_OUT };
+  static constexpr std::uint8_t TAG = 0xff;  ///< No kind of instruction.
+
+  std::uint8_t tag, source;
+  Form form;
+  std::uint8_t unused = 0;
+};
+
+inline void make_room(Key &key, std::size_t words) {
+  if (key.capacity() - key.size() < words) key.reserve(2 * key.size() + words);
+}
+
+inline void append_operand(Key &key, Operand::Source source, u32 id, OperandMark::Form form) {
+  const auto mark = std::bit_cast<u32>(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), form});
+  make_room(key, 2);
+  key.push_back(mark);
+  key.push_back(id);
+}
+/// For an instruction of `size` elements.
+void append_operand(Key &key, Operand::Source source, u32 id, const View &view, u32 size);
+/// Appends all that an instruction says but its operands, its origin and whether it is kept. It takes the last
+/// `operands` that no other has taken.
+void append_instruction(Key &key, const Instruction &instruction, u32 operands);
+/// The instruction with its own operands. A failure may leave some of them, which nothing takes.
 void append_key(Key &key, const Instruction &instruction);
-/// The instruction whose words start at `next`, which is moved past them.
-Instruction read_key(const u32 *&next);
+/// Appends the first `count` instructions of a key to a program.
+void read_key(const Key &key, std::size_t count, Program &program);
 
 struct KeyHash {
   std::size_t operator()(const Key &key) const {

@@ -165,7 +165,7 @@ class Runtime::Salvage {
   void adopt_results() {
     Key key;
     for (u32 id = 0; id < program_.size(); ++id) {
-      const State state = value(id).state;
+      const State state = tape_.entries[id].value != nullptr ? value(id).state.load() : State::PENDING;
       if (!program_[id].is_given() && (state == State::STORED || state == State::HOST)) {
         program_[id] = tape_.bring_in(value(id));
       }
@@ -235,12 +235,13 @@ void Runtime::require_sound(const Value &value) const {
 
 // Instructions may have been recorded on a value before its loss was known.
 Runtime::Failure Runtime::drop_lost(Tape &tape) const {
-  if (losses_.empty() || std::ranges::none_of(tape.entries, [&](const auto &e) { return loss_of(*e.value); })) {
-    return nullptr;
-  }
+  const auto own_loss = [&](const Tape::Entry &entry) {
+    return entry.value != nullptr ? loss_of(*entry.value) : nullptr;
+  };
+  if (losses_.empty() || std::ranges::none_of(tape.entries, own_loss)) return nullptr;
   std::vector<const Loss *> causes;
   for (const Instruction &instruction : tape.program({})) {
-    const Loss *cause = loss_of(*tape.entries[causes.size()].value);
+    const Loss *cause = own_loss(tape.entries[causes.size()]);
     for_each_input(instruction, [&](u32 input) { cause = cause != nullptr ? cause : causes[input]; });
     causes.push_back(cause);
   }

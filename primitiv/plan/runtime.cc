@@ -23,16 +23,25 @@ constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
 // The values of a long tape do not fit the cache.
 constexpr std::size_t PREFETCHED_VALUE = 4;
+// Most values are dead so many instructions later, and still in the cache.
+constexpr std::size_t SHORT_LIFE = 64;
 
-// Field by field, since a wide copy of a view that was just written would stall.
-void add_operand(Instruction &instruction, Operand::Source source, u32 id, const View &view) {
-  Operand &operand = instruction.operands.grow();
-  operand.source = source;
-  operand.id = id;
-  operand.view.offset = view.offset;
-  operand.view.rank = 0;
-  for (u32 i = 0; i < view.rank; ++i) operand.view.append(view.axes[i].size, view.axes[i].stride);
-}
+/// While it lives, a key ends with the values that its program keeps.
+class KeptSuffix {
+ public:
+  KeptSuffix(Key &key, std::span<const u32> kept) : key_(key), length_(key.size()) {
+    make_room(key, kept.size() + 1);
+    key.insert(key.end(), kept.begin(), kept.end());
+    key.push_back(static_cast<u32>(kept.size()));
+  }
+  KeptSuffix(const KeptSuffix &) = delete;
+  KeptSuffix &operator=(const KeptSuffix &) = delete;
+  ~KeptSuffix() { key_.resize(length_); }
+
+ private:
+  Key &key_;
+  std::size_t length_;
+};
 
 }  // namespace
 
@@ -42,14 +51,13 @@ Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *o
     runtime.run(tape_);
   }
   if (!runtime.refusals_.empty()) runtime.report_refusal();
-  const Modes &modes = runtime.modes_;
   instruction.kind = kind;
   instruction.size = size;
   instruction.origin = origin;
-  instruction.deterministic = modes.deterministic;
+  instruction.deterministic = runtime.modes_.deterministic;
   if (kind == Kind::PRODUCT) {
     instruction.product = {};
-    instruction.product.precision = runtime.precision_for(modes.precision);
+    instruction.product.precision = runtime.precision();
   }
 }
 
@@ -58,18 +66,26 @@ void Runtime::Recorder::set_arguments(std::span<const u32> words) {
   tape_.arguments.insert(tape_.arguments.end(), words.begin(), words.end());
 }
 
+void Runtime::Recorder::add_operand(Operand::Source source, u32 id, const View &view) {
+  append_operand(tape_.key, source, id, view, instruction.size);
+  ++operands_;
+}
+
 void Runtime::Recorder::read(const ValuePtr &value, const View &view) {
-  if (value->state == State::CONSTANT) {
-    read(value->constant, View().append(view.size(), 0));
+  if (is_on_tape(*value)) {
+    add_operand(Operand::Source::VALUE, value->index, view);
+  } else if (value->state == State::CONSTANT) {
+    read(value->constant, view.size());
   } else if (value->state == State::POSITION) {
-    add_operand(instruction, Operand::Source::POSITION, 0, view);
+    add_operand(Operand::Source::POSITION, 0, view);
   } else {
-    add_operand(instruction, Operand::Source::VALUE, runtime_.number_of(tape_, value), view);
+    add_operand(Operand::Source::VALUE, runtime_.number_of(tape_, value), view);
   }
 }
 
-void Runtime::Recorder::read(float constant, const View &view) {
-  add_operand(instruction, Operand::Source::CONSTANT, static_cast<u32>(tape_.arguments.size()), view);
+void Runtime::Recorder::read(float constant, u32 count) {
+  View view;
+  add_operand(Operand::Source::CONSTANT, static_cast<u32>(tape_.arguments.size()), view.append(count, 0));
   tape_.arguments.push_back(std::bit_cast<u32>(constant));
 }
 
@@ -77,20 +93,29 @@ u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
   if (value->state == State::PENDING && value->tape == &tape) return value->index;
   compute_locked(*value);
   if (const auto known = tape.given.find(value.get()); known != tape.given.end()) return known->second;
-  return tape.given[value.get()] = tape.append(tape.bring_in(*value), value);
+  return tape.given[value.get()] = tape.append(tape.bring_in(*value), 0, value);
 }
 
-ValuePtr Runtime::Recorder::finish() {
+ValuePtr Runtime::Recorder::unused_value() {
+  if (tape_.entries.size() >= SHORT_LIFE) {
+    Tape::Entry &earlier = *(tape_.entries.end() - SHORT_LIFE);
+    if (!earlier.is_named && earlier.is_unused()) return std::move(earlier.value);
+  }
   std::vector<ValuePtr> &spare = runtime_.spare_;
-  if (spare.empty()) spare.push_back(make_value(State::PENDING, 0));
+  if (spare.empty()) return make_value(State::PENDING, 0);
   ValuePtr value = std::move(spare.back());
   spare.pop_back();
   if (spare.size() > PREFETCHED_VALUE) __builtin_prefetch(spare[spare.size() - PREFETCHED_VALUE].get(), 1);
+  return value;
+}
+
+ValuePtr Runtime::Recorder::finish() {
+  ValuePtr value = unused_value();
   value->size = instruction.size;
   value->type = instruction.type;
   value->spent_owners.store(0, std::memory_order_relaxed);
   value->tape = &tape_;
-  value->index = tape_.append(instruction, value);
+  value->index = tape_.append(instruction, operands_, value);
   return value;
 }
 
@@ -150,13 +175,14 @@ ValuePtr Runtime::round(const ValuePtr &value, Type type, bool is_weight, const 
       kept && kept->type == type && kept->state == State::STORED && !loss_of(*kept)) {
     return kept;
   }
-  recorder.read(value, View::dense(value->size));
   std::vector<Tape::Entry> &entries = recorder.tape_.entries;
-  const u32 source = recorder.instruction.operands[0].id, earlier = entries[source].rounded;
+  const u32 source = number_of(recorder.tape_, value), earlier = entries[source].rounded;
   if (earlier != NONE && entries[earlier].value->type == type) return entries[earlier].value;
+  recorder.read_whole(value);
   recorder.instruction.op = rounding_to(type);
   recorder.instruction.type = type;
   ValuePtr made = recorder.finish();
+  entries.back().is_named = true;
   entries[source].rounded = made->index;
   entries[source].keeps_rounded = is_weight && value->state == State::STORED;
   return made;
@@ -228,7 +254,9 @@ void Runtime::make_revocable(std::span<const Replaced> replaced) {
   for (const auto &[before, after] : replaced) {
     if (after.state != State::PENDING || after.tape != &tape) continue;
     tape.replacements.push_back({number_of(tape, before), after.index});
-    tape.entries[tape.replacements.back().before].keeps_rounded = false;
+    Tape::Entry &old = tape.entries[tape.replacements.back().before];
+    old.keeps_rounded = false;
+    old.is_named = tape.entries[after.index].is_named = true;
   }
 }
 
@@ -274,11 +302,10 @@ void Runtime::retire(Tape &tape) {
   tape.step_ends.clear();
   spare_.reserve(tape.entries.capacity());
   for (Tape::Entry &entry : std::span(tape.entries).subspan(tape.postponed)) {
-    if (entry.value->state == State::PENDING && spare_.size() < spare_.capacity())
-      spare_.push_back(std::move(entry.value));
+    if (entry.is_unused() && spare_.size() < spare_.capacity()) spare_.push_back(std::move(entry.value));
   }
   if (tape.postponed == 0) return tape.clear();
-  tape.entries.resize(tape.postponed);
+  tape.entries.erase(tape.entries.begin() + tape.postponed, tape.entries.end());
   for (auto &[owner, other] : tapes_) {
     if (&other == &tape) owner = {};
   }
@@ -316,17 +343,14 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
     if (tape.entries[id].kind != Kind::INPUT) continue;
     if (!is_all || id < tape.postponed || value.use_count() > 1 || value->block.use_count() > 1) kept.push_back(id);
   }
-  Key &key = whole_key_;
-  key = tape.key;
-  key.insert(key.end(), kept.begin(), kept.end());
-  key.push_back(static_cast<u32>(kept.size()));
-  if (Executable *found = cache_.find(key)) {
+  const KeptSuffix suffix(tape.key, kept);
+  if (Executable *found = cache_.find(tape.key)) {
     ++counts_.hits;
     PRIMITIV_LOG(TRACE, "plan hit: {} instructions", tape.entries.size());
     return *found;
   }
   ++counts_.misses;
-  Executable &made = *cache_.insert(key, backend_->prepare(tape.program(kept)));
+  Executable &made = *cache_.insert(tape.key, backend_->prepare(tape.program(kept)));
   PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.entries.size(), made.plan.steps.size());
   if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
   return made;

@@ -39,18 +39,30 @@ class Runtime {
     Recorder(Runtime &runtime, plan::Instruction::Kind kind, plan::u32 size, const char *origin);
     /// Adds an operand. Throws if the value could not be computed.
     void read(const plan::ValuePtr &value, const plan::View &view);
-    void read(float constant, const plan::View &view);
+    /// The same with the view `dense(instruction.size)`.
+    void read_whole(const plan::ValuePtr &value) {
+      if (!is_on_tape(*value)) return read(value, plan::View::dense(instruction.size));
+      append_operand(tape_.key, plan::Operand::Source::VALUE, value->index, plan::OperandMark::Form::WHOLE);
+      ++operands_;
+    }
+    /// The number at each of `count` positions.
+    void read(float constant, plan::u32 count);
     void set_arguments(std::span<const plan::u32> words);
     plan::ValuePtr finish();
 
-    plan::Instruction instruction;
+    plan::Instruction instruction;  ///< Without its operands, which go straight to the tape.
 
    private:
     friend class Runtime;
 
+    bool is_on_tape(const Value &value) const { return value.state == Value::State::PENDING && value.tape == &tape_; }
+    void add_operand(plan::Operand::Source source, plan::u32 id, const plan::View &view);
+    plan::ValuePtr unused_value();
+
     Runtime &runtime_;
     const std::lock_guard<std::mutex> lock_;
     plan::Tape &tape_;
+    plan::u32 operands_ = 0;
   };
 
   /// Copies the elements at once. A small array waits on the host for the runs that read it, as F32 if it is narrow.
@@ -85,13 +97,16 @@ class Runtime {
   /// Names the next random request: the arguments of a RANDOM instruction.
   std::array<plan::u32, plan::DRAW_WORDS> next_draw();
   plan::Modes modes();
-  Precision precision_for(Precision wanted) const {
+  /// What products get. It takes no lock.
+  Precision precision() const {
+    const Precision wanted = wanted_precision_;
     return wanted == Precision::BF16 ? wanted : backend_->precision_for(wanted);
   }
   template <typename Change>
   void change_modes(Change change) {
     const std::lock_guard lock(mutex_);
     change(modes_);
+    wanted_precision_ = modes_.precision;
   }
   plan::Counts counts();
   plan::Pool::Usage usage() { return pool_->usage(); }
@@ -131,13 +146,13 @@ class Runtime {
   std::unique_ptr<plan::Backend> backend_;
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
   plan::PlanCache cache_;
-  plan::Key whole_key_;  ///< Of the current run; a member so that its memory is reused.
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
   std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
   std::map<std::thread::id, Failure> refusals_;              ///< Of steps, until their threads have heard of them.
   /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
   std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;
+  std::atomic<Precision> wanted_precision_ = modes_.precision;
   plan::Counts counts_;
 };
 

@@ -61,14 +61,19 @@ inline ValuePtr make_value(Value::State state, u32 size, Type type = Type::F32) 
 /// Values form no chains, so nothing recurses when they die.
 struct Tape {
   struct Entry {
-    ValuePtr value;
+    Entry(ValuePtr held, const Instruction &instruction)
+        : value(std::move(held)), origin(instruction.origin), kind(instruction.kind) {}
+
+    ValuePtr value;  ///< Null once nothing can read it, if a later instruction has taken it over.
     const char *origin;
     Instruction::Kind kind;
     bool keeps_rounded = false;  ///< It is a weight that outlasts this tape.
+    bool is_named = false;       ///< A replacement or another entry has its number, so it keeps its value.
     u32 rounded = NONE;          ///< The latest instruction that rounds it.
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
+    bool is_unused() const { return value.use_count() == 1 && value->state == Value::State::PENDING; }
     bool is_spent() const { return value.use_count() == 1 + value->spent_owners.load(); }
   };
   /// Long-lived state that goes from one instruction's value to another's, unless its step is refused.
@@ -94,14 +99,11 @@ struct Tape {
   std::vector<StepEnd> step_ends;
   bool is_due = false;
 
-  u32 append(const Instruction &instruction, ValuePtr value) {
-    entries.push_back({std::move(value), instruction.origin, instruction.kind});
-    try {
-      append_key(key, instruction);
-    } catch (const std::bad_alloc &) {
-      entries.pop_back();
-      throw;
-    }
+  /// The instruction's operands are in the key already.
+  u32 append(const Instruction &instruction, u32 operands, const ValuePtr &value) {
+    if (entries.size() == entries.capacity()) entries.reserve(2 * entries.size() + 1);
+    append_instruction(key, instruction, operands);
+    entries.emplace_back(value, instruction);
     return static_cast<u32>(entries.size() - 1);
   }
 
@@ -136,8 +138,8 @@ struct Tape {
   Program program(std::span<const u32> kept) const {
     Program instructions;
     instructions.reserve(2 * entries.size());  // The planner appends.
-    const u32 *next = key.data();
-    for (const Entry &entry : entries) instructions.emplace_back(read_key(next)).origin = entry.origin;
+    read_key(key, entries.size(), instructions);
+    for (u32 id = 0; id < entries.size(); ++id) instructions[id].origin = entries[id].origin;
     for (const u32 id : kept) instructions[id].kept = true;
     return instructions;
   }

@@ -111,6 +111,14 @@ TEST_F(Planner, WhatAReadLeftUncomputedServesASecondBackwardPass) {
   }
 }
 
+TEST_F(Planner, FindsARoundingAgainThatOnlyTheTapeHolds) {
+  const Tensor x = F::input<Tensor>({2}, {257, 3}) + 0;
+  F::cast(x, ElementType::BF16);
+  Tensor other = x;
+  for (int i = 0; i < 200; ++i) other = other + 1;
+  EXPECT_EQ(F::cast(x, ElementType::BF16).to_vector(), (std::vector<float>{256, 3}));
+}
+
 TEST_F(Planner, SkipsWhatNothingCanRead) {
   EXPECT_EQ(launches([&] { F::exp(data({9})); }), 0U);
 }

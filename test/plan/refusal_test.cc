@@ -126,6 +126,20 @@ TEST_F(Refusals, SpareOtherWorkAndTheStepBefore) {
   EXPECT_EQ(doubled_after.to_vector(), doubled_before.to_vector());
 }
 
+TEST_F(Refusals, GoBackToAPendingStateThatOnlyTheTapeHolds) {
+  Parameter w({}, {5});
+  optimizers::SGD sgd(1);
+  sgd.add(w);
+  w.value() *= 2;
+  w.gradient() = F::matmul(F::ones<Tensor>({1, 10000}), F::ones<Tensor>({10000}));
+  sgd.update();
+  Tensor other = F::exp(F::zeros<Tensor>({}));
+  for (int i = 0; i < 200; ++i) other = other + 1;
+  EXPECT_ERROR(device.wait(), REFUSED);
+  EXPECT_EQ(w.value().to_float(), 10);
+  EXPECT_EQ(other.to_float(), 201);
+}
+
 TEST_F(Refusals, AreNotCausedByOtherWorkThatIsTooLarge) {
   Training t;
   t.step(FITS);
