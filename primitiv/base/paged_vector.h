@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -11,30 +12,42 @@ namespace primitiv::detail {
 template <typename T>
 class PagedVector {
  public:
+  static constexpr std::size_t PAGE = 128;
+
+  PagedVector() = default;
+  PagedVector(const PagedVector &) = delete;
+  PagedVector &operator=(const PagedVector &) = delete;
+  ~PagedVector() { clear(); }
+
   std::size_t size() const { return size_; }
-  T &operator[](std::size_t i) { return pages_[i / PAGE][i % PAGE]; }
-  const T &operator[](std::size_t i) const { return pages_[i / PAGE][i % PAGE]; }
+  T &operator[](std::size_t i) { return pages_[i / PAGE]->items[i % PAGE]; }
+  const T &operator[](std::size_t i) const { return pages_[i / PAGE]->items[i % PAGE]; }
 
   template <typename... Arguments>
   T &emplace_back(Arguments &&...arguments) {
-    if (size_ / PAGE == pages_.size()) pages_.emplace_back();
-    std::vector<T> &page = pages_[size_ / PAGE];
-    page.reserve(PAGE);
-    T &added = page.emplace_back(std::forward<Arguments>(arguments)...);
+    if (size_ == pages_.size() * PAGE) add_page();
+    T &added = *std::construct_at(&(*this)[size_], std::forward<Arguments>(arguments)...);
     ++size_;
     return added;
   }
 
   void clear() {
-    if (pages_.size() > 2 * (size_ / PAGE + 1)) pages_.resize(size_ / PAGE + 1);
-    size_ = 0;
-    for (std::vector<T> &page : pages_) page.clear();
+    const std::size_t count = std::exchange(size_, 0);
+    for (std::size_t i = 0; i < count; ++i) std::destroy_at(&(*this)[i]);
+    if (pages_.size() > 2 * (count / PAGE + 1)) pages_.resize(count / PAGE + 1);
   }
 
  private:
-  static constexpr std::size_t PAGE = 128;
+  /// It neither makes nor destroys its items.
+  union Page {
+    Page() {}   // NOLINT(modernize-use-equals-default)
+    ~Page() {}  // NOLINT(modernize-use-equals-default)
+    T items[PAGE];
+  };
 
-  std::vector<std::vector<T>> pages_;
+  [[gnu::noinline]] void add_page() { pages_.push_back(std::make_unique<Page>()); }
+
+  std::vector<std::unique_ptr<Page>> pages_;
   std::size_t size_ = 0;
 };
 

@@ -3,6 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <map>
+#include <unordered_map>
 #include <vector>
 
 namespace primitiv::detail {
@@ -27,6 +30,11 @@ struct Recycling {
 
 template <typename T>
 using RecycledVector = std::vector<T, Recycling<T>>;
+template <typename Key, typename Item>
+using RecycledMap = std::map<Key, Item, std::less<Key>, Recycling<std::pair<const Key, Item>>>;
+template <typename Key, typename Item>
+using RecycledHashMap =
+    std::unordered_map<Key, Item, std::hash<Key>, std::equal_to<>, Recycling<std::pair<const Key, Item>>>;
 
 /// The base of a class whose objects take such blocks.
 struct Recycled {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
@@ -39,9 +40,20 @@ class SmallVector {
   }
   /// The items must lie elsewhere.
   void append(std::span<const T> items) {
-    if (size_ + items.size() > capacity_) grow(size_ + items.size());
-    for (const T &item : items) std::construct_at(data_ + size_++, item);
+    end_at(std::uninitialized_copy(items.begin(), items.end(), room_for(items.size())));
   }
+  void insert(T *before, std::initializer_list<T> items) {
+    const std::ptrdiff_t kept = before - data_;
+    append(items);
+    std::rotate(data_ + kept, end() - items.size(), end());
+  }
+  /// The end, after which so many elements may be written. `end_at` then takes them in.
+  T *room_for(std::size_t count) {
+    if (size_ + count > capacity_) grow(size_ + count);
+    return end();
+  }
+  void end_at(T *end) { size_ = end - data_; }
+  void clear() { size_ = 0; }
   void pop_back() { --size_; }
 
   std::size_t size() const { return size_; }
@@ -53,7 +65,12 @@ class SmallVector {
   T &operator[](std::size_t i) { return data_[i]; }
   const T &operator[](std::size_t i) const { return data_[i]; }
   const T &front() const { return data_[0]; }
+  T &back() { return data_[size_ - 1]; }
   const T &back() const { return data_[size_ - 1]; }
+  bool operator==(const SmallVector &other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
+  auto operator<=>(const SmallVector &other) const {
+    return std::lexicographical_compare_three_way(begin(), end(), other.begin(), other.end());
+  }
 
  private:
   [[gnu::noinline]] void grow(std::size_t least) {

@@ -22,21 +22,20 @@ constexpr std::size_t MOST_SPLITS = 8, LEAST_UNSTACKED = 6;
 
 }  // namespace
 
-GraphState::Agenda::Item *GraphState::Agenda::producer(u32 index) {
+inline GraphState::Agenda::Item *GraphState::Agenda::producer(u32 index) {
   const u32 id = state_.outputs[index].operation;
   return has(id) ? &items_[state_.operations[id].place] : nullptr;
 }
 
 /// If all members of a batch must have this argument in common: an output that stands for it. Otherwise none.
-u32 GraphState::Agenda::identity(const Operation &operation, u32 argument) {
+inline u32 GraphState::Agenda::identity(const Operation &operation, u32 argument) {
   const u32 index = state_.arguments_of(operation)[argument];
   const Output &output = state_.outputs[index];
-  const Operation &source = state_.operations[output.operation];
-  if (source.is_parameter) return OF_FUNCTION;
-  const bool is_shared = operation.function->batching.shares(argument);
+  if (output.is_parameter) return OF_FUNCTION;
+  const bool is_shared = operation.function->shares(argument);
   if (!is_shared && output.shape().size() <= SMALL_VALUE) return NONE;
   if (const Item *item = producer(index); item != nullptr && item->original != NONE) {
-    return state_.operations[item->original].first_output + index - source.first_output;
+    return state_.operations[item->original].first_output + index - state_.operations[item->id].first_output;
   }
   return is_shared || output.uses >= MANY_USES || output.shape().size() > LARGEST_SAMPLE ? index : NONE;
 }
@@ -44,16 +43,16 @@ u32 GraphState::Agenda::identity(const Operation &operation, u32 argument) {
 /// Operations are of one kind if they have one function, and the same identities.
 u32 GraphState::Agenda::kind_of(const Operation &operation) {
   const auto add_kind = [&](bool has_identities) {
-    std::vector<bool> &shared = kinds_.emplace_back(Kind{operation.function}).shared;
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    auto &shared = kinds_.emplace_back(Kind{operation.function}).shared;
+    for (u32 i = 0; i < operation.argument_count(); ++i) {
       shared.push_back(has_identities ? identity(operation, i) != NONE : identity(operation, i) == OF_FUNCTION);
     }
     return static_cast<u32>(kinds_.size() - 1);
   };
   u32 &plain = operation.function->place;
   if (plain >= kinds_.size() || kinds_[plain].function != operation.function) plain = add_kind(false);
-  std::vector<u32> key;
-  for (u32 i = 0; i < operation.argument_count; ++i) {
+  Numbers key;
+  for (u32 i = 0; i < operation.argument_count(); ++i) {
     if (const u32 common = identity(operation, i); common < OF_FUNCTION) key.insert(key.end(), {plain, i, common});
   }
   if (key.empty()) return plain;
@@ -63,26 +62,28 @@ u32 GraphState::Agenda::kind_of(const Operation &operation) {
 
 void GraphState::Agenda::add(u32 id) {
   Operation &operation = state_.operations[id];
-  Item item{id, static_cast<u32>(sources_.size())};
+  operation.place = static_cast<u32>(items_.size());
+  Item &item = items_.emplace_back();
+  item.id = id;
+  item.first_source = static_cast<u32>(sources_.size());
   for (const u32 index : state_.arguments_of(operation)) {
-    if (const Item *source = producer(index)) sources_.push_back(static_cast<u32>(source - items_.data()));
+    const u32 source = state_.outputs[index].operation;
+    if (has(source)) sources_.push_back(state_.operations[source].place);
   }
   item.source_count = static_cast<u32>(sources_.size()) - item.first_source;
   if (operation.may_join_batch) {
-    const Batching &batching = operation.function->batching;
+    const Function &function = *operation.function;
     const u32 kind = kind_of(operation), size = state_.outputs[operation.first_output].shape().size();
-    bool is_common = size > SMALL_VALUE && !batching.draws && !batching.id;
-    for (u32 i = 0; is_common && i < operation.argument_count; ++i) is_common = identity(operation, i) != NONE;
+    bool is_common = size > SMALL_VALUE && !function.draws && !function.has_id;
+    for (u32 i = 0; is_common && i < operation.argument_count(); ++i) is_common = identity(operation, i) != NONE;
     if (is_common) {
       if (kinds_[kind].original == NONE) kinds_[kind].original = id;
       item.original = kinds_[kind].original;
     } else if (size <= LARGEST_SAMPLE) {
       item.kind = kind;
-      if (batching.kind == Batching::Kind::ADDITION) count_terms(item);
+      if (function.kind == Batching::Kind::ADDITION) count_terms(item);
     }
   }
-  operation.place = static_cast<u32>(items_.size());
-  items_.push_back(item);
 }
 
 void GraphState::Agenda::count_terms(Item &item) {
@@ -118,10 +119,12 @@ void GraphState::Agenda::measure() {
   }
 }
 
-/// The items that run together, the last ones first.
-std::vector<std::vector<u32>> GraphState::Agenda::schedule() {
-  std::vector<std::vector<u32>> turns;
-  std::vector<u32> alone;
+void GraphState::Agenda::schedule() {
+  Numbers alone;
+  const auto add_turn = [&](std::span<const u32> places) {
+    turn_starts_.push_back(static_cast<u32>(turns_.size()));
+    turns_.insert(turns_.end(), places.begin(), places.end());
+  };
   using Entry = std::tuple<bool, double, u32>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> by_height;
   const auto make_ready = [&](u32 place) {
@@ -141,28 +144,29 @@ std::vector<std::vector<u32>> GraphState::Agenda::schedule() {
   }
   while (!alone.empty() || !by_height.empty()) {
     if (alone.empty()) {
-      turns.push_back(std::exchange(kinds_[std::get<u32>(by_height.top())].ready, {}));
+      Numbers &ready = kinds_[std::get<u32>(by_height.top())].ready;
       by_height.pop();
-      std::ranges::for_each(turns.back(), free_sources);
+      add_turn(ready);
+      ready.clear();
+      std::for_each(turns_.begin() + turn_starts_.back(), turns_.end(), free_sources);
       continue;
     }
     const u32 place = alone.back();
     alone.pop_back();
-    if (!items_[place].is_within_sum) turns.push_back({place});
+    if (!items_[place].is_within_sum) add_turn({&place, 1});
     free_sources(place);
   }
-  return turns;
 }
 
 void GraphState::Agenda::run() {
   measure();
-  const std::vector<std::vector<u32>> turns = schedule();
+  schedule();
   // Where little would be gained, the script's own order keeps fewer values alive.
-  if (4 * turns.size() > 3 * items_.size()) {
+  if (4 * turn_starts_.size() > 3 * items_.size()) {
     for (const Item &item : items_) state_.run_forward(item.id);
   } else {
-    for (std::size_t turn = turns.size(); turn-- > 0;) {
-      const std::vector<u32> &places = turns[turn];
+    for (std::size_t turn = turn_starts_.size(), end = turns_.size(); turn-- > 0; end = turn_starts_[turn]) {
+      const std::span<const u32> places = std::span(turns_).first(end).subspan(turn_starts_[turn]);
       const Item &first = items_[places[0]];
       if (first.terms >= LONG_SUM) {
         run_sum(first.id);
@@ -177,17 +181,19 @@ void GraphState::Agenda::run() {
   sources_.clear();
   kinds_.clear();
   by_identities_.clear();
+  turns_.clear();
+  turn_starts_.clear();
 }
 
 /// The operations of these items. They lie far apart, so they are fetched in stages, whose cache misses overlap.
-std::vector<u32> GraphState::Agenda::fetch(const std::vector<u32> &places) const {
-  std::vector<u32> ids(places.size());
+Numbers GraphState::Agenda::fetch(std::span<const u32> places) const {
+  Numbers ids(places.size());
   std::ranges::transform(places, ids.begin(), [&](u32 place) { return items_[place].id; });
   for (const u32 id : ids) __builtin_prefetch(&state_.operations[id]);
   for (const u32 id : ids) {
     const Operation &operation = state_.operations[id];
     __builtin_prefetch(state_.arguments_of(operation).data());
-    for (u32 i = 0; i < operation.output_count; ++i) __builtin_prefetch(&state_.outputs[operation.first_output + i]);
+    for (u32 i = 0; i < operation.output_count(); ++i) __builtin_prefetch(&state_.outputs[operation.first_output + i]);
   }
   for (const u32 id : ids) {
     for (const u32 index : state_.arguments_of(state_.operations[id])) __builtin_prefetch(&state_.outputs[index]);
@@ -197,18 +203,18 @@ std::vector<u32> GraphState::Agenda::fetch(const std::vector<u32> &places) const
 
 // Members line up with the rows of the latest stack that they read. Those that read a whole stack run by themselves,
 // so that they fuse with what made it. Only a weight is worth a copy to meet in one batch.
-void GraphState::Agenda::run_alike(const std::vector<u32> &places) {
+void GraphState::Agenda::run_alike(std::span<const u32> places) {
   struct Member {
     u32 stack, row, id;
     auto operator<=>(const Member &) const = default;
   };
   const Operation &leader = state_.operations[items_[places[0]].id];
   const Kind &kind = kinds_[items_[places[0]].kind];
-  u32 largest = state_.outputs[leader.first_output].shape().size() * leader.output_count;
-  for (u32 i = 0; i < leader.argument_count; ++i) {
+  u32 largest = state_.outputs[leader.first_output].shape().size() * leader.output_count();
+  for (u32 i = 0; i < leader.argument_count(); ++i) {
     if (!kind.shared[i]) largest = std::max(largest, state_.outputs[state_.arguments_of(leader)[i]].shape().size());
   }
-  std::vector<Member> members;
+  RecycledVector<Member> members;
   members.reserve(places.size());
   for (const u32 id : fetch(places)) {
     Member &member = members.emplace_back(Member{NONE, 0, id});
@@ -220,17 +226,17 @@ void GraphState::Agenda::run_alike(const std::vector<u32> &places) {
   }
   if (!std::ranges::is_sorted(members)) std::ranges::sort(members);
 
-  std::vector<std::vector<u32>> batches(1);
+  RecycledVector<Numbers> batches(1);
   for (auto first = members.begin(), last = first; first != members.end(); first = last) {
     bool is_in_line = first->stack != NONE;
     for (; last != members.end() && last->stack == first->stack; ++last) is_in_line &= last->row == last - first;
     const bool is_whole = is_in_line && last - first > 1 && last - first == state_.stacks_[first->stack].rows;
-    std::vector<u32> &batch = is_whole ? batches.emplace_back() : batches[0];
+    Numbers &batch = is_whole ? batches.emplace_back() : batches[0];
     if (batch.empty()) batch.reserve(last - first);
     std::transform(first, last, std::back_inserter(batch), [](const Member &member) { return member.id; });
   }
   if (batches.size() > MOST_SPLITS || kind.has_weight()) {
-    batches.assign(1, std::vector<u32>(members.size()));
+    batches.assign(1, Numbers(members.size()));
     std::ranges::transform(members, batches[0].begin(), &Member::id);
   }
   // The few alike gates of a single cell fuse better apart.
@@ -244,7 +250,7 @@ void GraphState::Agenda::run_alike(const std::vector<u32> &places) {
 }
 
 void GraphState::Agenda::run_sum(u32 id) {
-  std::vector<u32> terms, within, open{state_.operations[id].first_output};
+  Numbers terms, within, open{state_.operations[id].first_output};
   while (!open.empty()) {
     const u32 index = open.back();
     open.pop_back();

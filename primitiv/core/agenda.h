@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 
 #include "primitiv/core/graph_state.h"
 
@@ -41,11 +40,11 @@ class GraphState::Agenda {
     bool has_weight() const { return std::ranges::count(shared, true) > 0; }
 
     const Function *function;
-    std::vector<bool> shared = {};  ///< The arguments that its members have in common.
+    SmallVector<bool, 8> shared = {};  ///< The arguments that its members have in common.
     u32 original = NONE;
     u32 count = 0;
     std::uint64_t heights = 0;
-    std::vector<u32> ready = {};
+    Numbers ready = {};
   };
 
   std::span<const u32> sources_of(const Item &item) const {
@@ -56,16 +55,18 @@ class GraphState::Agenda {
   u32 kind_of(const Operation &operation);
   void count_terms(Item &item);
   void measure();
-  std::vector<std::vector<u32>> schedule();
-  std::vector<u32> fetch(const std::vector<u32> &places) const;
-  void run_alike(const std::vector<u32> &places);
+  void schedule();
+  Numbers fetch(std::span<const u32> places) const;
+  void run_alike(std::span<const u32> places);
   void run_sum(u32 id);
 
   GraphState &state_;
   std::vector<Item> items_;   ///< Each comes after its sources.
   std::vector<u32> sources_;  ///< The places of the items that items read.
   std::vector<Kind> kinds_;
-  std::map<std::vector<u32>, u32> by_identities_;
+  RecycledMap<Numbers, u32> by_identities_;
+  /// The places of the items that run together, the last ones first, and where each such turn starts.
+  std::vector<u32> turns_, turn_starts_;
 };
 
 }  // namespace primitiv::detail

@@ -32,11 +32,11 @@ class StackGradient {
   }
 
   /// Marks the rows that have a term. Invalid if none has.
-  Tensor take(std::vector<bool> &reached) {
+  Tensor take(RecycledVector<bool> &reached) {
     if (!total_.empty()) reached.assign(reached.size(), true);
     if (parts_.empty()) return total_.empty() ? Tensor() : total_.take();
     const auto count = static_cast<u32>(rows_.size());
-    std::vector<u32> places(reached.size(), count);
+    Numbers places(reached.size(), count);
     bool collides = false;
     for (u32 place = 0; place < count; ++place) {
       collides |= std::exchange(places[rows_[place]], place) != count;
@@ -48,12 +48,12 @@ class StackGradient {
     return total_.take();
   }
 
-  std::vector<u32> singles;  ///< The outputs among its rows that have gradients of their own.
+  Numbers singles;  ///< The outputs among its rows that have gradients of their own.
 
  private:
   Gradient total_;
   TensorList parts_;
-  std::vector<u32> rows_;
+  Numbers rows_;
 };
 
 /// Leaves only these members in a batch.
@@ -71,8 +71,8 @@ void keep_members(Batch &batch, TensorList &gys, std::span<const u32> rows) {
   }
 }
 
-std::vector<const Tensor *> pointers_to(const TensorList &xs) {
-  std::vector<const Tensor *> pointers(xs.size());
+RecycledVector<const Tensor *> pointers_to(const TensorList &xs) {
+  RecycledVector<const Tensor *> pointers(xs.size());
   std::ranges::transform(xs, pointers.begin(), [](const Tensor &x) { return &x; });
   return pointers;
 }
@@ -89,9 +89,8 @@ class GraphState::BackwardPass {
   /// Null if the output takes none. Its operation is then on the way.
   Gradient *gradient_of(u32 index) {
     const Output &output = state_.outputs[index];
-    const Operation &producer = state_.operations[output.operation];
-    if (!producer.has_gradient) return nullptr;
-    Parameter *parameter = producer.is_parameter ? &*producer.handle() : nullptr;
+    if (!output.has_gradient) return nullptr;
+    Parameter *parameter = output.is_parameter ? &*state_.operations[output.operation].handle() : nullptr;
     GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
     if (parameter != nullptr) state_.value_of(index);
     if (gradient == nullptr) {
@@ -107,45 +106,46 @@ class GraphState::BackwardPass {
     while (!reached_.empty()) {
       const Position next = reached_.top();
       while (!reached_.empty() && reached_.top() == next) reached_.pop();
-      const Operation &operation = state_.operations[next.second];
+      const auto id = static_cast<u32>(next);
+      const Operation &operation = state_.operations[id];
       const ops::Origin origin(operation.name());
-      const u32 stack = operation.output_count > 0 ? state_.outputs[operation.first_output].stack : NONE;
-      stack == NONE ? step(next.second) : step(state_.batches_[state_.stacks_[stack].batch]);
+      const u32 stack = operation.output_count() > 0 ? state_.outputs[operation.first_output].stack : NONE;
+      stack == NONE ? step(id) : step(state_.batches_[state_.stacks_[stack].batch]);
     }
     state_.gradients_ = std::move(gradients_);
     add_to_parameters();
   }
 
  private:
-  /// A turn and an operation, which for a batch is its first member.
-  using Position = std::pair<u32, u32>;
+  /// A turn in the upper half, and in the lower an operation, which for a batch is its first member.
+  using Position = std::uint64_t;
 
   void reach(u32 index) {
     const Output &output = state_.outputs[index];
     const u32 id =
         output.stack == NONE ? output.operation : state_.batches_[state_.stacks_[output.stack].batch].members[0];
-    reached_.emplace(state_.operations[id].turn, id);
+    reached_.push(Position{state_.operations[id].turn} << 32 | id);
   }
 
   void step(u32 id) {
     Operation &operation = state_.operations[id];
-    const auto own = std::span(gradients_).subspan(operation.first_output, operation.output_count);
+    const auto own = std::span(gradients_).subspan(operation.first_output, operation.output_count());
     if (std::ranges::none_of(own, has_terms)) {
       std::ranges::fill(own, nullptr);
       return;
     }
     Tensors results;
     gys_.clear();
-    for (u32 i = 0; i < operation.output_count; ++i) {
+    for (u32 i = 0; i < operation.output_count(); ++i) {
       results.push_back(&state_.value_of(operation.first_output + i));
       gys_.push_back(has_terms(own[i]) ? own[i]->take() : Tensor());
       own[i].reset();
     }
     Tensors arguments = state_.argument_values(operation);
-    if (operation.region != NONE) use_replay(id, arguments, results);
+    if (operation.region() != NONE) use_replay(id, arguments, results);
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
-    Backward call{arguments, results, gys_, operation.region != NONE ? again_.saved[id] : state_.saved_by(operation),
+    Backward call{arguments, results, gys_, operation.region() != NONE ? again_.saved[id] : state_.saved_by(operation),
                   targets};
     operation.function->backward(call);
     if (is_checking()) state_.check_backward(id, call);
@@ -155,10 +155,10 @@ class GraphState::BackwardPass {
 
   void use_replay(u32 id, Tensors &arguments, Tensors &results) {
     const Operation &operation = state_.operations[id];
-    if (again_.region != operation.region || !again_.saved.contains(id))
+    if (again_.region != operation.region() || !again_.saved.contains(id))
       again_ = state_.replay(id, *std::ranges::find_if(gys_, &Tensor::valid));
-    for (u32 i = 0; i < operation.output_count; ++i) results[i] = &again_.values[operation.first_output + i];
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    for (u32 i = 0; i < operation.output_count(); ++i) results[i] = &again_.values[operation.first_output + i];
+    for (u32 i = 0; i < operation.argument_count(); ++i) {
       const auto found = again_.values.find(state_.arguments_of(operation)[i]);
       if (found != again_.values.end()) arguments[i] = &found->second;
     }
@@ -166,13 +166,15 @@ class GraphState::BackwardPass {
 
   void spend(const Operation &operation) {
     const auto spend_use = [&](u32 index) {
-      Output &output = state_.outputs[index];
-      if (++output.spent_uses == output.uses && output.value != nullptr) mark_spent(*output.value);
+      const Output &output = state_.outputs[index];
+      if (output.held == NONE) return;
+      Held &held = state_.held_[output.held];
+      if (++held.spent_uses == output.uses) mark_spent(held.value);
     };
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    for (u32 i = 0; i < operation.argument_count(); ++i) {
       if (state_.keeps_argument(operation, i)) spend_use(state_.arguments_of(operation)[i]);
     }
-    for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count; ++i) {
+    for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count(); ++i) {
       spend_use(operation.first_output + i);
     }
     std::ranges::for_each(state_.saved_by(operation), mark_spent);
@@ -185,7 +187,7 @@ class GraphState::BackwardPass {
   }
 
   void step(Batch &batch) {
-    std::vector<bool> reached(batch.members.size());
+    RecycledVector<bool> reached(batch.members.size());
     gys_.clear();
     for (u32 i = 0; i < batch.results.size(); ++i) {
       StackGradient &gradient = gradient_of_stack(state_.operations[batch.members[0]].first_output + i);
@@ -196,7 +198,7 @@ class GraphState::BackwardPass {
       gys_.push_back(gradient.take(reached));
       by_stack_.erase(batch.first_stack + i);
     }
-    std::vector<u32> rows;
+    Numbers rows;
     rows.reserve(reached.size());
     for (u32 row = 0; row < reached.size(); ++row) {
       if (reached[row]) rows.push_back(row);
@@ -216,11 +218,9 @@ class GraphState::BackwardPass {
   }
 
   void differentiate(const Batch &batch) {
-    const auto takes_gradient = [&](u32 index) {
-      return state_.operations[state_.outputs[index].operation].has_gradient;
-    };
-    std::vector<GradientPtr> joined(batch.feeds.size());
-    std::vector<Gradient *> targets;
+    const auto takes_gradient = [&](u32 index) -> bool { return state_.outputs[index].has_gradient; };
+    RecycledVector<GradientPtr> joined(batch.feeds.size());
+    RecycledVector<Gradient *> targets;
     for (std::size_t i = 0; i < joined.size(); ++i) {
       const Feed &feed = batch.feeds[i];
       const Output &first = state_.outputs[feed.outputs[0]];
@@ -230,7 +230,7 @@ class GraphState::BackwardPass {
     }
     // Only members that were left out may have wanted one.
     if (std::ranges::count(targets, nullptr) == std::ssize(targets)) return;
-    const std::vector<const Tensor *> arguments = pointers_to(batch.arguments), results = pointers_to(batch.results);
+    const RecycledVector<const Tensor *> arguments = pointers_to(batch.arguments), results = pointers_to(batch.results);
     Backward call{arguments, results, gys_, batch.saved, targets};
     batch.function->backward(call);
     for (std::size_t i = 0; i < joined.size(); ++i) {
@@ -247,7 +247,7 @@ class GraphState::BackwardPass {
         for (const u32 place : share.places) {
           if (Gradient *own = gradient_of(feed.outputs[place])) own->add(ops::slice(g, BATCH, place, place + 1));
         }
-      } else if (state_.operations[state_.outputs[first].operation].has_gradient) {
+      } else if (state_.outputs[first].has_gradient) {
         gradient_of_stack(first).add(pick_samples(g, share.places), share.rows);
         reach(first);
       }
@@ -266,12 +266,12 @@ class GraphState::BackwardPass {
 
   GraphState &state_;
   std::vector<GradientPtr> gradients_;  ///< By output.
-  std::unordered_map<u32, StackGradient> by_stack_;
+  RecycledHashMap<u32, StackGradient> by_stack_;
   /// All nodes of one parameter share a gradient, so that its terms from every time step are combined.
-  std::unordered_map<Parameter *, GradientPtr> by_parameter_;
-  std::vector<Parameter *> parameters_;
-  std::priority_queue<Position> reached_;  ///< The latest first.
-  TensorList gys_;                         ///< Of the current step.
+  RecycledHashMap<Parameter *, GradientPtr> by_parameter_;
+  RecycledVector<Parameter *> parameters_;
+  std::priority_queue<Position, RecycledVector<Position>> reached_;  ///< The latest first.
+  TensorList gys_;                                                   ///< Of the current step.
   Replay again_;
 };
 

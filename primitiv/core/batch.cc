@@ -56,19 +56,18 @@ Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
 }
 
 void GraphState::find_shares(Feed &feed) const {
-  std::map<u32, Share> &shares = feed.shares = {};
+  feed.shares.clear();
   const auto count = static_cast<u32>(feed.outputs.size());
   for (u32 first = 0, last = 0; first < count; first = last) {
     const u32 stack = outputs[feed.outputs[first]].stack;
     while (last < count && outputs[feed.outputs[last]].stack == stack) ++last;
-    Share &share = shares[stack];
-    if (share.rows.empty()) {
-      share.rows.reserve(last - first);
-      share.places.reserve(last - first);
-    }
-    for (u32 place = first; place < last; ++place) {
-      share.rows.push_back(outputs[feed.outputs[place]].row);
-      share.places.push_back(place);
+    Share &share = feed.shares[stack];
+    std::size_t next = share.rows.size();
+    share.rows.resize(next + last - first);
+    share.places.resize(next + last - first);
+    for (u32 place = first; place < last; ++place, ++next) {
+      share.rows[next] = outputs[feed.outputs[place]].row;
+      share.places[next] = place;
     }
   }
 }
@@ -79,8 +78,8 @@ Tensor GraphState::join(Feed &feed) {
     return ops::expand(x, x.shape().resize_batch(feed.samples));
   }
   TensorList parts;
-  std::vector<const Tensor *> on_host;
-  std::vector<u32> order(feed.samples), host_places;
+  RecycledVector<const Tensor *> on_host;
+  Numbers order(feed.samples), host_places;
   u32 next = 0;
   find_shares(feed);
   for (const auto &[stack, share] : feed.shares) {
@@ -105,7 +104,7 @@ Tensor GraphState::join(Feed &feed) {
   return pick_samples(ops::concat(parts, BATCH), order);
 }
 
-void GraphState::run_batch(std::span<const u32> members, const std::vector<bool> &shared) {
+void GraphState::run_batch(std::span<const u32> members, std::span<const bool> shared) {
   if (members.size() == 1) {
     ++turn_;
     return run_forward(members[0]);
@@ -113,26 +112,28 @@ void GraphState::run_batch(std::span<const u32> members, const std::vector<bool>
   const Operation &leader = operations[members[0]];
   const auto count = static_cast<u32>(members.size());
   Batch batch{leader.function, {members.begin(), members.end()}};
-  for (u32 i = 0; i < leader.argument_count; ++i) {
+  batch.feeds.reserve(leader.argument_count());
+  for (u32 i = 0; i < leader.argument_count(); ++i) {
     Feed &feed = batch.feeds.emplace_back(Feed{{arguments_of(leader)[i]}, 1});
-    const auto differs = [&](u32 id) { return arguments_of(operations[id])[i] != feed.outputs[0]; };
+    const auto differs = [&](u32 id) { return arguments_[operations[id].first_argument + i] != feed.outputs[0]; };
     if (shared[i] || std::ranges::none_of(members, differs)) continue;
-    feed = {std::vector<u32>(count), count};
-    std::ranges::transform(members, feed.outputs.begin(), [&](u32 id) { return arguments_of(operations[id])[i]; });
+    feed = {Numbers(count), count};
+    std::ranges::transform(members, feed.outputs.begin(),
+                           [&](u32 id) { return arguments_[operations[id].first_argument + i]; });
   }
-  const Batching &batching = leader.function->batching;
-  const bool has_samples = batching.id || std::ranges::max_element(batch.feeds, {}, &Feed::samples)->samples > 1;
+  const bool has_samples =
+      leader.function->has_id || std::ranges::max_element(batch.feeds, {}, &Feed::samples)->samples > 1;
   if (!has_samples) {
     // The members have the same arguments, so the smallest is repeated.
     const auto cost = [&](const Feed &feed) {
-      return std::pair(batching.shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape().size());
+      return std::pair(leader.function->shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape().size());
     };
     std::ranges::min_element(batch.feeds, {}, cost)->samples = count;
   }
   run(std::move(batch));
 }
 
-void GraphState::run_sum(u32 id, std::vector<u32> terms, std::span<const u32> within) {
+void GraphState::run_sum(u32 id, Numbers terms, std::span<const u32> within) {
   static const Total TOTAL;
   const auto count = static_cast<u32>(terms.size());
   run({&TOTAL, {id}, {{std::move(terms), count}}});
@@ -147,23 +148,24 @@ void GraphState::run(Batch batch) {
   const Typing typing = outputs[leader.first_output].typing;
   PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name(), batch.feeds.back().samples);
 
-  std::vector<u32> ids;
+  Numbers ids;
   ops::DrawLog::ByOperation draws;
-  const Batching &batching = batch.function->batching;
-  for (u32 i = 0; i < count && (batching.id || batching.draws); ++i) {
-    if (batching.id) ids.push_back(operations[batch.members[i]].id);
-    if (batching.draws) draws[0].push_back(draws_[batch.members[i]][0]);
+  const Function &function = *batch.function;
+  if (function.has_id) ids.reserve(count);
+  for (u32 i = 0; i < count && (function.has_id || function.draws); ++i) {
+    if (function.has_id) ids.push_back(ids_of(operations[batch.members[i]])[0]);
+    if (function.draws) draws[0].push_back(draws_[batch.members[i]][0]);
   }
   Tensors arguments;
   batch.arguments.reserve(batch.feeds.size());
   for (Feed &feed : batch.feeds) {
     arguments.push_back(&batch.arguments.emplace_back(join(feed)));
-    check_lateness(operations[std::ranges::min(batch.members)], feed.outputs[0]);
+    if (outputs[feed.outputs[0]].is_parameter) check_lateness(std::ranges::min(batch.members), feed.outputs[0]);
   }
-  batch.results.resize(leader.output_count);
+  batch.results.resize(leader.output_count());
   Forward call{arguments, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
   const ops::DrawLog log(draws, 0);
-  batch.function->forward(call, batch.results);
+  function.forward(call, batch.results);
   settle(batch.results, typing);
 
   batch.first_stack = static_cast<u32>(stacks_.size());
@@ -182,15 +184,15 @@ void GraphState::hand_out(const Batch &batch, bool saves) {
   ++turn_;
   for (u32 row = 0; row < batch.members.size(); ++row) {
     Operation &operation = operations[batch.members[row]];
-    for (u32 i = 0; i < operation.output_count; ++i) {
+    for (u32 i = 0; i < operation.output_count(); ++i) {
       Output &output = outputs[operation.first_output + i];
       output.stack = batch.first_stack + i;
       output.row = row;
       output.uses -= operation.keep & KEEP_Y;
       output.holds_stack = output.uses > 0;
-      stacks_[output.stack].holders += output.holds_stack;
+      stacks_[output.stack].holders += output.uses > 0;
     }
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    for (u32 i = 0; (operation.keep & KEEP_X) != 0 && i < operation.argument_count(); ++i) {
       if (keeps_argument(operation, i)) release(arguments_of(operation)[i]);
     }
     operation.keep &= NO_GRADIENT;

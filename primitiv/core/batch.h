@@ -1,29 +1,30 @@
 // Alike operations of a graph that run as one, with a sample for each.
 #pragma once
 
-#include <map>
-
 #include "primitiv/core/function.h"
 
 namespace primitiv::detail {
 
+using Numbers = RecycledVector<ops::u32>;
+
 /// The part of a feed that comes from one stack.
 struct Share {
-  std::vector<ops::u32> rows;    ///< In the stack.
-  std::vector<ops::u32> places;  ///< In the feed.
+  Numbers rows;    ///< In the stack.
+  Numbers places;  ///< In the feed.
 };
 
 /// The outputs of the graph that make up one argument of a batch: one for each sample, or one for all.
 struct Feed {
-  std::vector<ops::u32> outputs;
+  Numbers outputs;
   ops::u32 samples;
-  std::map<ops::u32, Share> shares = {};  ///< By stack, if there are several outputs. Those that lie in none come last.
+  RecycledMap<ops::u32, Share> shares =
+      {};  ///< By stack, if there are several outputs. Those that lie in none come last.
 };
 
 struct Batch {
   const Function *function;
-  std::vector<ops::u32> members;  ///< Operations.
-  std::vector<Feed> feeds = {};
+  Numbers members;  ///< Operations.
+  RecycledVector<Feed> feeds = {};
   ops::u32 first_stack = 0;
   /// What the backward function reads. It is held here, and not by the members.
   TensorList arguments = {}, results = {}, saved = {};

@@ -25,7 +25,6 @@ struct Batching {
   std::optional<std::uint32_t> id = {};
 
   bool is_by_sample() const { return kind >= Kind::BY_SAMPLE; }
-  bool shares(std::size_t argument) const { return argument < 8 && (shared >> argument & 1) != 0; }
 
   Batching sharing(int argument) const {
     Batching changed = *this;

@@ -1,58 +1,90 @@
 #include "primitiv/core/catalog.h"
 
+#include <numeric>
+
 #include "primitiv/core/access.h"
 
 namespace primitiv::detail {
 namespace {
 
+constexpr std::size_t LEAST_SLOTS = 16;
+
 std::uint64_t mix(std::uint64_t hash, std::uint64_t word) { return std::rotl(hash, 23) + word * 0x9e3779b97f4a7c15; }
 
 }  // namespace
 
-std::size_t Catalog::Hash::operator()(const Form &form) const {
-  std::uint64_t hash = form.shape.batch();
-  for (ops::u32 dim = 0; dim < form.shape.depth(); ++dim) hash = mix(hash, form.shape[dim]);
-  return hash;
+template <typename Item>
+std::size_t Catalog::Index<Item>::start_of(std::uint64_t hash) const {
+  return mix(0, hash ^ hash >> 32) >> 32 & (slots_.size() - 1);
 }
 
-std::size_t Catalog::Hash::operator()(const Words &words) const {
-  std::uint64_t hash = 0;
-  for (const std::uint64_t word : words) hash = mix(hash, word);
-  return hash;
+template <typename Item>
+template <typename Matches, typename Make>
+Item &Catalog::Index<Item>::find_or_add(std::uint64_t hash, const Matches &matches, const Make &make) {
+  if (2 * used_ >= slots_.size()) grow();
+  for (std::size_t at = start_of(hash);; at = (at + 1) & (slots_.size() - 1)) {
+    Slot &slot = slots_[at];
+    if (slot.item == nullptr) {
+      slot = {hash, &make()};
+      ++used_;
+      return *slot.item;
+    }
+    if (slot.hash == hash && matches(*slot.item)) return *slot.item;
+  }
+}
+
+template <typename Item>
+void Catalog::Index<Item>::grow() {
+  for (const Slot &slot : std::exchange(slots_, std::vector<Slot>(std::max(2 * slots_.size(), LEAST_SLOTS)))) {
+    if (slot.item == nullptr) continue;
+    std::size_t at = start_of(slot.hash);
+    while (slots_[at].item != nullptr) at = (at + 1) & (slots_.size() - 1);
+    slots_[at] = slot;
+  }
+}
+
+template <typename Item>
+void Catalog::Index<Item>::clear() {
+  slots_.resize(std::min(slots_.size(), std::bit_ceil(4 * std::exchange(used_, 0))));
+  std::ranges::fill(slots_, Slot());
 }
 
 const Form &Catalog::form(const Shape &shape, Device &device) {
-  Form form{shape, &device};
-  if (const auto known = forms_.find(form); known != forms_.end()) return *known;
-  const std::shared_ptr<Runtime> &runtime = Access::runtime(device);
-  if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == &device; })) {
-    devices_.emplace_back(&device, runtime);
-  }
-  form.may_be_batched = !shape.has_batch() && runtime->backend().wants_batches();
-  return *forms_.insert(form).first;
+  std::uint64_t hash = shape.batch();
+  for (ops::u32 dim = 0; dim < shape.depth(); ++dim) hash = mix(hash, shape[dim]);
+  const auto make = [&]() -> Form & {
+    const std::shared_ptr<Runtime> &runtime = Access::runtime(device);
+    if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == &device; })) {
+      devices_.emplace_back(&device, runtime);
+    }
+    return arena_.make<Form>(Form{shape, &device, !shape.has_batch() && runtime->backend().wants_batches()});
+  };
+  return forms_.find_or_add(
+      hash, [&](const Form &known) { return known.is(shape, device); }, make);
 }
 
-Function &Catalog::source(Parameter &parameter) {
-  ParameterSource *&known = sources_[&parameter];
-  // Another parameter may have had this address.
-  if (known == nullptr || known->parameter.get() != &parameter) {
-    known = &static_cast<ParameterSource &>(keep(std::make_unique<ParameterSource>(parameter)));
-  }
-  return *known;
+// Another parameter may have had this address.
+ParameterSource &Catalog::source(Parameter &parameter) {
+  return sources_.find_or_add(
+      reinterpret_cast<std::uintptr_t>(&parameter),
+      [&](const ParameterSource &known) { return known.parameter.get() == &parameter; },
+      [&]() -> ParameterSource & { return arena_.make<ParameterSource>(parameter); });
 }
 
-Function &Catalog::share(std::unique_ptr<Function> function, const Words &description) {
-  Function *&known = shared_[description];
-  if (known == nullptr) known = &keep(std::move(function));
-  return *known;
+Function &Catalog::share(NewFunction function, Words description) {
+  const auto matches = [&](const Shared &known) { return std::ranges::equal(known.description, description); };
+  const auto make = [&]() -> Shared & { return arena_.make<Shared>(Shared{arena_.copy(description), keep(function)}); };
+  return shared_
+      .find_or_add(std::accumulate(description.begin(), description.end(), std::uint64_t{0}, mix), matches, make)
+      .function;
 }
 
-std::vector<std::shared_ptr<Runtime>> Catalog::clear() {
+RecycledVector<std::shared_ptr<Runtime>> Catalog::clear() {
   forms_.clear();
   sources_.clear();
   shared_.clear();
-  functions_.clear();
-  std::vector<std::shared_ptr<Runtime>> runtimes;
+  arena_.clear();
+  RecycledVector<std::shared_ptr<Runtime>> runtimes;
   for (const auto &[device, runtime] : std::exchange(devices_, {})) {
     if (auto alive = runtime.lock()) runtimes.push_back(std::move(alive));
   }

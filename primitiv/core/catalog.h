@@ -1,9 +1,6 @@
 // What many nodes of a graph have in common, held once. That keeps a large graph within the processor's caches.
 #pragma once
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "primitiv/core/function.h"
 #include "primitiv/core/parameter.h"
 
@@ -14,7 +11,7 @@ struct Form {
   Device *device;
   bool may_be_batched = false;  ///< It is one sample, on a device that wants batches.
 
-  bool operator==(const Form &other) const { return shape == other.shape && device == other.device; }
+  bool is(const Shape &other, const Device &on) const { return shape == other && device == &on; }
 };
 
 /// The function of a parameter's nodes.
@@ -26,34 +23,53 @@ class ParameterSource final : public Function {
   const Tensor *inner_value(std::uint32_t /*result*/) const override { return &std::as_const(*parameter).value(); }
 
   Handle<Parameter> parameter;
+  const Form *form = nullptr;  ///< Of its latest node.
 };
 
 /// All that it gives stays in place until `clear`.
 class Catalog {
  public:
-  using Words = std::vector<std::uint64_t, Recycling<std::uint64_t>>;
+  using Words = std::span<const std::uint64_t>;
 
   const Form &form(const Shape &shape, Device &device);
-  Function &source(Parameter &parameter);
-  Function &keep(std::unique_ptr<Function> function) { return *functions_.emplace_back(std::move(function)); }
+  ParameterSource &source(Parameter &parameter);
+  Function &keep(NewFunction function) { return function.move_into(arena_); }
   /// The first function that came with this description.
-  Function &share(std::unique_ptr<Function> function, const Words &description);
+  Function &share(NewFunction function, Words description);
   /// Returns the runtimes of the forms' devices that are still there.
-  std::vector<std::shared_ptr<Runtime>> clear();
+  RecycledVector<std::shared_ptr<Runtime>> clear();
 
  private:
-  struct Hash {
-    std::size_t operator()(const Form &form) const;
-    std::size_t operator()(const Words &words) const;
-  };
-  template <typename Key, typename Item, typename KeyHash = std::hash<Key>>
-  using Map = std::unordered_map<Key, Item, KeyHash, std::equal_to<>, Recycling<std::pair<const Key, Item>>>;
+  /// A hash table with open addressing, of items that lie in the arena.
+  template <typename Item>
+  class Index {
+   public:
+    template <typename Matches, typename Make>
+    Item &find_or_add(std::uint64_t hash, const Matches &matches, const Make &make);
+    void clear();
 
-  std::unordered_set<Form, Hash, std::equal_to<>, Recycling<Form>> forms_;
-  std::vector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
-  std::vector<std::unique_ptr<Function>> functions_;
-  Map<Parameter *, ParameterSource *> sources_;
-  Map<Words, Function *, Hash> shared_;
+   private:
+    struct Slot {
+      std::uint64_t hash = 0;
+      Item *item = nullptr;
+    };
+
+    std::size_t start_of(std::uint64_t hash) const;
+    void grow();
+
+    std::vector<Slot> slots_;  ///< A power of 2, and at most half of them are used.
+    std::size_t used_ = 0;
+  };
+  struct Shared {
+    Words description;
+    Function &function;
+  };
+
+  Arena arena_;
+  Index<Form> forms_;
+  Index<ParameterSource> sources_;
+  Index<Shared> shared_;
+  RecycledVector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;
 };
 
 }  // namespace primitiv::detail

@@ -101,7 +101,7 @@ void GraphState::check_backward(u32 id, const Backward &call) const {
 std::string GraphState::path_to(u32 id) const {
   const auto suspicion = [&](u32 index) {
     const Output &output = outputs[index];
-    return std::tuple(!output.is_finite, operations[output.operation].argument_count > 0, index);
+    return std::tuple(!output.is_finite, operations[output.operation].argument_count() > 0, index);
   };
   std::string text = "The path to it, latest first:";
   u32 index = operations[id].first_output;

@@ -17,8 +17,8 @@ class GraphState::Derivative final : public Function {
 
   void forward(Forward &call, std::span<Tensor> results) const override {
     const Operation &operation = state_.operations[id_];
-    const auto xs = call.arguments.first(operation.argument_count);
-    const auto ys = call.arguments.subspan(xs.size(), operation.output_count);
+    const auto xs = call.arguments.first(operation.argument_count());
+    const auto ys = call.arguments.subspan(xs.size(), operation.output_count());
     std::vector<Tensor> gys(ys.size());
     for (std::size_t i = 0; i < reached_.size(); ++i) gys[reached_[i]] = call.x(xs.size() + ys.size() + i);
 
@@ -56,7 +56,7 @@ class GraphState::Derivative final : public Function {
     const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
                                            : !operation.saves || operation.saved != NONE;
     if (is_at_hand) return {state_.saved_by(operation).begin(), state_.saved_by(operation).end()};
-    TensorList saved, results(operation.output_count);
+    TensorList saved, results(operation.output_count());
     state_.call_forward(id_, xs, results, &saved);
     return saved;
   }
@@ -66,11 +66,12 @@ class GraphState::Derivative final : public Function {
   std::vector<u32> wanted_, reached_;
 };
 
-void GraphState::require_same_weights(const Operation &operation) const {
+void GraphState::require_same_weights(u32 id) const {
+  const Operation &operation = operations[id];
   for (const u32 index : arguments_of(operation)) {
     const Operation &source = operations[outputs[index].operation];
     PRIMITIV_REQUIRE(!operation.is_evaluated || !source.is_parameter ||
-                         !ParameterState::is_updated_since(*source.handle(), operation.recorded_at),
+                         !ParameterState::is_updated_since(*source.handle(), recorded_at(id)),
                      "grad: a parameter of {} has been updated since it was recorded; call grad before the update",
                      operation.name());
   }
@@ -83,7 +84,7 @@ Node GraphState::handle(u32 index) {
     const u32 output = open.back(), id = outputs[output].operation;
     open.pop_back();
     if (!operations[id].is_evaluated || value_of(output).valid() || !forgotten.insert(id).second) continue;
-    require_same_weights(operations[id]);
+    require_same_weights(id);
     std::ranges::copy(arguments_of(operations[id]), std::back_inserter(open));
   }
   for (const u32 id : forgotten) {
@@ -91,9 +92,7 @@ Node GraphState::handle(u32 index) {
     for (const u32 argument : arguments_of(operations[id])) ++outputs[argument].uses;
   }
   Node node;
-  node.state_ = graph->state_;
-  node.generation_ = generation;
-  node.index_ = index;
+  bind(node, index);
   ++outputs[index].uses;
   if (!forgotten.empty()) evaluate(index);
   return node;
@@ -103,7 +102,7 @@ std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &want
   const Operation &operation = operations[id];
   std::vector<Node> nodes;
   for (const u32 index : arguments_of(operation)) nodes.push_back(handle(index));
-  for (u32 i = 0; i < operation.output_count; ++i) nodes.push_back(handle(operation.first_output + i));
+  for (u32 i = 0; i < operation.output_count(); ++i) nodes.push_back(handle(operation.first_output + i));
   std::vector<u32> reached;
   for (u32 i = 0; i < gys.size(); ++i) {
     if (!gys[i].valid()) continue;
@@ -117,7 +116,7 @@ std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &want
 
   std::vector<Node> gxs(wanted.size());
   add({operation.name(), forms[0].shape, KEEP_X, TypeRule::exactly({}), {}, forms[0].device},
-      std::make_unique<Derivative>(*this, id, wanted, std::move(reached)), arguments, gxs, forms);
+      Derivative(*this, id, wanted, std::move(reached)), arguments, gxs, forms);
   return gxs;
 }
 

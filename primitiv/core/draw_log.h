@@ -1,7 +1,7 @@
 // Lets an operation that is evaluated again draw the numbers that it drew the first time.
 #pragma once
 
-#include <unordered_map>
+#include <utility>
 
 #include "primitiv/base/recycle.h"
 #include "primitiv/core/ops.h"
@@ -12,16 +12,18 @@ namespace primitiv::ops {
 class DrawLog {
  public:
   using Draws = detail::RecycledVector<Draw>;
-  using ByOperation =
-      std::unordered_map<u32, Draws, std::hash<u32>, std::equal_to<>, detail::Recycling<std::pair<const u32, Draws>>>;
+  using ByOperation = detail::RecycledHashMap<u32, Draws>;
 
-  DrawLog(ByOperation &draws, u32 operation);
+  DrawLog(ByOperation &draws, u32 operation)
+      : draws_(draws), operation_(operation), outer_(std::exchange(current_, this)) {}
   DrawLog(const DrawLog &) = delete;
   DrawLog &operator=(const DrawLog &) = delete;
-  ~DrawLog();
+  ~DrawLog() { current_ = outer_; }
 
  private:
   friend Draw next_draw(Device &device);
+
+  static inline thread_local DrawLog *current_ = nullptr;
 
   ByOperation &draws_;
   u32 operation_, next_ = 0;

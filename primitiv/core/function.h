@@ -8,10 +8,11 @@
 #pragma once
 
 #include <initializer_list>
-#include <memory>
 #include <span>
 #include <string>
+#include <typeinfo>
 
+#include "primitiv/base/arena.h"
 #include "primitiv/base/recycle.h"
 #include "primitiv/base/small_vector.h"
 #include "primitiv/core/batching.h"
@@ -78,10 +79,11 @@ struct Backward {
   std::span<Gradient *const> gradients;
 };
 
-/// An operation in a graph.
-class Function : public Recycled {
+/// What an operation of a graph does. Alike operations may share one.
+class Function {
  public:
-  virtual ~Function() = default;
+  static constexpr std::uint32_t NONE = ~std::uint32_t{0};
+
   virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
   virtual void backward(Backward &call) const = 0;
   /// A result that lives outside the graph and is looked up at each use; `forward` then leaves it invalid.
@@ -89,14 +91,43 @@ class Function : public Recycled {
   /// Whether `forward` may leave values for `backward` in the function itself.
   virtual bool may_keep_state() const { return false; }
 
+  bool shares(std::size_t argument) const { return argument < 8 && (shared >> argument & 1) != 0; }
+
+  // The graph sets these.
   const char *name = "";
-  Batching batching;
-  std::uint32_t place = 0;  ///< Of its operations' kind on an agenda.
+  std::uint32_t argument_count = 0, output_count = 1;
+  std::uint32_t region = NONE;   ///< If it is recomputed: the first of the operations that are so together.
+  std::uint32_t place = 0;       ///< Of its operations' kind on an agenda.
+  std::uint32_t reading = NONE;  ///< The latest of an inner value.
+  // What remains of its Batching.
+  Batching::Kind kind = Batching::Kind::ALONE;
+  std::uint8_t shared = 0;
+  bool draws = false, has_id = false;
+
+ protected:
+  ~Function() = default;
+};
+
+/// A temporary function, which a graph takes unless it has one alike.
+class NewFunction {
+ public:
+  template <std::derived_from<Function> Derived>
+  NewFunction(Derived &&function)  // NOLINT(bugprone-forwarding-reference-overload)
+      : function_(function), move_([](Function &from, Arena &to) -> Function & {
+          return to.make<Derived>(std::move(static_cast<Derived &>(from)));
+        }) {}
+
+  const std::type_info &type() const { return typeid(function_); }
+  Function &move_into(Arena &arena) const { return move_(function_, arena); }
+
+ private:
+  Function &function_;
+  Function &(*move_)(Function &, Arena &);
 };
 
 /// Records a function in `graph`, or if that is null in the arguments' graph, and writes its results' handles.
-void record(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
-            Graph *graph, std::span<Node> results);
+void record(const Signature &signature, NewFunction function, std::span<const Node *const> arguments, Graph *graph,
+            std::span<Node> results);
 Node record_parameter(Parameter &parameter, Graph &graph);
 /// Throws unless the arguments are valid and on one device.
 void check_devices(const char *name, std::span<const Tensor *const> arguments);
@@ -129,8 +160,8 @@ void apply_into(std::span<Var> results, const Signature &signature, std::span<co
                 // NOLINTNEXTLINE(performance-unnecessary-value-param): for Nodes they are moved into the graph.
                 ForwardFn forward, [[maybe_unused]] BackwardFn backward, [[maybe_unused]] Graph *graph = nullptr) {
   if constexpr (std::same_as<Var, Node>) {
-    record(signature, std::make_unique<Closures<ForwardFn, BackwardFn>>(std::move(forward), std::move(backward)),
-           arguments, graph, results);
+    record(signature, Closures<ForwardFn, BackwardFn>(std::move(forward), std::move(backward)), arguments, graph,
+           results);
   } else {
     if (signature.device == nullptr) check_devices(signature.name, arguments);
     TypeInference inference(signature.types);

@@ -1,7 +1,6 @@
 #include "primitiv/core/gradient.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "primitiv/core/access.h"
@@ -20,15 +19,13 @@ constexpr u32 MOST_WAITING_FLOATS = 1 << 20;
 }  // namespace
 
 struct Gradient::Deferred : Recycled {
-  template <typename Key, typename Value>
-  using Map = std::map<Key, Value, std::less<Key>, Recycling<std::pair<const Key, Value>>>;
   struct Scatters {
     RecycledVector<Tensor> values, indices;
   };
 
   RecycledVector<Tensor> batches, lefts, rights;
-  Map<u32, Map<std::pair<u32, u32>, Tensor>> slices;  ///< By axis, then by range.
-  Map<u32, Scatters> scatters;                        ///< By axis.
+  RecycledMap<u32, RecycledMap<std::pair<u32, u32>, Tensor>> slices;  ///< By axis, then by range.
+  RecycledMap<u32, Scatters> scatters;                                ///< By axis.
 };
 
 Gradient::Gradient(const Shape &shape, Device &device, ops::Type type) : shape_(shape), device_(&device), type_(type) {}

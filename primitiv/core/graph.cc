@@ -28,22 +28,22 @@ std::string quoted(std::string_view text) {
 
 }  // namespace
 
-Node::Node(const Node &other) : state_(other.state_), generation_(other.generation_), index_(other.index_) {
-  if (valid()) ++state_->outputs[index_].uses;
+Node::Node(const Node &other) : anchor_(other.anchor_), generation_(other.generation_), index_(other.index_) {
+  if (valid()) ++anchor_->state->outputs[index_].uses;
 }
 
 Node &Node::operator=(Node other) noexcept {
-  std::swap(state_, other.state_);
+  std::swap(anchor_, other.anchor_);
   std::swap(generation_, other.generation_);
   std::swap(index_, other.index_);
   return *this;
 }
 
 Node::~Node() {
-  if (valid()) state_->release(index_);
+  if (valid()) anchor_->state->release(index_);
 }
 
-bool Node::valid() const { return state_ != nullptr && state_->generation == generation_; }
+bool Node::valid() const { return GraphState::is_valid(*this); }
 Graph &Node::graph() const { return *GraphState::of(*this).graph; }
 std::uint32_t Node::operator_id() const { return GraphState::output(*this).operation; }
 std::uint32_t Node::value_id() const { return index_ - GraphState::of(*this).operations[operator_id()].first_output; }
@@ -62,7 +62,7 @@ Graph::Scope::Scope(Graph &graph) : outer_(std::exchange(scoped_graph, &graph)) 
 
 Graph::Scope::~Scope() { scoped_graph = outer_; }
 
-Graph::Graph() : state_(std::make_shared<GraphState>(*this)) {}
+Graph::Graph() : state_(std::make_unique<GraphState>(*this)) {}
 
 Graph::~Graph() {
   Graph *self = this;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "primitiv/core/operator.h"
@@ -15,8 +16,9 @@ namespace primitiv {
 class Graph;
 
 namespace detail {
+struct GraphAnchor;
 class GraphState;
-}
+}  // namespace detail
 
 /// A handle to a value in a Graph. It is invalid if default-built or moved from, or once its graph has been cleared or
 /// destroyed; all members but `valid` then throw.
@@ -24,7 +26,8 @@ class Node {
  public:
   Node() = default;
   Node(const Node &other);
-  Node(Node &&other) noexcept = default;
+  Node(Node &&other) noexcept
+      : anchor_(std::exchange(other.anchor_, nullptr)), generation_(other.generation_), index_(other.index_) {}
   Node &operator=(Node other) noexcept;
   ~Node();
 
@@ -53,7 +56,7 @@ class Node {
  private:
   friend class detail::GraphState;
 
-  std::shared_ptr<detail::GraphState> state_;
+  const detail::GraphAnchor *anchor_ = nullptr;
   std::uint64_t generation_ = 0;
   std::uint32_t index_ = 0;
 };
@@ -108,7 +111,7 @@ class Graph {
  private:
   friend class detail::GraphState;
 
-  std::shared_ptr<detail::GraphState> state_;
+  std::unique_ptr<detail::GraphState> state_;
 };
 
 }  // namespace primitiv

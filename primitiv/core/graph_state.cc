@@ -12,11 +12,17 @@ namespace {
 
 // A graph that reaches either is probably never cleared.
 constexpr std::size_t MANY_OPERATIONS = 1 << 20, MANY_PASSES = 200;
-constexpr std::uint32_t LEAST_TO_BATCH = 32, LOOK_AHEAD = 32;
+constexpr std::uint32_t LEAST_TO_BATCH = 32;
+
+static_assert(sizeof(GraphState::Operation) <= 32 && sizeof(GraphState::Output) <= 32);
+
+// Neither has a destructor, since a global graph may die late.
+std::mutex anchors_mutex;
+GraphAnchor *idle_anchors = nullptr;
 
 bool is_same_view(const Tensor &a, const Tensor &b) {
   return Access::value(a) == Access::value(b) && Access::offset(a) == Access::offset(b) &&
-         Access::strides(a) == Access::strides(b);
+         Access::strides(a) == Access::strides(b) && Access::shape(a) == Access::shape(b);
 }
 
 void warn_of_late_evaluation(const char *name) {
@@ -41,87 +47,109 @@ void check_devices(const char *name, std::span<const Tensor *const> arguments) {
   }
 }
 
-void record(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
-            Graph *graph, std::span<Node> results) {
+void record(const Signature &signature, NewFunction function, std::span<const Node *const> arguments, Graph *graph,
+            std::span<Node> results) {
   GraphState &state =
       arguments.empty() ? GraphState::of(Graph::get_reference_or_default(graph)) : GraphState::of(*arguments[0]);
-  state.add(signature, std::move(function), arguments, results);
+  state.add(signature, function, arguments, results);
 }
 
 Node record_parameter(Parameter &parameter, Graph &graph) { return GraphState::of(graph).add(parameter); }
 
-GraphState &GraphState::of(const Node &node) {
+GraphState::GraphState(Graph &owner) : graph(&owner) {
+  const std::lock_guard lock(anchors_mutex);
+  anchor_ = idle_anchors != nullptr ? std::exchange(idle_anchors, idle_anchors->next_idle) : new GraphAnchor;
+  anchor_->state = this;
+}
+
+GraphState::~GraphState() {
+  const std::lock_guard lock(anchors_mutex);
+  ++anchor_->generation;
+  anchor_->next_idle = std::exchange(idle_anchors, anchor_);
+}
+
+void GraphState::refuse(const Node &node, const char *caller) {
   PRIMITIV_REQUIRE(
       node.valid(), "Node: the node is invalid; {}",
-      node.state_ == nullptr ? "it was default-built or moved from" : "its graph was cleared or destroyed");
-  return *node.state_;
+      node.anchor_ == nullptr ? "it was default-built or moved from" : "its graph was cleared or destroyed");
+  PRIMITIV_FAIL("{}: nodes of different graphs cannot be mixed", caller);
 }
 
-GraphState::u32 GraphState::index_of(const Node &node, const char *caller) const {
-  PRIMITIV_REQUIRE(&of(node) == this, "{}: nodes of different graphs cannot be mixed", caller);
-  return node.index_;
-}
-
-bool GraphState::keeps_argument(const Operation &operation, u32 i) const {
-  if (operation.region == NONE) return (operation.keep & (KEEP_X0 << std::min(i, 3U))) != 0;
-  return operations[outputs[arguments_of(operation)[i]].operation].region != operation.region;
-}
-
-void GraphState::add(const Signature &signature, std::unique_ptr<Function> function,
-                     std::span<const Node *const> arguments, std::span<Node> results, std::span<const Form> forms,
-                     bool has_gradient) try {
-  Operation operation{.first_argument = static_cast<u32>(arguments_.size()),
-                      .argument_count = static_cast<u32>(arguments.size()),
-                      .output_count = static_cast<u32>(results.size()),
-                      .id = signature.batching.id.value_or(0),
-                      .keep = static_cast<std::uint8_t>(signature.keep),
-                      .has_gradient = has_gradient};
+// If memory runs out, nothing names what was appended so far.
+void GraphState::add(const Signature &signature, NewFunction function, std::span<const Node *const> arguments,
+                     std::span<Node> results, std::span<const Form> forms, bool has_gradient) try {
+  const Batching &batching = signature.batching;
   Device &device = signature.device != nullptr ? *signature.device : output(*arguments[0]).device();
   TypeInference inference(signature.types);
   const Form *form = nullptr;
-  bool is_of_samples = signature.batching.is_by_sample();
+  bool is_of_samples = batching.is_by_sample(), reads_gradient = false;
+  if (batching.id) arguments_.push_back(*batching.id);
+  const auto first_argument = static_cast<u32>(arguments_.size()), output_count = static_cast<u32>(results.size());
   for (const Node *node : arguments) {
     const Output &argument = outputs[index_of(*node, signature.name)];
     PRIMITIV_REQUIRE(signature.device != nullptr || &argument.device() == &device,
                      "{}: the arguments must be on one device; use copy", signature.name);
     inference.add(argument.typing);
     is_of_samples &= argument.form->may_be_batched;
-    if (&argument.device() == &device && argument.shape() == signature.shape) form = argument.form;
-    operation.has_gradient |= operations[argument.operation].has_gradient && (signature.keep & NO_GRADIENT) == 0;
+    reads_gradient |= argument.has_gradient;
+    if (form == nullptr && argument.form->is(signature.shape, device)) form = argument.form;
+    arguments_.push_back(node->index_);
   }
-  if (operation.has_gradient) operation.region = open_region_;
-  if (!operation.has_gradient || operation.region != NONE) operation.keep &= NO_GRADIENT;
-  Output result{form != nullptr ? form : &catalog_.form(signature.shape, device),
-                inference.result(signature.name, device), static_cast<u32>(operations.size()),
-                1 + (operation.keep & KEEP_Y)};
+  has_gradient |= reads_gradient && (signature.keep & NO_GRADIENT) == 0;
+  const u32 region = has_gradient ? open_region_ : NONE;
+  const auto keep =
+      static_cast<std::uint8_t>(has_gradient && region == NONE ? signature.keep : signature.keep & NO_GRADIENT);
+  Output result{form != nullptr ? form : &catalog_.form(signature.shape, device), static_cast<u32>(operations.size()),
+                1U + (keep & KEEP_Y), inference.result(signature.name, device), has_gradient};
 
-  // If memory runs out, nothing names what was appended so far.
-  for (const Node *node : arguments) arguments_.push_back(node->index_);
-  function->name = signature.name;
-  function->batching = signature.batching;
-  operation.may_join_batch = is_of_samples && result.form->may_be_batched;
-  operation.function =
-      operation.may_join_batch ? &share(std::move(function), operation, result) : &catalog_.keep(std::move(function));
-  for (std::size_t i = 0; i < results.size(); ++i) {
+  const bool may_join_batch = is_of_samples && result.form->may_be_batched;
+  Function &kept = may_join_batch ? share(function, signature, std::span(arguments_).subspan(first_argument), result,
+                                          output_count, region)
+                                  : catalog_.keep(function);
+  kept.name = signature.name;
+  kept.argument_count = static_cast<u32>(arguments.size());
+  kept.output_count = output_count;
+  kept.region = region;
+  kept.kind = batching.kind;
+  kept.shared = batching.shared;
+  kept.draws = batching.draws;
+  kept.has_id = batching.id.has_value();
+
+  const Operation operation{.function = &kept,
+                            .first_argument = first_argument,
+                            .first_output = static_cast<u32>(outputs.size()),
+                            .keep = keep,
+                            .may_join_batch = may_join_batch,
+                            .has_gradient = has_gradient};
+  for (u32 i = 0; i < output_count; ++i) {
     if (!forms.empty()) result.form = &catalog_.form(forms[i].shape, *forms[i].device);
     outputs.emplace_back(result);
   }
   append(operation, results);
+  for (u32 i = 0; i < arguments.size(); ++i)
+    outputs[arguments_[first_argument + i]].uses += 1 + keeps_argument(operation, i);
+  waiting_samples_ += may_join_batch;
 } catch (const std::bad_alloc &) {
   fail_for_memory(signature.name, operations.size());
 }
 
 Node GraphState::add(Parameter &parameter) try {
   const Tensor &value = std::as_const(parameter).value();
-  const Operation operation{.function = &catalog_.source(parameter),
-                            .output_count = 1,
+  ParameterSource &source = catalog_.source(parameter);
+  if (source.form == nullptr || !source.form->is(Access::shape(value), value.device()))
+    source.form = &catalog_.form(Access::shape(value), value.device());
+  const Operation operation{.function = &source,
+                            .first_output = static_cast<u32>(outputs.size()),
                             .is_parameter = true,
                             .is_evaluated = true,
                             .has_gradient = !parameter.frozen()};
-  outputs.emplace_back(Output{&catalog_.form(Access::shape(value), value.device()),
-                              {ops::type_of(value), true},
-                              static_cast<u32>(operations.size()),
-                              1});
+  outputs.emplace_back(Output{.form = source.form,
+                              .operation = static_cast<u32>(operations.size()),
+                              .uses = 1,
+                              .typing = {Access::value(value)->type, true},
+                              .has_gradient = operation.has_gradient,
+                              .is_parameter = true,
+                              .is_inner = true});
   Node node;
   append(operation, {&node, 1});
   return node;
@@ -130,35 +158,44 @@ Node GraphState::add(Parameter &parameter) try {
 }
 
 /// Operations share a function if they differ only in their ids and in arguments that are no parameters.
-Function &GraphState::share(std::unique_ptr<Function> function, const Operation &operation, const Output &result) {
+Function &GraphState::share(NewFunction function, const Signature &signature, std::span<const u32> arguments,
+                            const Output &result, u32 output_count, u32 region) {
   const auto address = [](const void *object) { return std::uint64_t{reinterpret_cast<std::uintptr_t>(object)}; };
   // The low bits of an address are free for a small number.
   const auto typed = [&](const Output &output) { return address(output.form) | static_cast<u32>(output.typing.type); };
-  const Function &given = *function;
-  const auto settings = std::bit_cast<std::array<std::uint64_t, 3>>(given.batching.settings);
-  description_.assign({address(&typeid(given)) | operation.has_gradient, address(given.name), typed(result),
-                       operation.output_count, settings[0], settings[1], settings[2]});
-  for (const u32 index : arguments_of(operation)) {
-    description_.push_back(typed(outputs[index]));
-    const Operation &source = operations[outputs[index].operation];
-    if (source.is_parameter) description_.push_back(address(source.function) | source.has_gradient);
+  const auto settings = std::bit_cast<std::array<std::uint64_t, 3>>(signature.batching.settings);
+  SmallVector<std::uint64_t, 16> description{address(&function.type()) | result.has_gradient,
+                                             address(signature.name),
+                                             typed(result),
+                                             std::uint64_t{region} << 32 | output_count,
+                                             settings[0],
+                                             settings[1],
+                                             settings[2]};
+  for (const u32 index : arguments) {
+    const Output &argument = outputs[index];
+    description.push_back(typed(argument));
+    if (argument.is_parameter)
+      description.push_back(address(operations[argument.operation].function) | argument.has_gradient);
   }
-  return catalog_.share(std::move(function), description_);
+  return catalog_.share(function, description);
 }
 
-/// Its outputs are the last ones.
 void GraphState::append(const Operation &operation, std::span<Node> results) {
-  Operation &added = operations.emplace_back(operation);
-  added.first_output = static_cast<u32>(outputs.size() - results.size());
-  added.recorded_at = ParameterState::now();
-  for (u32 i = 0; i < added.argument_count; ++i) outputs[arguments_of(added)[i]].uses += 1 + keeps_argument(added, i);
-  for (u32 i = 0; i < added.output_count; ++i) {
-    results[i].state_ = graph->state_;
-    results[i].generation_ = generation;
-    results[i].index_ = added.first_output + i;
-  }
-  waiting_samples_ += added.may_join_batch;
+  const std::uint64_t now = ParameterState::now();
+  if (periods_.empty() || periods_.back().time != now) periods_.push_back({static_cast<u32>(operations.size()), now});
+  operations.emplace_back(operation);
+  for (u32 i = 0; i < results.size(); ++i) bind(results[i], operation.first_output + i);
   if (operations.size() == MANY_OPERATIONS) warn_of_growth();
+}
+
+void GraphState::bind(Node &node, u32 index) const {
+  node.anchor_ = anchor_;
+  node.generation_ = anchor_->generation.load(std::memory_order_relaxed);
+  node.index_ = index;
+}
+
+std::uint64_t GraphState::recorded_at(u32 id) const {
+  return std::prev(std::ranges::upper_bound(periods_, id, {}, &Period::first))->time;
 }
 
 void GraphState::warn_of_growth() {
@@ -173,26 +210,25 @@ void GraphState::count_pass() {
   }
 }
 
-void GraphState::hold(Output &output, Tensor value) {
-  if (output.value == nullptr && free_values_.empty()) {
-    if (free_values_.capacity() == values_.size()) free_values_.reserve(2 * values_.size() + 1);
-    output.value = &values_.emplace_back();
-  } else if (output.value == nullptr) {
-    output.value = free_values_.back();
-    free_values_.pop_back();
+void GraphState::hold(Output &output, Tensor &&value) {
+  if (output.held == NONE && first_free_ == NONE) {
+    held_.emplace_back(std::move(value));
+    output.held = static_cast<u32>(held_.size() - 1);
+    return;
   }
-  *output.value = std::move(value);
+  if (output.held == NONE) output.held = std::exchange(first_free_, held_[first_free_].next_free);
+  held_[output.held].value = std::move(value);
 }
 
-void GraphState::release(u32 index) {
-  Output &output = outputs[index];
-  if (--output.uses > 0) return;
-  if (output.value != nullptr) {
-    output.value->invalidate();
-    free_values_.push_back(std::exchange(output.value, nullptr));
+void GraphState::let_go(Output &output) {
+  if (output.held != NONE) {
+    Held &held = held_[output.held];
+    held.value.invalidate();
+    held.spent_uses = 0;
+    held.next_free = std::exchange(first_free_, std::exchange(output.held, NONE));
   }
-  if (std::exchange(output.holds_stack, false) && --stacks_[output.stack].holders == 0)
-    stacks_[output.stack].value.invalidate();
+  if (output.holds_stack && --stacks_[output.stack].holders == 0) stacks_[output.stack].value.invalidate();
+  output.holds_stack = false;
 }
 
 const Tensor &GraphState::find_value(u32 index) {
@@ -200,12 +236,12 @@ const Tensor &GraphState::find_value(u32 index) {
   if (output.holds_stack) {
     hold(output,
          settled(ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1), output.typing));
-    return *output.value;
+    return held_[output.held].value;
   }
   const Operation &operation = operations[output.operation];
   const Tensor *inner = operation.function->inner_value(index - operation.first_output);
   if (inner == nullptr) return absent_;
-  PRIMITIV_REQUIRE(Access::shape(*inner) == output.shape() && &inner->device() == &output.device(),
+  PRIMITIV_REQUIRE(output.form->is(Access::shape(*inner), inner->device()),
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",
                    operation.name(), output.shape().to_string(), inner->shape().to_string());
   return *inner;
@@ -217,40 +253,40 @@ std::span<const Tensor> GraphState::saved_by(const Operation &operation) const {
 
 GraphState::Tensors GraphState::argument_values(const Operation &operation) {
   Tensors values;
-  for (u32 i = operation.first_argument; i < operation.first_argument + operation.argument_count; ++i) {
-    const bool was_read = operation.is_evaluated && i < argument_readings_.size() && argument_readings_[i] != NONE;
+  const std::size_t known = operation.is_evaluated ? argument_readings_.size() : 0;
+  for (u32 i = operation.first_argument, end = i + operation.argument_count(); i < end; ++i) {
+    const bool was_read = i < known && argument_readings_[i] != NONE;
     values.push_back(was_read ? &readings_[argument_readings_[i]] : &value_of(arguments_[i]));
   }
   return values;
 }
 
-void GraphState::check_lateness(const Operation &reader, u32 index) const {
+void GraphState::check_lateness(u32 reader, u32 index) const {
   const Parameter *parameter = operations[outputs[index].operation].parameter();
-  if (parameter != nullptr && ParameterState::is_updated_since(*parameter, reader.recorded_at)) {
-    warn_of_late_evaluation(reader.name());
+  if (parameter != nullptr && ParameterState::is_updated_since(*parameter, recorded_at(reader))) {
+    warn_of_late_evaluation(operations[reader].name());
   }
 }
 
-void GraphState::note_readings(const Operation &operation, const Tensors &values) {
-  for (u32 i = 0; i < operation.argument_count; ++i) {
-    Output &output = outputs[arguments_of(operation)[i]];
-    if (values[i] == output.value) continue;
-    check_lateness(operation, arguments_of(operation)[i]);
-    if (!keeps_argument(operation, i)) continue;
-    if (output.reading == NONE || !is_same_view(readings_[output.reading], *values[i])) {
-      readings_.emplace_back(*values[i]);
-      output.reading = static_cast<u32>(readings_.size() - 1);
-    }
-    if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NONE);
-    argument_readings_[operation.first_argument + i] = output.reading;
+void GraphState::note_reading(u32 reader, u32 argument, const Tensor &value) {
+  const Operation &operation = operations[reader];
+  const u32 index = arguments_of(operation)[argument];
+  check_lateness(reader, index);
+  if (!keeps_argument(operation, argument)) return;
+  u32 &reading = operations[outputs[index].operation].function->reading;
+  if (reading == NONE || !is_same_view(readings_[reading], value)) {
+    readings_.emplace_back(value);
+    reading = static_cast<u32>(readings_.size() - 1);
   }
+  if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NONE);
+  argument_readings_[operation.first_argument + argument] = reading;
 }
 
 bool GraphState::call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
                               TensorList *saved) {
   const Operation &operation = operations[id];
   const Typing typing = outputs[operation.first_output].typing;
-  Forward call{arguments, saved, typing.type, {&operation.id, operation.function->batching.id ? 1U : 0U}};
+  Forward call{arguments, saved, typing.type, ids_of(operation)};
   const ops::DrawLog log(draws_, id);
   operation.function->forward(call, results);
   settle(results, typing);
@@ -261,19 +297,23 @@ void GraphState::run_forward(u32 id) {
   Operation &operation = operations[id];
   const ops::Origin origin(operation.name());
   const Tensors arguments = argument_values(operation);
-  note_readings(operation, arguments);
+  for (u32 i = 0; i < arguments.size(); ++i) {
+    if (outputs[arguments_[operation.first_argument + i]].is_inner) note_reading(id, i, *arguments[i]);
+  }
   Tensor single;
-  TensorList several(operation.output_count == 1 ? 0 : operation.output_count), saved;
-  const std::span<Tensor> results = operation.output_count == 1 ? std::span(&single, 1) : several;
-  const bool keeps_saved = operation.has_gradient && operation.region == NONE;
+  TensorList several, saved;
+  if (operation.output_count() != 1) several.resize(operation.output_count());
+  const std::span<Tensor> results = operation.output_count() == 1 ? std::span(&single, 1) : several;
+  const bool keeps_saved = operation.has_gradient && operation.region() == NONE;
   operation.saves = call_forward(id, arguments, results, keeps_saved ? &saved : nullptr);
   if (is_checking()) check_forward(id, arguments, results);
   if (!saved.empty()) {
     saved_.emplace_back(std::move(saved));
     operation.saved = static_cast<u32>(saved_.size() - 1);
   }
-  for (u32 i = 0; i < operation.output_count; ++i) {
+  for (u32 i = 0; i < results.size(); ++i) {
     Output &output = outputs[operation.first_output + i];
+    output.is_inner = !results[i].valid();
     if (output.uses > 0 && results[i].valid()) hold(output, std::move(results[i]));
   }
   finish(operation);
@@ -287,46 +327,64 @@ void GraphState::finish(Operation &operation) {
   for (const u32 index : arguments_of(operation)) release(index);
 }
 
+void GraphState::prefetch_page(u32 page) const {
+  constexpr u32 PAGE = PagedVector<Operation>::PAGE, PER_LINE = 2;
+  const u32 first = page * PAGE, last = std::min<u32>(first + PAGE, operations.size()) - 1;
+  for (u32 id = first; id <= last; id += PER_LINE) __builtin_prefetch(&operations[id]);
+  const Operation &from = operations[first], &to = operations[last];
+  const u32 end = std::min(to.first_output, from.first_output + 2 * PAGE);
+  for (u32 index = from.first_output; index < end; index += PER_LINE) __builtin_prefetch(&outputs[index]);
+}
+
 template <typename IsDone, typename Visit>
 void GraphState::walk(u32 last, const IsDone &is_done, const Visit &visit) {
-  std::vector<std::pair<u32, u32>> path{{last, 0}};  // Each operation, and its next argument.
-  while (!path.empty()) {
-    const auto [id, next] = path.back();
-    if (next < operations[id].argument_count) {
-      ++path.back().second;
-      const u32 source = outputs[arguments_of(operations[id])[next]].operation;
+  constexpr u32 PAGE = PagedVector<Operation>::PAGE;
+  struct Stop {
+    u32 id, next_argument, end;
+  };
+  const auto stop_at = [&](u32 id) {
+    const Operation &operation = operations[id];
+    return Stop{id, operation.first_argument, operation.first_argument + operation.argument_count()};
+  };
+  // The walk goes against the order of memory, in steps that no processor foresees, so it fetches whole pages.
+  std::array<u32, 64> fetched = {};
+  fetched[last / PAGE % fetched.size()] = last / PAGE;
+  SmallVector<Stop, 64> path;
+  for (Stop stop = stop_at(last);;) {
+    if (stop.next_argument < stop.end) {
+      const u32 source = outputs[arguments_[stop.next_argument++]].operation, page = source / PAGE;
       if (is_done(source)) continue;
-      path.emplace_back(source, 0);
-      // The walk goes against the order of memory, in steps that no processor foresees.
-      __builtin_prefetch(&operations[source - std::min(source, LOOK_AHEAD)]);
-      __builtin_prefetch(
-          &outputs[operations[source].first_output - std::min(operations[source].first_output, LOOK_AHEAD)]);
+      if (std::exchange(fetched[page % fetched.size()], page) != page) prefetch_page(page);
+      path.push_back(std::exchange(stop, stop_at(source)));
       continue;
     }
-    if (!is_done(id)) visit(id);
+    if (!is_done(stop.id)) visit(stop.id);
+    if (path.empty()) return;
+    stop = path.back();
     path.pop_back();
   }
 }
 
 // Random numbers are drawn in the order of the walk, as they are without batches.
 void GraphState::evaluate_in_batches(u32 last) {
-  Agenda agenda(*this);
+  std::unique_ptr<Agenda> own = idle_agenda_ != nullptr ? std::move(idle_agenda_) : std::make_unique<Agenda>(*this);
+  Agenda &agenda = *own;
   const auto is_done = [&](u32 id) { return operations[id].is_evaluated || agenda.has(id); };
   walk(last, is_done, [&](u32 id) {
     const Operation &operation = operations[id];
-    if (operation.argument_count == 0) return run_forward(id);
-    const Batching &batching = operation.function->batching;
-    if (batching.kind == Batching::Kind::IN_ORDER || operation.region != NONE) {
+    if (operation.argument_count() == 0) return run_forward(id);
+    if (operation.function->kind == Batching::Kind::IN_ORDER || operation.region() != NONE) {
       agenda.run();
       return run_forward(id);
     }
-    if (batching.draws) {
+    if (operation.function->draws) {
       const ops::DrawLog log(draws_, id);
       ops::next_draw(outputs[operation.first_output].device());
     }
     agenda.add(id);
   });
   agenda.run();
+  idle_agenda_ = std::move(own);
 }
 
 const Tensor &GraphState::evaluate(u32 index) {
@@ -342,13 +400,15 @@ const Tensor &GraphState::evaluate(u32 index) {
   return value_of(index);
 }
 
-std::vector<std::shared_ptr<Runtime>> GraphState::clear() {
-  ++generation;
+RecycledVector<std::shared_ptr<Runtime>> GraphState::clear() {
+  ++anchor_->generation;
+  if (batches_.size() == 0) idle_agenda_.reset();
   operations.clear();
   outputs.clear();
   arguments_.clear();
-  values_.clear();
-  free_values_.clear();
+  periods_.clear();
+  held_.clear();
+  first_free_ = NONE;
   saved_.clear();
   readings_.clear();
   draws_.clear();

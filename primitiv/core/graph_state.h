@@ -1,6 +1,7 @@
-// What a Graph holds. Nodes share it, so that they can tell when their graph is gone.
+// What a Graph holds. Its records are small, since the time to work through a large graph is that of fetching them.
 #pragma once
 
+#include <atomic>
 #include <unordered_map>
 
 #include "primitiv/base/paged_vector.h"
@@ -10,11 +11,19 @@
 
 namespace primitiv::detail {
 
+/// Tells nodes whether their graph is as they knew it. It is never freed but passes to a later graph, so nodes need not
+/// count their references.
+struct GraphAnchor {
+  std::atomic<std::uint64_t> generation = 0;
+  GraphState *state = nullptr;
+  GraphAnchor *next_idle = nullptr;
+};
+
 class GraphState {
  public:
   using u32 = std::uint32_t;
 
-  static constexpr u32 NONE = ~u32{0};
+  static constexpr u32 NONE = Function::NONE;
 
   /// One result of an operation.
   struct Output {
@@ -22,31 +31,31 @@ class GraphState {
     Device &device() const { return *form->device; }
 
     const Form *form;
-    Typing typing;
     u32 operation;
-    u32 uses = 0;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
-    u32 spent_uses = 0;         ///< Those of the backward functions that have run.
-    u32 reading = NONE;         ///< The latest, of a value that lives outside the graph.
+    u32 uses;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
+    Typing typing;
+    bool has_gradient : 1 = false, is_parameter : 1 = false;  ///< As its operation.
+    bool is_inner : 1 = false;                                ///< Its value lives outside the graph.
+    bool holds_stack : 1 = false;
+    bool is_finite : 1 = true;  ///< As far as the checking mode has seen.
     u32 stack = NONE, row = 0;  ///< Where it lies, if its operation ran in a batch.
-    bool holds_stack = false;
-    bool is_finite = true;    ///< As far as the checking mode has seen.
-    Tensor *value = nullptr;  ///< That of a row is made when it is first asked for.
+    u32 held = NONE;            ///< Where its value is. That of a row is made when it is first asked for.
   };
 
   struct Operation {
     const char *name() const { return function->name; }
+    u32 argument_count() const { return function->argument_count; }
+    u32 output_count() const { return function->output_count; }
+    u32 region() const { return function->region; }
     /// Null if it is no parameter's, or that is gone.
     Parameter *parameter() const { return is_parameter ? handle().get() : nullptr; }
     const Handle<Parameter> &handle() const { return static_cast<ParameterSource *>(function)->parameter; }
 
-    Function *function = nullptr;   ///< Operations that may join one batch have the same.
-    std::uint64_t recorded_at = 0;  ///< By the clock of parameters' updates.
-    u32 first_argument = 0, argument_count = 0, first_output = 0, output_count = 0;
-    u32 id = 0;         ///< See `Batching::id`.
-    u32 region = NONE;  ///< If it is recomputed: the first of the operations that are so together.
-    u32 turn = NONE;    ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
-    u32 place = 0;      ///< On an agenda.
-    u32 saved = NONE;   ///< Where its by-products are kept.
+    Function *function;  ///< Operations that may join one batch have the same.
+    u32 first_argument = 0, first_output = 0;
+    u32 turn = NONE;   ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
+    u32 place = 0;     ///< On an agenda.
+    u32 saved = NONE;  ///< Where its by-products are kept.
     std::uint8_t keep = KEEP_NONE;
     bool is_parameter : 1 = false, may_join_batch : 1 = false;
     bool is_evaluated : 1 = false, is_differentiated : 1 = false;
@@ -68,40 +77,54 @@ class GraphState {
     bool is_outermost_;
   };
 
-  explicit GraphState(Graph &owner) : graph(&owner) {}
+  explicit GraphState(Graph &owner);
+  GraphState(const GraphState &) = delete;
+  GraphState &operator=(const GraphState &) = delete;
+  ~GraphState();
 
   static GraphState &of(Graph &graph) { return *graph.state_; }
+  static bool is_valid(const Node &node) {
+    return node.anchor_ != nullptr && node.anchor_->generation.load(std::memory_order_relaxed) == node.generation_;
+  }
   /// The state and the output of a valid node; throws for any other.
-  static GraphState &of(const Node &node);
+  static GraphState &of(const Node &node) {
+    if (!is_valid(node)) refuse(node, "");
+    return *node.anchor_->state;
+  }
   static const Output &output(const Node &node) { return of(node).outputs[node.index_]; }
   /// Throws unless the node is a valid one of this graph.
-  u32 index_of(const Node &node, const char *caller) const;
+  u32 index_of(const Node &node, const char *caller) const {
+    if (node.anchor_ != anchor_ || !is_valid(node)) refuse(node, caller);
+    return node.index_;
+  }
 
   /// Appends an operation, and writes its results' handles. They have the signature's shape, or else `forms`.
   /// One that `has_gradient` has it whatever its arguments are.
-  void add(const Signature &signature, std::unique_ptr<Function> function, std::span<const Node *const> arguments,
+  void add(const Signature &signature, NewFunction function, std::span<const Node *const> arguments,
            std::span<Node> results, std::span<const Form> forms = {}, bool has_gradient = false);
   Node add(Parameter &parameter);
-  void release(u32 index);
+  void release(u32 index) {
+    Output &output = outputs[index];
+    if (--output.uses == 0 && (output.held != NONE || output.holds_stack)) let_go(output);
+  }
   const Tensor &evaluate(u32 index);
   void backward(u32 index);
   /// Drops everything, and returns the devices that the graph has worked on.
-  std::vector<std::shared_ptr<Runtime>> clear();
+  RecycledVector<std::shared_ptr<Runtime>> clear();
 
   // For gradients as Nodes, in derivative.cc.
   /// Computes the value again if the graph has let it go.
   Node handle(u32 index);
-  /// Throws if the operation would now compute with other weights than it did.
-  void require_same_weights(const Operation &operation) const;
+  /// Throws if operation `id` would now compute with other weights than it did.
+  void require_same_weights(u32 id) const;
   /// The F32 gradients of the `wanted` arguments of operation `id`, given one for each result; an invalid one is zero.
   std::vector<Node> differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys);
 
   std::span<const u32> arguments_of(const Operation &operation) const {
-    return std::span(arguments_).subspan(operation.first_argument, operation.argument_count);
+    return {arguments_.data() + operation.first_argument, operation.argument_count()};
   }
 
   Graph *graph;
-  std::uint64_t generation = 0;
   PagedVector<Output> outputs;
   PagedVector<Operation> operations;
 
@@ -110,6 +133,19 @@ class GraphState {
   class Agenda;
   class BackwardPass;
   class Derivative;
+
+  struct Held {
+    explicit Held(Tensor &&held) : value(std::move(held)) {}
+
+    Tensor value;
+    u32 spent_uses = 0;  ///< Those of the backward functions that have run.
+    u32 next_free = NONE;
+  };
+  /// From operation `first` on, the clock of parameters' updates stood at `time`.
+  struct Period {
+    u32 first;
+    std::uint64_t time;
+  };
 
   /// A region's second evaluation.
   struct Replay {
@@ -120,23 +156,41 @@ class GraphState {
 
   /// Evaluates a region up to operation `last`, no earlier than `signal`. In recompute.cc.
   Replay replay(u32 last, const Tensor &signal);
-  Function &share(std::unique_ptr<Function> function, const Operation &operation, const Output &result);
+  [[noreturn]] static void refuse(const Node &node, const char *caller);
+  Function &share(NewFunction function, const Signature &signature, std::span<const u32> arguments,
+                  const Output &result, u32 output_count, u32 region);
   void append(const Operation &operation, std::span<Node> results);
-  bool keeps_argument(const Operation &operation, u32 i) const;
-  void hold(Output &output, Tensor value);
-  const Tensor &value_of(u32 index) {
-    return outputs[index].value != nullptr ? *outputs[index].value : find_value(index);
+  /// Makes a default-built node a handle, without counting it.
+  void bind(Node &node, u32 index) const;
+  std::uint64_t recorded_at(u32 id) const;
+  /// See `Batching::id`. It lies before the arguments.
+  std::span<const u32> ids_of(const Operation &operation) const {
+    return std::span(arguments_).first(operation.first_argument).last(operation.function->has_id ? 1 : 0);
   }
-  /// Of an output that holds none: a row of its batch, a value outside the graph, or else an invalid tensor.
+  bool keeps_argument(const Operation &operation, u32 i) const {
+    if (operation.region() == NONE) return (operation.keep & (KEEP_X0 << std::min(i, 3U))) != 0;
+    return operations[outputs[arguments_of(operation)[i]].operation].region() != operation.region();
+  }
+  void hold(Output &output, Tensor &&value);
+  void let_go(Output &output);
+  /// An invalid tensor if the graph has let it go.
+  const Tensor &value_of(u32 index) {
+    const Output &output = outputs[index];
+    return output.held != NONE                     ? held_[output.held].value
+           : output.holds_stack || output.is_inner ? find_value(index)
+                                                   : absent_;
+  }
+  /// A row of a batch, or a value outside the graph.
   const Tensor &find_value(u32 index);
   Tensors argument_values(const Operation &operation);
   std::span<const Tensor> saved_by(const Operation &operation) const;
   /// Calls the forward function of operation `id`, with its own draws. Returns whether it has by-products.
   bool call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results, TensorList *saved);
-  void note_readings(const Operation &operation, const Tensors &values);
-  void check_lateness(const Operation &reader, u32 index) const;
+  void note_reading(u32 reader, u32 argument, const Tensor &value);
+  void check_lateness(u32 reader, u32 index) const;
   void run_forward(u32 id);
   void finish(Operation &operation);
+  void prefetch_page(u32 page) const;
   /// Visits `last` and what it needs, each after its arguments.
   template <typename IsDone, typename Visit>
   void walk(u32 last, const IsDone &is_done, const Visit &visit);
@@ -146,9 +200,9 @@ class GraphState {
 
   // Batches, in batch.cc.
   /// `shared` marks the arguments that are the same for all members, even as different outputs.
-  void run_batch(std::span<const u32> members, const std::vector<bool> &shared);
+  void run_batch(std::span<const u32> members, std::span<const bool> shared);
   /// Evaluates addition `id` from its terms, and skips the additions `within` it.
-  void run_sum(u32 id, std::vector<u32> terms, std::span<const u32> within);
+  void run_sum(u32 id, Numbers terms, std::span<const u32> within);
   void run(Batch batch);
   void hand_out(const Batch &batch, bool saves);
   void find_shares(Feed &feed) const;
@@ -159,15 +213,17 @@ class GraphState {
   void check_backward(u32 id, const Backward &call) const;
   std::string path_to(u32 id) const;
 
+  GraphAnchor *anchor_;
   Catalog catalog_;
-  Catalog::Words description_;  ///< A member so that its memory is reused.
+  std::vector<Period> periods_;
   std::vector<u32> arguments_;
   const Tensor absent_;
-  PagedVector<Tensor> values_;
-  std::vector<Tensor *> free_values_;  ///< It has room for all.
+  PagedVector<Held> held_;
+  u32 first_free_ = NONE;  ///< Of `held_`.
   PagedVector<TensorList> saved_;
   u32 open_region_ = NONE;
   ops::DrawLog::ByOperation draws_;
+  std::unique_ptr<Agenda> idle_agenda_;  ///< Kept for its memory.
   PagedVector<Batch> batches_;
   PagedVector<Stack> stacks_;
   u32 turn_ = 0;

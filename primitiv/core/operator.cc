@@ -107,8 +107,7 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
   std::vector<detail::Form> forms(shapes.size());
   std::ranges::transform(shapes, forms.begin(), [&](const Shape &shape) { return detail::Form{shape, device}; });
   state_->add({name, {}, detail::KEEP_X | detail::KEEP_Y, types, detail::IN_ORDER, device},
-              std::make_unique<UserFunction>(std::move(op), shapes, *device), pointers<const Node *>(args), results,
-              forms, true);
+              UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args), results, forms, true);
   return results;
 }
 

@@ -25,21 +25,21 @@ GraphState::Recomputing::~Recomputing() {
 }
 
 GraphState::Replay GraphState::replay(u32 last, const Tensor &signal) {
-  Replay replay{operations[last].region, {}, {}};
+  Replay replay{operations[last].region(), {}, {}};
   for (u32 id = replay.region; id <= last; ++id) {
     const Operation &operation = operations[id];
-    if (operation.region != replay.region || !operation.is_evaluated) continue;
+    if (operation.region() != replay.region || !operation.is_evaluated) continue;
     const ops::Origin origin(operation.name());
     Tensors arguments = argument_values(operation);
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    for (u32 i = 0; i < operation.argument_count(); ++i) {
       const u32 index = arguments_of(operation)[i];
       if (operations[outputs[index].operation].is_parameter) continue;
       if (!replay.values.contains(index)) replay.values[index] = after(*arguments[i], signal);
       arguments[i] = &replay.values[index];
     }
-    std::vector<Tensor> results(operation.output_count);
+    std::vector<Tensor> results(operation.output_count());
     call_forward(id, arguments, results, &replay.saved[id]);
-    for (u32 i = 0; i < operation.output_count; ++i) {
+    for (u32 i = 0; i < operation.output_count(); ++i) {
       replay.values[operation.first_output + i] =
           results[i].valid() ? results[i] : value_of(operation.first_output + i);
     }

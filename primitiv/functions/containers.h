@@ -17,6 +17,7 @@ concept VarContainer = NodeOrTensor<VarOf<Container>>;
 template <VarContainer Container>
 std::vector<const VarOf<Container> *> pointers_to(const Container &xs) {
   std::vector<const VarOf<Container> *> pointers;
+  if constexpr (requires { xs.size(); }) pointers.reserve(xs.size());
   for (const auto &x : xs) {
     if constexpr (std::is_pointer_v<typename Container::value_type>) {
       pointers.push_back(x);

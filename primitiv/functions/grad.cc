@@ -60,10 +60,10 @@ class Differentiation {
     for (const u32 id : candidates) {
       const GraphState::Operation &operation = state_.operations[id];
       if (std::ranges::none_of(state_.arguments_of(operation), [&](u32 index) { return varies(index); })) continue;
-      state_.require_same_weights(operation);
+      state_.require_same_weights(id);
       path_.push_back(id);
       // In this order, a value that the graph has let go is made again from its own arguments, and only once.
-      for (u32 index = operation.first_output; index < operation.first_output + operation.output_count; ++index) {
+      for (u32 index = operation.first_output; index < operation.first_output + operation.output_count(); ++index) {
         held_.push_back(state_.handle(index));
         terms_[key_of(index)];
       }
@@ -81,11 +81,11 @@ class Differentiation {
 
   void step_back(u32 id) {
     const GraphState::Operation &operation = state_.operations[id];
-    std::vector<Node> gys(operation.output_count);
+    std::vector<Node> gys(operation.output_count());
     for (u32 i = 0; i < gys.size(); ++i) gys[i] = total(operation.first_output + i);
     if (std::ranges::none_of(gys, &Node::valid)) return;
     std::vector<u32> wanted;
-    for (u32 i = 0; i < operation.argument_count; ++i) {
+    for (u32 i = 0; i < operation.argument_count(); ++i) {
       if (varies(state_.arguments_of(operation)[i])) wanted.push_back(i);
     }
     const std::vector<Node> gxs = state_.differentiate(id, wanted, gys);

@@ -18,15 +18,15 @@ struct Head {
   std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
 };
 
-/// The key must have room.
 struct Writer {
   template <typename Part>
-  void operator()(const Part &part) const {
-    static_assert(std::has_unique_object_representations_v<Part>);
-    for (const u32 &word : std::bit_cast<std::array<u32, words_in(sizeof part)>>(part)) key.push_back(word);
+  void operator()(const Part &part) {
+    static_assert(std::has_unique_object_representations_v<Part> && sizeof(Part) % sizeof(u32) == 0);
+    std::memcpy(next, &part, sizeof part);
+    next += words_in(sizeof part);
   }
 
-  Key &key;
+  u32 *next;
 };
 
 struct Reader {
@@ -40,7 +40,7 @@ struct Reader {
 };
 
 template <typename AnyView, typename Visit>
-void for_each_part_of_view(AnyView &view, Visit &visit) {
+inline void for_each_part_of_view(AnyView &view, Visit &visit) {
   visit(view.offset);
   visit(view.rank);
   for (u32 i = 0; i < view.rank; ++i) visit(view.axes[i]);
@@ -76,20 +76,21 @@ void append_operand(Key &key, Operand::Source source, u32 id, const View &view, 
   if (view.offset == 0 && view.rank == 1 && view.axes[0].size == size && view.axes[0].stride <= 1) {
     return append_operand(key, source, id, view.axes[0].stride == 1 ? Form::WHOLE : Form::REPEATED);
   }
-  make_room(key, 2 + words_in(sizeof view));
-  append_operand(key, source, id, Form::WRITTEN_OUT);
-  const Writer write{key};
+  Writer write{key.room_for(2 + words_in(sizeof view))};
+  write(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), Form::WRITTEN_OUT});
+  write(id);
   for_each_part_of_view(view, write);
+  key.end_at(write.next);
 }
 
 void append_instruction(Key &key, const Instruction &instruction, u32 operands) {
-  make_room(key, words_in(sizeof instruction + instruction.targets.size() * sizeof(View)));
-  const Writer write{key};
+  Writer write{key.room_for(words_in(sizeof instruction + instruction.targets.size() * sizeof(View)))};
   write(Head{instruction.kind, instruction.op, static_cast<std::uint8_t>(instruction.type), instruction.deterministic,
              static_cast<std::uint8_t>(operands)});
   write(instruction.size);
   if (instruction.kind == Kind::ASSEMBLE) write(operands);
   for_each_part(instruction, write);
+  key.end_at(write.next);
 }
 
 void append_key(Key &key, const Instruction &instruction) {
@@ -101,7 +102,7 @@ void append_key(Key &key, const Instruction &instruction) {
 
 void read_key(const Key &key, std::size_t count, Program &program) {
   std::vector<std::pair<Operand, Form>> waiting;
-  Reader read{key.data()};
+  Reader read{key.begin()};
   while (count > 0) {
     if (std::bit_cast<OperandMark>(*read.next).tag == OperandMark::TAG) {
       auto &[operand, form] = waiting.emplace_back();

@@ -9,7 +9,7 @@
 
 namespace primitiv::plan {
 
-using Key = std::vector<u32>;
+using Key = detail::SmallVector<u32, 16>;
 
 /// The first word of an operand.
 struct OperandMark {
@@ -22,15 +22,11 @@ struct OperandMark {
   std::uint8_t unused = 0;
 };
 
-inline void make_room(Key &key, std::size_t words) {
-  if (key.capacity() - key.size() < words) key.reserve(2 * key.size() + words);
-}
-
 inline void append_operand(Key &key, Operand::Source source, u32 id, OperandMark::Form form) {
-  const auto mark = std::bit_cast<u32>(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), form});
-  make_room(key, 2);
-  key.push_back(mark);
-  key.push_back(id);
+  u32 *next = key.room_for(2);
+  next[0] = std::bit_cast<u32>(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), form});
+  next[1] = id;
+  key.end_at(next + 2);
 }
 /// For an instruction of `size` elements.
 void append_operand(Key &key, Operand::Source source, u32 id, const View &view, u32 size);
@@ -44,7 +40,7 @@ void read_key(const Key &key, std::size_t count, Program &program);
 
 struct KeyHash {
   std::size_t operator()(const Key &key) const {
-    return std::hash<std::string_view>()({reinterpret_cast<const char *>(key.data()), key.size() * sizeof(u32)});
+    return std::hash<std::string_view>()({reinterpret_cast<const char *>(key.begin()), key.size() * sizeof(u32)});
   }
 };
 

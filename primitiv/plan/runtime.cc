@@ -30,13 +30,13 @@ constexpr std::size_t SHORT_LIFE = 64;
 class KeptSuffix {
  public:
   KeptSuffix(Key &key, std::span<const u32> kept) : key_(key), length_(key.size()) {
-    make_room(key, kept.size() + 1);
-    key.insert(key.end(), kept.begin(), kept.end());
+    key.room_for(kept.size() + 1);
+    key.append(kept);
     key.push_back(static_cast<u32>(kept.size()));
   }
   KeptSuffix(const KeptSuffix &) = delete;
   KeptSuffix &operator=(const KeptSuffix &) = delete;
-  ~KeptSuffix() { key_.resize(length_); }
+  ~KeptSuffix() { key_.end_at(key_.begin() + length_); }
 
  private:
   Key &key_;
@@ -96,7 +96,7 @@ u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
   return tape.given[value.get()] = tape.append(tape.bring_in(*value), 0, value);
 }
 
-ValuePtr Runtime::Recorder::unused_value() {
+inline ValuePtr Runtime::Recorder::unused_value() {
   if (tape_.entries.size() >= SHORT_LIFE) {
     Tape::Entry &earlier = *(tape_.entries.end() - SHORT_LIFE);
     if (!earlier.is_named && earlier.is_unused()) return std::move(earlier.value);
@@ -124,11 +124,8 @@ Runtime::Runtime(std::unique_ptr<Backend> backend) : backend_(std::move(backend)
   backend_->release_idle = [pool = pool_] { pool->release_idle(); };
 }
 
-Tape &Runtime::own_tape() {
+Tape &Runtime::new_tape() {
   const std::thread::id self = std::this_thread::get_id();
-  for (auto &[owner, tape] : tapes_) {
-    if (owner == self) return tape;
-  }
   for (auto &[owner, tape] : tapes_) {
     if (!tape.entries.empty()) continue;
     owner = self;

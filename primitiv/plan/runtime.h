@@ -121,7 +121,13 @@ class Runtime {
     bool is_final;
   };
 
-  plan::Tape &own_tape();
+  plan::Tape &own_tape() {
+    for (auto &[owner, tape] : tapes_) {
+      if (owner == std::this_thread::get_id()) return tape;
+    }
+    return new_tape();
+  }
+  plan::Tape &new_tape();
   plan::u32 number_of(plan::Tape &tape, const plan::ValuePtr &value);
   void compute_locked(const Value &value);
   void download(const Value &value, plan::u32 first_cell, std::span<float> cells);

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <unordered_map>
 
 #include "primitiv/base/recycle.h"
 #include "primitiv/plan/key.h"
@@ -84,14 +83,12 @@ struct Tape {
     std::size_t replacements;  ///< How many there were by then.
     std::shared_ptr<std::atomic<u32>> count;
   };
-  using Numbers = std::unordered_map<const Value *, u32, std::hash<const Value *>, std::equal_to<>,
-                                     detail::Recycling<std::pair<const Value *const, u32>>>;
 
   std::vector<Entry> entries;
   Key key;
   std::vector<u32> arguments;
   std::vector<float> host_data;
-  Numbers given;  ///< The instructions that stand for stored and host values.
+  detail::RecycledHashMap<const Value *, u32> given;  ///< The instructions that stand for stored and host values.
   std::size_t uploaded_floats = 0;
   /// The first so many instructions may have to run again, for spent values that a run left uncomputed.
   u32 postponed = 0;

@@ -72,6 +72,11 @@ TEST_P(Graphs, InvalidateNodesWhenClearedOrDestroyed) {
     old = F::ones_node({}, nullptr, &passing);
   }
   expect_invalid(old, graph());
+  Graph successor;
+  const Node in_its_place = F::ones_node({}, nullptr, &successor);
+  expect_invalid(old, successor);
+  old = Node();
+  EXPECT_EQ(in_its_place.to_float(), 1);
 }
 
 TEST_P(Graphs, NumberTheirOperators) {
@@ -244,6 +249,17 @@ TEST_P(Graphs, SurviveLongChains) {
   x.backward();
   EXPECT_EQ(x.to_float(), static_cast<float>(length));
   EXPECT_EQ(w.gradient().to_float(), 1);
+}
+
+TEST_P(Graphs, TakeEverMoreArgumentsInOneOperation) {
+  Parameter w({}, {1});
+  for (const u32 count : {2, 1500, 3000}) {
+    graph().clear();
+    w.reset_gradient();
+    const Nodes parts(count, F::parameter<Node>(w));
+    (F::concat(parts, 0) + F::concat(parts, 0)).backward();
+    EXPECT_EQ(w.gradient().to_float(), 2 * count);
+  }
 }
 
 TEST_P(Graphs, DumpAVertexPerOperatorAndAnEdgePerArgument) {
