@@ -28,7 +28,8 @@ void assign_phases(Loop &loop) {
     (term.per_row ? loop.phases[term.phase].row_stores : loop.phases[term.phase].stores).push_back(s);
   }
   for (Phase &phase : loop.phases) {
-    std::vector<bool> needed(loop.terms.size());
+    detail::RecycledVector<bool> needed(loop.terms.size());
+    phase.terms.reserve(loop.terms.size());
     const auto need = [&](u32 t) {
       if (t != NONE && !loop.terms[t].per_row) needed[t] = true;
     };
@@ -65,10 +66,12 @@ class Drafting {
     }
   }
 
-  Draft draft(const std::vector<u32> &members) {
+  Draft draft(const ShortList &members) {
     Draft draft{{}, {}, members.front()};
     step_ = &draft.step;
     group_ = group_of_[members.front()];
+    origins_.clear();
+    terms_.clear();
     for (const u32 id : members) {
       describe_loop(program_[id]);
       for_each_input(program_[id], [&](u32 input) {
@@ -83,8 +86,8 @@ class Drafting {
         if (stored_[id]) add_store(id);
       }
     }
+    draft.step.loop.terms = terms_;
     assign_phases(draft.step.loop);
-    draft.step.loop.terms.shrink_to_fit();  // Most of a cached plan's memory.
     return draft;
   }
 
@@ -98,17 +101,16 @@ class Drafting {
       loop.size = std::max(loop.size, instruction.size);
     }
     step_->deterministic |= instruction.deterministic;
-    std::string &name = step_->name;
-    if (("+" + name + "+").find(std::string("+") + instruction.origin + "+") != std::string::npos) return;
-    if (!name.empty()) name += '+';
-    name += instruction.origin;
+    if (std::ranges::count(origins_, std::string_view(instruction.origin)) > 0) return;
+    if (!origins_.empty()) step_->name += '+';
+    step_->name += origins_.emplace_back(instruction.origin);
   }
 
   Type type_of(const Operand &operand) const { return operand.is_value() ? program_[operand.id].type : Type::F32; }
 
   u32 add_term(const Term &term) {
-    step_->loop.terms.push_back(term);
-    return static_cast<u32>(step_->loop.terms.size() - 1);
+    terms_.push_back(term);
+    return static_cast<u32>(terms_.size() - 1);
   }
 
   u32 add_operand(const Operand &operand, bool per_row) {
@@ -121,11 +123,10 @@ class Drafting {
                     .slot = operand.is_value() ? operand.id : 0,
                     .view = operand.view,
                     .type = type_of(operand)};
-    const std::vector<Term> &terms = step_->loop.terms;
-    const auto same = std::ranges::find_if(terms, [&](const Term &other) {
+    const auto same = std::ranges::find_if(terms_, [&](const Term &other) {
       return other.kind == term.kind && other.slot == term.slot && other.view == term.view;
     });
-    return same == terms.end() ? add_term(term) : static_cast<u32>(same - terms.begin());
+    return same == terms_.end() ? add_term(term) : static_cast<u32>(same - terms_.begin());
   }
 
   u32 add_instruction(const Instruction &instruction) {
@@ -164,7 +165,7 @@ class Drafting {
     } else {
       for (u32 i = 0; i < operands.size(); ++i) term.inputs[i] = add_operand(operands[i], term.per_row);
       const bool copies = instruction.op == Op::COPY || instruction.op == Op::HOLD;
-      if (copies && step_->loop.terms[term.inputs[0]].per_row == term.per_row) return term.inputs[0];
+      if (copies && terms_[term.inputs[0]].per_row == term.per_row) return term.inputs[0];
     }
     return add_term(term);
   }
@@ -188,6 +189,8 @@ class Drafting {
   std::vector<u32> group_of_, term_of_;
   std::vector<bool> stored_;
   Step *step_ = nullptr;
+  std::vector<Term> terms_;  ///< Most of a cached plan's memory, so the step gets a copy that just fits.
+  std::vector<std::string_view> origins_;
   u32 group_ = NONE;
 };
 
@@ -197,7 +200,7 @@ std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups) {
   Drafting drafting(lowered, groups);
   std::vector<Draft> drafts;
   drafts.reserve(groups.size());
-  for (const std::vector<u32> &members : groups) drafts.push_back(drafting.draft(members));
+  for (const ShortList &members : groups) drafts.push_back(drafting.draft(members));
   return drafts;
 }
 

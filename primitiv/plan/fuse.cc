@@ -25,7 +25,7 @@ struct Reader {
 
 /// What is known of one value.
 struct Facts {
-  std::vector<Reader> readers;
+  detail::SmallVector<Reader, 2> readers;
   u32 level = 0;
   u32 reduction = NONE;  ///< The REDUCE whose rows this has one number for.
   u32 outside_reads = 0;
@@ -37,7 +37,7 @@ struct Group {
   std::optional<Rows> rows;
   bool has_product = false;
   u32 terms = 1, accesses = 1, words = 0, reductions = 0;
-  std::vector<u32> after;  ///< Groups of this level whose results it loads.
+  ShortList after;  ///< Groups of this level whose results it loads.
 };
 
 u32 words_of(const View &view) { return view.is_contiguous() ? 1 : 4 * view.rank; }
@@ -64,7 +64,7 @@ class Fusion {
     for (u32 id = 0; id < count_; ++id) {
       if (!program_[id].is_given()) members[leader(id)].push_back(id);
     }
-    std::erase_if(members, [](const std::vector<u32> &group) { return group.empty(); });
+    std::erase_if(members, [](const ShortList &group) { return group.empty(); });
     return members;
   }
 
@@ -102,7 +102,7 @@ class Fusion {
   }
 
   bool has_one_reader(u32 id) const {
-    const std::vector<Reader> &readers = facts_[id].readers;
+    const auto &readers = facts_[id].readers;
     return !program_[id].kept && readers.front().id == readers.back().id;
   }
 
@@ -189,12 +189,12 @@ class Fusion {
 
   /// Whether group `later` may need the results of group `earlier`. Says yes if the search gets long.
   bool may_follow(u32 later, u32 earlier) {
-    std::vector<u32> open = groups_[later].after;
+    ShortList open = groups_[later].after;
     for (u32 step = 0; !open.empty(); ++step) {
       const u32 group = leader(open.back());
       open.pop_back();
       if (group == earlier || step == CYCLE_SEARCH_STEPS) return true;
-      open.insert(open.end(), groups_[group].after.begin(), groups_[group].after.end());
+      open.append(groups_[group].after);
     }
     return false;
   }
@@ -203,15 +203,16 @@ class Fusion {
   void join(u32 id) {
     groups_[id] = alone(id);
     if (!is_elementwise(id) && program_[id].kind != Kind::REDUCE) return;
-    std::vector<u32> sources;
+    ShortList sources;
     for_each_read(id, [&](u32 input, Read read) {
       if (is_fusable(input, {id, read}) && std::ranges::count(sources, leader(input)) == 0) {
         sources.push_back(leader(input));
       }
     });
-    std::stable_partition(sources.begin(), sources.end(), [&](u32 group) { return groups_[group].rows.has_value(); });
-    std::vector<bool> precedes_another;
-    precedes_another.reserve(sources.size());
+    const auto has_rows = [&](u32 group) { return groups_[group].rows.has_value(); };
+    if (!std::ranges::is_partitioned(sources, has_rows))
+      std::stable_partition(sources.begin(), sources.end(), has_rows);
+    detail::SmallVector<bool, 8> precedes_another;
     for (const u32 source : sources) {
       precedes_another.push_back(
           std::ranges::any_of(sources, [&](u32 other) { return other != source && may_follow(other, source); }));
@@ -256,7 +257,7 @@ class Fusion {
     std::optional<Group> both = combined(id, source);
     if (!both) return false;
     bool legal = true;
-    std::vector<u32> inputs;
+    ShortList inputs;
     for_each_read(id, [&](u32 input, Read read) {
       if (leader(input) != source) return;
       if (read == Read::ROW) legal &= groups_[source].rows == program_[facts_[input].reduction].rows;

@@ -225,16 +225,19 @@ class Lowering {
 
   /// A piece that is a mere copy is taken from where the copy takes it.
   void skip_copies() {
+    bool has_skipped = false;
     for (const u32 id : order_) {
       if (program_[id].kind != Kind::ASSEMBLE) continue;
       for (Operand &piece : program_[id].operands) {
         if (!piece.is_value()) continue;
         const Instruction &copy = program_[piece.id];
-        if (copy.kind == Kind::MAP && copy.op == Op::COPY && piece.view.is_identity(copy.size))
+        if (copy.kind == Kind::MAP && copy.op == Op::COPY && piece.view.is_identity(copy.size)) {
           piece = copy.operands[0];
+          has_skipped = true;
+        }
       }
     }
-    sort();
+    if (has_skipped) sort();
   }
 
   /// If maps make value `id` of one narrow value alone, position by position: those maps, and last that value.
@@ -366,7 +369,7 @@ class Lowering {
   Program program_;
   const Limits &limits_;
   std::vector<u32> order_;
-  std::unordered_map<u32, Home> homes_;
+  detail::RecycledHashMap<u32, Home> homes_;
 };
 
 }  // namespace

@@ -77,7 +77,8 @@ std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats
     if (!add_chunk(backend, small_, SMALL_CHUNK, Use::SMALL)) return nullptr;
     chunk = std::prev(small_.end());
   }
-  return std::make_shared<Block>(shared_from_this(), chunk, *chunk->free->take(floats), floats);
+  return std::allocate_shared<Block>(detail::Recycling<Block>(), shared_from_this(), chunk, *chunk->free->take(floats),
+                                     floats);
 }
 
 std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats, Use use) {
@@ -105,7 +106,7 @@ std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats
     const bool has_room = is_growing && add_chunk(backend, lent_, with_room_to_grow(floats), use);
     if (!has_room && !add_chunk(backend, lent_, floats, use)) return nullptr;
   }
-  return std::make_shared<Block>(shared_from_this(), std::prev(lent_.end()), 0, floats);
+  return std::allocate_shared<Block>(detail::Recycling<Block>(), shared_from_this(), std::prev(lent_.end()), 0, floats);
 }
 
 void Pool::drop_idle(Chunks::iterator chunk) {

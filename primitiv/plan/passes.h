@@ -6,6 +6,7 @@
 namespace primitiv::plan {
 
 using Kind = Instruction::Kind;
+using ShortList = detail::SmallVector<u32, 8>;
 
 /// A value that is written into another's memory: through `view`, which is contiguous unless nothing else reads it.
 struct Home {
@@ -25,13 +26,13 @@ struct Lowered {
 Lowered lower(Program program, const Limits &limits);
 
 /// The instructions of each kernel, in program order. Every instruction that is not given is in one group.
-using Groups = std::vector<std::vector<u32>>;
+using Groups = std::vector<ShortList>;
 Groups fuse(const Lowered &lowered, const Limits &limits);
 
 /// A step whose slots are still the numbers of values. `after` lists the drafts whose results it needs.
 struct Draft {
   Step step;
-  std::vector<u32> after;
+  ShortList after;
   u32 first_instruction;
 
   bool has_work() const { return !step.loop.stores.empty(); }

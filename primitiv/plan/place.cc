@@ -50,7 +50,8 @@ class Placing {
       Step &step = plan_.steps[s];
       if (!step.joins_previous) {
         launch = s;
-        for (const u32 array : std::exchange(dying, {})) release(array);
+        for (const u32 array : dying) release(array);
+        dying.clear();
       }
       for (const Store &store : step.loop.stores) {
         if (!arrays_[store.slot].address && !overwrite_input(s, store)) allocate(store.slot);
@@ -124,7 +125,7 @@ class Placing {
 
   /// The base of a scatter may already lie where its result will.
   void drop_idle_copies() {
-    std::vector<Step> steps;
+    auto next = plan_.steps.begin();
     bool starts_launch = false;
     for (Step &step : plan_.steps) {
       const Loop &loop = step.loop;
@@ -134,9 +135,10 @@ class Placing {
       starts_launch |= !step.joins_previous;
       if (is_idle) continue;
       step.joins_previous = !std::exchange(starts_launch, false);
-      steps.push_back(std::move(step));
+      if (&step != &*next) *next = std::move(step);
+      ++next;
     }
-    plan_.steps = std::move(steps);
+    plan_.steps.erase(next, plan_.steps.end());
   }
 
   std::size_t cells_of(u32 id) const { return cells_for(program_[id].type, program_[id].size); }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 
+#include "primitiv/base/recycle.h"
 #include "primitiv/plan/scalar_ops.h"
 
 namespace primitiv::plan {
@@ -44,7 +44,8 @@ class Ranges {
   }
 
  private:
-  using Sizes = std::map<std::size_t, std::size_t>;
+  using Range = std::pair<std::size_t, std::size_t>;
+  using Sizes = detail::RecycledMap<std::size_t, std::size_t>;
 
   Sizes::iterator remove(Sizes::iterator range) {
     by_size_.erase({range->second, range->first});
@@ -52,7 +53,7 @@ class Ranges {
   }
 
   Sizes by_offset_;
-  std::set<std::pair<std::size_t, std::size_t>> by_size_;
+  std::set<Range, std::less<Range>, detail::Recycling<Range>> by_size_;
 };
 
 }  // namespace primitiv::plan

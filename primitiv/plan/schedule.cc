@@ -12,11 +12,17 @@ namespace {
 
 constexpr std::size_t REGULAR_MEETINGS = 3;
 
+std::vector<u32> own_sets(const std::vector<Draft> &drafts) {
+  std::vector<u32> set_of(drafts.size());
+  std::iota(set_of.begin(), set_of.end(), 0);
+  return set_of;
+}
+
 /// Sorts sets of drafts so that each follows those that it needs, taking the earliest recorded of those that are ready.
 std::vector<u32> order_sets(const std::vector<Draft> &drafts, const std::vector<u32> &set_of) {
   const auto sets = static_cast<u32>(drafts.size());
   std::vector<u32> waiting(sets), priority(sets, NONE), order;
-  std::vector<std::vector<u32>> followers(sets);
+  std::vector<ShortList> followers(sets);
   for (u32 d = 0; d < drafts.size(); ++d) {
     priority[set_of[d]] = std::min(priority[set_of[d]], drafts[d].first_instruction);
     for (const u32 earlier : drafts[d].after) {
@@ -46,11 +52,8 @@ struct Depths {
 };
 
 std::vector<Depths> find_depths(const std::vector<Draft> &drafts) {
-  const auto count = static_cast<u32>(drafts.size());
-  std::vector<u32> own_set(count);
-  std::iota(own_set.begin(), own_set.end(), 0);
-  std::vector<Depths> depths(count);
-  for (const u32 d : order_sets(drafts, own_set)) {
+  std::vector<Depths> depths(drafts.size());
+  for (const u32 d : order_sets(drafts, own_sets(drafts))) {
     u32 &early = depths[d].early;
     for (const u32 earlier : drafts[d].after)
       early = std::max(early, depths[earlier].early + drafts[earlier].has_work());
@@ -69,7 +72,7 @@ std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &li
     if (!is_large(d)) continue;
     for (const u32 earlier : drafts[d].after) {
       if (is_large(earlier)) continue;
-      const std::vector<u32> &before = drafts[earlier].after;
+      const ShortList &before = drafts[earlier].after;
       if (!drafts[d].has_work()) {
         if (before.empty())
           anchors[earlier] = d;  // A piece of a large array, such as padding, that could be made at once.
@@ -127,9 +130,7 @@ class Gathering {
         depths_(find_depths(drafts)),
         anchors_(find_anchors(drafts, limits)),
         form_(drafts.size()),
-        set_of_(drafts.size()) {
-    std::iota(set_of_.begin(), set_of_.end(), 0);
-  }
+        set_of_(own_sets(drafts)) {}
 
   std::vector<u32> run() {
     std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
@@ -199,8 +200,8 @@ class Gathering {
 }  // namespace
 
 std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits) {
-  const std::vector<u32> set_of = Gathering(drafts, limits).run();
-  std::vector<std::vector<u32>> sets(drafts.size());
+  const std::vector<u32> set_of = limits.small_loop > 0 ? Gathering(drafts, limits).run() : own_sets(drafts);
+  std::vector<ShortList> sets(drafts.size());
   for (u32 d = 0; d < drafts.size(); ++d) sets[set_of[d]].push_back(d);
 
   std::vector<Step> steps;
