@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "primitiv/base/prefetch.h"
+
 namespace primitiv::detail {
 
 /// A sequence whose elements never move. When cleared, it keeps the pages that were in use, so that one graph after
@@ -12,8 +14,6 @@ namespace primitiv::detail {
 template <typename T>
 class PagedVector {
  public:
-  static constexpr std::size_t PAGE = 128;
-
   PagedVector() = default;
   PagedVector(const PagedVector &) = delete;
   PagedVector &operator=(const PagedVector &) = delete;
@@ -38,8 +38,10 @@ class PagedVector {
   }
 
  private:
+  static constexpr std::size_t PAGE = 128;
+
   /// It neither makes nor destroys its items.
-  union Page {
+  union alignas(CACHE_LINE) Page {
     Page() {}   // NOLINT(modernize-use-equals-default)
     ~Page() {}  // NOLINT(modernize-use-equals-default)
     T items[PAGE];

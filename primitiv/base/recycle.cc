@@ -3,6 +3,8 @@
 #include <new>
 #include <utility>
 
+#include "primitiv/base/prefetch.h"
+
 namespace primitiv::detail {
 namespace {
 
@@ -47,6 +49,7 @@ void *take_block(std::size_t bytes) {
   const std::size_t size = grains(bytes);
   if (size < CLASSES && own.first[size] != nullptr) {
     own.room += size;
+    prefetch(own.first[size]->next);
     return std::exchange(own.first[size], own.first[size]->next);
   }
   if (!std::exchange(own.is_open, true)) {

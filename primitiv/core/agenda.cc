@@ -189,14 +189,14 @@ void GraphState::Agenda::run() {
 Numbers GraphState::Agenda::fetch(std::span<const u32> places) const {
   Numbers ids(places.size());
   std::ranges::transform(places, ids.begin(), [&](u32 place) { return items_[place].id; });
-  for (const u32 id : ids) __builtin_prefetch(&state_.operations[id]);
+  for (const u32 id : ids) prefetch(&state_.operations[id]);
   for (const u32 id : ids) {
     const Operation &operation = state_.operations[id];
-    __builtin_prefetch(state_.arguments_of(operation).data());
-    for (u32 i = 0; i < operation.output_count(); ++i) __builtin_prefetch(&state_.outputs[operation.first_output + i]);
+    prefetch(state_.arguments_of(operation).data());
+    for (u32 i = 0; i < operation.output_count(); ++i) prefetch(&state_.outputs[operation.first_output + i]);
   }
   for (const u32 id : ids) {
-    for (const u32 index : state_.arguments_of(state_.operations[id])) __builtin_prefetch(&state_.outputs[index]);
+    for (const u32 index : state_.arguments_of(state_.operations[id])) prefetch(&state_.outputs[index]);
   }
   return ids;
 }

@@ -103,6 +103,7 @@ class GraphState::BackwardPass {
   }
 
   void run() {
+    Scout scout(state_, static_cast<u32>(state_.operations.size() - 1));
     while (!reached_.empty()) {
       const Position next = reached_.top();
       while (!reached_.empty() && reached_.top() == next) reached_.pop();
@@ -110,6 +111,7 @@ class GraphState::BackwardPass {
       const Operation &operation = state_.operations[id];
       const ops::Origin origin(operation.name());
       const u32 stack = operation.output_count() > 0 ? state_.outputs[operation.first_output].stack : NONE;
+      if (stack == NONE && operation.turn == 0) scout.reach(id);
       stack == NONE ? step(id) : step(state_.batches_[state_.stacks_[stack].batch]);
     }
     state_.gradients_ = std::move(gradients_);

@@ -327,18 +327,29 @@ void GraphState::finish(Operation &operation) {
   for (const u32 index : arguments_of(operation)) release(index);
 }
 
-void GraphState::prefetch_page(u32 page) const {
-  constexpr u32 PAGE = PagedVector<Operation>::PAGE, PER_LINE = 2;
-  const u32 first = page * PAGE, last = std::min<u32>(first + PAGE, operations.size()) - 1;
-  for (u32 id = first; id <= last; id += PER_LINE) __builtin_prefetch(&operations[id]);
-  const Operation &from = operations[first], &to = operations[last];
-  const u32 end = std::min(to.first_output, from.first_output + 2 * PAGE);
-  for (u32 index = from.first_output; index < end; index += PER_LINE) __builtin_prefetch(&outputs[index]);
+// In stages, whose cache misses overlap.
+void GraphState::Scout::fetch(u32 page) const {
+  const u32 first = page * PAGE, last = std::min<u32>(first + PAGE, state_.operations.size()) - 1;
+  for (u32 id = first; id <= last; id += CACHE_LINE / sizeof(Operation)) prefetch(&state_.operations[id]);
+  const u32 begin = state_.operations[first].first_output;
+  const u32 end = std::min(state_.operations[last].first_output, begin + 2 * PAGE);
+  for (u32 index = begin; index < end; index += CACHE_LINE / sizeof(Output)) prefetch(&state_.outputs[index]);
+  for (u32 id = first; id <= last; ++id) {
+    prefetch(state_.operations[id].function);
+    prefetch(state_.arguments_.data() + state_.operations[id].first_argument);
+  }
+  SmallVector<const Tensor *, 2 * PAGE> values;
+  for (u32 index = begin; index < end; ++index) {
+    if (state_.outputs[index].held == NONE) continue;
+    values.push_back(&state_.held_[state_.outputs[index].held].value);
+    prefetch(values.back());
+    prefetch(values.back() + 1);
+  }
+  for (const Tensor *x : values) prefetch(Access::value(*x).get());
 }
 
 template <typename IsDone, typename Visit>
 void GraphState::walk(u32 last, const IsDone &is_done, const Visit &visit) {
-  constexpr u32 PAGE = PagedVector<Operation>::PAGE;
   struct Stop {
     u32 id, next_argument, end;
   };
@@ -346,15 +357,13 @@ void GraphState::walk(u32 last, const IsDone &is_done, const Visit &visit) {
     const Operation &operation = operations[id];
     return Stop{id, operation.first_argument, operation.first_argument + operation.argument_count()};
   };
-  // The walk goes against the order of memory, in steps that no processor foresees, so it fetches whole pages.
-  std::array<u32, 64> fetched = {};
-  fetched[last / PAGE % fetched.size()] = last / PAGE;
+  Scout scout(*this, last);
   SmallVector<Stop, 64> path;
   for (Stop stop = stop_at(last);;) {
     if (stop.next_argument < stop.end) {
-      const u32 source = outputs[arguments_[stop.next_argument++]].operation, page = source / PAGE;
+      const u32 source = outputs[arguments_[stop.next_argument++]].operation;
       if (is_done(source)) continue;
-      if (std::exchange(fetched[page % fetched.size()], page) != page) prefetch_page(page);
+      scout.reach(source);
       path.push_back(std::exchange(stop, stop_at(source)));
       continue;
     }

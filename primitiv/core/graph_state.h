@@ -134,6 +134,25 @@ class GraphState {
   class BackwardPass;
   class Derivative;
 
+  /// Passes go against the order of memory, in steps that no processor foresees. So this fetches all that belongs to a
+  /// page of operations when a pass first comes there.
+  class Scout {
+   public:
+    Scout(const GraphState &state, u32 start) : state_(state) { slot_of(start) = start / PAGE; }
+    void reach(u32 id) {
+      if (std::exchange(slot_of(id), id / PAGE) != id / PAGE) fetch(id / PAGE);
+    }
+
+   private:
+    static constexpr u32 PAGE = 128;
+
+    u32 &slot_of(u32 id) { return fetched_[id / PAGE % fetched_.size()]; }
+    void fetch(u32 page) const;
+
+    const GraphState &state_;
+    std::array<u32, 32> fetched_ = {};
+  };
+
   struct Held {
     explicit Held(Tensor &&held) : value(std::move(held)) {}
 
@@ -190,7 +209,6 @@ class GraphState {
   void check_lateness(u32 reader, u32 index) const;
   void run_forward(u32 id);
   void finish(Operation &operation);
-  void prefetch_page(u32 page) const;
   /// Visits `last` and what it needs, each after its arguments.
   template <typename IsDone, typename Visit>
   void walk(u32 last, const IsDone &is_done, const Visit &visit);

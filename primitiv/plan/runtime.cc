@@ -4,6 +4,7 @@
 #include <random>
 
 #include "primitiv/base/log.h"
+#include "primitiv/base/prefetch.h"
 #include "primitiv/base/require.h"
 #include "primitiv/plan/profiler.h"
 
@@ -21,8 +22,8 @@ constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
 // Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
 constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
 
-// The values of a long tape do not fit the cache.
-constexpr std::size_t PREFETCHED_VALUE = 4;
+// A long tape does not fit the cache, and each atomic operation waits for all stores before it.
+constexpr std::size_t PREFETCHED_VALUE = 4, PREFETCHED_BYTES = 512;
 // Most values are dead so many instructions later, and still in the cache.
 constexpr std::size_t SHORT_LIFE = 64;
 
@@ -105,12 +106,18 @@ inline ValuePtr Runtime::Recorder::unused_value() {
   if (spare.empty()) return make_value(State::PENDING, 0);
   ValuePtr value = std::move(spare.back());
   spare.pop_back();
-  if (spare.size() > PREFETCHED_VALUE) __builtin_prefetch(spare[spare.size() - PREFETCHED_VALUE].get(), 1);
+  if (spare.size() > PREFETCHED_VALUE) {
+    const Value *soon = spare[spare.size() - PREFETCHED_VALUE].get();
+    prefetch(soon, -8);  // Its count of owners.
+    prefetch(&soon->tape);
+  }
   return value;
 }
 
 ValuePtr Runtime::Recorder::finish() {
   ValuePtr value = unused_value();
+  prefetch(tape_.key.end(), PREFETCHED_BYTES);
+  prefetch(tape_.entries.data() + tape_.entries.size(), PREFETCHED_BYTES);
   value->size = instruction.size;
   value->type = instruction.type;
   value->spent_owners.store(0, std::memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include <map>
 #include <thread>
 
+#include "primitiv/base/lock.h"
 #include "primitiv/plan/cache.h"
 #include "primitiv/plan/philox.h"
 #include "primitiv/plan/tape.h"
@@ -60,7 +61,7 @@ class Runtime {
     plan::ValuePtr unused_value();
 
     Runtime &runtime_;
-    const std::lock_guard<std::mutex> lock_;
+    const std::lock_guard<Lock> lock_;
     plan::Tape &tape_;
     plan::u32 operands_ = 0;
   };
@@ -148,7 +149,7 @@ class Runtime {
   Failure drop_lost(plan::Tape &tape) const;
   void report_refusal();
 
-  std::mutex mutex_;
+  Lock mutex_;
   std::unique_ptr<plan::Backend> backend_;
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
   plan::PlanCache cache_;

@@ -9,15 +9,24 @@ namespace {
 /// How many more allocations of this thread succeed before one fails; negative for all.
 thread_local long allowed = -1;
 
+bool must_fail() { return allowed >= 0 && allowed-- == 0; }
+
 }  // namespace
 
 void *operator new(std::size_t bytes, const std::nothrow_t &) noexcept {
-  return allowed >= 0 && allowed-- == 0 ? nullptr : std::malloc(bytes > 0 ? bytes : 1);
+  return must_fail() ? nullptr : std::malloc(bytes > 0 ? bytes : 1);
 }
 void *operator new(std::size_t bytes) {
   void *block = operator new(bytes, std::nothrow);
   return block != nullptr ? block : throw std::bad_alloc();
 }
+void *operator new(std::size_t bytes, std::align_val_t alignment) {
+  void *block = nullptr;
+  if (must_fail() || posix_memalign(&block, static_cast<std::size_t>(alignment), bytes) != 0) throw std::bad_alloc();
+  return block;
+}
+void operator delete(void *block, std::align_val_t) noexcept { std::free(block); }
+void operator delete(void *block, std::size_t, std::align_val_t) noexcept { std::free(block); }
 void operator delete(void *block) noexcept { std::free(block); }
 void operator delete(void *block, std::size_t) noexcept { std::free(block); }
 
