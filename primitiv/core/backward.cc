@@ -19,6 +19,35 @@ void mark_spent(const Tensor &x) {
   if (x.valid() && Access::value(x)->state == Value::State::PENDING) ++Access::value(x)->spent_owners;
 }
 
+/// A set of numbers that gives the largest first. That is mostly among the last few added, so those are kept apart from
+/// the heap.
+class Frontier {
+ public:
+  bool empty() const { return recent_.empty() && heap_.empty(); }
+
+  void add(std::uint64_t number) {
+    if (recent_.size() == MOST_RECENT) {
+      for (const std::uint64_t old : recent_) heap_.push(old);
+      recent_.clear();
+    }
+    recent_.push_back(number);
+    for (auto *at = &recent_.back(); at != recent_.begin() && at[-1] > at[0]; --at) std::swap(at[-1], at[0]);
+  }
+
+  std::uint64_t take() {
+    const std::uint64_t largest = std::max(recent_.empty() ? 0 : recent_.back(), heap_.empty() ? 0 : heap_.top());
+    while (!recent_.empty() && recent_.back() == largest) recent_.pop_back();
+    while (!heap_.empty() && heap_.top() == largest) heap_.pop();
+    return largest;
+  }
+
+ private:
+  static constexpr std::size_t MOST_RECENT = 16;
+
+  SmallVector<std::uint64_t, MOST_RECENT> recent_;  ///< Ascending.
+  std::priority_queue<std::uint64_t, RecycledVector<std::uint64_t>> heap_;
+};
+
 /// The gradient of a stack, to which readers add some rows each.
 class StackGradient {
  public:
@@ -105,13 +134,11 @@ class GraphState::BackwardPass {
   void run() {
     Scout scout(state_, static_cast<u32>(state_.operations.size() - 1));
     while (!reached_.empty()) {
-      const Position next = reached_.top();
-      while (!reached_.empty() && reached_.top() == next) reached_.pop();
-      const auto id = static_cast<u32>(next);
+      const auto id = static_cast<u32>(reached_.take());
       const Operation &operation = state_.operations[id];
       const ops::Origin origin(operation.name());
       const u32 stack = operation.output_count() > 0 ? state_.outputs[operation.first_output].stack : NONE;
-      if (stack == NONE && operation.turn == 0) scout.reach(id);
+      if (stack == NONE) scout.reach(id);
       stack == NONE ? step(id) : step(state_.batches_[state_.stacks_[stack].batch]);
     }
     state_.gradients_ = std::move(gradients_);
@@ -119,35 +146,41 @@ class GraphState::BackwardPass {
   }
 
  private:
-  /// A turn in the upper half, and in the lower an operation, which for a batch is its first member.
-  using Position = std::uint64_t;
-
   void reach(u32 index) {
     const Output &output = state_.outputs[index];
     const u32 id =
         output.stack == NONE ? output.operation : state_.batches_[state_.stacks_[output.stack].batch].members[0];
-    reached_.push(Position{state_.operations[id].turn} << 32 | id);
+    reached_.add(std::uint64_t{state_.operations[id].turn} << 32 | id);
   }
 
   void step(u32 id) {
-    Operation &operation = state_.operations[id];
+    const Operation &operation = state_.operations[id];
     const auto own = std::span(gradients_).subspan(operation.first_output, operation.output_count());
     if (std::ranges::none_of(own, has_terms)) {
       std::ranges::fill(own, nullptr);
       return;
     }
-    Tensors results;
-    gys_.clear();
-    for (u32 i = 0; i < operation.output_count(); ++i) {
-      results.push_back(&state_.value_of(operation.first_output + i));
-      gys_.push_back(has_terms(own[i]) ? own[i]->take() : Tensor());
-      own[i].reset();
+    if (own.size() == 1) {
+      const Tensor gy = own[0]->take();
+      own[0].reset();
+      return differentiate(id, {&gy, 1});
     }
-    Tensors arguments = state_.argument_values(operation);
-    if (operation.region() != NONE) use_replay(id, arguments, results);
+    gys_.clear();
+    for (GradientPtr &gradient : own) {
+      gys_.push_back(has_terms(gradient) ? gradient->take() : Tensor());
+      gradient.reset();
+    }
+    differentiate(id, gys_);
+  }
+
+  void differentiate(u32 id, std::span<const Tensor> gys) {
+    Operation &operation = state_.operations[id];
+    Tensors results, arguments = state_.argument_values(operation);
+    for (u32 i = 0; i < gys.size(); ++i) results.push_back(&state_.value_of(operation.first_output + i));
+    if (operation.region() != NONE) use_replay(id, *std::ranges::find_if(gys, &Tensor::valid), arguments, results);
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
-    Backward call{arguments, results, gys_, operation.region() != NONE ? again_.saved[id] : state_.saved_by(operation),
+    Backward call{arguments, results, gys, operation.region() != NONE ? again_.saved[id] : state_.saved_by(operation),
                   targets};
     operation.function->backward(call);
     if (is_checking()) state_.check_backward(id, call);
@@ -155,10 +188,9 @@ class GraphState::BackwardPass {
     operation.is_differentiated = true;
   }
 
-  void use_replay(u32 id, Tensors &arguments, Tensors &results) {
+  void use_replay(u32 id, const Tensor &signal, Tensors &arguments, Tensors &results) {
     const Operation &operation = state_.operations[id];
-    if (again_.region != operation.region() || !again_.saved.contains(id))
-      again_ = state_.replay(id, *std::ranges::find_if(gys_, &Tensor::valid));
+    if (again_.region != operation.region() || !again_.saved.contains(id)) again_ = state_.replay(id, signal);
     for (u32 i = 0; i < operation.output_count(); ++i) results[i] = &again_.values[operation.first_output + i];
     for (u32 i = 0; i < operation.argument_count(); ++i) {
       const auto found = again_.values.find(state_.arguments_of(operation)[i]);
@@ -173,7 +205,8 @@ class GraphState::BackwardPass {
       Held &held = state_.held_[output.held];
       if (++held.spent_uses == output.uses) mark_spent(held.value);
     };
-    for (u32 i = 0; i < operation.argument_count(); ++i) {
+    const bool keeps_any = (operation.keep & KEEP_X) != 0 || operation.region() != NONE;
+    for (u32 i = 0; keeps_any && i < operation.argument_count(); ++i) {
       if (state_.keeps_argument(operation, i)) spend_use(state_.arguments_of(operation)[i]);
     }
     for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count(); ++i) {
@@ -272,8 +305,8 @@ class GraphState::BackwardPass {
   /// All nodes of one parameter share a gradient, so that its terms from every time step are combined.
   RecycledHashMap<Parameter *, GradientPtr> by_parameter_;
   RecycledVector<Parameter *> parameters_;
-  std::priority_queue<Position, RecycledVector<Position>> reached_;  ///< The latest first.
-  TensorList gys_;                                                   ///< Of the current step.
+  Frontier reached_;  ///< A turn in the upper half, and an operation, which for a batch is its first member.
+  TensorList gys_;    ///< Of the current step, unless that has one result.
   Replay again_;
 };
 

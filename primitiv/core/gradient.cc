@@ -93,13 +93,14 @@ void Gradient::add_rows(const Tensor &g, std::span<const u32> ids, u32 axis) {
   add_at(g, ops::indices(*device_, ops::resized({}, axis, static_cast<u32>(ids.size())), ids), axis);
 }
 
-void Gradient::add_deferred(Deferred &terms) {
-  if (!terms.batches.empty()) accumulate(ops::sum(ops::concat(terms.batches, BATCH), BATCH));
-  if (!terms.lefts.empty()) {
-    const Tensor left = ops::concat(terms.lefts, 1);
-    accumulate(ops::matmul(left, ops::swap_axes(ops::concat(terms.rights, 1), 0, 1)));
+void Gradient::add_deferred() {
+  const std::unique_ptr<Deferred> terms = std::move(deferred_);
+  if (!terms->batches.empty()) accumulate(ops::sum(ops::concat(terms->batches, BATCH), BATCH));
+  if (!terms->lefts.empty()) {
+    const Tensor left = ops::concat(terms->lefts, 1);
+    accumulate(ops::matmul(left, ops::swap_axes(ops::concat(terms->rights, 1), 0, 1)));
   }
-  for (auto &[axis, slices] : terms.slices) {
+  for (auto &[axis, slices] : terms->slices) {
     // Each round joins ranges that do not overlap, with zeros between them.
     while (!slices.empty()) {
       RecycledVector<Tensor> parts;
@@ -118,14 +119,14 @@ void Gradient::add_deferred(Deferred &terms) {
       accumulate(ops::concat(parts, axis));
     }
   }
-  for (const auto &[axis, scatters] : terms.scatters) {
+  for (const auto &[axis, scatters] : terms->scatters) {
     const Tensor values = ops::concat(scatters.values, axis), indices = ops::concat(scatters.indices, axis);
     sum_ = ops::scatter_add(sum_.valid() ? sum_ : ops::constant(*device_, shape_, 0), values, indices, axis);
   }
 }
 
 Tensor Gradient::take() {
-  if (const std::unique_ptr<Deferred> terms = std::move(deferred_)) add_deferred(*terms);
+  if (deferred_ != nullptr) add_deferred();
   if (!sum_.valid()) return ops::constant(*device_, shape_, 0, type_);
   return is_narrow(type_) ? ops::cast(std::exchange(sum_, {}), type_) : std::move(sum_);
 }

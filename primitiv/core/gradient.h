@@ -40,7 +40,7 @@ class Gradient : public Recycled {
  private:
   struct Deferred;
   Deferred &deferred();
-  void add_deferred(Deferred &terms);
+  void add_deferred();
   void accumulate(Tensor &&g);
 
   Shape shape_;

@@ -253,11 +253,15 @@ std::span<const Tensor> GraphState::saved_by(const Operation &operation) const {
 
 GraphState::Tensors GraphState::argument_values(const Operation &operation) {
   Tensors values;
-  const std::size_t known = operation.is_evaluated ? argument_readings_.size() : 0;
-  for (u32 i = operation.first_argument, end = i + operation.argument_count(); i < end; ++i) {
-    const bool was_read = i < known && argument_readings_[i] != NONE;
-    values.push_back(was_read ? &readings_[argument_readings_[i]] : &value_of(arguments_[i]));
+  const std::span<const u32> arguments = arguments_of(operation);
+  const Tensor **next = values.room_for(arguments.size());
+  for (const u32 &index : arguments) {
+    const std::size_t place = &index - arguments_.data();
+    const bool was_read = outputs[index].is_inner && operation.is_evaluated && place < argument_readings_.size() &&
+                          argument_readings_[place] != NONE;
+    *next++ = was_read ? &readings_[argument_readings_[place]] : &value_of(index);
   }
+  values.end_at(next);
   return values;
 }
 
@@ -328,7 +332,8 @@ void GraphState::finish(Operation &operation) {
 }
 
 // In stages, whose cache misses overlap.
-void GraphState::Scout::fetch(u32 page) const {
+void GraphState::Scout::fetch(u32 page) {
+  is_fetched_[page] = true;
   const u32 first = page * PAGE, last = std::min<u32>(first + PAGE, state_.operations.size()) - 1;
   for (u32 id = first; id <= last; id += CACHE_LINE / sizeof(Operation)) prefetch(&state_.operations[id]);
   const u32 begin = state_.operations[first].first_output;

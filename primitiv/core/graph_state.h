@@ -138,19 +138,23 @@ class GraphState {
   /// page of operations when a pass first comes there.
   class Scout {
    public:
-    Scout(const GraphState &state, u32 start) : state_(state) { slot_of(start) = start / PAGE; }
+    Scout(const GraphState &state, u32 start) : state_(state) {
+      if (state.operations.size() < LEAST_OPERATIONS) return;
+      is_fetched_.resize(start / PAGE + 1);
+      is_fetched_.back() = true;
+    }
+    /// The operation is no later than `start`.
     void reach(u32 id) {
-      if (std::exchange(slot_of(id), id / PAGE) != id / PAGE) fetch(id / PAGE);
+      if (!is_fetched_.empty() && !is_fetched_[id / PAGE]) fetch(id / PAGE);
     }
 
    private:
-    static constexpr u32 PAGE = 128;
+    static constexpr u32 PAGE = 128, LEAST_OPERATIONS = 2048;  ///< A smaller graph stays in the cache.
 
-    u32 &slot_of(u32 id) { return fetched_[id / PAGE % fetched_.size()]; }
-    void fetch(u32 page) const;
+    void fetch(u32 page);
 
     const GraphState &state_;
-    std::array<u32, 32> fetched_ = {};
+    RecycledVector<bool> is_fetched_;
   };
 
   struct Held {

@@ -264,8 +264,10 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
   recording.instruction.type = common_type(xs, std::identity());
   recording.instruction.targets.reserve(xs.size());
   detail::SmallVector<u32, 8> bounds{0};
+  Shape part = widest;
   for (const Tensor &x : xs) {
-    const Shape part = resized(widest, axis, extent(Access::shape(x), axis));
+    if (extent(part, axis) != extent(Access::shape(x), axis))
+      part = resized(part, axis, extent(Access::shape(x), axis));
     recording.read(x, Access::view(x, part));
     recording.instruction.targets.push_back(Access::view(part, strides, bounds.back() * strides[axis]));
     bounds.push_back(bounds.back() + extent(part, axis));

@@ -30,6 +30,7 @@ Tensor where_positive(const Tensor &x, const Tensor &yes, const Tensor &no) {
 
 /// Uniform numbers in x's shape, with one draw for each `batch` samples.
 Tensor draw_like(const Tensor &x, u32 batch) {
+  if (x.shape().batch() == batch) return ops::uniform(x.device(), x.shape());
   TensorList draws(x.shape().batch() / batch);
   for (Tensor &draw : draws) draw = ops::uniform(x.device(), x.shape().resize_batch(batch));
   return ops::concat(draws, BATCH);

@@ -1,8 +1,13 @@
-// Makes each allocation of a training step fail in turn. This replaces `operator new`, so it is a program of its own.
+// Counts the allocations of a training step, and makes each fail in turn. This replaces `operator new`, so it is a
+// program of its own.
 #include <cstdlib>
 #include <new>
 
 #include "test/support/api.h"
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
 
 namespace {
 
@@ -73,6 +78,28 @@ TEST_P(AllocationFailures, LeaveAStepWhollyDoneOrUndoneAndTrainingUsable) {
     ASSERT_EQ(t.w.value().to_vector(), (Floats{1 - steps, 2 - steps})) << "after " << survivors << " allocations";
   }
   EXPECT_GT(failures, 20);
+}
+
+TEST(Allocations, DoNotGrowWithTheLengthOfARepeatedStep) {
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+  GTEST_SKIP() << "blocks are not recycled under this sanitizer";
+#endif
+  const auto count_for = [](int length) {
+    devices::Eigen device;
+    Graph graph;
+    const Graph::Scope scope(graph);
+    Parameter w({2, 2}, {1, 0, 0, 1}, device);
+    constexpr long PLENTY = 1L << 30;
+    for (int step = 0; step < 5; ++step) {
+      allowed = PLENTY;
+      Node x = F::matmul(F::parameter<Node>(w), F::ones<Node>(Shape({2}, 3), device));
+      for (int i = 0; i < length; ++i) x = F::dropout(F::tanh(x * x + 1) * F::sigmoid(x), 0.5f, true);
+      x.backward();
+      graph.clear();
+    }
+    return PLENTY - std::exchange(allowed, -1);
+  };
+  EXPECT_LT(count_for(400), count_for(20) + 10);
 }
 
 }  // namespace
