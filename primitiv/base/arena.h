@@ -28,11 +28,18 @@ class Arena {
     return *made;
   }
 
+  /// Numbers in it are left unset.
   template <typename T>
-  std::span<const T> copy(std::span<const T> items) {
+  std::span<T> array(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
-    T *first = take<T>(items.size());
-    return {first, std::uninitialized_copy(items.begin(), items.end(), first)};
+    T *first = take<T>(count);
+    return {first, std::uninitialized_default_construct_n(first, count)};
+  }
+  template <typename T>
+  std::span<T> copy(std::span<const T> items) {
+    const std::span<T> own = array<T>(items.size());
+    std::ranges::copy(items, own.begin());
+    return own;
   }
 
   void clear() {

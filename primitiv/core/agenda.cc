@@ -262,7 +262,7 @@ void GraphState::Agenda::run_sum(u32 id) {
     if (item->id != id) within.push_back(item->id);
     std::ranges::reverse_copy(state_.arguments_of(state_.operations[item->id]), std::back_inserter(open));
   }
-  state_.run_sum(id, std::move(terms), within);
+  state_.run_sum(id, terms, within);
 }
 
 }  // namespace primitiv::detail

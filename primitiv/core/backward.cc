@@ -86,17 +86,19 @@ class StackGradient {
 };
 
 /// Leaves only these members in a batch.
-void keep_members(Batch &batch, TensorList &gys, std::span<const u32> rows) {
+void keep_members(Batch &batch, TensorList &gys, std::span<const u32> rows, Arena &arena) {
   for (TensorList *tensors : {&batch.arguments, &batch.results, &batch.saved, &gys}) {
     for (Tensor &x : *tensors) {
       if (x.valid() && x.shape().has_batch()) x = pick_samples(x, rows);
     }
   }
+  batch.feeds = arena.copy<Feed>(batch.feeds);
   for (Feed &feed : batch.feeds) {
     if (feed.samples > 1) feed.samples = static_cast<u32>(rows.size());
     if (feed.outputs.size() == 1) continue;
-    for (u32 i = 0; i < rows.size(); ++i) feed.outputs[i] = feed.outputs[rows[i]];
-    feed.outputs.resize(rows.size());
+    const std::span<u32> kept = arena.array<u32>(rows.size());
+    std::ranges::transform(rows, kept.begin(), [&](u32 row) { return feed.outputs[row]; });
+    feed.outputs = kept;
   }
 }
 
@@ -243,8 +245,9 @@ class GraphState::BackwardPass {
     } else if (!rows.empty()) {
       // A zero gradient would not do for the others, since their values may be infinite.
       Batch part = batch;
-      keep_members(part, gys_, rows);
-      for (Feed &feed : part.feeds) state_.find_shares(feed);
+      Arena lists;
+      keep_members(part, gys_, rows, lists);
+      for (Feed &feed : part.feeds) state_.find_shares(feed, lists);
       differentiate(part);
     }
     if (std::exchange(batch.is_differentiated, true)) return;
@@ -276,14 +279,14 @@ class GraphState::BackwardPass {
   /// The inverse of `join`.
   void distribute(const Tensor &g, const Feed &feed) {
     if (feed.outputs.size() == 1) return gradient_of(feed.outputs[0])->add(g);
-    for (const auto &[stack, share] : feed.shares) {
-      const u32 first = feed.outputs[share.places[0]];
+    for (const auto &[stack, rows, places] : feed.shares) {
+      const u32 first = feed.outputs[places[0]];
       if (stack == NONE) {
-        for (const u32 place : share.places) {
+        for (const u32 place : places) {
           if (Gradient *own = gradient_of(feed.outputs[place])) own->add(ops::slice(g, BATCH, place, place + 1));
         }
       } else if (state_.outputs[first].has_gradient) {
-        gradient_of_stack(first).add(pick_samples(g, share.places), share.rows);
+        gradient_of_stack(first).add(pick_samples(g, places), rows);
         reach(first);
       }
     }

@@ -55,21 +55,30 @@ Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
   return ops::gather(x, ops::indices(x.device(), Shape({}, count), samples), BATCH);
 }
 
-void GraphState::find_shares(Feed &feed) const {
-  feed.shares.clear();
-  const auto count = static_cast<u32>(feed.outputs.size());
-  for (u32 first = 0, last = 0; first < count; first = last) {
-    const u32 stack = outputs[feed.outputs[first]].stack;
-    while (last < count && outputs[feed.outputs[last]].stack == stack) ++last;
-    Share &share = feed.shares[stack];
-    std::size_t next = share.rows.size();
-    share.rows.resize(next + last - first);
-    share.places.resize(next + last - first);
-    for (u32 place = first; place < last; ++place, ++next) {
-      share.rows[next] = outputs[feed.outputs[place]].row;
-      share.places[next] = place;
-    }
+void GraphState::find_shares(Feed &feed, Arena &arena) const {
+  struct Run {
+    u32 stack, first, end;
+    auto operator<=>(const Run &) const = default;
+  };
+  SmallVector<Run, 16> runs;
+  for (u32 place = 0; place < feed.outputs.size(); ++place) {
+    const u32 stack = outputs[feed.outputs[place]].stack;
+    if (runs.empty() || runs.back().stack != stack) runs.push_back({stack, place, place});
+    ++runs.back().end;
   }
+  std::ranges::sort(runs);
+  const std::span<u32> rows = arena.array<u32>(feed.outputs.size()), places = arena.array<u32>(rows.size());
+  SmallVector<Share, 4> shares;
+  for (std::size_t i = 0, start = 0, next = 0; i < runs.size(); ++i) {
+    for (u32 place = runs[i].first; place < runs[i].end; ++place, ++next) {
+      rows[next] = outputs[feed.outputs[place]].row;
+      places[next] = place;
+    }
+    if (i + 1 < runs.size() && runs[i + 1].stack == runs[i].stack) continue;
+    shares.push_back({runs[i].stack, rows.subspan(start, next - start), places.subspan(start, next - start)});
+    start = next;
+  }
+  feed.shares = arena.copy<Share>(shares);
 }
 
 Tensor GraphState::join(Feed &feed) {
@@ -77,18 +86,21 @@ Tensor GraphState::join(Feed &feed) {
     const Tensor &x = value_of(feed.outputs[0]);
     return ops::expand(x, x.shape().resize_batch(feed.samples));
   }
+  find_shares(feed, batch_lists_);
+  if (const Share &only = feed.shares[0];
+      feed.shares.size() == 1 && only.stack != NONE && stacks_[only.stack].value.valid())
+    return pick_samples(stacks_[only.stack].value, only.rows);
   TensorList parts;
   RecycledVector<const Tensor *> on_host;
   Numbers order(feed.samples), host_places;
   u32 next = 0;
-  find_shares(feed);
-  for (const auto &[stack, share] : feed.shares) {
+  for (const auto &[stack, rows, places] : feed.shares) {
     if (stack != NONE && stacks_[stack].value.valid()) {
-      parts.push_back(pick_samples(stacks_[stack].value, share.rows));
-      for (const u32 place : share.places) order[place] = next++;
+      parts.push_back(pick_samples(stacks_[stack].value, rows));
+      for (const u32 place : places) order[place] = next++;
       continue;
     }
-    for (const u32 place : share.places) {
+    for (const u32 place : places) {
       const Tensor &x = value_of(feed.outputs[place]);
       if (is_on_host(x)) {
         on_host.push_back(&x);
@@ -111,15 +123,14 @@ void GraphState::run_batch(std::span<const u32> members, std::span<const bool> s
   }
   const Operation &leader = operations[members[0]];
   const auto count = static_cast<u32>(members.size());
-  Batch batch{leader.function, {members.begin(), members.end()}};
-  batch.feeds.reserve(leader.argument_count());
-  for (u32 i = 0; i < leader.argument_count(); ++i) {
-    Feed &feed = batch.feeds.emplace_back(Feed{{arguments_of(leader)[i]}, 1});
-    const auto differs = [&](u32 id) { return arguments_[operations[id].first_argument + i] != feed.outputs[0]; };
-    if (shared[i] || std::ranges::none_of(members, differs)) continue;
-    feed = {Numbers(count), count};
-    std::ranges::transform(members, feed.outputs.begin(),
-                           [&](u32 id) { return arguments_[operations[id].first_argument + i]; });
+  Batch batch{leader.function, batch_lists_.copy(members), batch_lists_.array<Feed>(leader.argument_count())};
+  for (u32 i = 0; i < batch.feeds.size(); ++i) {
+    const auto argument_of = [&](u32 id) { return arguments_[operations[id].first_argument + i]; };
+    const auto differs = [&, first = argument_of(members[0])](u32 id) { return argument_of(id) != first; };
+    const u32 samples = shared[i] || std::ranges::none_of(members, differs) ? 1 : count;
+    const std::span<u32> own = batch_lists_.array<u32>(samples);
+    std::ranges::transform(members.first(samples), own.begin(), argument_of);
+    batch.feeds[i] = {own, samples};
   }
   const bool has_samples =
       leader.function->has_id || std::ranges::max_element(batch.feeds, {}, &Feed::samples)->samples > 1;
@@ -133,10 +144,10 @@ void GraphState::run_batch(std::span<const u32> members, std::span<const bool> s
   run(std::move(batch));
 }
 
-void GraphState::run_sum(u32 id, Numbers terms, std::span<const u32> within) {
+void GraphState::run_sum(u32 id, std::span<const u32> terms, std::span<const u32> within) {
   static const Total TOTAL;
-  const auto count = static_cast<u32>(terms.size());
-  run({&TOTAL, {id}, {{std::move(terms), count}}});
+  const Feed feed{batch_lists_.copy(terms), static_cast<u32>(terms.size())};
+  run({&TOTAL, batch_lists_.copy<u32>({&id, 1}), batch_lists_.copy<Feed>({&feed, 1})});
   for (const u32 inner : within) finish(operations[inner]);
 }
 

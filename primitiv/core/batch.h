@@ -1,4 +1,4 @@
-// Alike operations of a graph that run as one, with a sample for each.
+// Alike operations of a graph that run as one, with a sample for each. Their lists lie in an arena.
 #pragma once
 
 #include "primitiv/core/function.h"
@@ -9,22 +9,22 @@ using Numbers = RecycledVector<ops::u32>;
 
 /// The part of a feed that comes from one stack.
 struct Share {
-  Numbers rows;    ///< In the stack.
-  Numbers places;  ///< In the feed.
+  ops::u32 stack;
+  std::span<const ops::u32> rows;    ///< In the stack.
+  std::span<const ops::u32> places;  ///< In the feed.
 };
 
 /// The outputs of the graph that make up one argument of a batch: one for each sample, or one for all.
 struct Feed {
-  Numbers outputs;
+  std::span<const ops::u32> outputs;
   ops::u32 samples;
-  RecycledMap<ops::u32, Share> shares =
-      {};  ///< By stack, if there are several outputs. Those that lie in none come last.
+  std::span<const Share> shares = {};  ///< By stack, if there are several outputs. Those that lie in none come last.
 };
 
 struct Batch {
   const Function *function;
-  Numbers members;  ///< Operations.
-  RecycledVector<Feed> feeds = {};
+  std::span<const ops::u32> members;  ///< Operations.
+  std::span<Feed> feeds;
   ops::u32 first_stack = 0;
   /// What the backward function reads. It is held here, and not by the members.
   TensorList arguments = {}, results = {}, saved = {};

@@ -112,7 +112,7 @@ class Function {
 class NewFunction {
  public:
   template <std::derived_from<Function> Derived>
-  NewFunction(Derived &&function)  // NOLINT(bugprone-forwarding-reference-overload)
+  NewFunction(Derived &&function)
       : function_(function), move_([](Function &from, Arena &to) -> Function & {
           return to.make<Derived>(std::move(static_cast<Derived &>(from)));
         }) {}

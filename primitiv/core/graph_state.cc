@@ -99,12 +99,12 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
   const u32 region = has_gradient ? open_region_ : NONE;
   const auto keep =
       static_cast<std::uint8_t>(has_gradient && region == NONE ? signature.keep : signature.keep & NO_GRADIENT);
-  Output result{form != nullptr ? form : &catalog_.form(signature.shape, device), static_cast<u32>(operations.size()),
-                1U + (keep & KEEP_Y), inference.result(signature.name, device), has_gradient};
+  if (form == nullptr) form = &catalog_.form(signature.shape, device);
+  const Typing typing = inference.result(signature.name, device);
 
-  const bool may_join_batch = is_of_samples && result.form->may_be_batched;
-  Function &kept = may_join_batch ? share(function, signature, std::span(arguments_).subspan(first_argument), result,
-                                          output_count, region)
+  const bool may_join_batch = is_of_samples && form->may_be_batched;
+  Function &kept = may_join_batch ? share(function, signature, std::span(arguments_).subspan(first_argument),
+                                          Output(*form, typing, 0, has_gradient), output_count, region)
                                   : catalog_.keep(function);
   kept.name = signature.name;
   kept.argument_count = static_cast<u32>(arguments.size());
@@ -115,17 +115,15 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
   kept.draws = batching.draws;
   kept.has_id = batching.id.has_value();
 
-  const Operation operation{.function = &kept,
-                            .first_argument = first_argument,
-                            .first_output = static_cast<u32>(outputs.size()),
-                            .keep = keep,
-                            .may_join_batch = may_join_batch,
-                            .has_gradient = has_gradient};
   for (u32 i = 0; i < output_count; ++i) {
-    if (!forms.empty()) result.form = &catalog_.form(forms[i].shape, *forms[i].device);
-    outputs.emplace_back(result);
+    if (!forms.empty()) form = &catalog_.form(forms[i].shape, *forms[i].device);
+    outputs.emplace_back(*form, typing, static_cast<u32>(operations.size()), has_gradient).uses += keep & KEEP_Y;
   }
-  append(operation, results);
+  Operation &operation = append(kept, results);
+  operation.first_argument = first_argument;
+  operation.keep = keep;
+  operation.may_join_batch = may_join_batch;
+  operation.has_gradient = has_gradient;
   for (u32 i = 0; i < arguments.size(); ++i)
     outputs[arguments_[first_argument + i]].uses += 1 + keeps_argument(operation, i);
   waiting_samples_ += may_join_batch;
@@ -138,20 +136,14 @@ Node GraphState::add(Parameter &parameter) try {
   ParameterSource &source = catalog_.source(parameter);
   if (source.form == nullptr || !source.form->is(Access::shape(value), value.device()))
     source.form = &catalog_.form(Access::shape(value), value.device());
-  const Operation operation{.function = &source,
-                            .first_output = static_cast<u32>(outputs.size()),
-                            .is_parameter = true,
-                            .is_evaluated = true,
-                            .has_gradient = !parameter.frozen()};
-  outputs.emplace_back(Output{.form = source.form,
-                              .operation = static_cast<u32>(operations.size()),
-                              .uses = 1,
-                              .typing = {Access::value(value)->type, true},
-                              .has_gradient = operation.has_gradient,
-                              .is_parameter = true,
-                              .is_inner = true});
+  const bool has_gradient = !parameter.frozen();
+  Output &output = outputs.emplace_back(*source.form, Typing{Access::value(value)->type, true},
+                                        static_cast<u32>(operations.size()), has_gradient);
+  output.is_parameter = output.is_inner = true;
   Node node;
-  append(operation, {&node, 1});
+  Operation &operation = append(source, {&node, 1});
+  operation.is_parameter = operation.is_evaluated = true;
+  operation.has_gradient = has_gradient;
   return node;
 } catch (const std::bad_alloc &) {
   fail_for_memory("parameter", operations.size());
@@ -180,12 +172,13 @@ Function &GraphState::share(NewFunction function, const Signature &signature, st
   return catalog_.share(function, description);
 }
 
-void GraphState::append(const Operation &operation, std::span<Node> results) {
+inline GraphState::Operation &GraphState::append(Function &function, std::span<Node> results) {
+  if (operations.size() == MANY_OPERATIONS) warn_of_growth();
   const std::uint64_t now = ParameterState::now();
   if (periods_.empty() || periods_.back().time != now) periods_.push_back({static_cast<u32>(operations.size()), now});
-  operations.emplace_back(operation);
+  Operation &operation = operations.emplace_back(function, static_cast<u32>(outputs.size() - results.size()));
   for (u32 i = 0; i < results.size(); ++i) bind(results[i], operation.first_output + i);
-  if (operations.size() == MANY_OPERATIONS) warn_of_growth();
+  return operation;
 }
 
 void GraphState::bind(Node &node, u32 index) const {
@@ -427,6 +420,7 @@ RecycledVector<std::shared_ptr<Runtime>> GraphState::clear() {
   readings_.clear();
   draws_.clear();
   batches_.clear();
+  batch_lists_.clear();
   stacks_.clear();
   turn_ = waiting_samples_ = 0;
   if (open_region_ != NONE) open_region_ = 0;

@@ -27,15 +27,18 @@ class GraphState {
 
   /// One result of an operation.
   struct Output {
+    Output(const Form &own_form, Typing own_typing, u32 of, bool takes_gradient)
+        : form(&own_form), operation(of), typing(own_typing), has_gradient(takes_gradient) {}
+
     const Shape &shape() const { return form->shape; }
     Device &device() const { return *form->device; }
 
     const Form *form;
     u32 operation;
-    u32 uses;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
+    u32 uses = 1;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
     Typing typing;
-    bool has_gradient : 1 = false, is_parameter : 1 = false;  ///< As its operation.
-    bool is_inner : 1 = false;                                ///< Its value lives outside the graph.
+    bool has_gradient : 1, is_parameter : 1 = false;  ///< As its operation.
+    bool is_inner : 1 = false;                        ///< Its value lives outside the graph.
     bool holds_stack : 1 = false;
     bool is_finite : 1 = true;  ///< As far as the checking mode has seen.
     u32 stack = NONE, row = 0;  ///< Where it lies, if its operation ran in a batch.
@@ -43,6 +46,8 @@ class GraphState {
   };
 
   struct Operation {
+    Operation(Function &own, u32 output) : function(&own), first_output(output) {}
+
     const char *name() const { return function->name; }
     u32 argument_count() const { return function->argument_count; }
     u32 output_count() const { return function->output_count; }
@@ -52,7 +57,7 @@ class GraphState {
     const Handle<Parameter> &handle() const { return static_cast<ParameterSource *>(function)->parameter; }
 
     Function *function;  ///< Operations that may join one batch have the same.
-    u32 first_argument = 0, first_output = 0;
+    u32 first_argument = 0, first_output;
     u32 turn = NONE;   ///< When it first ran. The operations of one turn are a batch, or could have run by their ids.
     u32 place = 0;     ///< On an agenda.
     u32 saved = NONE;  ///< Where its by-products are kept.
@@ -182,7 +187,8 @@ class GraphState {
   [[noreturn]] static void refuse(const Node &node, const char *caller);
   Function &share(NewFunction function, const Signature &signature, std::span<const u32> arguments,
                   const Output &result, u32 output_count, u32 region);
-  void append(const Operation &operation, std::span<Node> results);
+  /// Its outputs are the last ones.
+  Operation &append(Function &function, std::span<Node> results);
   /// Makes a default-built node a handle, without counting it.
   void bind(Node &node, u32 index) const;
   std::uint64_t recorded_at(u32 id) const;
@@ -224,10 +230,10 @@ class GraphState {
   /// `shared` marks the arguments that are the same for all members, even as different outputs.
   void run_batch(std::span<const u32> members, std::span<const bool> shared);
   /// Evaluates addition `id` from its terms, and skips the additions `within` it.
-  void run_sum(u32 id, Numbers terms, std::span<const u32> within);
+  void run_sum(u32 id, std::span<const u32> terms, std::span<const u32> within);
   void run(Batch batch);
   void hand_out(const Batch &batch, bool saves);
-  void find_shares(Feed &feed) const;
+  void find_shares(Feed &feed, Arena &arena) const;
   Tensor join(Feed &feed);
 
   // The checking mode, in checking.cc. They take the id of an operation that has just run.
@@ -246,6 +252,7 @@ class GraphState {
   u32 open_region_ = NONE;
   ops::DrawLog::ByOperation draws_;
   std::unique_ptr<Agenda> idle_agenda_;  ///< Kept for its memory.
+  Arena batch_lists_;
   PagedVector<Batch> batches_;
   PagedVector<Stack> stacks_;
   u32 turn_ = 0;
