@@ -129,6 +129,16 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
                      most_loaded, all_loading, width == 1 ? "float" : "float4", all_finishing);
 }
 
+/// Only an array as large as the result is unlikely to be in the cache.
+std::string prefetch_function(const Loop &loop, Statements &statements) {
+  std::string body;
+  for (const u32 t : loop.phases[0].terms) {
+    const plan::Term &term = loop.terms[t];
+    if (term.kind == plan::Term::Kind::LOAD && term.view.is_contiguous()) body += statements.prefetch(t, "i");
+  }
+  return fmt::format("PREFETCH_LOADS {{\n{}}}\n", body);
+}
+
 /// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
 u32 choose_lanes(const Loop &loop, const Target &target, u32 width, u32 across) {
   const plan::Rows &rows = *loop.rows;
@@ -296,6 +306,7 @@ LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &targ
   for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
   std::string body;
   for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, width);
+  body += prefetch_function(steps[0].loop, statements[0]);
   source.text = splice("epilogue.cl", body);
   if (prologue != nullptr) {
     source.text +=

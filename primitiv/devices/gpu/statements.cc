@@ -175,6 +175,17 @@ Statements::Load Statements::load(u32 t, Span span) {
   return load;
 }
 
+std::string Statements::prefetch(u32 t, const char *position) {
+  const Term &term = loop_.terms[t];
+  const Addressing &place = addressing(term.view, term.slot, term.type, nullptr);
+  return addresses(term.view, place, fmt::format("a{}_", t), {position, 1}) +
+         fmt::format("PREFETCH((__global const {} *){} + a{}_0);\n",
+                     !is_narrow(term.type)      ? "float"
+                     : bytes_of(term.type) == 2 ? "ushort"
+                                                : "uchar",
+                     place.buffer, t);
+}
+
 // Stores or adds `count` lanes from `first` on with one access.
 std::string Statements::store_lanes(const plan::Store &store, const std::string &buffer, const std::string &address,
                                     u32 first, u32 count, bool atomically) const {

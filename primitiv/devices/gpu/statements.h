@@ -47,6 +47,8 @@ class Statements {
   /// Declares and computes terms.
   std::string evaluate(std::span<const u32> terms, Span span);
   Load load(u32 term, Span span);
+  /// Sends for what a LOAD reads at a position, without waiting for it.
+  std::string prefetch(u32 term, const char *position);
   std::string store(std::span<const u32> stores, Span span, bool atomically = false);
 
  private:
