@@ -124,26 +124,38 @@ class Fusion {
     }
   }
 
-  /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
-  /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
-  void sink_maps() {
-    std::vector<bool> anchored(count_), in_epilogue(count_), anchors_readers(count_), is_thrifty(count_);
+  /// The values that must be computed at their own level: all that are not elementwise, and the maps that they feed in
+  /// registers. To move such a map would make its input be stored.
+  std::vector<bool> find_anchored() const {
+    std::vector<bool> anchored(count_), anchors_readers(count_), in_epilogue(count_);
+    // A narrow value that is stored anyway, or that several read, takes less memory than anything that its readers
+    // would make of it early. So neither it nor the maps that follow from it hold their readers back.
+    std::vector<bool> is_cheap_to_hold(count_);
     for (u32 id = 0; id < count_; ++id) {
       anchored[id] = !is_elementwise(id);
       in_epilogue[id] = program_[id].kind == Kind::PRODUCT;
+      bool follows_cheap_value = false;
       for_each_read(id, [&](u32 input, Read read) {
         if (read != Read::POSITION || !is_fusable(input, {id, read})) return;
-        is_thrifty[id] = is_thrifty[id] || is_thrifty[input];
+        follows_cheap_value = follows_cheap_value || is_cheap_to_hold[input];
         anchored[id] = anchored[id] || anchors_readers[input];
         in_epilogue[id] = in_epilogue[id] || (in_epilogue[input] && is_elementwise(id));
       });
-      const bool stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, [&](const Reader &reader) {
-                            return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
-                          });
-      // A narrow value that several read takes less memory than anything that they would make of it early.
-      is_thrifty[id] = is_narrow(program_[id].type) ? stored || !has_one_reader(id) : is_thrifty[id] && !anchored[id];
-      anchors_readers[id] = !stored && !is_thrifty[id] && (anchored[id] || !has_one_reader(id));
+      const auto needs_memory = [&](const Reader &reader) {
+        return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
+      };
+      const bool is_stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, needs_memory);
+      is_cheap_to_hold[id] =
+          is_narrow(program_[id].type) ? is_stored || !has_one_reader(id) : follows_cheap_value && !anchored[id];
+      anchors_readers[id] = !is_stored && !is_cheap_to_hold[id] && (anchored[id] || !has_one_reader(id));
     }
+    return anchored;
+  }
+
+  /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
+  /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
+  void sink_maps() {
+    const std::vector<bool> anchored = find_anchored();
     for (u32 id = count_; id-- > 0;) {
       Facts &facts = facts_[id];
       u32 first = NONE;

@@ -43,33 +43,33 @@ u32 Access::locate(u32 position, u32 *coordinates) const {
   return address;
 }
 
-std::optional<Access::Spacing> Access::spacing(const Tile &tile) const {
+std::optional<Access::Spacing> Access::spacing(const Strip &strip) const {
   if (view_->rank == 0) return Spacing{view_->offset, 0, 0};
   u32 coordinates[plan::View::MAX_RANK];
-  const u32 address = locate(tile.first, coordinates);
+  const u32 address = locate(strip.first, coordinates);
   const auto extend = [&](Direction way, u32 count, std::ptrdiff_t &stride) {
     stride = count > 1 ? distance(address, way.count * view_->axes[way.axis].stride) : 0;
     coordinates[way.axis] += way.count * (count - 1);
     return coordinates[way.axis] < view_->axes[way.axis].size;
   };
   Spacing even{address, 0, 0};
-  if (extend(along_, tile.width, even.step) && extend(across_, tile.height, even.pitch)) return even;
+  if (extend(along_, strip.width, even.step) && extend(across_, strip.height, even.pitch)) return even;
   return std::nullopt;
 }
 
-std::optional<Grid> Access::in_place(float *memory, const Tile &tile) const {
-  const auto even = spacing(tile);
+std::optional<Grid> Access::in_place(float *memory, const Strip &strip) const {
+  const auto even = spacing(strip);
   return even ? std::optional(Grid{memory + even->address, even->step, even->pitch}) : std::nullopt;
 }
 
 template <typename Visit>
-void Access::for_each_run(const Tile &tile, const Visit &visit) const {
+void Access::for_each_run(const Strip &strip, const Visit &visit) const {
   if (view_->rank == 0) return visit(Run{0, 0, 1, view_->offset, 0, nullptr});
   const auto [size, stride] = view_->axes[along_.axis];
   u32 coordinates[plan::View::MAX_RANK];
-  for (u32 line = 0; line < tile.height; ++line) {
-    for (Run run{line, 0, 0, 0, along_.count * stride, nullptr}; run.begin < tile.width; run.begin += run.count) {
-      const u32 position = tile.first + line * tile.pitch + run.begin * tile.step, left = tile.width - run.begin;
+  for (u32 line = 0; line < strip.height; ++line) {
+    for (Run run{line, 0, 0, 0, along_.count * stride, nullptr}; run.begin < strip.width; run.begin += run.count) {
+      const u32 position = strip.first + line * strip.pitch + run.begin * strip.step, left = strip.width - run.begin;
       if (offsets_.empty()) {
         run.base = locate(position, coordinates);
         const u32 room = size - coordinates[along_.axis];
@@ -85,9 +85,9 @@ void Access::for_each_run(const Tile &tile, const Visit &visit) const {
   }
 }
 
-void Access::load(float *memory, const Tile &tile, const Grid &to) const {
-  if (const auto grid = in_place(memory, tile)) return kernels_->copy(to, *grid, tile.width, tile.height);
-  for_each_run(tile, [&](const Run run) {
+void Access::load(float *memory, const Strip &strip, const Grid &to) const {
+  if (const auto grid = in_place(memory, strip)) return kernels_->copy(to, *grid, strip.width, strip.height);
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line);
     if (run.offsets == nullptr) {
       return kernels_->copy(part, {memory + run.base, distance(run.base, run.stride), 0}, run.count, 1);
@@ -97,9 +97,9 @@ void Access::load(float *memory, const Tile &tile, const Grid &to) const {
   });
 }
 
-void Access::store(float *memory, const Tile &tile, const Grid &from) const {
-  if (const auto grid = in_place(memory, tile)) return kernels_->copy(*grid, from, tile.width, tile.height);
-  for_each_run(tile, [&](const Run run) {
+void Access::store(float *memory, const Strip &strip, const Grid &from) const {
+  if (const auto grid = in_place(memory, strip)) return kernels_->copy(*grid, from, strip.width, strip.height);
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line);
     if (run.offsets == nullptr) {
       return kernels_->copy({memory + run.base, distance(run.base, run.stride), 0}, part, run.count, 1);
@@ -109,12 +109,12 @@ void Access::store(float *memory, const Tile &tile, const Grid &from) const {
   });
 }
 
-void Access::load(plan::Type type, void *memory, const Tile &tile, const Grid &to) const {
-  if (const auto even = spacing(tile); even && even->step == 1) {
-    return kernels_->widen(to, {type, memory, even->address, static_cast<std::size_t>(even->pitch)}, tile.width,
-                           tile.height);
+void Access::load(plan::Type type, void *memory, const Strip &strip, const Grid &to) const {
+  if (const auto even = spacing(strip); even && even->step == 1) {
+    return kernels_->widen(to, {type, memory, even->address, static_cast<std::size_t>(even->pitch)}, strip.width,
+                           strip.height);
   }
-  for_each_run(tile, [&](const Run run) {
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line);
     if (run.offsets == nullptr && run.stride == 1)
       return kernels_->widen(part, {type, memory, run.base, 0}, run.count, 1);
@@ -122,12 +122,12 @@ void Access::load(plan::Type type, void *memory, const Tile &tile, const Grid &t
   });
 }
 
-void Access::store(plan::Type type, void *memory, const Tile &tile, const Grid &from) const {
-  if (const auto even = spacing(tile); even && even->step == 1) {
-    return kernels_->narrow({type, memory, even->address, static_cast<std::size_t>(even->pitch)}, from, tile.width,
-                            tile.height);
+void Access::store(plan::Type type, void *memory, const Strip &strip, const Grid &from) const {
+  if (const auto even = spacing(strip); even && even->step == 1) {
+    return kernels_->narrow({type, memory, even->address, static_cast<std::size_t>(even->pitch)}, from, strip.width,
+                            strip.height);
   }
-  for_each_run(tile, [&](const Run run) {
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line);
     if (run.offsets == nullptr && run.stride == 1)
       return kernels_->narrow({type, memory, run.base, 0}, part, run.count, 1);
@@ -135,12 +135,12 @@ void Access::store(plan::Type type, void *memory, const Tile &tile, const Grid &
   });
 }
 
-Grid Access::positions(Tile tile, Grid room) const {
-  if (const auto even = spacing(tile)) {
-    if (even->step == 0) tile.width = 1, room.step = 0;
-    if (even->pitch == 0) tile.height = 1, room.pitch = 0;
+Grid Access::positions(Strip strip, Grid room) const {
+  if (const auto even = spacing(strip)) {
+    if (even->step == 0) strip.width = 1, room.step = 0;
+    if (even->pitch == 0) strip.height = 1, room.pitch = 0;
   }
-  for_each_run(tile, [&](const Run run) {
+  for_each_run(strip, [&](const Run run) {
     float *codes = subgrid(room, run.begin, run.line).data;
     const std::size_t count = run.count;
     u32 address = run.base;
@@ -156,9 +156,9 @@ Grid Access::positions(Tile tile, Grid room) const {
   return room;
 }
 
-void Access::gather(plan::Type type, float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+void Access::gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
                     const Grid &to) const {
-  for_each_run(tile, [&](const Run run) {
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     if (codes.step == 0 && run.offsets == nullptr && plan::decode_index(*codes.data) < indexing.bound) {
       const u32 base = run.base + plan::decode_index(*codes.data) * indexing.stride;
@@ -175,10 +175,10 @@ void Access::gather(plan::Type type, float *memory, const Tile &tile, const Grid
   });
 }
 
-void Access::scatter(float *memory, const Tile &tile, const Grid &indices, const plan::Store &store,
+void Access::scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
                      const Grid &from) const {
   const plan::Indexing indexing = store.indexing;
-  for_each_run(tile, [&](const Run run) {
+  for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     u32 i = 0;
     if (!store.replaces && codes.step == 0 && run.offsets == nullptr && run.stride == 1) {

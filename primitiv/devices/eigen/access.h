@@ -1,4 +1,4 @@
-// Moves the numbers of a tile of positions between memory, seen through a view, and a grid.
+// Moves the numbers of a strip of positions between memory, seen through a view, and a grid.
 #pragma once
 
 #include <optional>
@@ -24,11 +24,11 @@ inline Grid subgrid(const Grid &grid, u32 i, u32 line) {
 }
 
 /// `height` lines of `width` positions of a loop: `first + i * step + line * pitch`.
-struct Tile {
+struct Strip {
   u32 first, step, pitch, width, height;
 };
 
-/// A view made ready for all tiles of one step and pitch.
+/// A view made ready for all strips of one step and pitch.
 class Access {
  public:
   /// A first axis below this size is not worth walking in runs.
@@ -37,19 +37,20 @@ class Access {
   /// `view` must outlive this.
   Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch);
 
-  /// The tile where it lies in `memory`, if its addresses are evenly spaced in both directions.
-  std::optional<Grid> in_place(float *memory, const Tile &tile) const;
-  void load(float *memory, const Tile &tile, const Grid &to) const;
-  void store(float *memory, const Tile &tile, const Grid &from) const;
+  /// The strip where it lies in `memory`, if its addresses are evenly spaced in both directions.
+  std::optional<Grid> in_place(float *memory, const Strip &strip) const;
+  void load(float *memory, const Strip &strip, const Grid &to) const;
+  void store(float *memory, const Strip &strip, const Grid &from) const;
   /// The same for narrow elements, with a grid of step 1.
-  void load(plan::Type type, void *memory, const Tile &tile, const Grid &to) const;
-  void store(plan::Type type, void *memory, const Tile &tile, const Grid &from) const;
+  void load(plan::Type type, void *memory, const Strip &strip, const Grid &to) const;
+  void store(plan::Type type, void *memory, const Strip &strip, const Grid &from) const;
   /// The index codes of the addresses, written to as much of `room` as they need.
-  Grid positions(Tile tile, Grid room) const;
-  void gather(plan::Type type, float *memory, const Tile &tile, const Grid &indices, plan::Indexing indexing,
+  Grid positions(Strip strip, Grid room) const;
+  void gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
               const Grid &to) const;
   /// Adds or replaces line by line, each in order.
-  void scatter(float *memory, const Tile &tile, const Grid &indices, const plan::Store &store, const Grid &from) const;
+  void scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
+               const Grid &from) const;
 
  private:
   /// A distance between positions, as `count` steps along the slowest axis that can express it.
@@ -69,11 +70,11 @@ class Access {
     std::ptrdiff_t step, pitch;
   };
 
-  std::optional<Spacing> spacing(const Tile &tile) const;
+  std::optional<Spacing> spacing(const Strip &strip) const;
   Direction direction(u32 distance) const;
   u32 locate(u32 position, u32 *coordinates) const;
   template <typename Visit>
-  void for_each_run(const Tile &tile, const Visit &visit) const;
+  void for_each_run(const Strip &strip, const Visit &visit) const;
 
   const Kernels *kernels_;
   const plan::View *view_;

@@ -1,4 +1,4 @@
-// Cuts a compiled loop into tiles, shares them among the threads, and carries out the actions for each.
+// Cuts a compiled loop into strips, shares them among the threads, and carries out the actions for each.
 #include <algorithm>
 
 #include "primitiv/devices/eigen/loop.h"
@@ -11,8 +11,8 @@ using plan::Term;
 
 class CompiledLoop::Interpreter {
  public:
-  /// The excess takes what kernels write past a tile, and keeps registers off each other's cache sets.
-  static constexpr std::size_t REGISTER_FLOATS = TILE_FLOATS + 5 * MAX_LANES;
+  /// The excess takes what kernels write past a strip, and keeps registers off each other's cache sets.
+  static constexpr std::size_t REGISTER_FLOATS = STRIP_FLOATS + 5 * MAX_LANES;
   /// For use within one action.
   static constexpr u32 SPARE_REGISTERS = 2;
 
@@ -25,10 +25,10 @@ class CompiledLoop::Interpreter {
         values_(context.workspaces[thread].values),
         product_(product) {}
 
-  /// `continues` tells that earlier tiles have fed the reductions of the same rows.
-  void run(const std::vector<Action> &actions, const Tile &tile, bool continues = false) {
-    tile_ = tile;
-    padded_width_ = (tile.width + kernels_.lanes - 1) & ~(kernels_.lanes - 1);
+  /// `continues` tells that earlier strips have fed the reductions of the same rows.
+  void run(const std::vector<Action> &actions, const Strip &strip, bool continues = false) {
+    strip_ = strip;
+    padded_width_ = (strip.width + kernels_.lanes - 1) & ~(kernels_.lanes - 1);
     for (const Action &action : actions) {
       switch (action.kind) {
         case Action::Kind::EVALUATE: values_[action.term] = evaluate(action); break;
@@ -59,19 +59,19 @@ class CompiledLoop::Interpreter {
       case Term::Kind::LOAD: {
         const Access &access = compiled_.accesses_[action.access];
         if (is_narrow(term.type)) {
-          access.load(term.type, context_.slots[term.slot], tile_, target);
+          access.load(term.type, context_.slots[term.slot], strip_, target);
           break;
         }
-        const auto grid = action.copies ? std::nullopt : access.in_place(context_.slots[term.slot], tile_);
+        const auto grid = action.copies ? std::nullopt : access.in_place(context_.slots[term.slot], strip_);
         if (grid && (grid->step == 0 || grid->step == 1)) return *grid;
-        access.load(context_.slots[term.slot], tile_, target);
+        access.load(context_.slots[term.slot], strip_, target);
         break;
       }
       case Term::Kind::GATHER:
-        compiled_.accesses_[action.access].gather(term.type, context_.slots[term.slot], tile_,
+        compiled_.accesses_[action.access].gather(term.type, context_.slots[term.slot], strip_,
                                                   input(term, term.inputs[0]), term.indexing, target);
         break;
-      case Term::Kind::POSITION: return compiled_.accesses_[action.access].positions(tile_, target);
+      case Term::Kind::POSITION: return compiled_.accesses_[action.access].positions(strip_, target);
       case Term::Kind::RANDOM: draw(context_.arguments + term.argument, target); break;
       case Term::Kind::REDUCE: break;
     }
@@ -87,15 +87,15 @@ class CompiledLoop::Interpreter {
       varies_across |= inputs[i].pitch != 0;
     }
     const auto kernel = kernels_.apply[static_cast<u32>(term.op)];
-    if (action.store != NONE && varies_along && tile_.width == padded_width_) {
+    if (action.store != NONE && varies_along && strip_.width == padded_width_) {
       float *memory = context_.slots[loop_.stores[action.store].slot];
-      if (const auto grid = compiled_.accesses_[action.access].in_place(memory, tile_); grid && grid->step == 1) {
-        kernel(*grid, inputs, tile_.width, tile_.height);
+      if (const auto grid = compiled_.accesses_[action.access].in_place(memory, strip_); grid && grid->step == 1) {
+        kernel(*grid, inputs, strip_.width, strip_.height);
         return *grid;
       }
     }
     // A function of broadcasts is a broadcast.
-    kernel(target, inputs, varies_along ? tile_.width : 1, varies_across ? tile_.height : 1);
+    kernel(target, inputs, varies_along ? strip_.width : 1, varies_across ? strip_.height : 1);
     return {target.data, varies_along ? 1 : 0, varies_across ? target.pitch : 0};
   }
 
@@ -103,20 +103,20 @@ class CompiledLoop::Interpreter {
     float *spare = spare_grid(0).data;
     const auto draw_lines = [&](u32 first, u32 count, u32 line, u32 lines) {
       kernels_.draw(spare, words, first / 4, first % 4 + count);
-      kernels_.copy(subgrid(target, 0, line), {spare + first % 4, tile_.step, tile_.pitch}, tile_.width, lines);
+      kernels_.copy(subgrid(target, 0, line), {spare + first % 4, strip_.step, strip_.pitch}, strip_.width, lines);
     };
-    const u32 line_span = (tile_.width - 1) * tile_.step + 1, span = line_span + (tile_.height - 1) * tile_.pitch;
-    if (span <= std::min(SPARE_REGISTERS * TILE_FLOATS, 2 * tile_.width * tile_.height)) {
-      return draw_lines(tile_.first, span, 0, tile_.height);
+    const u32 line_span = (strip_.width - 1) * strip_.step + 1, span = line_span + (strip_.height - 1) * strip_.pitch;
+    if (span <= std::min(SPARE_REGISTERS * STRIP_FLOATS, 2 * strip_.width * strip_.height)) {
+      return draw_lines(strip_.first, span, 0, strip_.height);
     }
-    for (u32 line = 0; line < tile_.height; ++line) {
-      const u32 first = tile_.first + line * tile_.pitch;
-      if (line_span <= SPARE_REGISTERS * TILE_FLOATS) {
+    for (u32 line = 0; line < strip_.height; ++line) {
+      const u32 first = strip_.first + line * strip_.pitch;
+      if (line_span <= SPARE_REGISTERS * STRIP_FLOATS) {
         draw_lines(first, line_span, line, 1);
         continue;
       }
       float *to = subgrid(target, 0, line).data;
-      for (u32 i = 0; i < tile_.width; ++i) to[i] = plan::uniform_draw(words, first + i * tile_.step);
+      for (u32 i = 0; i < strip_.width; ++i) to[i] = plan::uniform_draw(words, first + i * strip_.step);
     }
   }
 
@@ -126,29 +126,29 @@ class CompiledLoop::Interpreter {
     float *memory = context_.slots[store.slot];
     const Grid &value = values_[store.term];
     if (store.index != NONE) {
-      return access.scatter(memory, tile_, input(loop_.terms[store.term], store.index), store, value);
+      return access.scatter(memory, strip_, input(loop_.terms[store.term], store.index), store, value);
     }
     if (is_narrow(store.type)) {
-      if (value.step != 1) kernels_.copy(spare_grid(0), value, tile_.width, tile_.height);
-      return access.store(store.type, memory, tile_, value.step == 1 ? value : spare_grid(0));
+      if (value.step != 1) kernels_.copy(spare_grid(0), value, strip_.width, strip_.height);
+      return access.store(store.type, memory, strip_, value.step == 1 ? value : spare_grid(0));
     }
-    const auto grid = access.in_place(memory, tile_);
-    if (!grid) return access.store(memory, tile_, value);
+    const auto grid = access.in_place(memory, strip_);
+    if (!grid) return access.store(memory, strip_, value);
     const bool is_there = grid->data == value.data && grid->step == value.step && grid->pitch == value.pitch;
-    if (!is_there) kernels_.copy(*grid, value, tile_.width, tile_.height);
+    if (!is_there) kernels_.copy(*grid, value, strip_.width, strip_.height);
   }
 
   void reduce(const Action &action, bool continues) const {
     const Term &term = loop_.terms[action.term];
     Grid source = input(Term{.kind = Term::Kind::APPLY}, term.inputs[0]);
     if (source.step == 0) {
-      kernels_.copy(spare_grid(0), source, tile_.width, tile_.height);
+      kernels_.copy(spare_grid(0), source, strip_.width, strip_.height);
       source = spare_grid(0);
     }
     const Grid totals[] = {register_grid(action.target), spare_grid(1)};
-    kernels_.fold(term.op, compiled_.along_, totals[continues ? 1 : 0].data, source, tile_.width, tile_.height);
+    kernels_.fold(term.op, compiled_.along_, totals[continues ? 1 : 0].data, source, strip_.width, strip_.height);
     if (continues) {
-      kernels_.apply[static_cast<u32>(term.op)](totals[0], totals, compiled_.along_ ? tile_.height : tile_.width, 1);
+      kernels_.apply[static_cast<u32>(term.op)](totals[0], totals, compiled_.along_ ? strip_.height : strip_.width, 1);
     }
     values_[action.term] = totals[0];
   }
@@ -160,7 +160,7 @@ class CompiledLoop::Interpreter {
   float *registers_;
   Grid *values_;
   Grid product_;
-  Tile tile_ = {};
+  Strip strip_ = {};
   u32 padded_width_ = 0;
 };
 
@@ -171,18 +171,18 @@ Needs CompiledLoop::needs() const {
 void CompiledLoop::run(const Context &context) const { loop_->rows ? run_rows(context) : run_map(context); }
 
 void CompiledLoop::run_map(const Context &context) const {
-  const u32 lines = loop_->size / shape_.pitch, tiles_per_line = divide_up(shape_.pitch, shape_.width);
-  context.pool.for_each(tiles_per_line * divide_up(lines, shape_.height), cycles_, [&](u32 thread, u32 item) {
-    const u32 i = item % tiles_per_line * shape_.width, line = item / tiles_per_line * shape_.height;
-    const Tile tile{i + line * shape_.pitch, 1, shape_.pitch, std::min(shape_.width, shape_.pitch - i),
-                    std::min(shape_.height, lines - line)};
-    Interpreter(*this, context, thread).run(sweeps_[0].per_position, tile);
+  const u32 lines = loop_->size / shape_.pitch, strips_per_line = divide_up(shape_.pitch, shape_.width);
+  context.pool.for_each(strips_per_line * divide_up(lines, shape_.height), cycles_, [&](u32 thread, u32 item) {
+    const u32 i = item % strips_per_line * shape_.width, line = item / strips_per_line * shape_.height;
+    const Strip strip{i + line * shape_.pitch, 1, shape_.pitch, std::min(shape_.width, shape_.pitch - i),
+                      std::min(shape_.height, lines - line)};
+    Interpreter(*this, context, thread).run(sweeps_[0].per_position, strip);
   });
 }
 
 void CompiledLoop::run_rows(const Context &context) const {
   const plan::Rows &rows = *loop_->rows;
-  const u32 part_length = rows.part_length(), tile_length = along_ ? shape_.width : shape_.height;
+  const u32 part_length = rows.part_length(), strip_length = along_ ? shape_.width : shape_.height;
   // Rows do not meet, so only here may the number of threads matter.
   const u32 groups_wanted = divide_up(context.pool.threads_for(cycles_), fixed_.size * rows.parts);
   const u32 fewest_groups = divide_up(grouped_.size, along_ ? shape_.height : shape_.width);
@@ -200,30 +200,31 @@ void CompiledLoop::run_rows(const Context &context) const {
     for (const Sweep &sweep : sweeps_) {
       interpreter.run(sweep.per_row, {first_row, grouped_.row_stride, 0, count, 1});
       for (u32 done = 0, taken = 0; done < length && !sweep.per_position.empty(); done += taken) {
-        taken = std::min(tile_length, length - done);
-        const Tile tile{first + done * rows.inner, shape_.step, shape_.pitch, along_ ? taken : count,
-                        along_ ? count : taken};
-        interpreter.run(sweep.per_position, tile, done > 0);
+        taken = std::min(strip_length, length - done);
+        const Strip strip{first + done * rows.inner, shape_.step, shape_.pitch, along_ ? taken : count,
+                          along_ ? count : taken};
+        interpreter.run(sweep.per_position, strip, done > 0);
       }
     }
   });
 }
 
-void CompiledLoop::finish_product(const Context &context, u32 thread, const Tile &tile, const Grid &product) const {
-  const u32 height = TILE_FLOATS / round_up(tile.width, MAX_LANES);
-  for (u32 line = 0; line < tile.height; line += height) {
-    const Tile part{tile.first + line * tile.pitch, 1, tile.pitch, tile.width, std::min(height, tile.height - line)};
+void CompiledLoop::finish_product(const Context &context, u32 thread, const Strip &strip, const Grid &product) const {
+  const u32 height = STRIP_FLOATS / round_up(strip.width, MAX_LANES);
+  for (u32 line = 0; line < strip.height; line += height) {
+    const Strip part{strip.first + line * strip.pitch, 1, strip.pitch, strip.width,
+                     std::min(height, strip.height - line)};
     Interpreter(*this, context, thread, subgrid(product, 0, line)).run(sweeps_[0].per_position, part);
   }
 }
 
-std::optional<Grid> CompiledLoop::plain_destination(const Context &context, const Tile &tile) const {
+std::optional<Grid> CompiledLoop::plain_destination(const Context &context, const Strip &strip) const {
   Grid grid;
   const bool is_plain = loop_->terms.size() == 1 && loop_->stores.size() == 1;
-  return is_plain && !streams(context, tile, {&grid, 1}).empty() ? std::optional(grid) : std::nullopt;
+  return is_plain && !streams(context, strip, {&grid, 1}).empty() ? std::optional(grid) : std::nullopt;
 }
 
-std::span<Grid> CompiledLoop::streams(const Context &context, const Tile &tile, std::span<Grid> room) const {
+std::span<Grid> CompiledLoop::streams(const Context &context, const Strip &strip, std::span<Grid> room) const {
   std::size_t count = 0;
   for (const Action &action : sweeps_[0].per_position) {
     const Term &term = loop_->terms[action.term];
@@ -231,7 +232,7 @@ std::span<Grid> CompiledLoop::streams(const Context &context, const Tile &tile, 
     if (count == room.size() || (!stores && term.kind != Term::Kind::LOAD)) continue;
     if (is_narrow(stores ? loop_->stores[action.store].type : term.type)) continue;
     float *memory = context.slots[stores ? loop_->stores[action.store].slot : term.slot];
-    const auto grid = accesses_[action.access].in_place(memory, tile);
+    const auto grid = accesses_[action.access].in_place(memory, strip);
     if (!grid || grid->step != 1 || grid->pitch == 0) continue;
     if (count == 0 || room[count - 1].data != grid->data) room[count++] = *grid;
   }

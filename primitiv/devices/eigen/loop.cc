@@ -1,4 +1,4 @@
-// Chooses the tiles of a loop, lists its actions and gives them registers. interpreter.cc runs them.
+// Chooses the strips of a loop, lists its actions and gives them registers. interpreter.cc runs them.
 #include "primitiv/devices/eigen/loop.h"
 
 #include <algorithm>
@@ -12,9 +12,9 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Step &step) : ker
   if (step.product) {
     shape_ = {0, 1, step.product->run(), 0, 0};
   } else if (loop_->rows) {
-    choose_row_tiles();
+    choose_row_strips();
   } else {
-    choose_map_tiles();
+    choose_map_strips();
   }
   std::vector<bool> evaluated(loop_->terms.size());
   for (const plan::Phase &phase : loop_->phases) {
@@ -31,8 +31,8 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Step &step) : ker
 }
 
 /// Lines end where the first axes of the views do, so that broadcasts and slices can be read in place. If a view is
-/// transposed, in that a slow axis stays within a cache line and a faster one does not, tiles extend along both.
-void CompiledLoop::choose_map_tiles() {
+/// transposed, in that a slow axis stays within a cache line and a faster one does not, strips extend along both.
+void CompiledLoop::choose_map_strips() {
   u32 line = loop_->size, transposed_line = 0;
   const auto consider = [&](const plan::View &view) {
     if (view.rank >= 2 && view.axes[0].size >= Access::SHORT_AXIS) line = std::min(line, view.axes[0].size);
@@ -50,12 +50,12 @@ void CompiledLoop::choose_map_tiles() {
   for (const plan::Store &store : loop_->stores) consider(store.view);
 
   constexpr u32 TRANSPOSED_WIDTH = 64;
-  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : TILE_FLOATS, MAX_LANES);
-  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, TILE_FLOATS / width};
+  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : STRIP_FLOATS, MAX_LANES);
+  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, STRIP_FLOATS / width};
 }
 
 /// Lanes lie across neighbouring rows if those are adjacent in memory or the rows are short, and else along each row.
-void CompiledLoop::choose_row_tiles() {
+void CompiledLoop::choose_row_strips() {
   const plan::Rows &rows = *loop_->rows;
   const RowAxis inner{rows.inner, 1, 1}, outer{rows.outer, rows.inner * rows.length, rows.inner * rows.parts};
   const u32 length = rows.part_length();
@@ -65,13 +65,13 @@ void CompiledLoop::choose_row_tiles() {
   grouped_ = by_inner ? inner : outer;
   fixed_ = by_inner ? outer : inner;
   if (along_) {
-    const u32 width = even_piece(length, TILE_FLOATS / rows.inner / MAX_LANES * MAX_LANES, MAX_LANES);
-    shape_ = {0, rows.inner, grouped_.position_stride, width, TILE_FLOATS / width};
+    const u32 width = even_piece(length, STRIP_FLOATS / rows.inner / MAX_LANES * MAX_LANES, MAX_LANES);
+    shape_ = {0, rows.inner, grouped_.position_stride, width, STRIP_FLOATS / width};
   } else {
     constexpr u32 LINES_OF_LONG_ROWS = 8;
-    const u32 narrow_height = TILE_FLOATS / round_up(std::min(grouped_.size, TILE_FLOATS), MAX_LANES);
+    const u32 narrow_height = STRIP_FLOATS / round_up(std::min(grouped_.size, STRIP_FLOATS), MAX_LANES);
     const u32 height = length <= LONG_ROW ? length : std::max(LINES_OF_LONG_ROWS, narrow_height);
-    shape_ = {0, grouped_.position_stride, rows.inner, TILE_FLOATS / height / MAX_LANES * MAX_LANES, height};
+    shape_ = {0, grouped_.position_stride, rows.inner, STRIP_FLOATS / height / MAX_LANES * MAX_LANES, height};
   }
   whole_rows_ = length <= (along_ ? shape_.width : shape_.height);
 }

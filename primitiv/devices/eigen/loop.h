@@ -1,4 +1,4 @@
-// Runs a fused loop a tile at a time: each term is one call of a kernel over a tile that stays in the nearest cache.
+// Runs a fused loop a strip at a time: each term is one call of a kernel over a strip that stays in the nearest cache.
 #pragma once
 
 #include <vector>
@@ -19,16 +19,16 @@ class CompiledLoop {
   double cycles() const { return cycles_; }
   /// Runs a step that has no product.
   void run(const Context &context) const;
-  /// Runs the loop over a tile of any height, whose lines are parts of columns of the step's `product`.
-  void finish_product(const Context &context, u32 thread, const Tile &tile, const Grid &product) const;
-  /// Where such a tile belongs, if the loop does nothing but store it there in lines.
-  std::optional<Grid> plain_destination(const Context &context, const Tile &tile) const;
-  /// Lists as many as fit of the arrays that the loop streams through for such a tile.
-  std::span<Grid> streams(const Context &context, const Tile &tile, std::span<Grid> room) const;
+  /// Runs the loop over a strip of any height, whose lines are parts of columns of the step's `product`.
+  void finish_product(const Context &context, u32 thread, const Strip &strip, const Grid &product) const;
+  /// Where such a strip belongs, if the loop does nothing but store it there in lines.
+  std::optional<Grid> plain_destination(const Context &context, const Strip &strip) const;
+  /// Lists as many as fit of the arrays that the loop streams through for such a strip.
+  std::span<Grid> streams(const Context &context, const Strip &strip, std::span<Grid> room) const;
 
  private:
-  /// The most positions in a tile, with its lines padded to whole packets.
-  static constexpr u32 TILE_FLOATS = 2048;
+  /// The most positions in a strip, with its lines padded to whole packets.
+  static constexpr u32 STRIP_FLOATS = 2048;
 
   struct Action {
     enum class Kind : std::uint8_t { EVALUATE, STORE, REDUCE };
@@ -49,8 +49,8 @@ class CompiledLoop {
   };
   class Interpreter;
 
-  void choose_map_tiles();
-  void choose_row_tiles();
+  void choose_map_strips();
+  void choose_row_strips();
   std::vector<Action> list_actions(const std::vector<u32> &terms, const std::vector<u32> &stores,
                                    const std::vector<u32> &reductions, std::vector<bool> &evaluated);
   void assign_memory();
@@ -59,10 +59,10 @@ class CompiledLoop {
 
   const Kernels *kernels_;
   const plan::Loop *loop_;
-  Tile shape_ = {};     ///< The largest tile.
-  bool along_ = false;  ///< Each line of a tile lies in one row. Otherwise each line crosses the tile's rows.
-  RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of a tile are neighbours on the first.
-  bool whole_rows_ = true;             ///< One tile holds its rows whole, so terms last from phase to phase.
+  Strip shape_ = {};    ///< The largest strip.
+  bool along_ = false;  ///< Each line of a strip lies in one row. Otherwise each line crosses the strip's rows.
+  RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of a strip are neighbours on the first.
+  bool whole_rows_ = true;             ///< One strip holds its rows whole, so terms last from phase to phase.
   std::vector<Sweep> sweeps_;
   std::vector<Access> accesses_;
   u32 registers_ = 0;

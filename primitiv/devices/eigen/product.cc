@@ -164,7 +164,7 @@ class CompiledProduct::Task {
   /// Sums grow in the destination only if the loop just stores them: any other loop may yet have to read it.
   void run_block(Range block, Range slab) {
     const u32 run = product_.run();
-    const Tile tile{product_.position(block.first, columns_.first, batch_), 1, run, block.size, columns_.size};
+    const Strip tile{product_.position(block.first, columns_.first, batch_), 1, run, block.size, columns_.size};
     const bool is_one_tile = block.first % run + block.size <= run, is_last = slab.first + slab.size == product_.k;
     if (is_one_tile && block.size % kernels_.lanes == 0) {
       const auto destination = owner_.loop_.plain_destination(context_, tile);
@@ -439,7 +439,7 @@ void CompiledProduct::finish(const Context &context, u32 thread, u32 batch, Rang
                              const Grid &sums) const {
   const u32 run = product_->run();
   for_each_stretch(rows.first, rows.size, run, [&](u32 done, u32 count) {
-    const Tile tile{product_->position(rows.first + done, columns.first, batch), 1, run, count, columns.size};
+    const Strip tile{product_->position(rows.first + done, columns.first, batch), 1, run, count, columns.size};
     loop_.finish_product(context, thread, tile, subgrid(sums, done, 0));
   });
 }

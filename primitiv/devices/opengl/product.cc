@@ -20,7 +20,7 @@ using Form = plan::Product::Form;
 u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// See kernels/product_tiled.glsl.
-struct Tile {
+struct ShaderTile {
   u32 m, n, k, fours_m, fours_n, slices;
   double efficiency;  ///< Its rate on a long product, as a share of the device's peak.
 
@@ -29,23 +29,23 @@ struct Tile {
   u32 count(const plan::Product &p) const { return divide_up(p.m, m) * divide_up(p.n, n) * p.batch_count(); }
 };
 
-constexpr Tile TILES[] = {{128, 128, 8, 2, 2, 1, 0.7},
-                          {64, 64, 16, 2, 2, 2, 0.6},
-                          {128, 16, 16, 1, 2, 2, 0.4},
-                          {32, 32, 32, 1, 1, 2, 0.3},
-                          {16, 16, 32, 1, 1, 8, 0.25}};
+constexpr ShaderTile TILES[] = {{128, 128, 8, 2, 2, 1, 0.7},
+                                {64, 64, 16, 2, 2, 2, 0.6},
+                                {128, 16, 16, 1, 2, 2, 0.4},
+                                {32, 32, 32, 1, 1, 2, 0.3},
+                                {16, 16, 32, 1, 1, 8, 0.25}};
 constexpr u32 MOST_PARTS = 256;
 constexpr double MOST_PARTIAL_FLOATS = 1 << 24;
 
 /// Groups share out k in `parts` of `part_k`, none empty.
 struct Cut {
-  Tile tile;
+  ShaderTile tile;
   u32 parts, part_k;
 };
 
 // In cycles of a compute unit: its arithmetic or its waits for memory, and a second dispatch that adds the parts.
 double estimate(const plan::Product &p, const Cut &cut, u32 units) {
-  const Tile &tile = cut.tile;
+  const ShaderTile &tile = cut.tile;
   const double groups = std::ceil(1.0 * tile.count(p) * cut.parts / units), area = tile.m * tile.n;
   const double gather = p.form == Form::MATRIX ? 0 : 12.0 * tile.m;
   const double busy = groups * (cut.part_k * (area / tile.efficiency + gather) + 16 * area) / 128;
@@ -56,7 +56,7 @@ double estimate(const plan::Product &p, const Cut &cut, u32 units) {
 
 Cut choose_cut(const plan::Product &p, const Hardware &hardware) {
   std::optional<Cut> best;
-  for (const Tile &tile : TILES) {
+  for (const ShaderTile &tile : TILES) {
     if (tile.items() > hardware.group_size || tile.shared_fours(1) * 16 > hardware.shared_bytes) continue;
     const u32 steps = divide_up(p.k, tile.k);
     for (u32 wanted = 1; wanted <= std::min(steps, MOST_PARTS); wanted += wanted / 4 + 1) {
@@ -109,7 +109,7 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
       fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("product_operands.cl"), mover("a"),
                   mover("b"), kernel_file("product_tiled.glsl"));
   const plan::Product &p = *step.product;
-  const Tile &tile = cut.tile;
+  const ShaderTile &tile = cut.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
   const bool a_along_k = gradient || (p.form == Form::MATRIX && p.a.transposed != 0);
