@@ -9,12 +9,21 @@ namespace {
 
 std::string suffix(Type type) { return is_narrow(type) ? fmt::format(" {}", name_of(type)) : ""; }
 
-std::string describe(u32 slot, const View &view, Type type) {
-  std::string text = fmt::format("s{}{}[{}", slot, suffix(type), view.offset);
+std::string describe(const View &view) {
+  std::string text = fmt::format("[{}", view.offset);
   for (u32 i = 0; i < view.rank; ++i) {
     text += fmt::format(" {}:{}", view.axes[i].size, static_cast<i32>(view.axes[i].stride));
   }
   return text + "]";
+}
+
+std::string describe(u32 slot, const View &view, Type type) {
+  return fmt::format("s{}{}{}", slot, suffix(type), describe(view));
+}
+
+std::string describe(const Operand &operand) {
+  if (operand.source == Operand::Source::CONSTANT) return fmt::format("argument {}", operand.id);
+  return (operand.is_value() ? fmt::format("v{}", operand.id) : "position") + describe(operand.view);
 }
 
 std::string describe(const Term &term) {
@@ -60,6 +69,21 @@ std::string title(const Step &step) {
     return fmt::format("rows {}x{}x{}: {}", rows->inner, rows->length, rows->outer, step.name);
   }
   return fmt::format("map {}: {}", step.loop.size, step.name);
+}
+
+std::string describe(const Program &program) {
+  constexpr const char *KINDS[] = {"input",   "host",     "random",  "map",       "gather", "reduce",
+                                   "scatter", "assemble", "product", "attention", "sort"};
+  std::string text;
+  for (std::size_t id = 0; id < program.size(); ++id) {
+    const Instruction &instruction = program[id];
+    text += fmt::format("v{}{} = {}", id, suffix(instruction.type), KINDS[static_cast<u32>(instruction.kind)]);
+    if (instruction.kind == Kind::MAP || instruction.kind == Kind::REDUCE)
+      text += fmt::format(" {}", info(instruction.op).name);
+    for (const Operand &operand : instruction.operands) text += " " + describe(operand);
+    text += fmt::format(", size {}{}\n", instruction.size, instruction.kept ? ", kept" : "");
+  }
+  return text;
 }
 
 std::string describe(const Plan &plan) {

@@ -145,8 +145,9 @@ struct Limits {
 /// Fuses and schedules a program and places its values in memory, in time close to linear in its length.
 Plan make_plan(Program program, const Limits &limits);
 
-/// For people: one line on a step, and all steps in full.
+/// For people: one line on a step, and all instructions or steps in full.
 std::string title(const Step &step);
+std::string describe(const Program &program);
 std::string describe(const Plan &plan);
 
 }  // namespace primitiv::plan

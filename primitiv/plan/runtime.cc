@@ -240,8 +240,9 @@ void Runtime::download(const Value &value, u32 first_cell, std::span<float> cell
   }
 }
 
-void Runtime::flush() {
+void Runtime::flush(std::size_t least) {
   const std::lock_guard lock(mutex_);
+  if (own_tape().entries.size() < least) return;
   const std::size_t known = refusals_.size();
   run(own_tape());
   if (refusals_.size() > known) PRIMITIV_LOG(WARN, "{}", *refusals_.at(std::this_thread::get_id()));
@@ -354,7 +355,9 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
     return *found;
   }
   ++counts_.misses;
-  Executable &made = *cache_.insert(tape.key, backend_->prepare(tape.program(kept)));
+  Program program = tape.program(kept);
+  if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "program:\n{}", describe(program));
+  Executable &made = *cache_.insert(tape.key, backend_->prepare(std::move(program)));
   PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.entries.size(), made.plan.steps.size());
   if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
   return made;

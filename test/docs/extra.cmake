@@ -10,3 +10,4 @@ add_custom_command(OUTPUT ${extracted} DEPENDS ${pages} docs/extract.cmake VERBA
                    COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=${extracted} -P ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.cmake)
 set_source_files_properties(${extracted} PROPERTIES COMPILE_OPTIONS -Wno-unused)
 target_sources(${program} PRIVATE ${extracted})
+target_compile_definitions(${program} PRIVATE PRIMITIV_TEST_DOCS="${PROJECT_SOURCE_DIR}/docs")
