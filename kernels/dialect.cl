@@ -16,11 +16,7 @@
 #define FOLLOW_EARLIER_KERNELS
 #define AWAIT_EARLIER_KERNELS
 #define ADMIT_NEXT_KERNEL
-#if HAS_AMPERE
-#define PREFETCH(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
-#else
 #define PREFETCH(pointer)
-#endif
 // NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
 #define HOPPER "//@"
 

@@ -10,6 +10,5 @@
   ALWAYS_INLINE void load##width(uint i, Loaded##width *loaded, EPILOGUE_PARAMETERS)
 #define FINISH(width, type) \
   ALWAYS_INLINE void finish##width(uint i, type product, const Loaded##width *loaded, EPILOGUE_PARAMETERS)
-#define PREFETCH_LOADS ALWAYS_INLINE void prefetch_loads(uint i, EPILOGUE_PARAMETERS)
 
 /* BODY */

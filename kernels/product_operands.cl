@@ -40,7 +40,7 @@ STRUCT(Geometry) {
   Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, tap_run, taps_x;
   Strides a, b;
   ImageAxis x, y;
-  uint first_group;
+  uint first_group, a_is_given;
 };
 
 AT_FILE_SCOPE(Geometry geometry;)

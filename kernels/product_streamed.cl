@@ -7,7 +7,6 @@
 #define SHARING_TEAMS (TILE_N / 64 / SLABS)
 #define TAKES_TURNS (SHARING_TEAMS == 1)
 #define FETCHER 256
-#define PREFETCH_STEP 16
 
 STRUCT(Signals) {
   Signal filled[STAGES], emptied[STAGES], has_turn[2];
@@ -107,13 +106,6 @@ __kernel void product(__global uchar *maps, uint end, KERNEL_PARAMETERS) {
       const Share share = share_in_bands(g, index);
       count += steps_of(share);
       if (TAKES_TURNS && turn % 2 != team) continue;
-#if ENDING == WHOLE
-      // What the epilogue reads travels to the cache meanwhile.
-      ROLLED for (uint i = item % 128 * PREFETCH_STEP; i < TILE_M * SLABS * 64; i += 128 * PREFETCH_STEP) {
-        const uint row = share.row + i % TILE_M, column = share.column + first_slab * 64 + i / TILE_M;
-        if (HAS_EPILOGUE && row < g->m && column < g->n) prefetch_loads(row + column * g->m, BUFFER_ARGUMENTS, words);
-      }
-#endif
       float sums[SLABS][SLAB_SUMS];
       CLEAR_SUMS(sums);
       if (TAKES_TURNS) await_round(&signals->has_turn[team], turn / 2 - 1 + team);

@@ -18,7 +18,7 @@ Geometry geometry_at(int i) {
   return Geometry(WORD(i), WORD(i + 1), WORD(i + 2), WORD(i + 3), WORD(i + 4), WORD(i + 5), denominator_at(i + 6),
                   denominator_at(i + 9), denominator_at(i + 12), denominator_at(i + 15), denominator_at(i + 18),
                   denominator_at(i + 21), denominator_at(i + 24), denominator_at(i + 27), strides_at(i + 30),
-                  strides_at(i + 35), axis_at(i + 40), axis_at(i + 44), WORD(i + 48));
+                  strides_at(i + 35), axis_at(i + 40), axis_at(i + 44), WORD(i + 48), 0u);
 }
 
 // Neighbours share their rows or their columns, so that shared memory serves them with one read.

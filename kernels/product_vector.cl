@@ -7,8 +7,8 @@
 #define LANES_M (TILE_M / RUN_M)
 #define LANES_K (ITEMS / LANES_M)
 #define STEP_K (LANES_K * RUN_K)
-#define STEPS_AT_ONCE (TILE_N == 1 ? 8 : 4)
-#define PREFETCHED_STEPS 24
+#define STEPS_AT_ONCE (TILE_N == 1 ? 12 : 4)
+#define PREFETCHED_STEPS 48
 
 // One element, or 16 bytes of them. It gives zeros unless it `exists`, but is read all the same, to spare a branch.
 ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists) {
@@ -39,10 +39,24 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   const uint rows = share.a_start + a_outer_place(g, share.row + lane_m * RUN_M, RUN_M).offset;
   const uint k_begin = share.k_begin + lane_k * RUN_K;
 
-  // A is mostly a weight, which can travel to the cache while the kernels before this one end.
-  ROLLED for (uint step = 0, k = k_begin; step < PREFETCHED_STEPS && k < share.k_end; ++step, k += STEP_K) {
-    PREFETCH(a + (rows + a_k_place(g, k).offset));
+#if ENDING == WHOLE
+  SHARE_BUFFERS
+#endif
+
+  // Weights can travel while the kernels before this one end: the first to registers, and the next to the cache.
+  uint4 runs[STEPS_AT_ONCE];
+  if (!g->a_is_given) {
+    AWAIT_EARLIER_KERNELS
   }
+  if (k_begin < share.k_end) {
+    READ_RUNS(k_begin)
+  }
+  ROLLED for (uint step = STEPS_AT_ONCE; step < PREFETCHED_STEPS && k_begin + step * STEP_K < share.k_end; ++step) {
+    PREFETCH(a + (rows + a_k_place(g, k_begin + step * STEP_K).offset));
+  }
+#ifdef PROLOGUE_FLOATS
+  if (HAS_EPILOGUE && item * 16 < g->k * g->n) prefetch_loads(item * 16, BUFFER_ARGUMENTS, words);
+#endif
   AWAIT_EARLIER_KERNELS
   ADMIT_NEXT_KERNEL
 
@@ -51,17 +65,12 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   const bool finishes = (item < TILE_M * TILE_N) & (row < g->m) & (column < g->n);
   const uint position = result_position(g, row, column, share.batch);
 #if ENDING == WHOLE
-  SHARE_BUFFERS
   LOADED loaded;
   if (finishes) LOAD_EPILOGUE(position, loaded);
 #endif
 
-  uint4 runs[STEPS_AT_ONCE];
-  if (k_begin < share.k_end) {
-    READ_RUNS(k_begin)
-  }
 #ifdef PROLOGUE_FLOATS
-  // It computes B while those are on their way. A verification has no prologue, and gives B as it is.
+  // A verification has no prologue, and gives B as it is.
   if (HAS_EPILOGUE) prologue(cells, factors, BUFFER_ARGUMENTS, words);
   for (uint i = item; !HAS_EPILOGUE && i < g->k * g->n; i += ITEMS) {
     factors[i] = b_widen(b[share.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);

@@ -53,6 +53,7 @@ class Placing {
         for (const u32 array : dying) release(array);
         dying.clear();
       }
+      step.a_is_given = step.product && program_[step.a.slot].kind == Kind::INPUT;
       for (const Store &store : step.loop.stores) {
         if (!arrays_[store.slot].address && !overwrite_input(s, store)) allocate(store.slot);
       }

@@ -115,6 +115,7 @@ struct Step {
   std::optional<Product> product;
   Address a, b;                                 ///< The product's operands,
   Type a_type = Type::F32, b_type = Type::F32;  ///< which are floats.
+  bool a_is_given = false;                      ///< No step writes the first before this one has read it.
   Loop loop;
   bool deterministic = false;
   /// A run of such steps and the one before it are independent of each other and may share a launch. They are loops

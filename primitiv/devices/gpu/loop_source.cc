@@ -129,16 +129,6 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
                      most_loaded, all_loading, width == 1 ? "float" : "float4", all_finishing);
 }
 
-/// Only an array as large as the result is unlikely to be in the cache.
-std::string prefetch_function(const Loop &loop, Statements &statements) {
-  std::string body;
-  for (const u32 t : loop.phases[0].terms) {
-    const plan::Term &term = loop.terms[t];
-    if (term.kind == plan::Term::Kind::LOAD && term.view.is_contiguous()) body += statements.prefetch(t, "i");
-  }
-  return fmt::format("PREFETCH_LOADS {{\n{}}}\n", body);
-}
-
 /// How many work-items share a row: enough to fill the device, and in a contiguous row to use whole transactions.
 u32 choose_lanes(const Loop &loop, const Target &target, u32 width, u32 across) {
   const plan::Rows &rows = *loop.rows;
@@ -168,6 +158,14 @@ std::string combine_lanes(std::span<const Partial> partials) {
     text += fmt::format("COMBINE_LANES({}, {}, {})\n", offering, folding, taking);
   }
   return text;
+}
+
+std::string prefetch_function(const Loop &loop, Statements &statements) {
+  std::string body;
+  for (u32 t = 0; t < loop.terms.size(); ++t) {
+    if (loop.terms[t].kind == plan::Term::Kind::LOAD && !loop.terms[t].per_row) body += statements.prefetch(t, "i");
+  }
+  return fmt::format("ALWAYS_INLINE void prefetch_loads(uint i, EPILOGUE_PARAMETERS) {{\n{}}}\n", body);
 }
 
 /// A `prologue` has one store, which only the launch's first group makes. Each group keeps its values in `factors`.
@@ -238,6 +236,7 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
     combined = std::clamp<std::size_t>(partials.size(), combined, MOST_COMBINED);
   }
   const std::string cells = combined > 0 ? fmt::format(" LOCAL float cells[{}u * GROUP_SIZE];", combined) : "";
+  if (is_prologue) source.text += prefetch_function(loop, statements);
   source.text += fmt::format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
 }
 
@@ -306,7 +305,6 @@ LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &targ
   for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
   std::string body;
   for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, width);
-  body += prefetch_function(steps[0].loop, statements[0]);
   source.text = splice("epilogue.cl", body);
   if (prologue != nullptr) {
     source.text +=

@@ -83,8 +83,8 @@ inline constexpr u32 LONGEST_PROLOGUE = 4096;
 /// - SHARE_BUFFERS is a statement that must come before the functions are called;
 /// - load1 reads what a position of the result needs into a Loaded1, and finish1 then finishes its float;
 /// - unless the target is serial, load4 and finish4 do so for a float4, from a position that is a multiple of 4;
-/// - prefetch_loads sends for what a position of the first step will load;
-/// - given a `prologue` that suits the steps (see prologue.h), PROLOGUE_FLOATS is defined and `prologue` runs it.
+/// - given a `prologue` that suits the steps (see prologue.h), PROLOGUE_FLOATS is defined, `prologue` runs it,
+///   and prefetch_loads sends for what one of its positions reads.
 /// The planner keeps the words of each step within 512 bytes.
 LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target,
                            const plan::Step *prologue = nullptr);

@@ -49,9 +49,9 @@ double serial_cycles(const Hardware &hardware, const plan::Product &p, const Set
   return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
 }
 
-// A work-item has eight loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
+// A work-item has twelve loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
 double vector_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
-  constexpr double LOADS_AT_ONCE = 8, PARTIAL_LINES = 1.2;
+  constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2;
   const Tile &tile = setting.tile;
   const Spread spread(hardware, *step.product, setting);
   const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product->k), step.product->k);

@@ -28,6 +28,7 @@ struct Geometry {
   Strides a, b;
   ImageAxis x, y;
   u32 first_group;  ///< Of this launch, if a product takes several.
+  u32 a_is_given;   ///< Whether A was there before the run, so that a kernel may read it before its turn.
 };
 
 /// For groups that each take a tile of the result and one of `parts` stretches of k. The operands' offsets are left 0.

@@ -86,6 +86,7 @@ void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> st
     return KernelSource{"product", head + product_body(tile), registers};
   });
   geometry_ = geometry_of(product_, tile.m, tile.n, setting_.parts, setting_.part_k(product_.k));
+  geometry_.a_is_given = std::ranges::all_of(steps, &plan::Step::a_is_given);
 }
 
 void ProductLaunch::request_finish(Queue &queue) {
