@@ -8,6 +8,13 @@
 #define TAKES_TURNS (SHARING_TEAMS == 1)
 #define FETCHER 256
 
+// In a rolled loop over the pieces, OpenCL's compiler would keep the sums in memory.
+#ifdef __OPENCL_VERSION__
+#define PIECE_LOOP UNROLLED
+#else
+#define PIECE_LOOP ROLLED
+#endif
+
 STRUCT(Signals) {
   Signal filled[STAGES], emptied[STAGES], has_turn[2];
 };
@@ -114,7 +121,7 @@ __kernel void product(__global uchar *maps, uint end, KERNEL_PARAMETERS) {
       AWAIT_SUMS(sums);
       signal_if(&signals->emptied[(count - 1) % STAGES], true);
 
-      ROLLED for (uint piece = 0; piece < SLABS * TILE_M / PIECE_M; ++piece) {
+      PIECE_LOOP for (uint piece = 0; piece < SLABS * TILE_M / PIECE_M; ++piece) {
         const uint row = share.row + piece * PIECE_M % TILE_M;
         const uint column = share.column + (first_slab + piece * PIECE_M / TILE_M) * 64 + warp % 4 * PIECE_N;
         // Only a constant can index registers.

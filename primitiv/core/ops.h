@@ -197,7 +197,7 @@ struct Replacement {
 /// If the step that is being recorded cannot get its memory, each `after` will hold what its `before` did.
 void make_revocable(std::span<Replacement> replacements);
 
-/// Runs what this thread has recorded, without waiting for it, unless that is very little.
+/// Runs what this thread has recorded, without waiting for it.
 void start_work(Device &device);
 
 using StepCount = std::shared_ptr<std::atomic<u32>>;

@@ -47,10 +47,7 @@ void make_revocable(std::span<Replacement> replacements) {
   hand_over();
 }
 
-void start_work(Device &device) {
-  constexpr std::size_t WORTH_A_RUN = 128;
-  Access::runtime(device)->flush(WORTH_A_RUN);
-}
+void start_work(Device &device) { Access::runtime(device)->flush(); }
 
 void end_step(Device &device, StepCount count) { Access::runtime(device)->end_step(std::move(count)); }
 
