@@ -122,6 +122,7 @@ class PlanExecutable final : public Executable {
 
   u32 run(const Bindings &bindings) override {
     last = &plan;
+    if (PlanDevice::step_log != nullptr) std::ranges::copy(plan.steps, std::back_inserter(*PlanDevice::step_log));
     const std::vector<float *> slots = devices::HostBackend::pointers(bindings);
     for (std::size_t s = 0; s < slots.size(); ++s) std::fill_n(slots[s], plan.slots[s].size, NAN);
     // Steps that may share a launch run in reverse, to show that their order is free.

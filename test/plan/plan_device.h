@@ -19,6 +19,8 @@ class PlanDevice : public Device {
 
   /// The plan that this thread ran last.
   static const plan::Plan &last_plan();
+  /// Unless it is null, this thread appends the steps that it runs.
+  static inline thread_local std::vector<plan::Step> *step_log = nullptr;
 };
 
 }  // namespace primitiv::test

@@ -24,6 +24,8 @@ constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
 /// So many partial results of a work-item meet those of the other lanes at a time.
 constexpr u32 MOST_COMBINED = 8;
 
+enum Skeleton : std::uint8_t { MAPS, ROWS, EPILOGUE, BARE_STATEMENTS };
+
 u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
@@ -34,22 +36,6 @@ u32 widest_span(const Loop &loop, const Target &target, u32 length, u32 most = 8
     most = std::min(most, WIDEST_ADDITION);
   }
   return loop.has_narrow_access() && length % 8 == 0 ? most : 4;
-}
-
-/// Names the buffers and the words, which is possible only once all statements are written.
-LoopSource declared(LoopSource source, const Target &target) {
-  if (target.dialect == Dialect::GLSL) return source;
-  std::string parameters, arguments, sharing;
-  for (std::size_t i = 0; i < source.buffers.size(); ++i) {
-    parameters += fmt::format("{}__global float *b{}", i > 0 ? ", " : "", i);
-    arguments += fmt::format("{}b{}", i > 0 ? ", " : "", i);
-    if (i > 0) sharing += fmt::format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
-  }
-  source.text = fmt::format(
-      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define WORD_COUNT {}u\n"
-      "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n{}",
-      parameters, arguments, sharing, source.words.size(), source.text);
-  return source;
 }
 
 std::string splice(const char *skeleton, const std::string &body) {
@@ -72,20 +58,16 @@ u32 transposed_line(const plan::View &view) {
   return 0;
 }
 
-/// Declares `i` for a map's work-item. Where the map transposes, 32 neighbours take a block of 4 spans by 8 lines, so
-/// that both its loads and its stores fill the memory's sectors.
-std::string first_position(Statements &statements, const Loop &loop, u32 width) {
+/// How many blocks make a line of a map that transposes, or 0. In such a map 32 neighbouring work-items take a block of
+/// 4 spans by 8 lines, so that both its loads and its stores fill the memory's sectors.
+u32 blocks_in_line(const Loop &loop, u32 width) {
   u32 line = 0;
   for (const plan::Term &term : loop.terms) {
     if (term.kind == plan::Term::Kind::LOAD) line = std::max(line, transposed_line(term.view));
   }
   for (const plan::Store &store : loop.stores) line = std::max(line, transposed_line(store.view));
-  if (width == 1 || line <= 4 * width || line % (4 * width) != 0 || loop.size / line % 8 != 0)
-    return fmt::format("uint i = item * {}u;\n", width);
-  const Divisor blocks = Divisor::of(line / width / 4);
-  const std::string words[] = {statements.number(blocks.value), statements.number(blocks.multiplier),
-                               statements.number(blocks.shift)};
-  return fmt::format("uint i = in_blocks(item, {}, {}, {}) * {}u;\n", words[0], words[1], words[2], width);
+  const bool has_blocks = width > 1 && line > 4 * width && line % (4 * width) == 0 && loop.size / line % 8 == 0;
+  return has_blocks ? line / width / 4 : 0;
 }
 
 /// Runs `body` and ends if `counter` is below `count`, and otherwise goes on with what is left of the counter.
@@ -93,8 +75,41 @@ std::string in_turn(const char *counter, const std::string &count, const std::st
   return fmt::format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
 }
 
+/// One of the loops of map.cl.
+class Map {
+ public:
+  Map(const Loop &loop, const Target &target, SourceBuilder &builder)
+      : loop_(loop),
+        statements_(loop, builder),
+        width_(builder.literal(loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1)),
+        items_(builder.word(items())) {
+    if (const u32 blocks = blocks_in_line(loop, width_.value); blocks > 0) {
+      const Divisor divisor = Divisor::of(blocks);
+      blocks_ = {builder.word(blocks), builder.word(divisor.multiplier), builder.word(divisor.shift)};
+    }
+  }
+
+  u32 items() const { return loop_.size / width_.value; }
+
+  std::string text() {
+    const std::string item = blocks_.empty() ? "item"
+                                             : fmt::format("in_blocks(item, {}, {}, {})", blocks_[0].text(),
+                                                           blocks_[1].text(), blocks_[2].text());
+    return in_turn(
+        "item", items_.text(),
+        fmt::format("uint i = {} * {};\n{}", item, width_.text(), flat_body(statements_, loop_, width_.value)));
+  }
+
+ private:
+  const Loop &loop_;
+  Statements statements_;
+  Number width_, items_;
+  std::vector<Number> blocks_;
+};
+
 /// The loops in two halves, which hand the loaded terms over in a structure.
-std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Statements> of_steps, u32 width) {
+std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Statements> of_steps,
+                               std::span<const Number> sizes, u32 width) {
   std::string all_loading, all_finishing;
   u32 most_loaded = 0;
   for (std::size_t s = 0; s < steps.size(); ++s) {
@@ -120,7 +135,7 @@ std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Stat
     }
     finishing += statements.store(loop.phases[0].stores, {"i", width}, true);
     const bool is_last = s + 1 == steps.size();
-    const std::string size = is_last ? "" : statements.number(loop.size);
+    const std::string size = is_last ? "" : sizes[s].text();
     all_loading += is_last ? loading : in_turn("i", size, loading);
     all_finishing += is_last ? finishing : in_turn("i", size, finishing);
     most_loaded = std::max(most_loaded, loaded);
@@ -168,39 +183,50 @@ std::string prefetch_function(const Loop &loop, Statements &statements) {
   return fmt::format("ALWAYS_INLINE void prefetch_loads(uint i, EPILOGUE_PARAMETERS) {{\n{}}}\n", body);
 }
 
-/// A `prologue` has one store, which only the launch's first group makes. Each group keeps its values in `factors`.
-void write_rows(LoopSource &source, const plan::Step &step, const Target &target, bool is_prologue = false) {
-  const Loop &loop = step.loop;
-  const plan::Rows &rows = *loop.rows;
-  const bool is_contiguous = rows.inner == 1, is_cut = rows.parts > 1;
-  // A work-item takes `width` positions of a contiguous row, or one of each of `across` others. In deterministic mode
-  // that must not depend on types, since what is fused decides which of them a loop meets.
-  const u32 most = step.deterministic ? 4 : 8;
-  const u32 width = is_contiguous ? widest_span(loop, target, rows.length | rows.part_length(), most) : 1;
-  const bool spans_rows = rows.go_in_vectors() && !step.deterministic;
-  const u32 across = spans_rows ? widest_span(loop, target, rows.inner) : 1;
-  const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
-  source.groups = divide_up(rows.count() / across, group_rows);
-  Statements statements(loop, source, across > 1);
+/// How rows.cl shares out a loop. A work-item takes `width` positions of a contiguous row, or one of each of `across`
+/// others.
+struct RowLayout {
+  RowLayout(const plan::Step &step, const Target &target, SourceBuilder &builder) {
+    const plan::Rows &rows = *step.loop.rows;
+    const bool is_contiguous = rows.inner == 1;
+    // In deterministic mode that must not depend on types, since what is fused decides which of them a loop meets.
+    if (is_contiguous)
+      width = widest_span(step.loop, target, rows.length | rows.part_length(), step.deterministic ? 4 : 8);
+    if (rows.go_in_vectors() && !step.deterministic) across = widest_span(step.loop, target, rows.inner);
+    const u32 lanes = choose_lanes(step.loop, target, width, across), group_rows = target.group_size / lanes;
+    has_lanes = lanes > 1;
+    groups = divide_up(rows.count() / across, group_rows);
+
+    // Each is a word if it can vary among loops of this form, and a literal if it cannot.
+    const auto define = [&](const char *name, u32 value, bool varies) {
+      macros.emplace_back(name, varies ? builder.word(value) : builder.literal(value));
+    };
+    define("WIDTH", width, false);
+    define("ACROSS", across, false);
+    define("ROWS", rows.count(), true);
+    define("INNER", rows.inner, !is_contiguous);
+    define("LENGTH", rows.length, true);
+    define("PARTS", rows.parts, rows.parts > 1);
+    define("PART_LENGTH", rows.part_length(), true);
+    define("LANES", lanes, has_lanes);
+    define("GROUP_ROWS", group_rows, has_lanes);
+    define("LANE_SHIFT", is_contiguous ? 0 : std::countr_zero(group_rows), has_lanes && !is_contiguous);
+    define("ROW_SHIFT", is_contiguous ? std::countr_zero(lanes) : 0, has_lanes && is_contiguous);
+    shuffles = target.has_ampere && is_contiguous && target.group_size >= 32;
+  }
+
+  u32 width = 1, across = 1, groups;
+  bool has_lanes, shuffles;
+  std::vector<std::pair<const char *, Number>> macros;
+};
+
+/// A prologue has one store, which only the launch's first group makes. Each group keeps its values in `factors`.
+std::string rows_text(const Loop &loop, const RowLayout &layout, Statements &statements, const Target &target,
+                      bool is_prologue) {
+  const u32 width = layout.width, across = layout.across;
   const Statements::Span row{"row", across}, span{"i", width * across};
-
-  // Each is a word if it can vary among loops of this form, and a literal if it cannot.
-  const auto define = [&](const char *name, u32 value, bool varies) {
-    source.text += fmt::format("#define {} {}\n", name, varies ? statements.number(value) : fmt::format("{}u", value));
-  };
-  define("WIDTH", width, false);
-  define("ACROSS", across, false);
-  define("ROWS", rows.count(), true);
-  define("INNER", rows.inner, !is_contiguous);
-  define("LENGTH", rows.length, true);
-  define("PARTS", rows.parts, is_cut);
-  define("PART_LENGTH", rows.part_length(), true);
-  define("LANES", lanes, lanes > 1);
-  define("GROUP_ROWS", group_rows, lanes > 1);
-  define("LANE_SHIFT", is_contiguous ? 0 : std::countr_zero(group_rows), lanes > 1 && !is_contiguous);
-  define("ROW_SHIFT", is_contiguous ? std::countr_zero(lanes) : 0, lanes > 1 && is_contiguous);
-
-  source.text += fmt::format("#define SHUFFLES {:d}\n", target.has_ampere && is_contiguous && target.group_size >= 32);
+  std::string text = fmt::format("#define SHUFFLES {:d}\n", layout.shuffles);
+  for (const auto &[name, number] : layout.macros) text += fmt::format("#define {} {}\n", name, number.text());
 
   std::string body;
   std::size_t combined = 0;
@@ -227,7 +253,7 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
       }
       for (u32 lane = 0; lane < across; ++lane) {
         body += fmt::format("float {} = {};\n", statements.name(t, lane), neutral);
-        if (lanes > 1) partials.push_back({statements.name(t, lane), op});
+        if (layout.has_lanes) partials.push_back({statements.name(t, lane), op});
       }
     }
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
@@ -236,8 +262,8 @@ void write_rows(LoopSource &source, const plan::Step &step, const Target &target
     combined = std::clamp<std::size_t>(partials.size(), combined, MOST_COMBINED);
   }
   const std::string cells = combined > 0 ? fmt::format(" LOCAL float cells[{}u * GROUP_SIZE];", combined) : "";
-  if (is_prologue) source.text += prefetch_function(loop, statements);
-  source.text += fmt::format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
+  if (is_prologue) text += prefetch_function(loop, statements);
+  return text + fmt::format("#define LOCAL_CELLS{}\n{}", cells, splice("rows.cl", body));
 }
 
 }  // namespace
@@ -272,53 +298,59 @@ std::string loop_heading(const Target &target, bool table) {
 }
 
 LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) {
-  LoopSource source;
-  std::string body;
+  SourceBuilder builder(target, MAPS);
+  std::vector<Map> maps;
   u32 items = 0;
-  for (const plan::Step &step : steps) {
-    const Loop &loop = step.loop;
-    Statements statements(loop, source);
-    const u32 width = loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1;
-    const std::string count = statements.number(loop.size / width);
-    const std::string first = first_position(statements, loop, width);
-    body += in_turn("item", count, first + flat_body(statements, loop, width));
-    items += loop.size / width;
-  }
-  source.groups = divide_up(items, target.group_size);
-  source.text = splice("map.cl", body);
-  return declared(std::move(source), target);
+  for (const plan::Step &step : steps) items += maps.emplace_back(step.loop, target, builder).items();
+  builder.source.groups = divide_up(items, target.group_size);
+  return builder.finish([&] {
+    std::string body;
+    for (Map &map : maps) body += map.text();
+    return splice("map.cl", body);
+  });
 }
 
 LoopSource loop_source(const plan::Step &step, const Target &target) {
   // A scatter adds either atomically, or in order with one work-item for each row.
   const bool is_atomic = step.loop.scatters() && !step.deterministic && !target.serial;
   if (!step.loop.rows || is_atomic) return maps_source({&step, 1}, target);
-  LoopSource source;
-  write_rows(source, step, target);
-  return declared(std::move(source), target);
+  SourceBuilder builder(target, ROWS);
+  const RowLayout layout(step, target, builder);
+  Statements statements(step.loop, builder, layout.across > 1);
+  builder.source.groups = layout.groups;
+  return builder.finish([&] { return rows_text(step.loop, layout, statements, target, false); });
 }
 
 LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target, const plan::Step *prologue) {
-  LoopSource source;
-  source.words.push_back({Word::Kind::NUMBER, 1});
+  SourceBuilder builder(target, EPILOGUE);
+  builder.word(1);
+  builder.note(std::array<u32, 2>{static_cast<u32>(steps.size()), prologue != nullptr});
   std::vector<Statements> statements;
-  for (const plan::Step &step : steps) statements.emplace_back(step.loop, source);
-  std::string body;
-  for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, width);
-  source.text = splice("epilogue.cl", body);
-  if (prologue != nullptr) {
-    source.text +=
-        fmt::format("#define PROLOGUE_FLOATS {}\n#define GROUP_SIZE {}\n", LONGEST_PROLOGUE, target.group_size);
-    write_rows(source, *prologue, target, true);
+  std::vector<Number> sizes;
+  for (const plan::Step &step : steps) {
+    statements.emplace_back(step.loop, builder);
+    if (&step != &steps.back()) sizes.push_back(builder.word(step.loop.size));
   }
-  return declared(std::move(source), target);
+  std::optional<RowLayout> layout;
+  if (prologue != nullptr) {
+    layout.emplace(*prologue, target, builder);
+    statements.emplace_back(prologue->loop, builder);
+  }
+  return builder.finish([&] {
+    std::string body;
+    for (const u32 width : {1, 4}) body += epilogue_functions(steps, statements, sizes, width);
+    std::string text = splice("epilogue.cl", body);
+    if (!layout) return text;
+    text += fmt::format("#define PROLOGUE_FLOATS {}\n#define GROUP_SIZE {}\n", LONGEST_PROLOGUE, target.group_size);
+    return text + rows_text(prologue->loop, *layout, statements.back(), target, true);
+  });
 }
 
 LoopSource epilogue_statements(const plan::Step &step, u32 width) {
-  LoopSource source;
-  Statements statements(step.loop, source);
-  source.text = flat_body(statements, step.loop, width);
-  return source;
+  SourceBuilder builder({.dialect = Dialect::GLSL}, BARE_STATEMENTS);
+  builder.literal(width);
+  Statements statements(step.loop, builder);
+  return builder.finish([&] { return flat_body(statements, step.loop, width); });
 }
 
 }  // namespace primitiv::devices::gpu

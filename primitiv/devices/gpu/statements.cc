@@ -55,9 +55,58 @@ std::string element_at(Type type, const std::string &buffer, const std::string &
 
 bool scatters_vectors(const plan::Loop &loop) { return vector_of(loop, loop.stores[0], loop.stores[0].index, 4) == 4; }
 
-std::string Statements::word(const Word &word) {
-  source_.words.push_back(word);
-  return fmt::format("WORD({})", source_.words.size() - 1);
+// Strides of 0 and 1 are structure and go into the source. `slot` is NONE for a view of positions.
+Statements::Access Statements::access_of(const auto &accessor, u32 slot, u32 index) {
+  const View &view = accessor.view;
+  Access access;
+  access.together = keeps_together(view, 8) ? 8 : keeps_together(view, 4) ? 4 : 1;
+  access.vector = slot == NONE ? 1 : vector_of(loop_, accessor, index, 8);
+  builder_.note(std::array{static_cast<u32>(accessor.type), view.rank, access.together, access.vector});
+  if (slot != NONE) access.buffer = builder_.buffer(slot, accessor.type);
+  access.offset = slot == NONE ? builder_.word(view.offset)
+                               : builder_.word({Word::Kind::ADDRESS, view.offset, slot, accessor.type});
+  if (index != NONE) {
+    access.index_stride = builder_.word(accessor.indexing.stride);
+    access.index_bound = builder_.word(accessor.indexing.bound);
+  }
+  for (u32 i = 0; i < view.rank; ++i) {
+    const auto [size, stride] = view.axes[i];
+    Access::Axis axis;
+    axis.stride = stride <= 1 ? builder_.literal(stride) : builder_.word(stride);
+    if (i + 1 < view.rank) {
+      const Divisor divisor = Divisor::of(size);
+      axis.size = builder_.word(size);
+      axis.multiplier = builder_.word(divisor.multiplier);
+      axis.shift = builder_.word(divisor.shift);
+    }
+    access.axes.push_back(axis);
+  }
+  return access;
+}
+
+Statements::Statements(const plan::Loop &loop, SourceBuilder &builder, bool spans_rows)
+    : loop_(loop), builder_(builder), spans_rows_(spans_rows), terms_(loop.terms.size()) {
+  builder.note(std::array<u32, 4>{spans_rows, static_cast<u32>(loop.terms.size()), static_cast<u32>(loop.stores.size()),
+                                  static_cast<u32>(loop.phases.size())});
+  for (std::size_t t = 0; t < loop.terms.size(); ++t) {
+    const Term &term = loop.terms[t];
+    builder.note(std::array<u32, 6>{static_cast<u32>(term.kind), static_cast<u32>(term.op), term.per_row,
+                                    term.inputs[0], term.inputs[1], term.inputs[2]});
+    const bool loads = term.kind == Term::Kind::LOAD || term.kind == Term::Kind::GATHER;
+    if (loads || term.kind == Term::Kind::POSITION)
+      terms_[t].access = access_of(term, loads ? term.slot : NONE, term.inputs[0]);
+    terms_[t].first_argument = static_cast<u32>(builder.source.words.size());
+    const u32 arguments = term.kind == Term::Kind::RANDOM ? plan::DRAW_WORDS : u32{term.kind == Term::Kind::CONSTANT};
+    for (u32 i = 0; i < arguments; ++i) builder.word({Word::Kind::ARGUMENT, term.argument + i});
+  }
+  for (const plan::Store &store : loop.stores) {
+    builder.note(std::array<u32, 3>{store.term, store.index, store.replaces});
+    stores_.push_back(access_of(store, store.slot, store.index));
+  }
+  for (const plan::Phase &phase : loop.phases) {
+    for (const auto *list : {&phase.row_terms, &phase.row_stores, &phase.terms, &phase.stores, &phase.reductions})
+      builder.note(*list);
+  }
 }
 
 std::string Statements::name(u32 term, u32 lane) const {
@@ -65,64 +114,25 @@ std::string Statements::name(u32 term, u32 lane) const {
   return fmt::format("t{}_{}", term, (own.per_row && !spans_rows_) || own.kind == Term::Kind::CONSTANT ? 0 : lane);
 }
 
-const std::vector<std::string> &Statements::arguments_of(u32 term, u32 count) {
-  std::vector<std::string> &words = arguments_[term];
-  while (words.size() < count) {
-    words.push_back(word({Word::Kind::ARGUMENT, loop_.terms[term].argument + static_cast<u32>(words.size())}));
-  }
-  return words;
-}
-
-// Strides of 0 and 1 are structure and go into the source. `slot` is NONE for a view of positions.
-const Statements::Addressing &Statements::addressing(const View &view, u32 slot, Type type,
-                                                     const plan::Indexing *indexing) {
-  const auto [entry, is_new] = addressings_.try_emplace(&view);
-  Addressing &words = entry->second;
-  if (!is_new) return words;
-  if (slot != NONE) {
-    words.buffer = fmt::format("b{}", source_.buffers.size());
-    words.number = source_.buffers.size();
-    source_.buffers.push_back(slot);
-    source_.cells.push_back(is_narrow(type) ? Cell::WORD : Cell::FLOAT);
-  }
-  words.offset = slot == NONE ? number(view.offset) : word({Word::Kind::ADDRESS, view.offset, slot, type});
-  if (indexing != nullptr) {
-    words.index_stride = number(indexing->stride);
-    words.index_bound = number(indexing->bound);
-  }
-  for (u32 i = 0; i < view.rank; ++i) {
-    const auto [size, stride] = view.axes[i];
-    Addressing::Axis &axis = words.axes.emplace_back();
-    axis.stride = stride <= 1 ? fmt::format("{}u", stride) : number(stride);
-    if (i + 1 == view.rank) break;
-    const Divisor divisor = Divisor::of(size);
-    axis.size = number(size);
-    axis.multiplier = number(divisor.multiplier);
-    axis.shift = number(divisor.shift);
-  }
-  return words;
-}
-
 // Declares `variable`0, `variable`1, ...: the address of each position of the span.
-std::string Statements::addresses(const View &view, const Addressing &words, const std::string &variable, Span span) {
+std::string Statements::addresses(const Access &access, const std::string &variable, Span span) {
   std::string text;
   for (u32 lane = 0; lane < span.width; ++lane) {
     const std::string own = variable + std::to_string(lane);
-    const u32 together = keeps_together(view, span.width) ? span.width : keeps_together(view, 4) ? 4 : 1;
-    if (const u32 past = lane % together; past > 0) {
-      text += fmt::format("uint {} = {}{} + {}u * {};\n", own, variable, lane - past, past,
-                          view.rank > 0 ? words.axes[0].stride : "0u");
+    if (const u32 past = lane % access.together; past > 0) {
+      const Number stride = access.axes.empty() ? Number() : access.axes[0].stride;
+      text += fmt::format("uint {} = {}{} + {}u * {};\n", own, variable, lane - past, past, stride.text());
       continue;
     }
-    std::string rest = fmt::format("({} + {}u)", span.position, lane), sum = words.offset;
-    for (u32 i = 0; i + 1 < view.rank; ++i) {
-      const Addressing::Axis &axis = words.axes[i];
+    std::string rest = fmt::format("({} + {}u)", span.position, lane), sum = access.offset.text();
+    for (u32 i = 0; i + 1 < access.axes.size(); ++i) {
+      const Access::Axis &axis = access.axes[i];
       const std::string next = fmt::format("{}_q{}", own, i);
-      text += fmt::format("uint {} = quotient({}, {}, {});\n", next, rest, axis.multiplier, axis.shift);
-      sum += fmt::format(" + ({} - {} * {}) * {}", rest, next, axis.size, axis.stride);
+      text += fmt::format("uint {} = quotient({}, {}, {});\n", next, rest, axis.multiplier.text(), axis.shift.text());
+      sum += fmt::format(" + ({} - {} * {}) * {}", rest, next, axis.size.text(), axis.stride.text());
       rest = next;
     }
-    if (view.rank > 0) sum += fmt::format(" + {} * {}", rest, words.axes.back().stride);
+    if (!access.axes.empty()) sum += fmt::format(" + {} * {}", rest, access.axes[access.axes.size() - 1].stride.text());
     text += fmt::format("uint {} = {};\n", own, sum);
   }
   return text;
@@ -130,13 +140,13 @@ std::string Statements::addresses(const View &view, const Addressing &words, con
 
 // Displaces the address of each access by its index, and declares `variable`fits0, ...: whether that is within bounds.
 // If it is not, the address stays that of index 0.
-std::string Statements::displacements(u32 index, const Addressing &words, const std::string &variable, Span span,
+std::string Statements::displacements(u32 index, const Access &access, const std::string &variable, Span span,
                                       u32 vector) const {
   std::string text;
   for (u32 lane = 0; index != NONE && lane < span.width; lane += vector) {
     text += fmt::format(
         "bool {0}fits{1} = decode_index({2}) < {3};\n{0}{1} += {0}fits{1} ? decode_index({2}) * {4} : 0u;\n", variable,
-        lane, name(index, lane), words.index_bound, words.index_stride);
+        lane, name(index, lane), access.index_bound.text(), access.index_stride.text());
   }
   return text;
 }
@@ -144,21 +154,21 @@ std::string Statements::displacements(u32 index, const Addressing &words, const 
 Statements::Load Statements::load(u32 t, Span span) {
   const Term &term = loop_.terms[t];
   const u32 index = term.inputs[0];
-  const Addressing &place = addressing(term.view, term.slot, term.type, index == NONE ? nullptr : &term.indexing);
-  const u32 vector = vector_of(loop_, term, index, span.width), bits = 8 * bytes_of(term.type);
+  const Access &place = terms_[t].access;
+  const u32 vector = std::min(place.vector, span.width), bits = 8 * bytes_of(term.type);
   const u32 per_word = std::min(vector, per_cell(term.type)), words = vector / per_word;
   const bool is_packed = is_narrow(term.type);
-  if (!is_packed && vector > 1) source_.cells[place.number] = Cell::VECTOR;
+  if (!is_packed && vector > 1) builder_.source.cells[place.buffer] = Cell::VECTOR;
   const std::string at = fmt::format("a{}_", t);
   const char *word_type = is_packed ? "uint" : "float";
-  Load load{addresses(term.view, place, at, span) + displacements(index, place, at, span, vector), {}, {}};
+  Load load{addresses(place, at, span) + displacements(index, place, at, span, vector), {}, {}};
   for (u32 lane = 0; lane < span.width; ++lane) {
     const std::string whole = fmt::format("v{}_{}", t, lane / vector);
     if (lane % vector == 0) {
       const char *packed = vector == 1 ? "LOAD_BITS{3}({0}, {1}{2})" : "LOAD_WORDS{4}({0}, {1}{2} / {5}u)";
       const char *access = is_packed ? packed : vector == 1 ? "{0}[{1}{2}]" : "LOAD4({0}, {1}{2})";
       load.fetch += fmt::format("{}{} {} = {};\n", word_type, words > 1 ? std::to_string(words) : "", whole,
-                                fmt::format(fmt::runtime(access), place.buffer, at, lane, bits, words, vector));
+                                fmt::format(fmt::runtime(access), place.buffer_name(), at, lane, bits, words, vector));
     }
     if (lane % per_word == 0) {
       std::string word = words > 1 ? fmt::format("{}.{}", whole, COMPONENTS[lane % vector / per_word]) : whole;
@@ -177,13 +187,13 @@ Statements::Load Statements::load(u32 t, Span span) {
 
 std::string Statements::prefetch(u32 t, const char *position) {
   const Term &term = loop_.terms[t];
-  const Addressing &place = addressing(term.view, term.slot, term.type, nullptr);
-  return addresses(term.view, place, fmt::format("a{}_", t), {position, 1}) +
+  const Access &place = terms_[t].access;
+  return addresses(place, fmt::format("a{}_", t), {position, 1}) +
          fmt::format("PREFETCH((__global const {} *){} + a{}_0);\n",
                      !is_narrow(term.type)      ? "float"
                      : bytes_of(term.type) == 2 ? "ushort"
                                                 : "uchar",
-                     place.buffer, t);
+                     place.buffer_name(), t);
 }
 
 // Stores or adds `count` lanes from `first` on with one access.
@@ -222,20 +232,20 @@ std::string Statements::evaluate(u32 t, Span span) {
       text += fmt::format("float4 v{}_{} = {};\n", t, lane / 4, vector_from(lane));
     return define([&](u32 lane) { return fmt::format("v{}_{}.{}", t, lane / 4, COMPONENTS[lane % 4]); });
   };
+  const auto argument = [&](u32 i) { return Number{terms_[t].first_argument + i, true}.text(); };
   switch (term.kind) {
-    case Term::Kind::CONSTANT: return fmt::format("float {} = as_float({});\n", name(t, 0), arguments_of(t, 1)[0]);
+    case Term::Kind::CONSTANT: return fmt::format("float {} = as_float({});\n", name(t, 0), argument(0));
     case Term::Kind::PRODUCT: {
       const auto product = [](u32) { return "product"; };
       return span.width > 1 ? unpack(product) : define(product);
     }
     case Term::Kind::RANDOM: {
-      const auto &w = arguments_of(t, plan::DRAW_WORDS);
-      const std::string draw = fmt::format("{}, {}, {}, {}", w[0], w[1], w[2], w[3]);
+      const std::string draw = fmt::format("{}, {}, {}, {}", argument(0), argument(1), argument(2), argument(3));
       if (span.width == 1) return define([&](u32) { return fmt::format("draw1({}, {})", span.position, draw); });
       return unpack([&](u32 lane) { return fmt::format("draw4(({} + {}u) >> 2, {})", span.position, lane, draw); });
     }
     case Term::Kind::POSITION:
-      text = addresses(term.view, addressing(term.view, NONE, term.type, nullptr), at, span);
+      text = addresses(terms_[t].access, at, span);
       return define([&](u32 lane) { return fmt::format("encode_index({}{})", at, lane); });
     case Term::Kind::LOAD:
     case Term::Kind::GATHER: {
@@ -261,16 +271,15 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
   std::string text;
   for (const u32 s : stores) {
     const plan::Store &store = loop_.stores[s];
-    const Addressing &words =
-        addressing(store.view, store.slot, store.type, store.index == NONE ? nullptr : &store.indexing);
+    const Access &place = stores_[s];
     const std::string at = fmt::format("s{}_", s);
-    const u32 vector = adds(store) && !atomically ? 1 : vector_of(loop_, store, store.index, span.width);
-    if (!is_narrow(store.type) && vector > 1) source_.cells[words.number] = Cell::VECTOR;
-    if (adds(store) && atomically) source_.cells[words.number] = Cell::WORD;
-    text += addresses(store.view, words, at, span) + displacements(store.index, words, at, span, vector);
+    const u32 vector = adds(store) && !atomically ? 1 : std::min(place.vector, span.width);
+    if (!is_narrow(store.type) && vector > 1) builder_.source.cells[place.buffer] = Cell::VECTOR;
+    if (adds(store) && atomically) builder_.source.cells[place.buffer] = Cell::WORD;
+    text += addresses(place, at, span) + displacements(store.index, place, at, span, vector);
     for (u32 lane = 0; lane < span.width; lane += vector) {
       if (store.index != NONE) text += fmt::format("if ({}fits{}) ", at, lane);
-      text += store_lanes(store, words.buffer, at + std::to_string(lane), lane, vector, atomically);
+      text += store_lanes(store, place.buffer_name(), at + std::to_string(lane), lane, vector, atomically);
     }
   }
   // A store may overwrite what was loaded for a later one.

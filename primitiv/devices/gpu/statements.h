@@ -1,9 +1,7 @@
-// Writes a loop's terms and stores as C statements, and collects the buffers and words that they name.
+// Writes a loop's terms and stores as C statements.
 #pragma once
 
-#include <map>
-
-#include "primitiv/devices/gpu/loop_source.h"
+#include "primitiv/devices/gpu/source_builder.h"
 
 namespace primitiv::devices::gpu {
 
@@ -35,12 +33,10 @@ class Statements {
     std::string unpack;  ///< Declares the term's variables, unless they are the words.
   };
 
-  /// If `spans_rows`, a span's positions lie in as many neighbouring rows, and otherwise in one.
-  Statements(const plan::Loop &loop, LoopSource &source, bool spans_rows = false)
-      : loop_(loop), source_(source), spans_rows_(spans_rows) {}
+  /// Gives the builder the loop's form, buffers and words. The other members only write text, and read no size. If
+  /// `spans_rows`, a span's positions lie in as many neighbouring rows, and otherwise in one.
+  Statements(const plan::Loop &loop, SourceBuilder &builder, bool spans_rows = false);
 
-  /// The expression for a new word that holds `value`.
-  std::string number(u32 value) { return word({Word::Kind::NUMBER, value}); }
   /// The variable that holds a term at one of a span's positions.
   std::string name(u32 term, u32 lane) const;
 
@@ -52,31 +48,36 @@ class Statements {
   std::string store(std::span<const u32> stores, Span span, bool atomically = false);
 
  private:
-  /// A view's words. They are made once, however many phases use the view.
-  struct Addressing {
+  /// What is left of a view when its sizes have become words.
+  struct Access {
     struct Axis {
-      std::string size, multiplier, shift, stride;
+      Number stride, size, multiplier, shift;
     };
-    std::string buffer, offset, index_stride, index_bound;
-    std::size_t number = 0;  ///< Of the buffer.
-    std::vector<Axis> axes;
+    u32 buffer = 0;
+    Number offset, index_stride, index_bound;
+    detail::SmallVector<Axis, 2> axes;
+    u32 together = 1;  ///< So many positions of a span lie on the first axis: 1, 4 or 8.
+    u32 vector = 1;    ///< So many make an aligned vector.
+
+    std::string buffer_name() const { return "b" + std::to_string(buffer); }
+  };
+  struct TermWords {
+    Access access;
+    u32 first_argument = 0;  ///< The place of its word.
   };
 
-  std::string word(const Word &word);
-  const std::vector<std::string> &arguments_of(u32 term, u32 count);
-  const Addressing &addressing(const plan::View &view, u32 slot, plan::Type type, const plan::Indexing *indexing);
-  std::string addresses(const plan::View &view, const Addressing &words, const std::string &variable, Span span);
-  std::string displacements(u32 index, const Addressing &words, const std::string &variable, Span span,
-                            u32 vector) const;
+  Access access_of(const auto &accessor, u32 slot, u32 index);
+  static std::string addresses(const Access &access, const std::string &variable, Span span);
+  std::string displacements(u32 index, const Access &access, const std::string &variable, Span span, u32 vector) const;
   std::string store_lanes(const plan::Store &store, const std::string &buffer, const std::string &address, u32 first,
                           u32 count, bool atomically) const;
   std::string evaluate(u32 term, Span span);
 
   const plan::Loop &loop_;
-  LoopSource &source_;
+  SourceBuilder &builder_;
   bool spans_rows_;
-  std::map<const plan::View *, Addressing> addressings_;
-  std::map<u32, std::vector<std::string>> arguments_;
+  std::vector<TermWords> terms_;
+  std::vector<Access> stores_;
 };
 
 }  // namespace primitiv::devices::gpu
