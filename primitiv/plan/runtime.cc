@@ -240,8 +240,9 @@ void Runtime::download(const Value &value, u32 first_cell, std::span<float> cell
   }
 }
 
-void Runtime::flush() {
+void Runtime::flush(std::size_t least) {
   const std::lock_guard lock(mutex_);
+  if (own_tape().entries.size() < least) return;
   const std::size_t known = refusals_.size();
   run(own_tape());
   if (refusals_.size() > known) PRIMITIV_LOG(WARN, "{}", *refusals_.at(std::this_thread::get_id()));

@@ -78,7 +78,8 @@ class Runtime {
   void read(const Value &value, plan::u32 offset, std::span<float> data);
   /// Runs this thread's tape. Failures wait in the values that they concern, and the refusal of a step for the
   /// thread's next instruction or `wait`.
-  void flush();
+  /// A tape of fewer than `least` instructions is left to grow.
+  void flush(std::size_t least = 0);
   /// Has it run before anything more is recorded.
   void flush_soon();
   struct Replaced {
