@@ -13,7 +13,7 @@
 
 typedef struct {
   Place places[MOVES];
-  uint has_outer;  // A bit for each move. Past the edge, all groups would wait for one line of the cache.
+  uint has_outer;  // A bit for each move. Where much lies past the edge, all would wait for the same line of the cache.
 } OPERAND(Mover);
 
 typedef struct {
@@ -60,7 +60,7 @@ ALWAYS_INLINE void OPERAND(fetch)(const OPERAND(Mover) * mover, const Geometry *
     const OPERAND(Chunk) chunk = OPERAND(chunk)(i);
     const uint k = k_begin + chunk.k;
     const Place k_place = OPERAND(k_place)(g, k);
-    const bool exists = (k < k_end) & (mover->has_outer >> i) & OPERAND(exists)(g, mover->places[i], k_place);
+    const bool exists = (k < k_end) & (!OPERAND(IS_RAGGED) | mover->has_outer >> i) & OPERAND(exists)(g, mover->places[i], k_place);
     const uint bytes = OPERAND(ALONG_K) ? min(k_end - k, (uint)CHUNK) * (16 / CHUNK) : 16;
     if (chunk.is_in_tile) {
       copy_chunk(tile + chunk.byte, source + (mover->places[i].offset + k_place.offset), exists ? bytes : 0,

@@ -276,6 +276,8 @@ class Lowering {
       if (!is_large(id) || program_[id].kept || read_at[id].size() < 2) continue;
       const u32 last = read_at[id].back(), before = read_at[id].rbegin()[1];
       if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= LONGEST_REPEATED_CHAIN) continue;
+      // The pass would take as long as a depthwise product itself.
+      if (program_[order_[last]].product.is_depthwise()) continue;
       const std::vector<u32> chain = chain_to(id);
       if (chain.empty() || read_at[chain.back()].back() <= (before + last) / 2) continue;
       const auto first_copy = static_cast<u32>(program_.size());

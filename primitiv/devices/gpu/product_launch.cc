@@ -36,6 +36,14 @@ plan::Region locate(plan::Address address, std::span<const plan::Region> slots, 
   return {slots[address.slot].buffer, slots[address.slot].offset * per_cell(type) + address.offset};
 }
 
+// Whether over an eighth of what a side's tiles cover lies past its edge.
+std::string edge_macros(const plan::Product &product, const Tile &tile) {
+  if (!tile.is_wgmma() || tile.is_streamed()) return "";
+  const auto is_ragged = [](u32 side, u32 unit) { return (unit - 1 - (side - 1) % unit) * 7 > side; };
+  return fmt::format("#define a_IS_RAGGED {:d}\n#define b_IS_RAGGED {:d}\n", is_ragged(product.m, tile.m),
+                     is_ragged(product.n, tile.n));
+}
+
 std::string operand_macros(std::size_t steps) {
   std::string parameters, choices;
   for (std::size_t step = 1; step < steps; ++step) {
@@ -81,7 +89,7 @@ void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> st
   const Tile &tile = setting_.tile;
   const u32 registers = queue.hardware.ptx ? tile.registers() : 0;
   const std::string head = product_macros(queue.hardware, as_batch(steps), setting_) + operand_macros(steps.size()) +
-                           (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
+                           edge_macros(product_, tile) + (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
     return KernelSource{"product", head + product_body(tile), registers};
   });
