@@ -21,6 +21,7 @@ constexpr std::size_t STACK_BYTES = 64 << 10, MOST_THREADS = 1024;
 constexpr const char *BUILT_INS = R"(
 #include <math.h>
 #include <utility>
+#define asm(...) __builtin_trap()
 #define __global__
 #define __shared__ static
 #define __forceinline__ inline
