@@ -48,7 +48,7 @@ Pool::Usage Pool::usage() {
   return usage_;
 }
 
-bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use) {
+void Pool::make_room() {
   trim(usage_.peak + IDLE_ALLOWANCE);
 #ifdef __GLIBC__
   // The buffers of a driver that computes on the host leave holes in the heap, which larger ones cannot fill.
@@ -57,6 +57,9 @@ bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use
     dropped_floats_ = 0;
   }
 #endif
+}
+
+bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use) {
   std::unique_ptr<Buffer> buffer = backend.allocate(floats);
   if (buffer == nullptr) {
     trim(0);
@@ -74,6 +77,7 @@ bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use
 std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats) {
   auto chunk = std::ranges::find_if(small_, [&](const Chunk &c) { return c.free->largest() >= floats; });
   if (chunk == small_.end()) {
+    make_room();
     if (!add_chunk(backend, small_, SMALL_CHUNK, Use::SMALL)) return nullptr;
     chunk = std::prev(small_.end());
   }
@@ -84,6 +88,7 @@ std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats
 std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats, Use use) {
   const auto first = idle_index_.lower_bound({use, floats});
   const auto end = idle_index_.upper_bound({use, use == Use::SCRATCH ? SIZE_MAX : floats + floats / 2});
+  const bool any_fits = first != end;
   auto best = first;
   if (use == Use::UPLOAD) {
     // Of one size, the longest idle comes first, and is the first that the device is done with.
@@ -103,6 +108,9 @@ std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats
     if (is_growing) drop_idle(outgrown->second);
     for (auto smaller = idle_index_.lower_bound({use, 0}); use == Use::SCRATCH && smaller != first;)
       drop_idle(smaller++->second);
+    // Where buffers fit but are busy, one more is needed for the steps in flight. To drop one of those for it would
+    // wait for the device, and again at each step.
+    if (!any_fits) make_room();
     const bool has_room = is_growing && add_chunk(backend, lent_, with_room_to_grow(floats), use);
     if (!has_room && !add_chunk(backend, lent_, floats, use)) return nullptr;
   }

@@ -60,6 +60,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Usage usage();
 
  private:
+  void make_room();
   bool add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use);
   std::shared_ptr<Block> allocate_small(Backend &backend, std::size_t floats);
   std::shared_ptr<Block> allocate_whole(Backend &backend, std::size_t floats, Use use);
