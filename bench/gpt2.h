@@ -9,7 +9,7 @@ namespace bench {
 
 class Gpt2 : public primitiv::Model {
  public:
-  static constexpr std::uint32_t SYMBOLS = 50304, HEADS = 12;
+  static constexpr std::uint32_t SYMBOLS = 50304, HEADS = 12, WIDTH = 768;
 
   /// The keys and values of each block, for the tokens so far.
   using Cache = std::vector<primitiv::nn::KeyValueCache>;

@@ -4,6 +4,7 @@
 
 #include "bench/gemm.h"
 #include "bench/layers.h"
+#include "bench/learning.h"
 #include "bench/memory.h"
 #include "bench/report.h"
 #include "bench/training.h"
@@ -15,7 +16,7 @@ int main(int argc, char **argv) try {
   app.add_option("workloads", workloads, "What to time")
       ->check(
           CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2",
-                         "resnet50", "mobilenet", "decode", "depthwise", "memory", "tree", "tagger", "tagger-padded"}));
+                         "resnet50", "mobilenet", "decode", "depthwise", "memory", "tree", "tagger", "tagger-padded", "learning"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
@@ -35,6 +36,11 @@ int main(int argc, char **argv) try {
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"NN", "NT", "TN", "TT"}));
   app.add_option("--against", gemm.against, "For gemm: another engine to time, such as clblast");
+  bench::LearningOptions learning;
+  app.add_option("--folder", learning.folder, "For learning, which bench/learning.py runs: its weights and batches");
+  app.add_option("--run", learning.run, "For learning: a file to resume from and to save");
+  app.add_option("--steps", learning.steps, "For learning");
+  app.add_flag("--deterministic", learning.deterministic, "For learning");
   app.add_option("--window", options.window, "The seconds in each of five timings")->check(CLI::Range(0.001, 10.0));
   CLI11_PARSE(app, argc, argv);
   gemm.device = options.device;
@@ -49,6 +55,8 @@ int main(int argc, char **argv) try {
       bench::run_attention(options);
     } else if (name == "memory") {
       bench::run_memory(options);
+    } else if (name == "learning") {
+      bench::run_learning(options, learning);
     } else if (name == "decode") {
       bench::run_decoding(options);
     } else {

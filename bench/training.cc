@@ -136,7 +136,7 @@ void run_training(const std::string &name, const TrainingOptions &options) {
 }
 
 void run_decoding(const TrainingOptions &options) {
-  const u32 width = options.sizes.width > 0 ? options.sizes.width : 768;
+  const u32 width = options.sizes.width > 0 ? options.sizes.width : Gpt2::WIDTH;
   const u32 tokens = options.sizes.length > 0 ? options.sizes.length : 128;
   const auto make_model = [&] {
     auto model = std::make_unique<Gpt2>(width, std::max(tokens, 2U));
