@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(primitiv VERSION 0.5.0 DESCRIPTION "A small, fast neural-network framework" LANGUAGES CXX)
+project(primitiv VERSION 0.6.0 DESCRIPTION "A small, fast neural-network framework" LANGUAGES CXX)
 
 option(PRIMITIV_USE_OPENCL "Build the OpenCL device" ON)
 option(PRIMITIV_USE_CUDA "Build the CUDA device, which needs no toolkit" ON)

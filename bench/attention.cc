@@ -30,13 +30,12 @@ class Operands {
 
   /// The result and the three gradients.
   std::array<Tensor, 4> run() const {
-    std::vector<Tensor> saved;
+    detail::TensorList saved;
     const std::optional<ops::Attended> fused = ops::attend(call_);
-    const Tensor y = fused ? fused->y : detail::attend_in_blocks(call_, saved);
+    const Tensor y = fused ? fused->y : detail::attend_in_blocks(call_, {.arguments = {}, .saved = &saved});
     const ops::AttentionGradients g =
         fused ? ops::attend_gradient(call_, fused->whole, gy_, false)
-              : detail::attend_gradient_in_blocks(call_, saved, y, gy_,
-                                                  {{true, true, true, false}, {type_, type_, type_}});
+              : detail::attend_gradient_in_blocks(call_, saved, y, gy_, {type_, type_, type_, false});
     return {y, g.q, g.k, g.v};
   }
 

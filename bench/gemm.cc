@@ -137,7 +137,7 @@ class GpuTimer : public Timer {
     std::array<double, 5> times{};
     for (double &time : times) time = trial.microseconds(setting, window);
     std::ranges::sort(times);
-    return {{"device", fmt::format("{}: {}", queue_.hardware.api(), queue_.hardware.name)},
+    return {{"device", fmt::format("{}: {}", queue_.hardware.api, queue_.hardware.name)},
             {"precision", precision_},
             {"setting", setting.name()},
             {"us", significant(times[2])},

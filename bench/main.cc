@@ -14,11 +14,11 @@ int main(int argc, char **argv) try {
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
   app.add_option("workloads", workloads, "What to time")
-      ->check(
-          CLI::IsMember({"gemm", "linear", "conv", "seeded", "attention", "mlp", "cnn", "lstm", "gpt", "resnet", "gpt2",
-                         "resnet50", "mobilenet", "decode", "depthwise", "memory", "tree", "tagger", "tagger-padded", "learning"}));
+      ->check(CLI::IsMember({"gemm",      "linear", "conv",   "seeded", "attention",     "mlp",       "cnn",
+                             "lstm",      "gpt",    "resnet", "gpt2",   "resnet50",      "mobilenet", "decode",
+                             "depthwise", "memory", "tree",   "tagger", "tagger-padded", "learning"}));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
-  app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(bench::PRECISIONS));
+  app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
   app.add_option("--length", options.sizes.length,

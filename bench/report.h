@@ -6,15 +6,11 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
-#include <map>
 #include <nlohmann/json.hpp>
 
-namespace bench {
+#include "examples/precisions.h"
 
-inline const std::map<std::string, primitiv::Precision> PRECISIONS{{"fp32", primitiv::Precision::FP32},
-                                                                   {"tf32x3", primitiv::Precision::TF32X3},
-                                                                   {"tf32", primitiv::Precision::TF32},
-                                                                   {"bf16", primitiv::Precision::BF16}};
+namespace bench {
 
 inline std::string name_of(primitiv::Precision precision) {
   return std::ranges::find(PRECISIONS, precision, [](const auto &entry) { return entry.second; })->first;

@@ -11,7 +11,7 @@ set(eigen_folder ${PROJECT_SOURCE_DIR}/primitiv/devices/eigen)
 file(GLOB eigen_sources CONFIGURE_DEPENDS ${eigen_folder}/*.cc)
 target_sources(primitiv_objects PRIVATE ${eigen_sources})
 # Clang warns of each such loop that a sanitizer keeps it from vectorising.
-set_property(SOURCE ${eigen_folder}/access.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd
+set_property(SOURCE ${eigen_folder}/view_walk.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd
                                                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 # Kernels are optimised in every build type, so that no inline function is left for the linker to share.

@@ -20,7 +20,7 @@ install(TARGETS primitiv EXPORT primitivTargets)
 install(EXPORT primitivTargets NAMESPACE primitiv:: DESTINATION ${config_folder})
 configure_package_config_file(cmake/primitivConfig.cmake.in package/primitivConfig.cmake
                               INSTALL_DESTINATION ${config_folder})
-write_basic_package_version_file(package/primitivConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/primitivConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${config_folder} FILES_MATCHING PATTERN *.cmake)
 
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

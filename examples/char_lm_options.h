@@ -6,6 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include "precisions.h"
+
 struct Settings {
   std::string text, model = "gpt", device = "auto", precision = "fp32", save, checkpoint;
   unsigned layers = 4, heads = 4, width = 128, context = 64, batch = 12, steps = 2000, every = 250, sample = 300,
@@ -13,11 +15,6 @@ struct Settings {
   float dropout = 0, rate = 0.001f;
   bool deterministic = false;
 };
-
-inline const std::map<std::string, primitiv::Precision> PRECISIONS = {{"fp32", primitiv::Precision::FP32},
-                                                                      {"tf32x3", primitiv::Precision::TF32X3},
-                                                                      {"tf32", primitiv::Precision::TF32},
-                                                                      {"bf16", primitiv::Precision::BF16}};
 
 // Without --save, a model goes to the first of char_lm.safetensors, char_lm-2.safetensors, ... that is not taken.
 inline std::string default_file(unsigned number) {

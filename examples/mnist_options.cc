@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "precisions.h"
+
 Settings read_settings(int argc, char **argv, const char *purpose) {
   Settings s;
   CLI::App app(purpose);
@@ -20,17 +22,14 @@ Settings read_settings(int argc, char **argv, const char *purpose) {
       ->type_name("FILE");
   app.add_option("--report", s.report, "Write curves and mistakes to this page")->type_name("FILE.html");
   app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");
-  using primitiv::Precision;
-  const std::map<std::string, Precision> precisions{
-      {"fp32", Precision::FP32}, {"tf32x3", Precision::TF32X3}, {"tf32", Precision::TF32}, {"bf16", Precision::BF16}};
   std::string precision = "fp32";
-  app.add_option("--precision", precision, "Of products; bf16 is mixed precision")->check(CLI::IsMember(precisions));
+  app.add_option("--precision", precision, "Of products; bf16 is mixed precision")->check(CLI::IsMember(PRECISIONS));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError &error) {
     std::exit(app.exit(error));
   }
-  s.precision = precisions.at(precision);
+  s.precision = PRECISIONS.at(precision);
   return s;
 }
 

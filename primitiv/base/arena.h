@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::detail {
 
 /// Objects of any types that lie one after another and die together. When cleared, it keeps the pages that were in use.
@@ -62,7 +64,7 @@ class Arena {
   template <typename T>
   T *take(std::size_t count) {
     static_assert(alignof(T) <= alignof(Word));
-    const std::size_t words = (count * sizeof(T) + sizeof(Word) - 1) / sizeof(Word);
+    const std::size_t words = divide_up(count * sizeof(T), sizeof(Word));
     if (words > free_.size()) {
       if (used_pages_ == pages_.size()) pages_.emplace_back();
       if (pages_[used_pages_].size() < words) pages_[used_pages_].resize(std::max(words, PAGE_WORDS));

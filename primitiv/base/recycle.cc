@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "primitiv/base/prefetch.h"
+#include "primitiv/base/rounding.h"
 
 namespace primitiv::detail {
 namespace {
@@ -40,7 +41,7 @@ struct Closer {
   }
 };
 
-std::size_t grains(std::size_t bytes) { return (bytes + GRAIN - 1) / GRAIN; }
+std::size_t grains(std::size_t bytes) { return divide_up(bytes, GRAIN); }
 
 }  // namespace
 

@@ -20,13 +20,13 @@ using u32 = std::uint32_t;
 /// The default squares end with the first that takes this long, since the next would be tuned for many minutes.
 constexpr double SLOW_SECONDS = 0.02;
 
-struct Product {
+struct Problem {
   u32 m, n, k;
   bool transpose_a = false, transpose_b = false;
 };
 
-Product parse(const std::string &text) {
-  Product product{};
+Problem parse(const std::string &text) {
+  Problem product{};
   const char *next = text.data(), *end = next + text.size();
   for (u32 *size : {&product.m, &product.n, &product.k}) {
     next = std::from_chars(next, end, *size).ptr;
@@ -37,7 +37,7 @@ Product parse(const std::string &text) {
 }
 
 /// The best time of several runs, launch and wait included. The first also compiles, or tunes.
-double seconds_of(const Product &p, Device &device) {
+double seconds_of(const Problem &p, Device &device) {
   const auto operand = [&](u32 rows, u32 columns, bool transposed) {
     const Tensor x = device.random_uniform(transposed ? Shape{columns, rows} : Shape{rows, columns}, -1, 1);
     return transposed ? F::transpose(x) : x;
@@ -68,7 +68,7 @@ std::filesystem::path writable_folder() {
 }  // namespace
 
 void tune(const std::string &spec, Precision precision, const std::vector<std::string> &sizes) {
-  std::vector<Product> products;
+  std::vector<Problem> products;
   for (const std::string &text : sizes) {
     const auto [m, n, k, a, b] = parse(text);
     products.insert(products.end(), {{m, n, k}, {m, k, n, false, true}, {k, n, m, true, false}});
@@ -91,7 +91,7 @@ void tune(const std::string &spec, Precision precision, const std::vector<std::s
 
   fmt::print("Tuning {}\n", tuning->description());
   for (std::size_t i = 0; i < products.size(); ++i) {
-    const Product &p = products[i];
+    const Problem &p = products[i];
     fmt::print("[{}/{}] {}x{}x{} {}{}: ", i + 1, products.size(), p.m, p.n, p.k, "NT"[p.transpose_a],
                "NT"[p.transpose_b]);
     const auto measure = [&](Device &device, const char *label) {

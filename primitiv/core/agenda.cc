@@ -74,6 +74,7 @@ void GraphState::Agenda::add(u32 id) {
   if (operation.may_join_batch) {
     const Function &function = *operation.function;
     const u32 kind = kind_of(operation), size = state_.outputs[operation.first_output].shape().size();
+    // A large value that is made of weights alone is the same for all of its kind, so it counts as a weight itself.
     bool is_common = size > SMALL_VALUE && !function.draws && !function.has_id;
     for (u32 i = 0; is_common && i < operation.argument_count(); ++i) is_common = identity(operation, i) != NONE;
     if (is_common) {
@@ -88,17 +89,17 @@ void GraphState::Agenda::add(u32 id) {
 
 void GraphState::Agenda::count_terms(Item &item) {
   const Operation &operation = state_.operations[item.id];
-  const Form *form = state_.outputs[operation.first_output].form;
+  const Placement *placement = state_.outputs[operation.first_output].placement;
   u32 terms = 0;
   for (const u32 index : state_.arguments_of(operation)) {
     const Output &term = state_.outputs[index];
-    if (term.form != form || term.typing.type != Type::F32) return;
+    if (term.placement != placement || term.typing.type != Type::F32) return;
     Item *inner = term.uses == 1 ? producer(index) : nullptr;
     const bool is_partial_sum = inner != nullptr && inner->terms > 0;
     if (is_partial_sum) inner->is_partial_sum = true;
     terms += is_partial_sum ? inner->terms : 1;
   }
-  if (std::uint64_t{terms} * form->shape.size() <= MOST_BATCH_ELEMENTS) item.terms = terms;
+  if (std::uint64_t{terms} * placement->shape.size() <= MOST_BATCH_ELEMENTS) item.terms = terms;
 }
 
 void GraphState::Agenda::measure() {
@@ -125,6 +126,7 @@ void GraphState::Agenda::schedule() {
     turn_starts_.push_back(static_cast<u32>(turns_.size()));
     turns_.insert(turns_.end(), places.begin(), places.end());
   };
+  // Of the kinds that are ready, the least comes first: whether it has a weight, its mean height, and its number.
   using Entry = std::tuple<bool, double, u32>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> by_height;
   const auto make_ready = [&](u32 place) {

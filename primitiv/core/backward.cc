@@ -123,11 +123,12 @@ class GraphState::BackwardPass {
     if (!output.has_gradient) return nullptr;
     Parameter *parameter = output.is_parameter ? &*state_.operations[output.operation].handle() : nullptr;
     GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
-    if (parameter != nullptr) state_.value_of(index);
+    if (parameter != nullptr) state_.value_of(index);  // Throws if its shape or its device has changed.
     if (gradient == nullptr) {
       const Type type = parameter != nullptr ? Type::F32 : output.typing.type;
       gradient = std::make_unique<Gradient>(output.shape(), output.device(), type);
-      parameter != nullptr ? parameters_.push_back(parameter) : reach(index);
+      if (parameter != nullptr) parameters_.push_back(parameter);
+      if (parameter == nullptr) reach(index);
       if (output.stack != NONE) gradient_of_stack(index).singles.push_back(index);
     }
     return gradient.get();
@@ -140,8 +141,12 @@ class GraphState::BackwardPass {
       const Operation &operation = state_.operations[id];
       const ops::Origin origin(operation.name());
       const u32 stack = operation.output_count() > 0 ? state_.outputs[operation.first_output].stack : NONE;
-      if (stack == NONE) scout.reach(id);
-      stack == NONE ? step(id) : step(state_.batches_[state_.stacks_[stack].batch]);
+      if (stack != NONE) {
+        step(state_.batches_[state_.stacks_[stack].batch]);
+      } else {
+        scout.reach(id);
+        step(id);
+      }
     }
     state_.gradients_ = std::move(gradients_);
     add_to_parameters();
@@ -179,7 +184,7 @@ class GraphState::BackwardPass {
     Operation &operation = state_.operations[id];
     Tensors results, arguments = state_.argument_values(operation);
     for (u32 i = 0; i < gys.size(); ++i) results.push_back(&state_.value_of(operation.first_output + i));
-    if (operation.region() != NONE) use_replay(id, *std::ranges::find_if(gys, &Tensor::valid), arguments, results);
+    if (operation.region() != NONE) use_recomputed(id, *std::ranges::find_if(gys, &Tensor::valid), arguments, results);
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
     Backward call{arguments, results, gys, operation.region() != NONE ? again_.saved[id] : state_.saved_by(operation),
@@ -190,9 +195,9 @@ class GraphState::BackwardPass {
     operation.is_differentiated = true;
   }
 
-  void use_replay(u32 id, const Tensor &signal, Tensors &arguments, Tensors &results) {
+  void use_recomputed(u32 id, const Tensor &signal, Tensors &arguments, Tensors &results) {
     const Operation &operation = state_.operations[id];
-    if (again_.region != operation.region() || !again_.saved.contains(id)) again_ = state_.replay(id, signal);
+    if (again_.region != operation.region() || !again_.saved.contains(id)) again_ = state_.recompute(id, signal);
     for (u32 i = 0; i < operation.output_count(); ++i) results[i] = &again_.values[operation.first_output + i];
     for (u32 i = 0; i < operation.argument_count(); ++i) {
       const auto found = again_.values.find(state_.arguments_of(operation)[i]);
@@ -310,7 +315,7 @@ class GraphState::BackwardPass {
   RecycledVector<Parameter *> parameters_;
   Frontier reached_;  ///< A turn in the upper half, and an operation, which for a batch is its first member.
   TensorList gys_;    ///< Of the current step, unless that has one result.
-  Replay again_;
+  Recomputed again_;
 };
 
 void GraphState::backward(u32 index) {

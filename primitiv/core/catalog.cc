@@ -7,7 +7,7 @@
 namespace primitiv::detail {
 namespace {
 
-constexpr std::size_t LEAST_SLOTS = 16;
+constexpr std::size_t LEAST_BUCKETS = 16;
 
 std::uint64_t mix(std::uint64_t hash, std::uint64_t word) { return std::rotl(hash, 23) + word * 0x9e3779b97f4a7c15; }
 
@@ -15,52 +15,53 @@ std::uint64_t mix(std::uint64_t hash, std::uint64_t word) { return std::rotl(has
 
 template <typename Item>
 std::size_t Catalog::Index<Item>::start_of(std::uint64_t hash) const {
-  return mix(0, hash ^ hash >> 32) >> 32 & (slots_.size() - 1);
+  return mix(0, hash ^ hash >> 32) >> 32 & (buckets_.size() - 1);
 }
 
 template <typename Item>
 template <typename Matches, typename Make>
 Item &Catalog::Index<Item>::find_or_add(std::uint64_t hash, const Matches &matches, const Make &make) {
-  if (2 * used_ >= slots_.size()) grow();
-  for (std::size_t at = start_of(hash);; at = (at + 1) & (slots_.size() - 1)) {
-    Slot &slot = slots_[at];
-    if (slot.item == nullptr) {
-      slot = {hash, &make()};
+  if (2 * used_ >= buckets_.size()) grow();
+  for (std::size_t at = start_of(hash);; at = (at + 1) & (buckets_.size() - 1)) {
+    Bucket &bucket = buckets_[at];
+    if (bucket.item == nullptr) {
+      bucket = {hash, &make()};
       ++used_;
-      return *slot.item;
+      return *bucket.item;
     }
-    if (slot.hash == hash && matches(*slot.item)) return *slot.item;
+    if (bucket.hash == hash && matches(*bucket.item)) return *bucket.item;
   }
 }
 
 template <typename Item>
 void Catalog::Index<Item>::grow() {
-  for (const Slot &slot : std::exchange(slots_, std::vector<Slot>(std::max(2 * slots_.size(), LEAST_SLOTS)))) {
-    if (slot.item == nullptr) continue;
-    std::size_t at = start_of(slot.hash);
-    while (slots_[at].item != nullptr) at = (at + 1) & (slots_.size() - 1);
-    slots_[at] = slot;
+  for (const Bucket &bucket :
+       std::exchange(buckets_, std::vector<Bucket>(std::max(2 * buckets_.size(), LEAST_BUCKETS)))) {
+    if (bucket.item == nullptr) continue;
+    std::size_t at = start_of(bucket.hash);
+    while (buckets_[at].item != nullptr) at = (at + 1) & (buckets_.size() - 1);
+    buckets_[at] = bucket;
   }
 }
 
 template <typename Item>
 void Catalog::Index<Item>::clear() {
-  slots_.resize(std::min(slots_.size(), std::bit_ceil(4 * std::exchange(used_, 0))));
-  std::ranges::fill(slots_, Slot());
+  buckets_.resize(std::min(buckets_.size(), std::bit_ceil(4 * std::exchange(used_, 0))));
+  std::ranges::fill(buckets_, Bucket());
 }
 
-const Form &Catalog::form(const Shape &shape, Device &device) {
+const Placement &Catalog::placement(const Shape &shape, Device &device) {
   std::uint64_t hash = shape.batch();
   for (ops::u32 dim = 0; dim < shape.depth(); ++dim) hash = mix(hash, shape[dim]);
-  const auto make = [&]() -> Form & {
+  const auto make = [&]() -> Placement & {
     const std::shared_ptr<Runtime> &runtime = Access::runtime(device);
     if (std::ranges::none_of(devices_, [&](const auto &known) { return known.first == &device; })) {
       devices_.emplace_back(&device, runtime);
     }
-    return arena_.make<Form>(Form{shape, &device, !shape.has_batch() && runtime->backend().wants_batches()});
+    return arena_.make<Placement>(Placement{shape, &device, !shape.has_batch() && runtime->backend().wants_batches()});
   };
-  return forms_.find_or_add(
-      hash, [&](const Form &known) { return known.is(shape, device); }, make);
+  return placements_.find_or_add(
+      hash, [&](const Placement &known) { return known.is(shape, device); }, make);
 }
 
 // Another parameter may have had this address.
@@ -80,7 +81,7 @@ Function &Catalog::share(NewFunction function, Words description) {
 }
 
 RecycledVector<std::shared_ptr<Runtime>> Catalog::clear() {
-  forms_.clear();
+  placements_.clear();
   sources_.clear();
   shared_.clear();
   arena_.clear();

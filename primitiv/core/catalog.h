@@ -6,7 +6,8 @@
 
 namespace primitiv::detail {
 
-struct Form {
+/// A shape on a device.
+struct Placement {
   Shape shape;
   Device *device;
   bool may_be_batched = false;  ///< It is one sample, on a device that wants batches.
@@ -23,7 +24,7 @@ class ParameterSource final : public Function {
   const Tensor *inner_value(std::uint32_t /*result*/) const override { return &std::as_const(*parameter).value(); }
 
   Handle<Parameter> parameter;
-  const Form *form = nullptr;  ///< Of its latest node.
+  const Placement *placement = nullptr;  ///< Of its latest node.
 };
 
 /// All that it gives stays in place until `clear`.
@@ -31,12 +32,12 @@ class Catalog {
  public:
   using Words = std::span<const std::uint64_t>;
 
-  const Form &form(const Shape &shape, Device &device);
+  const Placement &placement(const Shape &shape, Device &device);
   ParameterSource &source(Parameter &parameter);
   Function &keep(NewFunction function) { return function.move_into(arena_); }
   /// The first function that came with this description.
   Function &share(NewFunction function, Words description);
-  /// Returns the runtimes of the forms' devices that are still there.
+  /// Returns the runtimes of the placements' devices that are still there.
   RecycledVector<std::shared_ptr<Runtime>> clear();
 
  private:
@@ -49,7 +50,7 @@ class Catalog {
     void clear();
 
    private:
-    struct Slot {
+    struct Bucket {
       std::uint64_t hash = 0;
       Item *item = nullptr;
     };
@@ -57,7 +58,7 @@ class Catalog {
     std::size_t start_of(std::uint64_t hash) const;
     void grow();
 
-    std::vector<Slot> slots_;  ///< A power of 2, and at most half of them are used.
+    std::vector<Bucket> buckets_;  ///< A power of 2, and at most half of them are used.
     std::size_t used_ = 0;
   };
   struct Shared {
@@ -66,7 +67,7 @@ class Catalog {
   };
 
   Arena arena_;
-  Index<Form> forms_;
+  Index<Placement> placements_;
   Index<ParameterSource> sources_;
   Index<Shared> shared_;
   RecycledVector<std::pair<Device *, std::weak_ptr<Runtime>>> devices_;

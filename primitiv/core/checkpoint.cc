@@ -112,9 +112,9 @@ void Model::load(const std::string &path, bool with_stats, Device *device) {
     }
     for (auto &[names, saved] : checkpoint.parameters) {
       const Parameter &parameter = *parameters.at(names);
-      const Shape shape = (loaded[names] = detail::upload_parameter(std::move(saved), with_stats, device,
-                                                                    imposed_type(checkpoint, parameter)))
-                              .value.shape();
+      loaded[names] =
+          detail::upload_parameter(std::move(saved), with_stats, device, imposed_type(checkpoint, parameter));
+      const Shape shape = loaded[names].value.shape();
       PRIMITIV_REQUIRE(!ParameterState::has_fixed_shape(parameter) || !parameter.valid() || parameter.shape() == shape,
                        "its parameter \"{}\" must have the layer's shape {}, got {}", io::key_of(names),
                        parameter.shape().to_string(), shape.to_string());

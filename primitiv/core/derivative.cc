@@ -45,7 +45,9 @@ class GraphState::Derivative final : public Function {
     const std::vector<Tensor> gradients =
         trace.gradients(state_.operations[id_].name(), results, call.result_gradients);
     for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
-      if (call.wants(i) && gradients[next++].valid()) call.gx(i).add(gradients[next - 1]);
+      if (!call.wants(i)) continue;
+      const Tensor &gradient = gradients[next++];
+      if (gradient.valid()) call.gx(i).add(gradient);
     }
   }
 
@@ -111,12 +113,12 @@ std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &want
   }
   std::vector<const Node *> arguments(nodes.size());
   std::ranges::transform(nodes, arguments.begin(), [](const Node &node) { return &node; });
-  std::vector<Form> forms(wanted.size());
-  std::ranges::transform(wanted, forms.begin(), [&](u32 i) { return *output(nodes[i]).form; });
+  std::vector<Placement> placements(wanted.size());
+  std::ranges::transform(wanted, placements.begin(), [&](u32 i) { return *output(nodes[i]).placement; });
 
   std::vector<Node> gxs(wanted.size());
-  add({operation.name(), forms[0].shape, KEEP_X, TypeRule::exactly({}), {}, forms[0].device},
-      Derivative(*this, id, wanted, std::move(reached)), arguments, gxs, forms);
+  add({operation.name(), placements[0].shape, KEEP_X, TypeRule::exactly({}), {}, placements[0].device},
+      Derivative(*this, id, wanted, std::move(reached)), arguments, gxs, placements);
   return gxs;
 }
 

@@ -190,6 +190,3 @@ Var apply(const Signature &signature, std::initializer_list<const Var *> argumen
 inline constexpr auto no_backward = [](Backward &) {};
 
 }  // namespace primitiv::detail
-
-/// Instantiates a function template for Node and Tensor; the macro's argument is its declaration in terms of V.
-#define PRIMITIV_INSTANTIATE(DECLARE) DECLARE(::primitiv::Node) DECLARE(::primitiv::Tensor)

@@ -77,11 +77,11 @@ void GraphState::refuse(const Node &node, const char *caller) {
 
 // If memory runs out, nothing names what was appended so far.
 void GraphState::add(const Signature &signature, NewFunction function, std::span<const Node *const> arguments,
-                     std::span<Node> results, std::span<const Form> forms, bool has_gradient) try {
+                     std::span<Node> results, std::span<const Placement> placements, bool has_gradient) try {
   const Batching &batching = signature.batching;
   Device &device = signature.device != nullptr ? *signature.device : output(*arguments[0]).device();
   TypeInference inference(signature.types);
-  const Form *form = nullptr;
+  const Placement *placement = nullptr;
   bool is_of_samples = batching.is_by_sample(), reads_gradient = false;
   if (batching.id) arguments_.push_back(*batching.id);
   const auto first_argument = static_cast<u32>(arguments_.size()), output_count = static_cast<u32>(results.size());
@@ -90,21 +90,21 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
     PRIMITIV_REQUIRE(signature.device != nullptr || &argument.device() == &device,
                      "{}: the arguments must be on one device; use copy", signature.name);
     inference.add(argument.typing);
-    is_of_samples &= argument.form->may_be_batched;
+    is_of_samples &= argument.placement->may_be_batched;
     reads_gradient |= argument.has_gradient;
-    if (form == nullptr && argument.form->is(signature.shape, device)) form = argument.form;
+    if (placement == nullptr && argument.placement->is(signature.shape, device)) placement = argument.placement;
     arguments_.push_back(node->index_);
   }
   has_gradient |= reads_gradient && (signature.keep & NO_GRADIENT) == 0;
   const u32 region = has_gradient ? open_region_ : NONE;
   const auto keep =
       static_cast<std::uint8_t>(has_gradient && region == NONE ? signature.keep : signature.keep & NO_GRADIENT);
-  if (form == nullptr) form = &catalog_.form(signature.shape, device);
+  if (placement == nullptr) placement = &catalog_.placement(signature.shape, device);
   const Typing typing = inference.result(signature.name, device);
 
-  const bool may_join_batch = is_of_samples && form->may_be_batched;
+  const bool may_join_batch = is_of_samples && placement->may_be_batched;
   Function &kept = may_join_batch ? share(function, signature, std::span(arguments_).subspan(first_argument),
-                                          Output(*form, typing, 0, has_gradient), output_count, region)
+                                          Output(*placement, typing, 0, has_gradient), output_count, region)
                                   : catalog_.keep(function);
   kept.name = signature.name;
   kept.argument_count = static_cast<u32>(arguments.size());
@@ -116,8 +116,8 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
   kept.has_id = batching.id.has_value();
 
   for (u32 i = 0; i < output_count; ++i) {
-    if (!forms.empty()) form = &catalog_.form(forms[i].shape, *forms[i].device);
-    outputs.emplace_back(*form, typing, static_cast<u32>(operations.size()), has_gradient).uses += keep & KEEP_Y;
+    if (!placements.empty()) placement = &catalog_.placement(placements[i].shape, *placements[i].device);
+    outputs.emplace_back(*placement, typing, static_cast<u32>(operations.size()), has_gradient).uses += keep & KEEP_Y;
   }
   Operation &operation = append(kept, results);
   operation.first_argument = first_argument;
@@ -134,10 +134,10 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
 Node GraphState::add(Parameter &parameter) try {
   const Tensor &value = std::as_const(parameter).value();
   ParameterSource &source = catalog_.source(parameter);
-  if (source.form == nullptr || !source.form->is(Access::shape(value), value.device()))
-    source.form = &catalog_.form(Access::shape(value), value.device());
+  if (source.placement == nullptr || !source.placement->is(Access::shape(value), value.device()))
+    source.placement = &catalog_.placement(Access::shape(value), value.device());
   const bool has_gradient = !parameter.frozen();
-  Output &output = outputs.emplace_back(*source.form, Typing{Access::value(value)->type, true},
+  Output &output = outputs.emplace_back(*source.placement, Typing{Access::value(value)->type, true},
                                         static_cast<u32>(operations.size()), has_gradient);
   output.is_parameter = output.is_inner = true;
   Node node;
@@ -154,7 +154,9 @@ Function &GraphState::share(NewFunction function, const Signature &signature, st
                             const Output &result, u32 output_count, u32 region) {
   const auto address = [](const void *object) { return std::uint64_t{reinterpret_cast<std::uintptr_t>(object)}; };
   // The low bits of an address are free for a small number.
-  const auto typed = [&](const Output &output) { return address(output.form) | static_cast<u32>(output.typing.type); };
+  const auto typed = [&](const Output &output) {
+    return address(output.placement) | static_cast<u32>(output.typing.type);
+  };
   const auto settings = std::bit_cast<std::array<std::uint64_t, 3>>(signature.batching.settings);
   SmallVector<std::uint64_t, 16> description{address(&function.type()) | result.has_gradient,
                                              address(signature.name),
@@ -234,7 +236,7 @@ const Tensor &GraphState::find_value(u32 index) {
   const Operation &operation = operations[output.operation];
   const Tensor *inner = operation.function->inner_value(index - operation.first_output);
   if (inner == nullptr) return absent_;
-  PRIMITIV_REQUIRE(output.form->is(Access::shape(*inner), inner->device()),
+  PRIMITIV_REQUIRE(output.placement->is(Access::shape(*inner), inner->device()),
                    "{}: the value must keep the shape {} and the device that its node was made with, got {}",
                    operation.name(), output.shape().to_string(), inner->shape().to_string());
   return *inner;

@@ -27,13 +27,13 @@ class GraphState {
 
   /// One result of an operation.
   struct Output {
-    Output(const Form &own_form, Typing own_typing, u32 of, bool takes_gradient)
-        : form(&own_form), operation(of), typing(own_typing), has_gradient(takes_gradient) {}
+    Output(const Placement &own_placement, Typing own_typing, u32 of, bool takes_gradient)
+        : placement(&own_placement), operation(of), typing(own_typing), has_gradient(takes_gradient) {}
 
-    const Shape &shape() const { return form->shape; }
-    Device &device() const { return *form->device; }
+    const Shape &shape() const { return placement->shape; }
+    Device &device() const { return *placement->device; }
 
-    const Form *form;
+    const Placement *placement;
     u32 operation;
     u32 uses = 1;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
     Typing typing;
@@ -103,10 +103,10 @@ class GraphState {
     return node.index_;
   }
 
-  /// Appends an operation, and writes its results' handles. They have the signature's shape, or else `forms`.
+  /// Appends an operation, and writes its results' handles. They have the signature's shape, or else `placements`.
   /// One that `has_gradient` has it whatever its arguments are.
   void add(const Signature &signature, NewFunction function, std::span<const Node *const> arguments,
-           std::span<Node> results, std::span<const Form> forms = {}, bool has_gradient = false);
+           std::span<Node> results, std::span<const Placement> placements = {}, bool has_gradient = false);
   Node add(Parameter &parameter);
   void release(u32 index) {
     Output &output = outputs[index];
@@ -176,14 +176,14 @@ class GraphState {
   };
 
   /// A region's second evaluation.
-  struct Replay {
+  struct Recomputed {
     u32 region = NONE;
     std::unordered_map<u32, Tensor> values;     ///< By output.
     std::unordered_map<u32, TensorList> saved;  ///< By operation.
   };
 
   /// Evaluates a region up to operation `last`, no earlier than `signal`. In recompute.cc.
-  Replay replay(u32 last, const Tensor &signal);
+  Recomputed recompute(u32 last, const Tensor &signal);
   [[noreturn]] static void refuse(const Node &node, const char *caller);
   Function &share(NewFunction function, const Signature &signature, std::span<const u32> arguments,
                   const Output &result, u32 output_count, u32 region);

@@ -104,10 +104,12 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
     if (node.type() != ElementType::U32) numbers.add(detail::typing_of(node));
   }
   const auto types = detail::TypeRule::exactly({numbers.result(name, *device).type});
-  std::vector<detail::Form> forms(shapes.size());
-  std::ranges::transform(shapes, forms.begin(), [&](const Shape &shape) { return detail::Form{shape, device}; });
+  std::vector<detail::Placement> placements(shapes.size());
+  std::ranges::transform(shapes, placements.begin(), [&](const Shape &shape) {
+    return detail::Placement{shape, device};
+  });
   state_->add({name, {}, detail::KEEP_X | detail::KEEP_Y, types, detail::IN_ORDER, device},
-              UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args), results, forms, true);
+              UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args), results, placements, true);
   return results;
 }
 

@@ -105,7 +105,7 @@ Tensor compact(const Tensor &x);
 Tensor in_vectors(const Tensor &x);
 
 /// Reshapes images in the order in which a layout has their elements.
-struct Layout {
+struct ImageOrder {
   Tensor reshape(const Tensor &x, const Shape &shape) const;
   /// The inverse.
   Tensor restore(const Tensor &x, const Shape &images) const;
@@ -197,7 +197,7 @@ struct Replacement {
 /// If the step that is being recorded cannot get its memory, each `after` will hold what its `before` did.
 void make_revocable(std::span<Replacement> replacements);
 
-/// Runs what this thread has recorded, without waiting for it.
+/// Runs what this thread has recorded, without waiting for it, unless that is too little for the backend.
 void start_work(Device &device);
 
 using StepCount = std::shared_ptr<std::atomic<u32>>;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/rehearsal.h"
 #include "primitiv/core/trace.h"
@@ -41,7 +42,6 @@ Attention::Strides score_strides(const Tensor &x) {
 
 /// All but the strides, and with the widths at their least.
 Attention sizes_of(const AttentionCall &call) {
-  const auto filled = [vector = per_vector(call.type)](u32 width) { return (width + vector - 1) / vector * vector; };
   const Shape q = call.q.shape(), v = call.v.shape();
   Attention a{};
   a.has_mask = call.mask.valid();
@@ -53,8 +53,8 @@ Attention sizes_of(const AttentionCall &call) {
   a.key_heads = v[1];
   a.batch = q.batch();
   a.queries = q[2];
-  a.key_width = filled(q[0]);
-  a.value_width = filled(v[0]);
+  a.key_width = round_up(q[0], per_vector(call.type));
+  a.value_width = round_up(v[0], per_vector(call.type));
   a.most_keys = v[2];
   a.before = call.before;
   a.after = call.after;

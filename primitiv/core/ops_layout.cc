@@ -16,11 +16,11 @@ Tensor channels_first(const Tensor &x) { return swap_axes(swap_axes(x, 1, 2), 0,
 
 Tensor channels_third(const Tensor &x) { return swap_axes(swap_axes(x, 0, 1), 1, 2); }
 
-Tensor Layout::reshape(const Tensor &x, const Shape &shape) const {
+Tensor ImageOrder::reshape(const Tensor &x, const Shape &shape) const {
   return ops::reshape(is_interleaved ? channels_first(x) : x, shape);
 }
 
-Tensor Layout::restore(const Tensor &x, const Shape &images) const {
+Tensor ImageOrder::restore(const Tensor &x, const Shape &images) const {
   if (!is_interleaved) return ops::reshape(x, images);
   return channels_third(ops::reshape(x, Shape({images[2], images[0], images[1]}, images.batch())));
 }

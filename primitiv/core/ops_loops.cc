@@ -39,7 +39,8 @@ Tensor trace_map(const Tensor &y, Op op, std::span<const Argument> arguments) {
   for (const Argument &x : arguments)
     xs.push_back(x.tensor != nullptr ? *x.tensor : constant(y.device(), {}, x.number));
   return Trace::note(y, xs, [=](std::size_t side, const Tensor &gy) {
-    return chain_rule(op, side, {y, gy, xs.front(), xs[xs.size() / 2], xs.back()});
+    const auto operand = [&](std::size_t i) { return i < xs.size() ? Argument(xs[i]) : Argument(0.f); };
+    return chain_rule(op, side, {y, gy, operand(0), operand(1), operand(2)});
   });
 }
 

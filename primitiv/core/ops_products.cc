@@ -38,7 +38,8 @@ void lay_along_k(Tensor &a, Tensor &b) {
   if (m * n * k < LEAST_MULTIPLICATIONS || std::min({m, n, k}) < LEAST_SIDE) return;
   if (!Access::runtime(a.device())->backend().prefers_along_k(type_of(a), a.device().precision())) return;
   const bool copies_a = as_matrix(a)->transposed == 0, copies_b = as_matrix(b)->transposed != 0;
-  if (((copies_a ? m : 0) + (copies_b ? n : 0)) * LEAST_USES > m * n) return;
+  const double copied = ((copies_a ? m : 0) + (copies_b ? n : 0)) * k;
+  if (m * n * k < copied * LEAST_USES) return;
   if (copies_a) a = swap_axes(in_vectors(swap_axes(a, 0, 1)), 0, 1);
   if (copies_b) b = in_vectors(b);
   a = slice(a, 1, 0, static_cast<u32>(k));
@@ -48,16 +49,19 @@ void lay_along_k(Tensor &a, Tensor &b) {
 /// Describes the axes beyond the first two as at most two strided batches; false if that is not possible.
 bool set_batches(Product &product, const Shape &shape, const Tensor &a, const Tensor &b) {
   u32 levels = 0;
-  u32 *const sizes = product.batches, *const in_a = product.a.batch_strides, *const in_b = product.b.batch_strides;
   for (u32 axis = shape.is_matrix() ? BATCH : 2; axis <= BATCH; ++axis) {
     if (extent(shape, axis) == 1) continue;
-    const u32 step_a = Access::strides(a)[axis], step_b = Access::strides(b)[axis], last = levels - 1;
-    if (levels == 0 || step_a != in_a[last] * sizes[last] || step_b != in_b[last] * sizes[last]) {
+    const u32 stride_a = Access::strides(a)[axis], stride_b = Access::strides(b)[axis];
+    const auto continues = [&](const plan::Matrix &matrix, u32 stride) {
+      return levels > 0 && stride == matrix.batch_strides[levels - 1] * product.batches[levels - 1];
+    };
+    if (!continues(product.a, stride_a) || !continues(product.b, stride_b)) {
       if (levels == 2) return false;
-      in_a[levels] = step_a;
-      in_b[levels++] = step_b;
+      product.a.batch_strides[levels] = stride_a;
+      product.b.batch_strides[levels] = stride_b;
+      ++levels;
     }
-    sizes[levels - 1] *= extent(shape, axis);
+    product.batches[levels - 1] *= extent(shape, axis);
   }
   return true;
 }
@@ -121,6 +125,7 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   const Shape &sa = Access::shape(a), &sb = Access::shape(b);
   const u32 m = sa[0], k = sa[1], n = sb[1];
   const Shape shape = product_shape(sa, sb);
+  // Where one factor serves a whole batch, the other's samples become the columns of one product.
   if (is_one_matrix(sa) && !is_one_matrix(sb)) return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);

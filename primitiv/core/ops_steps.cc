@@ -48,9 +48,8 @@ void make_revocable(std::span<Replacement> replacements) {
 }
 
 void start_work(Device &device) {
-  // OpenCL pays as much for a run as for two launches, so there a very short tape is left to grow.
-  constexpr std::size_t WORTH_A_RUN = 128;
-  Access::runtime(device)->flush(device.type() == DeviceType::OPENCL ? WORTH_A_RUN : 0);
+  detail::Runtime &runtime = *Access::runtime(device);
+  runtime.flush(runtime.backend().shortest_run());
 }
 
 void end_step(Device &device, StepCount count) { Access::runtime(device)->end_step(std::move(count)); }

@@ -41,8 +41,8 @@ Tensor cast(const Tensor &x, Type type) {
   if (type != Type::U8 && is_narrow(type) && detail::Rehearsal::is_on()) return cast(x, Type::F32);
   const plan::ValuePtr &value = Access::value(x);
   if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
-  if (!is_narrow(type) || !Access::has_storage(x) || Trace::is_on() ||
-      (!Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size)) {
+  const bool is_small_part = !Access::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size;
+  if (!is_narrow(type) || !Access::has_storage(x) || Trace::is_on() || is_small_part) {
     const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
     return is_interleaved(x) ? channels_third(recorded_as(op, channels_first(x), type)) : recorded_as(op, x, type);
   }

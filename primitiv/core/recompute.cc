@@ -24,27 +24,26 @@ GraphState::Recomputing::~Recomputing() {
   if (is_outermost_) state_.open_region_ = NONE;
 }
 
-GraphState::Replay GraphState::replay(u32 last, const Tensor &signal) {
-  Replay replay{operations[last].region(), {}, {}};
-  for (u32 id = replay.region; id <= last; ++id) {
+GraphState::Recomputed GraphState::recompute(u32 last, const Tensor &signal) {
+  Recomputed again{operations[last].region(), {}, {}};
+  for (u32 id = again.region; id <= last; ++id) {
     const Operation &operation = operations[id];
-    if (operation.region() != replay.region || !operation.is_evaluated) continue;
+    if (operation.region() != again.region || !operation.is_evaluated) continue;
     const ops::Origin origin(operation.name());
     Tensors arguments = argument_values(operation);
     for (u32 i = 0; i < operation.argument_count(); ++i) {
       const u32 index = arguments_of(operation)[i];
       if (operations[outputs[index].operation].is_parameter) continue;
-      if (!replay.values.contains(index)) replay.values[index] = after(*arguments[i], signal);
-      arguments[i] = &replay.values[index];
+      if (!again.values.contains(index)) again.values[index] = after(*arguments[i], signal);
+      arguments[i] = &again.values[index];
     }
     std::vector<Tensor> results(operation.output_count());
-    call_forward(id, arguments, results, &replay.saved[id]);
+    call_forward(id, arguments, results, &again.saved[id]);
     for (u32 i = 0; i < operation.output_count(); ++i) {
-      replay.values[operation.first_output + i] =
-          results[i].valid() ? results[i] : value_of(operation.first_output + i);
+      again.values[operation.first_output + i] = results[i].valid() ? results[i] : value_of(operation.first_output + i);
     }
   }
-  return replay;
+  return again;
 }
 
 }  // namespace primitiv::detail

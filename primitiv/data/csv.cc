@@ -18,7 +18,7 @@
 namespace primitiv::data {
 namespace {
 
-using Row = Rows::Row;
+using Row = CsvRows::Row;
 
 constexpr std::size_t MAX_FILE_BYTES = std::size_t{1} << 30;
 constexpr std::size_t QUOTED_BYTES = 60, LISTED_NAMES = 50, ROWS_SEARCHED_FOR_A_NAME = 50;
@@ -55,7 +55,7 @@ bool is_missing(std::string_view cell) {
   return std::ranges::find(WORDS, cell) != std::end(WORDS);
 }
 
-bool is_labelled_as_totals(const Rows &rows, const Row &row) {
+bool is_labelled_as_totals(const CsvRows &rows, const Row &row) {
   constexpr std::string_view LABELS[] = {"total",  "totals", "grand total", "sum",  "summe", "gesamt",
                                          "totale", "totaal", "Итого",       "合計", "合计"};
   std::string_view label;
@@ -181,7 +181,7 @@ struct Table::State {
 
   std::string path;
   char separator, decimal;
-  Rows rows;
+  CsvRows rows;
   Row header = {};
   std::span<const Row> body;
   std::vector<std::string> names;

@@ -9,7 +9,7 @@ namespace primitiv::data {
 /// For a single column it is one that does not occur.
 char find_separator(std::string_view text, std::size_t first_line);
 /// The index of the first row that is as full as most are. Those before it are titles. There must be a row.
-std::size_t find_header(const Rows &rows);
-bool has_only_numbers(const Rows &rows, const Rows::Row &row);
+std::size_t find_header(const CsvRows &rows);
+bool has_only_numbers(const CsvRows &rows, const CsvRows::Row &row);
 
 }  // namespace primitiv::data

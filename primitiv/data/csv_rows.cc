@@ -32,16 +32,16 @@ std::string_view take_line(std::string_view &text) {
   return line;
 }
 
-Rows::Rows(std::string_view text, char separator, std::size_t first_line, std::size_t most_rows) {
+CsvRows::CsvRows(std::string_view text, char separator, std::size_t first_line, std::size_t most_rows) {
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT);
   const std::unique_ptr<csv_parser, void (*)(csv_parser *)> freeing(&parser, csv_free);
   csv_set_delim(&parser, separator);
   csv_set_space_func(&parser, [](unsigned char c) -> int { return c == ' '; });
   const auto on_cell = [](void *cell, std::size_t size, void *rows) {
-    static_cast<Rows *>(rows)->add_cell({static_cast<const char *>(cell), size});
+    static_cast<CsvRows *>(rows)->add_cell({static_cast<const char *>(cell), size});
   };
-  const auto on_row = [](int, void *rows) { static_cast<Rows *>(rows)->end_row(); };
+  const auto on_row = [](int, void *rows) { static_cast<CsvRows *>(rows)->end_row(); };
   const auto parse = [&](std::string_view part) {
     // The parser's buffer grows by this much at a time, so a fixed amount would make long cells slow.
     csv_set_blk_size(&parser, std::max(csv_get_buffer_size(&parser), part.size()));
@@ -62,13 +62,13 @@ Rows::Rows(std::string_view text, char separator, std::size_t first_line, std::s
   if (is_within_row_) failure = fmt::format("a quote in the row of line {} is never closed", current_.line);
 }
 
-std::string_view Rows::cell(const Row &row, std::size_t column) const {
+std::string_view CsvRows::cell(const Row &row, std::size_t column) const {
   if (column >= row.filled) return {};
   const std::size_t index = row.first_cell + column;
   return std::string_view(characters_).substr(starts_[index], starts_[index + 1] - starts_[index]);
 }
 
-void Rows::add_cell(std::string_view cell) {
+void CsvRows::add_cell(std::string_view cell) {
   ++current_.cells;
   cell = trimmed(cell);
   if (cell.empty()) return;
@@ -78,7 +78,7 @@ void Rows::add_cell(std::string_view cell) {
   current_.filled = current_.cells;
 }
 
-void Rows::end_row() {
+void CsvRows::end_row() {
   if (current_.filled > 0) all.push_back(current_);
   is_within_row_ = false;
 }

@@ -9,7 +9,7 @@
 namespace primitiv::data {
 
 /// The rows that have a cell with something in it.
-class Rows {
+class CsvRows {
  public:
   struct Row {
     std::uint32_t line;        ///< Where it starts, counted from 1.
@@ -19,7 +19,7 @@ class Rows {
   };
 
   /// Reads from `first_line` on, and at most `most_rows`. Malformed quotes end the reading, and set `failure`.
-  Rows(std::string_view text, char separator, std::size_t first_line, std::size_t most_rows = SIZE_MAX);
+  CsvRows(std::string_view text, char separator, std::size_t first_line, std::size_t most_rows = SIZE_MAX);
 
   /// Without the spaces around it.
   std::string_view cell(const Row &row, std::size_t column) const;

@@ -24,12 +24,12 @@ bool is_image(const fs::path &path) {
   return EXTENSIONS.contains(lower_case(path.extension().native()));
 }
 
-struct Contents {
+struct Entries {
   std::vector<std::string> folders, images;
 };
 
-Contents contents_of(const std::string &folder) {
-  Contents contents;
+Entries contents_of(const std::string &folder) {
+  Entries contents;
   std::error_code error;
   const fs::directory_iterator entries(folder, error);
   PRIMITIV_REQUIRE(!error, "\"{}\": {}", folder, error.message());
@@ -51,7 +51,7 @@ std::vector<std::string> images_below(const std::string &folder, const std::stri
   std::set<fs::path> seen = {fs::canonical(root)};
   for (std::size_t i = 0; i < folders.size(); ++i) {
     if (!seen.insert(fs::canonical(folders[i])).second) continue;
-    const Contents contents = contents_of(folders[i]);
+    const Entries contents = contents_of(folders[i]);
     images.insert(images.end(), contents.images.begin(), contents.images.end());
     folders.insert(folders.end(), contents.folders.begin(), contents.folders.end());
   }

@@ -11,16 +11,16 @@
 namespace primitiv::data {
 namespace {
 
-class Reader {
+class PngReader {
  public:
-  explicit Reader(std::string_view file) : rest_(file) {
+  explicit PngReader(std::string_view file) : rest_(file) {
     if (info_ != nullptr) return;
     png_destroy_read_struct(&png_, nullptr, nullptr);
     throw std::bad_alloc();
   }
-  Reader(const Reader &) = delete;
-  Reader &operator=(const Reader &) = delete;
-  ~Reader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader &) = delete;
+  PngReader &operator=(const PngReader &) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Decoded decode(std::uint32_t max_pixels) {
     require([&] { read_header(); });
@@ -69,7 +69,7 @@ class Reader {
   }
 
   static void fetch(png_structp png, png_bytep destination, std::size_t count) {
-    std::string_view &rest = static_cast<Reader *>(png_get_io_ptr(png))->rest_;
+    std::string_view &rest = static_cast<PngReader *>(png_get_io_ptr(png))->rest_;
     // libpng would take memory for any length that a chunk claims.
     const std::size_t claimed = (png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 ? number_at(rest, 0, 4) : 0;
     if (std::max(count, claimed) > rest.size()) png_error(png, "it is cut off");
@@ -77,7 +77,7 @@ class Reader {
     rest.remove_prefix(count);
   }
   static void fail(png_structp png, png_const_charp message) {
-    auto &kept = static_cast<Reader *>(png_get_error_ptr(png))->message_;
+    auto &kept = static_cast<PngReader *>(png_get_error_ptr(png))->message_;
     std::string_view(message).copy(kept.data(), kept.size() - 1);
     png_longjmp(png, 1);
   }
@@ -91,6 +91,6 @@ class Reader {
 
 }  // namespace
 
-Decoded decode_png(std::string_view file, std::uint32_t max_pixels) { return Reader(file).decode(max_pixels); }
+Decoded decode_png(std::string_view file, std::uint32_t max_pixels) { return PngReader(file).decode(max_pixels); }
 
 }  // namespace primitiv::data

@@ -8,14 +8,18 @@
 namespace primitiv::detail {
 
 /// Its elements are indexed by k and by an outer index: op(A)'s row, or op(B)'s column.
-struct Operand {
+struct BlasOperand {
   const float *values;
   std::size_t outer_stride, k_stride;
 
-  static Operand a_of(const Sgemm &x) { return x.transpose_a ? Operand{x.a, x.lda, 1} : Operand{x.a, 1, x.lda}; }
-  static Operand b_of(const Sgemm &x) { return x.transpose_b ? Operand{x.b, 1, x.ldb} : Operand{x.b, x.ldb, 1}; }
+  static BlasOperand a_of(const Sgemm &x) {
+    return x.transpose_a ? BlasOperand{x.a, x.lda, 1} : BlasOperand{x.a, 1, x.lda};
+  }
+  static BlasOperand b_of(const Sgemm &x) {
+    return x.transpose_b ? BlasOperand{x.b, 1, x.ldb} : BlasOperand{x.b, x.ldb, 1};
+  }
 
-  Operand from(std::size_t outer, std::size_t k) const {
+  BlasOperand from(std::size_t outer, std::size_t k) const {
     return {values + outer * outer_stride + k * k_stride, outer_stride, k_stride};
   }
 

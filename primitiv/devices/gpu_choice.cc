@@ -1,5 +1,7 @@
 #include "primitiv/devices/gpu_choice.h"
 
+#include <algorithm>
+
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
 #include "primitiv/config.h"
@@ -21,7 +23,48 @@ class Chosen : public Public {
   explicit Chosen(std::unique_ptr<plan::Backend> backend) : Public(plan::make_runtime(std::move(backend))) {}
 };
 
-bool names(std::string_view spec, std::string_view driver) { return spec.substr(0, spec.find(':')) == driver; }
+template <typename Public>
+std::unique_ptr<Device> device_of(std::unique_ptr<plan::Backend> backend) {
+  return std::make_unique<Chosen<Public>>(std::move(backend));
+}
+
+/// One that the build leaves out has no functions.
+struct KnownDriver {
+  std::string_view spec, api, option;
+  gpu::Hardware (*find_hardware)(std::string_view spec, std::uint32_t turn) = nullptr;
+  std::unique_ptr<gpu::Driver> (*make_driver)(gpu::Hardware) = nullptr;
+  std::unique_ptr<Device> (*make_device)(std::unique_ptr<plan::Backend>) = nullptr;
+};
+
+// Of two drivers for one vendor's GPUs, the faster comes first.
+// clang-format off
+constexpr KnownDriver DRIVERS[] = {
+    {"cuda", "CUDA", "PRIMITIV_USE_CUDA",
+#ifdef PRIMITIV_USE_CUDA
+     cuda::find_hardware, cuda::make_driver, device_of<CUDA>,
+#endif
+    },
+    {"opencl", "OpenCL", "PRIMITIV_USE_OPENCL",
+#ifdef PRIMITIV_USE_OPENCL
+     opencl::find_hardware, opencl::make_driver, device_of<OpenCL>,
+#endif
+    },
+};
+// clang-format on
+
+/// Null if the spec names none.
+const KnownDriver *driver_named_by(std::string_view spec) {
+  const std::string_view name = spec == "clblast" ? "opencl" : spec.substr(0, spec.find(':'));
+  const KnownDriver *found = std::ranges::find(DRIVERS, name, &KnownDriver::spec);
+  return found != std::end(DRIVERS) ? found : nullptr;
+}
+
+const KnownDriver &driver_of(const gpu::Hardware &hardware) {
+  const KnownDriver *found = std::ranges::find(DRIVERS, hardware.api, &KnownDriver::api);
+  PRIMITIV_REQUIRE(found != std::end(DRIVERS) && found->make_driver != nullptr, "this library was built without {}",
+                   hardware.api);
+  return *found;
+}
 
 std::optional<gpu::Hardware> find_gpu(std::string_view spec, std::uint32_t turn) try {
   gpu::Hardware found = find_hardware(spec, turn);
@@ -33,44 +76,33 @@ std::optional<gpu::Hardware> find_gpu(std::string_view spec, std::uint32_t turn)
 
 }  // namespace
 
-bool names_gpu_driver(std::string_view spec) {
-  return names(spec, "opencl") || names(spec, "cuda") || spec == "clblast";
+bool names_gpu_driver(std::string_view spec) { return driver_named_by(spec) != nullptr; }
+
+gpu::Hardware find_hardware(std::string_view spec, std::uint32_t turn) {
+  const KnownDriver *driver = driver_named_by(spec);
+  PRIMITIV_REQUIRE(driver != nullptr, "make_device: '{}' names no GPU driver", spec);
+  PRIMITIV_REQUIRE(driver->find_hardware != nullptr,
+                   "make_device: '{}' needs {}, and this library was built with {}=OFF", spec, driver->api,
+                   driver->option);
+  return driver->find_hardware(spec, turn);
 }
 
-gpu::Hardware find_hardware(std::string_view spec, [[maybe_unused]] std::uint32_t turn) {
-  const bool is_cuda = names(spec, "cuda");
-#ifdef PRIMITIV_USE_CUDA
-  if (is_cuda) return cuda::find_hardware(spec, turn);
-#endif
-#ifdef PRIMITIV_USE_OPENCL
-  if (!is_cuda) return opencl::find_hardware(spec, turn);
-#endif
-  PRIMITIV_FAIL("make_device: '{}' needs {}, and this library was built with PRIMITIV_USE_{}=OFF", spec,
-                is_cuda ? "CUDA" : "OpenCL", is_cuda ? "CUDA" : "OPENCL");
-}
-
-// On NVIDIA's cards CUDA is the faster driver; see docs/performance.md.
 std::optional<gpu::Hardware> find_best_gpu(std::uint32_t turn) {
-  const std::optional<gpu::Hardware> cuda = find_gpu("cuda", turn), opencl = find_gpu("opencl", turn);
-  const bool has_rival = opencl && opencl->vendor != gpu::Hardware::NVIDIA;
-  return !cuda || (has_rival && opencl->merit() > cuda->merit()) ? opencl : cuda;
+  std::optional<gpu::Hardware> best;
+  for (const KnownDriver &driver : DRIVERS) {
+    std::optional<gpu::Hardware> found = find_gpu(driver.spec, turn);
+    if (found && (!best || (found->vendor != best->vendor && found->merit() > best->merit()))) best = std::move(found);
+  }
+  return best;
 }
 
 std::unique_ptr<gpu::Driver> make_driver(const gpu::Hardware &hardware) {
-#ifdef PRIMITIV_USE_CUDA
-  if (hardware.dialect == gpu::Dialect::CUDA) return cuda::make_driver(hardware);
-#endif
-#ifdef PRIMITIV_USE_OPENCL
-  if (hardware.dialect == gpu::Dialect::OPENCL) return opencl::make_driver(hardware);
-#endif
-  PRIMITIV_FAIL("this library was built without {}", hardware.api());
+  return driver_of(hardware).make_driver(hardware);
 }
 
 std::unique_ptr<Device> open(const gpu::Hardware &hardware, bool use_clblast) {
   const auto policy = use_clblast ? gpu::ProductChooser::Policy::CLBLAST : gpu::ProductChooser::policy_of_environment();
-  std::unique_ptr<plan::Backend> backend = gpu::make_backend(make_driver(hardware), policy);
-  if (hardware.dialect == gpu::Dialect::CUDA) return std::make_unique<Chosen<CUDA>>(std::move(backend));
-  return std::make_unique<Chosen<OpenCL>>(std::move(backend));
+  return driver_of(hardware).make_device(gpu::make_backend(make_driver(hardware), policy));
 }
 
 }  // namespace primitiv::devices

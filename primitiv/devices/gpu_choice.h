@@ -8,7 +8,7 @@
 
 namespace primitiv::devices {
 
-/// Whether a spec is for OpenCL or CUDA.
+/// Whether a spec is for one of them.
 bool names_gpu_driver(std::string_view spec);
 /// The device that such a spec names, as `make_device` describes. Throws with the cause if there is none.
 gpu::Hardware find_hardware(std::string_view spec, std::uint32_t turn = 0);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/allowance.h"
 
 namespace primitiv::devices {
@@ -20,7 +21,7 @@ std::atomic<std::size_t> total_bytes = 0;
 
 std::unique_ptr<plan::Buffer> HostBackend::allocate(std::size_t floats) {
   static const double usable_bytes = cpu::usable_memory();
-  const std::size_t bytes = (floats * sizeof(float) + LINE - 1) / LINE * LINE;
+  const std::size_t bytes = round_up(floats * sizeof(float), LINE);
   if (static_cast<double>(total_bytes + bytes) > usable_bytes) return nullptr;
   auto buffer = std::make_unique<HostBuffer>();
   void *data = bytes <= MOST_HEAP_BYTES

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/functions/attention_blocks.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/masks.h"
@@ -25,70 +26,85 @@ Tensor split_heads(const Tensor &x, u32 heads) {
 /// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
 void blank_padding(ops::AttentionCall &call) {
   const auto blank = [](Tensor &x, const Tensor &stays) { x = ops::cast(ops::select(stays, x, 0.f), ops::type_of(x)); };
-  const Tensor shows = ops::map(Op::NOT_EQUAL, call.mask, 0.f), by_head = ops::reduce(Op::MAX, shows, 1);
+  const Tensor shows = ops::map(Op::NOT_EQUAL, call.mask, 0.f);  // [keys, queries, heads], where any size may be 1.
+  const Tensor by_head = ops::reduce(Op::MAX, shows, 1);
   const Shape shape = by_head.shape();
-  const u32 key_heads = std::min(shape[2], call.k.shape()[1]);
-  const Tensor shared = ops::reshape(by_head, Shape({shape[0], shape[2] / key_heads, key_heads}, shape.batch()));
-  const Tensor is_seen = ops::permute(ops::reduce(Op::MAX, shared, 1), std::array{1U, 2U, 0U});
+  // A key stays if any of the heads that share it sees it.
+  const u32 key_heads = std::min(shape[2], call.k.shape()[1]), sharers = shape[2] / key_heads;
+  const Tensor by_sharer = ops::reshape(by_head, Shape({shape[0], sharers, key_heads}, shape.batch()));
+  const Tensor is_seen = ops::permute(ops::reduce(Op::MAX, by_sharer, 1), std::array{1U, 2U, 0U});
   blank(call.k, is_seen);
   blank(call.v, is_seen);
   if (shows.shape()[1] > 1) blank(call.q, ops::swap_axes(ops::reduce(Op::MAX, shows, 0), 1, 2));
 }
 
-/// One call's settings, and what its forward pass tells its backward pass.
-struct Settings {
-  ops::AttentionCall call_for(std::span<const Tensor *const> arguments, const Tensor &visible, Type type) const {
-    const Shape q = arguments[0]->shape();
-    const u32 reach =
-        options.window > 0 && options.window < Attention::UNLIMITED ? options.window - 1 : Attention::UNLIMITED;
-    ops::AttentionCall call{split_heads(ops::expand(*arguments[0], q.resize_batch(batch)), options.heads),
-                            split_heads(*arguments[1], options.kv_heads),
-                            split_heads(*arguments[2], options.kv_heads),
-                            visible,
-                            has_bias ? *arguments.back() : Tensor(),
-                            reach,
-                            options.causal ? 0 : reach,
-                            options.scale,
-                            options.dropout,
-                            type,
-                            draws};
-    if (has_mask) blank_padding(call);
-    return call;
-  }
+/// The forward and backward functions of one call. Its arguments are the queries, keys and values, and then the mask
+/// and the bias if there are any.
+class AttentionPasses {
+ public:
+  /// `options` leaves no default open.
+  AttentionPasses(const AttentionOptions &options, u32 batch, bool has_mask, bool has_bias)
+      : options_(options), batch_(batch), has_mask_(has_mask), has_bias_(has_bias) {}
 
+  /// Saves the mask, if any, and then what the gradient needs: one tensor for the instruction, or two for each block.
   Tensor forward(const Forward &f) {
-    draws.resize(options.dropout > 0 ? (f.x(0).shape()[1] - 1) / Attention::DRAWN_QUERIES + 1 : 0);
-    for (ops::Draw &draw : draws) draw = ops::next_draw(f.x(0).device());
-    const Tensor visible = has_mask ? visibility(f.x(3)) : Tensor();
-    const ops::AttentionCall call = call_for(f.arguments, visible, f.type);
-    const std::optional<ops::Attended> fused = ops::attend(call);
-    std::vector<Tensor> saved;
-    if (fused) saved.push_back(fused->whole);
-    const Tensor y = fused ? fused->y : attend_in_blocks(call, saved);
-    if (has_mask) saved.push_back(visible);
-    for (const Tensor &x : saved) f.save(x);
-    return merge_heads(y);
+    draws_.resize(options_.dropout > 0 ? divide_up(f.x(Q).shape()[1], Attention::DRAWN_QUERIES) : 0);
+    for (ops::Draw &draw : draws_) draw = ops::next_draw(f.x(Q).device());
+    const Tensor mask = has_mask_ ? visibility(f.x(MASK)) : Tensor();
+    if (has_mask_) f.save(mask);
+    const ops::AttentionCall call = call_for(f.arguments, mask, f.type);
+    if (const std::optional<ops::Attended> fused = ops::attend(call)) {
+      f.save(fused->whole);
+      return merge_heads(fused->y);
+    }
+    return merge_heads(attend_in_blocks(call, f));
   }
 
   void backward(const Backward &b) const {
-    const ops::AttentionCall call = call_for(b.arguments, has_mask ? b.saved.back() : Tensor(), ops::type_of(b.y()));
-    const std::size_t last = b.arguments.size() - 1;
-    WantedGradients wishes{{b.wants(0), b.wants(1), b.wants(2), has_bias && b.wants(last)}, {}};
-    for (const int i : {0, 1, 2}) wishes.types[i] = b.wants(i) ? b.gx(i).type() : Type::F32;
-    const Tensor y = split_heads(b.y(), options.heads), gy = split_heads(b.gy(), options.heads);
-    const bool is_fused = b.saved.size() == (has_mask ? 2 : 1);
-    const auto [gq, gk, gv, gbias] = is_fused ? ops::attend_gradient(call, b.saved[0], gy, wishes.wanted[3])
-                                              : attend_gradient_in_blocks(call, b.saved, y, gy, wishes);
-    if (b.wants(0)) b.gx(0).add(merge_heads(gq));
-    if (b.wants(1)) b.gx(1).add(merge_heads(gk));
-    if (b.wants(2)) b.gx(2).add(merge_heads(gv));
-    if (wishes.wanted[3]) b.gx(last).add(gbias);
+    const Tensor mask = has_mask_ ? b.saved.front() : Tensor();
+    const std::span<const Tensor> saved = b.saved.subspan(has_mask_ ? 1 : 0);
+    const ops::AttentionCall call = call_for(b.arguments, mask, ops::type_of(b.y()));
+    const std::size_t bias = b.arguments.size() - 1;
+    const auto type_if_wanted = [&](Argument i) { return b.wants(i) ? std::optional(b.gx(i).type()) : std::nullopt; };
+    const WantedGradients wanted{type_if_wanted(Q), type_if_wanted(K), type_if_wanted(V), has_bias_ && b.wants(bias)};
+
+    const Tensor y = split_heads(b.y(), options_.heads), gy = split_heads(b.gy(), options_.heads);
+    const bool was_one_instruction = saved.size() == 1;
+    const ops::AttentionGradients gradients = was_one_instruction
+                                                  ? ops::attend_gradient(call, saved[0], gy, wanted.bias)
+                                                  : attend_gradient_in_blocks(call, saved, y, gy, wanted);
+    if (wanted.q) b.gx(Q).add(merge_heads(gradients.q));
+    if (wanted.k) b.gx(K).add(merge_heads(gradients.k));
+    if (wanted.v) b.gx(V).add(merge_heads(gradients.v));
+    if (wanted.bias) b.gx(bias).add(gradients.bias);
   }
 
-  AttentionOptions options;  ///< With no default left open.
-  u32 batch;
-  bool has_mask, has_bias;
-  std::vector<ops::Draw> draws = {};
+ private:
+  enum Argument : std::uint8_t { Q, K, V, MASK };
+
+  ops::AttentionCall call_for(std::span<const Tensor *const> arguments, const Tensor &mask, Type type) const {
+    const Tensor queries = ops::expand(*arguments[Q], arguments[Q]->shape().resize_batch(batch_));
+    const bool has_window = options_.window > 0 && options_.window < Attention::UNLIMITED;
+    const u32 reach = has_window ? options_.window - 1 : Attention::UNLIMITED;
+    ops::AttentionCall call{.q = split_heads(queries, options_.heads),
+                            .k = split_heads(*arguments[K], options_.kv_heads),
+                            .v = split_heads(*arguments[V], options_.kv_heads),
+                            .mask = mask,
+                            .bias = has_bias_ ? *arguments.back() : Tensor(),
+                            .before = reach,
+                            .after = options_.causal ? 0 : reach,
+                            .scale = options_.scale,
+                            .dropout = options_.dropout,
+                            .type = type,
+                            .draws = draws_};
+    if (has_mask_) blank_padding(call);
+    return call;
+  }
+
+  AttentionOptions options_;
+  u32 batch_;
+  bool has_mask_, has_bias_;
+  std::vector<ops::Draw> draws_;  ///< Those of the forward pass, which the backward pass repeats.
 };
 
 Shape attention_shape(const Shape &q, const Shape &k, const Shape &v, const AttentionOptions &options) {
@@ -130,13 +146,12 @@ Var attend(const Var &q, const Var &k, const Var &v, AttentionOptions options, c
   }
   const u32 head_width = q.shape()[0] / options.heads;
   if (options.scale == 0) options.scale = 1 / std::sqrt(static_cast<float>(head_width));
-  const auto settings = std::make_shared<Settings>(Settings{options, shape.batch(), mask.valid(), bias.valid()});
+  const auto passes = std::make_shared<AttentionPasses>(options, shape.batch(), mask.valid(), bias.valid());
   Var result;
   apply_into<Var>(
       {&result, 1},
       {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}, options.dropout > 0 ? IN_ORDER : Batching()},
-      arguments, [settings](Forward &f) { return settings->forward(f); },
-      [settings](Backward &b) { settings->backward(b); });
+      arguments, [passes](Forward &f) { return passes->forward(f); }, [passes](Backward &b) { passes->backward(b); });
   return result;
 }
 
@@ -154,8 +169,8 @@ Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &
               const std::type_identity_t<Var> &mask, const Var &bias) {
   return attend(q, k, v, options, mask, bias);
 }
-#define DECLARE(V) \
-  template V attention(const V &, const V &, const V &, const AttentionOptions &, const V &, const V &);
-PRIMITIV_INSTANTIATE(DECLARE)
+template Node attention(const Node &, const Node &, const Node &, const AttentionOptions &, const Node &, const Node &);
+template Tensor attention(const Tensor &, const Tensor &, const Tensor &, const AttentionOptions &, const Tensor &,
+                          const Tensor &);
 
 }  // namespace primitiv::functions

@@ -13,10 +13,10 @@ struct AttentionOptions {
   bool causal = false;      ///< The last query sees all keys, and each one before it a key fewer.
   float dropout = 0;        ///< The rate at which attention weights are dropped.
   float scale = 0;          ///< The factor on the scores; 0 means 1 / sqrt(a head's share of the queries' dim 0).
-  std::uint32_t kv_heads =
-      0;  ///< The heads of keys and values, each for an equal run of the queries'; 0 means `heads`.
-  std::uint32_t window =
-      0;  ///< Unless 0, hides the keys that lie this far from a query's own, as `causal` aligns them.
+  /// The heads of keys and values, each for an equal run of the queries'; 0 means `heads`.
+  std::uint32_t kv_heads = 0;
+  /// Unless 0, hides the keys that lie this far from a query's own, as `causal` aligns them.
+  std::uint32_t window = 0;
 };
 
 /// v softmax(scale k^T q) for each head: q {D, queries}, k {D, keys} and v {E, keys} give {E, queries}. With fewer

@@ -19,7 +19,7 @@ constexpr u32 BLOCK = plan::Attention::DRAWN_QUERIES;
 Tensor transposed(const Tensor &x) { return ops::swap_axes(x, 0, 1); }
 
 /// Queries [first, end), which see no key outside [first_key, end_key).
-struct Block {
+struct QueryBlock {
   u32 first, end, first_key, end_key;
 
   Tensor queries_of(const Tensor &x) const { return ops::slice(x, 1, first, end); }
@@ -50,32 +50,31 @@ class Blocks {
     }
   }
 
-  Tensor forward(std::vector<Tensor> &saved) const {
+  Tensor forward(const Forward &saver) const {
     std::vector<Tensor> outputs;
-    for (const Block &block : blocks_) {
+    for (const QueryBlock &block : blocks_) {
       // The floors leave a row with any visible key alone, and give one without weights of 0.
-      const Tensor s = scores(block, block.queries_of(q_)),
-                   top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
-      const Tensor powers = map(Op::EXP, ops::sub(s, top)),
-                   share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
+      const Tensor s = scores(block, block.queries_of(q_));
+      const Tensor top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
+      const Tensor powers = map(Op::EXP, ops::sub(s, top));
+      const Tensor share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
       const Tensor weights = rounded(mul(powers, share)), kept = drop(weights, block);
-      saved.push_back(blocks_.size() == 1 ? weights : top);
-      saved.push_back(blocks_.size() == 1 ? kept : share);
+      saver.save(blocks_.size() == 1 ? weights : top);
+      saver.save(blocks_.size() == 1 ? kept : share);
       outputs.push_back(by_position(rounded(ops::matmul(block.keys_of(v_), kept))));
     }
     return ops::concat(outputs, 2);
   }
 
   ops::AttentionGradients backward(std::span<const Tensor> saved, const Tensor &y, const Tensor &given,
-                                   const WantedGradients &wishes) const {
-    const auto &[wanted, types] = wishes;
+                                   const WantedGradients &wanted) const {
     const Tensor gy = by_head(given);
     // For each query, the sum over keys of weight times the weight's gradient.
     const Tensor mean = by_head(ops::sum(mul(given, y), 0));
     std::vector<Tensor> gq, gbias;
     Tensor gk, gv;
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
-      const Block &block = blocks_[i];
+      const QueryBlock &block = blocks_[i];
       Tensor weights = saved[2 * i], kept = saved[2 * i + 1];
       if (blocks_.size() > 1) {
         // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
@@ -86,16 +85,16 @@ class Blocks {
       const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
       const Tensor g_biased = ops::sub(mul(kept, g_kept), mul(weights, block.queries_of(mean)));
       const Tensor g_scores = rounded(mul(g_biased, call_.scale));
-      if (wanted[0]) gq.push_back(by_position(ops::cast(ops::matmul(block.keys_of(k_), g_scores), types[0])));
-      if (wanted[1]) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)), block);
-      if (wanted[2]) add_to_keys(gv, ops::matmul(g, transposed(kept)), block);
-      if (wanted[3]) gbias.push_back(ops::pad(g_biased, 0, block.first_key, keys_ - block.end_key, 0));
+      if (wanted.q) gq.push_back(by_position(ops::cast(ops::matmul(block.keys_of(k_), g_scores), *wanted.q)));
+      if (wanted.k) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)), block);
+      if (wanted.v) add_to_keys(gv, ops::matmul(g, transposed(kept)), block);
+      if (wanted.bias) gbias.push_back(ops::pad(g_biased, 0, block.first_key, keys_ - block.end_key, 0));
     }
     ops::AttentionGradients gradients;
-    if (wanted[0]) gradients.q = ops::concat(gq, 2);
-    if (wanted[1]) gradients.k = by_position(ops::cast(gk, types[1]));
-    if (wanted[2]) gradients.v = by_position(ops::cast(gv, types[2]));
-    if (wanted[3]) gradients.bias = ungrouped(ops::concat(gbias, 1));
+    if (wanted.q) gradients.q = ops::concat(gq, 2);
+    if (wanted.k) gradients.k = by_position(ops::cast(gk, *wanted.k));
+    if (wanted.v) gradients.v = by_position(ops::cast(gv, *wanted.v));
+    if (wanted.bias) gradients.bias = ungrouped(ops::concat(gbias, 1));
     return gradients;
   }
 
@@ -119,7 +118,7 @@ class Blocks {
   static Tensor by_position(const Tensor &x) { return ops::swap_axes(ungrouped(x), 1, 2); }
 
   /// Scaled and biased, and -infinity where hidden.
-  Tensor scores(const Block &block, const Tensor &queries) const {
+  Tensor scores(const QueryBlock &block, const Tensor &queries) const {
     constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
     Tensor s = mul(ops::matmul(transposed(block.keys_of(k_)), queries), call_.scale);
     if (call_.bias.valid()) s = ops::add(s, grouped(block.pairs_of(call_.bias)));
@@ -138,7 +137,7 @@ class Blocks {
     return call_.mask.valid() ? ops::select(grouped(block.pairs_of(call_.mask)), s, HIDDEN) : s;
   }
 
-  Tensor drop(const Tensor &weights, const Block &block) const {
+  Tensor drop(const Tensor &weights, const QueryBlock &block) const {
     if (call_.dropout == 0) return weights;
     const float keep = 1 - call_.dropout;
     const Tensor drawn = ops::uniform(weights.device(), weights.shape(), call_.draws[block.first / BLOCK]);
@@ -146,7 +145,7 @@ class Blocks {
   }
 
   /// `sum` reaches from the first key to no further than the block does.
-  static void add_to_keys(Tensor &sum, const Tensor &of_sharers, const Block &block) {
+  static void add_to_keys(Tensor &sum, const Tensor &of_sharers, const QueryBlock &block) {
     const Tensor term = ops::pad(ops::sum(of_sharers, 2), 1, block.first_key, 0, 0);
     sum = sum.valid() ? ops::add(term, ops::pad(sum, 1, 0, block.end_key - sum.shape()[1], 0)) : term;
   }
@@ -154,18 +153,16 @@ class Blocks {
   const ops::AttentionCall &call_;
   u32 key_heads_, queries_, keys_;
   Tensor q_, k_, v_;
-  std::vector<Block> blocks_;
+  std::vector<QueryBlock> blocks_;
 };
 
 }  // namespace
 
-Tensor attend_in_blocks(const ops::AttentionCall &call, std::vector<Tensor> &saved) {
-  return Blocks(call).forward(saved);
-}
+Tensor attend_in_blocks(const ops::AttentionCall &call, const Forward &saver) { return Blocks(call).forward(saver); }
 
 ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
-                                                  const Tensor &y, const Tensor &gy, const WantedGradients &wishes) {
-  return Blocks(call).backward(saved, y, gy, wishes);
+                                                  const Tensor &y, const Tensor &gy, const WantedGradients &wanted) {
+  return Blocks(call).backward(saved, y, gy, wanted);
 }
 
 }  // namespace primitiv::detail

@@ -33,7 +33,7 @@ class ChannelRows {
   /// Interleaved images are cut into enough rows to fill a GPU.
   static constexpr ops::u32 INTERLEAVED_ROWS = 24576, SHORTEST_ROW = 64, LONGEST_ROW = 512;
 
-  ops::Layout layout_;
+  ops::ImageOrder layout_;
   Shape whole_, shape_;
 };
 

@@ -19,7 +19,7 @@ Tensor winners(const Tensor &cells, const Tensor &largest, const ops::Windows &w
 Tensor unpool(const Tensor &gy, const Tensor &winners, const Shape &shape, const ops::Windows &windows) {
   const auto &[w0, w1] = windows;
   const Planes planes(winners);
-  const ops::Layout &layout = planes.layout;
+  const ops::ImageOrder &layout = planes.layout;
   if (tiles(windows)) {
     const Shape outputs = planes.outputs(windows), within{1, w0.taps, w0.output, w1.taps, w1.output};
     const Tensor cells = ops::reshape(cell_indices(gy.device(), windows), within);

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -23,7 +24,7 @@ Tensor running_sums(const Tensor &x, u32 dim) {
   const Shape shape = x.shape();
   const u32 inner = shape.lower_volume(dim), length = shape[dim], outer = shape.size() / inner / length;
   if (length == 1) return x;
-  const u32 run = std::min(RUN, length), runs = (length - 1) / run + 1;
+  const u32 run = std::min(RUN, length), runs = divide_up(length, run);
   const Tensor padded = ops::pad(ops::reshape(x, {inner, length, outer}), 1, 0, run * runs - length, 0);
   const Tensor cut = ops::reshape(padded, {inner, run, runs, outer});
   Tensor sum;

@@ -1,6 +1,7 @@
 // All of these are separable, so they take one or two dims at a time.
 #include "primitiv/functions/resampling.h"
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/functions/comparison.h"
 #include "primitiv/functions/linear_maps.h"
 #include "primitiv/functions/lookup.h"
@@ -82,11 +83,11 @@ Var adapt_along(Pooled pooled, const Var &x, u32 dim, u32 outputs) {
   if (outputs == inputs) return x;
   if (outputs == 1) return pooled == Pooled::MEAN ? mean(x, dim) : max(x, dim);
   // Windows differ in length. A shorter one repeats its last cell, which a mean then leaves out.
-  const auto longest = static_cast<u32>((inputs + outputs - 1) / outputs + (inputs % outputs != 0 ? 1 : 0));
+  const auto longest = static_cast<u32>(divide_up(inputs, outputs) + (inputs % outputs != 0 ? 1 : 0));
   Sizes cells;
   std::vector<float> counts, lengths;
   for (u32 i = 0; i < outputs; ++i) {
-    const std::uint64_t first = i * inputs / outputs, end = ((i + 1) * inputs + outputs - 1) / outputs;
+    const std::uint64_t first = i * inputs / outputs, end = divide_up((i + 1) * inputs, outputs);
     lengths.push_back(static_cast<float>(end - first));
     for (std::uint64_t cell = first; cell < first + longest; ++cell) {
       cells.push_back(static_cast<u32>(std::min(cell, end - 1)));

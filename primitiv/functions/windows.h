@@ -72,7 +72,7 @@ struct Planes {
   Shape outputs(const ops::Windows &w) const { return {inner, 1, w[0].output, 1, w[1].output, count}; }
   Shape cells(const ops::Windows &w) const { return {inner, w[0].taps, w[0].output, w[1].taps, w[1].output, count}; }
 
-  ops::Layout layout;
+  ops::ImageOrder layout;
   u32 inner, count;
 };
 

@@ -40,3 +40,6 @@ Var beside(const Var &x, Parameter &parameter) {
 }
 
 }  // namespace primitiv::nn
+
+/// Instantiates member templates for Node and Tensor; the macro's argument is their declarations in terms of V.
+#define PRIMITIV_INSTANTIATE(DECLARE) DECLARE(::primitiv::Node) DECLARE(::primitiv::Tensor)

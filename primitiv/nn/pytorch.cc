@@ -26,30 +26,30 @@ using detail::ParameterState;
 /// Old values that take more than this are let go before the new ones are read.
 constexpr std::size_t MOST_KEPT_BYTES = std::size_t{64} << 20;
 
-struct Target {
+struct Recipient {
   Parameter *parameter;
   bool is_named_weight;
 };
 
-std::map<std::string, Target> targets_in(const char *name, const Model &model) {
-  std::map<std::string, Target> targets;
+std::map<std::string, Recipient> recipients_in(const char *name, const Model &model) {
+  std::map<std::string, Recipient> recipients;
   for (const auto &[path, parameter] : model.get_all_parameters()) {
     const std::string key = fmt::to_string(fmt::join(path, "."));
     PRIMITIV_REQUIRE(parameter->valid(), "{}: each parameter needs its shape first, but {} is invalid", name, key);
-    const Target target{parameter, path.back().find("weight") != std::string::npos};
-    PRIMITIV_REQUIRE(targets.emplace(key, target).first->second.parameter == parameter,
+    const Recipient recipient{parameter, path.back().find("weight") != std::string::npos};
+    PRIMITIV_REQUIRE(recipients.emplace(key, recipient).first->second.parameter == parameter,
                      "{}: two parameters have the path {}", name, key);
   }
-  return targets;
+  return recipients;
 }
 
-Layout layout_of(const io::Array &entry, const Target &target) {
-  const Layout stated = target.parameter->pytorch_layout();
+Layout layout_of(const io::Array &entry, const Recipient &recipient) {
+  const Layout stated = recipient.parameter->pytorch_layout();
   if (stated == Layout::KERNEL && entry.shape.size() >= 3) return stated;
   const Layout possible = entry.shape.size() == 2   ? Layout::MATRIX
                           : entry.shape.size() == 4 ? Layout::KERNEL
                                                     : Layout::REVERSED;
-  return stated == possible || (stated == Layout::UNSTATED && target.is_named_weight) ? possible : Layout::REVERSED;
+  return stated == possible || (stated == Layout::UNSTATED && recipient.is_named_weight) ? possible : Layout::REVERSED;
 }
 
 bool fits(const io::Array &entry, Layout layout, const Shape &shape) {
@@ -69,15 +69,15 @@ Tensor rearranged(Tensor x, Layout layout, std::size_t axes) {
 }
 
 /// The type and shape of a parameter's entry.
-io::Array declaration_of(const Target &target) {
-  Parameter &parameter = *target.parameter;
+io::Array declaration_of(const Recipient &recipient) {
+  Parameter &parameter = *recipient.parameter;
   const Layout stated = parameter.pytorch_layout();
   const std::int8_t known = ParameterState::pytorch_axes(parameter);
   const std::size_t usual = stated == Layout::MATRIX ? 2 : stated == Layout::KERNEL ? 4 : 1;
   const std::vector<std::uint32_t> dims = parameter.shape().dims();
   io::Array entry{parameter.type(), {dims.begin(), dims.end()}, {}};
   entry.shape.resize(std::max(dims.size(), known >= 0 ? static_cast<std::size_t>(known) : usual), 1);
-  if (layout_of(entry, target) != Layout::MATRIX) std::ranges::reverse(entry.shape);
+  if (layout_of(entry, recipient) != Layout::MATRIX) std::ranges::reverse(entry.shape);
   return entry;
 }
 
@@ -181,18 +181,18 @@ std::ostream &operator<<(std::ostream &out, const PyTorchReport &report) {
 }
 
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options) {
-  const std::map<std::string, Target> targets = targets_in("load_pytorch", model);
+  const std::map<std::string, Recipient> recipients = recipients_in("load_pytorch", model);
   PyTorchReport report;
   std::vector<Match> matches;
   std::set<const Parameter *> named;
   std::map<std::string, std::string> keys_by_name;
-  const auto target_of = [&](const std::string &key) -> const Target * {
+  const auto target_of = [&](const std::string &key) -> const Recipient * {
     const std::string name = options.rename ? options.rename(key) : key;
     if (name.empty()) return nullptr;
     PRIMITIV_REQUIRE(keys_by_name.emplace(name, key).second, "load_pytorch: both {} and {} are renamed to {}",
                      keys_by_name.at(name), key, name);
-    const auto found = targets.find(name);
-    if (found != targets.end()) return &found->second;
+    const auto found = recipients.find(name);
+    if (found != recipients.end()) return &found->second;
     if (!name.ends_with("num_batches_tracked")) report.unexpected.push_back(key);
     return nullptr;
   };
@@ -203,11 +203,11 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
   }
   Doubts doubts;
   for (const auto &[key, entry] : state.declared().arrays) {
-    const Target *target = target_of(key);
-    if (target == nullptr) continue;
-    Parameter &parameter = *target->parameter;
+    const Recipient *recipient = target_of(key);
+    if (recipient == nullptr) continue;
+    Parameter &parameter = *recipient->parameter;
     named.insert(&parameter);
-    const Layout layout = layout_of(entry, *target);
+    const Layout layout = layout_of(entry, *recipient);
     doubts.note(key, entry, layout, parameter);
     if (fits(entry, layout, parameter.shape())) {
       matches.push_back({&parameter, key, layout, entry.shape.size()});
@@ -216,8 +216,8 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
           fmt::format("{} ([{}] does not fit {})", key, fmt::join(entry.shape, ","), parameter.shape().to_string()));
     }
   }
-  for (const auto &[name, target] : targets) {
-    if (!named.contains(target.parameter)) report.missing.push_back(name);
+  for (const auto &[name, recipient] : recipients) {
+    if (!named.contains(recipient.parameter)) report.missing.push_back(name);
   }
   if (options.strict && !report.ok())
     PRIMITIV_THROW_ERROR("load_pytorch: " << path << " does not match the model; " << report << doubts.advice());
@@ -231,17 +231,17 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
 }
 
 void save_pytorch(const Model &model, const std::string &path) {
-  const std::map<std::string, Target> targets = targets_in("save_pytorch", model);
+  const std::map<std::string, Recipient> recipients = recipients_in("save_pytorch", model);
   const ops::Origin origin("save_pytorch");
   std::map<std::string, io::Array> entries;
-  for (const auto &[key, target] : targets) entries[key] = declaration_of(target);
+  for (const auto &[key, recipient] : recipients) entries[key] = declaration_of(recipient);
   std::error_code ignored;
   const std::string file = std::filesystem::is_directory(path, ignored) ? path + "/" + io::WEIGHTS_FILE : path;
   io::naming_file("save", file, [&] {
     io::stream_safetensors(file, entries, [&](const std::string &key) {
-      const Target &target = targets.at(key);
+      const Recipient &recipient = recipients.at(key);
       const io::Array &entry = entries.at(key);
-      const Tensor value = rearranged(target.parameter->value(), layout_of(entry, target), entry.shape.size());
+      const Tensor value = rearranged(recipient.parameter->value(), layout_of(entry, recipient), entry.shape.size());
       return io::to_array(value.flatten()).bytes;
     });
   });

@@ -101,6 +101,8 @@ class Backend {
   virtual bool sorts() const { return false; }
   /// Whether a graph should batch its alike operations. The oracle takes them one by one.
   virtual bool wants_batches() const { return true; }
+  /// The fewest instructions that are worth a run of their own, where nothing waits for them.
+  virtual std::size_t shortest_run() const { return 0; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }
 };

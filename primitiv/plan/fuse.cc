@@ -27,8 +27,8 @@ struct Reader {
 struct Facts {
   detail::SmallVector<Reader, 2> readers;
   u32 level = 0;
-  u32 reduction = NONE;  ///< The REDUCE whose rows this has one number for.
-  u32 outside_reads = 0;
+  u32 reduction = NONE;   ///< The REDUCE whose rows this has one number for.
+  u32 outside_reads = 0;  ///< By instructions that are not in its group so far.
   bool feeds_reduction = false;
 };
 
@@ -126,48 +126,55 @@ class Fusion {
 
   /// The values that must be computed at their own level: all that are not elementwise, and the maps that they feed in
   /// registers. To move such a map would make its input be stored.
-  std::vector<bool> find_anchored() const {
-    std::vector<bool> anchored(count_), anchors_readers(count_), in_epilogue(count_);
+  std::vector<bool> find_unmovable() const {
+    std::vector<bool> unmovable(count_), holds_readers_back(count_), in_epilogue(count_);
     // A narrow value that is stored anyway, or that several read, takes less memory than anything that its readers
     // would make of it early. So neither it nor the maps that follow from it hold their readers back.
     std::vector<bool> is_cheap_to_hold(count_);
     for (u32 id = 0; id < count_; ++id) {
-      anchored[id] = !is_elementwise(id);
+      unmovable[id] = !is_elementwise(id);
       in_epilogue[id] = program_[id].kind == Kind::PRODUCT;
       bool follows_cheap_value = false;
       for_each_read(id, [&](u32 input, Read read) {
         if (read != Read::POSITION || !is_fusable(input, {id, read})) return;
         follows_cheap_value = follows_cheap_value || is_cheap_to_hold[input];
-        anchored[id] = anchored[id] || anchors_readers[input];
+        unmovable[id] = unmovable[id] || holds_readers_back[input];
         in_epilogue[id] = in_epilogue[id] || (in_epilogue[input] && is_elementwise(id));
       });
       const auto needs_memory = [&](const Reader &reader) {
         return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
       };
       const bool is_stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, needs_memory);
-      is_cheap_to_hold[id] =
-          is_narrow(program_[id].type) ? is_stored || !has_one_reader(id) : follows_cheap_value && !anchored[id];
-      anchors_readers[id] = !is_stored && !is_cheap_to_hold[id] && (anchored[id] || !has_one_reader(id));
+      if (is_narrow(program_[id].type)) {
+        is_cheap_to_hold[id] = is_stored || !has_one_reader(id);
+      } else {
+        is_cheap_to_hold[id] = follows_cheap_value && !unmovable[id];
+      }
+      holds_readers_back[id] = !is_stored && !is_cheap_to_hold[id] && (unmovable[id] || !has_one_reader(id));
     }
-    return anchored;
+    return unmovable;
+  }
+
+  /// That of its first readers, if it can join them. A large narrow value that cannot is made just before them.
+  u32 latest_level(u32 id) const {
+    const Facts &facts = facts_[id];
+    u32 first = NONE;
+    for (const Reader &reader : facts.readers) first = std::min(first, facts_[reader.id].level);
+    const auto needs_it_earlier = [&](const Reader &r) {
+      return facts_[r.id].level == first && r.read != Read::POSITION;
+    };
+    if (std::ranges::none_of(facts.readers, needs_it_earlier)) return first;
+    const bool is_large = is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size;
+    return is_large && first > facts.level ? first - 1 : facts.level;
   }
 
   /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
   /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
   void sink_maps() {
-    const std::vector<bool> anchored = find_anchored();
+    const std::vector<bool> unmovable = find_unmovable();
     for (u32 id = count_; id-- > 0;) {
       Facts &facts = facts_[id];
-      u32 first = NONE;
-      for (const Reader &reader : facts.readers) first = std::min(first, facts_[reader.id].level);
-      const auto blocks = [&](const Reader &r) { return facts_[r.id].level == first && r.read != Read::POSITION; };
-      if (!anchored[id] && first != NONE) {
-        if (std::ranges::none_of(facts.readers, blocks)) {
-          facts.level = first;
-        } else if (is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size && first > facts.level) {
-          facts.level = first - 1;
-        }
-      }
+      if (!unmovable[id] && !facts.readers.empty()) facts.level = latest_level(id);
       facts.feeds_reduction = program_[id].kind == Kind::REDUCE;
       for (const Reader &reader : facts.readers) {
         facts.feeds_reduction |= is_fusable(id, reader) && facts_[reader.id].feeds_reduction;
@@ -221,9 +228,11 @@ class Fusion {
         sources.push_back(leader(input));
       }
     });
+    // Row kernels are taken in first, since they decide the shape of the loop.
     const auto has_rows = [&](u32 group) { return groups_[group].rows.has_value(); };
     if (!std::ranges::is_partitioned(sources, has_rows))
       std::stable_partition(sources.begin(), sources.end(), has_rows);
+    // To take in a group that another source needs would close a cycle.
     detail::SmallVector<bool, 8> precedes_another;
     for (const u32 source : sources) {
       precedes_another.push_back(
@@ -278,6 +287,7 @@ class Fusion {
       inputs.push_back(input);
       const bool stays_inside =
           facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
+      // The load goes, and with the last one the store.
       both->accesses -= 1 + stays_inside;
       both->words -= 1 + stays_inside;
     });

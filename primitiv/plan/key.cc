@@ -6,7 +6,7 @@ namespace primitiv::plan {
 namespace {
 
 using Kind = Instruction::Kind;
-using Form = OperandMark::Form;
+using Cover = OperandMark::Cover;
 
 constexpr std::size_t words_in(std::size_t bytes) { return bytes / sizeof(u32); }
 
@@ -18,7 +18,7 @@ struct Head {
   std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
 };
 
-struct Writer {
+struct WordWriter {
   template <typename Part>
   void operator()(const Part &part) {
     static_assert(std::has_unique_object_representations_v<Part> && sizeof(Part) % sizeof(u32) == 0);
@@ -29,7 +29,7 @@ struct Writer {
   u32 *next;
 };
 
-struct Reader {
+struct WordReader {
   template <typename Part>
   void operator()(Part &part) {
     std::memcpy(static_cast<void *>(&part), next, sizeof part);
@@ -60,31 +60,31 @@ void for_each_part(AnyInstruction &instruction, Visit &visit) {
 }
 
 /// A view that needs no words is left empty.
-Form read_operand(Reader &read, Operand &operand) {
+Cover read_operand(WordReader &read, Operand &operand) {
   OperandMark mark{};
   read(mark);
   read(operand.id);
   operand.source = static_cast<Operand::Source>(mark.source);
-  if (mark.form == Form::WRITTEN_OUT) for_each_part_of_view(operand.view, read);
-  return mark.form;
+  if (mark.cover == Cover::WRITTEN_OUT) for_each_part_of_view(operand.view, read);
+  return mark.cover;
 }
 
 }  // namespace
 
 void append_operand(Key &key, Operand::Source source, u32 id, const View &view, u32 size) {
-  if (view.offset == 0 && view.rank == 0 && size == 1) return append_operand(key, source, id, Form::WHOLE);
+  if (view.offset == 0 && view.rank == 0 && size == 1) return append_operand(key, source, id, Cover::WHOLE);
   if (view.offset == 0 && view.rank == 1 && view.axes[0].size == size && view.axes[0].stride <= 1) {
-    return append_operand(key, source, id, view.axes[0].stride == 1 ? Form::WHOLE : Form::REPEATED);
+    return append_operand(key, source, id, view.axes[0].stride == 1 ? Cover::WHOLE : Cover::REPEATED);
   }
-  Writer write{key.room_for(2 + words_in(sizeof view))};
-  write(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), Form::WRITTEN_OUT});
+  WordWriter write{key.room_for(2 + words_in(sizeof view))};
+  write(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), Cover::WRITTEN_OUT});
   write(id);
   for_each_part_of_view(view, write);
   key.end_at(write.next);
 }
 
 void append_instruction(Key &key, const Instruction &instruction, u32 operands) {
-  Writer write{key.room_for(words_in(sizeof instruction + instruction.targets.size() * sizeof(View)))};
+  WordWriter write{key.room_for(words_in(sizeof instruction + instruction.targets.size() * sizeof(View)))};
   write(Head{instruction.kind, instruction.op, static_cast<std::uint8_t>(instruction.type), instruction.deterministic,
              static_cast<std::uint8_t>(operands)});
   write(instruction.size);
@@ -101,12 +101,12 @@ void append_key(Key &key, const Instruction &instruction) {
 }
 
 void read_key(const Key &key, std::size_t count, Program &program) {
-  std::vector<std::pair<Operand, Form>> waiting;
-  Reader read{key.begin()};
+  std::vector<std::pair<Operand, Cover>> waiting;
+  WordReader read{key.begin()};
   while (count > 0) {
     if (std::bit_cast<OperandMark>(*read.next).tag == OperandMark::TAG) {
-      auto &[operand, form] = waiting.emplace_back();
-      form = read_operand(read, operand);
+      auto &[operand, cover] = waiting.emplace_back();
+      cover = read_operand(read, operand);
       continue;
     }
     Instruction &instruction = program.emplace_back();
@@ -119,8 +119,8 @@ void read_key(const Key &key, std::size_t count, Program &program) {
     instruction.op = head.op;
     instruction.type = static_cast<Type>(head.type);
     instruction.deterministic = head.deterministic != 0;
-    for (auto &[operand, form] : std::span(waiting).last(operands)) {
-      if (form != Form::WRITTEN_OUT) operand.view.append(instruction.size, form == Form::WHOLE ? 1 : 0);
+    for (auto &[operand, cover] : std::span(waiting).last(operands)) {
+      if (cover != Cover::WRITTEN_OUT) operand.view.append(instruction.size, cover == Cover::WHOLE ? 1 : 0);
       instruction.operands.push_back(operand);
     }
     waiting.resize(waiting.size() - operands);

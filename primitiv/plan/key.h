@@ -2,6 +2,7 @@
 // one by one, even with other instructions in between. Each function writes all of its words or none.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <string_view>
 
@@ -11,20 +12,26 @@ namespace primitiv::plan {
 
 using Key = detail::SmallVector<u32, 16>;
 
+/// Appends a word for each number, flag or enumerator.
+template <typename... Words>
+void append_words(Key &key, Words... words) {
+  key.append(std::array{static_cast<u32>(words)...});
+}
+
 /// The first word of an operand.
 struct OperandMark {
   /// The two most common views have the instruction's size, and need no words.
-  enum class Form : std::uint8_t { WHOLE, REPEATED, WRITTEN_OUT };
+  enum class Cover : std::uint8_t { WHOLE, REPEATED, WRITTEN_OUT };
   static constexpr std::uint8_t TAG = 0xff;  ///< No kind of instruction.
 
   std::uint8_t tag, source;
-  Form form;
+  Cover cover;
   std::uint8_t unused = 0;
 };
 
-inline void append_operand(Key &key, Operand::Source source, u32 id, OperandMark::Form form) {
+inline void append_operand(Key &key, Operand::Source source, u32 id, OperandMark::Cover cover) {
   u32 *next = key.room_for(2);
-  next[0] = std::bit_cast<u32>(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), form});
+  next[0] = std::bit_cast<u32>(OperandMark{OperandMark::TAG, static_cast<std::uint8_t>(source), cover});
   next[1] = id;
   key.end_at(next + 2);
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/plan/key.h"
 #include "primitiv/plan/passes.h"
 
@@ -30,13 +31,16 @@ std::optional<View> as_store(View from, View to, u32 size) {
     u32 size, from, to;
   };
   std::vector<Axis> axes;
-  for (u32 f = 0, t = 0; f < from.rank; f += from.axes[f].size == 1, t += to.axes[t].size == 1) {
+  // Cuts the axes of both views at each other's ends.
+  for (u32 f = 0, t = 0; f < from.rank;) {
     View::Axis &source = from.axes[f], &target = to.axes[t];
     const u32 common = std::min(source.size, target.size);
     if (source.size % common != 0 || target.size % common != 0 || axes.size() == View::MAX_RANK) return std::nullopt;
     axes.push_back({common, source.stride, target.stride});
     source = {source.size / common, source.stride * common};
     target = {target.size / common, target.stride * common};
+    if (source.size == 1) ++f;
+    if (target.size == 1) ++t;
   }
   std::ranges::sort(axes, {}, &Axis::from);
   View store = View::dense(1, to.offset);
@@ -48,13 +52,19 @@ std::optional<View> as_store(View from, View to, u32 size) {
   return is_tidy && store.size() == size ? std::optional(store) : std::nullopt;
 }
 
+/// Where a value now lies within another.
+struct Part {
+  u32 value, offset;
+};
+using Moves = std::unordered_map<u32, Part>;
+
 /// New instructions are appended, so numbers stay fixed; `order_` says which are live and how they follow each other.
 class Lowering {
  public:
   Lowering(Program program, const Limits &limits) : program_(std::move(program)), limits_(limits) {
     order_.resize(program_.size());
     std::iota(order_.begin(), order_.end(), 0);
-    sort();
+    prune_and_sort();
   }
 
   Lowered run() {
@@ -68,7 +78,7 @@ class Lowering {
       if (program_[id].kind == Kind::ASSEMBLE) house_pieces(id);
       if (program_[id].kind == Kind::SCATTER) house_copy(id, 0, View::dense(program_[id].size));
     }
-    sort();
+    prune_and_sort();
     return renumber();
   }
 
@@ -89,7 +99,7 @@ class Lowering {
   }
 
   /// Drops dead instructions and moves each input before its first reader, disturbing the order no further.
-  void sort() {
+  void prune_and_sort() {
     enum Mark : char { DEAD, LIVE, OPEN, DONE };
     std::vector<Mark> marks(program_.size(), DEAD);
     std::vector<u32> stack, sorted;
@@ -123,22 +133,22 @@ class Lowering {
   }
 
   /// Makes the readers of each value in `moved` read the given part of another value instead.
-  void redirect(const std::unordered_map<u32, Address> &moved) {
+  void redirect(const Moves &moved) {
     for (Instruction &instruction : program_) {
       for (Operand &operand : instruction.operands) {
         const auto found = operand.is_value() ? moved.find(operand.id) : moved.end();
         if (found == moved.end()) continue;
-        operand.id = found->second.slot;
+        operand.id = found->second.value;
         operand.view.offset += found->second.offset;
       }
     }
     for (const auto &[id, to] : moved) {
       Instruction copy = make(Kind::MAP, program_[id].size, id);
       copy.kept = program_[id].kept;
-      copy.operands.push_back(whole(to.slot, copy.size, to.offset));
+      copy.operands.push_back(whole(to.value, copy.size, to.offset));
       program_[id] = std::move(copy);
     }
-    sort();
+    prune_and_sort();
   }
 
   /// Thin products of one left operand become one wide product, if none needs another's result.
@@ -149,14 +159,15 @@ class Lowering {
       const Product &p = program_[id].product;
       if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || p.n >= THIN_COLUMNS || p.n >= p.m) continue;
       const Operand &a = program_[id].operands[0];
-      families[{a.id, a.view.offset, p.a.transposed, p.a.leading, p.m, p.k, static_cast<u32>(p.precision),
-                program_[id].deterministic, static_cast<u32>(program_[program_[id].operands[1].id].type)}]
-          .push_back(id);
+      Key family;
+      append_words(family, a.id, a.view.offset, p.a.transposed, p.a.leading, p.m, p.k);
+      append_words(family, p.precision, program_[id].deterministic, program_[program_[id].operands[1].id].type);
+      families[family].push_back(id);
     }
     std::size_t walks = 0;
     for (const auto &[key, members] : families) {
       if (members.size() < 2 || ++walks > MERGE_WALKS) continue;
-      std::unordered_map<u32, Address> moved;
+      Moves moved;
       for (const std::vector<u32> &wave : independent_waves(members)) {
         if (wave.size() > 1) merge(wave, moved);
       }
@@ -178,7 +189,7 @@ class Lowering {
     return waves;
   }
 
-  void merge(const std::vector<u32> &wave, std::unordered_map<u32, Address> &moved) {
+  void merge(const std::vector<u32> &wave, Moves &moved) {
     Instruction wide = program_[wave[0]];
     Product &p = wide.product;
     std::uint64_t columns = 0;
@@ -210,7 +221,7 @@ class Lowering {
   /// operand.
   void share_rearrangements() {
     std::unordered_map<Key, u32, KeyHash> first;
-    std::unordered_map<u32, Address> moved;
+    Moves moved;
     for (const u32 id : order_) {
       const Instruction &made = program_[id];
       const bool pads = made.kind == Kind::GATHER && made.operands[1].source == Operand::Source::POSITION;
@@ -237,29 +248,41 @@ class Lowering {
         }
       }
     }
-    if (has_skipped) sort();
+    if (has_skipped) prune_and_sort();
   }
 
-  /// If maps make value `id` of one narrow value alone, position by position: those maps, and last that value.
-  std::vector<u32> chain_to(u32 id) const {
-    std::vector<u32> chain{id};
+  struct Chain {
+    std::vector<u32> maps;
     u32 source = NONE;
-    for (std::size_t i = 0; i < chain.size(); ++i) {
-      if (program_[chain[i]].kind != Kind::MAP || chain.size() > LONGEST_REPEATED_CHAIN) return {};
-      for (const Operand &operand : program_[chain[i]].operands) {
+  };
+
+  /// The maps that make value `id` of one narrow value alone, position by position, if there are such.
+  std::optional<Chain> chain_to(u32 id) const {
+    Chain chain{{id}};
+    for (std::size_t i = 0; i < chain.maps.size(); ++i) {
+      const Instruction &map = program_[chain.maps[i]];
+      if (map.kind != Kind::MAP || chain.maps.size() > LONGEST_REPEATED_CHAIN) return std::nullopt;
+      for (const Operand &operand : map.operands) {
         if (operand.source == Operand::Source::CONSTANT) continue;
-        if (!operand.is_value() || !operand.view.is_identity(program_[operand.id].size)) return {};
+        if (!operand.is_value() || !operand.view.is_identity(program_[operand.id].size)) return std::nullopt;
         if (is_narrow(program_[operand.id].type)) {
-          if (source != NONE && source != operand.id) return {};
-          source = operand.id;
-        } else if (std::ranges::count(chain, operand.id) == 0) {
-          chain.push_back(operand.id);
+          if (chain.source != NONE && chain.source != operand.id) return std::nullopt;
+          chain.source = operand.id;
+        } else if (std::ranges::count(chain.maps, operand.id) == 0) {
+          chain.maps.push_back(operand.id);
         }
       }
     }
-    if (source == NONE) return {};
-    chain.push_back(source);
-    return chain;
+    return chain.source != NONE ? std::optional(chain) : std::nullopt;
+  }
+
+  /// Gives `reader` copies of these maps.
+  void repeat_for(u32 reader, const std::vector<u32> &maps) {
+    std::unordered_map<u32, u32> copies;
+    for (const u32 id : maps) copies[id] = append(program_[id]);
+    const auto to_copy = [&](u32 &input) { input = copies.contains(input) ? copies.at(input) : input; };
+    for (const auto &[original, copy] : copies) for_each_input(program_[copy], to_copy);
+    for_each_input(program_[reader], to_copy);
   }
 
   /// A large narrow activation is made again for a much later product, if its source is held that long anyway.
@@ -278,20 +301,10 @@ class Lowering {
       if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= LONGEST_REPEATED_CHAIN) continue;
       // The pass would take as long as a depthwise product itself.
       if (program_[order_[last]].product.is_depthwise()) continue;
-      const std::vector<u32> chain = chain_to(id);
-      if (chain.empty() || read_at[chain.back()].back() <= (before + last) / 2) continue;
-      const auto first_copy = static_cast<u32>(program_.size());
-      const auto read_copies = [&](Instruction &reader) {
-        for (Operand &operand : reader.operands) {
-          const auto found =
-              operand.is_value() ? std::find(chain.begin(), chain.end() - 1, operand.id) : chain.end() - 1;
-          if (found != chain.end() - 1) operand.id = first_copy + static_cast<u32>(found - chain.begin());
-        }
-      };
-      for (std::size_t i = 0; i + 1 < chain.size(); ++i) read_copies(program_[append(program_[chain[i]])]);
-      read_copies(program_[order_[last]]);
+      const std::optional<Chain> chain = chain_to(id);
+      if (chain && read_at[chain->source].back() > (before + last) / 2) repeat_for(order_[last], chain->maps);
     }
-    sort();
+    prune_and_sort();
   }
 
   /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
@@ -303,7 +316,8 @@ class Lowering {
       const u32 parallel_rows = limits_.parallel_rows * (in_vectors ? per_vector(Type::BF16) : 1);
       u32 for_work = first ? std::min(parallel_rows / rows.count(), rows.length / shortest) : 1;
       if (rows.inner > 1 && for_work < LEAST_PARTS && !program_[id].deterministic) for_work = 1;
-      rows.parts = std::max(for_work, (rows.length - 1) / limits_.longest_part + 1);
+      // No part may be too long, and none empty.
+      rows.parts = std::max(for_work, divide_up(rows.length, limits_.longest_part));
       while (rows.parts > 1 && std::uint64_t{rows.parts - 1} * rows.part_length() >= rows.length) --rows.parts;
       if (rows.parts <= 1) return;
       Instruction partial = program_[id];

@@ -5,6 +5,8 @@
 
 #ifdef __GLIBC__
 #include <malloc.h>
+
+#include "primitiv/base/rounding.h"
 #endif
 
 namespace primitiv::plan {
@@ -18,7 +20,7 @@ constexpr std::size_t FLOATS_BETWEEN_HEAP_TRIMS = 1 << 22;
 /// The next of eight sizes in each octave, so that a value that grows a little at each step finds its last buffer.
 std::size_t with_room_to_grow(std::size_t floats) {
   const std::size_t grain = std::max<std::size_t>(std::bit_floor(floats) / 8, 1);
-  return std::max(floats, std::min<std::size_t>((floats + grain - 1) / grain * grain, ~u32{0}));
+  return std::max(floats, std::min<std::size_t>(round_up(floats, grain), ~u32{0}));
 }
 
 }  // namespace

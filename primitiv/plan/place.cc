@@ -1,5 +1,5 @@
-// Gives stored values their memory. An array is a value with no home, together with all that is at home in it. Kept
-// arrays get memory of their own, or that of an input which dies as they are written; the others share scratch.
+// Gives stored values their memory. An allocation holds a value with no home, and all that is at home in it.
+// Kept ones get memory of their own, or that of an input which dies as they are written; the others share scratch.
 #include "primitiv/plan/passes.h"
 #include "primitiv/plan/ranges.h"
 
@@ -21,7 +21,7 @@ void for_each_access(Step &step, Visit visit) {
   for (Store &store : step.loop.stores) visit(store.slot, store.view.offset, nullptr);
 }
 
-struct Array {
+struct Allocation {
   std::optional<Address> address;
   bool kept = false;
   u32 last_launch = NONE;
@@ -36,13 +36,13 @@ class Placing {
         program_(lowered.program),
         segment_cells_(limits.largest_buffer),
         within_(program_.size()),
-        arrays_(program_.size()) {
+        allocations_(program_.size()) {
     plan_.steps = std::move(steps);
     plan_.slots.push_back({Slot::Kind::HOST});
   }
 
   Plan run() {
-    find_arrays();
+    find_allocations();
     find_last_uses();
     std::vector<u32> dying;
     u32 launch = 0;
@@ -50,22 +50,22 @@ class Placing {
       Step &step = plan_.steps[s];
       if (!step.joins_previous) {
         launch = s;
-        for (const u32 array : dying) release(array);
+        for (const u32 allocation : dying) release(allocation);
         dying.clear();
       }
       step.a_is_given = step.product && program_[step.a.slot].kind == Kind::INPUT;
       for (const Store &store : step.loop.stores) {
-        if (!arrays_[store.slot].address && !overwrite_input(s, store)) allocate(store.slot);
+        if (!allocations_[store.slot].address && !overwrite_input(s, store)) allocate(store.slot);
       }
       for_each_access(step, [&](u32 &slot, u32 &offset, const View *) {
-        if (arrays_[slot].last_launch == launch) dying.push_back(slot);
-        offset += arrays_[slot].address->offset;
-        slot = arrays_[slot].address->slot;
+        if (allocations_[slot].last_launch == launch) dying.push_back(slot);
+        offset += allocations_[slot].address->offset;
+        slot = allocations_[slot].address->slot;
       });
     }
     for (u32 id = 0; id < program_.size(); ++id) {
       if (!program_[id].kept || program_[id].is_given()) continue;
-      const Address start = *arrays_[within_[id].slot].address;
+      const Address start = *allocations_[within_[id].slot].address;
       plan_.results.push_back({lowered_.recorded[id], {start.slot, start.offset + within_[id].offset}});
     }
     drop_idle_copies();
@@ -73,22 +73,22 @@ class Placing {
   }
 
  private:
-  void find_arrays() {
+  void find_allocations() {
     for (auto id = static_cast<u32>(program_.size()); id-- > 0;) {
       const Home &home = lowered_.homes[id];
       within_[id] = home.value == NONE ? Address{id, 0} : within_[home.value];
       within_[id].offset += home.view.offset;
-      arrays_[within_[id].slot].kept |= program_[id].kept;
+      allocations_[within_[id].slot].kept |= program_[id].kept;
       if (!program_[id].is_given())
         segment_cells_ = std::min<std::size_t>(segment_cells_, NONE / per_cell(program_[id].type));
-      if (program_[id].kind == Kind::HOST) arrays_[id].address = {0, program_[id].argument};
+      if (program_[id].kind == Kind::HOST) allocations_[id].address = {0, program_[id].argument};
       if (program_[id].kind == Kind::INPUT) {
-        arrays_[id].address = {add_slot({Slot::Kind::INPUT, lowered_.recorded[id]}), program_[id].argument};
+        allocations_[id].address = {add_slot({Slot::Kind::INPUT, lowered_.recorded[id]}), program_[id].argument};
       }
     }
   }
 
-  /// Also turns the accesses of values into accesses of their arrays.
+  /// Also turns the accesses of values into accesses of their allocations.
   void find_last_uses() {
     u32 launch = 0;
     for (u32 s = 0; s < plan_.steps.size(); ++s) {
@@ -96,28 +96,31 @@ class Placing {
       for_each_access(plan_.steps[s], [&](u32 &slot, u32 &offset, const View *loaded) {
         offset += within_[slot].offset;
         slot = within_[slot].slot;
-        Array &array = arrays_[slot];
+        Allocation &allocation = allocations_[slot];
         const bool in_order = loaded != nullptr && loaded->is_identity(program_[slot].size);
-        array.final_reader = in_order && array.last_launch != launch ? s : NONE;
-        array.last_launch = launch;
+        allocation.final_reader = in_order && allocation.last_launch != launch ? s : NONE;
+        allocation.last_launch = launch;
       });
     }
   }
 
+  /// Gives the result of a store the memory of an input that step `s` is the last to read, if there is one.
   bool overwrite_input(u32 s, const Store &store) {
     const Loop &loop = plan_.steps[s].loop;
-    Array &array = arrays_[store.slot];
+    Allocation &allocation = allocations_[store.slot];
     const Term &stored = loop.terms[store.term];
     // A row's last sweep may overwrite it.
     const bool is_last = !stored.per_row && stored.phase + 1 == loop.phases.size() && store.index == NONE;
     if (!is_last || !store.view.is_identity(program_[store.slot].size)) return false;
     for (const Term &term : loop.terms) {
       if (term.kind != Term::Kind::LOAD || term.per_row) continue;
-      Array &input = arrays_[term.slot];
+      Allocation &input = allocations_[term.slot];
       if (input.final_reader != s || input.kept || input.address->offset % per_vector(term.type) != 0) continue;
       if (bytes_of(term.type) != bytes_of(store.type)) continue;
-      if (plan_.slots[input.address->slot].kind != (array.kept ? Slot::Kind::INPUT : Slot::Kind::SCRATCH)) continue;
-      array.address = input.address;
+      // A kept result outlives the scratch memory, and a temporary must not take a parameter's.
+      if (plan_.slots[input.address->slot].kind != (allocation.kept ? Slot::Kind::INPUT : Slot::Kind::SCRATCH))
+        continue;
+      allocation.address = input.address;
       input.final_reader = input.last_launch = NONE;
       return true;
     }
@@ -150,8 +153,8 @@ class Placing {
   }
 
   void allocate(u32 id) {
-    if (arrays_[id].kept) {
-      arrays_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], cells_of(id)}), 0};
+    if (allocations_[id].kept) {
+      allocations_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], cells_of(id)}), 0};
       return;
     }
     const std::size_t size = Ranges::aligned(cells_of(id));
@@ -162,21 +165,21 @@ class Placing {
     const std::size_t offset = *segment->second.take(size);
     std::size_t &used = plan_.slots[segment->first].size;
     used = std::max(used, offset + size);
-    arrays_[id].address = {segment->first, static_cast<u32>(offset * per_cell(program_[id].type))};
+    allocations_[id].address = {segment->first, static_cast<u32>(offset * per_cell(program_[id].type))};
   }
 
   void release(u32 id) {
-    Array &array = arrays_[id];
-    const auto segment = scratch_.find(array.address->slot);
-    if (segment == scratch_.end() || std::exchange(array.last_launch, NONE) == NONE) return;
-    segment->second.give(array.address->offset / per_cell(program_[id].type), Ranges::aligned(cells_of(id)));
+    Allocation &allocation = allocations_[id];
+    const auto segment = scratch_.find(allocation.address->slot);
+    if (segment == scratch_.end() || std::exchange(allocation.last_launch, NONE) == NONE) return;
+    segment->second.give(allocation.address->offset / per_cell(program_[id].type), Ranges::aligned(cells_of(id)));
   }
 
   const Lowered &lowered_;
   const Program &program_;
   std::size_t segment_cells_;    ///< The most in a scratch slot, within which every element needs a 32-bit address.
-  std::vector<Address> within_;  ///< For each value, its array and its offset there.
-  std::vector<Array> arrays_;
+  std::vector<Address> within_;  ///< For each value, its allocation and its offset there.
+  std::vector<Allocation> allocations_;
   std::map<u32, Ranges> scratch_;  ///< By slot.
   Plan plan_;
 };

@@ -9,6 +9,8 @@ namespace {
 
 std::string suffix(Type type) { return is_narrow(type) ? fmt::format(" {}", name_of(type)) : ""; }
 
+char letter(const Matrix &matrix) { return matrix.transposed != 0 ? 'T' : 'N'; }
+
 std::string describe(const View &view) {
   std::string text = fmt::format("[{}", view.offset);
   for (u32 i = 0; i < view.rank; ++i) {
@@ -61,9 +63,8 @@ std::string title(const Step &step) {
   if (const auto &p = step.product) {
     const char *forms[] = {"product",     "convolution", "kernel gradient",   "kernel gradient",
                            "convolution", "depthwise",   "depthwise gradient"};
-    return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k,
-                       "NT"[p->a.transposed], "NT"[p->b.transposed], p -> batch_count(), suffix(step.a_type),
-                       suffix(step.b_type), step.name);
+    return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k, letter(p->a),
+                       letter(p->b), p->batch_count(), suffix(step.a_type), suffix(step.b_type), step.name);
   }
   if (const auto &rows = step.loop.rows) {
     return fmt::format("rows {}x{}x{}: {}", rows->inner, rows->length, rows->outer, step.name);

@@ -25,7 +25,7 @@ double reach(const View &view) {
   return count;
 }
 
-struct Row {
+struct Totals {
   std::size_t launches = 0;
   double microseconds = 0, bytes = 0, flops = 0;
 
@@ -76,11 +76,11 @@ class Profile {
         --others;
       }
       if (others > 0) name += fmt::format(" (and {} alike)", others);
-      Row &row = rows_[name];
+      Totals &row = rows_[name];
       ++row.launches;
       row.microseconds += microseconds(timing.end - timing.start);
-      const bool is_new =
-          std::exchange(previous, timing.first_step) != timing.first_step;  // One step may take several.
+      // One step may take several launches.
+      const bool is_new = std::exchange(previous, timing.first_step) != timing.first_step;
       for (u32 i = 0; is_new && i < timing.steps; ++i) row.add(plan.steps[timing.first_step + i]);
       add_event(name, 2, timing.start, timing.end);
     }
@@ -91,9 +91,9 @@ class Profile {
     const std::lock_guard lock(mutex_);
     trace_ << "]\n";
     trace_.close();
-    std::vector<std::pair<std::string, Row>> rows(rows_.begin(), rows_.end());
+    std::vector<std::pair<std::string, Totals>> rows(rows_.begin(), rows_.end());
     std::ranges::stable_sort(rows, std::greater(), [](const auto &entry) { return entry.second.microseconds; });
-    Row total;
+    Totals total;
     for (const auto &[name, row] : rows) {
       total.launches += row.launches;
       total.microseconds += row.microseconds;
@@ -125,7 +125,7 @@ class Profile {
 
   std::mutex mutex_;
   std::ofstream trace_;
-  std::map<std::string, Row> rows_;
+  std::map<std::string, Totals> rows_;
   Clock::time_point origin_, last_end_;
   std::size_t runs_ = 0, events_ = 0, peak_floats_ = 0;
   double script_ = 0, planning_ = 0;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "primitiv/base/recycle.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/plan/scalar_ops.h"
 
 namespace primitiv::plan {
@@ -13,7 +14,7 @@ class Ranges {
  public:
   /// Sizes are rounded up to this many floats, so that every range starts on a cache line.
   static constexpr std::size_t ALIGNMENT = 32;
-  static std::size_t aligned(std::size_t size) { return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
+  static std::size_t aligned(std::size_t size) { return round_up(size, ALIGNMENT); }
 
   explicit Ranges(std::size_t size) { give(0, size); }
 

@@ -152,8 +152,11 @@ ValuePtr Runtime::upload(Type type, const void *elements, u32 count) {
   if (count <= MOST_HOST_FLOATS) {
     auto value = make_value(State::HOST, count, is_narrow(type) ? Type::F32 : type);
     value->host.resize(count);
-    is_narrow(type) ? widen(type, elements, 0, value->host)
-                    : void(std::memcpy(value->host.data(), elements, count * sizeof(float)));
+    if (is_narrow(type)) {
+      widen(type, elements, 0, value->host);
+    } else {
+      std::memcpy(value->host.data(), elements, count * sizeof(float));
+    }
     return value;
   }
   auto value = make_value(State::STORED, count, type);
@@ -337,7 +340,8 @@ Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
   }
   const Failure failure = setback ? salvage(tape, *setback) : nullptr;
   retire(tape);
-  return dropped != nullptr ? dropped : failure != nullptr ? failure : earlier;
+  if (dropped != nullptr) return dropped;
+  return failure != nullptr ? failure : earlier;
 }
 
 Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, bool is_all) {

@@ -43,7 +43,7 @@ class Runtime {
     /// The same with the view `dense(instruction.size)`.
     void read_whole(const plan::ValuePtr &value) {
       if (!is_on_tape(*value)) return read(value, plan::View::dense(instruction.size));
-      append_operand(tape_.key, plan::Operand::Source::VALUE, value->index, plan::OperandMark::Form::WHOLE);
+      append_operand(tape_.key, plan::Operand::Source::VALUE, value->index, plan::OperandMark::Cover::WHOLE);
       ++operands_;
     }
     /// The number at each of `count` positions.

@@ -68,57 +68,49 @@ std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &li
   const auto is_large = [&](u32 d) { return drafts[d].step.loop.size > limits.small_loop; };
   const auto does_much = [&](u32 d) { return is_large(d) && drafts[d].has_work(); };
   std::vector<u32> anchors(drafts.size(), NONE);
-  for (u32 d = 0; d < drafts.size(); ++d) {
-    if (!is_large(d)) continue;
-    for (const u32 earlier : drafts[d].after) {
-      if (is_large(earlier)) continue;
-      const ShortList &before = drafts[earlier].after;
-      if (!drafts[d].has_work()) {
-        if (before.empty())
-          anchors[earlier] = d;  // A piece of a large array, such as padding, that could be made at once.
-      } else if (const auto large = std::ranges::find_if(before, does_much); large != before.end()) {
-        anchors[earlier] = *large;  // A link between two large steps.
-      }
+  for (u32 large = 0; large < drafts.size(); ++large) {
+    if (!is_large(large)) continue;
+    for (const u32 small : drafts[large].after) {
+      if (is_large(small)) continue;
+      const ShortList &sources = drafts[small].after;
+      // A piece of a large array that needs nothing, as padding does, waits for that array.
+      if (!drafts[large].has_work() && sources.empty()) anchors[small] = large;
+      // A link between two large steps stays with the first.
+      const u32 *source = std::ranges::find_if(sources, does_much);
+      if (drafts[large].has_work() && source != sources.end()) anchors[small] = *source;
     }
   }
   return anchors;
 }
 
-/// All of a step but its sizes, addresses and arguments.
+/// All of a step but its sizes, addresses and arguments. Loops of one form can share a launch.
 Key form_of(const Step &step) {
   const Loop &loop = step.loop;
-  Key key{step.deterministic, loop.rows ? 1U + (loop.rows->inner > 1) : 0U};
+  const bool has_strided_rows = loop.rows && loop.rows->inner > 1;
+  Key key{step.deterministic, loop.rows.has_value(), has_strided_rows};
   for (const Term &term : loop.terms) {
-    key.insert(key.end(), {static_cast<u32>(term.kind), static_cast<u32>(term.op), term.per_row, term.inputs[0],
-                           term.inputs[1], term.inputs[2], term.view.rank, static_cast<u32>(term.type)});
+    key.append(term.inputs);
+    append_words(key, term.kind, term.op, term.per_row, term.view.rank, term.type);
   }
-  for (const Store &store : loop.stores)
-    key.insert(key.end(), {store.term, store.index, store.view.rank, static_cast<u32>(store.type), store.replaces});
+  for (const Store &store : loop.stores) {
+    append_words(key, store.term, store.index, store.view.rank, store.type, store.replaces);
+  }
   return key;
 }
 
-/// What a step must have in common with those of other forms in its launch; nothing if it cannot have such company.
-std::optional<Key> kind_of(const Step &step, const Limits &limits) {
-  if (step.stands_alone()) return std::nullopt;
-  if (!step.product) return step.loop.rows || step.loop.size > limits.small_loop ? std::nullopt : std::optional(Key());
+/// Steps of different forms can share a launch too, if this is equal: any small maps, and small matrix products of one
+/// size whose operands lie alike. Other steps get nothing.
+std::optional<Key> geometry_of(const Step &step, const Limits &limits) {
+  if (step.stands_alone() || step.loop.rows || step.loop.size > limits.small_loop) return std::nullopt;
+  Key key;
+  if (!step.product) return key;
   const Product &p = *step.product;
-  if (p.form != Product::Form::MATRIX || p.batch_count() > 1 || step.loop.size > limits.small_loop ||
-      std::uint64_t{step.loop.size} * p.k > limits.small_product) {
-    return std::nullopt;
-  }
-  return Key{p.m,
-             p.n,
-             p.k,
-             p.a.transposed,
-             p.a.leading,
-             step.a.offset % per_vector(step.a_type),
-             static_cast<u32>(step.a_type),
-             p.b.transposed,
-             p.b.leading,
-             step.b.offset % per_vector(step.b_type),
-             static_cast<u32>(step.b_type),
-             static_cast<u32>(p.precision),
-             step.deterministic};
+  const bool is_one_matrix = p.form == Product::Form::MATRIX && p.batch_count() == 1;
+  if (!is_one_matrix || std::uint64_t{step.loop.size} * p.k > limits.small_product) return std::nullopt;
+  append_words(key, p.m, p.n, p.k, p.precision, step.deterministic);
+  append_words(key, p.a.transposed, p.a.leading, step.a_type, step.a.offset % per_vector(step.a_type));
+  append_words(key, p.b.transposed, p.b.leading, step.b_type, step.b.offset % per_vector(step.b_type));
+  return key;
 }
 
 /// Sorts drafts into sets that share a launch. A set is named by its first draft.
@@ -152,36 +144,38 @@ class Gathering {
   /// Loops of one form and depth become one set. Each takes the depth at which it finds more company: early for the
   /// look-ups of all time steps, late for their gradients and for parameters' updates.
   void gather_alike(const std::vector<u32> &alike) {
-    std::map<u32, u32> company;
-    std::map<std::pair<u32, u32>, u32> first;
+    std::map<u32, u32> company;  // By depth.
     for (const u32 d : alike) {
       ++company[depths_[d].early];
       if (depths_[d].late != depths_[d].early) ++company[depths_[d].late];
     }
+    std::map<std::pair<u32, u32>, u32> sets;  // By depth and anchor.
     for (const u32 d : alike) {
-      auto &[early, late] = depths_[d];
-      early = late = company[late] > company[early] ? late : early;
-      set_of_[d] = first.emplace(std::pair(early, anchors_[d]), d).first->second;
+      const auto [early, late] = depths_[d];
+      const u32 depth = company[late] > company[early] ? late : early;
+      depths_[d] = {depth, depth};
+      set_of_[d] = sets.try_emplace({depth, anchors_[d]}, d).first->second;
     }
   }
 
   /// Steps of any forms that meet at one depth again and again, as the layers of a recurrent network do, become one set
   /// each time. A meeting that is rare would not repay the kernel that it needs.
   void gather_regulars() {
-    std::map<std::pair<u32, Key>, std::vector<u32>> meetings;
+    std::map<std::pair<u32, Key>, std::vector<u32>> meetings;  // By depth and geometry.
     for (u32 d = 0; d < drafts_.size(); ++d) {
       if (!drafts_[d].has_work() || anchors_[d] != NONE) continue;
-      if (std::optional<Key> kind = kind_of(drafts_[d].step, limits_))
-        meetings[{depths_[d].early, std::move(*kind)}].push_back(d);
+      if (std::optional<Key> geometry = geometry_of(drafts_[d].step, limits_))
+        meetings[{depths_[d].early, std::move(*geometry)}].push_back(d);
     }
-    std::map<Key, std::vector<std::vector<u32>>> by_company;
+    // Meetings need the same kernel if they have one geometry and the same forms.
+    std::map<Key, std::vector<std::vector<u32>>> by_kernel;
     for (auto &[place, members] : meetings) {
       std::ranges::stable_sort(members, {}, [&](u32 d) { return form_[d]; });
-      Key company = place.second;
-      for (const u32 d : members) company.push_back(form_[d]);
-      if (members.size() > 1) by_company[company].push_back(std::move(members));
+      Key kernel = place.second;
+      for (const u32 d : members) kernel.push_back(form_[d]);
+      if (members.size() > 1) by_kernel[kernel].push_back(std::move(members));
     }
-    for (const auto &[company, times] : by_company) {
+    for (const auto &[kernel, times] : by_kernel) {
       if (times.size() < REGULAR_MEETINGS) continue;
       for (const std::vector<u32> &members : times) {
         for (const u32 d : members) set_of_[d] = members.front();

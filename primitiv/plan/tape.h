@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "primitiv/base/recycle.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/plan/key.h"
 #include "primitiv/plan/memory.h"
 
@@ -116,7 +117,7 @@ struct Tape {
     }
     instruction.kind = Instruction::Kind::HOST;
     instruction.argument = static_cast<u32>(host_data.size());
-    const std::size_t end = host_data.size() + (value.host.size() + 3) / 4 * 4;
+    const std::size_t end = host_data.size() + round_up(value.host.size(), per_vector(Type::F32));
     if (end > host_data.capacity()) host_data.reserve(2 * end);  // So that a failure leaves the data aligned.
     host_data.insert(host_data.end(), value.host.begin(), value.host.end());
     host_data.resize(end);

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::plan {
 
 enum class Type : std::uint8_t {
@@ -21,9 +23,7 @@ constexpr std::uint32_t per_cell(Type type) {
 }
 constexpr bool is_narrow(Type type) { return per_cell(type) > 1; }
 constexpr std::size_t bytes_of(Type type) { return sizeof(float) / per_cell(type); }
-constexpr std::size_t cells_for(Type type, std::size_t elements) {
-  return (elements + per_cell(type) - 1) / per_cell(type);
-}
+constexpr std::size_t cells_for(Type type, std::size_t elements) { return divide_up(elements, per_cell(type)); }
 /// The elements in 16 bytes, to which slots are aligned.
 constexpr std::uint32_t per_vector(Type type) { return 4 * per_cell(type); }
 

@@ -30,23 +30,23 @@ constexpr const char *CALL_NAMES[] = {"broadcast", "average_gradients", "sum or 
 constexpr u32 MESSAGE_FLOATS = 1 << 23;
 
 /// A tensor that is to become the weighted sum of itself on all ranks.
-struct Term {
+struct Summand {
   Tensor *tensor;
   float weight;
 };
-using Message = std::vector<Term>;
+using Message = std::vector<Summand>;
 
-std::vector<Message> pack(const std::vector<Term> &terms) {
+std::vector<Message> pack(const std::vector<Summand> &summands) {
   std::vector<Message> messages;
   std::size_t floats = 0;
-  for (const Term &term : terms) {
-    const u32 size = term.tensor->shape().size();
+  for (const Summand &summand : summands) {
+    const u32 size = summand.tensor->shape().size();
     if (messages.empty() || floats + size > MESSAGE_FLOATS ||
-        &term.tensor->device() != &messages.back().back().tensor->device()) {
+        &summand.tensor->device() != &messages.back().back().tensor->device()) {
       messages.emplace_back();
       floats = 0;
     }
-    messages.back().push_back(term);
+    messages.back().push_back(summand);
     floats += size;
   }
   return messages;
@@ -57,7 +57,7 @@ std::uint64_t fingerprint(const std::vector<Message> &messages) {
   constexpr std::uint64_t PRIME = 0x100000001b3;
   std::uint64_t hash = 1;
   for (const Message &message : messages) {
-    for (const Term &term : message) hash = (hash ^ term.tensor->shape().size()) * PRIME;
+    for (const Summand &summand : message) hash = (hash ^ summand.tensor->shape().size()) * PRIME;
     hash *= PRIME;
   }
   return hash;
@@ -67,7 +67,7 @@ Tensor joined(const Message &message) {
   std::vector<Tensor> pieces;
   for (const auto &[tensor, weight] : message) {
     const Shape flat = {tensor->shape().size()};
-    // Adding -0 changes no bit of any number, so a term of weight 1 among others of weight 0 is copied exactly.
+    // Adding -0 changes no bit of any number, so a summand of weight 1 among others of weight 0 is copied exactly.
     pieces.push_back(weight == 0 ? ops::constant(tensor->device(), flat, -0.0f)
                                  : ops::reshape(ops::mul(weight, *tensor), flat));
   }
@@ -85,10 +85,10 @@ void sum_over_ranks(const std::vector<Message> &messages, const AddUp &add_up) {
     add_up(values);
     const Tensor sums = ops::upload(device, {static_cast<u32>(values.size())}, values.data());
     u32 start = 0;
-    for (const Term &term : messages[i]) {
-      const Shape shape = term.tensor->shape();
+    for (const Summand &summand : messages[i]) {
+      const Shape shape = summand.tensor->shape();
       const Tensor sum = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
-      *term.tensor = detail::settled(sum, detail::typing_of(*term.tensor));
+      *summand.tensor = detail::settled(sum, detail::typing_of(*summand.tensor));
       start += shape.size();
     }
   }
@@ -202,19 +202,21 @@ void Team::broadcast(Model &model) {
   if (size() == 1) return;
   const ops::Origin origin("broadcast");
   const float weight = rank() == 0 ? 1 : 0;
-  std::vector<Term> terms;
+  std::vector<Summand> summands;
   for (Parameter *parameter : distinct_parameters(model)) {
-    terms.push_back({&parameter->value(), weight});
+    summands.push_back({&parameter->value(), weight});
     for (const auto &[name, statistic] : ParameterState::of(*parameter).stats) {
-      terms.push_back({&parameter->stats(name), weight});
+      summands.push_back({&parameter->stats(name), weight});
     }
   }
-  const std::vector<Message> messages = pack(terms);
+  const std::vector<Message> messages = pack(summands);
   require_fitting("broadcast", meet(Call::BROADCAST, {fingerprint(messages)}));
   sum_over_ranks(messages, [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
-  for (const Term &term : terms) {
-    *term.tensor = ops::resident(*term.tensor);
-    detail::Access::runtime(term.tensor->device())->change_modes([&](plan::Modes &modes) { modes.substream = rank(); });
+  for (const Summand &summand : summands) {
+    *summand.tensor = ops::resident(*summand.tensor);
+    detail::Access::runtime(summand.tensor->device())->change_modes([&](plan::Modes &modes) {
+      modes.substream = rank();
+    });
   }
 }
 
@@ -222,20 +224,21 @@ void Team::average_gradients(Model &model, std::size_t samples) {
   std::vector<Parameter *> parameters;
   if (size() > 1) parameters = distinct_parameters(model);
   std::erase_if(parameters, [](const Parameter *p) { return p->frozen() && !ParameterState::is_frozen_for_good(*p); });
-  std::vector<Term> terms;
-  terms.reserve(parameters.size());
-  for (Parameter *p : parameters) terms.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});
+  std::vector<Summand> summands;
+  summands.reserve(parameters.size());
+  for (Parameter *p : parameters) summands.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});
 
-  const std::vector<Words> all = meet(Call::AVERAGE_GRADIENTS, {fingerprint(pack(terms)), samples});
+  const std::vector<Words> all = meet(Call::AVERAGE_GRADIENTS, {fingerprint(pack(summands)), samples});
   require_fitting("average_gradients", all);
   double total = 0;
   for (const Words &words : all) total += static_cast<double>(words[1]);
   PRIMITIV_REQUIRE(total > 0, "average_gradients: at least one rank must have a sample");
-  for (std::size_t i = 0; i < terms.size(); ++i) {
-    terms[i].weight = static_cast<float>(parameters[i]->frozen() ? rank() == 0 : static_cast<double>(samples) / total);
+  for (std::size_t i = 0; i < summands.size(); ++i) {
+    summands[i].weight =
+        static_cast<float>(parameters[i]->frozen() ? rank() == 0 : static_cast<double>(samples) / total);
   }
   const ops::Origin origin("average_gradients");
-  sum_over_ranks(pack(terms), [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
+  sum_over_ranks(pack(summands), [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
 }
 
 double Team::sum(double number) {

@@ -16,7 +16,10 @@ TEST(Nvrtc, CompilesEveryFormOfKernel) {
     nvrtc.emplace(NEWEST_DRIVER, HOPPER);
   } catch (const Error &) {
   }
-  if (!nvrtc || nvrtc->target() != HOPPER) GTEST_SKIP() << "NVRTC 12 or later is not installed";
+  if (!nvrtc || nvrtc->target() != HOPPER) {
+    ASSERT_EQ(std::getenv("PRIMITIV_TEST_ALL_FORMS"), nullptr) << "all forms were asked for, but NVRTC is missing";
+    GTEST_SKIP() << "NVRTC 12 or later is not installed";
+  }
   devices::gpu::Hardware hardware = offline_gpu();
   hardware.dialect = devices::gpu::Dialect::CUDA;
   hardware.vendor = devices::gpu::Hardware::NVIDIA;

@@ -28,7 +28,7 @@ Tensor whole_numbers(Device &device, const Shape &shape, u32 seed, Type type = T
 /// Interleaved images that start `offset` elements into their array.
 Tensor images(Device &device, const Shape &shape, u32 seed, Type type = Type::F32, u32 offset = 0) {
   const Tensor all = whole_numbers(device, {offset + shape.size()}, seed, type);
-  return ops::Layout{true}.restore(ops::slice(all, 0, offset, offset + shape.size()), shape);
+  return ops::ImageOrder{true}.restore(ops::slice(all, 0, offset, offset + shape.size()), shape);
 }
 
 struct Side {

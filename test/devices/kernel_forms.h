@@ -24,17 +24,17 @@ class OfflineDriver : public devices::gpu::Driver {
   OfflineDriver(const devices::gpu::Hardware &pretended, Compile compile)
       : Driver(pretended), compile_(std::move(compile)) {}
 
-  bool compiles_in_parallel() const override { return true; }
-  std::unique_ptr<devices::gpu::Program> compile(const std::string &source, std::uint32_t registers) override {
+  Compiling compiling() const override { return {.threads = 16, .kernels = 1}; }
+  std::unique_ptr<devices::gpu::Module> compile(const std::string &source, std::uint32_t registers) override {
     compile_(source, registers);
     return load("", registers);
   }
-  std::unique_ptr<devices::gpu::Program> load(const std::string &, std::uint32_t) override {
-    struct Program : devices::gpu::Program {
+  std::unique_ptr<devices::gpu::Module> load(const std::string &, std::uint32_t) override {
+    struct Module : devices::gpu::Module {
       devices::gpu::Kernel kernel(const std::string &) const override { return {std::make_shared<int>()}; }
       std::string binary() const override { return ""; }
     };
-    return std::make_unique<Program>();
+    return std::make_unique<Module>();
   }
   Handle allocate(std::size_t) override { return std::make_shared<int>(); }
   Handle pin(std::size_t) override { return nullptr; }

@@ -14,7 +14,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = [line.split()[1] for line in (ROOT / "examples/mnist.md5").read_text().splitlines() if line[0] != "#"]
-REAL_TOOLS = "basename bash cat curl dirname env find grep gzip md5sum mkdir mv nproc readlink realpath rm rmdir"
+REAL_TOOLS = (
+    "basename bash cat curl dirname env find grep gzip md5sum mkdir mktemp mv nproc readlink realpath rm rmdir touch wc"
+)
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -33,9 +35,16 @@ class Run(unittest.TestCase):
         self.folder = Path(scratch.name)
         self.project, self.tools, self.served = (self.folder / name for name in ["my project", "tools", "served"])
         self.digits = self.folder / "cache/primitiv/mnist"
-        for folder in [self.project / "examples", self.project / "build/bin", self.tools, self.served]:
+        for folder in [
+            self.project / "examples",
+            self.project / "test",
+            self.project / "build/bin",
+            self.tools,
+            self.served,
+        ]:
             folder.mkdir(parents=True)
         shutil.copy(ROOT / "run", self.project)
+        shutil.copy(ROOT / "test/parallel.sh", self.project / "test")
 
         for tool in REAL_TOOLS.split():
             (self.tools / tool).symlink_to(shutil.which(tool))
@@ -135,11 +144,21 @@ class Run(unittest.TestCase):
         self.assertEqual(self.launch("mnist", "--download")[0], 0)
         self.assertEqual((self.digits / NAMES[1]).read_bytes(), (self.served / NAMES[1]).read_bytes())
 
-    def test_check_all_runs_the_parts_named_and_stops_at_a_failure(self):
+    def test_check_all_fails_if_one_of_a_part_s_parallel_programs_does(self):
+        for failing, expected in [("none", 0), ("plan", 1), ("devices", 1)]:
+            for name in ["plan", "devices"]:
+                text = f'echo "ran {name}" >>"$LOG"; [[ {name} != {failing} ]]'
+                self.script(self.project / f"build/bin/primitiv-test-{name}", text)
+            status, _, calls = self.launch("check-all", "kernel-forms")
+            self.assertEqual((status, calls.count("ran plan"), calls.count("ran devices")), (expected, 2, 2))
+
+    def test_check_all_runs_the_parts_named_and_names_those_that_fail(self):
         self.script(self.tools / "ctest", 'echo "ctest $*" >>"$LOG"; [[ $2 != */static ]]')
-        status, _, calls = self.launch("check-all", "sanitizers", "static", "test")
+        status, messages, calls = self.launch("check-all", "sanitizers", "static", "test")
         self.assertEqual(status, 1)
-        self.assertEqual(re.findall(r"ctest --test-dir .*/(build\S*)", calls), ["build/sanitizers", "build/static"])
+        folders = re.findall(r"ctest --test-dir .*/(build\S*)", calls)
+        self.assertEqual(folders, ["build/sanitizers", "build/static", "build"])
+        self.assertIn("these parts failed: static\n", messages)
 
         status, messages, calls = self.launch("check-all", "test", "speling")
         self.assertEqual((status, calls), (1, ""))

@@ -223,6 +223,39 @@ TEST(Batches, TakeAsManyLaunchesForManySamplesAsForFew) {
   EXPECT_LE(launches(2000), launches(50) + 10);
 }
 
+TEST(Batches, KeepApartCallsThatDifferInOneSetting) {
+  using X = const Node &;
+  const auto kernel = [] { return F::input<Node>({3, 3}, random_floats(9, 1)); };
+  const auto gain = [] { return F::ones<Node>({6}); };
+  // Windows give the same shape for a `k` of 0 and of 1, so that only the setting tells their calls apart.
+  const std::vector<std::function<Node(X, u32)>> calls = {
+      [](X x, u32 k) { return F::clamp(x, -0.5f, static_cast<float>(k)); },
+      [](X x, u32 k) { return F::pad(x, 0, 1, 1, static_cast<float>(k)); },
+      [](X x, u32 k) { return F::logsumexp(x, k); },
+      [](X x, u32 k) { return F::cast(F::argmin(x, k), ElementType::F32); },
+      [&](X x, u32 k) { return F::layer_norm(x, gain(), Node(), static_cast<float>(k)); },
+      [&](X x, u32 k) { return F::conv2d(x, kernel(), 0, 0, 2 + k, 2, 1, 1); },
+      [&](X x, u32 k) { return F::conv2d(x, kernel(), 0, 0, 2, 2 + k, 1, 1); },
+      [&](X x, u32 k) { return F::conv2d(x, kernel(), k, 0, 3, 3, 1, 1); },
+      [&](X x, u32 k) { return F::conv2d(x, kernel(), 0, k, 3, 3, 1, 1); },
+      [](X x, u32 k) { return F::max_pool2d(x, 2 + k, 2, 0, 0, 3, 3); },
+      [](X x, u32 k) { return F::max_pool2d(x, 2, 2 + k, 0, 0, 3, 3); },
+      [](X x, u32 k) { return F::avg_pool2d(x, 3, 3, k, 0, 3, 3); },
+      [](X x, u32 k) { return F::avg_pool2d(x, 3, 3, 0, k, 3, 3); },
+      [](X x, u32 k) { return F::avg_pool2d(x, 2, 2, 0, 0, 3 + k, 3); },
+      [](X x, u32 k) { return F::avg_pool2d(x, 2, 2, 0, 0, 3, 3 + k); },
+  };
+  for (std::size_t call = 0; call < calls.size(); ++call) {
+    const auto script = [&] {
+      std::vector<Node> results;
+      for (u32 i = 0; i < 40; ++i)
+        results.push_back(F::flatten(calls[call](F::input<Node>({6, 6}, random_floats(36, i)), i % 2)));
+      return F::concat(results, 0).to_vector();
+    };
+    EXPECT_TRUE(agrees_with_naive(shared_device("eigen"), script)) << "call " << call;
+  }
+}
+
 TEST_P(Batching, AMemberThatNoGradientReachesAddsNothingEvenIfItIsInfinite) {
   Parameter w({}, Floats{2});
   std::vector<Node> logs(40);

@@ -36,13 +36,18 @@ run() {
 # The parts of the suite that can meet a file, the cheapest first.
 stages_for() {
   case $1 in
+    */narrow.cl) printf '%s\n' 'functions Types*/opencl' ;;
+    */attention*.cl) printf '%s\n' 'devices GpuAttention.*' ;;
+    */depthwise.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
     *.cl)
       printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices GpuProducts.SizesAround* oclgrind' \
         'devices GpuProducts.*' 'functions */opencl'
       ;;
     *.glsl) printf '%s\n' 'devices *OpenGL*:*/opengl' ;;
     */eigen/*) printf '%s\n' 'plan */eigen' 'devices Eigen*' 'functions */eigen' ;;
-    *) printf '%s\n' 'plan Planner*:RandomPlans.*:*/eigen' 'functions */eigen' ;;
+    */cuda/*) printf '%s\n' 'cuda MockCuda.*' ;;
+    */gpu/*) printf '%s\n' 'plan LoopForms.*:LoopKernels.*' ;;
+    *) printf '%s\n' 'plan Planner*:RandomPlans.*:*/eigen' 'functions */eigen' 'nn */eigen' ;;
   esac
 }
 

@@ -2,8 +2,10 @@
 # The checks of docs/reliability.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
 set -euo pipefail
 
-parts=(oclgrind rusticl random soak growth locale faults)
+parts=(faults oclgrind rusticl random soak growth locale)
 here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=test/parallel.sh
+source "$here/../parallel.sh"
 
 die() {
   echo "slow.sh: $*" >&2
@@ -12,8 +14,8 @@ die() {
 
 (($# == 1 || $# == 2)) || die "usage: slow.sh BUILD_DIR [PART], where the parts are: ${parts[*]}"
 build=$(cd "$1" && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 export CI=true # A missing device fails its tests.
 
 # cases FOLDER FILTER [WRAPPER...] runs cases of a test program, and fails if there are none.
@@ -87,8 +89,11 @@ check_locale() {
 check_faults() { "$here/faults.sh" "$build/faults"; }
 
 (($# == 1)) || [[ " ${parts[*]} " == *" $2 "* ]] || die "there is no part $2; the parts are: ${parts[*]}"
-for part in "${parts[@]}"; do
-  [[ ${2:-$part} == "$part" ]] || continue
-  echo "== $part"
-  ("check_$part")
-done
+check() {
+  local work=$scratch/$1
+  mkdir "$work"
+  "check_$1"
+  echo "== $1 passed after $SECONDS s"
+}
+
+if (($# == 2)); then check "$2"; else in_parallel check "${parts[@]}"; fi

@@ -17,9 +17,9 @@ constexpr int LARGEST_GROUP = 0;
 
 void *address_of(Location location) { return static_cast<std::byte *>(location.buffer) + location.byte; }
 
-class Program : public gpu::Program {
+class Module : public gpu::Module {
  public:
-  Program(void *context, std::string image) : context_(context), image_(std::move(image)) {
+  Module(void *context, std::string image) : context_(context), image_(std::move(image)) {
     const Entered entered(context);
     void *module = nullptr;
     check(api().cuModuleLoadData(&module, image_.c_str()), "loading a kernel");
@@ -53,12 +53,13 @@ class Driver : public gpu::Driver {
         uploads_(make_stream()),
         replayer_(context_, nvrtc_.target() >= 90 && cu_.cuGraphAddDependencies_v2 != nullptr) {}
 
-  bool compiles_in_parallel() const override { return true; }
-  std::unique_ptr<gpu::Program> compile(const std::string &source, u32 registers) override {
+  // Each thread takes a few hundred megabytes.
+  Compiling compiling() const override { return {.threads = 16, .kernels = 1}; }
+  std::unique_ptr<gpu::Module> compile(const std::string &source, u32 registers) override {
     return load(nvrtc_.compile(source, registers), registers);
   }
-  std::unique_ptr<gpu::Program> load(const std::string &binary, u32 /*registers*/) override {
-    return std::make_unique<Program>(context_, binary);
+  std::unique_ptr<gpu::Module> load(const std::string &binary, u32 /*registers*/) override {
+    return std::make_unique<Module>(context_, binary);
   }
 
   Handle allocate(std::size_t bytes) override {

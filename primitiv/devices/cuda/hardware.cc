@@ -57,7 +57,9 @@ gpu::Hardware find_hardware(u32 ordinal) {
   check(api().cuDeviceGetName(name, sizeof name - 1, device), "querying a name");
   const Nvrtc compiler = compiler_for(ordinal);
   gpu::Hardware found;
+  found.api = "CUDA";
   found.dialect = gpu::Dialect::CUDA;
+  found.replays = true;
   found.ordinal = ordinal;
   found.name = name;
   found.identity =

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include "primitiv/devices/eigen/access.h"
+#include "primitiv/devices/eigen/view_walk.h"
 
 namespace primitiv::cpu {
 namespace {

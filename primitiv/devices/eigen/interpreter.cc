@@ -57,7 +57,7 @@ class CompiledLoop::Interpreter {
       case Term::Kind::PRODUCT: return product_;
       case Term::Kind::APPLY: return apply(action, term, target);
       case Term::Kind::LOAD: {
-        const Access &access = compiled_.accesses_[action.access];
+        const ViewWalk &access = compiled_.accesses_[action.access];
         if (is_narrow(term.type)) {
           access.load(term.type, context_.slots[term.slot], strip_, target);
           break;
@@ -122,7 +122,7 @@ class CompiledLoop::Interpreter {
 
   void store(const Action &action) const {
     const plan::Store &store = loop_.stores[action.store];
-    const Access &access = compiled_.accesses_[action.access];
+    const ViewWalk &access = compiled_.accesses_[action.access];
     float *memory = context_.slots[store.slot];
     const Grid &value = values_[store.term];
     if (store.index != NONE) {

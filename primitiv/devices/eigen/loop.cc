@@ -35,11 +35,11 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Step &step) : ker
 void CompiledLoop::choose_map_strips() {
   u32 line = loop_->size, transposed_line = 0;
   const auto consider = [&](const plan::View &view) {
-    if (view.rank >= 2 && view.axes[0].size >= Access::SHORT_AXIS) line = std::min(line, view.axes[0].size);
+    if (view.rank >= 2 && view.axes[0].size >= ViewWalk::SHORT_AXIS) line = std::min(line, view.axes[0].size);
     u32 before = 1, widest = 0;
     for (const auto [size, stride] : std::span(view.axes, view.rank)) {
       const u32 reach = std::min(stride, -stride);
-      if (before >= Access::SHORT_AXIS && size >= 4 && reach > 0 && reach < std::min(widest, CACHE_LINE)) {
+      if (before >= ViewWalk::SHORT_AXIS && size >= 4 && reach > 0 && reach < std::min(widest, CACHE_LINE)) {
         transposed_line = before;
       }
       before *= size;

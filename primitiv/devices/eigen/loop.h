@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "primitiv/devices/eigen/access.h"
 #include "primitiv/devices/eigen/context.h"
+#include "primitiv/devices/eigen/view_walk.h"
 #include "primitiv/plan/plan.h"
 
 namespace primitiv::cpu {
@@ -64,7 +64,7 @@ class CompiledLoop {
   RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of a strip are neighbours on the first.
   bool whole_rows_ = true;             ///< One strip holds its rows whole, so terms last from phase to phase.
   std::vector<Sweep> sweeps_;
-  std::vector<Access> accesses_;
+  std::vector<ViewWalk> accesses_;
   u32 registers_ = 0;
   double cycles_ = 0;
 };

@@ -6,6 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::cpu {
 namespace {
 
@@ -358,7 +360,7 @@ void CompiledProduct::widen_operand(const Context &context, u32 side) const {
   constexpr std::size_t PIECE = 1 << 14;
   const plan::Address address = side == 0 ? step_->a : step_->b;
   const std::size_t count = widened_[side];
-  context.pool.for_each(static_cast<u32>((count - 1) / PIECE + 1), 0.3 * static_cast<double>(count),
+  context.pool.for_each(static_cast<u32>(divide_up(count, PIECE)), 0.3 * static_cast<double>(count),
                         [&](u32, u32 item) {
                           const std::size_t first = item * PIECE;
                           const NarrowLines from{side == 0 ? step_->a_type : step_->b_type, context.slots[address.slot],
@@ -380,9 +382,9 @@ CompiledProduct::TaskSize CompiledProduct::choose_task_size(u32 threads) const {
   const u32 fewest_down = divide_up(product.m, TASK_ROWS), fewest_across = divide_up(product.n, TASK_COLUMNS);
   TaskSize best;
   double least = std::numeric_limits<double>::infinity();
-  for (u32 down = fewest_down; down < fewest_down + 4 * threads; down += divide_up(down, 32)) {
+  for (u32 down = fewest_down; down < fewest_down + 4 * threads; down += divide_up(down, 32U)) {
     const u32 rows = round_up(divide_up(product.m, down), std::max(panel_rows_, MAX_LANES));
-    for (u32 across = fewest_across; across < fewest_across + threads; across += divide_up(across, 8)) {
+    for (u32 across = fewest_across; across < fewest_across + threads; across += divide_up(across, 8U)) {
       const u32 columns = std::min(product.n, round_up(divide_up(product.n, across), PANEL_COLUMNS));
       const u32 tasks = divide_up(product.m, rows) * divide_up(product.n, columns) * product.batch_count() * parts_;
       // Threads do not keep pace with each other, so the last task ends a fraction of a task late.

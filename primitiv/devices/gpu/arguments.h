@@ -4,6 +4,8 @@
 #include <cstring>
 #include <vector>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::devices::gpu {
 
 /// The values of a kernel's arguments, in order.
@@ -30,9 +32,7 @@ class Arguments {
   bool operator==(const Arguments &) const = default;
 
  private:
-  static std::size_t cells_for(std::size_t bytes) {
-    return (bytes + sizeof(std::uint64_t) - 1) / sizeof(std::uint64_t);
-  }
+  static std::size_t cells_for(std::size_t bytes) { return divide_up(bytes, sizeof(std::uint64_t)); }
 
   std::vector<std::uint64_t> cells_;  ///< For each argument its size in bytes, and then its value.
 };

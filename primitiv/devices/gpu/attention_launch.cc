@@ -4,6 +4,7 @@
 
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -24,8 +25,6 @@ struct Sizes {
   u32 moments, statistics;
 };
 
-u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
-
 /// The parts of the keys that give each unit about two groups.
 u32 parts_for(const Hardware &hardware, const Attention &a, const AttentionKernel &kernel) {
   if (kernel.part != Part::FORWARD || a.most_keys < LEAST_SPLIT_KEYS) return 1;
@@ -43,7 +42,7 @@ void set_sweep(Sizes &sizes, const Attention &a, u32 keys, const AttentionKernel
   sizes.other_count = static_cast<i32>(owns_keys ? a.queries : keys);
   sizes.low = owns_keys ? -high : low;
   sizes.high = owns_keys ? -low : high;
-  sizes.blocks = divide_up(sizes.own_count, kernel.rows);
+  sizes.blocks = divide_up(owns_keys ? keys : a.queries, kernel.rows);
 }
 
 }  // namespace
@@ -81,7 +80,7 @@ void AttentionLaunch::request(Queue &queue, Part part) {
     PRIMITIV_REQUIRE(passes_.back().kernel->failure.empty(), "{}", passes_.back().kernel->failure);
     return;
   }
-  PRIMITIV_FAIL("{}: no kernel computes attention on {}: {}", hardware.api(), hardware.name, failure);
+  PRIMITIV_FAIL("{}: no kernel computes attention on {}: {}", hardware.api, hardware.name, failure);
 }
 
 u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
@@ -134,7 +133,7 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
     list.add(partials);
     list.add(sizes);
     const std::size_t heads = form.part == Part::KEY_GRADIENT ? a.key_heads : a.heads;
-    const std::size_t groups = split == KeySplit::JOIN ? (rows * a.value_width / 2 - 1) / form.items() + 1
+    const std::size_t groups = split == KeySplit::JOIN ? divide_up(rows * a.value_width / 2, form.items())
                                                        : heads * a.batch * sizes.blocks * form.slices * parts_;
     queue.launch({kernel, std::move(list), groups, form.items()});
   }

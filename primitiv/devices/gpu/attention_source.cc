@@ -1,5 +1,6 @@
 #include "primitiv/devices/gpu/attention_source.h"
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/product_source.h"
 
@@ -14,50 +15,51 @@ constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
 constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10;
 constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, LEAST_REGISTERS = 128;
 
-struct Shape {
+struct Blocking {
   u32 rows, tile, stages;
 };
 
 /// To whole lines of a tile, or whole slices.
 u32 padded(const plan::Attention &a, u32 width) {
   const u32 unit = width > SLICE ? SLICE : LINE_BYTES / bytes_of(a.type);
-  return (width + unit - 1) / unit * unit;
+  return round_up(width, unit);
 }
 
 /// The best first.
-std::vector<Shape> shapes_for(const Hardware &hardware, const plan::Attention &a, Method method, Part part) {
+std::vector<Blocking> blockings_for(const Hardware &hardware, const plan::Attention &a, Method method, Part part) {
   const u32 own = part == Part::KEY_GRADIENT ? a.most_keys : a.queries;
-  std::vector<Shape> shapes;
+  std::vector<Blocking> blockings;
   // Larger groups read the other side less often, and smaller ones fill a short length better.
   if (method != Method::FMA && own > LONGEST_SHORT_SIDE && (part != Part::KEY_GRADIENT || a.key_width > 64))
-    shapes.push_back({128, 64, 2});
+    blockings.push_back({128, 64, 2});
   if (method == Method::WGMMA) {
-    shapes.push_back({64, 64, 2});
-    return shapes;
+    blockings.push_back({64, 64, 2});
+    return blockings;
   }
   for (const u32 rows : {64, 32}) {
     for (const u32 tile : {64, 32, 16}) {
-      if (hardware.ptx) shapes.push_back({rows, tile, 2});
-      shapes.push_back({rows, tile, 1});
+      if (hardware.ptx) blockings.push_back({rows, tile, 2});
+      blockings.push_back({rows, tile, 1});
     }
   }
-  return shapes;
+  return blockings;
 }
 
-AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Method method, Part part, Shape shape) {
-  AttentionKernel kernel{method, part, shape.rows, shape.tile, shape.stages};
+AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Method method, Part part,
+                          Blocking blocking) {
+  AttentionKernel kernel{method, part, blocking.rows, blocking.tile, blocking.stages};
   const u32 key = padded(a, a.key_width), value = padded(a, a.value_width);
   const u32 key_columns = part == Part::FORWARD ? 0 : key, value_columns = part == Part::QUERY_GRADIENT ? 0 : value;
-  kernel.slices = (std::max(key_columns, value_columns) - 1) / SLICE + 1;
+  kernel.slices = divide_up(std::max(key_columns, value_columns), SLICE);
   const u32 elements =
-      shape.rows * (key + (part == Part::FORWARD ? 0 : value)) + shape.stages * shape.tile * (key + value);
-  const u32 floats = (part == Part::KEY_GRADIENT ? shape.stages * shape.tile * 4 : 0) +
-                     (method == Method::FMA ? shape.rows * (shape.tile + 4) : 0);
+      blocking.rows * (key + (part == Part::FORWARD ? 0 : value)) + blocking.stages * blocking.tile * (key + value);
+  const u32 floats = (part == Part::KEY_GRADIENT ? blocking.stages * blocking.tile * 4 : 0) +
+                     (method == Method::FMA ? blocking.rows * (blocking.tile + 4) : 0);
   kernel.local_bytes = elements * bytes_of(a.type) + floats * sizeof(float);
   if (!hardware.ptx) return kernel;
   // As few as leave room for the most groups.
   const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
-  const u32 needed = sums + shape.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
+  const u32 needed = sums + blocking.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
   const u32 by_memory = (hardware.wgmma ? HOPPER_LOCAL_BYTES : LEAST_UNIT_LOCAL_BYTES) / kernel.local_bytes;
   const u32 by_registers = UNIT_REGISTERS / (std::max(needed, LEAST_REGISTERS) * kernel.items());
   const u32 resident = std::max(std::min(by_memory, by_registers), 1U);
@@ -75,8 +77,8 @@ std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const p
   methods.push_back(Method::FMA);
   std::vector<AttentionKernel> kernels;
   for (const Method method : methods) {
-    for (const Shape shape : shapes_for(hardware, a, method, part)) {
-      const AttentionKernel kernel = kernel_of(hardware, a, method, part, shape);
+    for (const Blocking blocking : blockings_for(hardware, a, method, part)) {
+      const AttentionKernel kernel = kernel_of(hardware, a, method, part, blocking);
       if (kernel.items() > hardware.group_size) continue;
       if (kernel.local_bytes > (hardware.wgmma ? HOPPER_LOCAL_BYTES : hardware.local_bytes)) continue;
       kernels.push_back(kernel);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "primitiv/devices/gpu/hardware.h"
-#include "primitiv/devices/gpu/program_source.h"
+#include "primitiv/devices/gpu/module_source.h"
 
 namespace primitiv::devices::gpu {
 

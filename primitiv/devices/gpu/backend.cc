@@ -20,22 +20,28 @@ constexpr std::size_t MOST_SPLICED_STEPS = 4;
 constexpr std::uint64_t SMALL_PRODUCT = 1 << 29;
 // A shorter side would leave most of a tensor core's tile empty.
 constexpr u32 LEAST_TENSOR_SIDE = 32;
+// In instructions. Unless it is replayed, a run costs as much as two launches.
+constexpr std::size_t SHORTEST_LAUNCHED_RUN = 128;
 
-// Consecutive steps with one kernel: products, one loop for them all, or a loop for each, with its words in the table.
+// Consecutive steps with one kernel.
 struct Task {
+  /// Of a class such as ProductLaunch, which knows its kernels and their arguments.
+  template <typename Launches>
+  static Task of(Launches launches, u32 steps = 1) {
+    return {.steps = steps, .enqueue = std::bind_front(&Launches::enqueue, std::move(launches))};
+  }
+
   u32 first_step = 0, steps = 1;
-  std::optional<ProductLaunch> product;
-  std::optional<DepthwiseLaunch> depthwise;
-  std::optional<AttentionLaunch> attention;
-  std::optional<SortLaunch> sort;
-  std::vector<LoopSource> loops;
-  std::shared_ptr<Kernel> kernel;
+  std::function<u32(Queue &, Slots, std::span<const u32> arguments)> enqueue = nullptr;
+  // Without that: one loop for all steps, or a loop for each, with its words in the table.
+  std::vector<LoopSource> loops = {};
+  std::shared_ptr<Kernel> kernel = nullptr;
   u32 group_size = 0;
   bool uses_table = false;
 };
 
 // The part of a task that one launch serves in this run.
-struct Share {
+struct Portion {
   const Task *task;
   u32 first_loop = 0, loops = 1;
   u32 table_start = 0, groups = 0;
@@ -59,7 +65,7 @@ class Executable : public plan::Executable {
   u32 run(const plan::Bindings &bindings) override {
     slots_.assign(bindings.slots.begin(), bindings.slots.end());
     slots_[0] = {};
-    lay_out_shares(bindings);
+    lay_out_portions(bindings);
     if (bindings.timings != nullptr) {
       queue_.finish();
       queue_.driver->start_timing();
@@ -84,11 +90,11 @@ class Executable : public plan::Executable {
       while (end <= first || (end < plan.steps.size() && plan.steps[end].joins_previous)) ++end;
       const Steps joined = std::span(plan.steps).subspan(first, end - first);
       if (joined[0].attention) {
-        tasks.emplace_back().attention.emplace(queue_, joined[0]);
+        tasks.push_back(Task::of(AttentionLaunch(queue_, joined[0])));
       } else if (joined[0].sorting) {
-        tasks.emplace_back().sort.emplace(queue_, joined[0]);
+        tasks.push_back(Task::of(SortLaunch(queue_, joined[0])));
       } else if (joined[0].product && joined[0].product->is_depthwise()) {
-        tasks.emplace_back().depthwise.emplace(queue_, joined[0]);
+        tasks.push_back(Task::of(DepthwiseLaunch(queue_, joined[0])));
       } else if (std::optional<Task> task = task_with_prologue(first, end, chooser)) {
         tasks.push_back(*std::move(task));
       } else {
@@ -106,18 +112,15 @@ class Executable : public plan::Executable {
     u32 count = 1;
     while (count < std::min(later.size(), MOST_SPLICED_STEPS) && later[count].joins_previous) ++count;
     if (!suits_prologue(plan.steps[first], later.first(count), queue_.hardware.target())) return std::nullopt;
-    Task task;
-    task.steps = 1 + count;
-    task.product = chooser.prepare(later.first(count), &plan.steps[first]);
-    return task.product ? std::optional(std::move(task)) : std::nullopt;
+    std::optional<ProductLaunch> launch = chooser.prepare(later.first(count), &plan.steps[first]);
+    return launch ? std::optional(Task::of(*std::move(launch), 1 + count)) : std::nullopt;
   }
 
   // These two take as many of the joined steps as can share a kernel.
   static Task product_task(Steps joined, ProductChooser &chooser) {
-    Task task;
-    task.steps = static_cast<u32>(std::min(joined.size(), MOST_SPLICED_STEPS));
-    while (!(task.product = chooser.prepare(joined.first(task.steps)))) --task.steps;
-    return task;
+    for (auto count = static_cast<u32>(std::min(joined.size(), MOST_SPLICED_STEPS));; --count) {
+      if (auto launch = chooser.prepare(joined.first(count))) return Task::of(*std::move(launch), count);
+    }
   }
 
   // A kernel may allow smaller groups than its device does, so the size is halved until it fits.
@@ -125,12 +128,12 @@ class Executable : public plan::Executable {
     for (const plan::Step &step : joined) {
       const bool is_ordered = step.loop.scatters() && (step.deterministic || queue_.hardware.serial);
       PRIMITIV_REQUIRE(!is_ordered || step.loop.rows->length <= queue_.hardware.most_turns,
-                       "{}: {} can add at most {} values at their indices in one step, got {}", queue_.hardware.api(),
+                       "{}: {} can add at most {} values at their indices in one step, got {}", queue_.hardware.api,
                        queue_.hardware.name, queue_.hardware.most_turns, step.loop.rows->length);
     }
     Task task;
     for (Target target = queue_.hardware.target();; target.group_size /= 2) {
-      PRIMITIV_REQUIRE(target.group_size > 0, "{}: the kernel for {} does not fit {}", queue_.hardware.api(),
+      PRIMITIV_REQUIRE(target.group_size > 0, "{}: the kernel for {} does not fit {}", queue_.hardware.api,
                        joined[0].name, queue_.hardware.name);
       task.loops.clear();
       for (const plan::Step &step : joined) {
@@ -161,34 +164,34 @@ class Executable : public plan::Executable {
   }
 
   // The run's one transfer holds the host data and then the tables.
-  void lay_out_shares(const plan::Bindings &bindings) {
+  void lay_out_portions(const plan::Bindings &bindings) {
     words_.resize(bindings.host_data.size());
     if (!words_.empty()) std::memcpy(words_.data(), bindings.host_data.data(), bindings.host_data.size_bytes());
-    shares_.clear();
+    portions_.clear();
     for (const Task &task : tasks_) {
       if (!task.uses_table) {
-        shares_.push_back({&task});
+        portions_.push_back({&task});
         continue;
       }
       for (u32 first = 0, end = 0; first < task.loops.size(); first = end) {
-        Share share{&task, first, 0, static_cast<u32>(words_.size())};
+        Portion portion{&task, first, 0, static_cast<u32>(words_.size())};
         for (; end < task.loops.size() && have_equal_buffers(task.loops[first], task.loops[end], slots_); ++end) {
-          words_.push_back(share.groups += task.loops[end].groups);
+          words_.push_back(portion.groups += task.loops[end].groups);
         }
-        share.loops = end - first;
-        for (const LoopSource &loop : std::span(task.loops).subspan(first, share.loops)) {
+        portion.loops = end - first;
+        for (const LoopSource &loop : std::span(task.loops).subspan(first, portion.loops)) {
           for (const Word &word : loop.words) words_.push_back(word.resolve(slots_, bindings.arguments));
         }
-        shares_.push_back(share);
+        portions_.push_back(portion);
       }
     }
   }
 
   u32 enqueue_all(const plan::Bindings &bindings) {
     u32 count = 0;
-    for (const Share &share : shares_) {
-      const u32 launches = enqueue(share, bindings.arguments), first = share.task->first_step + share.first_loop;
-      const u32 steps = share.task->loops.size() > 1 ? share.loops : share.task->steps;
+    for (const Portion &portion : portions_) {
+      const u32 launches = enqueue(portion, bindings.arguments), first = portion.task->first_step + portion.first_loop;
+      const u32 steps = portion.task->loops.size() > 1 ? portion.loops : portion.task->steps;
       count += launches;
       if (bindings.timings != nullptr)
         bindings.timings->insert(bindings.timings->end(), launches, {first, steps, {}, {}});
@@ -201,23 +204,20 @@ class Executable : public plan::Executable {
     return count;
   }
 
-  u32 enqueue(const Share &share, std::span<const u32> arguments) {
-    const Task &task = *share.task;
-    if (task.product) return task.product->enqueue(queue_, slots_, arguments);
-    if (task.depthwise) return task.depthwise->enqueue(queue_, slots_, arguments);
-    if (task.attention) return task.attention->enqueue(queue_, slots_, arguments);
-    if (task.sort) return task.sort->enqueue(queue_, slots_);
-    const LoopSource &loop = task.loops[share.first_loop];
+  u32 enqueue(const Portion &portion, std::span<const u32> arguments) {
+    const Task &task = *portion.task;
+    if (task.enqueue) return task.enqueue(queue_, slots_, arguments);
+    const LoopSource &loop = task.loops[portion.first_loop];
     Arguments list;
     add_buffers(list, loop, slots_);
     if (task.uses_table) {
       list.add(Memory::of(slots_[0]).buffer());
-      list.add(share.table_start);
-      list.add(share.loops);
+      list.add(portion.table_start);
+      list.add(portion.loops);
     } else {
       add_words(list, loop, slots_, arguments);
     }
-    queue_.launch({task.kernel, std::move(list), task.uses_table ? share.groups : loop.groups, task.group_size});
+    queue_.launch({task.kernel, std::move(list), task.uses_table ? portion.groups : loop.groups, task.group_size});
     return 1;
   }
 
@@ -240,7 +240,7 @@ class Executable : public plan::Executable {
   // Of the current run; members so that a run allocates nothing.
   std::vector<plan::Region> slots_;
   std::vector<u32> words_;
-  std::vector<Share> shares_;
+  std::vector<Portion> portions_;
 };
 
 class Backend : public plan::Backend {
@@ -254,7 +254,7 @@ class Backend : public plan::Backend {
   }
 
   std::string description() const override {
-    return fmt::format("{}{}: {}", queue_.hardware.api(), uses_clblast_ ? " with CLBlast" : "", queue_.hardware.name);
+    return fmt::format("{}{}: {}", queue_.hardware.api, uses_clblast_ ? " with CLBlast" : "", queue_.hardware.name);
   }
   std::unique_ptr<plan::Buffer> allocate(std::size_t floats) override {
     return floats <= limits_.largest_buffer ? queue_.allocate(floats) : nullptr;
@@ -286,6 +286,7 @@ class Backend : public plan::Backend {
     return has_attention_kernels(queue_.hardware, attention);
   }
   bool sorts() const override { return true; }
+  std::size_t shortest_run() const override { return queue_.hardware.replays ? 0 : SHORTEST_LAUNCHED_RUN; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 
  private:

@@ -1,4 +1,4 @@
-// On disk, a kernel's entry holds its name in a program and the key of that program's entry, which holds the binary.
+// On disk, a kernel's entry holds its name in a module and the key of that module's entry, which holds the binary.
 #include "primitiv/devices/gpu/compiler.h"
 
 #include <fmt/format.h>
@@ -16,14 +16,7 @@ namespace {
 constexpr std::uintmax_t DISK_BYTES = 256 << 20;
 // Beyond this many, kernels that no plan uses are dropped from memory.
 constexpr std::size_t KEPT_KERNELS = 1024;
-// To load one kernel of a program is to load them all.
-constexpr std::size_t MOST_JOINED_KERNELS = 32;
-// Each takes a few hundred megabytes.
-constexpr u32 MOST_COMPILERS = 16;
-// NVIDIA's OpenCL lets the last stages of its builds overlap, so a few programs are better than one.
-constexpr u32 OVERLAPPING_COMPILERS = 4;
-constexpr std::size_t OVERLAPPING_KERNELS = 5;
-constexpr double CYCLES_PER_PROGRAM = 1e9;
+constexpr double CYCLES_PER_MODULE = 1e9;
 
 }  // namespace
 
@@ -56,15 +49,15 @@ bool Compiler::load(const Request &request) try {
   const std::string entry = disk_.load(disk_key(request.source)).value_or("");
   const std::size_t space = entry.find(' ');
   if (space == std::string::npos) return false;
-  const std::string program_key = entry.substr(space + 1);
-  std::unique_ptr<Program> &program = loaded_[program_key];
-  if (program == nullptr) {
-    const std::optional<std::string> binary = disk_.load(program_key);
+  const std::string module_key = entry.substr(space + 1);
+  std::unique_ptr<Module> &module = loaded_[module_key];
+  if (module == nullptr) {
+    const std::optional<std::string> binary = disk_.load(module_key);
     if (!binary) return false;
-    program = driver_.load(*binary, request.source.registers);
+    module = driver_.load(*binary, request.source.registers);
   }
   PRIMITIV_LOG(DEBUG, "kernel hit: loading {} from the cache", request.source.name);
-  *request.kernel = program->kernel(entry.substr(0, space));
+  *request.kernel = module->kernel(entry.substr(0, space));
   return true;
 } catch (const Error &error) {
   PRIMITIV_LOG(INFO, "the driver refused a stored kernel: {}", detail::message_of(error));
@@ -76,57 +69,54 @@ void Compiler::build_requests() {
   // The longest come first, so that no thread is left with one at the end.
   std::ranges::stable_sort(requests, std::greater(),
                            [](const Request &x) { return std::pair(x.source.registers, x.source.text.size()); });
-  const bool in_parallel = driver_.compiles_in_parallel();
-  const bool overlaps = driver_.hardware.vendor == Hardware::NVIDIA;
-  const u32 compilers = in_parallel ? MOST_COMPILERS : overlaps ? OVERLAPPING_COMPILERS : 1;
-  const std::size_t most_joined = in_parallel ? 1 : overlaps ? OVERLAPPING_KERNELS : MOST_JOINED_KERNELS;
-  std::vector<Batch> batches;
+  const auto [compilers, most_joined] = driver_.compiling();
+  std::vector<Bundle> bundles;
   for (const Request &request : requests) {
     PRIMITIV_LOG(DEBUG, "kernel miss: compiling {}", request.source.name);
-    const std::span<const Request> last = batches.empty() ? std::span<const Request>() : batches.back().requests;
+    const std::span<const Request> last = bundles.empty() ? std::span<const Request>() : bundles.back().requests;
     if (last.empty() || last.size() == most_joined || last[0].source.registers != request.source.registers) {
-      batches.push_back({{&request, 1}});
+      bundles.push_back({{&request, 1}});
     } else {
-      batches.back().requests = {last.data(), last.size() + 1};
+      bundles.back().requests = {last.data(), last.size() + 1};
     }
   }
   const CompileNotice notice(driver_.hardware.name);
-  const auto count = static_cast<u32>(batches.size());
+  const auto count = static_cast<u32>(bundles.size());
   cpu::ThreadPool(std::clamp(cpu::usable_cores(), 1U, compilers))
-      .for_each(count, CYCLES_PER_PROGRAM * count, [&](u32, u32 i) { compile(batches[i]); });
-  for (Batch &batch : batches) deliver(batch);
+      .for_each(count, CYCLES_PER_MODULE * count, [&](u32, u32 i) { compile(bundles[i]); });
+  for (Bundle &bundle : bundles) deliver(bundle);
 }
 
-void Compiler::compile(Batch &batch) const try {
+void Compiler::compile(Bundle &bundle) const try {
   std::vector<const KernelSource *> sources;
-  for (const Request &request : batch.requests) sources.push_back(&request.source);
-  batch.source = join(prelude_, sources);
-  batch.program = driver_.compile(batch.source.text, sources[0]->registers);
+  for (const Request &request : bundle.requests) sources.push_back(&request.source);
+  bundle.source = join(prelude_, sources);
+  bundle.module = driver_.compile(bundle.source.text, sources[0]->registers);
   for (std::size_t i = 0; i < sources.size(); ++i)
-    *batch.requests[i].kernel = batch.program->kernel(batch.source.names[i]);
+    *bundle.requests[i].kernel = bundle.module->kernel(bundle.source.names[i]);
 } catch (const std::exception &error) {
-  batch.failure = detail::message_of(error);
+  bundle.failure = detail::message_of(error);
 }
 
-void Compiler::deliver(Batch &batch) {
-  if (batch.failure.empty()) {
-    compilations_ += batch.requests.size();
+void Compiler::deliver(Bundle &bundle) {
+  if (bundle.failure.empty()) {
+    compilations_ += bundle.requests.size();
     // Some drivers compile only when a kernel is created, so the binary is taken after that.
-    const std::string binary = batch.program->binary();
+    const std::string binary = bundle.module->binary();
     if (binary.empty()) return;
-    const std::string program_key =
-        fmt::format("{}{} {:016x}", driver_.hardware.identity, batch.requests[0].source.registers,
-                    std::hash<std::string>()(batch.source.text));
-    disk_.store(program_key, binary);
-    for (std::size_t i = 0; i < batch.requests.size(); ++i) {
-      disk_.store(disk_key(batch.requests[i].source), batch.source.names[i] + " " + program_key);
+    const std::string module_key =
+        fmt::format("{}{} {:016x}", driver_.hardware.identity, bundle.requests[0].source.registers,
+                    std::hash<std::string>()(bundle.source.text));
+    disk_.store(module_key, binary);
+    for (std::size_t i = 0; i < bundle.requests.size(); ++i) {
+      disk_.store(disk_key(bundle.requests[i].source), bundle.source.names[i] + " " + module_key);
     }
-  } else if (batch.requests.size() == 1) {
-    *batch.requests[0].kernel = {nullptr, 0, batch.failure};
+  } else if (bundle.requests.size() == 1) {
+    *bundle.requests[0].kernel = {nullptr, 0, bundle.failure};
   } else {
-    PRIMITIV_LOG(INFO, "kernels that failed together are built one by one: {}", batch.failure);
-    for (const Request &request : batch.requests) {
-      Batch alone{{&request, 1}};
+    PRIMITIV_LOG(INFO, "kernels that failed together are built one by one: {}", bundle.failure);
+    for (const Request &request : bundle.requests) {
+      Bundle alone{{&request, 1}};
       compile(alone);
       deliver(alone);
     }

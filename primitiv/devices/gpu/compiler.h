@@ -6,7 +6,7 @@
 
 #include "primitiv/devices/gpu/disk_cache.h"
 #include "primitiv/devices/gpu/driver.h"
-#include "primitiv/devices/gpu/program_source.h"
+#include "primitiv/devices/gpu/module_source.h"
 
 namespace primitiv::devices::gpu {
 
@@ -42,25 +42,25 @@ class Compiler {
     KernelSource source;
     std::shared_ptr<Kernel> kernel;
   };
-  /// The kernels of one program, and what came of compiling it.
-  struct Batch {
+  /// The kernels of one module, and what came of compiling it.
+  struct Bundle {
     std::span<const Request> requests;
-    ProgramSource source = {};
-    std::unique_ptr<Program> program = nullptr;
+    ModuleSource source = {};
+    std::unique_ptr<Module> module = nullptr;
     std::string failure = {};
   };
 
   std::string disk_key(const KernelSource &source) const;
   bool load(const Request &request);
   void build_requests();
-  void compile(Batch &batch) const;
-  void deliver(Batch &batch);
+  void compile(Bundle &bundle) const;
+  void deliver(Bundle &bundle);
 
   Driver &driver_;
   const std::string prelude_;
   DiskCache disk_;
   std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;
-  std::unordered_map<std::string, std::unique_ptr<Program>> loaded_;  ///< By their keys on disk.
+  std::unordered_map<std::string, std::unique_ptr<Module>> loaded_;  ///< By their keys on disk.
   std::vector<Request> requests_;
   std::uint64_t compilations_ = 0, unbuilt_answers_ = 0;
 };

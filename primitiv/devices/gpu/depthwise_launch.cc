@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 
 namespace primitiv::devices::gpu {
@@ -24,8 +25,6 @@ constexpr u32 REGISTERS = 128;
 constexpr u32 ITEMS_PER_UNIT = 512;
 /// while each part keeps so many pixels for each sum that it writes.
 constexpr u32 LEAST_PIXELS_PER_TAP = 3;
-
-u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How tiles cover an axis; kernels/depthwise.cl explains the words.
 struct Axis {
@@ -102,7 +101,7 @@ DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::Step &step)
   const u32 registers = queue.hardware.ptx && tiling.taps <= FEW_TAPS ? REGISTERS : 0;
   // A kernel may allow smaller groups than its device does.
   for (group_size_ = std::min(queue.hardware.target().group_size, GROUP_SIZE);; group_size_ /= 2) {
-    PRIMITIV_REQUIRE(group_size_ > 0, "{}: the kernel for {} does not fit {}", queue.hardware.api(), step.name,
+    PRIMITIV_REQUIRE(group_size_ > 0, "{}: the kernel for {} does not fit {}", queue.hardware.api, step.name,
                      queue.hardware.name);
     const std::string head = fmt::format(
         "#define ITEMS {}\n#define LIMITS_REGISTERS {:d}\n#define HAS_FMA {:d}\n#define IS_GRADIENT {:d}\n"

@@ -23,9 +23,9 @@ struct Kernel {
 };
 
 /// Compiled kernels.
-class Program {
+class Module {
  public:
-  virtual ~Program() = default;
+  virtual ~Module() = default;
   virtual Kernel kernel(const std::string &name) const = 0;
   /// What `Driver::load` takes; empty if the driver gives nothing.
   virtual std::string binary() const = 0;
@@ -57,11 +57,14 @@ class Driver {
   explicit Driver(Hardware device) : hardware(std::move(device)) {}
   virtual ~Driver() = default;
 
-  /// Whether several threads can `compile` at once. If not, kernels are joined into few programs.
-  virtual bool compiles_in_parallel() const = 0;
+  /// How many threads should `compile` at once, and how many kernels should be joined for each call.
+  struct Compiling {
+    u32 threads, kernels;
+  };
+  virtual Compiling compiling() const = 0;
   /// `registers` limits those of a work-item, unless it is 0. The error holds the compiler's log.
-  virtual std::unique_ptr<Program> compile(const std::string &source, u32 registers) = 0;
-  virtual std::unique_ptr<Program> load(const std::string &binary, u32 registers) = 0;
+  virtual std::unique_ptr<Module> compile(const std::string &source, u32 registers) = 0;
+  virtual std::unique_ptr<Module> load(const std::string &binary, u32 registers) = 0;
 
   /// Null if memory is short.
   virtual Handle allocate(std::size_t bytes) = 0;

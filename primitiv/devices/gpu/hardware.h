@@ -11,6 +11,7 @@ namespace primitiv::devices::gpu {
 struct Hardware {
   static constexpr u32 NVIDIA = 0x10de, INTEL = 0x8086;
 
+  std::string_view api = "OpenCL";  ///< Its driver's name.
   Dialect dialect = Dialect::OPENCL;
   u32 platform = 0, ordinal = 0;  ///< Its place in the driver's lists.
   std::string name;
@@ -20,6 +21,7 @@ struct Hardware {
   bool serial = false;         ///< A CPU driver, which runs a group's work-items one after another.
   bool shares_memory = false;  ///< With the host.
   bool submits_in_thread = false;
+  bool replays = false;  ///< A run that comes again is one command, in which a launch costs little.
   bool has_fma = false, rounds_division = false;
   bool ptx = false;           ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
   bool wgmma = false;         ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
@@ -30,7 +32,6 @@ struct Hardware {
   u32 group_size = 1;            ///< The largest along dimension 0.
   std::size_t local_bytes = 0, parameter_bytes = 0, largest_buffer_bytes = 0, memory_bytes = 0;
 
-  const char *api() const { return dialect == Dialect::CUDA ? "CUDA" : "OpenCL"; }
   Target target() const;
   /// A GPU ranks above others, one with its own memory above an integrated one, and then the fastest.
   auto merit() const { return std::tuple(is_gpu, !shares_memory, std::uint64_t{units} * megahertz); }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/statements.h"
 
@@ -25,8 +26,6 @@ constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
 constexpr u32 MOST_COMBINED = 8;
 
 enum Skeleton : std::uint8_t { MAPS, ROWS, EPILOGUE, BARE_STATEMENTS };
-
-u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// How many positions a work-item takes at a time, so that its accesses have 16 bytes. It must divide `length`.
 u32 widest_span(const Loop &loop, const Target &target, u32 length, u32 most = 8) {

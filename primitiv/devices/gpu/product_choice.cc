@@ -160,7 +160,7 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
   const Hardware &hardware = queue_.hardware;
   const plan::Product &p = *step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE, "{}: a product's sides must be at most {}, got {}x{}x{}",
-                   hardware.api(), LONGEST_SIDE, p.m, p.n, p.k);
+                   hardware.api, LONGEST_SIDE, p.m, p.n, p.k);
   const std::string problem = problem_of(step),
                     key = fmt::format("{} {} {}", problem, step.deterministic, clblast_applies(step));
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
@@ -181,7 +181,7 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
     PRIMITIV_LOG(DEBUG, "product {}: {}", problem, setting.name());
     return chosen_[key] = setting;
   }
-  PRIMITIV_FAIL("{}: no kernel computes a {}x{}x{} product on {}: {}", hardware.api(), p.m, p.n, p.k, hardware.name,
+  PRIMITIV_FAIL("{}: no kernel computes a {}x{}x{} product on {}: {}", hardware.api, p.m, p.n, p.k, hardware.name,
                 last_failure_);
 }
 

@@ -98,7 +98,7 @@ double with_memory(const Hardware &hardware, const plan::Step &step, const Setti
   const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
   const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
   if (setting.ending == Ending::WHOLE) return cycles;
-  const double launch = hardware.dialect == Dialect::CUDA ? REPLAYED_LAUNCH : FINISH_LAUNCH;
+  const double launch = hardware.replays ? REPLAYED_LAUNCH : FINISH_LAUNCH;
   return cycles + launch + spread.results * setting.parts * PART_LOAD;
 }
 

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::devices::gpu {
 namespace {
 
@@ -63,8 +65,8 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
   g.k = p.k;
   g.part_k = part_k;
   g.size = p.m * p.n * p.batch_count();
-  g.tiles_m = denominator((p.m - 1) / tile_m + 1);
-  g.tiles_n = denominator((p.n - 1) / tile_n + 1);
+  g.tiles_m = denominator(divide_up(p.m, tile_m));
+  g.tiles_n = denominator(divide_up(p.n, tile_n));
   g.parts = denominator(parts);
   g.batches0 = denominator(p.batches[0]);
   g.a = strides(p.a, p.a.transposed != 0);

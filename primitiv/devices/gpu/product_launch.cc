@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/product_source.h"
 
@@ -72,7 +73,7 @@ ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, co
       epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
       units_(queue.hardware.units) {
   PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
-                   "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api(), setting.name(),
+                   "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api, setting.name(),
                    product_.k);
   for (const plan::Step &each : steps) operands_.emplace_back(each.a, each.b);
   finish_vector_ = steps[0].loop.size % 4 == 0 && !queue.hardware.serial ? 4 : 1;
@@ -99,7 +100,7 @@ void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> st
 
 void ProductLaunch::request_finish(Queue &queue) {
   for (finish_items_ = std::min(queue.hardware.target().group_size, 128U);; finish_items_ /= 2) {
-    PRIMITIV_REQUIRE(finish_items_ > 0, "{}: a product's epilogue does not fit {}", queue.hardware.api(),
+    PRIMITIV_REQUIRE(finish_items_ > 0, "{}: a product's epilogue does not fit {}", queue.hardware.api,
                      queue.hardware.name);
     const std::string head =
         fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text);
@@ -162,7 +163,7 @@ u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> argum
   list.add(partials);
   for (const u32 number : {size, parts, sharers}) list.add(number);
   add_epilogue(list, slots, arguments);
-  queue.launch({finish_, std::move(list), (sums - 1) / (finish_items_ / sharers) + 1, finish_items_});
+  queue.launch({finish_, std::move(list), divide_up(sums, finish_items_ / sharers), finish_items_});
   return launches + 1;
 }
 

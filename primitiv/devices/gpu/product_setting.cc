@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/product_geometry.h"
 
 namespace primitiv::devices::gpu {
@@ -151,7 +152,7 @@ u32 Tile::local_floats() const {
 }
 
 std::size_t Tile::count(const plan::Product &product) const {
-  return std::size_t{(product.m - 1) / m + 1} * ((product.n - 1) / n + 1) * product.batch_count();
+  return std::size_t{divide_up(product.m, m)} * divide_up(product.n, n) * product.batch_count();
 }
 
 std::string Setting::name() const {
@@ -182,9 +183,9 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &st
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {
     if (!tile.can_run(step) || (tile.method == Method::VECTOR && product.n > tile.n)) continue;
-    const u32 steps = (product.k - 1) / tile.k + 1;
+    const u32 steps = divide_up(product.k, tile.k);
     if (const u32 most = most_steps(hardware, tile); steps > most) {
-      settings.push_back({tile, (steps - 1) / most + 1, Ending::PARTIAL});
+      settings.push_back({tile, divide_up(steps, most), Ending::PARTIAL});
       continue;
     }
     settings.push_back({tile});

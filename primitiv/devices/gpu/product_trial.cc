@@ -6,14 +6,13 @@
 #include <random>
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/product_source.h"
 
 namespace primitiv::devices::gpu {
 namespace {
 
 using Form = plan::Product::Form;
-
-u32 round_up(u32 number, u32 unit) { return (number + unit - 1) / unit * unit; }
 
 // Lays the matrices of a batch one after another, and returns the floats that they take.
 std::size_t lay_out(plan::Matrix &matrix, const u32 batches[2], std::size_t floats) {
@@ -95,7 +94,7 @@ plan::Step small_example(const plan::Step &step, const Setting &setting) {
   // Hopper's kernel is the same for rows that end within a vector.
   const u32 ragged = tile.is_wgmma() ? 3 : 0;
   // The kernel that adds the parts may take the whole result four at a time, however odd its columns are.
-  p.n = odd > 0 ? round_up(tile.n + unit + ragged, 4) : tile.n + unit + ragged;
+  p.n = odd > 0 ? round_up(tile.n + unit + ragged, 4U) : tile.n + unit + ragged;
   p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
   if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, aligned);
   p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 2 * unit) + (aligned.a_splits_sectors ? 1 : 2) * unit;

@@ -45,7 +45,7 @@ Memory &Queue::reserve(std::unique_ptr<Memory> &memory, std::size_t floats) {
       release_idle();
       memory = allocate(floats);
     }
-    PRIMITIV_REQUIRE(memory != nullptr, "{}: out of memory for {} bytes", hardware.api(), floats * sizeof(float));
+    PRIMITIV_REQUIRE(memory != nullptr, "{}: out of memory for {} bytes", hardware.api, floats * sizeof(float));
   }
   return *memory;
 }
@@ -114,8 +114,7 @@ std::optional<plan::Loss> Queue::recover() {
 
 void Queue::check_health() const {
   submitter_.check_health();
-  PRIMITIV_REQUIRE(!damaged_, "{}: queued work failed, so no value on {} can be trusted", hardware.api(),
-                   hardware.name);
+  PRIMITIV_REQUIRE(!damaged_, "{}: queued work failed, so no value on {} can be trusted", hardware.api, hardware.name);
 }
 
 void Queue::settle() {

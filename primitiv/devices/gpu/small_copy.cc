@@ -1,6 +1,7 @@
 #include "primitiv/devices/gpu/small_copy.h"
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 
 namespace primitiv::devices::gpu {
@@ -26,13 +27,13 @@ Launch copy(Compiler &compiler, void *to, const void *from, std::size_t count, s
   list.add(from);
   list.add(static_cast<u32>(count));
   std::ranges::copy(std::as_bytes(words), list.append(room * sizeof(u32)));
-  return {kernel, std::move(list), (count - 1) / GROUP_SIZE + 1, GROUP_SIZE};
+  return {kernel, std::move(list), divide_up(count, GROUP_SIZE), GROUP_SIZE};
 }
 
 }  // namespace
 
 bool copies_by_kernel(const Hardware &hardware, std::size_t words) {
-  return hardware.dialect == Dialect::CUDA && words > 0 && words <= MOST_WORDS;
+  return hardware.replays && words > 0 && words <= MOST_WORDS;
 }
 
 Launch copy_from_host(Compiler &compiler, void *to, std::span<const u32> words) {

@@ -1,6 +1,7 @@
 #include "primitiv/devices/gpu/sort_launch.h"
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 
 namespace primitiv::devices::gpu {
@@ -29,7 +30,7 @@ SortLaunch::SortLaunch(Queue &queue, const plan::Step &step)
   PRIMITIV_REQUIRE(kernel_->failure.empty(), "{}", kernel_->failure);
 }
 
-u32 SortLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots) const {
+u32 SortLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> /*arguments*/) const {
   const plan::Region numbers = slots[numbers_.slot], result = slots[result_.slot];
   // Two halves of 64-bit entries, which the passes read and write in turn.
   void *halves = queue.workspace(std::size_t{4} * sorting_.length * sorting_.rows).buffer();
@@ -37,14 +38,14 @@ u32 SortLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots) const
   u32 passes = 0;
   for (; merge.run < sorting_.length; merge.run *= 2, merge.from_half = ++passes % 2) {
     merge.pairs = (sorting_.length - 1) / merge.run / 2 + 1;
-    merge.chunks = (std::min(2 * merge.run, sorting_.kept) - 1) / CHUNK + 1;
+    merge.chunks = divide_up(std::min(2 * merge.run, sorting_.kept), CHUNK);
     Arguments list;
     list.add(Memory::of(numbers).buffer());
     list.add(Memory::of(result).buffer());
     list.add(halves);
     list.add(merge);
     const std::size_t items = std::size_t{merge.chunks} * merge.pairs * sorting_.rows;
-    queue.launch({kernel_, std::move(list), (items - 1) / group_size_ + 1, group_size_});
+    queue.launch({kernel_, std::move(list), divide_up(items, group_size_), group_size_});
   }
   return passes;
 }

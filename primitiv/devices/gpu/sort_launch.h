@@ -11,7 +11,7 @@ class SortLaunch {
   SortLaunch(Queue &queue, const plan::Step &step);
 
   /// Returns the number of launches.
-  u32 enqueue(Queue &queue, std::span<const plan::Region> slots) const;
+  u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
 
  private:
   plan::Sorting sorting_;

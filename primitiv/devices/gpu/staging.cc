@@ -5,6 +5,8 @@
 #include <cstring>
 #ifdef __SSE2__
 #include <emmintrin.h>
+
+#include "primitiv/base/rounding.h"
 #endif
 
 namespace primitiv::devices::gpu {
@@ -46,7 +48,7 @@ std::span<std::byte> Staging::inbox() const {
 std::span<const std::byte> Staging::stage(std::size_t piece, std::span<const std::byte> data) {
   if (!is_pinned()) return data;
   std::byte *const staged = start_of(piece);
-  const auto count = static_cast<u32>((data.size() - 1) / COPIED_BYTES + 1);
+  const auto count = static_cast<u32>(divide_up(data.size(), COPIED_BYTES));
   copiers_.for_each(count, COPY_CYCLES_PER_BYTE * static_cast<double>(data.size()), [&](u32, u32 item) {
     const std::size_t start = item * COPIED_BYTES;
     copy_past_cache(staged + start, &data[start], std::min(COPIED_BYTES, data.size() - start));

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "primitiv/devices/opencl/clblast.h"
-#include "primitiv/devices/opencl/program.h"
+#include "primitiv/devices/opencl/module.h"
 
 namespace primitiv::devices::opencl {
 namespace {
@@ -20,14 +20,19 @@ class Driver : public gpu::Driver {
         kernels_(make_queue(0)),
         uploads_(make_queue(0)) {}
 
-  bool compiles_in_parallel() const override { return false; }
-  std::unique_ptr<gpu::Program> compile(const std::string &source, u32 registers) override {
-    auto program = std::make_unique<Program>(hardware, device_, Program::From::SOURCE, source, registers);
+  // A build has a high fixed cost, but to load one kernel of a module is to load them all. Only NVIDIA's driver lets
+  // builds overlap, in their last stages.
+  Compiling compiling() const override {
+    if (hardware.vendor == Hardware::NVIDIA) return {.threads = 4, .kernels = 5};
+    return {.threads = 1, .kernels = 32};
+  }
+  std::unique_ptr<gpu::Module> compile(const std::string &source, u32 registers) override {
+    auto program = std::make_unique<Module>(hardware, device_, Module::From::SOURCE, source, registers);
     const std::optional<std::string> ptx = hardware.ptx ? with_hopper_instructions(program->binary()) : std::nullopt;
     return ptx ? load(*ptx, registers) : std::move(program);
   }
-  std::unique_ptr<gpu::Program> load(const std::string &binary, u32 registers) override {
-    return std::make_unique<Program>(hardware, device_, Program::From::BINARY, binary, registers);
+  std::unique_ptr<gpu::Module> load(const std::string &binary, u32 registers) override {
+    return std::make_unique<Module>(hardware, device_, Module::From::BINARY, binary, registers);
   }
 
   Handle allocate(std::size_t bytes) override {

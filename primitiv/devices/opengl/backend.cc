@@ -4,15 +4,15 @@
 
 #include <cstring>
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::devices::opengl {
 namespace {
 
 /// The most that a driver may ask of a uniform block's start.
 constexpr std::size_t BLOCK_ALIGNMENT = 256 / sizeof(u32);
 
-void pad(std::vector<u32> &words, std::size_t multiple) {
-  words.resize((words.size() + multiple - 1) / multiple * multiple);
-}
+void pad(std::vector<u32> &words, std::size_t multiple) { words.resize(round_up(words.size(), multiple)); }
 
 class Executable : public plan::Executable {
  public:
@@ -32,7 +32,7 @@ class Executable : public plan::Executable {
   u32 run(const plan::Bindings &bindings) override {
     std::vector<plan::Region> slots(bindings.slots.begin(), bindings.slots.end());
     if (workspace_ > 0) slots.push_back({&queue_.workspace(workspace_)});
-    Run run;
+    Submission run;
     run.words.resize(bindings.host_data.size());
     if (!run.words.empty()) std::memcpy(run.words.data(), bindings.host_data.data(), bindings.host_data.size_bytes());
     std::vector<u32> steps;
@@ -55,7 +55,7 @@ class Executable : public plan::Executable {
   };
 
   // See the uniform block in kernels/dialect.glsl.
-  void add_dispatches(Run &run, const Task &task, std::span<const plan::Region> slots,
+  void add_dispatches(Submission &run, const Task &task, std::span<const plan::Region> slots,
                       std::span<const u32> arguments) const {
     const Shader &shader = task.shader;
     const auto first_buffer = static_cast<u32>(run.buffers.size());

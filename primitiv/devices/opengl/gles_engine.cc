@@ -2,6 +2,7 @@
 #include "primitiv/devices/opengl/gles_engine.h"
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/blas_operand.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/opengl/context.h"
@@ -9,7 +10,7 @@
 namespace primitiv::devices::opengl {
 namespace {
 
-using detail::Operand;
+using detail::BlasOperand;
 using u32 = std::uint32_t;
 
 /// Of the blocks that matrices are cut into. It keeps each draw short, as a desktop's watchdog demands.
@@ -49,8 +50,8 @@ class GlesEngine : public detail::BlasEngine {
     context_.call("loading the matrices", [&] {
       call_ = call;
       release();
-      upload(a_, Operand::a_of(call), call.m);
-      upload(b_, Operand::b_of(call), call.n);
+      upload(a_, BlasOperand::a_of(call), call.m);
+      upload(b_, BlasOperand::b_of(call), call.n);
       for_each_block([&](const Block &block) {
         std::vector<float> texels(call.beta != 0 ? std::size_t{block.width} * block.height * lanes_ * lanes_ : 0);
         for (u32 j = 0; j < block.columns && call.beta != 0; ++j) {
@@ -118,9 +119,9 @@ class GlesEngine : public detail::BlasEngine {
     float *c;
   };
 
-  u32 blocks(u32 size) const { return (size - 1) / side_ + 1; }
+  u32 blocks(u32 size) const { return divide_up(size, side_); }
   u32 extent(u32 size, u32 block) const { return std::min(side_, size - block * side_); }
-  u32 texels_for(u32 floats) const { return (floats - 1) / lanes_ + 1; }
+  u32 texels_for(u32 floats) const { return divide_up(floats, lanes_); }
   GLint uniform(const char *name) const { return gl_.GetUniformLocation(program_, name); }
 
   void for_each_block(const std::function<void(const Block &)> &visit) const {
@@ -157,7 +158,7 @@ class GlesEngine : public detail::BlasEngine {
     gl_.TexImage3D(kind, 0, stored, x, y, static_cast<GLsizei>(lanes_), 0, given, GL_FLOAT, data);
   }
 
-  void upload(std::vector<GLuint> &list, const Operand &operand, u32 size) {
+  void upload(std::vector<GLuint> &list, const BlasOperand &operand, u32 size) {
     for (u32 i = 0; i < blocks(size); ++i) {
       for (u32 k = 0; k < blocks(call_.k); ++k) {
         const u32 width = texels_for(extent(size, i)), depth = extent(call_.k, k);

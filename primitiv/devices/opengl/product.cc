@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/product_geometry.h"
 #include "primitiv/devices/gpu/statements.h"
@@ -16,8 +17,6 @@ using gpu::Cell;
 using gpu::kernel_file;
 using gpu::Word;
 using Form = plan::Product::Form;
-
-u32 divide_up(u32 n, u32 d) { return (n - 1) / d + 1; }
 
 /// See kernels/product_tiled.glsl.
 struct ShaderTile {

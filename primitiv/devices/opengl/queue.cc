@@ -106,7 +106,7 @@ std::shared_ptr<const GLuint> Queue::program(const Shader &shader) {
   return programs_[key] = std::make_shared<const GLuint>(name);
 }
 
-void Queue::submit(Run run, std::span<const plan::Region> slots, Times *times) {
+void Queue::submit(Submission run, std::span<const plan::Region> slots, Times *times) {
   ++runs_;
   for (const plan::Region &slot : slots) {
     if (slot.buffer != nullptr) Memory::of(slot).last_run = runs_;
@@ -119,7 +119,7 @@ void Queue::submit(Run run, std::span<const plan::Region> slots, Times *times) {
   if (std::exchange(has_new_program_, false) || times != nullptr) connection_->call("a run", [] {});
 }
 
-void Queue::execute(const Run &run, std::uint64_t number, Times *times) {
+void Queue::execute(const Submission &run, std::uint64_t number, Times *times) {
   Frame &frame = frames_[number % FRAMES];
   if (frame.end != nullptr) {
     while (gl_.ClientWaitSync(frame.end, 0, 1'000'000'000) == GL_TIMEOUT_EXPIRED) continue;
@@ -139,7 +139,7 @@ void Queue::execute(const Run &run, std::uint64_t number, Times *times) {
     times->push_back(std::chrono::steady_clock::now());
   };
   mark_time();
-  for (const Run::Dispatch &dispatch : run.dispatches) {
+  for (const Submission::Dispatch &dispatch : run.dispatches) {
     if (dispatch.resumes) gl_.Flush();
     if (dispatch.follows) gl_.MemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
     gl_.UseProgram(dispatch.program);

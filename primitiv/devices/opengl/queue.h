@@ -28,7 +28,7 @@ struct Memory : plan::Buffer {
 };
 
 /// All that the context's thread needs for one run of a plan.
-struct Run {
+struct Submission {
   struct Dispatch {
     GLuint program;
     u32 groups;
@@ -63,7 +63,7 @@ class Queue {
 
   /// Queues a run that touches `slots`, once few enough are in flight. If `times` is set, it waits for each dispatch,
   /// and appends when the first began and when each ended.
-  void submit(Run run, std::span<const plan::Region> slots, Times *times);
+  void submit(Submission run, std::span<const plan::Region> slots, Times *times);
   void finish();
 
   std::uint64_t compilations() const { return compilations_; }
@@ -81,7 +81,7 @@ class Queue {
     GLsync end = nullptr;
   };
 
-  void execute(const Run &run, std::uint64_t number, Times *times);
+  void execute(const Submission &run, std::uint64_t number, Times *times);
 
   std::shared_ptr<Connection> connection_;
   const Gl &gl_;

@@ -4,6 +4,7 @@
 
 #include <regex>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 
 namespace primitiv::devices::opengl {
@@ -57,7 +58,7 @@ std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
 Shader loop_shader(const plan::Step &step, const Hardware &hardware) {
   Shader shader{gpu::loop_source(step, hardware.target()), hardware.group_size};
   if (step.loop.scatters() && step.loop.rows && step.deterministic) {
-    shader.rounds = (step.loop.rows->length - 1) / hardware.longest_loop + 1;
+    shader.rounds = divide_up(step.loop.rows->length, hardware.longest_loop);
     shader.text.insert(0, fmt::format("#define ROUND_LENGTH {}u\n", hardware.longest_loop));
   }
   shader.text.insert(0, declare_buffers(shader));

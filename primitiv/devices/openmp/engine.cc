@@ -11,7 +11,7 @@
 namespace primitiv::devices::openmp {
 namespace {
 
-using detail::Operand;
+using detail::BlasOperand;
 
 // It is never unloaded, since the runtime's threads outlive their work.
 const Module &load_module() {
@@ -35,8 +35,8 @@ class Engine : public detail::BlasEngine {
   void load(const detail::Sgemm &call) override {
     call_ = call;
     memory_.clear();
-    float *const a = upload(Operand::a_of(call), call.m, call.k), *const b =
-                                                                      upload(Operand::b_of(call), call.n, call.k);
+    float *const a = upload(BlasOperand::a_of(call), call.m, call.k), *const b = upload(BlasOperand::b_of(call), call.n,
+                                                                                        call.k);
     float *const c = call.beta != 0 ? upload({call.c, 1, call.ldc}, call.m, call.n) : allocate(size(call.m, call.n));
     product_ = {call.m, call.n, call.k, call.alpha, call.beta, a, b, c};
   }
@@ -47,7 +47,7 @@ class Engine : public detail::BlasEngine {
   void store() override {
     std::vector<float> values(size(call_.m, call_.n));
     PRIMITIV_REQUIRE(module_.copy(values.data(), product_.c, values.size(), false), "openmp: a download failed");
-    Operand{values.data(), 1, call_.m}.pack(call_.m, call_.n, call_.c, call_.ldc);
+    BlasOperand{values.data(), 1, call_.m}.pack(call_.m, call_.n, call_.c, call_.ldc);
     memory_.clear();
   }
 
@@ -61,7 +61,7 @@ class Engine : public detail::BlasEngine {
     return memory;
   }
 
-  float *upload(const Operand &operand, std::size_t outers, std::size_t depth) {
+  float *upload(const BlasOperand &operand, std::size_t outers, std::size_t depth) {
     float *memory = allocate(size(outers, depth) + Product::SLACK);
     std::vector<float> packed(size(outers, depth) + Product::SLACK);
     operand.pack(outers, depth, packed.data(), outers);

@@ -1,4 +1,4 @@
-#include "primitiv/devices/eigen/access.h"
+#include "primitiv/devices/eigen/view_walk.h"
 
 #include <algorithm>
 #include <utility>
@@ -11,7 +11,7 @@ std::ptrdiff_t distance(u32 address, u32 stride) { return std::ptrdiff_t{address
 
 }  // namespace
 
-Access::Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch)
+ViewWalk::ViewWalk(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch)
     : kernels_(&kernels), view_(&view), along_(direction(step)), across_(direction(pitch)) {
   if (step != 1 || view.rank < 2 || view.axes[0].size >= SHORT_AXIS) return;
   constexpr u32 LONGEST_PERIOD = 256;
@@ -23,7 +23,7 @@ Access::Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pit
   for (u32 i = 0; i < offsets_.size(); ++i) offsets_[i] = view.address(i) - view.offset;
 }
 
-Access::Direction Access::direction(u32 distance) const {
+ViewWalk::Direction ViewWalk::direction(u32 distance) const {
   Direction result{0, distance};
   while (result.axis + 1 < view_->rank && result.count % view_->axes[result.axis].size == 0) {
     result.count /= view_->axes[result.axis++].size;
@@ -31,7 +31,7 @@ Access::Direction Access::direction(u32 distance) const {
   return result;
 }
 
-u32 Access::locate(u32 position, u32 *coordinates) const {
+u32 ViewWalk::locate(u32 position, u32 *coordinates) const {
   u32 address = view_->offset;
   for (u32 axis = 0; axis < view_->rank; ++axis) {
     const auto [size, stride] = view_->axes[axis];
@@ -43,7 +43,7 @@ u32 Access::locate(u32 position, u32 *coordinates) const {
   return address;
 }
 
-std::optional<Access::Spacing> Access::spacing(const Strip &strip) const {
+std::optional<ViewWalk::Spacing> ViewWalk::spacing(const Strip &strip) const {
   if (view_->rank == 0) return Spacing{view_->offset, 0, 0};
   u32 coordinates[plan::View::MAX_RANK];
   const u32 address = locate(strip.first, coordinates);
@@ -57,13 +57,13 @@ std::optional<Access::Spacing> Access::spacing(const Strip &strip) const {
   return std::nullopt;
 }
 
-std::optional<Grid> Access::in_place(float *memory, const Strip &strip) const {
+std::optional<Grid> ViewWalk::in_place(float *memory, const Strip &strip) const {
   const auto even = spacing(strip);
   return even ? std::optional(Grid{memory + even->address, even->step, even->pitch}) : std::nullopt;
 }
 
 template <typename Visit>
-void Access::for_each_run(const Strip &strip, const Visit &visit) const {
+void ViewWalk::for_each_run(const Strip &strip, const Visit &visit) const {
   if (view_->rank == 0) return visit(Run{0, 0, 1, view_->offset, 0, nullptr});
   const auto [size, stride] = view_->axes[along_.axis];
   u32 coordinates[plan::View::MAX_RANK];
@@ -85,7 +85,7 @@ void Access::for_each_run(const Strip &strip, const Visit &visit) const {
   }
 }
 
-void Access::load(float *memory, const Strip &strip, const Grid &to) const {
+void ViewWalk::load(float *memory, const Strip &strip, const Grid &to) const {
   if (const auto grid = in_place(memory, strip)) return kernels_->copy(to, *grid, strip.width, strip.height);
   for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line);
@@ -97,7 +97,7 @@ void Access::load(float *memory, const Strip &strip, const Grid &to) const {
   });
 }
 
-void Access::store(float *memory, const Strip &strip, const Grid &from) const {
+void ViewWalk::store(float *memory, const Strip &strip, const Grid &from) const {
   if (const auto grid = in_place(memory, strip)) return kernels_->copy(*grid, from, strip.width, strip.height);
   for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line);
@@ -109,7 +109,7 @@ void Access::store(float *memory, const Strip &strip, const Grid &from) const {
   });
 }
 
-void Access::load(plan::Type type, void *memory, const Strip &strip, const Grid &to) const {
+void ViewWalk::load(plan::Type type, void *memory, const Strip &strip, const Grid &to) const {
   if (const auto even = spacing(strip); even && even->step == 1) {
     return kernels_->widen(to, {type, memory, even->address, static_cast<std::size_t>(even->pitch)}, strip.width,
                            strip.height);
@@ -122,7 +122,7 @@ void Access::load(plan::Type type, void *memory, const Strip &strip, const Grid 
   });
 }
 
-void Access::store(plan::Type type, void *memory, const Strip &strip, const Grid &from) const {
+void ViewWalk::store(plan::Type type, void *memory, const Strip &strip, const Grid &from) const {
   if (const auto even = spacing(strip); even && even->step == 1) {
     return kernels_->narrow({type, memory, even->address, static_cast<std::size_t>(even->pitch)}, from, strip.width,
                             strip.height);
@@ -135,7 +135,7 @@ void Access::store(plan::Type type, void *memory, const Strip &strip, const Grid
   });
 }
 
-Grid Access::positions(Strip strip, Grid room) const {
+Grid ViewWalk::positions(Strip strip, Grid room) const {
   if (const auto even = spacing(strip)) {
     if (even->step == 0) strip.width = 1, room.step = 0;
     if (even->pitch == 0) strip.height = 1, room.pitch = 0;
@@ -156,8 +156,8 @@ Grid Access::positions(Strip strip, Grid room) const {
   return room;
 }
 
-void Access::gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
-                    const Grid &to) const {
+void ViewWalk::gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
+                      const Grid &to) const {
   for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(to, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     if (codes.step == 0 && run.offsets == nullptr && plan::decode_index(*codes.data) < indexing.bound) {
@@ -175,8 +175,8 @@ void Access::gather(plan::Type type, float *memory, const Strip &strip, const Gr
   });
 }
 
-void Access::scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
-                     const Grid &from) const {
+void ViewWalk::scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
+                       const Grid &from) const {
   const plan::Indexing indexing = store.indexing;
   for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);

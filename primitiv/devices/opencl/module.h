@@ -7,12 +7,12 @@
 
 namespace primitiv::devices::opencl {
 
-class Program : public gpu::Program {
+class Module : public gpu::Module {
  public:
   enum class From { SOURCE, BINARY };
 
   /// A failed build throws with its log. `hardware` must outlive this.
-  Program(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers);
+  Module(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers);
 
   gpu::Kernel kernel(const std::string &name) const override;
   std::string binary() const override;

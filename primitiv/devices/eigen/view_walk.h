@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/eigen/kernels.h"
 #include "primitiv/plan/plan.h"
 
@@ -12,8 +13,6 @@ namespace primitiv::cpu {
 /// In floats.
 inline constexpr u32 CACHE_LINE = 16;
 
-inline u32 divide_up(u32 x, u32 y) { return x / y + (x % y != 0 ? 1 : 0); }
-inline u32 round_up(u32 x, u32 multiple) { return divide_up(x, multiple) * multiple; }
 /// The size of equal pieces, a multiple of `multiple`, of which as few cover `total` as pieces of `most` would.
 inline u32 even_piece(u32 total, u32 most, u32 multiple) {
   return round_up(divide_up(total, divide_up(total, most)), multiple);
@@ -29,13 +28,13 @@ struct Strip {
 };
 
 /// A view made ready for all strips of one step and pitch.
-class Access {
+class ViewWalk {
  public:
   /// A first axis below this size is not worth walking in runs.
   static constexpr u32 SHORT_AXIS = 16;
 
   /// `view` must outlive this.
-  Access(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch);
+  ViewWalk(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch);
 
   /// The strip where it lies in `memory`, if its addresses are evenly spaced in both directions.
   std::optional<Grid> in_place(float *memory, const Strip &strip) const;

@@ -1,4 +1,4 @@
-// Joins kernels into one program, since a driver may take longer to start its compiler than to compile a kernel.
+// Joins kernels into one module, since a driver may take longer to start its compiler than to compile a kernel.
 #pragma once
 
 #include <cstdint>
@@ -14,12 +14,12 @@ struct KernelSource {
   std::uint32_t registers = 0;  ///< The most for a work-item, or 0.
 };
 
-struct ProgramSource {
+struct ModuleSource {
   std::string text;
   std::vector<std::string> names;  ///< Of the kernels, in their order.
 };
 
 /// Each kernel keeps its macros, types and functions to itself.
-ProgramSource join(const std::string &prelude, std::span<const KernelSource *const> kernels);
+ModuleSource join(const std::string &prelude, std::span<const KernelSource *const> kernels);
 
 }  // namespace primitiv::devices::gpu

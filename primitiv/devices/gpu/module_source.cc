@@ -1,4 +1,4 @@
-#include "primitiv/devices/gpu/program_source.h"
+#include "primitiv/devices/gpu/module_source.h"
 
 #include <fmt/format.h>
 
@@ -32,15 +32,15 @@ std::string undefinitions(std::string_view text) {
 
 }  // namespace
 
-ProgramSource join(const std::string &prelude, std::span<const KernelSource *const> kernels) {
+ModuleSource join(const std::string &prelude, std::span<const KernelSource *const> kernels) {
   if (kernels.size() == 1) return {prelude + kernels[0]->text, {kernels[0]->name}};
-  ProgramSource program{prelude, {}};
+  ModuleSource module{prelude, {}};
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const std::string own = renamings(i) + kernels[i]->text;
-    program.text += own + undefinitions(own);
-    program.names.push_back(fmt::format("{}_{}", kernels[i]->name, i));
+    module.text += own + undefinitions(own);
+    module.names.push_back(fmt::format("{}_{}", kernels[i]->name, i));
   }
-  return program;
+  return module;
 }
 
 }  // namespace primitiv::devices::gpu

@@ -1,8 +1,8 @@
-#include "primitiv/devices/opencl/program.h"
+#include "primitiv/devices/opencl/module.h"
 
 namespace primitiv::devices::opencl {
 
-Program::Program(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers)
+Module::Module(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers)
     : hardware_(hardware), device_(device), registers_(registers) {
   const char *text = content.c_str();
   const auto *bytes = reinterpret_cast<const unsigned char *>(text);
@@ -28,7 +28,7 @@ Program::Program(const Hardware &hardware, cl_device_id device, From from, const
                 hardware.name, status, log.c_str());
 }
 
-gpu::Kernel Program::kernel(const std::string &name) const {
+gpu::Kernel Module::kernel(const std::string &name) const {
   cl_int status = CL_SUCCESS;
   const auto kernel = own(clCreateKernel(program_.get(), name.c_str(), &status), clReleaseKernel);
   check(status, "creating a kernel");
@@ -46,7 +46,7 @@ gpu::Kernel Program::kernel(const std::string &name) const {
   return {kernel, fits ? static_cast<u32>(group) : 0};
 }
 
-std::string Program::binary() const {
+std::string Module::binary() const {
   std::size_t size = 0;
   if (clGetProgramInfo(program_.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr) != CL_SUCCESS) return {};
   std::string binary(size, '\0');
