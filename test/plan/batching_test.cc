@@ -247,9 +247,9 @@ TEST(Batches, KeepApartCallsThatDifferInOneSetting) {
   };
   for (std::size_t call = 0; call < calls.size(); ++call) {
     const auto script = [&] {
-      std::vector<Node> results;
-      for (u32 i = 0; i < 40; ++i)
-        results.push_back(F::flatten(calls[call](F::input<Node>({6, 6}, random_floats(36, i)), i % 2)));
+      std::vector<Node> results(40);
+      for (u32 i = 0; i < results.size(); ++i)
+        results[i] = F::flatten(calls[call](F::input<Node>({6, 6}, random_floats(36, i)), i % 2));
       return F::concat(results, 0).to_vector();
     };
     EXPECT_TRUE(agrees_with_naive(shared_device("eigen"), script)) << "call " << call;

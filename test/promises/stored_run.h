@@ -4,10 +4,14 @@
 
 #include <primitiv/primitiv.h>
 
+#include <functional>
+
 namespace primitiv::test {
 
 inline const std::vector<std::string> STORED_OPTIMIZERS = {"SGD",      "MomentumSGD", "AdaGrad", "RMSProp",
                                                            "AdaDelta", "Adam",        "AdamW"};
+/// AdamW with what release 0.6.0 can store too: a 16-bit parameter, a group of parameters and a moving average.
+inline const std::string ADAMW_WITH_EXTRAS = "AdamW-extras";
 
 /// Its numbers depend on the default device's seed, but not its data.
 class StoredRun : public Model {
@@ -25,6 +29,12 @@ class StoredRun : public Model {
     optimizer->set_gradient_clipping(0.5f);
     optimizer->set_schedule(optimizers::warmup_schedule(2, optimizers::cosine_schedule(12)));
     run.settings["length"] = 2;
+#if PRIMITIV_VERSION_MINOR >= 6
+    if (kind != ADAMW_WITH_EXTRAS) return;
+    words_.cast(ElementType::BF16);
+    optimizer->add_group("gru", {.learning_rate_scaling = 0.5f, .weight_decay = 0.1f}, gru_);
+    after_update_ = [average = nn::MovingAverage(out_, 0.75f)]() mutable { average.update(); };
+#endif
   }
 
   void train_one_half() {
@@ -41,6 +51,7 @@ class StoredRun : public Model {
       optimizer->reset_gradients();
       loss.backward();
       optimizer->update();
+      after_update_();
       run.history["loss"].push_back(loss.to_float());
     }
   }
@@ -60,6 +71,7 @@ class StoredRun : public Model {
   nn::GRU gru_{2, 2};
   nn::Linear out_{2, 3};
   nn::Batches batches_{14, 4, 7};
+  std::function<void()> after_update_ = [] {};
 
  public:
   const std::unique_ptr<Optimizer> optimizer;

@@ -1,4 +1,4 @@
-// The runs that release 0.5.0 stored open whole, and go on as they did there.
+// The runs that releases stored open whole, and go on as they did there.
 #include "test/promises/stored_run.h"
 #include "test/support/support.h"
 
@@ -7,11 +7,20 @@ namespace {
 
 PRIMITIV_TEST_ON_DEVICES(StoredRuns);
 
-std::string stored(const std::string &name) { return fixture_path("release-0.5.0/" + name + ".safetensors"); }
+std::string stored(const std::string &name) {
+  const std::string release = name.starts_with(ADAMW_WITH_EXTRAS) ? "0.6.0" : "0.5.0";
+  return fixture_path("release-" + release + "/" + name + ".safetensors");
+}
+
+std::vector<std::string> stored_kinds() {
+  std::vector<std::string> kinds = STORED_OPTIMIZERS;
+  kinds.push_back(ADAMW_WITH_EXTRAS);
+  return kinds;
+}
 
 TEST_P(StoredRuns, OpenWhole) {
   const TemporaryFolder folder;
-  for (const std::string &kind : STORED_OPTIMIZERS) {
+  for (const std::string &kind : stored_kinds()) {
     StoredRun training(kind);
     EXPECT_EQ(warnings_of([&] { training.run.load(stored(kind + ".run")); }), "");
     training.run.save(folder / "again");
@@ -23,7 +32,7 @@ TEST_P(StoredRuns, OpenWhole) {
 }
 
 TEST_P(StoredRuns, GoOnAsTheyDid) {
-  for (const std::string &kind : STORED_OPTIMIZERS) {
+  for (const std::string &kind : stored_kinds()) {
     StoredRun training(kind), expected(kind);
     training.run.load(stored(kind + ".run"));
     training.train_one_half();
