@@ -3,6 +3,7 @@
 #pragma once
 
 #include <primitiv/primitiv.h>
+#include <primitiv/version.h>
 
 #include <functional>
 
