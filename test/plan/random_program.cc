@@ -1,5 +1,6 @@
 #include "test/plan/random_program.h"
 
+#include <array>
 #include <cfenv>
 #include <cmath>
 
@@ -32,6 +33,12 @@ std::unique_ptr<Optimizer> make_optimizer(u32 kind) {
   }
 }
 
+/// The precisions that round their operands go with the typed programs, whose errors are of that size anyway.
+Precision precision_for(u32 seed, bool typed) {
+  if (typed) return std::array{Precision::FP32, Precision::BF16, Precision::TF32}[seed / 4 % 3];
+  return seed % 3 == 2 ? Precision::TF32X3 : Precision::FP32;
+}
+
 class RandomProgram {
  public:
   RandomProgram(Device &device, u32 seed, u32 most_calls, bool typed = false)
@@ -41,7 +48,7 @@ class RandomProgram {
     Device::set_default(device);
     device.set_seed(seed);
     device.set_deterministic(seed % 2 == 0);
-    device.set_precision(typed && seed % 8 == 5 ? Precision::BF16 : Precision::FP32);
+    device.set_precision(precision_for(seed, typed));
     const Graph::Scope scope(graph_);
     if (dice_.one_in(4)) optimizer_->set_weight_decay(0.125f);
     if (dice_.one_in(4)) optimizer_->set_gradient_clipping(0.5f);
@@ -113,8 +120,10 @@ class RandomProgram {
     for (auto &[name, parameter] : calls_.parameters) optimizer_->add(parameter);
     if (dice.one_in(3)) read(loss);
     if (!dice.one_in(3)) optimizer_->reset_gradients();
-    loss.backward();
-    if (dice.one_in(4)) (dice.one_in(2) ? loss : RandomGraph::loss_of(kept)).backward();
+    warnings_of([&] {  // Some losses depend on no parameter.
+      loss.backward();
+      if (dice.one_in(4)) (dice.one_in(2) ? loss : RandomGraph::loss_of(kept)).backward();
+    });
     if (dice.one_in(6)) change(any_parameter(dice).gradient(), dice);
     if (dice.one_in(2)) {
       Tensor state = graph_.forward(kept);
