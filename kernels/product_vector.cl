@@ -71,11 +71,16 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
 
 #ifdef PROLOGUE_FLOATS
   // A verification has no prologue, and gives B as it is.
-  if (HAS_EPILOGUE) prologue(cells, factors, BUFFER_ARGUMENTS, words);
-  for (uint i = item; !HAS_EPILOGUE && i < g->k * g->n; i += ITEMS) {
-    factors[i] = b_widen(b[share.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);
+  // Each branch has its own barrier: with one after both, PoCL sends all work-items the way of the first.
+  if (HAS_EPILOGUE) {
+    prologue(cells, factors, BUFFER_ARGUMENTS, words);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  } else {
+    for (uint i = item; i < g->k * g->n; i += ITEMS) {
+      factors[i] = b_widen(b[share.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
   }
-  barrier(CLK_LOCAL_MEM_FENCE);
 #endif
 
   float sums[TILE_N][RUN_M] = {{0}};

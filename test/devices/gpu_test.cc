@@ -311,6 +311,16 @@ TEST(DiskCache, DropsWhatWasUnusedForLongest) {
   EXPECT_TRUE(cache.load("a") && cache.load("c") && cache.load("d"));
 }
 
+TEST(DiskCache, StaysNearItsCapacityWithSmallEntries) {
+  const test::TemporaryFolder folder;
+  const DiskCache cache(folder.path(), 200'000);
+  for (int i = 0; i < 600; ++i) cache.store(std::to_string(i), std::string(1000, 'x'));
+  std::uintmax_t bytes = 0;
+  for (const auto &entry : fs::directory_iterator(folder.path())) bytes += entry.file_size();
+  EXPECT_GT(bytes, 190'000U);
+  EXPECT_LT(bytes, 260'000U);
+}
+
 TEST(DiskCache, ReadersNeverSeeHalfAnEntry) {
   const test::TemporaryFolder folder;
   const auto work = [&](char letter) {

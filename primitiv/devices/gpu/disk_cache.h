@@ -13,7 +13,7 @@ namespace primitiv::devices::gpu {
 /// read or written, counts as absent; nothing here throws for it.
 class DiskCache {
  public:
-  /// Above `capacity` bytes, the entries unused for longest go. An empty `folder` keeps nothing.
+  /// Above about `capacity` bytes, the entries unused for longest go. An empty `folder` keeps nothing.
   DiskCache(std::filesystem::path folder, std::uintmax_t capacity) : folder_(std::move(folder)), capacity_(capacity) {}
 
   /// primitiv/`name` under XDG_CACHE_HOME or ~/.cache; empty if neither is known.
