@@ -30,6 +30,9 @@ TEST_F(GpuAttention, HasKernelsWhereTheirTilesFit) {
   Hardware small = as_gpu(64, 32 << 10);
   small.wgmma = false;
   EXPECT_TRUE(has_attention_kernels(small, a));
+  const std::vector<AttentionKernel> forms = attention_kernels(as_gpu(), a, AttentionKernel::Part::FORWARD);
+  EXPECT_EQ(forms.back().items(), 64U);
+  EXPECT_GT(forms.front().items(), 64U);
   a.key_width = 256;
   EXPECT_FALSE(has_attention_kernels(small, a));
   small.wgmma = true;

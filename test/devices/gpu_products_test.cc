@@ -63,10 +63,11 @@ void expect_layers_like_naive(Device &device) {
 }
 
 /// Each tile takes every `shares`-th kind of step. Those of a single work-item take them all.
-void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &tiles, std::size_t shares) {
+void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &tiles, std::size_t shares,
+                  std::size_t first_tile = 0, std::size_t tile_stride = 1) {
   Queue queue(make_driver(hardware));
   std::vector<std::pair<plan::Step, Setting>> cases;
-  for (std::size_t t = 0; t < tiles.size(); ++t) {
+  for (std::size_t t = first_tile; t < tiles.size(); t += tile_stride) {
     const Tile &tile = tiles[t].tile;
     const std::vector<plan::Step> steps = kinds_of_step(tile);
     for (std::size_t s = 0; s < steps.size(); ++s) {
@@ -91,13 +92,18 @@ void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &
   }
 }
 
-TEST_F(GpuProducts, EveryTileIsExact) {
+// A GPU has hundreds of these kernels to compile, so they come in parts that processes can share.
+constexpr std::size_t TILE_PARTS = 8;
+struct GpuTiles : test::WithDriver, ::testing::WithParamInterface<std::size_t> {};
+INSTANTIATE_TEST_SUITE_P(, GpuTiles, ::testing::Range(std::size_t{0}, TILE_PARTS));
+
+TEST_P(GpuTiles, AreExact) {
   std::vector<test::TypedTile> tiles;
   if (hardware.dialect == Dialect::OPENCL)
     tiles = {{serial_tile()}, {serial_tile(), plan::Type::BF16, plan::Type::F16}};
   std::ranges::copy(test::all_tiles(as_gpu(1024)), std::back_inserter(tiles));
   // A CPU driver takes seconds to build a tiled kernel, so there the tiles share out the kinds of step.
-  expect_exact(hardware, tiles, hardware.serial ? tiles.size() - 2 : 1);
+  expect_exact(hardware, tiles, hardware.serial ? tiles.size() - 2 : 1, GetParam(), TILE_PARTS);
 }
 
 TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {

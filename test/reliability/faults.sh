@@ -41,7 +41,7 @@ stages_for() {
     */depthwise.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
     *.cl)
       printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices GpuProducts.SizesAround* oclgrind' \
-        'devices GpuProducts.*' 'functions */opencl'
+        'devices GpuProducts.*:GpuTiles.*' 'functions */opencl'
       ;;
     *.glsl) printf '%s\n' 'devices *OpenGL*:*/opengl' ;;
     */eigen/*) printf '%s\n' 'plan */eigen' 'devices Eigen*' 'functions */eigen' ;;

@@ -36,7 +36,7 @@ grind() {
 check_oclgrind() {
   local small=(--local-mem-size $((16 << 10)))
   grind plan 'LoopKernels.*-*Share*Launch*'
-  grind devices 'GpuProducts.EveryTile*:GpuProducts.SizesAround*:GpuProducts.LayersAgreeWithNaive'
+  grind devices 'GpuTiles.*:GpuProducts.SizesAround*:GpuProducts.LayersAgreeWithNaive'
   grind devices '*InSmallGroups:*ObeySmallGroups' "${small[@]}" --max-wgsize 64
   grind devices '*InGroupsOfOne' "${small[@]}" --max-wgsize 1
   grind plan 'LoopKernels.*Share*Launch*' --global-mem-size $((64 << 20))
@@ -53,7 +53,8 @@ check_rusticl() {
   for folder in core functions nn train reliability; do cases "$folder" '*/opencl'; done
   # Its kernels may have only 32 work-items, so the cases that insist on a larger tile are left out.
   cases plan '*/opencl:LoopKernels.*-*.ProductsAndMaps*'
-  cases devices '*/opencl:Gpu*:DiskCache*-*.EveryTile*:*.SizesAroundTile*'
+  local large='GpuTiles.*:GpuPrologue.*:GpuAttention.Agrees*:*.SizesAroundTile*:*.MatrixTimes*:*.ALongProduct*:*.ClblastServes*'
+  cases devices "*/opencl:Gpu*:DiskCache*-$large"
 }
 
 check_random() {

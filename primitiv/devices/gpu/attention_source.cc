@@ -1,5 +1,7 @@
 #include "primitiv/devices/gpu/attention_source.h"
 
+#include <utility>
+
 #include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/gpu/product_source.h"
@@ -77,12 +79,12 @@ std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const p
   methods.push_back(Method::FMA);
   std::vector<AttentionKernel> kernels;
   for (const Method method : methods) {
+    u32 last_rows = 0;
     for (const Blocking blocking : blockings_for(hardware, a, method, part)) {
       const AttentionKernel kernel = kernel_of(hardware, a, method, part, blocking);
       if (kernel.items() > hardware.group_size) continue;
       if (kernel.local_bytes > (hardware.wgmma ? HOPPER_LOCAL_BYTES : hardware.local_bytes)) continue;
-      kernels.push_back(kernel);
-      break;
+      if (std::exchange(last_rows, kernel.rows) != kernel.rows) kernels.push_back(kernel);
     }
   }
   return kernels;

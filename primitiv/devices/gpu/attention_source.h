@@ -20,7 +20,8 @@ struct AttentionKernel {
   u32 items() const { return 2 * rows; }
 };
 
-/// The kernels that fit the hardware, one for each method, the fastest first.
+/// The kernels that fit the hardware, the fastest first. There is one for each method and size of group, since a
+/// driver may allow a kernel fewer work-items than the device has.
 std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const plan::Attention &attention,
                                                AttentionKernel::Part part);
 

@@ -10,7 +10,7 @@ namespace primitiv::devices::gpu {
 namespace {
 
 // A macro for each name of kernels/names.txt gives it a suffix.
-std::string renamings(std::size_t suffix) {
+std::string renamings(std::string_view suffix) {
   std::string text;
   std::istringstream lines{std::string(kernel_file("names.txt"))};
   for (std::string line; std::getline(lines, line);) {
@@ -36,9 +36,11 @@ ModuleSource join(const std::string &prelude, std::span<const KernelSource *cons
   if (kernels.size() == 1) return {prelude + kernels[0]->text, {kernels[0]->name}};
   ModuleSource module{prelude, {}};
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    const std::string own = renamings(i) + kernels[i]->text;
+    // No name may start with another, or Oclgrind adds up their local memory.
+    const std::string suffix = fmt::format("{:02}", i);
+    const std::string own = renamings(suffix) + kernels[i]->text;
     module.text += own + undefinitions(own);
-    module.names.push_back(fmt::format("{}_{}", kernels[i]->name, i));
+    module.names.push_back(fmt::format("{}_{}", kernels[i]->name, suffix));
   }
   return module;
 }
