@@ -18,25 +18,43 @@ NAMED = SCOPES | {
 }
 
 
-def names_in(declaration, scope):
+def internal_classes(declaration, is_internal=False):
+    name, kind = declaration.get("name"), declaration.get("kind")
+    if is_internal and kind == "CXXRecordDecl" and declaration.get("completeDefinition"):
+        yield name, declaration
+    for member in declaration.get("inner", []) if kind in {"NamespaceDecl", "ClassTemplateDecl"} else []:
+        yield from internal_classes(member, is_internal or name in INTERNAL)
+
+
+def members_of(declaration, internal, shown=("public", "protected")):
+    """Those that users see, with the public ones that a class inherits from internal classes."""
+    access = "private" if declaration.get("tagUsed") == "class" else "public"
+    for member in declaration.get("inner", []):
+        if member["kind"] == "AccessSpecDecl":
+            access = member["access"]
+        elif access in shown:
+            yield member
+    for base in declaration.get("bases", []):
+        name = base["type"]["qualType"].split("<")[0].rsplit("::", 1)[-1]
+        if base["access"] == "public" and name in internal:
+            yield from members_of(internal[name], internal, ("public",))
+
+
+def names_in(declaration, scope, internal):
     name, kind = declaration.get("name", ""), declaration.get("kind")
     if kind not in NAMED or declaration.get("isImplicit") or (kind == "NamespaceDecl" and name in INTERNAL):
         return
-    members = declaration.get("inner", [])
     if kind == "ClassTemplateDecl":
-        yield from names_in(next(member for member in members if member["kind"] == "CXXRecordDecl"), scope)
+        record = next(member for member in declaration["inner"] if member["kind"] == "CXXRecordDecl")
+        yield from names_in(record, scope, internal)
         return
     # A member that is defined outside its class was met within it, and a class that is only declared is not usable.
     if "parentDeclContextId" in declaration or (kind == "CXXRecordDecl" and not declaration.get("completeDefinition")):
         return
     path = [*scope, name.rsplit("::", 1)[-1]] if name else scope
     yield "::".join(path)
-    is_public = declaration.get("tagUsed") != "class"
-    for member in members if kind in SCOPES else []:
-        if member["kind"] == "AccessSpecDecl":
-            is_public = member["access"] != "private"
-        elif is_public:
-            yield from names_in(member, path)
+    for member in members_of(declaration, internal) if kind in SCOPES else []:
+        yield from names_in(member, path, internal)
 
 
 def declared_names(clang, generated):
@@ -47,7 +65,9 @@ def declared_names(clang, generated):
     # The dump is one JSON object after another, of which only the last line starts with a closing brace.
     dump = run("-fsyntax-only", "-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=primitiv")
     declarations = json.loads("[" + dump.replace("\n}\n{", "},{") + "]")
-    names = {name for each in declarations if each.get("name") == "primitiv" for name in names_in(each, [])}
+    ours = [each for each in declarations if each.get("name") == "primitiv"]
+    internal = dict(pair for each in ours for pair in internal_classes(each))
+    names = {name for each in ours for name in names_in(each, [], internal)}
     macros = {line.split()[1].split("(")[0] for line in run("-E", "-dM").splitlines()}
     # Which of the options' macros exist depends on the build.
     return names | {name for name in macros if name.startswith("PRIMITIV_") and not name.startswith("PRIMITIV_USE_")}

@@ -62,8 +62,8 @@ class Engine : public detail::BlasEngine {
   }
 
   float *upload(const BlasOperand &operand, std::size_t outers, std::size_t depth) {
-    float *memory = allocate(size(outers, depth) + Product::SLACK);
-    std::vector<float> packed(size(outers, depth) + Product::SLACK);
+    float *memory = allocate(size(outers, depth) + PackedProduct::SLACK);
+    std::vector<float> packed(size(outers, depth) + PackedProduct::SLACK);
     operand.pack(outers, depth, packed.data(), outers);
     PRIMITIV_REQUIRE(module_.copy(memory, packed.data(), packed.size(), true), "openmp: an upload failed");
     return memory;
@@ -72,7 +72,7 @@ class Engine : public detail::BlasEngine {
   const Module &module_ = load_module();
   const bool tiled_;
   detail::Sgemm call_ = {};
-  Product product_ = {};
+  PackedProduct product_ = {};
   std::vector<std::unique_ptr<float, void (*)(float *)>> memory_;
 };
 

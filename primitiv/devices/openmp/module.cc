@@ -15,7 +15,7 @@ constexpr int TILE = 8;
 /// The threads of a team, which take TILE columns each.
 constexpr int THREADS = 8;
 constexpr int WARP = 32;
-static_assert(WARP * TILE <= Product::SLACK);
+static_assert(WARP * TILE <= PackedProduct::SLACK);
 
 bool offloads() {
   static const bool result = [] {
@@ -63,7 +63,7 @@ inline void multiply_tile(const float *a, const float *b, float *c, size_t m, si
 
 // A team takes a block of LANES * TILE rows and THREADS * TILE columns.
 template <int LANES>
-void multiply_blocks(const Product &product) {
+void multiply_blocks(const PackedProduct &product) {
   const size_t m = product.m, n = product.n, k = product.k;
   const float alpha = product.alpha, beta = product.beta;
   float *const a = product.a, *const b = product.b, *const c = product.c;
@@ -84,7 +84,7 @@ void multiply_blocks(const Product &product) {
   }
 }
 
-void multiply_untiled(const Product &product) {
+void multiply_untiled(const PackedProduct &product) {
   const size_t m = product.m, n = product.n, k = product.k;
   const float alpha = product.alpha, beta = product.beta;
   float *const a = product.a, *const b = product.b, *const c = product.c;

@@ -7,7 +7,7 @@ namespace primitiv::devices::openmp {
 
 /// C = alpha A B + beta C in the device's memory, with A(i, k) at `a[i + k * m]`, B(k, j) at `b[j + k * n]` and C(i, j)
 /// at `c[i + j * m]`. A and B are followed by SLACK floats that may be read.
-struct Product {
+struct PackedProduct {
   static constexpr std::size_t SLACK = 256;
 
   std::size_t m, n, k;
@@ -24,8 +24,8 @@ struct Module {
   /// Whether it succeeded.
   bool (*copy)(float *to, const float *from, std::size_t floats, bool to_device);
   /// These return when the product is done.
-  void (*multiply)(const Product &product);
-  void (*multiply_untiled)(const Product &product);
+  void (*multiply)(const PackedProduct &product);
+  void (*multiply_untiled)(const PackedProduct &product);
 };
 
 }  // namespace primitiv::devices::openmp
