@@ -16,7 +16,7 @@ TEST_F(GpuAttention, AgreesWithNaive) {
   // A CPU driver takes seconds to build each kernel.
   const bool takes_all = !hardware.serial || std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    if (takes_all || i == 0) test::expect_attention_like_naive(*device, cases[i], Precision::FP32);
+    if (takes_all || i <= 1) test::expect_attention_like_naive(*device, cases[i], Precision::FP32);
     if (takes_all || i == 2) test::expect_attention_like_naive(*device, cases[i], Precision::BF16);
     if (hardware.ptx) test::expect_attention_like_naive(*device, cases[i], Precision::TF32);
   }

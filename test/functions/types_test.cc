@@ -158,6 +158,17 @@ TEST_P(Types, SumInFloat32) {
   EXPECT_EQ(F::max(table.gradient(), 0).to_vector(), (Floats{0, 1024}));
 }
 
+// Rounding after each term would give 1, and no rounding 1 + 3 / 512.
+TEST_P(Types, RoundAGradientOnceAfterItsSum) {
+  Parameter x({}, {2});
+  x.reset_gradient();
+  const Node narrow = F::cast(F::parameter<Node>(x), ElementType::BF16);
+  const auto times = [&](float factor) { return F::cast(narrow, ElementType::F32) * factor; };
+  const Node small = times(0x1p-9f), large = times(1);
+  (small + large + times(0x1p-9f) + times(0x1p-9f)).backward();
+  EXPECT_EQ(x.gradient().to_float(), 1 + 0x1p-7f);
+}
+
 TEST_P(Types, ReduceAlongEveryAxis) {
   for (const auto [width, length] : {std::array<u32, 2>{16, 3}, {12, 700}, {40, 9000}, {7, 50}}) {
     Floats values = random_floats(std::size_t{width} * length, 1, -4, 4), sums(width), maxima(width, -4), shifted;

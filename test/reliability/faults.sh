@@ -68,7 +68,8 @@ for number in "${numbers[@]}"; do
     if [[ -s findings ]]; then
       verdict="Oclgrind: $(grep -m1 . findings)"
     else
-      filter=$(sed -n 's/^\[ RUN      \] //p' test.log | tail -n 1)
+      # The case that failed or, after a crash or a hang, the last that began.
+      filter=$(sed -En '/^\[ RUN      \] /{s///;h}; /^\[  FAILED  \]/{g;p;q}; ${g;p}' test.log)
       verdict=${filter:?the program did not start}
     fi
     witnesses+=("$folder $filter $tool")
