@@ -69,7 +69,7 @@ for number in "${numbers[@]}"; do
       verdict="Oclgrind: $(grep -m1 . findings)"
     else
       # The case that failed or, after a crash or a hang, the last that began.
-      filter=$(sed -En '/^\[ RUN      \] /{s///;h}; /^\[  FAILED  \]/{g;p;q}; ${g;p}' test.log)
+      filter=$(sed -En '/^\[ RUN      \] /{s///;h}; /^\[  FAILED  \]/{g;p;q}; $ {g;p}' test.log)
       verdict=${filter:?the program did not start}
     fi
     witnesses+=("$folder $filter $tool")
