@@ -78,6 +78,8 @@ __kernel void product(__global uchar *maps, uint end, KERNEL_PARAMETERS) {
   LOCAL_MEMORY(stages, LOCAL_FLOATS * 4);
   __local float *const pieces = (__local float *)(stages + STAGES * STAGE_BYTES);
   __local Signals *const signals = (__local Signals *)(pieces + 8 * PIECE_M * PIECE_N);
+  // Does not compile if Tile::local_floats() leaves too little room for these three.
+  (void)sizeof(char[STAGES * STAGE_BYTES + 8 * PIECE_M * PIECE_N * 4 + sizeof(Signals) <= LOCAL_FLOATS * 4 ? 1 : -1]);
   const Geometry *const g = &geometry;
   const uint item = get_local_id(0), warp = warp_number(), team = warp / 4;
   __local float *const cells = pieces + warp * PIECE_M * PIECE_N;

@@ -102,7 +102,8 @@ std::unique_ptr<gpu::Driver> make_driver(const gpu::Hardware &hardware) {
 
 std::unique_ptr<Device> open(const gpu::Hardware &hardware, bool use_clblast) {
   const auto policy = use_clblast ? gpu::ProductChooser::Policy::CLBLAST : gpu::ProductChooser::policy_of_environment();
-  return driver_of(hardware).make_device(gpu::make_backend(make_driver(hardware), policy));
+  const KnownDriver &driver = driver_of(hardware);
+  return driver.make_device(gpu::make_backend(driver.make_driver(hardware), policy));
 }
 
 }  // namespace primitiv::devices

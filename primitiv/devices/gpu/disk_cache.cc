@@ -69,7 +69,7 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
     PRIMITIV_LOG(INFO, "cannot write to the cache in {}", folder_.string());
     fs::remove(draft, error);
   }
-  // Listing a full folder takes longer than compiling a kernel, so on average it is done once per 32nd of the capacity.
+  // Evicting lists the whole folder, so on average it is done once for each 32nd of the capacity that is stored.
   if (hash_of(body) % (capacity_ / 32 + 1) < body.size()) evict();
 }
 
