@@ -50,6 +50,7 @@ ALWAYS_INLINE float4 OPERAND(cells)(float4 x) { return x; }
 
 typedef struct {
   uint outer, k;  // Of this work-item's first chunk in a tile.
+  uint start;     // Of the operand in its buffer.
   Place places[MOVES_OUTER];
   OPERAND(Chunk) held[MOVES_OUTER][MOVES_K];
 } OPERAND(Mover);
@@ -72,6 +73,7 @@ ALWAYS_INLINE __local Cell *OPERAND(cell)(__local float *tile, uint outer, uint 
 
 ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
   const uint item = get_local_id(0);
+  mover->start = start;
   if (OPERAND(ALONG_K)) {
     // 32 neighbours take at most 8 chunks along k, so that their transposed stores fall in different banks.
     const uint near = OPERAND(LANES_K) < 8 ? OPERAND(LANES_K) : 8, far = OPERAND(LANES_K) / near;
@@ -102,8 +104,9 @@ ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __g
       mover->held[i][j] = NO_CHUNK;
       if (exists & IN_TILE(i)) mover->held[i][j] = *(__global const OPERAND(Chunk) *)from;
 #else
-      // Only NVIDIA can skip a load without a branch, and AMD's compiler spills registers around one.
-      const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source);
+      // Only NVIDIA can skip a load without a branch, and AMD's compiler spills registers around one. The chunk that
+      // stands in must be the operand's own, since this launch may be writing to the rest of the buffer.
+      const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source + mover->start);
       mover->held[i][j] = exists ? chunk : NO_CHUNK;
 #endif
     }
