@@ -153,11 +153,12 @@ class Run(unittest.TestCase):
             self.assertEqual((status, calls.count("ran plan"), calls.count("ran devices")), (expected, 2, 2))
 
     def test_check_all_runs_the_parts_named_and_names_those_that_fail(self):
-        self.script(self.tools / "ctest", 'echo "ctest $*" >>"$LOG"; [[ $2 != */static ]]')
+        self.script(self.tools / "ctest", 'echo "ctest $*" >>"$LOG"; [[ $* != *package* ]]')
         status, messages, calls = self.launch("check-all", "sanitizers", "static", "test")
         self.assertEqual(status, 1)
         folders = re.findall(r"ctest --test-dir .*/(build\S*)", calls)
-        self.assertEqual(folders, ["build/sanitizers", "build/static", "build"])
+        self.assertEqual(folders, ["build/sanitizers", "build", "build"])
+        self.assertRegex(calls, r"(?s)-DBUILD_SHARED_LIBS=OFF\n.*package.*-UBUILD_SHARED_LIBS\n.*ctest")
         self.assertIn("these parts failed: static\n", messages)
 
         status, messages, calls = self.launch("check-all", "test", "speling")

@@ -2,7 +2,7 @@
 # The checks of docs/reliability.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
 set -euo pipefail
 
-parts=(faults oclgrind rusticl random soak growth locale)
+parts=(oclgrind rusticl faults random soak growth locale)
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=test/parallel.sh
 source "$here/../parallel.sh"
@@ -36,7 +36,6 @@ grind() {
 check_oclgrind() {
   local small=(--local-mem-size $((16 << 10)))
   grind plan 'LoopKernels.*-*Share*Launch*'
-  grind devices 'GpuTiles.*:GpuProducts.SizesAround*:GpuProducts.LayersAgreeWithNaive'
   grind devices '*InSmallGroups:*ObeySmallGroups' "${small[@]}" --max-wgsize 64
   grind devices '*InGroupsOfOne' "${small[@]}" --max-wgsize 1
   grind plan 'LoopKernels.*Share*Launch*' --global-mem-size $((64 << 20))
@@ -44,6 +43,7 @@ check_oclgrind() {
   grind plan 'RandomKernels.*Forms*'
   grind plan 'RandomKernels.*SmallGroups' "${small[@]}" --max-wgsize 64
   grind plan 'RandomKernels.*GroupsOfOne' "${small[@]}" --max-wgsize 1
+  grind devices 'GpuTiles.*:GpuProducts.SizesAround*:GpuProducts.LayersAgreeWithNaive'
 }
 
 check_rusticl() {
