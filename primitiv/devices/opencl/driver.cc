@@ -4,6 +4,7 @@
 
 #include "primitiv/devices/opencl/clblast.h"
 #include "primitiv/devices/opencl/module.h"
+#include "primitiv/devices/opencl/thread_end.h"
 
 namespace primitiv::devices::opencl {
 namespace {
@@ -161,6 +162,7 @@ class Driver : public gpu::Driver {
     cl_int status = CL_SUCCESS;
     auto queue = own(clCreateCommandQueue(context_, device_, properties, &status), clReleaseCommandQueue);
     check(status, "creating a queue");
+    finish_at_thread_end(queue);
     return queue;
   }
 

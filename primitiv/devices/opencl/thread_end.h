@@ -1,0 +1,13 @@
+// Keeps `exit` from destroying what a driver still works with.
+#pragma once
+
+#include <memory>
+
+namespace primitiv::devices::opencl {
+
+/// Has the calling thread wait for a queue's work when it ends or calls `exit`, if the queue is still open then.
+/// Some drivers compile a kernel when they come to run it. Their compilers make static objects on the way, which `exit`
+/// destroys ahead of any handler that was registered earlier. Only a thread's own objects are sure to go before those.
+void finish_at_thread_end(std::weak_ptr<void> queue);
+
+}  // namespace primitiv::devices::opencl
