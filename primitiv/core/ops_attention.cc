@@ -61,6 +61,17 @@ Attention sizes_of(const AttentionCall &call) {
   return a;
 }
 
+Attention gradient_sizes_of(const AttentionCall &call, bool wants_bias) {
+  Attention a = sizes_of(call);
+  a.is_gradient = true;
+  a.wants_bias_gradient = wants_bias;
+  return a;
+}
+
+bool has_kernels(const AttentionCall &call, const Attention &a) {
+  return Access::runtime(call.q.device())->backend().attends(a);
+}
+
 /// `y` and `gy` are invalid unless it is the gradient.
 Tensor record(const AttentionCall &call, Attention a, const Tensor &y, const Tensor &gy) {
   const Tensor q = in_rows(call.q, a.type), k = in_rows(call.k, a.type), v = in_rows(call.v, a.type);
@@ -101,21 +112,21 @@ Tensor heads_in(const Tensor &whole, Attention::Array array, const Shape &like, 
 std::optional<Attended> attend(const AttentionCall &call) {
   Attention a = sizes_of(call);
   // The gradient checker repeats the instructions in float64, and a trace needs to see inside.
-  if (detail::Rehearsal::is_on() || detail::Trace::is_on() ||
-      std::max(a.queries, a.most_keys) >= Attention::UNLIMITED ||
-      !Access::runtime(call.q.device())->backend().attends(a)) {
-    return std::nullopt;
-  }
+  if (detail::Rehearsal::is_on() || detail::Trace::is_on()) return std::nullopt;
+  if (std::max(a.queries, a.most_keys) >= Attention::UNLIMITED) return std::nullopt;
   a.most_keys = std::max(std::bit_ceil(a.most_keys), LEAST_KEY_CAPACITY);
+  if (!has_kernels(call, a)) return std::nullopt;
   const Tensor whole = record(call, a, {}, {});
   return Attended{heads_in(whole, a.forward_layout().y, call.q.shape().resize_dim(0, call.v.shape()[0]), a.batch),
                   whole};
 }
 
+bool can_attend_gradient(const AttentionCall &call, bool wants_bias) {
+  return has_kernels(call, gradient_sizes_of(call, wants_bias));
+}
+
 AttentionGradients attend_gradient(const AttentionCall &call, const Tensor &whole, const Tensor &gy, bool wants_bias) {
-  Attention a = sizes_of(call);
-  a.is_gradient = true;
-  a.wants_bias_gradient = wants_bias;
+  const Attention a = gradient_sizes_of(call, wants_bias);
   const Tensor all = record(call, a, whole, in_rows(gy, a.type));
   const Attention::Layout layout = a.gradient_layout();
   AttentionGradients gradients{heads_in(all, layout.gq, call.q.shape(), a.batch),

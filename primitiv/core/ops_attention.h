@@ -28,6 +28,9 @@ struct Attended {
   Tensor y, whole;
 };
 std::optional<Attended> attend(const AttentionCall &call);
+
+/// Whether the device has kernels for the gradient too. They are built only now, since inference needs none.
+bool can_attend_gradient(const AttentionCall &call, bool wants_bias);
 AttentionGradients attend_gradient(const AttentionCall &call, const Tensor &whole, const Tensor &gy, bool wants_bias);
 
 }  // namespace primitiv::ops

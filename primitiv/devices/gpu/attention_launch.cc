@@ -1,5 +1,6 @@
 #include "primitiv/devices/gpu/attention_launch.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "primitiv/base/log.h"
@@ -15,6 +16,7 @@ using Part = AttentionKernel::Part;
 
 /// Fewer keys than these are not worth a second launch, nor fewer than those a group of their own.
 constexpr u32 LEAST_SPLIT_KEYS = 512, LEAST_PART_KEYS = 128;
+constexpr std::size_t KEPT_ANSWERS = 4096;
 
 // Mirrors the structure in kernels/attention_tiles.cl.
 struct Sizes {
@@ -51,40 +53,60 @@ bool has_attention_kernels(const Hardware &hardware, const Attention &attention)
   return !attention_kernels(hardware, attention, Part::KEY_GRADIENT).empty();
 }
 
-AttentionLaunch::AttentionLaunch(Queue &queue, const plan::Step &step)
-    : step_(*step.attention), result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset} {
-  request(queue, step_.sizes.is_gradient ? Part::QUERY_GRADIENT : Part::FORWARD);
-  if (step_.sizes.is_gradient) request(queue, Part::KEY_GRADIENT);
+AttentionPasses::AttentionPasses(Queue &queue, const Attention &attention) {
+  request(queue, attention, attention.is_gradient ? Part::QUERY_GRADIENT : Part::FORWARD);
+  if (attention.is_gradient && failure.empty()) request(queue, attention, Part::KEY_GRADIENT);
 }
 
-void AttentionLaunch::request(Queue &queue, Part part) {
+void AttentionPasses::request(Queue &queue, const Attention &attention, Part part) {
   const Hardware &hardware = queue.hardware;
   const auto pass_for = [&](const AttentionKernel &form, KeySplit split) {
-    const std::string macros = attention_macros(hardware, step_.sizes, form, split);
+    const std::string macros = attention_macros(hardware, attention, form, split);
     return Pass{form, split, queue.compiler.kernel(macros, [&] {
                   return KernelSource{"attend", macros + attention_body(hardware, form), form.registers};
                 })};
   };
-  std::string failure;
-  for (const AttentionKernel &form : attention_kernels(hardware, step_.sizes, part)) {
-    parts_ = parts_for(hardware, step_.sizes, form);
-    const Pass pass = pass_for(form, parts_ > 1 ? KeySplit::PARTS : KeySplit::NONE);
-    if (pass.kernel->largest_group < form.items()) {
-      failure = pass.kernel->failure.empty() ? "it does not fit" : pass.kernel->failure;
-      if (!std::exchange(pass.kernel->has_run, true))
-        PRIMITIV_LOG(WARN, "attention on {} avoids a kernel: {}", hardware.name, failure);
-      continue;
+  const auto fits = [](const Pass &pass) { return pass.kernel->largest_group >= pass.form.items(); };
+  failure = "it does not fit";
+  for (const AttentionKernel &form : attention_kernels(hardware, attention, part)) {
+    key_parts = parts_for(hardware, attention, form);
+    std::vector<Pass> passes{pass_for(form, key_parts > 1 ? KeySplit::PARTS : KeySplit::NONE)};
+    if (key_parts > 1) passes.push_back(pass_for(form, KeySplit::JOIN));
+    const auto unfit = std::ranges::find_if_not(passes, fits);
+    if (unfit == passes.end()) {
+      list.insert(list.end(), passes.begin(), passes.end());
+      failure.clear();
+      return;
     }
-    passes_.push_back(pass);
-    if (parts_ > 1) passes_.push_back(pass_for(form, KeySplit::JOIN));
-    PRIMITIV_REQUIRE(passes_.back().kernel->failure.empty(), "{}", passes_.back().kernel->failure);
-    return;
+    failure = unfit->kernel->failure.empty() ? "it does not fit" : unfit->kernel->failure;
+    if (!std::exchange(unfit->kernel->was_reported, true))
+      PRIMITIV_LOG(WARN, "attention on {} avoids a kernel: {}", hardware.name, failure);
   }
-  PRIMITIV_FAIL("{}: no kernel computes attention on {}: {}", hardware.api, hardware.name, failure);
+}
+
+bool AttentionSupport::can_run(const Attention &attention) {
+  static_assert(std::has_unique_object_representations_v<Attention>);
+  std::string key(reinterpret_cast<const char *>(&attention), sizeof attention);
+  const std::lock_guard lock(mutex_);
+  if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
+  if (answers_.size() >= KEPT_ANSWERS) answers_.clear();
+  const auto has_passes = [&] { return AttentionPasses(queue_, attention).failure.empty(); };
+  const bool answer =
+      has_attention_kernels(queue_.hardware, attention) && queue_.compiler.with_built_kernels(has_passes);
+  return answers_[std::move(key)] = answer;
+}
+
+AttentionLaunch::AttentionLaunch(Queue &queue, const plan::Step &step)
+    : step_(*step.attention),
+      result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset},
+      passes_(queue, step_.sizes) {
+  PRIMITIV_REQUIRE(passes_.failure.empty(), "{}: no kernel computes attention on {}: {}", queue.hardware.api,
+                   queue.hardware.name, passes_.failure);
 }
 
 u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
   const Attention &a = step_.sizes;
+  const u32 parts = passes_.key_parts;
   const std::span<const u32> words = arguments.subspan(step_.argument, Attention::WORDS);
   const auto start_of = [&](plan::Address address, plan::Type type) {
     return slots[address.slot].offset * per_cell(type) + address.offset;
@@ -103,7 +125,7 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   sizes.batch = a.batch;
   // Where sweeps are equally long, the groups that read the same tiles had better run together.
   sizes.blocks_are_inner = a.before == a.after || a.before != Attention::UNLIMITED ? 1 : 0;
-  sizes.parts = parts_;
+  sizes.parts = parts;
   sizes.scale = words[Attention::SCALE];
   sizes.keep = words[Attention::KEEP];
   std::ranges::copy(words.subspan(Attention::DRAW), sizes.draw);
@@ -122,9 +144,9 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   sizes.statistics = result + layout.statistics;
 
   const std::size_t rows = std::size_t{a.queries} * a.heads * a.batch;
-  void *partials = parts_ > 1 ? queue.workspace(rows * parts_ * (a.value_width + 2)).buffer() : NO_BUFFER;
+  void *partials = parts > 1 ? queue.workspace(rows * parts * (a.value_width + 2)).buffer() : NO_BUFFER;
   const bool is_read[] = {true, true, true, a.has_mask, a.has_bias, a.is_gradient, a.is_gradient};
-  for (const auto &[form, split, kernel] : passes_) {
+  for (const auto &[form, split, kernel] : passes_.list) {
     set_sweep(sizes, a, words[Attention::KEYS], form);
     Arguments list;
     for (u32 i = 0; i < Attention::OPERANDS; ++i)
@@ -134,10 +156,10 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
     list.add(sizes);
     const std::size_t heads = form.part == Part::KEY_GRADIENT ? a.key_heads : a.heads;
     const std::size_t groups = split == KeySplit::JOIN ? divide_up(rows * a.value_width / 2, form.items())
-                                                       : heads * a.batch * sizes.blocks * form.slices * parts_;
+                                                       : heads * a.batch * sizes.blocks * form.slices * parts;
     queue.launch({kernel, std::move(list), groups, form.items()});
   }
-  return static_cast<u32>(passes_.size());
+  return static_cast<u32>(passes_.list.size());
 }
 
 }  // namespace primitiv::devices::gpu

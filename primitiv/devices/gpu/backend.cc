@@ -282,9 +282,7 @@ class Backend : public plan::Backend {
   bool prefers_along_k(plan::Type operands, Precision precision) const override {
     return queue_.hardware.maps_tensors && !is_narrow(operands) && precision == Precision::TF32;
   }
-  bool attends(const plan::Attention &attention) const override {
-    return has_attention_kernels(queue_.hardware, attention);
-  }
+  bool attends(const plan::Attention &attention) const override { return attention_.can_run(attention); }
   bool sorts() const override { return true; }
   std::size_t shortest_run() const override { return queue_.hardware.replays ? 0 : SHORTEST_LAUNCHED_RUN; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
@@ -292,6 +290,7 @@ class Backend : public plan::Backend {
  private:
   Queue queue_;
   ProductChooser chooser_;
+  mutable AttentionSupport attention_{queue_};
   bool uses_clblast_;
   plan::Limits limits_;
 };

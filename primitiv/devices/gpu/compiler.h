@@ -1,7 +1,9 @@
 // Builds kernels on first use, all that a plan lacks together, and keeps them in memory and on disk.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <mutex>
 #include <unordered_map>
 
 #include "primitiv/devices/gpu/disk_cache.h"
@@ -15,23 +17,26 @@ class Compiler {
   explicit Compiler(Driver &driver);
 
   /// The kernel of `source()`, which is called only if `key` is new: the key must determine it. One that has to be
-  /// compiled comes back unbuilt, and seems to fit any group.
+  /// compiled comes back unbuilt, and seems to fit any group. It is called within `with_built_kernels`.
   std::shared_ptr<Kernel> kernel(const std::string &key, const std::function<KernelSource()> &source);
 
   /// Calls `make` and builds the kernels that it asked for, until it has met only finished ones. Returns what it made
-  /// then. If it throws, failed kernels are forgotten, so that a later call tries them again.
+  /// then. If it throws, failed kernels are forgotten, so that a later call tries them again. Threads take turns.
   template <typename Make>
-  auto with_built_kernels(const Make &make) try {
-    for (;;) {
-      const std::uint64_t before = unbuilt_answers_;
-      auto made = make();
-      if (unbuilt_answers_ == before) return made;
-      build_requests();
+  auto with_built_kernels(const Make &make) {
+    const std::lock_guard lock(mutex_);
+    try {
+      for (;;) {
+        const std::uint64_t before = unbuilt_answers_;
+        auto made = make();
+        if (unbuilt_answers_ == before) return made;
+        build_requests();
+      }
+    } catch (...) {
+      requests_.clear();
+      std::erase_if(kernels_, [](const auto &entry) { return entry.second->handle == nullptr; });
+      throw;
     }
-  } catch (...) {
-    requests_.clear();
-    std::erase_if(kernels_, [](const auto &entry) { return entry.second->handle == nullptr; });
-    throw;
   }
 
   /// Kernels that came from neither memory nor disk.
@@ -58,11 +63,13 @@ class Compiler {
 
   Driver &driver_;
   const std::string prelude_;
+  std::recursive_mutex mutex_;
   DiskCache disk_;
   std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;
   std::unordered_map<std::string, std::unique_ptr<Module>> loaded_;  ///< By their keys on disk.
   std::vector<Request> requests_;
-  std::uint64_t compilations_ = 0, unbuilt_answers_ = 0;
+  std::uint64_t unbuilt_answers_ = 0;
+  std::atomic<std::uint64_t> compilations_ = 0;
 };
 
 }  // namespace primitiv::devices::gpu

@@ -20,6 +20,7 @@ struct Kernel {
   u32 largest_group = ~u32{0};  ///< 0 if it failed, or needs more local memory than the device has.
   std::string failure = {};
   bool has_run = false, is_verified = false;
+  bool was_reported = false;  ///< Whether the log has said why it cannot run.
 };
 
 /// Compiled kernels.
