@@ -31,6 +31,33 @@ struct QueryBlock {
   }
 };
 
+/// Collects the gradient of the bias in the bias's own shape, so that a block's scores are not needed after it.
+class BiasGradient {
+ public:
+  explicit BiasGradient(const ops::AttentionCall &call) : bias_(call.bias) {}
+
+  /// `of_scores` is [keys, queries, heads] for the block.
+  void add(const Tensor &of_scores, const QueryBlock &block) {
+    const Shape shape = bias_.shape();
+    if (shape[0] == 1) return;
+    const Tensor term = ops::pad(ops::sum_to(of_scores, shape), 0, block.first_key, shape[0] - block.end_key, 0);
+    if (shape[1] > 1 || columns_.empty()) {
+      columns_.push_back(term);
+    } else {
+      columns_[0] = ops::add(columns_[0], term);
+    }
+  }
+
+  /// A bias that is the same for all keys does not change a softmax, so its gradient is 0.
+  Tensor total() const {
+    return columns_.empty() ? ops::constant(bias_.device(), bias_.shape(), 0) : ops::concat(columns_, 1);
+  }
+
+ private:
+  const Tensor &bias_;
+  std::vector<Tensor> columns_;  ///< One tensor for each block, or one in all if the queries share the bias.
+};
+
 class Blocks {
  public:
   explicit Blocks(const ops::AttentionCall &call)
@@ -53,12 +80,8 @@ class Blocks {
   Tensor forward(const Forward &saver) const {
     std::vector<Tensor> outputs;
     for (const QueryBlock &block : blocks_) {
-      // The floors leave a row with any visible key alone, and give one without weights of 0.
-      const Tensor s = scores(block, block.queries_of(q_));
-      const Tensor top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
-      const Tensor powers = map(Op::EXP, ops::sub(s, top));
-      const Tensor share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
-      const Tensor weights = rounded(mul(powers, share)), kept = drop(weights, block);
+      const auto [top, share, weights] = softmax(scores(block, block.queries_of(q_)));
+      const Tensor kept = drop(weights, block);
       saver.save(blocks_.size() == 1 ? weights : top);
       saver.save(blocks_.size() == 1 ? kept : share);
       outputs.push_back(by_position(rounded(ops::matmul(block.keys_of(v_), kept))));
@@ -66,20 +89,27 @@ class Blocks {
     return ops::concat(outputs, 2);
   }
 
+  /// `saved` is empty after a fused forward pass.
   ops::AttentionGradients backward(std::span<const Tensor> saved, const Tensor &y, const Tensor &given,
                                    const WantedGradients &wanted) const {
     const Tensor gy = by_head(given);
     // For each query, the sum over keys of weight times the weight's gradient.
     const Tensor mean = by_head(ops::sum(mul(given, y), 0));
-    std::vector<Tensor> gq, gbias;
+    std::vector<Tensor> gq;
     Tensor gk, gv;
+    BiasGradient gbias(call_);
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       const QueryBlock &block = blocks_[i];
-      Tensor weights = saved[2 * i], kept = saved[2 * i + 1];
-      if (blocks_.size() > 1) {
+      Tensor weights, kept;
+      if (blocks_.size() == 1 && !saved.empty()) {
+        weights = saved[0];
+        kept = saved[1];
+      } else {
         // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
         const Tensor queries = rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean)));
-        weights = rounded(mul(map(Op::EXP, ops::sub(scores(block, queries), saved[2 * i])), saved[2 * i + 1]));
+        const Tensor s = scores(block, queries);
+        weights = saved.empty() ? softmax(s).weights
+                                : rounded(mul(map(Op::EXP, ops::sub(s, saved[2 * i])), saved[2 * i + 1]));
         kept = drop(weights, block);
       }
       const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
@@ -88,17 +118,30 @@ class Blocks {
       if (wanted.q) gq.push_back(by_position(ops::cast(ops::matmul(block.keys_of(k_), g_scores), *wanted.q)));
       if (wanted.k) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)), block);
       if (wanted.v) add_to_keys(gv, ops::matmul(g, transposed(kept)), block);
-      if (wanted.bias) gbias.push_back(ops::pad(g_biased, 0, block.first_key, keys_ - block.end_key, 0));
+      if (wanted.bias) gbias.add(ungrouped(g_biased), block);
     }
     ops::AttentionGradients gradients;
     if (wanted.q) gradients.q = ops::concat(gq, 2);
     if (wanted.k) gradients.k = by_position(ops::cast(gk, *wanted.k));
     if (wanted.v) gradients.v = by_position(ops::cast(gv, *wanted.v));
-    if (wanted.bias) gradients.bias = ungrouped(ops::concat(gbias, 1));
+    if (wanted.bias) gradients.bias = gbias.total();
     return gradients;
   }
 
  private:
+  /// The weights are exp(scores - top) * share.
+  struct Softmax {
+    Tensor top, share, weights;
+  };
+
+  Softmax softmax(const Tensor &s) const {
+    // The floors leave a row with any visible key alone, and give one without weights of 0.
+    const Tensor top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
+    const Tensor powers = map(Op::EXP, ops::sub(s, top));
+    const Tensor share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
+    return {top, share, rounded(mul(powers, share))};
+  }
+
   static bool is_limited(u32 reach) { return reach != plan::Attention::UNLIMITED; }
   /// What a product takes or attention gives has the type of the result.
   Tensor rounded(const Tensor &x) const { return ops::cast(x, call_.type); }
@@ -156,6 +199,15 @@ class Blocks {
   std::vector<QueryBlock> blocks_;
 };
 
+/// The fused gradient stores a number for every score. That is faster, but for a bias with fewer elements it is worth
+/// the memory only up to some length.
+bool fuses_bias_gradient(const ops::AttentionCall &call) {
+  const Shape bias = call.bias.shape(), q = call.q.shape();
+  const u32 queries = q[2], keys = call.k.shape()[2];
+  if (bias[0] < keys || bias[1] < queries) return queries <= BLOCK;
+  return queries <= 4 * BLOCK || (bias[2] == q[1] && bias.batch() == q.batch());
+}
+
 }  // namespace
 
 Tensor attend_in_blocks(const ops::AttentionCall &call, const Forward &saver) { return Blocks(call).forward(saver); }
@@ -163,6 +215,14 @@ Tensor attend_in_blocks(const ops::AttentionCall &call, const Forward &saver) { 
 ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
                                                   const Tensor &y, const Tensor &gy, const WantedGradients &wanted) {
   return Blocks(call).backward(saved, y, gy, wanted);
+}
+
+ops::AttentionGradients attend_gradient_fused(const ops::AttentionCall &call, const Tensor &whole, const Tensor &y,
+                                              const Tensor &gy, bool wants_bias) {
+  if (!wants_bias || fuses_bias_gradient(call)) return ops::attend_gradient(call, whole, gy, wants_bias);
+  ops::AttentionGradients gradients = ops::attend_gradient(call, whole, gy, false);
+  gradients.bias = Blocks(call).backward({}, y, gy, {{}, {}, {}, true}).bias;
+  return gradients;
 }
 
 }  // namespace primitiv::detail

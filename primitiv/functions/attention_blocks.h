@@ -17,4 +17,8 @@ struct WantedGradients {
 ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
                                                   const Tensor &y, const Tensor &gy, const WantedGradients &wanted);
 
+/// `ops::attend_gradient`, but the gradient of a bias that is much smaller than the scores is taken in blocks.
+ops::AttentionGradients attend_gradient_fused(const ops::AttentionCall &call, const Tensor &whole, const Tensor &y,
+                                              const Tensor &gy, bool wants_bias);
+
 }  // namespace primitiv::detail
