@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "primitiv/core/access.h"
+#include "primitiv/core/gradient.h"
 
 namespace primitiv::detail {
 namespace {
@@ -22,8 +23,8 @@ thread_local std::deque<Note> notes;
 
 const Value *value_of(const Tensor &x) { return Access::value(x).get(); }
 
-/// The gradient of the whole flat value, given that of its view `x`.
-Tensor spread(const Tensor &gradient, const Tensor &x) {
+/// Adds the gradient of the view `x` to `sum`, which is that of its whole flat value. The cost follows the view's size.
+void add_view_gradient(Gradient &sum, const Tensor &x, const Tensor &gradient) {
   Shape distinct = x.shape();
   for (u32 axis = 0; axis <= BATCH; ++axis) {
     if (Access::strides(x)[axis] == 0) distinct = ops::resized(distinct, axis, 1);
@@ -42,9 +43,11 @@ Tensor spread(const Tensor &gradient, const Tensor &x) {
     }
   }
   g = ops::reshape(g, {count});
-  if (const plan::View view = Access::view(places); view.is_contiguous())
-    return ops::pad(g, 0, view.offset, size - view.offset - count, 0);
-  return ops::scatter_add(ops::constant(x.device(), {size}, 0), g, ops::reshape(places, {count}), 0);
+  if (const plan::View view = Access::view(places); view.is_contiguous()) {
+    sum.add_slice(g, 0, view.offset);
+  } else {
+    sum.add_at(g, ops::reshape(places, {count}), 0);
+  }
 }
 
 }  // namespace
@@ -65,26 +68,27 @@ Tensor Trace::input(const Tensor &x) { return inputs_.emplace_back(ops::copy(x))
 std::vector<Tensor> Trace::gradients(const char *name, std::span<const Tensor> results,
                                      std::span<const Tensor> result_gradients) const {
   // The values that depend on an input, each with its flat gradient so far.
-  std::unordered_map<const Value *, Tensor> sums;
+  std::unordered_map<const Value *, Gradient> sums;
+  const auto start_sum = [&](const Tensor &x) {
+    sums.try_emplace(value_of(x), Shape({value_of(x)->size}), x.device());
+  };
   const auto varies = [&](const Tensor &x) { return x.valid() && sums.contains(value_of(x)); };
-  for (const Tensor &x : inputs_) sums[value_of(x)];
+  for (const Tensor &x : inputs_) start_sum(x);
   std::vector<const Note *> path;
   for (std::size_t i = first_note_; i < notes.size(); ++i) {
     if (std::ranges::none_of(notes[i].operands, varies)) continue;
     PRIMITIV_REQUIRE(notes[i].y.valid(), "{}: it cannot be differentiated twice, since it reads a value on the host",
                      name);
-    sums[value_of(notes[i].y)];
+    start_sum(notes[i].y);
     path.push_back(&notes[i]);
   }
 
   const auto add = [&](const Tensor &x, const Tensor &gradient) {
-    if (!gradient.valid() || !varies(x)) return;
-    Tensor &sum = sums[value_of(x)];
-    sum = sum.valid() ? ops::add(sum, spread(gradient, x)) : spread(gradient, x);
+    if (gradient.valid() && varies(x)) add_view_gradient(sums.at(value_of(x)), x, gradient);
   };
   const auto take = [&](const Tensor &y) {
-    const Tensor flat = std::exchange(sums[value_of(y)], {});
-    return flat.valid() ? ops::strided(flat, y.shape(), Access::strides(y), Access::offset(y)) : flat;
+    Gradient &sum = sums.at(value_of(y));
+    return sum.empty() ? Tensor() : ops::strided(sum.take(), y.shape(), Access::strides(y), Access::offset(y));
   };
   for (std::size_t i = 0; i < results.size(); ++i) add(results[i], result_gradients[i]);
   for (; !path.empty(); path.pop_back()) {

@@ -1,0 +1,71 @@
+// Gradients whose cost must grow no faster than the size of the job.
+#include "test/support/api.h"
+
+namespace primitiv::test {
+namespace {
+
+PRIMITIV_TEST_ON_DEVICES(GradientCosts);
+
+/// By how much the peak of memory grows from `work(size)` to `work(4 * size)`, each on a new device.
+double growth(const std::string &spec, u32 size, const std::function<void(u32)> &work) {
+  const auto peak_bytes = [&](u32 n) {
+    const std::unique_ptr<Device> fresh = make_device(spec);
+    Device::set_default(*fresh);
+    work(n);
+    return static_cast<double>(fresh->statistics().peak_bytes);
+  };
+  return peak_bytes(4 * size) / peak_bytes(size);
+}
+
+/// `f` moves the elements of x without changing them. For y = sin(f(x)), the sum of the squares of y's gradient then
+/// has the gradient -sin(2 x).
+void expect_penalty(const Shape &shape, const std::function<Nodes(const Node &)> &f) {
+  const Floats values = random_floats(shape.size(), 1);
+  Variable variable(shape, values);
+  const Node x = variable();
+  Nodes sums;
+  for (const Node &part : f(x)) sums.push_back(F::batch::sum(F::sum(F::flatten(F::sin(part)), 0)));
+  const Node slope = F::grad(F::sum(sums), x);
+  (slope * slope).backward();
+  Graph::get_default().clear();
+  Floats expected;
+  for (const float value : values) expected.push_back(-std::sin(2 * value));
+  EXPECT_TRUE(near(variable.gradient(), expected));
+}
+
+TEST_P(GradientCosts, APenaltyThroughManyPartsTakesLinearMemory) {
+  const auto of_columns = [](const std::function<Nodes(const Node &, u32)> &f) {
+    return [f](u32 n) { expect_penalty({16, n}, [&](const Node &x) { return f(x, n); }); };
+  };
+  const std::map<std::string, std::function<Nodes(const Node &, u32)>> ways{
+      {"split", [](const Node &x, u32 n) { return F::split(x, 1, n); }},
+      {"concat", [](const Node &x, u32 n) { return Nodes{F::concat(F::split(x, 1, n), 1)}; }},
+      {"concat of rows", [](const Node &x, u32 n) { return Nodes{F::concat(F::split(F::transpose(x), 0, n), 0)}; }},
+      {"batch::concat", [](const Node &x, u32 n) { return Nodes{F::batch::concat(F::split(x, 1, n))}; }},
+      {"batch::split", [](const Node &x, u32 n) { return F::batch::split(F::batch::from_dim(x, 1), n); }},
+  };
+  for (const auto &[name, way] : ways) EXPECT_LT(growth(spec(), 100, of_columns(way)), 6) << name;
+}
+
+TEST_P(GradientCosts, ABroadcastBiasGetsTheSumOfAFullOnesGradient) {
+  constexpr u32 QUERIES = 300, KEYS = 310, HEADS = 4;
+  const auto gradient = [&](const Shape &shape, bool is_stretched) {
+    device().set_seed(1);
+    Variable bias(shape, random_floats(shape.size(), 1));
+    Node given = bias();
+    for (const auto &[dim, size] : {std::pair(0U, KEYS), {1U, QUERIES}, {2U, HEADS}}) {
+      if (is_stretched && shape[dim] == 1) given = F::broadcast(given, dim, size);
+    }
+    const Node q = node(Shape({16, QUERIES}, 2), random_floats(std::size_t{32} * QUERIES, 2));
+    const Node k = node(Shape({8, KEYS}, 2), random_floats(std::size_t{16} * KEYS, 3));
+    const F::AttentionOptions options{.heads = HEADS, .dropout = 0.25, .kv_heads = 2, .window = 40};
+    F::sin(F::attention(q, k, k, options, {}, given)).backward();
+    graph().clear();
+    return bias.gradient();
+  };
+  for (const Shape &shape : {Shape({KEYS}), Shape({KEYS, 1, HEADS}, 2), Shape({1, QUERIES}), Shape({KEYS, QUERIES})})
+    EXPECT_TRUE(near(gradient(shape, false), gradient(shape, true), 1e-4)) << shape.to_string();
+}
+
+}  // namespace
+}  // namespace primitiv::test
