@@ -14,4 +14,7 @@ struct MapValues {
 /// The gradient of operand `side`, in the result's shape. Invalid if there is none, as for a comparison.
 Tensor chain_rule(Op op, u32 side, const MapValues &values);
 
+/// `gradient` times `slope`. Under a trace, a gradient of 0 gives 0 even if the slope is infinite or NaN.
+Tensor times_slope(const Tensor &gradient, Argument slope);
+
 }  // namespace primitiv::ops

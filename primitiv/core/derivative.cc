@@ -20,15 +20,22 @@ class GraphState::Derivative final : public Function {
     const auto xs = call.arguments.first(operation.argument_count());
     const auto ys = call.arguments.subspan(xs.size(), operation.output_count());
     std::vector<Tensor> gys(ys.size());
-    for (std::size_t i = 0; i < reached_.size(); ++i) gys[reached_[i]] = call.x(xs.size() + ys.size() + i);
+    for (std::size_t i = 0; i < reached_.size(); ++i) {
+      // A derivative gives a constant 0 for an argument that it does not read. That is no gradient at all, and must not
+      // meet a slope that may be infinite.
+      const Tensor &gy = call.x(xs.size() + ys.size() + i);
+      if (!ops::is_constant(gy, 0)) gys[reached_[i]] = gy;
+    }
 
     std::vector<Gradient> gxs;
     gxs.reserve(wanted_.size());
     std::vector<Gradient *> targets(xs.size());
     for (const u32 i : wanted_) targets[i] = &gxs.emplace_back(xs[i]->shape(), xs[i]->device());
-    const TensorList saved = by_products(xs);
-    Backward inner{xs, ys, gys, saved, targets};
-    operation.function->backward(inner);
+    if (std::ranges::any_of(gys, &Tensor::valid)) {
+      const TensorList saved = by_products(xs);
+      Backward inner{xs, ys, gys, saved, targets};
+      operation.function->backward(inner);
+    }
     std::ranges::transform(gxs, results.begin(), &Gradient::take);
   }
 

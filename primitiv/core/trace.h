@@ -42,6 +42,14 @@ class Trace {
     const Tensor y = (Pause(), compute());
     return note(y, {a, b}, std::move(rule));
   }
+  /// `compute()`, a new value that depends on `x`. A trace does not see how it is computed, and takes the gradient of
+  /// `x` from `gradient(y, gy)`.
+  template <typename Compute, typename GradientFn>
+  static Tensor with_gradient(const Tensor &x, const Compute &compute, const GradientFn &gradient) {
+    if (!is_on()) return compute();
+    const Tensor y = (Pause(), compute());
+    return note(y, {x}, [y, gradient](std::size_t, const Tensor &gy) { return gradient(y, gy); });
+  }
   /// The host has read `x`, so what follows may depend on it unseen.
   static void note_reading(const Tensor &x) { note({}, {x}, nullptr); }
 

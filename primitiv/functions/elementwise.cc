@@ -1,6 +1,7 @@
 #include "primitiv/functions/elementwise.h"
 
 #include "primitiv/core/rehearsal.h"
+#include "primitiv/core/trace.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -15,17 +16,46 @@ constexpr BinaryRule MULTIPLY{"multiply", Op::MULTIPLY, KEEP_X};
 constexpr BinaryRule DIVIDE{"divide", Op::DIVIDE, KEEP_X1 | KEEP_Y};
 constexpr BinaryRule POW{"pow", Op::POW, KEEP_X | KEEP_Y};
 
-/// By repeated squaring.
+/// x^k for a k other than 0.
+Tensor power_by_squaring(const Tensor &x, std::int64_t k) {
+  if (k < 0) return 1 / power_by_squaring(x, -k);
+  if (k == 1) return x;
+  const Tensor half = power_by_squaring(x, k / 2);
+  return k % 2 == 0 ? half * half : half * half * x;
+}
+
+Tensor integer_power_gradient(const Tensor &x, std::int64_t k, const Tensor &gy);
+
+/// Every derivative is a power again. Those of the squarings could overflow where the result does not.
 Tensor integer_power(const Tensor &x, std::int64_t k) {
   if (k == 0) return ops::constant(x.device(), x.shape(), 1);
-  if (k < 0) return 1 / integer_power(x, -k);
   if (k == 1) return x;
-  const Tensor half = integer_power(x, k / 2);
-  return k % 2 == 0 ? half * half : half * half * x;
+  return Trace::with_gradient(
+      x, [&] { return power_by_squaring(x, k); },
+      [x, k](const Tensor &, const Tensor &gy) { return integer_power_gradient(x, k, gy); });
+}
+
+Tensor integer_power_gradient(const Tensor &x, std::int64_t k, const Tensor &gy) {
+  if (k == 0) return ops::constant(x.device(), x.shape(), 0);
+  return ops::times_slope(gy, static_cast<float>(k) * integer_power(x, k - 1));
 }
 
 Tensor where_positive(const Tensor &x, const Tensor &yes, const Tensor &no) {
   return ops::select(map(Op::LESS, 0.0f, x), yes, no);
+}
+
+/// At 0, the slope is that of the left branch and, as in PyTorch, the higher derivatives are those of the right one.
+Tensor elu_gradient(const Tensor &x, float a, const Tensor &gy) {
+  const Tensor power = Trace::with_gradient(
+      x, [&] { return exp(x); },
+      [x](const Tensor &y, const Tensor &g) { return ops::select(map(Op::LESS, x, 0.0f), g * y, 0.0f); });
+  return where_positive(x, gy, a * gy * power);
+}
+
+Tensor elu_value(const Tensor &x, float a) {
+  return Trace::with_gradient(
+      x, [&] { return where_positive(x, x, a * map(Op::EXPM1, x)); },
+      [x, a](const Tensor &, const Tensor &gy) { return elu_gradient(x, a, gy); });
 }
 
 /// Uniform numbers in x's shape, with one draw for each `batch` samples.
@@ -77,8 +107,7 @@ template <NodeOrTensor Var>
 Var pown(const Var &x, std::int32_t k) {
   return unary(
       "pown", x, KEEP_X, [k](const Tensor &v) { return integer_power(v, k); },
-      [k](Backward &b) { return b.gy() * map(Op::WEIGH, static_cast<float>(k), integer_power(b.x(0), k - 1LL)); },
-      by_sample(k));
+      [k](Backward &b) { return integer_power_gradient(b.x(0), k, b.gy()); }, by_sample(k));
 }
 PRIMITIV_FOR_BOTH(pown, std::int32_t)
 
@@ -100,8 +129,8 @@ PRIMITIV_FOR_BOTH(lrelu)
 template <NodeOrTensor Var>
 Var elu(const Var &x, float a) {
   return unary(
-      "elu", x, KEEP_X, [a](const Tensor &v) { return where_positive(v, v, a * map(Op::EXPM1, v)); },
-      [a](Backward &b) { return where_positive(b.x(0), b.gy(), a * b.gy() * exp(b.x(0))); }, by_sample(a));
+      "elu", x, KEEP_X, [a](const Tensor &v) { return elu_value(v, a); },
+      [a](Backward &b) { return elu_gradient(b.x(0), a, b.gy()); }, by_sample(a));
 }
 PRIMITIV_FOR_BOTH(elu, float)
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "primitiv/core/trace.h"
 #include "primitiv/functions/channels.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/rearrange.h"
@@ -19,6 +20,12 @@ float share_of(u32 count) { return 1 / static_cast<float>(count); }
 
 Tensor inverse_deviation(const Tensor &variance, float eps) { return ops::map(Op::RSQRT, ops::add(variance, eps)); }
 
+/// Only rounding makes a variance negative, so this passes every gradient. A variance of 0 has a second derivative.
+Tensor at_least_zero(const Tensor &variance) {
+  return Trace::with_gradient(
+      variance, [&] { return ops::map(Op::RELU, variance); }, [](const Tensor &, const Tensor &gy) { return gy; });
+}
+
 /// The mean of `x`, and that of `spread` plus the squared deviations, by the averaging that `mean` does. What the first
 /// mean lost to rounding is found in the variance's own pass, so equal numbers have themselves as their mean.
 /// One of n numbers can stand in for the first mean, which saves a pass and at worst magnifies rounding n times.
@@ -26,7 +33,7 @@ template <typename Mean>
 Moments<Tensor> moments_of(const Tensor &x, const Mean &mean, const Tensor &spread = {}, const Tensor &one = {}) {
   const Tensor rough = one.valid() ? one : mean(x), deviation = sub(x, rough), squares = mul(deviation, deviation);
   const Tensor excess = mean(deviation), mean_square = mean(spread.valid() ? ops::add(spread, squares) : squares);
-  return {ops::add(rough, excess), ops::map(Op::RELU, sub(mean_square, mul(excess, excess)))};
+  return {ops::add(rough, excess), at_least_zero(sub(mean_square, mul(excess, excess)))};
 }
 
 /// Layer normalisation, or RMS normalisation if not `centred`.

@@ -1,5 +1,6 @@
 #include "primitiv/functions/objectives.h"
 
+#include "primitiv/core/trace.h"
 #include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/lookup.h"
@@ -27,6 +28,15 @@ Var mean_loss(const char *name, const Var &x, const Var &target, Term term, Slop
         for (const std::size_t i : {0, 1}) {
           if (b.wants(i)) b.gx(i).add(ops::expand(slope(i, b.x(0), b.x(1)), terms) * (b.gy() * share));
         }
+      });
+}
+
+/// The error, held within `delta` of 0. Exactly at that distance its own slope is 0, as in PyTorch.
+Tensor huber_slope(const Tensor &error, float delta) {
+  return Trace::with_gradient(
+      error, [&] { return map(Op::MIN, map(Op::MAX, error, -delta), delta); },
+      [error, delta](const Tensor &, const Tensor &gy) {
+        return ops::select(map(Op::LESS, abs(error), delta), gy, 0.f);
       });
 }
 
@@ -65,14 +75,14 @@ template Tensor mean_squared_error(const Tensor &, const Tensor &);
 template <NodeOrTensor Var>
 Var huber_loss(const Var &x, const Var &target, float delta) {
   PRIMITIV_REQUIRE(delta > 0 && std::isfinite(delta), "huber_loss: delta must be positive and finite, got {}", delta);
-  const auto held = [delta](const Tensor &error) { return map(Op::MIN, map(Op::MAX, error, -delta), delta); };
   return mean_loss(
       "huber_loss", x, target,
-      [held](const Tensor &a, const Tensor &b) {
-        const Tensor error = a - b, slope = held(error);
+      [delta](const Tensor &a, const Tensor &b) {
+        const Tensor error = a - b, slope = huber_slope(error, delta);
         return slope * (error - 0.5f * slope);
       },
-      [held](std::size_t i, const Tensor &a, const Tensor &b) { return held(i == 0 ? a - b : b - a); }, delta);
+      [delta](std::size_t i, const Tensor &a, const Tensor &b) { return huber_slope(i == 0 ? a - b : b - a, delta); },
+      delta);
 }
 template Node huber_loss(const Node &, const Node &, float);
 template Tensor huber_loss(const Tensor &, const Tensor &, float);

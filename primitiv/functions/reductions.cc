@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "primitiv/base/rounding.h"
+#include "primitiv/core/trace.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -42,16 +43,31 @@ Tensor one_hot(const Shape &shape, const Tensor &index, u32 dim) {
   return map(Op::EQUAL, ops::positions(index.device(), shape, dim), index);
 }
 
+/// All of `gy` goes to the first element that attains the extreme `y`.
+Tensor extreme_gradient(const Tensor &x, const Tensor &y, const Tensor &gy, u32 dim) {
+  return ops::select(one_hot(x.shape(), ops::first_index_of(x, y, dim), dim), gy, 0.0f);
+}
+
+Tensor extreme_along(Op op, const Tensor &x, u32 dim) {
+  if (x.shape()[dim] == 1) return x;
+  return Trace::with_gradient(
+      x, [&] { return ops::reduce(op, x, dim); },
+      [x, dim](const Tensor &y, const Tensor &gy) { return extreme_gradient(x, y, gy, dim); });
+}
+
 template <NodeOrTensor Var>
 Var extreme(const char *name, Op op, const Var &x, u32 dim) {
   check_dim(name, dim);
   return apply<Var>(
       {name, x.shape().resize_dim(dim, 1), KEEP_X | KEEP_Y, {}, by_sample(dim)}, {&x},
-      [op, dim](Forward &f) { return ops::reduce(op, f.x(0), dim); },
-      [dim](Backward &b) {
-        const Tensor first = ops::first_index_of(b.x(0), b.y(), dim);
-        b.gx(0).add(ops::select(one_hot(b.x(0).shape(), first, dim), b.gy(), 0.0f));
-      });
+      [op, dim](Forward &f) { return extreme_along(op, f.x(0), dim); },
+      [dim](Backward &b) { b.gx(0).add(extreme_gradient(b.x(0), b.y(), b.gy(), dim)); });
+}
+
+/// The gradient of a probability of 0 does not count, even if it is infinite, as it is in an entropy.
+Tensor softmax_gradient(const Tensor &y, const Tensor &gy, u32 dim) {
+  const Tensor expected = ops::sum(map(Op::WEIGH_BOTH, gy, y), dim);
+  return map(Op::WEIGH_BOTH, ops::sub(gy, expected), y);
 }
 
 /// The two numbers per row from which softmax follows: logsumexp is shift + log(total). The gradients `weigh` it, so
@@ -64,14 +80,19 @@ struct Normalizer {
     const Tensor total = ops::sum(exp(ops::sub(f.x(0), shift)), dim);
     f.save(shift);
     f.save(total);
-    return {shift, total};
+    return {shift, total, dim};
   }
-  static Normalizer of(Backward &b) { return {b.saved[0], b.saved[1]}; }
+  static Normalizer of(Backward &b, u32 dim) { return {b.saved[0], b.saved[1], dim}; }
 
-  Tensor softmax(const Tensor &x) const { return ops::mul(exp(ops::sub(x, shift)), 1 / total); }
+  Tensor softmax(const Tensor &x) const {
+    return Trace::with_gradient(
+        x, [&] { return ops::mul(exp(ops::sub(x, shift)), 1 / total); },
+        [along = dim](const Tensor &y, const Tensor &gy) { return softmax_gradient(y, gy, along); });
+  }
   Tensor log_softmax(const Tensor &x) const { return ops::sub(ops::sub(x, shift), log(total)); }
 
   Tensor shift, total;
+  u32 dim;
 };
 
 /// -log_softmax of argument 0 at the index codes, and its gradient.
@@ -83,7 +104,7 @@ Tensor loss_at(Forward &f, const Tensor &index, u32 dim) {
 }
 
 void add_gradient_at(Backward &b, const Tensor &index, u32 dim) {
-  const Tensor softmax = Normalizer::of(b).softmax(b.x(0));
+  const Tensor softmax = Normalizer::of(b, dim).softmax(b.x(0));
   b.gx(0).add(weigh(b.gy(), softmax - one_hot(softmax.shape(), index, dim)));
 }
 
@@ -153,7 +174,7 @@ Var logsumexp(const Var &x, u32 dim) {
         const Normalizer rows = Normalizer::of(f, dim);
         return rows.shift + log(rows.total);
       },
-      [](Backward &b) { b.gx(0).add(weigh(b.gy(), Normalizer::of(b).softmax(b.x(0)))); });
+      [dim](Backward &b) { b.gx(0).add(weigh(b.gy(), Normalizer::of(b, dim).softmax(b.x(0)))); });
 }
 PRIMITIV_FOR_BOTH(logsumexp, u32)
 
@@ -163,7 +184,7 @@ Var softmax(const Var &x, u32 dim) {
   return apply<Var>(
       {"softmax", x.shape(), KEEP_Y, {}, by_sample(dim)}, {&x},
       [dim](Forward &f) { return Normalizer::of(f, dim).softmax(f.x(0)); },
-      [dim](Backward &b) { b.gx(0).add(weigh(ops::sub(b.gy(), ops::sum(weigh(b.gy(), b.y()), dim)), b.y())); });
+      [dim](Backward &b) { b.gx(0).add(softmax_gradient(b.y(), b.gy(), dim)); });
 }
 PRIMITIV_FOR_BOTH(softmax, u32)
 
@@ -208,7 +229,7 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
       {&x, &t},
       [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
       [dim](Backward &b) {
-        const Normalizer rows = Normalizer::of(b);
+        const Normalizer rows = Normalizer::of(b, dim);
         if (b.wants(0)) b.gx(0).add(weigh(b.gy(), weigh(ops::sum(b.x(1), dim), rows.softmax(b.x(0))) - b.x(1)));
         if (b.wants(1)) b.gx(1).add(weigh(b.gy(), -rows.log_softmax(b.x(0))));
       });

@@ -53,6 +53,8 @@
   ROW(NOT_EQUAL,  2,   choose(a != b, 1.0f, 0.0f))                               \
   ROW(ATTAINS,    2,   choose(a == b || a != a, 1.0f, 0.0f)) /* b: max or min */ \
   ROW(WEIGH,      2,   choose(a == 0.0f, 0.0f, a * b)) /* 0 times anything: 0 */ \
+  ROW(WEIGH_BOTH, 2,   choose(a == 0.0f || b == 0.0f, 0.0f, a * b))              \
+  ROW(XDIVY,      2,   choose(a == 0.0f, 0.0f, a / b)) /* 0 over anything: 0 */  \
   ROW(GATE,       2,   choose(a <= 0.0f, 0.0f, b))                               \
   ROW(LEAK,       2,   choose(0.0f < a, a, b * a))                               \
   ROW(TANH_BACK,  2,   a * (1.0f - b * b)) /* a: the gradient of the result b */ \

@@ -60,6 +60,13 @@ TEST_P(Grad, AttentionHasTheSameGradientsAsInBackward) {
   EXPECT_TRUE(near(gradient, x.gradient(), 1e-4));
 }
 
+TEST_P(Grad, AnIndeterminateSecondDerivativeIsNotPassedOffAsZero) {
+  // Both are x^2, by way of an infinite slope times one of 0.
+  const Node x = node({}, {0});
+  for (const Node &y : {F::pow(F::pow(x, 4), 0.5), F::pow(F::pow(x, 0.5), 4), F::sqrt(F::pown(x, 4))})
+    EXPECT_TRUE(std::isnan(F::grad(F::grad(y, x), x).to_float()));
+}
+
 class GradOnEigen : public testing::Test {
  protected:
   GradOnEigen() { Device::set_default(shared_device("eigen")); }
