@@ -17,6 +17,7 @@ namespace primitiv {
 namespace {
 
 using detail::Handle;
+using detail::ParameterState;
 using Path = std::vector<std::string>;
 
 std::string quoted(const Path &path) { return fmt::format("{{\"{}\"}}", fmt::join(path, "\", \"")); }
@@ -121,12 +122,18 @@ void Model::cast(ElementType type) {
   const ops::Origin origin("Model::cast");
   std::map<Parameter *, Tensor> values;
   for (const auto &[path, parameter] : get_all_parameters()) {
-    if (parameter->type() == type || detail::ParameterState::is_frozen_for_good(*parameter)) continue;
+    if (parameter->type() == type || ParameterState::is_frozen_for_good(*parameter)) continue;
     if (values.contains(parameter)) continue;
-    const Tensor value = detail::settled(parameter->value(), {stored, true});
+    ParameterState::check_not_averaged("Model::cast", *parameter);
+    const bool has_master = parameter->has_stats(ParameterState::MASTER_WEIGHT);
+    const Tensor value =
+        detail::settled(has_master ? ParameterState::unrounded_value(*parameter) : parameter->value(), {stored, true});
     values[parameter] = detail::Access::has_storage(value) ? ops::resident(value) : value;
   }
-  for (auto &[parameter, value] : values) parameter->value() = std::move(value);
+  for (auto &[parameter, value] : values) {
+    parameter->value() = std::move(value);
+    if (type == ElementType::F32) ParameterState::statistics(*parameter).erase(ParameterState::MASTER_WEIGHT);
+  }
 }
 
 void Model::set_training(bool training) {

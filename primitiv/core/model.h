@@ -47,17 +47,19 @@ class Model : public detail::Followed {
   /// Freezes or thaws each parameter at any depth.
   void set_frozen(bool frozen);
   /// Stores each parameter at any depth as F32, BF16 or F16, except running statistics, which stay F32. Throws,
-  /// changing nothing, for another type or if a parameter is invalid.
+  /// changing nothing, for another type, if a parameter is invalid, or within a `MovingAverage::Scope`.
   void cast(ElementType type);
   /// Puts this model and all below it in training mode, in which they start, or in evaluation mode.
   void set_training(bool training);
   bool training() const { return in_training_mode_; }
 
-  /// Writes a safetensors file. Throws if a parameter is invalid or the write fails; a file at `path` then stays whole.
+  /// Writes a safetensors file. Throws if a parameter is invalid, was never loaded or holds NaN, if infinities would
+  /// replace finite numbers of the file at `path`, or if the write fails. That file then stays whole.
   void save(const std::string &path, bool with_stats = true) const;
   /// Loads each parameter of the file as `Parameter::load` does, and warns of those that the file lacks. Throws,
-  /// changing nothing, if the file is damaged, is of another kind, holds a path that is not here, or has another shape
-  /// for a parameter of an `nn` layer.
+  /// changing nothing, if the file is damaged, is of another kind, may be in PyTorch's layout, holds a path that is not
+  /// here or entries that differ for a tied parameter, or has another shape or alpha for an `nn` layer. It also throws
+  /// within a `MovingAverage::Scope`.
   void load(const std::string &path, bool with_stats = true, Device *device = nullptr);
   void load(const std::string &path, bool with_stats, Device &device) { load(path, with_stats, &device); }
 

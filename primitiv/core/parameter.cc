@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "primitiv/base/require.h"
+#include "primitiv/core/access.h"
 #include "primitiv/core/ops.h"
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/core/rehearsal.h"
@@ -16,18 +17,70 @@ namespace primitiv {
 namespace detail {
 
 ParameterState ParameterState::fresh(const Tensor &value) {
-  return {
-      settled(ops::resident(value), {ops::type_of(value), true}), ops::constant(value.device(), value.shape(), 0), {}};
+  return {.value = settled(ops::resident(value), {ops::type_of(value), true}),
+          .gradient = ops::constant(value.device(), value.shape(), 0),
+          .shape = value.shape()};
 }
 
 ParameterState ParameterState::blank(Device &device, const Shape &shape, ElementType type) {
   const Type stored = storage_type("Parameter", type);
-  return {settled(ops::constant(device, shape, NAN, stored), {stored, true}), ops::constant(device, shape, 0), {}};
+  return {.value = settled(ops::constant(device, shape, NAN, stored), {stored, true}),
+          .gradient = ops::constant(device, shape, 0),
+          .shape = shape,
+          .awaits_load = true};
+}
+
+ParameterState ParameterState::lost(Device &device, const Shape &shape, ElementType type, const std::string &cause) {
+  const Type stored = storage_type("Parameter", type);
+  const plan::ValuePtr failed = plan::make_value(Value::State::FAILED, shape.size(), stored);
+  failed->failure = std::make_shared<const std::string>(cause);
+  return {.value = settled(Access::whole(device, failed, shape), {stored, true}),
+          .gradient = ops::constant(device, shape, 0),
+          .shape = shape};
+}
+
+bool ParameterState::is_blank(const Parameter &p) {
+  if (!p.awaits_load_ || !p.valid()) return false;
+  const Value &value = *Access::value(p.value_);
+  return value.state == Value::State::CONSTANT && std::isnan(value.constant);
+}
+
+void ParameterState::check(std::string_view name, const Parameter &p) {
+  const Shape &shape = Access::shape(p.value());
+  PRIMITIV_REQUIRE(shape == p.shape_,
+                   "{}: a parameter must keep its shape {}, but was assigned a value of {}; only init and load change "
+                   "the shape, which has no batch",
+                   name, p.shape_.to_string(), shape.to_string());
+  PRIMITIV_REQUIRE(!is_blank(p), "{}: a parameter of shape {} was made under SkipInitialization, and was never loaded",
+                   name, shape.to_string());
+}
+
+void ParameterState::check_not_averaged(std::string_view name, const Parameter &p) {
+  PRIMITIV_REQUIRE(!is_averaged(p),
+                   "{}: a parameter holds its average while a MovingAverage::Scope lives, and cannot be changed; end "
+                   "the scope first",
+                   name);
+}
+
+Tensor ParameterState::unrounded_value(const Parameter &p) {
+  const Tensor &value = trained_value(p);
+  const auto found = p.stats_.find(MASTER_WEIGHT);
+  if (!is_narrow(ops::type_of(value)) || found == p.stats_.end() || found->second.shape() != value.shape() ||
+      &found->second.device() != &value.device()) {
+    return ops::cast(value, Type::F32);
+  }
+  // Where the two disagree, the program has changed the value since the last update.
+  const Tensor master = settled(found->second, {Type::F32, false});
+  return ops::select(ops::map(ops::Op::EQUAL, ops::cast(master, ops::type_of(value)), value), master, value);
 }
 
 void ParameterState::move_into(Parameter &parameter) &&noexcept {
   parameter.value_ = std::move(value);
   parameter.gradient_ = std::move(gradient);
+  parameter.shape_ = shape;
+  parameter.claims_ = std::move(claims);
+  parameter.awaits_load_ = awaits_load;
+  parameter.has_loaded_stats_ = has_loaded_stats;
   std::erase_if(parameter.stats_, [&](const auto &entry) { return !stats.contains(entry.first); });
   parameter.stats_.merge(stats);
   for (auto &[name, tensor] : stats) parameter.stats_.find(name)->second = std::move(tensor);
@@ -37,7 +90,8 @@ void ParameterState::move_into(Parameter &parameter) &&noexcept {
 
 namespace {
 
-void check_no_batch(const Shape &shape) {
+void check_init(const Parameter &parameter, const Shape &shape) {
+  detail::ParameterState::check_not_averaged("Parameter::init", parameter);
   PRIMITIV_REQUIRE(!shape.has_batch(), "Parameter: the shape must have no batch, got {}", shape.to_string());
 }
 
@@ -51,7 +105,7 @@ Tensor &writable(Parameter &parameter, const Tensor &member) {
 Parameter::~Parameter() { detail::Rehearsal::forget(*this); }
 
 void Parameter::init(const Shape &shape, const std::vector<float> &value, Device *device) {
-  check_no_batch(shape);
+  check_init(*this, shape);
   PRIMITIV_REQUIRE(value.size() == shape.size(), "Parameter: the shape {} needs {} values, got {}", shape.to_string(),
                    shape.size(), value.size());
   const ops::Origin origin("Parameter::init");
@@ -60,7 +114,7 @@ void Parameter::init(const Shape &shape, const std::vector<float> &value, Device
 }
 
 void Parameter::init(const Shape &shape, const Initializer &initializer, Device *device) {
-  check_no_batch(shape);
+  check_init(*this, shape);
   const ops::Origin origin("Parameter::init");
   Device &home = Device::get_reference_or_default(device);
   if (detail::ParameterState::skips_initializers > 0)
@@ -98,7 +152,7 @@ Tensor &Parameter::value() { return writable(*this, std::as_const(*this).value()
 Tensor &Parameter::gradient() { return writable(*this, std::as_const(*this).gradient()); }
 Tensor &Parameter::stats(const std::string &name) { return writable(*this, std::as_const(*this).stats(name)); }
 
-void Parameter::reset_gradient() { gradient() = ops::constant(device(), shape(), 0); }
+void Parameter::reset_gradient() { gradient() = ops::constant(device(), shape_, 0); }
 
 void Parameter::add_stats(const std::string &name, const Shape &shape) {
   PRIMITIV_REQUIRE(!has_stats(name), "Parameter::add_stats: there is already a statistic \"{}\"", name);

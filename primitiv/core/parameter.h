@@ -2,6 +2,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +15,10 @@
 namespace primitiv {
 
 namespace detail {
+struct AverageIdentity;
 struct ParameterState;
-}
+struct StatisticsClaim;
+}  // namespace detail
 
 /// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
 /// but `valid`, `init`, `load` and the members on freezing and layout then throw. An absent or null device is the
@@ -23,7 +27,7 @@ class Parameter : public detail::Followed {
  public:
   /// How PyTorch stores the value, for `nn::load_pytorch` and `nn::save_pytorch`.
   enum class Layout {
-    UNSTATED,  ///< A MATRIX or a KERNEL if the name has "weight" in it, and otherwise REVERSED.
+    UNSTATED,  ///< REVERSED, unless the name has "weight" in it and the entry's shape shows a MATRIX.
     REVERSED,  ///< As data and embeddings: [a, b, c] is {c, b, a}.
     MATRIX,    ///< [outputs, inputs] is {outputs, inputs}.
     KERNEL,    ///< [M, C, KH, KW] is {KW, KH, C, M}, flipped; likewise over one or three dims.
@@ -43,8 +47,8 @@ class Parameter : public detail::Followed {
   Parameter &operator=(Parameter &&) noexcept = default;
   ~Parameter();
 
-  /// Sets the value, zeroes the gradient and drops the statistics. Throws, changing nothing, if the shape has a batch
-  /// or the value does not fit it.
+  /// Sets the value, zeroes the gradient and drops the statistics. Throws, changing nothing, if the shape has a batch,
+  /// if the value does not fit it, or within a `MovingAverage::Scope`.
   void init(const Shape &shape, const std::vector<float> &value, Device *device = nullptr);
   void init(const Shape &shape, const std::vector<float> &value, Device &device) { init(shape, value, &device); }
   void init(const Shape &shape, const Initializer &initializer, Device *device = nullptr);
@@ -56,6 +60,7 @@ class Parameter : public detail::Followed {
   /// Of the value. The gradient and the statistics are F32.
   ElementType type() const { return value().type(); }
 
+  /// What is assigned to the value must have its shape, or the next use throws. `init` and `load` change the shape.
   Tensor &value();
   const Tensor &value() const;
   Tensor &gradient();
@@ -77,7 +82,7 @@ class Parameter : public detail::Followed {
   void set_pytorch_layout(Layout layout) { pytorch_layout_ = layout; }
   Layout pytorch_layout() const { return pytorch_layout_; }
 
-  /// Writes a safetensors file. If that fails it throws, and a file already at `path` stays whole.
+  /// Writes a safetensors file. Throws as `Model::save` does, and a file already at `path` then stays whole.
   void save(const std::string &path, bool with_stats = true) const;
   /// Takes shape, type, value and statistics from a parameter's file, or from any safetensors file of one array, and
   /// zeroes the gradient. Throws, changing nothing, if the file is damaged or of another kind.
@@ -91,6 +96,13 @@ class Parameter : public detail::Followed {
 
   Tensor value_, gradient_;
   std::map<std::string, Tensor> stats_;
+  Shape shape_;  ///< As of the last `init` or `load`.
+  std::shared_ptr<const std::vector<detail::StatisticsClaim>> claims_;
+  bool awaits_load_ = false, has_loaded_stats_ = false;
+
+  std::vector<std::weak_ptr<const detail::AverageIdentity>> averages_;
+  std::vector<Tensor> displaced_values_;  ///< One for each open `MovingAverage::Scope`. The first is the trained one.
+  std::optional<float> lora_alpha_;
   std::uint64_t updated_at_ = 0;
   Layout pytorch_layout_ = Layout::UNSTATED;
   bool frozen_ = false, frozen_for_good_ = false, has_fixed_shape_ = false;

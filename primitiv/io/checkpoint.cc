@@ -8,7 +8,6 @@
 #include <sstream>
 
 #include "primitiv/io/msgpack.h"
-#include "primitiv/io/safetensors.h"
 
 namespace primitiv::io {
 
@@ -17,10 +16,16 @@ namespace {
 // All but a parameter's value has a key that starts with a section. Readers skip sections that they do not know.
 constexpr std::string_view STATS = "__stats__", BATCHED_STATS = "__batched_stats__";
 constexpr std::string_view UINT_CONFIGS = "__uint_configs__", FLOAT_CONFIGS = "__float_configs__", RUN = "__run__";
+/// Within this section, keys are as those of a model.
+constexpr std::string_view OUTSIDE = "__outside__.";
 
 constexpr std::size_t MAX_PATH_NAMES = 1024;
 
+using Parameters = std::map<Path, SavedParameter>;
+
 bool is_section(std::string_view name) { return name.starts_with("__") && name.ends_with("__"); }
+
+std::string_view first_name(std::string_view key) { return key.substr(0, key.find('.')); }
 
 std::string escaped(const std::string &name) {
   const bool is_text = is_json_text(name);
@@ -58,11 +63,11 @@ std::string key_in(std::string_view section, Path path, const std::string &name)
   return fmt::format("{}.{}", section, key_of(path));
 }
 
-void take_statistic(Checkpoint &checkpoint, const std::string &key, Path path, SavedTensor statistic) {
+void take_statistic(Parameters &parameters, const std::string &key, Path path, SavedTensor statistic) {
   const std::string name = std::move(path.back());
   path.pop_back();
-  const auto owner = checkpoint.parameters.find(path);
-  PRIMITIV_REQUIRE(owner != checkpoint.parameters.end(), "the statistic \"{}\" belongs to no parameter in it", key);
+  const auto owner = parameters.find(path);
+  PRIMITIV_REQUIRE(owner != parameters.end(), "the statistic \"{}\" belongs to no parameter in it", key);
   owner->second.stats[name] = std::move(statistic);
 }
 
@@ -82,28 +87,75 @@ std::set<std::string> evident_parts(const Checkpoint &checkpoint) {
   return parts;
 }
 
-Checkpoint from_safetensors(Safetensors &&file) {
-  const auto first_name = [](const std::string &key) { return key.substr(0, key.find('.')); };
-  Checkpoint checkpoint;
+/// The path that follows a key's section.
+Path path_in_section(std::string_view key) {
+  return path_of(key.substr(std::min(key.size(), first_name(key).size() + 1)));
+}
+
+/// Moves out the values and statistics whose keys start with `prefix`.
+Parameters take_parameters(Safetensors &file, std::string_view prefix) {
+  Parameters parameters;
   for (auto &[key, array] : file.arrays) {
-    if (is_section(first_name(key))) continue;
-    const bool is_new = checkpoint.parameters.emplace(path_of(key), SavedParameter{std::move(array), {}}).second;
+    const std::optional<Path> path = key.starts_with(prefix) ? parameter_path(key.substr(prefix.size())) : std::nullopt;
+    if (!path) continue;
+    const bool is_new = parameters.emplace(*path, SavedParameter{std::move(array), {}, file.notes[key]}).second;
     PRIMITIV_REQUIRE(is_new, "it has the path \"{}\" twice", key);
   }
   for (auto &[key, array] : file.arrays) {
-    const std::string section = first_name(key);
+    if (!key.starts_with(prefix)) continue;
+    const std::string_view rest = std::string_view(key).substr(prefix.size()), section = first_name(rest);
+    if (section == STATS || section == BATCHED_STATS)
+      take_statistic(parameters, key, path_in_section(rest), {std::move(array), section == BATCHED_STATS});
+  }
+  return parameters;
+}
+
+/// The inverse, for both of a checkpoint's sets of parameters.
+Safetensors parameter_entries(Checkpoint &checkpoint) {
+  Safetensors file;
+  const auto add = [&](Parameters &parameters, const std::string &prefix) {
+    for (auto &[names, parameter] : parameters) {
+      check_path_length(names.size());
+      file.arrays[prefix + key_of(names)] = std::move(parameter.value);
+      file.notes[prefix + key_of(names)] = parameter.notes;
+      for (auto &[name, statistic] : parameter.stats) {
+        const std::string_view section = statistic.batched ? BATCHED_STATS : STATS;
+        file.arrays[prefix + key_in(section, names, name)] = std::move(statistic.array);
+      }
+    }
+  };
+  add(checkpoint.parameters, "");
+  add(checkpoint.outside, std::string(OUTSIDE));
+  return file;
+}
+
+void add_other_entries(Checkpoint &checkpoint, std::map<std::string, Array> &arrays) {
+  for (const auto &[name, number] : checkpoint.float_configs) {
+    arrays[key_in(FLOAT_CONFIGS, {}, name)] = array_of<float>(ElementType::F32, {}, {number});
+  }
+  for (const auto &[name, number] : checkpoint.uint_configs) {
+    arrays[key_in(UINT_CONFIGS, {}, name)] = array_of<std::int64_t>(ElementType::I64, {}, {number});
+  }
+  for (auto &[names, array] : checkpoint.run) arrays[fmt::format("{}.{}", RUN, key_of(names))] = std::move(array);
+}
+
+Checkpoint from_safetensors(Safetensors &&file) {
+  Checkpoint checkpoint;
+  checkpoint.parameters = take_parameters(file, "");
+  checkpoint.outside = take_parameters(file, OUTSIDE);
+  for (auto &[key, array] : file.arrays) {
+    const std::string_view section = first_name(key);
     if (!is_section(section)) continue;
-    const Path path = path_of(key.substr(std::min(key.size(), section.size() + 1)));
+    const Path path = path_in_section(key);
     if (section == UINT_CONFIGS) {
       checkpoint.uint_configs[path.back()] = one_number(key, array).to_ids()[0];
     } else if (section == FLOAT_CONFIGS) {
       checkpoint.float_configs[path.back()] = one_number(key, array).to_floats()[0];
     } else if (section == RUN) {
       checkpoint.run[path] = std::move(array);
-    } else if (section == STATS || section == BATCHED_STATS) {
-      take_statistic(checkpoint, key, path, {std::move(array), section == BATCHED_STATS});
     }
   }
+  checkpoint.is_for_pytorch = file.is_for_pytorch;
   std::istringstream words(file.contents);
   for (std::string word; words >> word;) checkpoint.parts.insert(word);
   checkpoint.is_foreign = checkpoint.parts.empty();
@@ -123,7 +175,11 @@ std::string key_of(const Path &path) {
     if (&name != &path.front()) key += '.';
     key += escaped(name);
   }
-  return is_section(std::string_view(key).substr(0, key.find('.'))) ? '\\' + key : key;
+  return is_section(first_name(key)) ? '\\' + key : key;
+}
+
+std::optional<Path> parameter_path(const std::string &key) {
+  return is_section(first_name(key)) ? std::nullopt : std::optional(path_of(key));
 }
 
 Checkpoint read_checkpoint(const std::string &path, const std::string &part) {
@@ -136,29 +192,20 @@ Checkpoint read_checkpoint(const std::string &path, const std::string &part) {
   return checkpoint;
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): its arrays are moved out.
 std::map<std::string, Array> arrays_of(Checkpoint checkpoint) {
-  std::map<std::string, Array> arrays;
-  for (auto &[names, parameter] : checkpoint.parameters) {
-    check_path_length(names.size());
-    arrays[key_of(names)] = std::move(parameter.value);
-    for (auto &[name, statistic] : parameter.stats) {
-      arrays[key_in(statistic.batched ? BATCHED_STATS : STATS, names, name)] = std::move(statistic.array);
-    }
-  }
-  for (const auto &[name, number] : checkpoint.float_configs) {
-    arrays[key_in(FLOAT_CONFIGS, {}, name)] = array_of<float>(ElementType::F32, {}, {number});
-  }
-  for (const auto &[name, number] : checkpoint.uint_configs) {
-    arrays[key_in(UINT_CONFIGS, {}, name)] = array_of<std::int64_t>(ElementType::I64, {}, {number});
-  }
-  for (auto &[names, array] : checkpoint.run) arrays[fmt::format("{}.{}", RUN, key_of(names))] = std::move(array);
-  return arrays;
+  Safetensors file = parameter_entries(checkpoint);
+  add_other_entries(checkpoint, file.arrays);
+  return std::move(file.arrays);
 }
 
-void write_checkpoint(const std::string &path, Checkpoint checkpoint) {
-  const std::string contents = fmt::format("{}", fmt::join(checkpoint.parts, " "));
-  store_safetensors(path, arrays_of(std::move(checkpoint)), contents);
+void write_checkpoint(const std::string &path, Checkpoint checkpoint,
+                      const std::function<void(const std::string &key, const Array &)> &inspect) {
+  Safetensors file = parameter_entries(checkpoint);
+  if (inspect) {
+    for (const auto &[key, array] : file.arrays) inspect(key, array);
+  }
+  add_other_entries(checkpoint, file.arrays);
+  store_safetensors(path, file.arrays, fmt::format("{}", fmt::join(checkpoint.parts, " ")), file.notes);
 }
 
 }  // namespace primitiv::io

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "primitiv/io/input_file.h"
+#include "primitiv/io/safetensors.h"
 
 namespace primitiv::io {
 
@@ -18,6 +18,7 @@ struct SavedTensor {
 struct SavedParameter {
   Array value;
   std::map<std::string, SavedTensor> stats;
+  ArrayNotes notes = {};
 };
 
 /// The parts that a checkpoint may have.
@@ -32,7 +33,10 @@ struct Checkpoint {
   std::map<std::string, float> float_configs;
   /// What a run has besides its model and optimizer.
   std::map<Path, Array> run;
-  bool is_foreign = false;  ///< It was read from a file that does not name its parts, so primitiv did not save it.
+  /// What a run's optimizer trains outside the model. A path is one name: the position among those parameters.
+  std::map<Path, SavedParameter> outside = {};
+  bool is_for_pytorch = false;  ///< Its metadata says so.
+  bool is_foreign = false;      ///< It was read from a file that does not name its parts, so primitiv did not save it.
 };
 
 inline constexpr const char *LONE_PARAMETER = "value";
@@ -41,11 +45,15 @@ inline constexpr const char *LONE_PARAMETER = "value";
 void check_path_length(std::size_t names);
 /// The names joined by dots, and escaped so that no two paths share a key.
 std::string key_of(const Path &path);
+/// The path of a key that holds a parameter's value, and nothing for any other key.
+std::optional<Path> parameter_path(const std::string &key);
 
 /// Reads safetensors or a file of primitiv 0.4, and throws unless it has the part.
 Checkpoint read_checkpoint(const std::string &path, const std::string &part);
 /// The arrays of its safetensors file, by key.
 std::map<std::string, Array> arrays_of(Checkpoint checkpoint);
-void write_checkpoint(const std::string &path, Checkpoint checkpoint);
+/// `inspect` sees the array of each value and statistic first, and may throw.
+void write_checkpoint(const std::string &path, Checkpoint checkpoint,
+                      const std::function<void(const std::string &key, const Array &)> &inspect = {});
 
 }  // namespace primitiv::io

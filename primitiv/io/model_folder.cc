@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "primitiv/io/checkpoint.h"
+
 namespace primitiv::io {
 namespace {
 
@@ -115,17 +117,27 @@ void StateDict::add_file(const std::string &path) {
     const bool is_pickle = file.head().starts_with("PK\x03\x04") || file.head().starts_with('\x80');
     if (is_pickle && !is_safetensors(file)) refuse_pickle("it looks like");
     const Safetensors &own = readers_.emplace(path, std::move(file)).first->second.declared();
-    for (const auto &[key, array] : own.arrays) {
-      PRIMITIV_REQUIRE(paths_.emplace(key, path).second, "its entry {:?} is also in \"{}\"", key, paths_.at(key));
+    for (const auto &[stored_key, array] : own.arrays) {
+      const std::optional<Path> names = own.contents.empty() ? Path{stored_key} : parameter_path(stored_key);
+      if (!names) continue;
+      const std::string key = fmt::to_string(fmt::join(*names, "."));
+      PRIMITIV_REQUIRE(places_.emplace(key, Place{path, stored_key}).second, "its entry {:?} is also in \"{}\"", key,
+                       file_of(key));
       declared_.arrays[key] = {array.type, array.shape, {}};
+      declared_.notes[key] = own.notes.contains(stored_key) ? own.notes.at(stored_key) : ArrayNotes();
     }
     declared_.unknown.insert(own.unknown.begin(), own.unknown.end());
   });
 }
 
 Array StateDict::take(const std::string &key) {
-  const std::string &path = paths_.at(key);
-  return naming_file("read", path, [&] { return readers_.at(path).take(key); });
+  const Place &place = places_.at(key);
+  return naming_file("read", place.file, [&] { return readers_.at(place.file).take(place.key); });
+}
+
+Array StateDict::read(const std::string &key) {
+  const Place &place = places_.at(key);
+  return naming_file("read", place.file, [&] { return readers_.at(place.file).read(place.key); });
 }
 
 }  // namespace primitiv::io

@@ -59,10 +59,11 @@ void write_atomically(const std::string &path, const std::vector<std::span<const
   write_atomically(path, [&](const Sink &write) { std::ranges::for_each(pieces, write); });
 }
 
-void write_atomically(const std::string &path, const std::function<void(const Sink &)> &produce) {
+void write_atomically(const std::string &path, const std::function<void(const Sink &)> &produce, Link link) {
   struct stat old {};
-  const bool exists = stat(path.c_str(), &old) == 0;
-  check(exists ? access(path.c_str(), W_OK) == 0 : errno == ENOENT && !path.empty());
+  const bool replaces_link = link == Link::REPLACE && lstat(path.c_str(), &old) == 0 && S_ISLNK(old.st_mode);
+  const bool exists = !replaces_link && stat(path.c_str(), &old) == 0;
+  if (!replaces_link) check(exists ? access(path.c_str(), W_OK) == 0 : errno == ENOENT && !path.empty());
   if (exists && !S_ISREG(old.st_mode)) {
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     check(file >= 0);
@@ -70,7 +71,7 @@ void write_atomically(const std::string &path, const std::function<void(const Si
   }
 
   fs::path target = fs::absolute(path);
-  while (fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
+  while (!replaces_link && fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
   const fs::path folder = target.parent_path();
   const fs::path temporary = folder / fmt::format(".primitiv-{}-{:08x}.tmp", getpid(), std::random_device()());
 
@@ -84,8 +85,8 @@ void write_atomically(const std::string &path, const std::function<void(const Si
     write_all(file, produce);
     check(fsync(file) == 0);
     if (unnamed >= 0) {
-      const std::string link = fmt::format("/proc/self/fd/{}", unnamed);
-      check(linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) == 0);
+      const std::string source = fmt::format("/proc/self/fd/{}", unnamed);
+      check(linkat(AT_FDCWD, source.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) == 0);
     }
     check(rename(temporary.c_str(), target.c_str()) == 0);
   } catch (...) {

@@ -5,10 +5,10 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
-
-#include "primitiv/io/output_file.h"
 
 namespace primitiv::io {
 
@@ -19,12 +19,14 @@ using Arrays = std::map<std::string, Array>;
 
 constexpr std::size_t MAX_HEADER_BYTES = std::size_t{16} << 20;
 constexpr int MAX_NESTING = 3;
-constexpr std::size_t LENGTH_BYTES = 8;
+constexpr std::size_t LENGTH_BYTES = 8, MAX_NUMBER_BYTES = 64;
 constexpr std::size_t BLOCK_BYTES = 1 << 20;
 
 constexpr const char *METADATA = "__metadata__";
 constexpr const char *VERSION = "primitiv.version", *CONTENTS = "primitiv.contents", *CHECKSUM = "primitiv.crc32";
-constexpr const char *CURRENT_VERSION = "1";
+constexpr const char *CURRENT_VERSION = "1", *FORMAT = "format", *PYTORCH_FORMAT = "pt";
+/// An array's key follows each of these.
+constexpr std::string_view LORA_ALPHA = "primitiv.lora_alpha.", LAYOUT = "primitiv.layout.";
 
 /// Hands the bytes of the array with that key to a sink.
 using Supply = std::function<void(const std::string &key, const Sink &)>;
@@ -59,7 +61,7 @@ struct Declaration {
 
 struct Header {
   std::map<std::string, Declaration> arrays;
-  std::map<std::string, std::string> metadata;  ///< Only primitiv's. What is no string is empty.
+  std::map<std::string, std::string> metadata;  ///< Only primitiv's, and the format. What is no string is empty.
 };
 
 /// Takes the parser's events. A tree of the whole header would be twenty times its size, and needs memory even to be
@@ -126,9 +128,7 @@ class HeaderReader : public nlohmann::json_sax<Json> {
                      key_);
     return true;
   }
-  bool is_our_metadata() const {
-    return array_ == nullptr && (field_ == VERSION || field_ == CONTENTS || field_ == CHECKSUM);
-  }
+  bool is_our_metadata() const { return array_ == nullptr && (field_.starts_with("primitiv.") || field_ == FORMAT); }
   void finish_entry() const {
     PRIMITIV_REQUIRE(array_ == nullptr || (array_->dtype && array_->shape && array_->offsets),
                      "its header is damaged: {:?} needs a dtype, and lists for its shape and data_offsets", key_);
@@ -168,6 +168,27 @@ Placement declare_array(Arrays &arrays, const std::string &key, const Declaratio
   return {offsets[0], offsets[1], arrays.emplace(key, array).first};
 }
 
+Notes notes_in(const std::map<std::string, std::string> &metadata) {
+  Notes notes;
+  for (const auto &[name, text] : metadata) {
+    if (name.starts_with(LAYOUT)) notes[name.substr(LAYOUT.size())].layout = text;
+    if (!name.starts_with(LORA_ALPHA)) continue;
+    const Json alpha = text.size() <= MAX_NUMBER_BYTES ? Json::parse(text, nullptr, false) : Json();
+    PRIMITIV_REQUIRE(alpha.is_number() && std::abs(alpha.get<double>()) <= std::numeric_limits<float>::max(),
+                     "its header is damaged: {:?} must be a finite number", name);
+    notes[name.substr(LORA_ALPHA.size())].lora_alpha = alpha.get<float>();
+  }
+  return notes;
+}
+
+Json with_notes(Json metadata, const Notes &notes) {
+  for (const auto &[key, note] : notes) {
+    if (note.lora_alpha) metadata[std::string(LORA_ALPHA) + key] = Json(*note.lora_alpha).dump();
+    if (!note.layout.empty()) metadata[std::string(LAYOUT) + key] = note.layout;
+  }
+  return metadata;
+}
+
 using Starts = std::map<std::string, std::size_t>;
 
 /// Checks the whole file. With `starts`, it leaves the arrays' bytes there and notes where they are.
@@ -178,7 +199,7 @@ Safetensors parse(InputFile &file, Unknown unknown, Starts *starts) {
                    "its format version is {:?}, and this primitiv reads version {}", metadata[VERSION],
                    CURRENT_VERSION);
 
-  Safetensors result = {{}, metadata[CONTENTS]};
+  Safetensors result = {{}, metadata[CONTENTS], {}, notes_in(metadata), metadata[FORMAT] == PYTORCH_FORMAT};
   std::vector<Placement> placements;
   placements.reserve(declarations.size());
   for (auto &[key, declared] : declarations) {
@@ -217,7 +238,7 @@ Safetensors parse(InputFile &file, Unknown unknown, Starts *starts) {
   return result;
 }
 
-void store(const std::string &path, const Arrays &arrays, const Json &metadata, const Supply &supply) {
+void store(const std::string &path, const Arrays &arrays, const Json &metadata, const Supply &supply, Link link) {
   std::vector<const Arrays::value_type *> entries;
   for (const auto &entry : arrays) {
     PRIMITIV_REQUIRE(entry.first != METADATA && is_json_text(entry.first),
@@ -241,11 +262,12 @@ void store(const std::string &path, const Arrays &arrays, const Json &metadata, 
   while (text.size() % LENGTH_BYTES != 0) text += ' ';
   const std::uint64_t length = text.size();
   check_header_length(length);
-  write_atomically(path, [&](const Sink &write) {
+  const auto produce = [&](const Sink &write) {
     write(bytes_of<std::uint64_t>({&length, 1}));
     write(bytes_of(text));
     for (const auto *entry : entries) supply(entry->first, write);
-  });
+  };
+  write_atomically(path, produce, link);
 }
 
 }  // namespace
@@ -270,21 +292,28 @@ SafetensorsReader::SafetensorsReader(InputFile file) : file_(std::move(file)) {
 
 Array SafetensorsReader::take(const std::string &key) {
   Array &array = declared_.arrays.at(key);
-  if (!file_.can_seek()) return {array.type, array.shape, std::move(array.bytes)};
+  return file_.can_seek() ? read(key) : Array{array.type, array.shape, std::move(array.bytes)};
+}
+
+Array SafetensorsReader::read(const std::string &key) {
+  const Array &array = declared_.arrays.at(key);
+  if (!file_.can_seek()) return array;
   file_.seek(starts_.at(key));
   return {array.type, array.shape, file_.read(byte_count(array))};
 }
 
-void store_safetensors(const std::string &path, const Arrays &arrays, const std::string &contents) {
+void store_safetensors(const std::string &path, const Arrays &arrays, const std::string &contents, const Notes &notes) {
   for (const auto &[key, array] : arrays) check_bytes(array);
   const Supply supply = supply_of(arrays);
-  store(path, arrays,
-        {{VERSION, CURRENT_VERSION}, {CONTENTS, contents}, {CHECKSUM, checksum(arrays, contents, supply)}}, supply);
+  const Json metadata = {
+      {VERSION, CURRENT_VERSION}, {CONTENTS, contents}, {CHECKSUM, checksum(arrays, contents, supply)}};
+  store(path, arrays, with_notes(metadata, notes), supply, Link::FOLLOW);
 }
 
-void stream_safetensors(const std::string &path, const Arrays &declared,
+void stream_safetensors(const std::string &path, const Arrays &declared, const Notes &notes, Link link,
                         const std::function<Bytes(const std::string &key)> &fetch) {
-  store(path, declared, {{"format", "pt"}}, [&](const std::string &key, const Sink &write) { write(fetch(key)); });
+  const Supply supply = [&](const std::string &key, const Sink &write) { write(fetch(key)); };
+  store(path, declared, with_notes({{FORMAT, PYTORCH_FORMAT}}, notes), supply, link);
 }
 
 Arrays read_safetensors(const std::string &path) {

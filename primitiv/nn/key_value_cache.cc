@@ -30,6 +30,14 @@ Tensor with_room(const Tensor &kept, const Tensor &added, u32 length) {
 
 }  // namespace
 
+void KeyValueCache::bind(Model &layer) {
+  PRIMITIV_REQUIRE(!layer_ || layer_->get() == &layer,
+                   "KeyValueCache: each attention layer needs a cache of its own, but this one holds {} position(s) of "
+                   "another layer",
+                   length_);
+  if (!layer_) layer_.emplace(layer);
+}
+
 std::pair<Tensor, Tensor> KeyValueCache::append(const Tensor &keys, const Tensor &values) {
   const ops::Origin origin("KeyValueCache::append");
   const Shape k = keys.shape(), v = values.shape();

@@ -2,15 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "primitiv/core/model.h"
 #include "primitiv/core/tensor.h"
 
 namespace primitiv::nn {
 
 /// For one attention layer. Its room doubles as it fills, and in between an append moves nothing and needs no new plan.
-/// A copy goes its own way.
+/// A copy goes its own way. A layer throws if it is given a cache that another has used since its last `clear`.
 class KeyValueCache {
  public:
   /// Appends `keys` {D, n} and `values` {E, n}, and gives all so far. Let go of those before the next call, or it must
@@ -25,6 +27,12 @@ class KeyValueCache {
   std::uint32_t length() const { return length_; }
 
  private:
+  friend class MultiHeadAttention;
+
+  /// Makes it the cache of `layer`, and throws if it is another's.
+  void bind(Model &layer);
+
+  std::optional<detail::Handle<Model>> layer_;
   Tensor keys_, values_;  ///< With all the room.
   std::uint32_t length_ = 0;
 };

@@ -10,6 +10,7 @@
 namespace primitiv::nn {
 namespace {
 
+using detail::ParameterState;
 using initializers::Constant;
 
 const Tensor &value_of(const Tensor &x) { return x; }
@@ -44,6 +45,7 @@ LoRA::LoRA(Linear &layer, u32 rank, float alpha)
   Device &home = layer.weight.device();
   lora_A.weight.init(lora_A.weight.shape(), fan_in_uniform(layer.weight.shape()[1]), home);
   lora_B.weight.init(lora_B.weight.shape(), Constant(0), home);
+  ParameterState::set_lora_alpha(lora_B.weight, alpha);
   add("lora_A", lora_A);
   add("lora_B", lora_B);
   layer.set_frozen(true);
@@ -52,15 +54,28 @@ LoRA::LoRA(Linear &layer, u32 rank, float alpha)
 
 void LoRA::merge() {
   const ops::Origin origin("LoRA::merge");
-  Tensor &weight = layer_->weight.value(), &b = lora_B.weight.value();
-  const Tensor sum = ops::add(weight, ops::mul(scale_, ops::matmul(b, lora_A.weight.value())));
-  weight = ops::resident(detail::settled(sum, detail::typing_of(weight)));
-  b.reset(0);
+  Parameter &weight = layer_->weight;
+  for (const Parameter *parameter : {&weight, &lora_A.weight, &lora_B.weight}) {
+    ParameterState::check("LoRA::merge", *parameter);
+    ParameterState::check_not_averaged("LoRA::merge", *parameter);
+  }
+  const auto is_average = [](const auto &entry) { return entry.first.starts_with(ParameterState::AVERAGE_PREFIX); };
+  const Tensor change = ops::mul(scale_, ops::matmul(lora_B.weight.value(), lora_A.weight.value()));
+  ParameterState merged = ParameterState::of(weight);
+  merged.value = ops::resident(detail::settled(ops::add(merged.value, change), {ops::Type::F32, true}));
+  merged.stats.erase(ParameterState::MASTER_WEIGHT);
+  // The change moves from the adapter to the weight in their moving averages too, or a Scope would count it twice.
+  for (auto &entry : merged.stats) {
+    if (is_average(entry)) entry.second = ops::resident(ops::add(entry.second, change));
+  }
+  std::move(merged).move_into(weight);
+  lora_B.weight.value().reset(0);
+  std::erase_if(ParameterState::statistics(lora_B.weight), is_average);
 }
 
 Embedding::Embedding(u32 vocabulary, u32 width) {
   add_new(*this, "weight", weight, {width, vocabulary}, initializers::Normal(0, 1));
-  detail::ParameterState::pytorch_axes(weight) = 2;
+  ParameterState::pytorch_axes(weight) = 2;
 }
 
 template <NodeOrTensor Var>
@@ -116,8 +131,8 @@ BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(o
   add_new(*this, "bias", bias, {channels}, Constant(0));
   add_new(*this, "running_mean", running_mean, {channels}, Constant(0));
   add_new(*this, "running_var", running_var, {channels}, Constant(1));
-  detail::ParameterState::freeze_for_good(running_mean);
-  detail::ParameterState::freeze_for_good(running_var);
+  ParameterState::freeze_for_good(running_mean);
+  ParameterState::freeze_for_good(running_var);
 }
 
 template <NodeOrTensor Var>
@@ -126,6 +141,7 @@ Var BatchNorm::operator()(const Var &x) {
   const Var gain = beside(x, weight), shift = beside(x, bias);
   if (!training()) return F::batch_norm(x, gain, shift, {beside(x, running_mean), beside(x, running_var)}, dim, eps);
 
+  for (const Parameter *running : {&running_mean, &running_var}) ParameterState::check("BatchNorm", *running);
   const F::Moments<Var> moments = F::batch_moments(x, dim);
   Var y = F::batch_norm(x, gain, shift, moments, dim, eps);
   const u32 count = x.shape().size() / x.shape()[dim];

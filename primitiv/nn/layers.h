@@ -31,13 +31,14 @@ class Linear : public Model {
 };
 
 /// A low-rank adapter (Hu et al., 2021). While it lives, its layer adds `alpha / rank * lora_B(lora_A(x))`, which is 0
-/// at first. The layer is no member, so the adapter is trained and saved alone.
+/// at first. The layer is no member, so the adapter is trained and saved alone. Its files record alpha, and loading
+/// one into an adapter with another alpha throws.
 class LoRA : public Model {
  public:
   /// Freezes the layer. Throws if it has an adapter already, the rank is 0 or alpha is not finite.
   LoRA(Linear &layer, std::uint32_t rank, float alpha);
-  /// Adds what has been learnt to the layer's weight, in that weight's type, and zeroes `lora_B`. The layer must
-  /// still exist, and stays frozen.
+  /// Adds what has been learnt to the layer's weight, and zeroes `lora_B`. A 16-bit weight becomes F32, since it could
+  /// not hold a small change. The layer stays frozen. Throws if it is gone, or within a `MovingAverage::Scope`.
   void merge();
 
   Linear lora_A, lora_B;  ///< From the inputs to the rank, and from there to the outputs. The names are PEFT's.

@@ -8,23 +8,29 @@
 #include <set>
 #include <sstream>
 
-#include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/arrays.h"
 #include "primitiv/core/parameter_state.h"
+#include "primitiv/core/pytorch_layout.h"
 #include "primitiv/core/typing.h"
+#include "primitiv/io/divergence_guard.h"
+#include "primitiv/io/lora_alpha.h"
 #include "primitiv/io/model_folder.h"
 
 namespace primitiv::nn {
 namespace {
 
+namespace fs = std::filesystem;
 using Layout = Parameter::Layout;
 using Names = std::vector<std::string>;
 using detail::ParameterState;
 
 /// Old values that take more than this are let go before the new ones are read.
 constexpr std::size_t MOST_KEPT_BYTES = std::size_t{64} << 20;
+
+/// In the order of Layout, for a file's notes.
+constexpr const char *LAYOUT_NAMES[] = {"", "REVERSED", "MATRIX", "KERNEL"};
 
 struct Recipient {
   Parameter *parameter;
@@ -36,7 +42,7 @@ std::map<std::string, Recipient> recipients_in(const char *name, const Model &mo
   for (const auto &[path, parameter] : model.get_all_parameters()) {
     const std::string key = fmt::to_string(fmt::join(path, "."));
     PRIMITIV_REQUIRE(parameter->valid(), "{}: each parameter needs its shape first, but {} is invalid", name, key);
-    const Recipient recipient{parameter, path.back().find("weight") != std::string::npos};
+    const Recipient recipient{parameter, detail::is_named_weight(path.back())};
     PRIMITIV_REQUIRE(recipients.emplace(key, recipient).first->second.parameter == parameter,
                      "{}: two parameters have the path {}", name, key);
   }
@@ -44,28 +50,20 @@ std::map<std::string, Recipient> recipients_in(const char *name, const Model &mo
 }
 
 Layout layout_of(const io::Array &entry, const Recipient &recipient) {
-  const Layout stated = recipient.parameter->pytorch_layout();
-  if (stated == Layout::KERNEL && entry.shape.size() >= 3) return stated;
-  const Layout possible = entry.shape.size() == 2   ? Layout::MATRIX
-                          : entry.shape.size() == 4 ? Layout::KERNEL
-                                                    : Layout::REVERSED;
-  return stated == possible || (stated == Layout::UNSTATED && recipient.is_named_weight) ? possible : Layout::REVERSED;
+  return detail::pytorch_layout_of(entry.shape.size(), recipient.parameter->pytorch_layout(),
+                                   recipient.is_named_weight);
 }
 
-bool fits(const io::Array &entry, Layout layout, const Shape &shape) {
-  // Row-major data is column-major data with its axes reversed.
-  std::vector<std::size_t> dims(entry.shape.rbegin(), entry.shape.rend());
-  if (layout == Layout::MATRIX) std::swap(dims[0], dims[1]);
-  while (!dims.empty() && dims.back() == 1) dims.pop_back();
-  return std::ranges::equal(dims, shape.dims());
-}
-
-/// A parameter's value as PyTorch orders its elements, and the reverse.
-Tensor rearranged(Tensor x, Layout layout, std::size_t axes) {
-  if (layout == Layout::MATRIX) return ops::swap_axes(x, 0, 1);
-  for (std::uint32_t dim = 0; layout == Layout::KERNEL && dim + 2 < axes && dim < ops::BATCH; ++dim)
-    x = ops::flip(x, dim);
-  return x;
+/// Whether only the word "weight" speaks for an entry's layout, since another layout gives other values of one shape.
+bool is_guess(const io::Array &entry, const Recipient &recipient) {
+  const Parameter &parameter = *recipient.parameter;
+  const std::size_t axes = entry.shape.size();
+  if (parameter.pytorch_layout() != Layout::UNSTATED || !recipient.is_named_weight || axes < 2 || axes > 5)
+    return false;
+  // A matrix may be transposed, and a kernel flipped along all but its last two dims.
+  const std::uint32_t moved = parameter.shape().lower_volume(axes == 2 ? 2 : axes - 2);
+  return moved > 1 && detail::fits_in_layout(entry.shape, Layout::REVERSED, parameter.shape()) &&
+         detail::fits_in_layout(entry.shape, layout_of(entry, recipient), parameter.shape());
 }
 
 /// The type and shape of a parameter's entry.
@@ -81,19 +79,29 @@ io::Array declaration_of(const Recipient &recipient) {
   return entry;
 }
 
-/// An entry that fits a parameter, and has yet to be read.
+/// An entry for a parameter, which has yet to be read.
 struct Match {
   Parameter *parameter;
   std::string key;
-  Layout layout;
+  std::optional<Layout> layout;  ///< None in a checkpoint, whose axes are the dims.
   std::size_t axes;
 };
 
-Tensor read_value(io::StateDict &state, const Match &match) {
+bool fits(const Match &match, const io::Array &entry) {
+  const Shape shape = match.parameter->shape();
+  if (!match.layout) return detail::fits_as_it_is(entry.shape, shape);
+  // An entry with other axes than its stated layout has cannot be read reversed in place of that.
+  const Layout stated = match.parameter->pytorch_layout();
+  const bool is_overruled = (stated == Layout::MATRIX || stated == Layout::KERNEL) && stated != *match.layout;
+  if (is_overruled && shape.is_matrix() && shape[0] > 1 && shape[1] > 1) return false;
+  return detail::fits_in_layout(entry.shape, *match.layout, shape);
+}
+
+Tensor value_of(io::Array entry, const Match &match) {
   const Parameter &parameter = *match.parameter;
+  if (!match.layout) return io::to_tensor(entry, parameter.type(), &parameter.device());
   const Shape shape = parameter.shape();
   const ops::Type wanted = ops::type_of(parameter.value());
-  io::Array entry = state.take(match.key);
   // The device converts between its own types, which saves a copy on the host.
   const bool is_float =
       entry.type == ElementType::F32 || entry.type == ElementType::BF16 || entry.type == ElementType::F16;
@@ -101,20 +109,55 @@ Tensor read_value(io::StateDict &state, const Match &match) {
       detail::upload_elements(entry, match.layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape,
                               is_float ? detail::storage_type("load_pytorch", entry.type) : wanted, parameter.device());
   entry = {};
-  return ops::cast(rearranged(stored, match.layout, match.axes), wanted);
+  return ops::cast(detail::rearranged(stored, *match.layout, match.axes), wanted);
+}
+
+bool give_same_value(io::StateDict &state, const Match &first, const Match &second) {
+  io::Array a = state.read(first.key), b = state.read(second.key);
+  if (first.layout == second.layout && a == b) return true;
+  return value_of(std::move(a), first).to_vector() == value_of(std::move(b), second).to_vector();
+}
+
+/// One match for each parameter. Throws if the entries of a tied one differ.
+std::vector<Match> without_repeats(io::StateDict &state, const std::string &path, const std::vector<Match> &matches) {
+  std::vector<Match> distinct;
+  std::map<const Parameter *, const Match *> firsts;
+  for (const Match &match : matches) {
+    const auto [first, is_first] = firsts.emplace(match.parameter, &match);
+    if (is_first) distinct.push_back(match);
+    PRIMITIV_REQUIRE(is_first || give_same_value(state, *first->second, match),
+                     "load_pytorch: {} and {} are one tied parameter in the model, but their values differ in {}; "
+                     "untie them, or skip one with the option rename",
+                     first->second->key, match.key, path);
+  }
+  return distinct;
+}
+
+/// Throws unless the parameter may take the entry.
+void check_target(const io::StateDict &state, const Match &match) {
+  ParameterState::check_not_averaged("load_pytorch", *match.parameter);
+  const std::optional<float> alpha = ParameterState::lora_alpha(*match.parameter);
+  if (!alpha) return;
+  const std::string &file = state.file_of(match.key);
+  io::naming_file("load", file, [&] {
+    io::check_lora_alpha(file, match.key, state.declared().notes.at(match.key), *alpha, match.parameter->shape()[1]);
+  });
 }
 
 void release_idle_memory(const Device &device) { detail::Access::runtime(device)->backend().release_idle(); }
 
-void load_matches(io::StateDict &state, std::vector<Match> matches) {
-  const ops::Origin origin("load_pytorch");
+void load_matches(io::StateDict &state, const std::string &path, std::vector<Match> matches) {
   std::size_t bytes = 0;
   for (const Match &match : matches) bytes += match.parameter->value().allocated_size();
   const bool is_large = bytes > MOST_KEPT_BYTES;
   if (is_large) {
+    const std::string cause = fmt::format(
+        "a parameter has no value, since load_pytorch failed to read \"{}\" after it had released the old one; load "
+        "the model again",
+        path);
     for (const Match &match : matches) {
       Parameter &old = *match.parameter;
-      ParameterState::blank(old.device(), old.shape(), old.type()).move_into(old);
+      ParameterState::lost(old.device(), old.shape(), old.type(), cause).move_into(old);
     }
   }
   // The largest come first, so that their passing copies lie where the rest of the model will.
@@ -123,23 +166,25 @@ void load_matches(io::StateDict &state, std::vector<Match> matches) {
   loaded.reserve(matches.size());
   for (const Match &match : matches) {
     if (is_large) release_idle_memory(match.parameter->device());
-    loaded.push_back(ParameterState::fresh(read_value(state, match)));
+    loaded.push_back(ParameterState::fresh(value_of(state.take(match.key), match)));
   }
   for (std::size_t i = 0; i < matches.size(); ++i) {
     std::move(loaded[i]).move_into(*matches[i].parameter);
-    ParameterState::pytorch_axes(*matches[i].parameter) = static_cast<std::int8_t>(matches[i].axes);
+    if (matches[i].layout)
+      ParameterState::pytorch_axes(*matches[i].parameter) = static_cast<std::int8_t>(matches[i].axes);
   }
 }
 
 /// Notes the entries that would fit in a wrong layout too.
 class Doubts {
  public:
-  void note(const std::string &key, const io::Array &entry, Layout layout, const Parameter &parameter) {
-    if (layout == Layout::REVERSED || !fits(entry, Layout::REVERSED, parameter.shape())) return;
-    if (!fits(entry, layout, parameter.shape())) return transposed_.push_back(key);
-    if (parameter.shape().lower_volume(2) == 1) return;
-    if (parameter.pytorch_layout() == Layout::UNSTATED) guessed_.push_back(key);
-    if (layout == Layout::MATRIX) square_.push_back(key);
+  void note(const std::string &key, const io::Array &entry, const io::ArrayNotes &notes, const Recipient &recipient) {
+    const Layout layout = layout_of(entry, recipient);
+    const Shape shape = recipient.parameter->shape();
+    if (is_guess(entry, recipient) && notes.layout != LAYOUT_NAMES[static_cast<int>(layout)]) guessed_.push_back(key);
+    if (layout != Layout::MATRIX || !detail::fits_in_layout(entry.shape, Layout::REVERSED, shape)) return;
+    if (!detail::fits_in_layout(entry.shape, layout, shape)) return transposed_.push_back(key);
+    if (shape.size() > 1) square_.push_back(key);
   }
 
   std::string advice() const {
@@ -150,17 +195,14 @@ class Doubts {
         transposed_[0]);
   }
 
-  void warn() const {
-    if (!guessed_.empty()) {
-      PRIMITIV_LOG(WARN,
-                   "load_pytorch: the layout of {} was guessed from the word \"weight\", and the shape cannot confirm "
-                   "it; state it with Parameter::set_pytorch_layout",
-                   fmt::to_string(fmt::join(guessed_, ", ")));
-    }
-    if (!transposed_.empty() && !square_.empty()) {
-      PRIMITIV_LOG(WARN, "load_pytorch: the square {} may have been loaded transposed{}",
-                   fmt::to_string(fmt::join(square_, ", ")), advice());
-    }
+  void require_none() const {
+    PRIMITIV_REQUIRE(guessed_.empty(),
+                     "load_pytorch: the layout of {} is not stated, and the shape fits several; call "
+                     "set_pytorch_layout with MATRIX for a linear layer's weight, KERNEL for a convolution's, or "
+                     "REVERSED for an embedding or data",
+                     fmt::to_string(fmt::join(guessed_, ", ")));
+    PRIMITIV_REQUIRE(transposed_.empty() || square_.empty(), "load_pytorch: the square {} may be stored transposed{}",
+                     fmt::to_string(fmt::join(square_, ", ")), advice());
   }
 
  private:
@@ -207,10 +249,13 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
     if (recipient == nullptr) continue;
     Parameter &parameter = *recipient->parameter;
     named.insert(&parameter);
-    const Layout layout = layout_of(entry, *recipient);
-    doubts.note(key, entry, layout, parameter);
-    if (fits(entry, layout, parameter.shape())) {
-      matches.push_back({&parameter, key, layout, entry.shape.size()});
+    Match match{&parameter, key, std::nullopt, entry.shape.size()};
+    if (!state.is_in_checkpoint(key)) {
+      match.layout = layout_of(entry, *recipient);
+      doubts.note(key, entry, state.declared().notes.at(key), *recipient);
+    }
+    if (fits(match, entry)) {
+      matches.push_back(std::move(match));
     } else {
       report.misshapen.push_back(
           fmt::format("{} ([{}] does not fit {})", key, fmt::join(entry.shape, ","), parameter.shape().to_string()));
@@ -221,12 +266,10 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
   }
   if (options.strict && !report.ok())
     PRIMITIV_THROW_ERROR("load_pytorch: " << path << " does not match the model; " << report << doubts.advice());
-  doubts.warn();
-  // Of a tied parameter's entries, the last counts.
-  std::set<const Parameter *> seen;
-  std::ranges::reverse(matches);
-  std::erase_if(matches, [&](const Match &match) { return !seen.insert(match.parameter).second; });
-  load_matches(state, std::move(matches));
+  doubts.require_none();
+  const ops::Origin origin("load_pytorch");
+  for (const Match &match : matches) check_target(state, match);
+  load_matches(state, path, without_repeats(state, path, matches));
   return report;
 }
 
@@ -234,16 +277,37 @@ void save_pytorch(const Model &model, const std::string &path) {
   const std::map<std::string, Recipient> recipients = recipients_in("save_pytorch", model);
   const ops::Origin origin("save_pytorch");
   std::map<std::string, io::Array> entries;
-  for (const auto &[key, recipient] : recipients) entries[key] = declaration_of(recipient);
+  io::Notes notes;
+  for (const auto &[key, recipient] : recipients) {
+    ParameterState::check("save_pytorch: " + key, *recipient.parameter);
+    const io::Array &entry = entries[key] = declaration_of(recipient);
+    notes[key].lora_alpha = ParameterState::lora_alpha(*recipient.parameter);
+    if (is_guess(entry, recipient)) notes[key].layout = LAYOUT_NAMES[static_cast<int>(layout_of(entry, recipient))];
+  }
   std::error_code ignored;
-  const std::string file = std::filesystem::is_directory(path, ignored) ? path + "/" + io::WEIGHTS_FILE : path;
+  const bool is_folder = path.ends_with('/') || fs::is_directory(path, ignored);
+  const std::string file = is_folder ? (fs::path(path) / io::WEIGHTS_FILE).string() : path;
+  io::DivergenceGuard guard(file);
+  const auto fetch = [&](const std::string &key) {
+    const Recipient &recipient = recipients.at(key);
+    const io::Array &declared = entries.at(key);
+    const Tensor value =
+        detail::rearranged(recipient.parameter->value(), layout_of(declared, recipient), declared.shape.size());
+    io::Array entry = io::to_array(value.flatten());
+    entry.shape = declared.shape;
+    guard.check(key, entry);
+    return std::move(entry.bytes);
+  };
   io::naming_file("save", file, [&] {
-    io::stream_safetensors(file, entries, [&](const std::string &key) {
-      const Recipient &recipient = recipients.at(key);
-      const io::Array &entry = entries.at(key);
-      const Tensor value = rearranged(recipient.parameter->value(), layout_of(entry, recipient), entry.shape.size());
-      return io::to_array(value.flatten()).bytes;
-    });
+    const bool has_made_folder = is_folder && !fs::is_directory(path, ignored);
+    if (has_made_folder) fs::create_directories(path);
+    try {
+      // In a model's folder a link leads to a download that other folders share, which is not the one to overwrite.
+      io::stream_safetensors(file, entries, notes, is_folder ? io::Link::REPLACE : io::Link::FOLLOW, fetch);
+    } catch (...) {
+      if (has_made_folder) fs::remove(path, ignored);
+      throw;
+    }
   });
 }
 

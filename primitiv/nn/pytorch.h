@@ -29,18 +29,20 @@ std::ostream &operator<<(std::ostream &out, const PyTorchReport &report);
 
 /// Loads a `state_dict` into the parameters whose paths, joined by dots, are its keys. `path` is a safetensors file,
 /// an index of shards, or a model's folder that holds either. Parameters keep their shapes, types and devices. Each
-/// entry is read in its parameter's `pytorch_layout()`, with a warning where that is unstated and the shape cannot
-/// confirm it. A mismatch, a damaged file, a pickle or an invalid parameter throws with nothing changed. After those
-/// checks, old values of more than 64 MiB in all make room, and are NaN if the disk or the memory then fails.
+/// entry is read in its parameter's `pytorch_layout()`, and those of a file of `Model::save` as they were saved.
+/// Throws, with nothing changed, on a mismatch, a layout that the shape leaves in doubt, entries that differ for a tied
+/// parameter, an adapter with another alpha, a damaged file, a pickle or an invalid parameter, and within a
+/// `MovingAverage::Scope`. After those checks, old values of more than 64 MiB in all make room. If the disk or the
+/// memory then fails, each use of those parameters throws until they are loaded.
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options = {});
 
 /// Writes the `state_dict` that `load_pytorch` reads, in the parameters' types, with a tied one under each path. A
-/// folder gets the file model.safetensors. Throws if a parameter is invalid or the write fails; a file that was there
-/// then stays whole.
+/// folder gets the file model.safetensors, and is made if `path` ends in a slash. Throws as `Model::save` does; a file
+/// that was there then stays whole.
 void save_pytorch(const Model &model, const std::string &path);
 
 /// While one lives, this thread's layers and other parameters skip their initializers. They hold NaN, in no memory,
-/// until they are loaded.
+/// until they are loaded, and until then computing with them, updating or saving them throws.
 class SkipInitialization {
  public:
   SkipInitialization();

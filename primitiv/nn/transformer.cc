@@ -69,8 +69,9 @@ Var MultiHeadAttention::operator()(const Var &x, const std::type_identity_t<Var>
 
 // The cache changes only once nothing can throw.
 Tensor MultiHeadAttention::operator()(const Tensor &x, KeyValueCache &cache, const Tensor &bias) {
-  const auto [q, k, v] = project(x, cache.length());
   KeyValueCache longer = cache;
+  longer.bind(*this);
+  const auto [q, k, v] = project(x, cache.length());
   const auto [keys, values] = longer.append(k, v);
   Tensor y = mix(q, keys, values, Tensor(), bias);
   cache = std::move(longer);

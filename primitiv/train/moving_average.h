@@ -1,7 +1,7 @@
 // An exponential moving average of weights.
 #pragma once
 
-#include <utility>
+#include <memory>
 #include <vector>
 
 #include "primitiv/core/model.h"
@@ -9,10 +9,11 @@
 namespace primitiv::nn {
 
 /// Each average is a statistic of its parameter, so the model and a run save it. Frozen parameters have none, but
-/// running statistics do.
+/// running statistics do. Several MovingAverages of one model keep averages of their own, and a copy shares them.
 class MovingAverage {
  public:
-  /// While it lives, the parameters have their averages as their values.
+  /// While it lives, the parameters have their averages as their values. Updating, loading, casting or merging them
+  /// then throws. `Model::save` and `save_pytorch` write the averages, and a Run saves the trained values.
   class Scope {
    public:
     explicit Scope(MovingAverage &average);
@@ -21,8 +22,7 @@ class MovingAverage {
     ~Scope();
 
    private:
-    MovingAverage &average_;
-    std::vector<std::pair<detail::Handle<Parameter>, Tensor>> trained_;
+    std::vector<detail::Handle<Parameter>> averaged_;
   };
 
   /// Missing averages start as the values. Throws unless 0 <= decay <= 1 and all parameters are valid.
@@ -32,12 +32,15 @@ class MovingAverage {
   void update();
 
  private:
-  /// Each once, and with an average.
-  std::vector<Parameter *> parameters() const;
+  struct Averaged {
+    Parameter *parameter;
+    Tensor *average;
+  };
+  /// Each parameter once. Missing averages are made.
+  std::vector<Averaged> averages() const;
 
   detail::Handle<Model> model_;
-  float decay_;
-  int open_scopes_ = 0;
+  std::shared_ptr<const detail::AverageIdentity> identity_;
 };
 
 }  // namespace primitiv::nn

@@ -1,9 +1,11 @@
 // The steps of an update that come before and after an optimizer's own rule.
 #include "primitiv/train/optimizer.h"
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <cstdlib>
 
 #include "primitiv/base/require.h"
 #include "primitiv/core/checking.h"
@@ -11,13 +13,14 @@
 #include "primitiv/core/parameter_state.h"
 #include "primitiv/core/typing.h"
 #include "primitiv/io/checkpoint.h"
+#include "primitiv/train/clipping.h"
+#include "primitiv/train/statistics_owner.h"
 
 namespace primitiv {
 
 namespace {
 
 using detail::ParameterState;
-using ops::Op;
 
 constexpr const char *EPOCH = "Optimizer.epoch", *LR_SCALE = "Optimizer.lr_scale",
                      *L2_STRENGTH = "Optimizer.l2_strength", *CLIP_THRESHOLD = "Optimizer.clip_threshold";
@@ -34,59 +37,6 @@ void all_or_nothing(const std::vector<Parameter *> &parameters, const Change &ch
   } catch (...) {
     for (std::size_t i = 0; i < parameters.size(); ++i) std::move(before[i]).move_into(*parameters[i]);
     throw;
-  }
-}
-
-std::vector<Device *> devices_of(const std::vector<Parameter *> &parameters) {
-  std::vector<Device *> devices;
-  for (const Parameter *parameter : parameters) {
-    if (!parameter->valid()) continue;
-    Device *device = &parameter->device();
-    if (std::find(devices.begin(), devices.end(), device) == devices.end()) devices.push_back(device);
-  }
-  return devices;
-}
-
-Tensor on(Device &device, const Tensor &x) { return &x.device() == &device ? x : device.copy_tensor(x); }
-
-void accumulate(Tensor &total, const Tensor &x) { total = total.valid() ? ops::add(total, on(total.device(), x)) : x; }
-
-/// The sum of the squares of `term(g)` over all gradients.
-template <typename Term>
-Tensor sum_of_squares(const std::vector<Parameter *> &parameters, const Term &term) {
-  Tensor squares;
-  for (const Device *device : devices_of(parameters)) {
-    Tensor here;
-    for (const Parameter *parameter : parameters) {
-      if (&parameter->device() != device) continue;
-      const Tensor &x = term(parameter->gradient());
-      accumulate(here, ops::reduce(Op::ADD, ops::mul(x, x), 0, ops::BATCH));
-    }
-    accumulate(squares, here);
-  }
-  return squares;
-}
-
-void clip_gradients(const std::vector<Parameter *> &parameters, float threshold) {
-  // Where the squares overflow, those of the shrunk gradients stand in. The offset is then lost in rounding; at other
-  // times it keeps them from underflowing, which is slow on some processors.
-  constexpr float SHRINK = 0x1p-80f, OFFSET = 0x1p18f;
-  const ops::Origin origin("gradient clipping");
-  const Tensor plain = sum_of_squares(parameters, std::identity());
-  const Tensor shrunk =
-      sum_of_squares(parameters, [](const Tensor &g) { return ops::mul(ops::add(g, OFFSET), SHRINK); });
-  const Tensor overflows = ops::map(Op::EQUAL, plain, std::numeric_limits<float>::infinity());
-  const Tensor norm = ops::map(Op::SQRT, ops::select(overflows, shrunk, plain));
-  const Tensor unit = ops::select(overflows, SHRINK, 1.0f);
-  const Tensor exceeds = ops::map(Op::LESS, ops::mul(threshold, unit), norm);
-  // Two factors, since their product may be too small for a float.
-  const Tensor first = ops::select(exceeds, unit, 1.0f), second = ops::select(exceeds, ops::div(threshold, norm), 1.0f);
-  for (Device *device : devices_of(parameters)) {
-    const Tensor first_here = on(*device, first), second_here = on(*device, second);
-    for (Parameter *parameter : parameters) {
-      Tensor &g = parameter->gradient();
-      if (&g.device() == device) g = ops::mul(ops::mul(g, first_here), second_here);
-    }
   }
 }
 
@@ -109,6 +59,33 @@ void keep_revocable(const std::vector<Parameter *> &parameters, const std::vecto
     }
   }
   ops::make_revocable(replacements);
+}
+
+bool is_16_bit(const Tensor &value) {
+  return value.valid() && (value.type() == ElementType::BF16 || value.type() == ElementType::F16);
+}
+
+/// A rule computes in float32. Its result is rounded once to the type of the old value, and kept whole beside it.
+void store_new_value(Parameter &parameter, const Tensor &old) {
+  ParameterState::check("Optimizer::update", parameter);
+  Tensor &value = parameter.value();
+  if (is_16_bit(old)) {
+    value = detail::settled(value, {ops::Type::F32, false});
+    ParameterState::statistics(parameter)[ParameterState::MASTER_WEIGHT] = value;
+  }
+  detail::settle({&value, 1}, {ops::type_of(old), true});
+}
+
+/// A file that was saved within a MovingAverage::Scope has the averages as its values, and the trained ones aside.
+bool has_trained_value_aside(const Parameter &parameter) {
+  return parameter.valid() && parameter.has_stats(ParameterState::TRAINED_VALUE);
+}
+
+void restore_trained_value(Parameter &parameter) {
+  if (!has_trained_value_aside(parameter) || ParameterState::is_averaged(parameter)) return;
+  const Tensor &trained = parameter.stats(ParameterState::TRAINED_VALUE);
+  parameter.value() = detail::settled(trained, {ops::type_of(parameter.value()), true});
+  ParameterState::statistics(parameter).erase(ParameterState::TRAINED_VALUE);
 }
 
 float not_negative(const char *setting, float k) {
@@ -136,6 +113,19 @@ float value_or(const std::unordered_map<std::string, float> &configs, const std:
 
 }  // namespace
 
+Optimizer::~Optimizer() {
+  if (statistics_owner_ != nullptr) statistics_owner_->retire();
+}
+
+std::string Optimizer::class_name() const {
+  const char *mangled = typeid(*this).name();
+  const std::unique_ptr<char, void (*)(void *)> readable(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
+                                                         std::free);
+  const std::string name = readable != nullptr ? readable.get() : mangled;
+  const std::size_t scope_end = name.rfind("::", name.find('<'));
+  return scope_end == std::string::npos ? name : name.substr(scope_end + 2);
+}
+
 void Optimizer::append_parameters(std::vector<Parameter *> &list, const Model &model) {
   for (const auto &[path, parameter] : model.get_all_parameters()) list.push_back(parameter);
 }
@@ -148,12 +138,14 @@ void Optimizer::register_parameters(const std::vector<Parameter *> &parameters) 
   }
   all_or_nothing(added, [&](const auto & /*before*/) {
     for (Parameter *parameter : added) {
-      if (!parameter->frozen()) configure_parameter(*parameter);
+      if (is_resuming_) restore_trained_value(*parameter);
+      if (!parameter->frozen()) configure_and_note(*parameter);
     }
   });
   for (Parameter *parameter : added) {
     registration_order_.emplace_back(*parameter);
     registered_.insert(*parameter);
+    unclaimed_.insert(*parameter);
     if (parameter->frozen()) unconfigured_.insert(*parameter);
   }
 }
@@ -175,8 +167,55 @@ void Optimizer::follow_assignments() {
     const ParameterHandle now(*old);
     if (registered_.insert(now).second) registration_order_.push_back(now);
     if (unconfigured_.erase(old) > 0) unconfigured_.insert(now);
+    if (unclaimed_.erase(old) > 0) unclaimed_.insert(now);
     if (exempt_from_decay_.erase(old) > 0) exempt_from_decay_.insert(now);
     if (const auto group = group_of_parameter_.extract(old)) group_of_parameter_[now] = group.mapped();
+  }
+}
+
+detail::StatisticsOwner &Optimizer::statistics_owner() {
+  if (statistics_owner_ == nullptr) statistics_owner_ = std::make_shared<detail::StatisticsOwner>(name_of_rule());
+  return *statistics_owner_;
+}
+
+void Optimizer::configure_and_note(Parameter &parameter) {
+  const ParameterState before = ParameterState::of(parameter);
+  configure_parameter(parameter);
+  statistics_owner().note_changes(before.stats, parameter);
+}
+
+// This waits for the first update, since a program that resumes may load the model, load the optimizer and register
+// the parameters in any order.
+bool Optimizer::claim_statistics() {
+  detail::StatisticsOwner &owner = statistics_owner();
+  std::vector<Parameter *> parameters;
+  for (const ParameterHandle &handle : registration_order_) {
+    Parameter &parameter = *handle;
+    if (!parameter.valid() || owner.holds(parameter)) continue;
+    const bool is_left_to_another = parameter.frozen() && !is_resuming_ && owner.is_stranger_to(parameter);
+    if (!is_left_to_another) parameters.push_back(&parameter);
+  }
+  all_or_nothing(parameters, [&](const auto & /*before*/) {
+    for (Parameter *parameter : parameters) {
+      PRIMITIV_REQUIRE(!is_resuming_ || !has_trained_value_aside(*parameter),
+                       "Optimizer: the model was saved within a MovingAverage::Scope, and holds the averages; load the "
+                       "optimizer after the model, which brings back the trained weights");
+      ParameterState::statistics(*parameter).erase(ParameterState::TRAINED_VALUE);
+      const bool distrusts_file = statistics_need_epoch() && unclaimed_.contains(*parameter);
+      using enum detail::StatisticsOwner::Inherit;
+      const bool has_dropped = owner.claim(*parameter, is_resuming_ ? ALL : distrusts_file ? NOTHING : LOADED);
+      if (has_dropped && !unconfigured_.contains(*parameter)) configure_and_note(*parameter);
+    }
+  });
+  for (Parameter *parameter : parameters) unclaimed_.erase(*parameter);
+  return !parameters.empty();
+}
+
+void Optimizer::set_epoch(std::uint32_t epoch) {
+  epoch_ = std::make_shared<std::atomic<std::uint32_t>>(epoch);
+  is_resuming_ = epoch > 0;
+  for (const ParameterHandle &handle : registration_order_) {
+    if (Parameter *parameter = handle.get(); parameter != nullptr && is_resuming_) restore_trained_value(*parameter);
   }
 }
 
@@ -202,19 +241,21 @@ void Optimizer::record_update(const std::vector<Parameter *> &parameters) {
   const float scale =
       rate_schedule_ ? lr_scale_ * valid_factor("schedule's factor", rate_schedule_(get_epoch())) : lr_scale_;
   for (Parameter *parameter : parameters) {
-    if (!unconfigured_.empty() && unconfigured_.contains(*parameter)) configure_parameter(*parameter);
+    if (!unconfigured_.empty() && unconfigured_.contains(*parameter)) configure_and_note(*parameter);
   }
   // An invalid parameter is an error only where something needs its tensors, which a rule of the user's may not.
   for (Parameter *parameter : parameters) {
     PRIMITIV_REQUIRE(!parameter->valid() || parameter->gradient().shape() == parameter->shape(),
                      "Optimizer::update: a gradient must have its parameter's shape {}, got {}",
                      parameter->shape().to_string(), parameter->gradient().shape().to_string());
+    if (is_16_bit(ParameterState::value_of(*parameter)))
+      parameter->value() = ParameterState::unrounded_value(*parameter);
     const auto [factor, decay] = settings_of(*parameter);
     if (decay > 0) decay_parameter(scale * factor, *decay, *parameter);
   }
   if (clip_threshold_ > 0 && !parameters.empty()) {
     for (const Parameter *parameter : parameters) parameter->gradient().check_valid();
-    clip_gradients(parameters, clip_threshold_);
+    detail::clip_gradients(parameters, clip_threshold_);
   }
   for (Parameter *parameter : parameters)
     update_parameter(scale * settings_of(*parameter).learning_rate_scaling, *parameter);
@@ -236,24 +277,33 @@ void Optimizer::update() {
   const ops::Origin origin("Optimizer::update");
   std::vector<Parameter *> trained;
   trained.reserve(registration_order_.size());
+  for (const ParameterHandle &handle : registration_order_) {
+    Parameter &parameter = *handle;
+    if (parameter.frozen()) continue;
+    if (parameter.valid()) ParameterState::check("Optimizer::update", parameter);
+    ParameterState::check_not_averaged("Optimizer::update", parameter);
+    trained.push_back(&parameter);
+  }
+  const bool has_new_claims = claim_statistics();
   for (const ParameterHandle &parameter : registration_order_) {
-    parameter->frozen() ? skip_frozen_parameter(*parameter) : trained.push_back(&*parameter);
+    if (parameter->frozen() && statistics_owner_->holds(*parameter)) skip_frozen_parameter(*parameter);
   }
   // The old values are let go before the step ends, so that the new ones can take their memory.
   all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
     record_update(trained);
-    // A rule computes in float32, and its result is rounded once.
     for (std::size_t i = 0; i < trained.size(); ++i) {
-      if (trained[i]->valid() && before[i].value.valid())
-        detail::settle({&trained[i]->value(), 1}, {ops::type_of(before[i].value), true});
+      if (!trained[i]->valid() || !before[i].value.valid()) continue;
+      if (has_new_claims) statistics_owner_->note_changes(before[i].stats, *trained[i]);
+      store_new_value(*trained[i], before[i].value);
     }
     keep_revocable(trained, before);
   });
   for (Parameter *parameter : trained) ParameterState::mark_updated(*parameter);
   std::erase_if(unconfigured_, [](const ParameterHandle &parameter) { return !parameter->frozen(); });
+  is_resuming_ = false;
   ++*epoch_;
   ops::StepCount count = epoch_;
-  for (Device *device : devices_of(trained)) ops::end_step(*device, std::exchange(count, nullptr));
+  for (Device *device : detail::devices_of(trained)) ops::end_step(*device, std::exchange(count, nullptr));
 }
 
 void Optimizer::set_learning_rate_scaling(float scale) { lr_scale_ = valid_factor("learning rate scaling", scale); }

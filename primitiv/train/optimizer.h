@@ -19,6 +19,14 @@
 
 namespace primitiv {
 
+namespace detail {
+class StatisticsOwner;
+}
+
+namespace nn {
+class Run;
+}
+
 /// The settings of some of an optimizer's parameters.
 struct ParameterGroup {
   float learning_rate_scaling = 1;         ///< A further factor on the rate.
@@ -26,15 +34,17 @@ struct ParameterGroup {
 };
 
 /// Changes parameters by their gradients. It owns none of them, and leaves alone those that are frozen.
+/// It takes over the statistics of an earlier optimizer only if it continues that one, which `load`, `set_configs` or
+/// `set_epoch` says by giving it a number of updates.
 class Optimizer {
  public:
   Optimizer() = default;
   Optimizer(const Optimizer &) = delete;
   Optimizer &operator=(const Optimizer &) = delete;
-  virtual ~Optimizer() = default;
+  virtual ~Optimizer();
 
-  /// Registers Parameters, and those that Models hold now, each once. Missing statistics start as zeros, so load a
-  /// model first. Throws, registering none, if one that needs statistics is invalid.
+  /// Registers Parameters, and those that Models hold now, each once. Missing statistics start as zeros.
+  /// Throws, registering none, if one that needs statistics is invalid.
   template <typename... Members>
   void add(Members &...members) {
     register_parameters(parameters_of(members...));
@@ -55,12 +65,13 @@ class Optimizer {
   void reset_gradients();
   /// Applies weight decay, clipping and the rule, in the order of registration, and counts an epoch. It waits for
   /// nothing and does not zero the gradients. If the rule throws, no parameter has changed. If the step does not
-  /// fit in memory, a later call throws, and values, statistics and the epoch are those from before it.
+  /// fit in memory, a later call throws, and values, statistics and the epoch are those from before it. A 16-bit
+  /// parameter is updated in a float32 copy, its master weight. Throws within a `MovingAverage::Scope`.
   void update();
 
   /// The number of updates made.
   std::uint32_t get_epoch() const { return *epoch_; }
-  void set_epoch(std::uint32_t epoch) { epoch_ = std::make_shared<std::atomic<std::uint32_t>>(epoch); }
+  void set_epoch(std::uint32_t epoch);
   /// A factor on the learning rate, at first 1. This setter and the next two throw on a negative number or NaN,
   /// and the first two on infinity.
   float get_learning_rate_scaling() const { return lr_scale_; }
@@ -86,7 +97,10 @@ class Optimizer {
   void load(const std::string &path);
 
  private:
-  /// Called once for a parameter: when it is registered or, if it is frozen then, before its first update.
+  friend class nn::Run;
+
+  /// Called for a parameter when it is registered or, if it is frozen then, before its first update. It is called
+  /// again if the statistics that it found were another optimizer's, once those are out of the way.
   virtual void configure_parameter(Parameter &parameter) = 0;
   /// The rule, with `scale` as the factor on its learning rate.
   virtual void update_parameter(float scale, Parameter &parameter) = 0;
@@ -95,6 +109,13 @@ class Optimizer {
   virtual void check_rule_settings() const {}
   /// Called in place of the rule for a frozen parameter.
   virtual void skip_frozen_parameter(Parameter & /*parameter*/) {}
+  /// Optimizers that have this name in common use the same statistics.
+  virtual std::string name_of_rule() const { return class_name(); }
+  /// Whether the statistics mean nothing without the number of updates that made them.
+  virtual bool statistics_need_epoch() const { return false; }
+
+  /// Without the scope.
+  std::string class_name() const;
 
   static void append_parameters(std::vector<Parameter *> &list, Parameter &parameter) { list.push_back(&parameter); }
   static void append_parameters(std::vector<Parameter *> &list, const Model &model);
@@ -108,17 +129,23 @@ class Optimizer {
   void register_group(const std::string &name, const ParameterGroup &settings,
                       const std::vector<Parameter *> &parameters);
   void follow_assignments();
+  detail::StatisticsOwner &statistics_owner();
+  void configure_and_note(Parameter &parameter);
+  /// Gives each parameter this optimizer's own statistics, and says whether any had other ones.
+  bool claim_statistics();
   ParameterGroup settings_of(Parameter &parameter) const;
   void record_update(const std::vector<Parameter *> &parameters);
 
   using ParameterHandle = detail::Handle<Parameter>;
   std::vector<ParameterHandle> registration_order_;
-  std::set<ParameterHandle> registered_, unconfigured_, exempt_from_decay_;
+  std::set<ParameterHandle> registered_, unconfigured_, unclaimed_, exempt_from_decay_;
   std::map<std::string, ParameterGroup> parameter_groups_;
   std::map<ParameterHandle, const ParameterGroup *> group_of_parameter_;
   optimizers::Schedule rate_schedule_;
   /// Shared with the steps that have yet to run, since one that is refused does not count.
   std::shared_ptr<std::atomic<std::uint32_t>> epoch_ = std::make_shared<std::atomic<std::uint32_t>>(0);
+  std::shared_ptr<detail::StatisticsOwner> statistics_owner_;
+  bool is_resuming_ = false;  ///< It has been given a number of updates, and has made none since.
   float lr_scale_ = 1, l2_strength_ = 0, clip_threshold_ = 0;
 };
 

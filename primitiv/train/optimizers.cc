@@ -13,7 +13,7 @@ namespace detail {
 
 ListedOptimizer::ListedOptimizer(const std::string &name, std::initializer_list<ListedSetting> settings,
                                  std::initializer_list<const char *> statistics)
-    : settings_(settings) {
+    : name_(name), settings_(settings) {
   for (ListedSetting &setting : settings_) setting.name.insert(0, name + '.');
   for (const char *statistic : statistics) statistics_.push_back(name + '.' + statistic);
   ListedOptimizer::check_rule_settings();

@@ -38,7 +38,9 @@ class ListedOptimizer : public Optimizer {
 
  private:
   void check_rule_settings() const final;
+  std::string name_of_rule() const final { return name_; }
 
+  std::string name_;
   std::vector<ListedSetting> settings_;
   std::vector<std::string> statistics_;
 };
@@ -115,6 +117,7 @@ class Adam : public detail::ListedOptimizer {
  private:
   void configure_parameter(Parameter &parameter) override;
   void skip_frozen_parameter(Parameter &parameter) override;
+  bool statistics_need_epoch() const override { return true; }
   void update_parameter(float scale, Parameter &parameter) override;
 };
 

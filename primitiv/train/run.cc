@@ -1,27 +1,29 @@
 // A run's checkpoint is a model's and an optimizer's with one more section, which docs/files.md defines.
 #include "primitiv/train/run.h"
 
-#include <cxxabi.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <cmath>
 #include <cstring>
+#include <exception>
 
 #include "primitiv/base/log.h"
 #include "primitiv/core/access.h"
 #include "primitiv/core/checkpoint.h"
+#include "primitiv/train/statistics_owner.h"
 
 namespace primitiv::nn {
 
 namespace {
 
+using detail::ParameterState;
 using io::ElementType;
 using Counts = std::vector<std::int64_t>;
 using Entries = std::map<io::Path, io::Array>;
 
 constexpr const char *RANDOM = "random", *DATA = "data", *SCHEDULE = "schedule", *SETTINGS = "settings",
-                     *HISTORY = "history", *OPTIMIZER = "optimizer";
+                     *HISTORY = "history", *OPTIMIZER = "optimizer", *OUTSIDE = "outside";
 
 /// The elements of the entry DATA. The position counts samples, so that it holds for another batch size.
 enum DataField { SAMPLES, BATCH_SIZE, SEED, EPOCH, SAMPLES_DONE, DATA_FIELDS };
@@ -58,7 +60,8 @@ float factor_at(const optimizers::Schedule &schedule, std::uint32_t epoch) { ret
 
 /// What a checkpoint must have in common with the run that loads it: for each thing, such as a parameter, a text on it.
 using Facts = std::map<std::string, std::string>;
-constexpr const char *OPTIMIZER_CLASS = "the optimizer's class";
+constexpr const char *OPTIMIZER_CLASS = "the optimizer's class",
+                     *OUTSIDE_COUNT = "the number of the optimizer's parameters outside the model";
 
 std::string dims_text(io::Sizes dims) {
   while (!dims.empty() && dims.back() == 1) dims.pop_back();
@@ -74,21 +77,27 @@ std::string optimizer_text(const UintConfigs &uints, const FloatConfigs &floats)
   return fmt::format("one with {{{}}}", fmt::join(names, ", "));
 }
 
-/// Its class without the scope, since settings do not tell Adam from AdamW, nor two classes that have none.
-std::string class_of(const Optimizer &optimizer) {
-  const char *mangled = typeid(optimizer).name();
-  const std::unique_ptr<char, void (*)(void *)> readable(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
-                                                         std::free);
-  const std::string name = readable != nullptr ? readable.get() : mangled;
-  const std::size_t scope_end = name.rfind("::", name.find('<'));
-  return scope_end == std::string::npos ? name : name.substr(scope_end + 2);
+std::string parameter_name(const io::Path &path) { return fmt::format("the parameter \"{}\"", io::key_of(path)); }
+
+io::Path outside_path(std::size_t position) { return {std::to_string(position)}; }
+std::string outside_name(const io::Path &path) {
+  return fmt::format("the parameter {} outside the model", io::key_of(path));
 }
 
-std::string parameter_name(const io::Path &path) { return fmt::format("the parameter \"{}\"", io::key_of(path)); }
+/// An invalid parameter takes whatever shape the file has.
+std::string shape_fact(const Parameter &parameter, const std::string &name, const Facts &saved) {
+  if (!parameter.valid()) return saved.contains(name) ? saved.at(name) : "present";
+  const std::vector<std::uint32_t> dims = parameter.shape().dims();
+  return dims_text({dims.begin(), dims.end()});
+}
 
 Facts facts_of(const io::Checkpoint &saved) {
   Facts facts = {{"the optimizer", optimizer_text(saved.uint_configs, saved.float_configs)}};
   for (const auto &[path, parameter] : saved.parameters) facts[parameter_name(path)] = dims_text(parameter.value.shape);
+  for (const auto &[path, parameter] : saved.outside) facts[outside_name(path)] = dims_text(parameter.value.shape);
+  if (const Counts count = numbers_at<std::int64_t>(saved.run, {OUTSIDE}); !count.empty()) {
+    facts[OUTSIDE_COUNT] = std::to_string(count[0]);
+  }
   for (const auto &[name, list] : lists_under(saved.run, SETTINGS)) {
     facts["the setting " + name] = fmt::format("{}", fmt::join(list, ", "));
   }
@@ -131,6 +140,56 @@ void check_entries(const Counts &random, const Counts &data) {
 
 }  // namespace
 
+std::vector<Parameter *> Run::outside_parameters() {
+  optimizer_.follow_assignments();
+  std::unordered_set<const Parameter *> inside;
+  for (const auto &[names, parameter] : model_.get_all_parameters()) inside.insert(parameter);
+  std::vector<Parameter *> outside;
+  for (const detail::Handle<Parameter> &parameter : optimizer_.registration_order_) {
+    if (!inside.contains(&*parameter)) outside.push_back(&*parameter);
+  }
+  return outside;
+}
+
+void Run::write(const std::string &path, const Counts &random) {
+  io::Checkpoint checkpoint;
+  checkpoint.parts = {io::MODEL_PART, io::OPTIMIZER_PART, io::RUN_PART};
+  // The parameters come first, since reading them may find the last step refused.
+  checkpoint.parameters = detail::download_model(model_, detail::Saved::FOR_RESUMING);
+  const std::vector<Parameter *> outside = outside_parameters();
+  for (std::size_t i = 0; i < outside.size(); ++i) {
+    // One that has been frozen all along, as the base of an adapter is, has not changed.
+    const bool is_untrained = outside[i]->frozen() && optimizer_.unconfigured_.contains(*outside[i]);
+    if (is_untrained && !ParameterState::is_frozen_for_good(*outside[i])) continue;
+    checkpoint.outside[outside_path(i)] =
+        detail::download_parameter(outside_name(outside_path(i)), *outside[i], detail::Saved::FOR_RESUMING);
+  }
+
+  std::unordered_map<std::string, std::uint32_t> uints;
+  std::unordered_map<std::string, float> floats;
+  optimizer_.get_configs(uints, floats);
+  checkpoint.uint_configs = {uints.begin(), uints.end()};
+  checkpoint.float_configs = {floats.begin(), floats.end()};
+
+  Entries &run = checkpoint.run;
+  // Settings do not tell Adam from AdamW, nor two classes that have none.
+  const std::string kind = optimizer_.class_name();
+  run[{OPTIMIZER}] = {ElementType::U8, {kind.size()}, {kind.begin(), kind.end()}};
+  run[{OUTSIDE}] = io::array_of(ElementType::I64, {}, Counts{static_cast<std::int64_t>(outside.size())});
+  run[{RANDOM}] = io::array_of(ElementType::I64, {team_.size(), 2}, random);
+  run[{SCHEDULE}] =
+      io::array_of<double>(ElementType::F64, {}, {factor_at(optimizer_.get_schedule(), optimizer_.get_epoch())});
+  if (const Batches *b = batches_) {
+    const auto position = static_cast<std::int64_t>(b->position());
+    run[{DATA}] = io::array_of(ElementType::I64, {DATA_FIELDS},
+                               Counts{b->samples_, b->batch_size_, b->seed_ ? *b->seed_ : NO_SEED,
+                                      position / b->per_epoch(), position % b->per_epoch() * b->batch_size_});
+  }
+  for (const auto &[name, x] : settings) run[{SETTINGS, name}] = io::array_of<double>(ElementType::F64, {}, {x});
+  for (const auto &[name, list] : history) run[{HISTORY, name}] = io::array_of(ElementType::F64, {list.size()}, list);
+  detail::write_usable_checkpoint(path, std::move(checkpoint));
+}
+
 void Run::save(const std::string &path) {
   // A rank whose share was empty has drawn less than the others, so each has a state of its own.
   const plan::Modes modes = runtime_of(model_).modes();
@@ -138,35 +197,17 @@ void Run::save(const std::string &path) {
   for (const Team::Words &words : team_.meet(Team::Call::SAVE, {modes.seed, modes.draws})) {
     random.insert(random.end(), words.begin(), words.end());
   }
-  if (team_.rank() == 0) {
-    io::naming_file("save", path, [&] {
-      auto parameters = detail::download_model(model_, true);  // First, since it may find the last step refused.
-      std::unordered_map<std::string, std::uint32_t> uints;
-      std::unordered_map<std::string, float> floats;
-      optimizer_.get_configs(uints, floats);
-      Entries run;
-      const std::string kind = class_of(optimizer_);
-      run[{OPTIMIZER}] = {ElementType::U8, {kind.size()}, {kind.begin(), kind.end()}};
-      run[{RANDOM}] = io::array_of(ElementType::I64, {team_.size(), 2}, random);
-      run[{SCHEDULE}] =
-          io::array_of<double>(ElementType::F64, {}, {factor_at(optimizer_.get_schedule(), optimizer_.get_epoch())});
-      if (const Batches *b = batches_) {
-        const auto position = static_cast<std::int64_t>(b->position());
-        run[{DATA}] = io::array_of(ElementType::I64, {DATA_FIELDS},
-                                   Counts{b->samples_, b->batch_size_, b->seed_ ? *b->seed_ : NO_SEED,
-                                          position / b->per_epoch(), position % b->per_epoch() * b->batch_size_});
-      }
-      for (const auto &[name, x] : settings) run[{SETTINGS, name}] = io::array_of<double>(ElementType::F64, {}, {x});
-      for (const auto &[name, list] : history)
-        run[{HISTORY, name}] = io::array_of(ElementType::F64, {list.size()}, list);
-      io::write_checkpoint(path, {{io::MODEL_PART, io::OPTIMIZER_PART, io::RUN_PART},
-                                  std::move(parameters),
-                                  {uints.begin(), uints.end()},
-                                  {floats.begin(), floats.end()},
-                                  std::move(run)});
-    });
+  optimizer_.follow_assignments();
+  optimizer_.claim_statistics();
+  std::exception_ptr failure;
+  try {
+    if (team_.rank() == 0) io::naming_file("save", path, [&] { write(path, random); });
+  } catch (const Error &) {
+    failure = std::current_exception();
   }
-  team_.meet(Team::Call::SAVE);
+  const bool has_failed = team_.meet(Team::Call::SAVE, {failure != nullptr})[0][0] != 0;
+  if (failure) std::rethrow_exception(failure);
+  PRIMITIV_REQUIRE(!has_failed, "cannot save \"{}\": rank 0 has failed to, and names the cause", path);
 }
 
 void Run::load(const std::string &path) {
@@ -184,18 +225,20 @@ void Run::load(const std::string &path) {
     const auto parameters = model_.get_all_parameters();
     const Facts there = facts_of(saved);
     Facts here = {{"the optimizer", optimizer_text(uints, floats)}};
-    for (const auto &[names, parameter] : parameters) {
-      const std::string name = parameter_name(names);
-      if (parameter->valid()) {
-        const std::vector<std::uint32_t> dims = parameter->shape().dims();
-        here[name] = dims_text({dims.begin(), dims.end()});
-      } else {
-        here[name] = there.contains(name) ? there.at(name) : "present";
-      }
+    for (const auto &[names, parameter] : parameters)
+      here[parameter_name(names)] = shape_fact(*parameter, parameter_name(names), there);
+    const std::vector<Parameter *> outside = outside_parameters();
+    std::map<io::Path, Parameter *> saved_outside;
+    for (std::size_t i = 0; i < outside.size(); ++i) {
+      const io::Path names = outside_path(i);
+      if (!saved.outside.contains(names)) continue;
+      saved_outside[names] = outside[i];
+      here[outside_name(names)] = shape_fact(*outside[i], outside_name(names), there);
     }
+    if (there.contains(OUTSIDE_COUNT)) here[OUTSIDE_COUNT] = std::to_string(outside.size());
     for (const auto &[name, number] : settings) here["the setting " + name] = fmt::format("{}", number);
     if (batches_ != nullptr) here["the number of samples"] = std::to_string(batches_->samples_);
-    if (there.contains(OPTIMIZER_CLASS)) here[OPTIMIZER_CLASS] = class_of(optimizer_);
+    if (there.contains(OPTIMIZER_CLASS)) here[OPTIMIZER_CLASS] = optimizer_.class_name();
     require_same(there, here);
 
     const std::uint32_t epoch = saved.uint_configs["Optimizer.epoch"];
@@ -203,17 +246,32 @@ void Run::load(const std::string &path) {
       PRIMITIV_REQUIRE(words[0] == epoch, "the ranks see different files, saved after {} and {} updates", epoch,
                        words[0]);
     }
-    std::vector<std::pair<Parameter *, detail::ParameterState>> states;
-    states.reserve(parameters.size());
-    for (const auto &[names, parameter] : parameters) {
-      states.emplace_back(parameter, detail::upload_parameter(std::move(saved.parameters.at(names)), true,
-                                                              parameter->valid() ? &parameter->device() : nullptr));
+    std::vector<std::pair<Parameter *, ParameterState>> states;
+    for (auto *part : {&saved.parameters, &saved.outside}) {
+      const auto &targets = part == &saved.outside ? saved_outside : parameters;
+      for (const auto &[parameter, entry] : detail::match_entries(path, *part, targets, true)) {
+        Device *device = parameter->valid() ? &parameter->device() : nullptr;
+        states.emplace_back(parameter, detail::upload_parameter(std::move(*entry), true, device));
+      }
+    }
+    // The file has these because they were trained, so later saves must keep them even if they stay frozen.
+    for (const auto &[names, parameter] : saved_outside) {
+      if (ParameterState::is_frozen_for_good(*parameter) || !optimizer_.unconfigured_.contains(*parameter)) continue;
+      if (parameter->valid()) optimizer_.configure_and_note(*parameter);
+      optimizer_.unconfigured_.erase(*parameter);
     }
     const float decay_here = optimizer_.get_weight_decay(), factor_here = factor_at(optimizer_.get_schedule(), epoch);
     optimizer_.set_configs({saved.uint_configs.begin(), saved.uint_configs.end()},
                            {saved.float_configs.begin(), saved.float_configs.end()});
 
-    for (auto &[parameter, state] : states) std::move(state).move_into(*parameter);
+    for (auto &[parameter, state] : states) {
+      // The statistics of another live optimizer are set aside for it, and those of the file are this one's.
+      if (optimizer_.registered_.contains(*parameter)) {
+        optimizer_.statistics_owner().claim(*parameter, detail::StatisticsOwner::Inherit::ALL);
+        state.claims = ParameterState::claims_on(*parameter);
+      }
+      std::move(state).move_into(*parameter);
+    }
     history = std::move(saved_history);
     const std::size_t row = team_.rank() < random.size() / 2 ? team_.rank() : 0;
     runtime_of(model_).change_modes([&](plan::Modes &modes) {
@@ -227,6 +285,12 @@ void Run::load(const std::string &path) {
     }
 
     if (team_.rank() != 0) return;
+    if (!there.contains(OUTSIDE_COUNT) && !std::ranges::all_of(outside, &Parameter::frozen)) {
+      PRIMITIV_LOG(WARN,
+                   "Run::load: \"{}\" is of a release that did not save what the optimizer trains outside the model, "
+                   "so those parameters stay as they are",
+                   path);
+    }
     if (batches_ != nullptr && data[BATCH_SIZE] != batches_->batch_size_) {
       PRIMITIV_LOG(WARN, "Run::load: the batch size was {} and is now {}", data[BATCH_SIZE], batches_->batch_size_);
     }
@@ -235,7 +299,7 @@ void Run::load(const std::string &path) {
       PRIMITIV_LOG(
           WARN,
           "Run::load: the file does not say whether its weight decay of {:g} is Adam's or AdamW's; it goes on as {}'s",
-          decay, class_of(optimizer_));
+          decay, optimizer_.class_name());
     }
     if (!factor.empty() && std::abs(factor[0] - factor_here) > 1e-6 * factor[0]) {
       PRIMITIV_LOG(WARN, "Run::load: the schedule has changed: its factor was {:g} and is now {:g}", factor[0],

@@ -13,8 +13,9 @@
 
 namespace primitiv::nn {
 
-/// All that decides how training goes on: the model with its statistics, the optimizer and its place in the schedule,
-/// the random state of the model's device, and the position in the data. It owns none of them.
+/// All that decides how training goes on: the model with its statistics, whatever else the optimizer trains, the
+/// optimizer and its place in the schedule, the random state of the model's device, and the position in the data. It
+/// owns none of them.
 class Run {
  public:
   /// With a team, all ranks save and load together. Rank 0 alone writes the file, and each reads it.
@@ -22,9 +23,11 @@ class Run {
       : model_(model), optimizer_(optimizer), batches_(batches), team_(team != nullptr ? *team : alone_) {}
 
   /// Writes one file, atomically, which `Model::load` and `Optimizer::load` also take. Call it between steps.
+  /// Throws on all ranks as `Model::save` does, so weights that have turned NaN leave the last good file in place.
   void save(const std::string &path);
   /// Restores a run saved on any device by any number of ranks; parameters stay on their devices. Throws, naming the
-  /// difference and changing nothing, if it had another model, optimizer, number of samples or `settings`.
+  /// difference and changing nothing, if it had another model, optimizer, number of samples or `settings`, and within a
+  /// `MovingAverage::Scope`.
   void load(const std::string &path);
 
   /// Numbers that define the model but show in no shape, such as a count of attention heads.
@@ -34,6 +37,11 @@ class Run {
 
  private:
   friend class Autosave;
+
+  /// The optimizer's parameters that are not in the model, in the order of registration.
+  std::vector<Parameter *> outside_parameters();
+  /// Rank 0's part of `save`.
+  void write(const std::string &path, const std::vector<std::int64_t> &random);
 
   Team alone_;
   Model &model_;
@@ -54,7 +62,7 @@ class Autosave {
   ~Autosave();
 
   /// Call it after each step. Saves if `save_now`, if the interval has passed, or if any rank has had a signal. Returns
-  /// that signal's number, on all ranks, and otherwise 0.
+  /// that signal's number, on all ranks, and otherwise 0. Throws as `Run::save` does.
   [[nodiscard]] int after_step(bool save_now = false);
 
  private:

@@ -111,6 +111,7 @@ std::string describe(const Model &model) {
   for (const auto &[path, parameter] : model.get_all_parameters()) {
     const std::string key = io::key_of(path);
     PRIMITIV_REQUIRE(parameter->valid(), "broadcast: the parameter \"{}\" has no value yet", key);
+    ParameterState::check_not_averaged("broadcast", *parameter);
     if (const auto [first, is_new] = first_keys.emplace(parameter, key); !is_new) {
       text += fmt::format("\"{}\" tied to \"{}\"\n", key, first->second);
       continue;

@@ -85,6 +85,21 @@ TEST_P(Generation, ACacheKeepsItsTypeItsCopiesAndItsOrder) {
   EXPECT_TRUE(near(cache.append(F::ones<Tensor>({2}), F::ones<Tensor>({3})).first, {1, 1}));
 }
 
+TEST_P(Generation, ACacheServesOneLayerUntilItIsCleared) {
+  nn::TransformerBlock first(4, 1, {.causal = true}), second(4, 1, {.causal = true});
+  const Tensor x = random_tensor({4, 3}, 1);
+  nn::KeyValueCache cache;
+  first(x, cache);
+  nn::KeyValueCache copy = cache;
+  EXPECT_ERROR(second(x, cache), "a cache of its own");
+  EXPECT_ERROR(second.self_attn(x, copy), "holds 3 position(s) of another layer");
+  nn::TransformerBlock moved = std::move(first);
+  moved(x, cache);
+  EXPECT_EQ(cache.length(), 6U);
+  cache.clear();
+  EXPECT_TRUE(near(second(x, cache), second(x).to_vector()));
+}
+
 TEST(GenerationOnEigen, NewTokensNeedFewPlansAndNoCopies) {
   devices::Eigen device;
   Device::set_default(device);

@@ -1,5 +1,6 @@
 // Whole models loaded from PyTorch, whose sizes are read from the fixtures, and the loader's report.
 #include <deque>
+#include <filesystem>
 
 #include "test/io/files.h"
 #include "test/nn/recorded.h"
@@ -147,7 +148,7 @@ TEST_P(StateDicts, ATiedEmbeddingKeepsItsLayoutUnderAnyName) {
   EXPECT_TRUE(near(embedding.lookup<Tensor>({1}), {3, 4}));
 }
 
-TEST_P(StateDicts, AFreeParameterIsToldItsLayoutOrWarnsOfAGuess) {
+TEST_P(StateDicts, AFreeParameterIsToldItsLayoutWhereTheShapeCannotShowIt) {
   const TemporaryFolder folder;
   io::write_safetensors(folder / "state", {{"weight", bytes({2, 2}, {1, 2, 3, 4})},
                                            {"w", bytes({2, 2}, {1, 2, 3, 4})},
@@ -158,8 +159,8 @@ TEST_P(StateDicts, AFreeParameterIsToldItsLayoutOrWarnsOfAGuess) {
   model.add("w", w);
   model.add("k", k);
   const auto load = [&] { nn::load_pytorch(model, folder / "state"); };
-  EXPECT_CONTAINS(warnings_of(load), "the layout of weight was guessed");
-  EXPECT_TRUE(near(weight.value(), {1, 3, 2, 4}));
+  EXPECT_ERROR(load(), "the layout of weight is not stated");
+  EXPECT_TRUE(near(weight.value(), Floats(4)));
 
   weight.set_pytorch_layout(Parameter::Layout::REVERSED);
   w.set_pytorch_layout(Parameter::Layout::MATRIX);
@@ -180,8 +181,8 @@ TEST_P(StateDicts, TransposedMatricesCastDoubtOnTheSquareOnes) {
   model.add("wide", wide);
   model.add("square", square);
   EXPECT_ERROR(nn::load_pytorch(model, folder / "state"), "wide.weight would fit transposed");
-  EXPECT_CONTAINS(warnings_of([&] { nn::load_pytorch(model, folder / "state", {.strict = false}); }),
-                  "the square square.weight may have been loaded transposed");
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state", {.strict = false}),
+               "the square square.weight may be stored transposed");
 
   for (nn::Linear *layer : {&wide, &square}) layer->weight.set_pytorch_layout(Parameter::Layout::REVERSED);
   nn::load_pytorch(model, folder / "state");
@@ -321,58 +322,28 @@ TEST_P(StateDicts, ALargeModelIsReplacedWithoutASecondCopy) {
   EXPECT_LT(fresh.statistics().peak_bytes, 1.2 * 17 * (4 << 20));
 }
 
-PRIMITIV_TEST_ON_DEVICES(Adapters);
-
-TEST_P(Adapters, AddTheirScaledProductSaveAloneAndMerge) {
+TEST_P(StateDicts, AfterALargeLoadHasFailedEachUseThrowsUntilTheNext) {
   const TemporaryFolder folder;
-  nn::Linear layer(2, 2, false);
-  layer.weight.value().reset_by_vector({1, 0, 0, 1});
-  const Tensor x = tensor({2}, {1, 10});
-  {
-    nn::LoRA adapter(layer, 1, 3);
-    EXPECT_TRUE(near(layer(x), {1, 10}));
-    EXPECT_ERROR(nn::LoRA(layer, 1, 1), "one adapter at a time");
-    adapter.lora_A.weight.value().reset_by_vector({1, 2});
-    adapter.lora_B.weight.value().reset_by_vector({1, -1});
-    EXPECT_TRUE(near(layer(x), {64, -53}));
-    nn::save_pytorch(adapter, folder / "adapter");
-  }
-  EXPECT_TRUE(near(layer(x), {1, 10}));
-  EXPECT_ERROR(nn::LoRA(layer, 0, 1), "rank");
-  EXPECT_ERROR(nn::LoRA(layer, 1, NAN), "alpha");
-  nn::LoRA adapter(layer, 1, 3);
-  nn::load_pytorch(adapter, folder / "adapter");
-  adapter.merge();
-  EXPECT_TRUE(near(layer.weight.value(), {4, -3, 6, -5}));
-  EXPECT_TRUE(near(layer(x), {64, -53}));
-}
+  const u32 size = 17 << 20;
+  Parameter w({size}, initializers::Constant(2));
+  Model model;
+  model.add("w", w);
+  const io::Array ones = bytes({size}, std::vector<std::uint8_t>(size, 1));
+  io::write_safetensors(folder / "state", {{"w", ones}});
+  const auto cut_file = [&](const std::string &key) {
+    std::filesystem::resize_file(folder / "state", 1000);
+    return key;
+  };
+  EXPECT_ERROR(nn::load_pytorch(model, folder / "state", {.rename = cut_file}), "cut off");
+  const char *cause = "load_pytorch failed to read";
+  EXPECT_ERROR(w.value().to_vector(), cause);
+  EXPECT_ERROR(F::sum(F::parameter<Tensor>(w), 0).to_float(), cause);
+  EXPECT_ERROR(F::sum(F::parameter<Node>(w), 0).to_float(), cause);
+  EXPECT_ERROR(model.save(folder / "model"), cause);
 
-TEST_P(Adapters, TrainAlone) {
-  nn::Linear layer(2, 1);
-  layer.weight.value().reset_by_vector({5, 6});
-  nn::LoRA adapter(layer, 1, 2);
-  adapter.lora_A.weight.value().reset_by_vector({1, 2});
-  optimizers::Adam optimizer(0.5f);
-  optimizer.add(layer, adapter);
-  optimizer.reset_gradients();
-  layer(F::input<Node>({2}, {1, 10})).backward();
-  EXPECT_TRUE(near(adapter.lora_B.weight.gradient(), {42}));
-  optimizer.update();
-  EXPECT_TRUE(near(adapter.lora_B.weight.value(), {-0.5}));
-  EXPECT_TRUE(near(layer.weight.value(), {5, 6}, 0));
-}
-
-TEST_P(Adapters, LeaveTheFrozenWeightWithoutMemoryForGradientOrState) {
-  nn::Linear layer(256, 256);
-  const std::size_t before = bytes_in_use(device());
-  nn::LoRA adapter(layer, 1, 2);
-  optimizers::AdamW optimizer;
-  optimizer.add(layer, adapter);
-  optimizer.set_gradient_clipping(1);
-  layer(F::ones<Node>({256})).backward();
-  optimizer.update();
-  graph().clear();
-  EXPECT_LT(bytes_in_use(device()) - before, layer.weight.value().allocated_size() / 4);
+  io::write_safetensors(folder / "state", {{"w", ones}});
+  nn::load_pytorch(model, folder / "state");
+  EXPECT_EQ(F::slice(w.value(), 0, size - 1, size).to_float(), 1);
 }
 
 }  // namespace

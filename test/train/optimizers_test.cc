@@ -154,6 +154,23 @@ TEST_P(Optimizers, ClipGradientsWhoseSquaresOverflow) {
   }
 }
 
+TEST_P(Optimizers, ClipAtAnyThresholdAndMagnitude) {
+  for (const float threshold : {1e-36f, 1e-30f, 1e-20f, 1e-13f, 1e-11f, 1.0f, 1e30f}) {
+    for (const float unit : {1e-37f, 1e-32f, 1e-25f, 1e-21f, 1e-12f, 1e-8f, 1.0f, 1e18f, 1e25f, 8e37f}) {
+      Parameter a({}, {0}), b({}, {0});
+      O::SGD sgd(0);
+      sgd.add(a, b);
+      sgd.set_gradient_clipping(threshold);
+      a.gradient().reset_by_vector({3 * unit});
+      b.gradient().reset_by_vector({-4 * unit});
+      sgd.update();
+      const double norm = std::min<double>(5.0 * unit, threshold);
+      EXPECT_NEAR(a.gradient().to_float() / norm, 0.6, 1e-6) << threshold << ' ' << unit;
+      EXPECT_NEAR(b.gradient().to_float() / norm, -0.8, 1e-6) << threshold << ' ' << unit;
+    }
+  }
+}
+
 /// Updates with a gradient of 1, on which Adam moves by its rate if it corrects by the right count.
 void push(Optimizer &optimizer, Parameter &p, int updates) {
   for (int i = 0; i < updates; ++i) {

@@ -7,6 +7,8 @@
 #include "primitiv/devices/make_device.h"
 #include "primitiv/functions/functions.h"
 #include "primitiv/io/array.h"
+#include "primitiv/io/safetensors.h"
+#include "primitiv/nn/layers.h"
 #include "primitiv/train/initializers.h"
 #include "primitiv/train/optimizers.h"
 #include "test/support/support.h"
@@ -91,6 +93,53 @@ TEST_P(Runs, ContinueWithTheSameBits) {
   EXPECT_TRUE(near(elsewhere.w.value(), unbroken.w.value().to_vector()));
 }
 
+/// Its optimizer also has an adapter, a normalisation and a frozen table, none of which is in the run's model.
+struct Tuning {
+  explicit Tuning(std::uint32_t seed) {
+    Device::get_default().set_seed(seed);
+    adapter.lora_A.weight.init({1, 2}, initializers::Normal(0, 1));
+    table.set_frozen(true);
+    optimizer.add(table, adapter, norm);
+  }
+
+  Floats step(int count) {
+    const Tensor x = F::input<Tensor>(Shape({2}, 3), random_floats(6, 1));
+    for (int i = 0; i < count; ++i) {
+      optimizer.reset_gradients();
+      F::exp(norm(layer(F::input<Node>(x.shape(), x.to_vector())))).backward();
+      optimizer.update();
+      Graph::get_default().clear();
+    }
+    return (layer(x) + norm.running_mean.value()).to_vector();
+  }
+
+  nn::Linear layer{2, 2};
+  nn::LoRA adapter{layer, 1, 2};
+  nn::BatchNorm norm{2, {.dim = 0}};
+  nn::Embedding table{100, 100};
+  optimizers::Adam optimizer{0.1f};
+  nn::Run run{layer, optimizer};
+};
+
+TEST_P(Runs, KeepWhatTheOptimizerTrainsOutsideTheModel) {
+  const TemporaryFolder folder;
+  device().set_deterministic(true);
+  Tuning first(1), second(2), third(3);
+  first.step(3);
+  first.run.save(folder / "run");
+  EXPECT_LT(std::filesystem::file_size(folder / "run"), first.table.weight.value().allocated_size());
+  second.run.load(folder / "run");
+  EXPECT_EQ(second.step(3), first.step(3));
+
+  // What was trained stays in the file, even in a program that has it frozen from the start.
+  third.adapter.set_frozen(true);
+  optimizers::Adam later;
+  later.add(third.table, third.adapter, third.norm);
+  nn::Run(third.layer, later).load(folder / "run");
+  nn::Run(third.layer, later).save(folder / "again");
+  EXPECT_EQ(io::read_safetensors(folder / "again"), io::read_safetensors(folder / "run"));
+}
+
 class RunFile : public ::testing::Test {
  protected:
   RunFile() {
@@ -149,6 +198,26 @@ TEST_F(RunFile, OfAnotherRunIsRefusedWithTheDifferenceAndKept) {
   EXPECT_EQ(t.optimizer.get_epoch(), 0);
   EXPECT_EQ(t.batches.position(), 0);
   EXPECT_EQ(io::read_safetensors(file), arrays);
+}
+
+TEST_F(RunFile, WithOtherParametersOutsideTheModelIsRefused) {
+  Training t(1);
+  Parameter extra({2}, {1, 2});
+  t.run.save(folder / "without");
+  t.optimizer.add(extra);
+  t.run.save(file);
+  EXPECT_ERROR(t.run.load(folder / "without"), "parameters outside the model is 0 there and 1 here");
+  EXPECT_ERROR(Training(2).run.load(file), "is 1 there and 0 here");
+  t.model.load(file);
+
+  // Earlier releases wrote no count.
+  std::map<std::string, io::Array> arrays = io::read_safetensors(folder / "without");
+  arrays.erase("__run__.outside");
+  io::store_safetensors(folder / "old", arrays, "model optimizer run");
+  EXPECT_CONTAINS(warnings_of([&] { t.run.load(folder / "old"); }), "stay as they are");
+
+  extra.init({3}, {1, 2, 3});
+  EXPECT_ERROR(t.run.load(file), "the parameter 0 outside the model is of shape [2] there and of shape [3] here");
 }
 
 template <int SIGN>
