@@ -121,9 +121,10 @@ class GraphState::BackwardPass {
   Gradient *gradient_of(u32 index) {
     const Output &output = state_.outputs[index];
     if (!output.has_gradient) return nullptr;
+    if (output.is_external) state_.present_value(output);  // Throws if its shape or its device has changed.
+    index = state_.original(index);
     Parameter *parameter = output.is_parameter ? &*state_.operations[output.operation].handle() : nullptr;
     GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
-    if (parameter != nullptr) state_.value_of(index);  // Throws if its shape or its device has changed.
     if (gradient == nullptr) {
       const Type type = parameter != nullptr ? Type::F32 : output.typing.type;
       gradient = std::make_unique<Gradient>(output.shape(), output.device(), type);
@@ -183,7 +184,10 @@ class GraphState::BackwardPass {
   void differentiate(u32 id, std::span<const Tensor> gys) {
     Operation &operation = state_.operations[id];
     Tensors results, arguments = state_.argument_values(operation);
-    for (u32 i = 0; i < gys.size(); ++i) results.push_back(&state_.value_of(operation.first_output + i));
+    for (u32 i = 0; i < gys.size(); ++i) {
+      const u32 index = operation.first_output + i;
+      results.push_back(state_.outputs[index].is_external ? &state_.evaluate(index) : &state_.value_of(index));
+    }
     if (operation.region() != NONE) use_recomputed(id, *std::ranges::find_if(gys, &Tensor::valid), arguments, results);
     SmallVector<Gradient *, 4> targets;
     for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
@@ -208,7 +212,7 @@ class GraphState::BackwardPass {
   void spend(const Operation &operation) {
     const auto spend_use = [&](u32 index) {
       const Output &output = state_.outputs[index];
-      if (output.held == NONE) return;
+      if (output.held == NONE || output.is_external) return;
       Held &held = state_.held_[output.held];
       if (++held.spent_uses == output.uses) mark_spent(held.value);
     };

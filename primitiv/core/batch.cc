@@ -169,10 +169,7 @@ void GraphState::run(Batch batch) {
   }
   Tensors arguments;
   batch.arguments.reserve(batch.feeds.size());
-  for (Feed &feed : batch.feeds) {
-    arguments.push_back(&batch.arguments.emplace_back(join(feed)));
-    if (outputs[feed.outputs[0]].is_parameter) check_lateness(std::ranges::min(batch.members), feed.outputs[0]);
-  }
+  for (Feed &feed : batch.feeds) arguments.push_back(&batch.arguments.emplace_back(join(feed)));
   batch.results.resize(leader.output_count());
   Forward call{arguments, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
   const ops::DrawLog log(draws, 0);

@@ -21,7 +21,7 @@ class ParameterSource final : public Function {
   explicit ParameterSource(Parameter &source) : parameter(source) { name = "parameter"; }
   void forward(Forward & /*call*/, std::span<Tensor> /*results*/) const override {}
   void backward(Backward & /*call*/) const override {}
-  const Tensor *inner_value(std::uint32_t /*result*/) const override { return &std::as_const(*parameter).value(); }
+  const Tensor &external_value(std::uint32_t /*result*/) const override { return std::as_const(*parameter).value(); }
 
   Handle<Parameter> parameter;
   const Placement *placement = nullptr;  ///< Of its latest node.

@@ -3,7 +3,6 @@
 
 #include "primitiv/core/access.h"
 #include "primitiv/core/graph_state.h"
-#include "primitiv/core/parameter_state.h"
 #include "primitiv/core/trace.h"
 
 namespace primitiv::detail {
@@ -75,25 +74,15 @@ class GraphState::Derivative final : public Function {
   std::vector<u32> wanted_, reached_;
 };
 
-void GraphState::require_same_weights(u32 id) const {
-  const Operation &operation = operations[id];
-  for (const u32 index : arguments_of(operation)) {
-    const Operation &source = operations[outputs[index].operation];
-    PRIMITIV_REQUIRE(!operation.is_evaluated || !source.is_parameter ||
-                         !ParameterState::is_updated_since(*source.handle(), recorded_at(id)),
-                     "grad: a parameter of {} has been updated since it was recorded; call grad before the update",
-                     operation.name());
-  }
-}
-
 Node GraphState::handle(u32 index) {
   std::vector<u32> open{index};
   std::unordered_set<u32> forgotten;
   while (!open.empty()) {
     const u32 output = open.back(), id = outputs[output].operation;
     open.pop_back();
-    if (!operations[id].is_evaluated || value_of(output).valid() || !forgotten.insert(id).second) continue;
-    require_same_weights(id);
+    if (!operations[id].is_evaluated || outputs[output].is_external || value_of(output).valid() ||
+        !forgotten.insert(id).second)
+      continue;
     std::ranges::copy(arguments_of(operations[id]), std::back_inserter(open));
   }
   for (const u32 id : forgotten) {
@@ -124,8 +113,14 @@ std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &want
   std::ranges::transform(wanted, placements.begin(), [&](u32 i) { return *output(nodes[i]).placement; });
 
   std::vector<Node> gxs(wanted.size());
+  const std::size_t first_argument = arguments_.size();
   add({operation.name(), placements[0].shape, KEEP_X, TypeRule::exactly({}), {}, placements[0].device},
       Derivative(*this, id, wanted, std::move(reached)), arguments, gxs, placements);
+  // The derivative is that of the operation as it was recorded, so it reads the same snapshots.
+  for (u32 i = 0; i < operation.argument_count(); ++i) {
+    if (const u32 index = arguments_of(operation)[i]; outputs[index].is_external)
+      arguments_[first_argument + i] = index;
+  }
   return gxs;
 }
 

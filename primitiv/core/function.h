@@ -86,8 +86,8 @@ class Function {
 
   virtual void forward(Forward &call, std::span<Tensor> results) const = 0;
   virtual void backward(Backward &call) const = 0;
-  /// A result that lives outside the graph and is looked up at each use; `forward` then leaves it invalid.
-  virtual const Tensor *inner_value(std::uint32_t /*result*/) const { return nullptr; }
+  /// For a function whose results live outside the graph: one of them as it is now. `forward` leaves those invalid.
+  virtual const Tensor &external_value(std::uint32_t result) const;
   /// Whether `forward` may leave values for `backward` in the function itself.
   virtual bool may_keep_state() const { return false; }
 
@@ -96,9 +96,9 @@ class Function {
   // The graph sets these.
   const char *name = "";
   std::uint32_t argument_count = 0, output_count = 1;
-  std::uint32_t region = NONE;   ///< If it is recomputed: the first of the operations that are so together.
-  std::uint32_t place = 0;       ///< Of its operations' kind on an agenda.
-  std::uint32_t reading = NONE;  ///< The latest of an inner value.
+  std::uint32_t region = NONE;    ///< If it is recomputed: the first of the operations that are so together.
+  std::uint32_t place = 0;        ///< Of its operations' kind on an agenda.
+  std::uint32_t snapshot = NONE;  ///< Where the graph holds the latest snapshot of its external value.
   // What remains of its Batching.
   Batching::Kind kind = Batching::Kind::ALONE;
   std::uint8_t shared = 0;

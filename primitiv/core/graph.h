@@ -66,6 +66,7 @@ template <typename Var>
 concept NodeOrTensor = std::same_as<Var, Node> || std::same_as<Var, Tensor>;
 
 /// Records operations for differentiation. Shapes are checked when a node is made, and values are computed on demand.
+/// An operation reads a parameter as it is when the operation is recorded, in the forward and in the backward pass.
 /// A graph and its nodes belong to one thread at a time. Members that take a node throw unless it is a valid one of
 /// this graph.
 class Graph {
@@ -98,8 +99,7 @@ class Graph {
   std::vector<Node> add_operator(std::unique_ptr<Operator> &&op, const std::vector<Node> &args);
   /// The node's value, which stays until `clear`.
   const Tensor &forward(const Node &node);
-  /// Adds the gradient of the sum of the node's elements to each parameter's. May be repeated, and
-  /// uses the parameters' values that the forward pass used, whatever has become of them since.
+  /// Adds the gradient of the sum of the node's elements to each parameter's. May be repeated.
   void backward(const Node &node);
 
   Shape get_shape(const Node &node) const;

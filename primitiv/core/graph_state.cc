@@ -25,20 +25,15 @@ bool is_same_view(const Tensor &a, const Tensor &b) {
          Access::strides(a) == Access::strides(b) && Access::shape(a) == Access::shape(b);
 }
 
-void warn_of_late_evaluation(const char *name) {
-  static std::atomic<bool> has_warned = false;
-  if (has_warned.exchange(true)) return;
-  PRIMITIV_LOG(WARN,
-               "{}: it was recorded before an update but is evaluated after it, so it reads the updated parameter; for "
-               "the old value, call Graph::forward on it before the update",
-               name);
-}
-
 [[noreturn]] void fail_for_memory(const char *name, std::size_t operations) {
   PRIMITIV_FAIL("{}: out of memory on the host, with {} operations in the graph", name, operations);
 }
 
 }  // namespace
+
+const Tensor &Function::external_value(std::uint32_t result) const {
+  PRIMITIV_FAIL("{}: result {} does not live outside the graph", name, result);
+}
 
 void check_devices(const char *name, std::span<const Tensor *const> arguments) {
   for (const Tensor *x : arguments) {
@@ -86,14 +81,16 @@ void GraphState::add(const Signature &signature, NewFunction function, std::span
   if (batching.id) arguments_.push_back(*batching.id);
   const auto first_argument = static_cast<u32>(arguments_.size()), output_count = static_cast<u32>(results.size());
   for (const Node *node : arguments) {
-    const Output &argument = outputs[index_of(*node, signature.name)];
+    u32 index = index_of(*node, signature.name);
+    if (outputs[index].is_external) index = up_to_date(index);
+    const Output &argument = outputs[index];
     PRIMITIV_REQUIRE(signature.device != nullptr || &argument.device() == &device,
                      "{}: the arguments must be on one device; use copy", signature.name);
     inference.add(argument.typing);
     is_of_samples &= argument.placement->may_be_batched;
     reads_gradient |= argument.has_gradient;
     if (placement == nullptr && argument.placement->is(signature.shape, device)) placement = argument.placement;
-    arguments_.push_back(node->index_);
+    arguments_.push_back(index);
   }
   has_gradient |= reads_gradient && (signature.keep & NO_GRADIENT) == 0;
   const u32 region = has_gradient ? open_region_ : NONE;
@@ -136,10 +133,15 @@ Node GraphState::add(Parameter &parameter) try {
   ParameterSource &source = catalog_.source(parameter);
   if (source.placement == nullptr || !source.placement->is(Access::shape(value), value.device()))
     source.placement = &catalog_.placement(Access::shape(value), value.device());
+  if (source.snapshot == NONE || !is_same_view(held_[source.snapshot].value, value)) {
+    ParameterState::check("parameter", parameter);
+    source.snapshot = take_snapshot(value, NONE);
+  }
   const bool has_gradient = !parameter.frozen();
   Output &output = outputs.emplace_back(*source.placement, Typing{Access::value(value)->type, true},
                                         static_cast<u32>(operations.size()), has_gradient);
-  output.is_parameter = output.is_inner = true;
+  output.is_parameter = output.is_external = true;
+  output.held = source.snapshot;
   Node node;
   Operation &operation = append(source, {&node, 1});
   operation.is_parameter = operation.is_evaluated = true;
@@ -147,6 +149,34 @@ Node GraphState::add(Parameter &parameter) try {
   return node;
 } catch (const std::bad_alloc &) {
   fail_for_memory("parameter", operations.size());
+}
+
+const Tensor &GraphState::present_value(const Output &output) const {
+  const Operation &operation = operations[output.operation];
+  const Tensor &value = operation.function->external_value(output.row);
+  PRIMITIV_REQUIRE(output.placement->is(Access::shape(value), value.device()),
+                   "{}: the value must keep the shape {} and the device that its node was made with, got {}",
+                   operation.name(), output.shape().to_string(), value.shape().to_string());
+  return value;
+}
+
+GraphState::u32 GraphState::take_snapshot(const Tensor &value, u32 latest) {
+  if (latest != NONE && is_same_view(held_[latest].value, value)) return latest;
+  held_.emplace_back(Tensor(value));
+  return static_cast<u32>(held_.size() - 1);
+}
+
+GraphState::u32 GraphState::up_to_date(u32 index) {
+  const Output &output = outputs[index];
+  Function &source = *operations[output.operation].function;
+  if (output.held != NONE && is_same_view(held_[output.held].value, source.external_value(output.row))) return index;
+  const Tensor &value = present_value(output);
+  Output fresh = output;
+  fresh.uses = 0;
+  fresh.held = source.snapshot = take_snapshot(value, source.snapshot);
+  if (fresh.is_parameter) fresh.typing.type = Access::value(value)->type;
+  outputs.emplace_back(fresh);
+  return static_cast<u32>(outputs.size() - 1);
 }
 
 /// Operations share a function if they differ only in their ids and in arguments that are no parameters.
@@ -168,16 +198,14 @@ Function &GraphState::share(NewFunction function, const Signature &signature, st
   for (const u32 index : arguments) {
     const Output &argument = outputs[index];
     description.push_back(typed(argument));
-    if (argument.is_parameter)
-      description.push_back(address(operations[argument.operation].function) | argument.has_gradient);
+    if (!argument.is_parameter) continue;
+    description.push_back(std::uint64_t{argument.held} << 1 | argument.has_gradient);
   }
   return catalog_.share(function, description);
 }
 
 inline GraphState::Operation &GraphState::append(Function &function, std::span<Node> results) {
   if (operations.size() == MANY_OPERATIONS) warn_of_growth();
-  const std::uint64_t now = ParameterState::now();
-  if (periods_.empty() || periods_.back().time != now) periods_.push_back({static_cast<u32>(operations.size()), now});
   Operation &operation = operations.emplace_back(function, static_cast<u32>(outputs.size() - results.size()));
   for (u32 i = 0; i < results.size(); ++i) bind(results[i], operation.first_output + i);
   return operation;
@@ -187,10 +215,6 @@ void GraphState::bind(Node &node, u32 index) const {
   node.anchor_ = anchor_;
   node.generation_ = anchor_->generation.load(std::memory_order_relaxed);
   node.index_ = index;
-}
-
-std::uint64_t GraphState::recorded_at(u32 id) const {
-  return std::prev(std::ranges::upper_bound(periods_, id, {}, &Period::first))->time;
 }
 
 void GraphState::warn_of_growth() {
@@ -216,6 +240,7 @@ void GraphState::hold(Output &output, Tensor &&value) {
 }
 
 void GraphState::let_go(Output &output) {
+  if (output.is_external) return;  // An operation that is evaluated again must read the same snapshot.
   if (output.held != NONE) {
     Held &held = held_[output.held];
     held.value.invalidate();
@@ -226,20 +251,10 @@ void GraphState::let_go(Output &output) {
   output.holds_stack = false;
 }
 
-const Tensor &GraphState::find_value(u32 index) {
+const Tensor &GraphState::slice_row(u32 index) {
   Output &output = outputs[index];
-  if (output.holds_stack) {
-    hold(output,
-         settled(ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1), output.typing));
-    return held_[output.held].value;
-  }
-  const Operation &operation = operations[output.operation];
-  const Tensor *inner = operation.function->inner_value(index - operation.first_output);
-  if (inner == nullptr) return absent_;
-  PRIMITIV_REQUIRE(output.placement->is(Access::shape(*inner), inner->device()),
-                   "{}: the value must keep the shape {} and the device that its node was made with, got {}",
-                   operation.name(), output.shape().to_string(), inner->shape().to_string());
-  return *inner;
+  hold(output, settled(ops::slice(stacks_[output.stack].value, ops::BATCH, output.row, output.row + 1), output.typing));
+  return held_[output.held].value;
 }
 
 std::span<const Tensor> GraphState::saved_by(const Operation &operation) const {
@@ -250,35 +265,9 @@ GraphState::Tensors GraphState::argument_values(const Operation &operation) {
   Tensors values;
   const std::span<const u32> arguments = arguments_of(operation);
   const Tensor **next = values.room_for(arguments.size());
-  for (const u32 &index : arguments) {
-    const std::size_t place = &index - arguments_.data();
-    const bool was_read = outputs[index].is_inner && operation.is_evaluated && place < argument_readings_.size() &&
-                          argument_readings_[place] != NONE;
-    *next++ = was_read ? &readings_[argument_readings_[place]] : &value_of(index);
-  }
+  for (const u32 index : arguments) *next++ = &value_of(index);
   values.end_at(next);
   return values;
-}
-
-void GraphState::check_lateness(u32 reader, u32 index) const {
-  const Parameter *parameter = operations[outputs[index].operation].parameter();
-  if (parameter != nullptr && ParameterState::is_updated_since(*parameter, recorded_at(reader))) {
-    warn_of_late_evaluation(operations[reader].name());
-  }
-}
-
-void GraphState::note_reading(u32 reader, u32 argument, const Tensor &value) {
-  const Operation &operation = operations[reader];
-  const u32 index = arguments_of(operation)[argument];
-  check_lateness(reader, index);
-  if (!keeps_argument(operation, argument)) return;
-  u32 &reading = operations[outputs[index].operation].function->reading;
-  if (reading == NONE || !is_same_view(readings_[reading], value)) {
-    readings_.emplace_back(value);
-    reading = static_cast<u32>(readings_.size() - 1);
-  }
-  if (argument_readings_.size() < arguments_.size()) argument_readings_.resize(arguments_.size(), NONE);
-  argument_readings_[operation.first_argument + argument] = reading;
 }
 
 bool GraphState::call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results,
@@ -296,9 +285,6 @@ void GraphState::run_forward(u32 id) {
   Operation &operation = operations[id];
   const ops::Origin origin(operation.name());
   const Tensors arguments = argument_values(operation);
-  for (u32 i = 0; i < arguments.size(); ++i) {
-    if (outputs[arguments_[operation.first_argument + i]].is_inner) note_reading(id, i, *arguments[i]);
-  }
   Tensor single;
   TensorList several, saved;
   if (operation.output_count() != 1) several.resize(operation.output_count());
@@ -312,7 +298,6 @@ void GraphState::run_forward(u32 id) {
   }
   for (u32 i = 0; i < results.size(); ++i) {
     Output &output = outputs[operation.first_output + i];
-    output.is_inner = !results[i].valid();
     if (output.uses > 0 && results[i].valid()) hold(output, std::move(results[i]));
   }
   finish(operation);
@@ -399,14 +384,17 @@ void GraphState::evaluate_in_batches(u32 last) {
 const Tensor &GraphState::evaluate(u32 index) {
   const auto is_evaluated = [&](u32 id) { return operations[id].is_evaluated; };
   const u32 last = outputs[index].operation;
-  if (is_evaluated(last)) return value_of(index);
+  const auto result = [&]() -> const Tensor & {
+    return outputs[index].is_external ? present_value(outputs[index]) : value_of(index);
+  };
+  if (is_evaluated(last)) return result();
   // The checkers follow single operations.
   if (waiting_samples_ >= LEAST_TO_BATCH && !is_checking() && !Rehearsal::is_on()) {
     evaluate_in_batches(last);
   } else {
     walk(last, is_evaluated, [&](u32 id) { run_forward(id); });
   }
-  return value_of(index);
+  return result();
 }
 
 RecycledVector<std::shared_ptr<Runtime>> GraphState::clear() {
@@ -415,18 +403,15 @@ RecycledVector<std::shared_ptr<Runtime>> GraphState::clear() {
   operations.clear();
   outputs.clear();
   arguments_.clear();
-  periods_.clear();
   held_.clear();
   first_free_ = NONE;
   saved_.clear();
-  readings_.clear();
   draws_.clear();
   batches_.clear();
   batch_lists_.clear();
   stacks_.clear();
   turn_ = waiting_samples_ = 0;
   if (open_region_ != NONE) open_region_ = 0;
-  argument_readings_.clear();
   growing_passes_ = size_at_pass_ = 0;
   return catalog_.clear();
 }

@@ -38,10 +38,11 @@ class GraphState {
     u32 uses = 1;  ///< Handles, readers not yet evaluated, and backward functions that need it. At 0 the value goes.
     Typing typing;
     bool has_gradient : 1, is_parameter : 1 = false;  ///< As its operation.
-    bool is_inner : 1 = false;                        ///< Its value lives outside the graph.
+    bool is_external : 1 = false;  ///< Its value lives outside the graph, and `held` is a snapshot of it.
     bool holds_stack : 1 = false;
     bool is_finite : 1 = true;  ///< As far as the checking mode has seen.
-    u32 stack = NONE, row = 0;  ///< Where it lies, if its operation ran in a batch.
+    u32 stack = NONE;           ///< Where it lies, if its operation ran in a batch,
+    u32 row = 0;                ///< and in which row. Of an external output: which result of its operation it is.
     u32 held = NONE;            ///< Where its value is. That of a row is made when it is first asked for.
   };
 
@@ -112,7 +113,13 @@ class GraphState {
     Output &output = outputs[index];
     if (--output.uses == 0 && (output.held != NONE || output.holds_stack)) let_go(output);
   }
+  /// Of an external output, this is the present value and not the snapshot.
   const Tensor &evaluate(u32 index);
+  /// The output that a node of an external value was made with, for any later snapshot of it. Otherwise `index`.
+  u32 original(u32 index) const {
+    const Output &output = outputs[index];
+    return output.is_external ? operations[output.operation].first_output + output.row : index;
+  }
   void backward(u32 index);
   /// Drops everything, and returns the devices that the graph has worked on.
   RecycledVector<std::shared_ptr<Runtime>> clear();
@@ -120,8 +127,6 @@ class GraphState {
   // For gradients as Nodes, in derivative.cc.
   /// Computes the value again if the graph has let it go.
   Node handle(u32 index);
-  /// Throws if operation `id` would now compute with other weights than it did.
-  void require_same_weights(u32 id) const;
   /// The F32 gradients of the `wanted` arguments of operation `id`, given one for each result; an invalid one is zero.
   std::vector<Node> differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys);
 
@@ -169,11 +174,6 @@ class GraphState {
     u32 spent_uses = 0;  ///< Those of the backward functions that have run.
     u32 next_free = NONE;
   };
-  /// From operation `first` on, the clock of parameters' updates stood at `time`.
-  struct Period {
-    u32 first;
-    std::uint64_t time;
-  };
 
   /// A region's second evaluation.
   struct Recomputed {
@@ -191,7 +191,12 @@ class GraphState {
   Operation &append(Function &function, std::span<Node> results);
   /// Makes a default-built node a handle, without counting it.
   void bind(Node &node, u32 index) const;
-  std::uint64_t recorded_at(u32 id) const;
+  /// The value that an external output stands for, as it is now. Throws if its shape or its device has changed.
+  const Tensor &present_value(const Output &output) const;
+  /// Keeps `value` until `clear`, and returns its place in `held_`. `latest` is reused if it holds the same.
+  u32 take_snapshot(const Tensor &value, u32 latest);
+  /// The external output `index` if its snapshot is up to date, and otherwise a new one beside it that is.
+  u32 up_to_date(u32 index);
   /// See `Batching::id`. It lies before the arguments.
   std::span<const u32> ids_of(const Operation &operation) const {
     return std::span(arguments_).first(operation.first_argument).last(operation.function->has_id ? 1 : 0);
@@ -205,18 +210,13 @@ class GraphState {
   /// An invalid tensor if the graph has let it go.
   const Tensor &value_of(u32 index) {
     const Output &output = outputs[index];
-    return output.held != NONE                     ? held_[output.held].value
-           : output.holds_stack || output.is_inner ? find_value(index)
-                                                   : absent_;
+    return output.held != NONE ? held_[output.held].value : output.holds_stack ? slice_row(index) : absent_;
   }
-  /// A row of a batch, or a value outside the graph.
-  const Tensor &find_value(u32 index);
+  const Tensor &slice_row(u32 index);
   Tensors argument_values(const Operation &operation);
   std::span<const Tensor> saved_by(const Operation &operation) const;
   /// Calls the forward function of operation `id`, with its own draws. Returns whether it has by-products.
   bool call_forward(u32 id, std::span<const Tensor *const> arguments, std::span<Tensor> results, TensorList *saved);
-  void note_reading(u32 reader, u32 argument, const Tensor &value);
-  void check_lateness(u32 reader, u32 index) const;
   void run_forward(u32 id);
   void finish(Operation &operation);
   /// Visits `last` and what it needs, each after its arguments.
@@ -243,7 +243,6 @@ class GraphState {
 
   GraphAnchor *anchor_;
   Catalog catalog_;
-  std::vector<Period> periods_;
   std::vector<u32> arguments_;
   const Tensor absent_;
   PagedVector<Held> held_;
@@ -257,10 +256,6 @@ class GraphState {
   PagedVector<Stack> stacks_;
   u32 turn_ = 0;
   u32 waiting_samples_ = 0;  ///< The operations that may yet join a batch.
-  /// What parameters, and other values outside the graph, were when a forward function read them. Its backward
-  /// function gets the same.
-  PagedVector<Tensor> readings_;
-  std::vector<u32> argument_readings_;  ///< For each of `arguments_`.
   /// By output. All are null between backward passes, which thus need not visit the whole graph.
   std::vector<std::unique_ptr<Gradient>> gradients_;
   /// The backward passes since `clear` that found the graph grown, and its size at the last of them.

@@ -35,12 +35,11 @@ class UserFunction final : public detail::Function {
     for (std::size_t i = 0; i < results.size(); ++i) check("result", i, results[i], shapes_[i], device_);
   }
 
-  const Tensor *inner_value(std::uint32_t result) const override {
-    if (!op_->has_inner_values()) return nullptr;
+  const Tensor &external_value(std::uint32_t result) const override {
     const std::vector<const Tensor *> values = op_->get_inner_values();
     PRIMITIV_REQUIRE(values.size() == shapes_.size() && values[result] != nullptr,
                      "{}: get_inner_values must give {} tensors, got {}", op_->name(), shapes_.size(), values.size());
-    return values[result];
+    return *values[result];
   }
 
   bool may_keep_state() const override { return true; }
@@ -108,8 +107,14 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
   std::ranges::transform(shapes, placements.begin(), [&](const Shape &shape) {
     return detail::Placement{shape, device};
   });
+  const bool has_inner_values = op->has_inner_values();
   state_->add({name, {}, detail::KEEP_X | detail::KEEP_Y, types, detail::IN_ORDER, device},
               UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args), results, placements, true);
+  for (std::uint32_t i = 0; has_inner_values && i < results.size(); ++i) {
+    detail::GraphState::Output &output = state_->outputs[state_->index_of(results[i], name)];
+    output.is_external = true;
+    output.row = i;
+  }
   return results;
 }
 

@@ -24,7 +24,8 @@ class Operator {
   /// A count, ANY or NONZERO.
   virtual std::uint32_t num_arguments() const = 0;
   virtual std::uint32_t num_returns() const = 0;
-  /// If true, the results come from `get_inner_values` whenever they are needed, and `forward` is never called.
+  /// If true, the results come from `get_inner_values` whenever one is read or passed to an operation, and
+  /// `forward` is never called.
   virtual bool has_inner_values() const = 0;
   /// The device of the results; null means the first argument's.
   virtual Device *get_device() const { return nullptr; }

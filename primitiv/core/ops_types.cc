@@ -18,8 +18,10 @@ Tensor recorded_as(Op op, const Tensor &x, Type type) {
   recording.instruction.op = op;
   recording.instruction.type = type;
   recording.read(x, Access::view(x));
-  if (!Trace::is_on() || type == Type::U8) return recording.result();
-  return Trace::note(recording.result(), {x}, [](std::size_t, const Tensor &gy) { return gy; });
+  Tensor y = recording.result();
+  if (op == Op::COPY) Access::value(y)->index_bound = Access::value(x)->index_bound;
+  if (!Trace::is_on() || type == Type::U8) return y;
+  return Trace::note(y, {x}, [](std::size_t, const Tensor &gy) { return gy; });
 }
 
 }  // namespace
@@ -65,6 +67,7 @@ std::vector<float> download(const Tensor &x) {
   runtime.compute_to_read(*Access::value(stored));
   std::vector<float> numbers = Access::room_for<float>(stored);
   runtime.read(*Access::value(stored), Access::offset(stored), numbers);
+  runtime.report_failed_checks(*Access::value(stored));
   return numbers;
 }
 

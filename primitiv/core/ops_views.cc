@@ -60,9 +60,12 @@ bool is_constant(const Tensor &x, float k) {
 
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids) {
   detail::RecycledVector<float> codes(ids.size());
-  check_indexable(std::ranges::max(ids) + 1ULL);
+  const u32 largest = std::ranges::max(ids);
+  check_indexable(largest + 1ULL);
   std::ranges::transform(ids, codes.begin(), plan::encode_index);
-  return upload(device, shape, codes.data());
+  Tensor uploaded = upload(device, shape, codes.data());
+  Access::value(uploaded)->index_bound = largest + 1;
+  return uploaded;
 }
 
 Tensor positions(Device &device, const Shape &shape, u32 axis) {
@@ -102,6 +105,8 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
   samples->block = value.block;
   samples->ticket = value.ticket;
   samples->origin = value.origin;
+  samples->error_flag = value.error_flag;
+  samples->index_bound = value.index_bound;
   samples->offset = value.offset + Access::offset(part);
   return Access::whole(x.device(), std::move(samples), part.shape());
 }

@@ -103,7 +103,6 @@ class Parameter : public detail::Followed {
   std::vector<std::weak_ptr<const detail::AverageIdentity>> averages_;
   std::vector<Tensor> displaced_values_;  ///< One for each open `MovingAverage::Scope`. The first is the trained one.
   std::optional<float> lora_alpha_;
-  std::uint64_t updated_at_ = 0;
   Layout pytorch_layout_ = Layout::UNSTATED;
   bool frozen_ = false, frozen_for_good_ = false, has_fixed_shape_ = false;
   std::int8_t pytorch_axes_ = -1;

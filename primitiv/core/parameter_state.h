@@ -1,7 +1,6 @@
 // The insides of a parameter, for the parts of the library that load, update or own parameters.
 #pragma once
 
-#include <atomic>
 #include <string_view>
 
 #include "primitiv/core/parameter.h"
@@ -61,11 +60,6 @@ struct ParameterState {
   /// While it is above 0, the parameters that this thread gives an initializer are left blank.
   static inline thread_local int skips_initializers = 0;
 
-  /// A clock that each update of a parameter advances, to tell what was recorded before one.
-  static std::uint64_t now() { return clock_.load(std::memory_order_relaxed); }
-  static void mark_updated(Parameter &p) { p.updated_at_ = ++clock_; }
-  static bool is_updated_since(const Parameter &p, std::uint64_t time) { return p.updated_at_ > time; }
-
   static Tensor &value_of(Parameter &p) { return p.value_; }
   static std::map<std::string, Tensor> &statistics(Parameter &p) { return p.stats_; }
   /// Which optimizers the statistics belong to; see train/statistics_owner.h. Null if none has used them.
@@ -78,9 +72,6 @@ struct ParameterState {
   Shape shape;
   Claims claims = {};
   bool awaits_load = false, has_loaded_stats = false;
-
- private:
-  static inline std::atomic<std::uint64_t> clock_ = 0;
 };
 
 }  // namespace primitiv::detail

@@ -40,7 +40,7 @@ GraphState::Recomputed GraphState::recompute(u32 last, const Tensor &signal) {
     std::vector<Tensor> results(operation.output_count());
     call_forward(id, arguments, results, &again.saved[id]);
     for (u32 i = 0; i < operation.output_count(); ++i) {
-      again.values[operation.first_output + i] = results[i].valid() ? results[i] : value_of(operation.first_output + i);
+      again.values[operation.first_output + i] = results[i].valid() ? results[i] : evaluate(operation.first_output + i);
     }
   }
   return again;

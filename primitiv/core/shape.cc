@@ -19,6 +19,12 @@ constexpr std::uint64_t LIMIT = std::numeric_limits<u32>::max();
 
 }  // namespace
 
+void detail::refuse_negative_dim(const char *operation, u32 dim) {
+  PRIMITIV_REQUIRE(static_cast<std::int32_t>(dim) >= 0,
+                   "{}: dim must be below {} and not negative, got {}; dims count from the fastest, which is 0",
+                   operation, Shape::MAX_DEPTH, static_cast<std::int32_t>(dim));
+}
+
 Shape::Shape(std::initializer_list<u32> dims, u32 batch) { assign(dims.begin(), dims.size(), batch); }
 
 Shape::Shape(const std::vector<u32> &dims, u32 batch) { assign(dims.data(), dims.size(), batch); }
@@ -40,6 +46,7 @@ void Shape::measure() {
 }
 
 u32 Shape::lower_volume(u32 dim) const {
+  detail::refuse_negative_dim("Shape", dim);
   u32 volume = 1;
   for (u32 i = 0; i < std::min(dim, depth_); ++i) volume *= dims_[i];
   return volume;
@@ -52,6 +59,7 @@ std::string Shape::to_string() const {
 }
 
 bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
+  detail::refuse_negative_dim("Shape", dim);
   for (u32 i = 0; i < MAX_DEPTH; ++i) {
     if (i != dim && dims_[i] != other.dims_[i]) return false;
   }
@@ -59,6 +67,7 @@ bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
 }
 
 Shape Shape::resize_dim(u32 dim, u32 size) const {
+  if (dim >= MAX_DEPTH) detail::refuse_negative_dim("Shape", dim);
   PRIMITIV_REQUIRE(dim < MAX_DEPTH, "Shape: dim must be below {}, got {}", MAX_DEPTH, dim);
   Shape resized = *this;
   if (dims_[dim] == size) return resized;

@@ -12,6 +12,11 @@
 
 namespace primitiv {
 
+namespace detail {
+/// Throws if `dim` came from a negative number, with which PyTorch counts from the last dim.
+void refuse_negative_dim(const char *operation, std::uint32_t dim);
+}  // namespace detail
+
 /// Up to eight dims and a batch size. Trailing 1s are dropped. Data is column-major: dim 0 varies fastest and the batch
 /// slowest. Whatever would make a size 0, a ninth dim, or 2^32 elements or more throws and changes nothing.
 class Shape {
@@ -23,8 +28,12 @@ class Shape {
   Shape(std::initializer_list<std::uint32_t> dims, std::uint32_t batch = 1);
   Shape(const std::vector<std::uint32_t> &dims, std::uint32_t batch = 1);
 
-  /// 1 for every dim beyond the depth.
-  std::uint32_t operator[](std::uint32_t dim) const { return dim < depth_ ? dims_[dim] : 1; }
+  /// 1 for every dim beyond the depth. Throws if `dim` is a negative number in disguise, such as -1.
+  std::uint32_t operator[](std::uint32_t dim) const {
+    if (dim < depth_) return dims_[dim];
+    if (static_cast<std::int32_t>(dim) < 0) detail::refuse_negative_dim("Shape", dim);
+    return 1;
+  }
   std::vector<std::uint32_t> dims() const { return {dims_.begin(), dims_.begin() + depth_}; }
   std::uint32_t depth() const { return depth_; }
   std::uint32_t batch() const { return batch_; }

@@ -10,6 +10,7 @@ using detail::Access;
 using ops::Op;
 
 std::vector<std::uint32_t> extreme_indices(const char *name, Op op, const Tensor &x, std::uint32_t dim) {
+  detail::refuse_negative_dim(name, dim);
   const ops::Origin origin(name);
   if (x.shape()[dim] == 1) return Access::room_for<std::uint32_t>(x);
   const Tensor first = ops::first_index_of(x, ops::reduce(op, x, dim), dim);

@@ -26,7 +26,7 @@ Tensor split_heads(const Tensor &x, u32 heads) {
 /// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
 void blank_padding(ops::AttentionCall &call) {
   const auto blank = [](Tensor &x, const Tensor &stays) { x = ops::cast(ops::select(stays, x, 0.f), ops::type_of(x)); };
-  const Tensor shows = ops::map(Op::NOT_EQUAL, call.mask, 0.f);  // [keys, queries, heads], where any size may be 1.
+  const Tensor &shows = call.mask;  // [keys, queries, heads], where any size may be 1.
   const Tensor by_head = ops::reduce(Op::MAX, shows, 1);
   const Shape shape = by_head.shape();
   // A key stays if any of the heads that share it sees it.
@@ -46,13 +46,12 @@ class AttentionPasses {
   AttentionPasses(const AttentionOptions &options, u32 batch, bool has_mask, bool has_bias)
       : options_(options), batch_(batch), has_mask_(has_mask), has_bias_(has_bias) {}
 
-  /// Saves the mask, if any, and then what the gradient needs: one tensor for the instruction, or two for each block.
+  /// Saves what the gradient needs: one tensor for the instruction, or two for each block.
   Tensor forward(const Forward &f) {
     draws_.resize(options_.dropout > 0 ? divide_up(f.x(Q).shape()[1], Attention::DRAWN_QUERIES) : 0);
     for (ops::Draw &draw : draws_) draw = ops::next_draw(f.x(Q).device());
-    const Tensor mask = has_mask_ ? visibility(f.x(MASK)) : Tensor();
-    if (has_mask_) f.save(mask);
-    const ops::AttentionCall call = call_for(f.arguments, mask, f.type);
+    if (has_mask_) check_mask(f.x(MASK));
+    const ops::AttentionCall call = call_for(f.arguments, f.type);
     if (const std::optional<ops::Attended> fused = ops::attend(call)) {
       f.save(fused->whole);
       return merge_heads(fused->y);
@@ -61,9 +60,8 @@ class AttentionPasses {
   }
 
   void backward(const Backward &b) const {
-    const Tensor mask = has_mask_ ? b.saved.front() : Tensor();
-    const std::span<const Tensor> saved = b.saved.subspan(has_mask_ ? 1 : 0);
-    const ops::AttentionCall call = call_for(b.arguments, mask, ops::type_of(b.y()));
+    const std::span<const Tensor> saved = b.saved;
+    const ops::AttentionCall call = call_for(b.arguments, ops::type_of(b.y()));
     const std::size_t bias = b.arguments.size() - 1;
     const auto type_if_wanted = [&](Argument i) { return b.wants(i) ? std::optional(b.gx(i).type()) : std::nullopt; };
     const WantedGradients wanted{type_if_wanted(Q), type_if_wanted(K), type_if_wanted(V), has_bias_ && b.wants(bias)};
@@ -82,14 +80,14 @@ class AttentionPasses {
  private:
   enum Argument : std::uint8_t { Q, K, V, MASK };
 
-  ops::AttentionCall call_for(std::span<const Tensor *const> arguments, const Tensor &mask, Type type) const {
+  ops::AttentionCall call_for(std::span<const Tensor *const> arguments, Type type) const {
     const Tensor queries = ops::expand(*arguments[Q], arguments[Q]->shape().resize_batch(batch_));
     const bool has_window = options_.window > 0 && options_.window < Attention::UNLIMITED;
     const u32 reach = has_window ? options_.window - 1 : Attention::UNLIMITED;
     ops::AttentionCall call{.q = split_heads(queries, options_.heads),
                             .k = split_heads(*arguments[K], options_.kv_heads),
                             .v = split_heads(*arguments[V], options_.kv_heads),
-                            .mask = mask,
+                            .mask = has_mask_ ? *arguments[MASK] : Tensor(),
                             .bias = has_bias_ ? *arguments.back() : Tensor(),
                             .before = reach,
                             .after = options_.causal ? 0 : reach,

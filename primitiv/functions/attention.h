@@ -21,10 +21,10 @@ struct AttentionOptions {
 
 /// v softmax(scale k^T q) for each head: q {D, queries}, k {D, keys} and v {E, keys} give {E, queries}. With fewer
 /// `kv_heads`, q and the result are so many times wider. A mask is {keys, queries, heads}, where any size may be 1, and
-/// is 0 where a query must not see a key; it gets no gradient. A query that sees no key gives zeros, and a key that no
-/// query sees may hold anything, NaN included. The batch rule holds, and memory grows linearly with the lengths. Throws
-/// if shapes disagree, the heads do not divide D and E, the rate is outside [0, 1], or causal or windowed queries
-/// outnumber the keys; and on evaluation if the mask is seen to be an additive one, with a number of -10000 or less.
+/// is 1 where a query sees a key and 0 elsewhere; it gets no gradient. A query that sees no key gives zeros, and a key
+/// that no query sees may hold anything, NaN included. The batch rule holds, and memory grows linearly with the
+/// lengths. Throws if shapes disagree, the heads do not divide D and E, the rate is outside [0, 1], or causal or
+/// windowed queries outnumber the keys; and by the next read if the mask holds any other number, or is all zeros.
 template <NodeOrTensor Var>
 Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options = {}, const Var &mask = Var());
 /// The same with a `bias` that is added to the scaled scores, and gets a gradient. It is shaped like a mask, and

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "primitiv/core/device_checks.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -57,6 +58,25 @@ Tensor filtered(const Tensor &logits, u32 dim, const random::SamplingOptions &op
   return ops::reshape(x, shape);
 }
 
+constexpr const char *CATEGORICAL = "random::categorical";
+
+/// The Gumbel-max trick: the index of the largest logit after noise. A draw of exactly 1 would give infinite noise.
+Tensor sample(const Tensor &logits, u32 dim, const random::SamplingOptions &options) {
+  constexpr float INFINITE = std::numeric_limits<float>::infinity();
+  const bool filters = options.temperature != 1 || options.top_k > 0 || options.top_p < 1;
+  Tensor scores = logits;
+  if (options.temperature > 0) {
+    if (filters) scores = filtered(logits, dim, options);
+    scores = scores - log(-log(ops::uniform(logits.device(), logits.shape()) * (1 - 0x1p-24f)));
+  }
+  const Tensor best = ops::first_index_of(scores, ops::reduce(Op::MAX, scores, dim), dim);
+
+  const Tensor largest = ops::reduce(Op::MAX, logits, dim);
+  const Tensor is_bad = ops::sub(1.f, map(Op::LESS, map(Op::ABS, largest), INFINITE));
+  ops::fail_where(is_bad, largest, CATEGORICAL, "the logits must hold no NaN and have a finite maximum, got {value}");
+  return ops::with_index_bound(ops::cast(ops::select(is_bad, INFINITE, best), Type::U32), logits.shape()[dim]);
+}
+
 }  // namespace
 
 template <NodeOrTensor Var>
@@ -76,18 +96,23 @@ namespace random {
 
 template <NodeOrTensor Var>
 Var categorical(const Var &logits, u32 dim, const SamplingOptions &options) {
-  constexpr const char *NAME = "random::categorical";
-  check_dim(NAME, dim);
-  require_numbers(NAME, typing_of(logits).type);
+  check_dim(CATEGORICAL, dim);
+  require_numbers(CATEGORICAL, typing_of(logits).type);
   PRIMITIV_REQUIRE(options.temperature >= 0 && std::isfinite(options.temperature),
-                   "{}: the temperature must be 0 or more, and finite, got {}", NAME, options.temperature);
-  PRIMITIV_REQUIRE(options.top_p > 0 && options.top_p <= 1, "{}: top_p must be in (0, 1], got {}", NAME, options.top_p);
-  if (options.temperature == 0) return argmax(logits, dim);
+                   "{}: the temperature must be 0 or more, and finite, got {}", CATEGORICAL, options.temperature);
+  PRIMITIV_REQUIRE(options.top_p > 0 && options.top_p <= 1, "{}: top_p must be in (0, 1], got {}", CATEGORICAL,
+                   options.top_p);
   return apply<Var>(
-      {NAME, logits.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32}), IN_ORDER}, {&logits},
-      [=](Forward &f) { return categorical(filtered(f.x(0), dim, options), dim); }, no_backward);
+      {CATEGORICAL, logits.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32}), IN_ORDER},
+      {&logits}, [=](Forward &f) { return sample(f.x(0), dim, options); }, no_backward);
 }
 PRIMITIV_FOR_BOTH(categorical, u32, const SamplingOptions &)
+
+template <NodeOrTensor Var>
+Var categorical(const Var &logits, u32 dim) {
+  return categorical(logits, dim, {});
+}
+PRIMITIV_FOR_BOTH(categorical, u32)
 
 }  // namespace random
 }  // namespace primitiv::functions

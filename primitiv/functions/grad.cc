@@ -38,7 +38,7 @@ class Differentiation {
 
   Key key_of(u32 index) const {
     const GraphState::Operation &source = state_.operations[state_.outputs[index].operation];
-    return source.is_parameter ? Key(&*source.handle(), 0) : Key(nullptr, index);
+    return source.is_parameter ? Key(&*source.handle(), 0) : Key(nullptr, state_.original(index));
   }
   Key key_of(const Node &x) const { return key_of(state_.index_of(x, "grad")); }
   bool varies(u32 index) const { return terms_.contains(key_of(index)); }
@@ -60,7 +60,6 @@ class Differentiation {
     for (const u32 id : candidates) {
       const GraphState::Operation &operation = state_.operations[id];
       if (std::ranges::none_of(state_.arguments_of(operation), [&](u32 index) { return varies(index); })) continue;
-      state_.require_same_weights(id);
       path_.push_back(id);
       // In this order, a value that the graph has let go is made again from its own arguments, and only once.
       for (u32 index = operation.first_output; index < operation.first_output + operation.output_count(); ++index) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "primitiv/core/device_checks.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/rearrange.h"
 
@@ -14,10 +15,6 @@ using ops::map;
 
 constexpr float NO_INDEX = std::numeric_limits<float>::infinity();
 constexpr u32 EXACT_IN_FLOAT = 1U << 24;
-
-Tensor codes_of(const Tensor &indices) {
-  return ops::type_of(indices) == Type::U32 ? indices : map(Op::TO_INDEX, indices);
-}
 
 /// Adds `g` at the index codes along `dim`. A value that the batch shares gets all samples' terms in one scatter.
 void add_at(Gradient &gradient, const Tensor &g, const Tensor &codes, u32 dim) {
@@ -38,11 +35,36 @@ void check_index_type(const char *name, Type type) {
 }
 
 template <NodeOrTensor Var>
+Var gather_as(const char *name, const Var &x, const Var &indices, u32 dim) {
+  check_dim(name, dim);
+  const Shape from = x.shape(), at = indices.shape();
+  const Shape shape = from.resize_dim(dim, at[dim]).resize_batch(common_batch(name, from, at));
+  for (u32 other = 0; other < at.depth(); ++other) {
+    PRIMITIV_REQUIRE(at[other] == 1 || at[other] == shape[other],
+                     "{}: apart from dim {}, the indices' sizes must be 1 or those of {}, got {}", name, dim,
+                     from.to_string(), at.to_string());
+  }
+  check_index_type(name, typing_of(indices).type);
+  const auto forward = [name, dim, size = from[dim]](Forward &f) {
+    const Tensor codes = ops::checked_index_codes(name, f.x(1), size);
+    // The error is reported once. Whoever reads on after it must not find a plausible value.
+    const Tensor is_valid = map(Op::LESS, codes, plan::encode_index(std::min(size, plan::INDEX_LIMIT)));
+    const float absent = f.type == Type::U32 ? NO_INDEX : std::numeric_limits<float>::quiet_NaN();
+    const Tensor y = ops::cast(ops::select(is_valid, ops::gather(f.x(0), codes, dim), absent), f.type);
+    return f.type == Type::U32 ? ops::with_index_bound(y, ops::index_bound(f.x(0))) : y;
+  };
+  return apply<Var>({name, shape, KEEP_X1, {Gives::LOOKUP, 1}}, {&x, &indices}, forward, [dim](Backward &b) {
+    if (b.wants(0)) add_at(b.gx(0), b.gy(), ops::index_codes(b.x(1)), dim);
+  });
+}
+
+template <NodeOrTensor Var>
 TopK<Var> first_in_order(const char *name, const Var &x, u32 dim, u32 kept, bool descending) {
   const Type type = x.shape()[dim] <= EXACT_IN_FLOAT ? Type::F32 : Type::U32;
   const auto forward = [=](Forward &f) {
     const Tensor codes = ops::order(f.x(0), dim, kept, descending);
-    return type == Type::F32 ? map(Op::FROM_INDEX, codes) : ops::cast(codes, type);
+    const Tensor indices = type == Type::F32 ? map(Op::FROM_INDEX, codes) : ops::cast(codes, type);
+    return ops::with_index_bound(indices, f.x(0).shape()[dim]);
   };
   const Var indices = apply<Var>({name, x.shape().resize_dim(dim, kept), NO_GRADIENT, TypeRule::exactly({type})}, {&x},
                                  forward, no_backward);
@@ -81,32 +103,14 @@ Var embedding(const Var &table, const Ids &ids) {
                    table.shape().to_string(), ids.shape().to_string());
   PRIMITIV_REQUIRE(ids.type() == ElementType::U32, "embedding: the ids must be U32, got {}; cast them first",
                    name_of(typing_of(ids).type));
-  return gather(table, reshape(ids, {1, ids.shape().volume()}), 1);
+  return gather_as("embedding", table, reshape(ids, {1, ids.shape().volume()}), 1);
 }
 template Node embedding(const Node &, const Node &);
 template Tensor embedding(const Tensor &, const Tensor &);
 
 template <NodeOrTensor Var>
 Var gather(const Var &x, const Var &indices, u32 dim) {
-  check_dim("gather", dim);
-  const Shape from = x.shape(), at = indices.shape();
-  const Shape shape = from.resize_dim(dim, at[dim]).resize_batch(common_batch("gather", from, at));
-  for (u32 other = 0; other < at.depth(); ++other) {
-    PRIMITIV_REQUIRE(at[other] == 1 || at[other] == shape[other],
-                     "gather: apart from dim {}, the indices' sizes must be 1 or those of {}, got {}", dim,
-                     from.to_string(), at.to_string());
-  }
-  check_index_type("gather", typing_of(indices).type);
-  return apply<Var>(
-      {"gather", shape, KEEP_X1, {Gives::LOOKUP, 1}}, {&x, &indices},
-      [dim, bound = plan::encode_index(std::min(from[dim], plan::INDEX_LIMIT))](Forward &f) {
-        const Tensor codes = codes_of(f.x(1));
-        const float absent = f.type == Type::U32 ? NO_INDEX : std::numeric_limits<float>::quiet_NaN();
-        return ops::cast(ops::select(map(Op::LESS, codes, bound), ops::gather(f.x(0), codes, dim), absent), f.type);
-      },
-      [dim](Backward &b) {
-        if (b.wants(0)) add_at(b.gx(0), b.gy(), codes_of(b.x(1)), dim);
-      });
+  return gather_as("gather", x, indices, dim);
 }
 template Node gather(const Node &, const Node &, u32);
 template Tensor gather(const Tensor &, const Tensor &, u32);
@@ -142,10 +146,11 @@ Var scatter_add(const Var &x, const Var &indices, u32 dim, u32 size) {
   return apply<Var>(
       {NAME, shape, KEEP_X1, {Gives::STATISTIC, 1}}, {&x, &indices},
       [=](Forward &f) {
-        return ops::scatter_add(ops::constant(f.x(0).device(), shape, 0), f.x(0), codes_of(f.x(1)), dim);
+        const Tensor codes = ops::checked_index_codes(NAME, f.x(1), size);
+        return ops::scatter_add(ops::constant(f.x(0).device(), shape, 0), f.x(0), codes, dim);
       },
       [=](Backward &b) {
-        if (b.wants(0)) b.gx(0).add(ops::gather(b.gy(), codes_of(b.x(1)), dim));
+        if (b.wants(0)) b.gx(0).add(ops::gather(b.gy(), ops::index_codes(b.x(1)), dim));
       });
 }
 template Node scatter_add(const Node &, const Node &, u32, u32);
@@ -161,7 +166,10 @@ Var one_hot(const Var &indices, u32 dim, u32 size) {
   const Shape shape = indices.shape().resize_dim(dim, size);
   return apply<Var>(
       {"one_hot", shape, NO_GRADIENT, TypeRule::exactly({})}, {&indices},
-      [=](Forward &f) { return map(Op::EQUAL, ops::positions(f.x(0).device(), shape, dim), codes_of(f.x(0))); },
+      [=](Forward &f) {
+        const Tensor codes = ops::checked_index_codes("one_hot", f.x(0), size);
+        return map(Op::EQUAL, ops::positions(f.x(0).device(), shape, dim), codes);
+      },
       no_backward);
 }
 PRIMITIV_FOR_BOTH(one_hot, u32, u32)

@@ -1,4 +1,5 @@
-// Reading and writing by index, sorting, and padding. Each throws if dim >= 8.
+// Reading and writing by index, sorting, and padding. Each throws if dim >= 8. An index on the device that is out of
+// range makes the next read, wait or save throw.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +13,12 @@ namespace primitiv::functions {
 /// the table has a batch, an id is too large, or the ids do not make whole samples.
 template <NodeOrTensor Var>
 Var embedding(const Var &table, const std::vector<std::uint32_t> &ids, std::uint32_t length = 1);
-/// The same for {length} or {1, length} U32 ids on the device, whose batch the result takes. A bad id reads NaN.
+/// The same for {length} or {1, length} U32 ids on the device, whose batch the result takes.
 template <NodeOrTensor Var, std::same_as<Var> Ids>
 Var embedding(const Var &table, const Ids &ids);
 
 /// `x` read along `dim` at `indices`, whose size there the result takes: for dim 0, y[i, j] = x[indices[i, j], j].
 /// Their other dims must be x's or 1, and the batch rule holds. They are U32, U8 or F32 and get no gradient.
-/// One that is out of range reads NaN.
 template <NodeOrTensor Var>
 Var gather(const Var &x, const Var &indices, std::uint32_t dim);
 
@@ -37,7 +37,7 @@ template <NodeOrTensor Var>
 TopK<Var> sort(const Var &x, std::uint32_t dim);
 
 /// The transpose of `gather`: `dim` gets `size`, and for dim 0, x[i, j] is added to y[indices[i, j], j]. The indices'
-/// dims must be x's or 1, and the batch rule holds. One that is out of range adds nothing.
+/// dims must be x's or 1, and the batch rule holds.
 template <NodeOrTensor Var>
 Var scatter_add(const Var &x, const Var &indices, std::uint32_t dim, std::uint32_t size);
 

@@ -1,13 +1,12 @@
-// Attention's masks, in which 0 hides a key. PyTorch also has additive ones, in which 0 shows a key and -infinity hides
-// it. One of those is refused where the host can see it without a wait at every step, and elsewhere read as it is
-// meant.
+// The check of attention's masks. PyTorch also has additive masks, in which 0 shows a key, and they mean the opposite
+// of ours. Each of them either holds a negative number or is all zeros, so refusing both leaves none to be misread.
 #pragma once
 
 #include "primitiv/core/tensor.h"
 
 namespace primitiv::detail {
 
-/// 0 where `mask` hides a key, and nowhere else. Throws if it is seen to be additive.
-Tensor visibility(const Tensor &mask);
+/// Fails unless `mask` holds only 0 and 1, and at least one 1: at once if the host has it, and otherwise on the device.
+void check_mask(const Tensor &mask);
 
 }  // namespace primitiv::detail

@@ -1,5 +1,6 @@
 #include "primitiv/functions/objectives.h"
 
+#include "primitiv/core/device_checks.h"
 #include "primitiv/core/trace.h"
 #include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
@@ -52,9 +53,49 @@ void check_options(const CrossEntropyOptions &options, u32 classes) {
                    smoothing);
 }
 
+/// The labels, with class 0 in the place of those that are no class. Fails on any of those but the ignored one.
+template <NodeOrTensor Var>
+Var checked_labels(const Var &labels, u32 classes, std::optional<u32> ignored) {
+  constexpr const char *NAME = "cross_entropy";
+  const auto code_of = [](u32 id) { return plan::encode_index(std::min(id, plan::INDEX_LIMIT)); };
+  const auto forward = [=](Forward &f) {
+    const Tensor &given = f.x(0);
+    if (ops::index_bound(given) <= classes) return given;
+    const Tensor is_class = map(Op::LESS, given, code_of(classes));
+    const bool may_ignore = ignored.value_or(plan::INDEX_LIMIT) < plan::INDEX_LIMIT;
+    const Tensor is_bad =
+        may_ignore ? ops::select(is_class, 0.f, map(Op::NOT_EQUAL, given, code_of(*ignored))) : ops::sub(1.f, is_class);
+    ops::fail_where(is_bad, map(Op::FROM_INDEX, given), NAME, "labels must be below {limit}, got {value}", classes);
+    return ops::with_index_bound(ops::cast(ops::select(is_class, given, code_of(0)), Type::U32), classes);
+  };
+  return apply<Var>({NAME, labels.shape(), NO_GRADIENT, TypeRule::exactly({Type::U32})}, {&labels}, forward,
+                    no_backward);
+}
+
 template <NodeOrTensor Var>
 Var total(const Var &x) {
   return batch::sum(sum(flatten(x), 0));
+}
+
+/// `cross_entropy` of valid labels, of which only those count where `counts` is 1.
+template <NodeOrTensor Var>
+Var weighted_cross_entropy(const Var &logits, const Var &labels, const Var &counts, u32 dim,
+                           const CrossEntropyOptions &options) {
+  const u32 classes = logits.shape()[dim];
+  check_options(options, classes);
+  const Shape row = Shape().resize_dim(dim, classes);
+  const Var by_class = options.class_weights.empty()
+                           ? constant_beside(logits, 1, row)
+                           : input_beside(logits, input_tensor(row, options.class_weights, &logits.device()));
+  const Var by_label =
+      options.class_weights.empty() ? counts : where(counts, sum(one_hot(labels, dim, classes) * by_class, dim), 0);
+  Var losses = by_label * softmax_cross_entropy(logits, labels, dim);
+  if (const float smoothing = options.label_smoothing; smoothing > 0) {
+    const Var surprises = logsumexp(logits, dim) - cast(logits, ElementType::F32);
+    losses = (1 - smoothing) * losses + smoothing * mean(surprises * by_class, dim);
+  }
+  const Var weight = total(by_label);
+  return total(where(counts, losses, 0)) / where(weight, weight, 1);
 }
 
 }  // namespace
@@ -135,29 +176,18 @@ template <NodeOrTensor Var, std::same_as<Var> Labels>
 Var cross_entropy(const Var &logits, const Labels &labels, u32 dim, const CrossEntropyOptions &options) {
   check_dim("cross_entropy", dim);
   const Shape shape = logits.shape();
-  const u32 classes = shape[dim];
-  check_options(options, classes);
   PRIMITIV_REQUIRE(labels.type() == ElementType::U32 && labels.shape() == shape.resize_dim(dim, 1),
                    "cross_entropy: {} with its classes along dim {} needs U32 labels of {}, got {} of {}",
                    shape.to_string(), dim, shape.resize_dim(dim, 1).to_string(), name_of(typing_of(labels).type),
                    labels.shape().to_string());
-  Device *device = &logits.device();
-  const Shape row = Shape().resize_dim(dim, classes);
-  const Var by_class = options.class_weights.empty()
-                           ? constant_beside(logits, 1, row)
-                           : input_beside(logits, input_tensor(row, options.class_weights, device));
-  const Var counts = options.ignored.value_or(plan::INDEX_LIMIT) < plan::INDEX_LIMIT
-                         ? not_equal(labels, input_beside(logits, input_ids_tensor({}, {*options.ignored}, device)))
-                         : constant_beside(logits, 1, labels.shape());
-  const Var by_label =
-      where(counts, options.class_weights.empty() ? counts : sum(one_hot(labels, dim, classes) * by_class, dim), 0);
-  Var losses = by_label * softmax_cross_entropy(logits, labels, dim);
-  if (const float smoothing = options.label_smoothing; smoothing > 0) {
-    const Var surprises = logsumexp(logits, dim) - cast(logits, ElementType::F32);
-    losses = (1 - smoothing) * losses + smoothing * mean(surprises * by_class, dim);
+  const Var classes = checked_labels(labels, shape[dim], options.ignored);
+  // A label that had to be replaced does not count.
+  Var counts = equal(labels, classes);
+  if (options.ignored.value_or(shape[dim]) < shape[dim]) {
+    counts =
+        counts * not_equal(labels, input_beside(logits, input_ids_tensor({}, {*options.ignored}, &logits.device())));
   }
-  const Var weight = total(by_label);
-  return total(where(counts, losses, 0)) / where(weight, weight, 1);
+  return weighted_cross_entropy(logits, classes, counts, dim, options);
 }
 template Node cross_entropy(const Node &, const Node &, u32, const CrossEntropyOptions &);
 template Tensor cross_entropy(const Tensor &, const Tensor &, u32, const CrossEntropyOptions &);
@@ -170,16 +200,20 @@ Var cross_entropy(const Var &logits, const std::vector<u32> &labels, u32 dim, co
   PRIMITIV_REQUIRE(labels.size() == places.size(),
                    "cross_entropy: {} with its classes along dim {} needs {} labels, got {}",
                    logits.shape().to_string(), dim, places.size(), labels.size());
-  // The ignored label may be too large for an id, so the first that is no class stands in.
-  std::vector<u32> ids(labels.size(), classes);
+  std::vector<u32> ids(labels.size());
+  std::vector<float> counts(labels.size());
   for (std::size_t i = 0; i < labels.size(); ++i) {
     if (labels[i] == options.ignored) continue;
     PRIMITIV_REQUIRE(labels[i] < classes, "cross_entropy: labels must be below {}, got {} at position {}", classes,
                      labels[i], i);
     ids[i] = labels[i];
+    counts[i] = 1;
   }
-  return cross_entropy(logits, input_beside(logits, input_ids_tensor(places, ids, &logits.device())), dim,
-                       {options.class_weights, options.label_smoothing, classes});
+  Device *device = &logits.device();
+  const Var counted =
+      options.ignored ? input_beside(logits, input_tensor(places, counts, device)) : constant_beside(logits, 1, places);
+  return weighted_cross_entropy(logits, input_beside(logits, input_ids_tensor(places, ids, device)), counted, dim,
+                                options);
 }
 PRIMITIV_FOR_BOTH(cross_entropy, const std::vector<u32> &, u32, const CrossEntropyOptions &)
 

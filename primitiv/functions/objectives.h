@@ -40,7 +40,8 @@ struct CrossEntropyOptions {
 template <NodeOrTensor Var>
 Var cross_entropy(const Var &logits, const std::vector<std::uint32_t> &labels, std::uint32_t dim,
                   const CrossEntropyOptions &options = {});
-/// The same for U32 labels on the device, in the logits' shape with 1 for `dim`. One that is too large gives NaN.
+/// The same for U32 labels on the device, in the logits' shape with 1 for `dim`. One that is too large and not
+/// ignored makes the next read, wait or save throw.
 template <NodeOrTensor Var, std::same_as<Var> Labels>
 Var cross_entropy(const Var &logits, const Labels &labels, std::uint32_t dim, const CrossEntropyOptions &options = {});
 

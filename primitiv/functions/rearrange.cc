@@ -15,7 +15,11 @@ using ops::extent;
 
 /// The axis for a dim of any number: all beyond the last have size 1.
 constexpr u32 NO_AXIS = BATCH + 1;
-u32 axis_of(u32 dim) { return dim < BATCH ? dim : NO_AXIS; }
+u32 axis_of(const char *name, u32 dim) {
+  if (dim < BATCH) return dim;
+  refuse_negative_dim(name, dim);
+  return NO_AXIS;
+}
 
 template <NodeOrTensor Var>
 Var slice_along(const char *name, const Var &x, u32 axis, u32 lower, u32 upper) {
@@ -127,14 +131,14 @@ PRIMITIV_FOR_BOTH(pick, const std::vector<u32> &, u32)
 
 template <NodeOrTensor Var>
 Var slice(const Var &x, u32 dim, u32 lower, u32 upper) {
-  return slice_along("slice", x, axis_of(dim), lower, upper);
+  return slice_along("slice", x, axis_of("slice", dim), lower, upper);
 }
 PRIMITIV_FOR_BOTH(slice, u32, u32, u32)
 
 template <NodeOrTensor Var>
 std::vector<Var> split(const Var &x, u32 dim, u32 n) {
   if constexpr (std::same_as<Var, Node>) check_dim("split", dim);
-  return split_along("split", x, axis_of(dim), n);
+  return split_along("split", x, axis_of("split", dim), n);
 }
 template std::vector<Node> split(const Node &, u32, u32);
 template std::vector<Tensor> split(const Tensor &, u32, u32);
@@ -174,7 +178,9 @@ PRIMITIV_FOR_BOTH(transpose)
 
 template <NodeOrTensor Var>
 Var flip(const Var &x, u32 dim) {
-  const auto reverse = [dim](const Tensor &v) { return dim < BATCH ? ops::flip(v, dim) : v; };
+  const auto reverse = [axis = axis_of("flip", dim)](const Tensor &v) {
+    return axis != NO_AXIS ? ops::flip(v, axis) : v;
+  };
   return rearranged("flip", x, x.shape(), by_sample(dim), reverse, reverse);
 }
 PRIMITIV_FOR_BOTH(flip, u32)
@@ -185,6 +191,7 @@ Var permute_dims(const Var &x, const std::vector<u32> &perm) {
   bool is_valid = perm.size() >= shape.depth() && perm.size() <= Shape::MAX_DEPTH;
   std::vector<u32> dims, inverse;
   for (u32 i = 0; is_valid && i < perm.size(); ++i) {
+    refuse_negative_dim("permute_dims", perm[i]);
     dims.push_back(shape[perm[i]]);
     inverse.push_back(static_cast<u32>(std::ranges::find(perm, i) - perm.begin()));
     is_valid = inverse.back() < perm.size();

@@ -1,5 +1,5 @@
-// Functions that move elements without changing them. A dim beyond the depth has size 1; one from 8 on throws, except
-// in `flip`, `slice` and a Tensor's `split`.
+// Functions that move elements without changing them. A dim beyond the depth has size 1; a negative one throws, and so
+// does one from 8 on, except in `flip`, `slice` and a Tensor's `split`.
 #pragma once
 
 #include <initializer_list>

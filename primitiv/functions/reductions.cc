@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "primitiv/base/rounding.h"
+#include "primitiv/core/device_checks.h"
 #include "primitiv/core/trace.h"
 #include "primitiv/functions/define.h"
 
@@ -103,9 +104,9 @@ Tensor loss_at(Forward &f, const Tensor &index, u32 dim) {
   return log(rows.total) - (logit - rows.shift);
 }
 
-void add_gradient_at(Backward &b, const Tensor &index, u32 dim) {
+void add_gradient_at(Backward &b, const Tensor &gy, const Tensor &index, u32 dim) {
   const Tensor softmax = Normalizer::of(b, dim).softmax(b.x(0));
-  b.gx(0).add(weigh(b.gy(), softmax - one_hot(softmax.shape(), index, dim)));
+  b.gx(0).add(weigh(gy, softmax - one_hot(softmax.shape(), index, dim)));
 }
 
 }  // namespace
@@ -211,12 +212,19 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
                               KEEP_X,
                               {Gives::STATISTIC, 1},
                               by_sample(dim)};
-    const float bound = plan::encode_index(std::min(x.shape()[dim], plan::INDEX_LIMIT));
-    const auto forward = [=](Forward &f) {
-      return ops::select(map(Op::LESS, f.x(1), bound), loss_at(f, f.x(1), dim),
-                         std::numeric_limits<float>::quiet_NaN());
+    // The error is reported once. A bad label must not pass for a good one after that, in the loss or in an update.
+    const u32 classes = x.shape()[dim];
+    const auto is_valid = [bound = plan::encode_index(std::min(classes, plan::INDEX_LIMIT))](const Tensor &labels) {
+      return map(Op::LESS, labels, bound);
     };
-    return apply<Var>(signature, {&x, &t}, forward, [dim](Backward &b) { add_gradient_at(b, b.x(1), dim); });
+    const auto forward = [=](Forward &f) {
+      const Tensor labels = ops::checked_index_codes(name, f.x(1), classes);
+      return ops::select(is_valid(labels), loss_at(f, labels, dim), std::numeric_limits<float>::quiet_NaN());
+    };
+    const auto backward = [=](Backward &b) {
+      add_gradient_at(b, ops::select(is_valid(b.x(1)), b.gy(), 0.f), b.x(1), dim);
+    };
+    return apply<Var>(signature, {&x, &t}, forward, backward);
   }
   PRIMITIV_REQUIRE(x.shape().has_same_dims(t.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), t.shape().to_string());
@@ -250,7 +258,7 @@ Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
         f.save(index);
         return loss;
       },
-      [dim](Backward &b) { add_gradient_at(b, b.saved[2], dim); });
+      [dim](Backward &b) { add_gradient_at(b, b.gy(), b.saved[2], dim); });
 }
 PRIMITIV_FOR_BOTH(softmax_cross_entropy, const std::vector<u32> &, u32)
 

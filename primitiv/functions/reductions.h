@@ -29,7 +29,7 @@ template <NodeOrTensor Var> Var softmax(const Var &x, std::uint32_t dim);
 template <NodeOrTensor Var> Var log_softmax(const Var &x, std::uint32_t dim);
 
 /// -sum(t * log_softmax(x)) along `dim`, which becomes 1; throws unless dims are equal and batches equal or 1.
-/// A `t` of U32 ids, with size 1 along `dim`, picks one class each instead; a bad id gives NaN.
+/// A `t` of U32 ids, with size 1 along `dim`, picks one class each instead; a bad id makes the next read throw.
 template <NodeOrTensor Var> Var softmax_cross_entropy(const Var &x, const Var &t, std::uint32_t dim);
 /// -log_softmax(x) at `ids`, with the shape and errors of `pick`.
 template <NodeOrTensor Var>

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "primitiv/core/parameter_state.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv {
@@ -119,6 +120,7 @@ Node input_ids_node(const Shape &shape, const std::vector<u32> &data, Device *de
 }
 
 Tensor parameter_tensor(Parameter &parameter) {
+  ParameterState::check("parameter", parameter);
   return settled(parameter.value(), {ops::type_of(parameter.value()), true});
 }
 

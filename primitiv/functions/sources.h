@@ -49,7 +49,8 @@ PRIMITIV_SOURCE(ones, (const Shape &shape), (shape))
 /// The {size, size} unit matrix; throws if size is 0.
 PRIMITIV_SOURCE(identity, (std::uint32_t size), (size))
 
-/// The parameter's value, on its device; throws if it is invalid. A Node shows the value as of its evaluation.
+/// The parameter's value, on its device; throws if it is invalid. The Node stands for the parameter: an
+/// operation takes the value that it has when that operation is recorded, and a read gives the present one.
 Tensor parameter_tensor(Parameter &parameter);
 Node parameter_node(Parameter &parameter, Graph *graph);
 template <NodeOrTensor Var>

@@ -1,5 +1,6 @@
 #include "primitiv/functions/types.h"
 
+#include "primitiv/core/device_checks.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -8,15 +9,15 @@ namespace {
 using namespace detail;
 using ops::map;
 
-/// The index at which `score(x)` attains its MAX or MIN.
-template <NodeOrTensor Var, typename Score>
-Var extreme_index(const char *name, Op op, const Var &x, u32 dim, Score score, const Batching &batching) {
+/// The index at which `x` attains its MAX or MIN.
+template <NodeOrTensor Var>
+Var extreme_index(const char *name, Op op, const Var &x, u32 dim) {
   check_dim(name, dim);
   return apply<Var>(
-      {name, x.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32}), batching}, {&x},
+      {name, x.shape().resize_dim(dim, 1), NO_GRADIENT, TypeRule::exactly({Type::U32}), by_sample(dim)}, {&x},
       [=](Forward &f) {
-        const Tensor &scores = score(f.x(0));
-        return ops::cast(ops::first_index_of(scores, ops::reduce(op, scores, dim), dim), Type::U32);
+        const Tensor first = ops::first_index_of(f.x(0), ops::reduce(op, f.x(0), dim), dim);
+        return ops::with_index_bound(ops::cast(first, Type::U32), f.x(0).shape()[dim]);
       },
       no_backward);
 }
@@ -29,7 +30,8 @@ Var cast(const Var &x, ElementType type) {
   const Type to = storage_type("cast", type);
   const auto forward = [from = from, to](Forward &f) {
     if ((from == Type::U32) == (to == Type::U32)) return ops::cast(f.x(0), to);
-    return ops::cast(map(to == Type::U32 ? Op::TO_INDEX : Op::FROM_INDEX, f.x(0)), to);
+    if (from == Type::U32) return ops::cast(map(Op::FROM_INDEX, f.x(0)), to);
+    return ops::with_index_bound(ops::cast(map(Op::TO_INDEX, f.x(0)), to), ops::index_bound(f.x(0)));
   };
   const u32 keep = to == Type::U8 || to == Type::U32 ? NO_GRADIENT : KEEP_NONE;
   return apply<Var>({"cast", x.shape(), keep, TypeRule::exactly({to, is_weak}), by_sample()}, {&x}, forward,
@@ -39,27 +41,14 @@ PRIMITIV_FOR_BOTH(cast, ElementType)
 
 template <NodeOrTensor Var>
 Var argmax(const Var &x, u32 dim) {
-  return extreme_index("argmax", Op::MAX, x, dim, std::identity(), by_sample(dim));
+  return extreme_index("argmax", Op::MAX, x, dim);
 }
 PRIMITIV_FOR_BOTH(argmax, u32)
 
 template <NodeOrTensor Var>
 Var argmin(const Var &x, u32 dim) {
-  return extreme_index("argmin", Op::MIN, x, dim, std::identity(), by_sample(dim));
+  return extreme_index("argmin", Op::MIN, x, dim);
 }
 PRIMITIV_FOR_BOTH(argmin, u32)
 
-namespace random {
-
-// The largest logit after Gumbel noise. A draw of exactly 1 would give infinite noise.
-template <NodeOrTensor Var>
-Var categorical(const Var &logits, u32 dim) {
-  require_numbers("random::categorical", typing_of(logits).type);
-  return extreme_index(
-      "random::categorical", Op::MAX, logits, dim,
-      [](const Tensor &x) { return x - log(-log(ops::uniform(x.device(), x.shape()) * (1 - 0x1p-24f))); }, IN_ORDER);
-}
-PRIMITIV_FOR_BOTH(categorical, u32)
-
-}  // namespace random
 }  // namespace primitiv::functions

@@ -21,6 +21,7 @@ Var argmin(const Var &x, std::uint32_t dim);
 namespace random {
 
 /// A U32 index along `dim`, which becomes 1, drawn with the probabilities `softmax(logits, dim)`. Throws if dim >= 8.
+/// Logits that hold NaN, or whose maximum is infinite, make the next read, wait or save throw.
 template <NodeOrTensor Var>
 Var categorical(const Var &logits, std::uint32_t dim);
 

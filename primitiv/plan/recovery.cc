@@ -260,6 +260,10 @@ void Runtime::abandon() {
   const std::lock_guard lock(mutex_);
   for (auto &[owner, tape] : tapes_) fail_values(tape, tape.readable(), "its device was destroyed");
   tapes_.clear();
+  // A flag and its status hold each other.
+  for (auto &[thread, watched] : std::exchange(watched_flags_, {})) {
+    if (watched.own != nullptr) watched.own->status = {};
+  }
 }
 
 }  // namespace primitiv::detail

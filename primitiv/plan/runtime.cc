@@ -94,6 +94,7 @@ u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
   if (value->state == State::PENDING && value->tape == &tape) return value->index;
   compute_locked(*value);
   if (const auto known = tape.given.find(value.get()); known != tape.given.end()) return known->second;
+  if (value->error_flag != nullptr) watch(value->error_flag);
   return tape.given[value.get()] = tape.append(tape.bring_in(*value), 0, value);
 }
 
@@ -121,6 +122,7 @@ ValuePtr Runtime::Recorder::finish() {
   value->size = instruction.size;
   value->type = instruction.type;
   value->spent_owners.store(0, std::memory_order_relaxed);
+  value->index_bound = NONE;
   value->tape = &tape_;
   value->index = tape_.append(instruction, operands_, value);
   return value;
@@ -291,6 +293,7 @@ void Runtime::wait() {
   }
   report_refusal();
   PRIMITIV_REQUIRE(first == nullptr, "{}", *first);
+  report_all_flags();
 }
 
 // A read between `backward` and `Graph::clear` then gets almost the plan that `clear` would have made.
@@ -395,6 +398,7 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
     started = !executable.spares_inputs();
     counts_.launches += executable.run(bindings);
     const std::uint64_t ticket = backend_->ticket();
+    const std::shared_ptr<ErrorFlag> error_flag = flag_of(tape);
     for (const auto &[id, address] : executable.plan.results) {
       Value &value = *tape.entries[id].value;
       value.block = blocks[address.slot];
@@ -402,6 +406,7 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
           (regions[address.slot].offset - value.block->region.offset) * per_cell(value.type) + address.offset;
       value.ticket = ticket;
       value.origin = tape.entries[id].origin;
+      value.error_flag = error_flag;
       value.state = State::STORED;
     }
     profile.finish(executable.plan, *pool_);

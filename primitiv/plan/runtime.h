@@ -6,6 +6,7 @@
 
 #include "primitiv/base/lock.h"
 #include "primitiv/plan/cache.h"
+#include "primitiv/plan/error_flag.h"
 #include "primitiv/plan/philox.h"
 #include "primitiv/plan/tape.h"
 
@@ -94,6 +95,16 @@ class Runtime {
   /// Drops pending work, before the device goes.
   void abandon();
 
+  struct OpenCheck {
+    plan::u32 number;
+    plan::ErrorFlag::Status earlier;
+  };
+  /// Between these two, the caller records the status that follows from the earlier one and from its own check.
+  OpenCheck begin_check(const plan::Check &check);
+  void end_check(plan::ErrorFlag::Status status);
+  /// Throws, once, if a check has failed that this thread recorded, or that came before the value was computed.
+  void report_failed_checks(const Value &read);
+
   /// A copy of this thread's tape that holds only its given values.
   plan::Tape snapshot();
   /// Names the next random request: the arguments of a RANDOM instruction.
@@ -150,6 +161,15 @@ class Runtime {
   Failure drop_lost(plan::Tape &tape) const;
   void report_refusal();
 
+  // Error flags, in error_flag.cc.
+  bool is_lost(const plan::ErrorFlag::Status &status) const;
+  std::shared_ptr<plan::ErrorFlag> flag_of(const plan::Tape &tape) const;
+  void watch(const std::shared_ptr<plan::ErrorFlag> &flag);
+  /// Reads its status from the device, and sets its message if a check has failed.
+  void fetch(plan::ErrorFlag &flag);
+  void report_watched_flags();
+  void report_all_flags();
+
   Lock mutex_;
   std::unique_ptr<plan::Backend> backend_;
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
@@ -157,6 +177,7 @@ class Runtime {
   std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
   std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
   std::map<std::thread::id, Failure> refusals_;              ///< Of steps, until their threads have heard of them.
+  std::map<std::thread::id, plan::WatchedFlags> watched_flags_;
   /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
   std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;

@@ -10,8 +10,9 @@
 #include "primitiv/plan/memory.h"
 
 namespace primitiv::plan {
+struct ErrorFlag;
 struct Tape;
-}
+}  // namespace primitiv::plan
 
 namespace primitiv::detail {
 
@@ -35,6 +36,8 @@ struct Value {
   plan::u32 index = 0, offset = 0;
   /// Of a pending value: its owners that need it only if a backward pass is repeated. A guess that costs time if wrong.
   std::atomic<plan::u32> spent_owners = 0;
+  /// If it holds indices, as codes or as numbers: a bound that all of them are known to lie below.
+  plan::u32 index_bound = plan::NONE;
   plan::Tape *tape = nullptr;
   std::shared_ptr<plan::Block> block;
   RecycledVector<float> host;
@@ -43,6 +46,8 @@ struct Value {
   /// Of a stored value: the backend's ticket for the work that writes it, and the operation to blame if that is lost.
   std::uint64_t ticket = 0;
   const char *origin = "input";
+  /// Of a stored value: the flag of its thread's checks, if those had not been read when it was computed.
+  std::shared_ptr<plan::ErrorFlag> error_flag;
 };
 
 }  // namespace primitiv::detail

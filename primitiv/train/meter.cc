@@ -37,8 +37,9 @@ void Meter::add_hits(const Tensor &scores, const std::vector<std::uint32_t> &lab
     PRIMITIV_REQUIRE(label < shape[0], "Meter::add_hits: a label must be below {}, got {}", shape[0], label);
   }
   const ops::Origin origin("Meter::add_hits");
-  const Tensor best = ops::first_index_of(scores, ops::reduce(Op::MAX, scores, 0), 0);
-  add(ops::map(Op::EQUAL, best, ops::indices(scores.device(), reduced, labels)));
+  const Tensor largest = ops::reduce(Op::MAX, scores, 0), best = ops::first_index_of(scores, largest, 0);
+  const Tensor has_no_nan = ops::map(Op::EQUAL, largest, largest);
+  add(ops::mul(has_no_nan, ops::map(Op::EQUAL, best, ops::indices(scores.device(), reduced, labels))));
 }
 
 double Meter::sum() const { return sum_.valid() ? double{sum_.to_float()} + lost_.to_float() : 0; }

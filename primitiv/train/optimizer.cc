@@ -298,7 +298,6 @@ void Optimizer::update() {
     }
     keep_revocable(trained, before);
   });
-  for (Parameter *parameter : trained) ParameterState::mark_updated(*parameter);
   std::erase_if(unconfigured_, [](const ParameterHandle &parameter) { return !parameter->frozen(); });
   is_resuming_ = false;
   ++*epoch_;

@@ -163,13 +163,13 @@ TEST_P(Graphs, WorkSideBySideButDoNotMix) {
   EXPECT_EQ(graph().num_operators(), 0U);
 }
 
-TEST_P(Graphs, ShowAParameterAsOfEvaluation) {
+TEST_P(Graphs, ReadAParameterWhenAnOperationIsRecorded) {
   Parameter p({}, {1});
   const Node x = F::parameter<Node>(p), early = x * 10, late = x * 100;
   EXPECT_EQ(early.to_float(), 10);
   p.value().reset(2);
   EXPECT_EQ(early.to_float(), 10);
-  EXPECT_EQ(late.to_float(), 200);
+  EXPECT_EQ(late.to_float(), 100);
   EXPECT_EQ(x.to_float(), 2);
 }
 

@@ -1,6 +1,5 @@
-// What a graph sees of an update that comes while it lives.
+// An operation reads a parameter as it is when the operation is recorded, however the parameter changes later.
 #include "test/support/api.h"
-#include "test/support/emulation.h"
 
 namespace primitiv::test {
 namespace {
@@ -37,26 +36,83 @@ TEST_P(Updates, EachUseOfOneParameterNodeKeepsWhatItRead) {
   EXPECT_EQ(weight.to_float(), 500);
 }
 
-// The warning comes once in a process, so this takes one of its own.
-TEST(UpdatesDeathTest, WarnOnceOfWhatIsRecordedBeforeAndEvaluatedAfter) {
-  SKIP_IF_EMULATED();
-  const auto run = [] {
-    devices::Naive device;
-    Graph graph;
-    const Graph::Scope scope(graph);
-    Parameter w({}, {2}, device);
-    optimizers::SGD sgd(1);
-    sgd.add(w);
-    const Node weight = F::parameter<Node>(w), twice = weight * 2, negated = -weight;
-    weight.backward();
-    sgd.update();
-    std::cerr << "fresh " << (weight + 10).to_float() << "\n";
-    for (const Node &late : {twice, negated}) std::cerr << std::to_string(static_cast<int>(late.to_float())) << "\n";
-    std::_Exit(0);
-  };
-  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
-  EXPECT_EXIT(run(), ::testing::ExitedWithCode(0),
-              "^fresh 11\n[^\n]*multiply: it was recorded before an update[^\n]*\n2\n-1\n$");
+TEST_P(Updates, NodesThatAreEvaluatedLateReadWhatWasThereWhenTheyWereMade) {
+  const TemporaryFolder folder;
+  Parameter(Shape(), Floats{4}).save(folder / "four");
+  Parameter w({}, {1});
+  optimizers::SGD sgd(1);
+  sgd.add(w);
+  const Node weight = F::parameter<Node>(w);
+  const std::vector<std::function<void()>> changes{[&] { w.value().reset(2); }, [&] { w.value() *= 1.5f; },
+                                                   [&] { w.load(folder / "four"); }, [&] { w.init({}, Floats{5}); },
+                                                   [&] {
+                                                     w.gradient().reset(-1);
+                                                     sgd.update();
+                                                   }};
+  Nodes squares{weight * weight};
+  for (const auto &change : changes) {
+    change();
+    squares.push_back(weight * F::parameter<Node>(w));
+  }
+  w.value().reset(100);
+  w.reset_gradient();
+  const Node all = F::concat(squares, 0);
+  EXPECT_TRUE(near(all, {1, 4, 9, 16, 25, 36}));
+  all.backward();
+  EXPECT_TRUE(near(w.gradient(), {2 * (1 + 2 + 3 + 4 + 5 + 6)}));
+}
+
+TEST_P(Updates, BatchedOperationsKeepTheVersionsOfAWeightApart) {
+  Parameter w({2, 2}, Floats(4)), b({2}, Floats(2));
+  Nodes results;
+  Floats expected;
+  Node sum = F::zeros<Node>({2});
+  for (const float version : {1.f, 2.f, 3.f}) {
+    w.value().reset(version);
+    b.value().reset(10 * version);
+    for (const float x : counting(40)) {
+      results.push_back(F::matmul(F::parameter<Node>(w), node({2}, {x, 1})) + F::parameter<Node>(b));
+      expected.insert(expected.end(), 2, version * (x + 1) + 10 * version);
+      sum = sum + F::parameter<Node>(b);
+    }
+  }
+  w.value().reset(0);
+  b.value().reset(0);
+  results.push_back(sum);
+  expected.insert(expected.end(), 2, 40 * (10 + 20 + 30));
+  EXPECT_TRUE(near(F::concat(results, 0), expected));
+}
+
+TEST_P(Updates, GradientsOfAnyOrderUseTheWeightsOfTheForwardPass) {
+  for (const bool recomputes : {false, true}) {
+    Parameter w({}, {2}), b({}, {1});
+    const Node x = node({}, {3});
+    const auto cube = [&](const Node &v) { return F::pown(v * F::parameter<Node>(w) + F::parameter<Node>(b), 3); };
+    const Node y = recomputes ? F::recompute(cube, x) : cube(x);
+    EXPECT_TRUE(near(y, {343}));
+    w.value().reset(-5);
+    b.value().reset(8);
+    const Node slope = F::grad(y, x);
+    w.value().reset(9);
+    EXPECT_TRUE(near(slope, {3 * 49 * 2}));
+    EXPECT_TRUE(near(F::grad(slope, x), {6 * 7 * 4}));
+    slope.backward();
+    EXPECT_TRUE(near(w.gradient(), {6 * 7 * 3 * 2 + 3 * 49}));
+  }
+}
+
+TEST_P(Updates, ATeacherThatIsRecordedInAnAveragesScopeUsesTheAverage) {
+  nn::Linear layer(1, 1, false);
+  layer.weight.value().reset(1);
+  nn::MovingAverage average(layer, 1);
+  layer.weight.value().reset(5);
+  const Node x = node({}, {2});
+  Node teacher;
+  {
+    const nn::MovingAverage::Scope scope(average);
+    teacher = F::stop_gradient(layer(x));
+  }
+  EXPECT_TRUE(near(layer(x) - teacher, {10 - 2}));
 }
 
 }  // namespace

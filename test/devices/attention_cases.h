@@ -54,7 +54,7 @@ inline std::vector<Floats> attention_outcome(Device &device, const AttentionCase
   const Node q = variable({c.key_width * heads, c.queries}, c.batch),
              k = variable({c.key_width * key_heads, c.keys}, 1);
   const Node v = variable({c.value_width * key_heads, c.keys}, c.batch);
-  const Node mask = c.mask == Shape() ? Node() : F::relu(input(c.mask) + 0.5f);
+  const Node mask = c.mask == Shape() ? Node() : F::greater(input(c.mask), -0.5f);
   const Node y = F::attention(q, k, v, c.options, mask, c.bias == Shape() ? Node() : variable(c.bias, 1));
   (y * input(y.shape())).backward();
   std::vector<Floats> results{y.to_vector()};

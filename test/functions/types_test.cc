@@ -207,7 +207,6 @@ TEST_P(Types, FeedAnArgmaxToAnEmbeddingAndALoss) {
   EXPECT_EQ(table.gradient().to_vector(), (Floats{1, 1, 1, 1, 0, 0}));
   const Floats losses{std::log(2 + std::exp(-5.0f)), std::log(1 + std::exp(-8.0f) + std::exp(-7.0f))};
   EXPECT_TRUE(near(F::softmax_cross_entropy(scores, best, 0), losses));
-  EXPECT_TRUE(near(F::embedding(table.value(), F::input_ids<Tensor>({1}, {3})), {NAN, NAN}));
 }
 
 TEST_P(Types, DrawCategoriesWithTheirProbabilities) {

@@ -84,26 +84,6 @@ TEST_P(Extremes, PaddingReachesNeitherAttentionNorItsGradients) {
   }
 }
 
-TEST_P(Extremes, AnAdditiveMaskIsNeverReadTheWrongWayRound) {
-  const auto attend = [](const Tensor &mask) {
-    const u32 keys = mask.shape()[0];
-    return F::attention(F::ones<Tensor>({}), F::zeros<Tensor>({1, keys}), tensor({1, keys}, counting(keys)), {}, mask)
-        .to_float();
-  };
-  EXPECT_ERROR(attend(tensor({3}, {0, 0, -INF})), "holds -inf, as an additive mask does");
-  EXPECT_ERROR(attend(tensor({3}, {0, -10000, 0})), "additive");
-  EXPECT_ERROR(attend(F::constant<Tensor>({3}, -1e9f)), "additive");
-  Floats long_mask(5003, 0);
-  long_mask.back() = -INF;
-  EXPECT_ERROR(attend(tensor({5003}, long_mask)), "additive");
-  EXPECT_ERROR(attend(F::log(tensor({7}, {1, 1, 1, 1, 1, 0, 0}))), "additive");
-
-  // Once a computed mask of some shape has passed, the host reads no other.
-  const Tensor shown = tensor({5}, {1, 1, 0, 0, 0});
-  EXPECT_FLOAT_EQ(attend(-shown), 1.5);
-  EXPECT_FLOAT_EQ(attend(F::log(shown)), 1.5);
-}
-
 TEST_P(Extremes, LayersRefuseSettingsOutOfRange) {
   for (const float bad : {-1.f, INF, NOT_A_NUMBER}) {
     EXPECT_ERROR(nn::LayerNorm(3, true, bad), "LayerNorm: eps");

@@ -75,7 +75,7 @@ TEST_P(NewerFunctions, BehaveAtTheirEdges) {
        {square},
        {{2, 2}, {2, 4, 6, 8}}},
       {FORM(F::topk(x[0], 5, 0).indices), {{{5}, {-INF, 3, nan, 3, -INF}}}, {{5}, {2, 1, 3, 0, 4}}},
-      {FORM(F::gather(x[0], x[1], 0)), {three, {{4}, {2, 3, -1, 2}}}, {{4}, {3, nan, nan, 3}}, {0, 0, 2}},
+      {FORM(F::gather(x[0], x[1], 0)), {three, {{3}, {2, 0, 2}}}, {{3}, {3, 1, 3}}, {1, 0, 2}},
       {FORM(F::layer_norm(x[0], F::ones<Var>({2}))), {{{2}, {99990, 100010}}}, {{2}, {-1, 1}}},
       {FORM(F::batch_moments(x[0], 2).variance), {{Shape({2}, 2), {9998, 9999, 10001, 10002}}}, {{}, {2.5}}},
       {FORM(F::sigmoid_cross_entropy(x[0], x[1])), {far, {{4}, {0, 1, 0, 1}}}, {{}, {50}}, {0, -0.25, 0.25, 0}},

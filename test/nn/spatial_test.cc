@@ -153,13 +153,12 @@ TEST_P(Spatial, ALargeScatterAddsEachNumberOnce) {
   const Shape shape{64, 1024};
   for (const u32 indices_in_row : {1U, 64U}) {
     const Ids places = random_ids(indices_in_row * 1024, 1, 3);
-    Floats expected(64 * 2);
+    Floats expected(64 * 3);
     for (u32 i = 0; i < shape.size(); ++i) {
-      if (const u32 place = places[i / (64 / indices_in_row)]; place < 2)
-        expected[i % 64 + 64 * place] += static_cast<float>(i % 64);
+      expected[i % 64 + 64 * places[i / (64 / indices_in_row)]] += static_cast<float>(i % 64);
     }
     const Tensor x = F::cast(F::broadcast(tensor({64}, counting(64, 0)), 1, 1024), ElementType::BF16);
-    EXPECT_TRUE(near(F::scatter_add(x, F::input_ids<Tensor>({indices_in_row, 1024}, places), 1, 2), expected, 0));
+    EXPECT_TRUE(near(F::scatter_add(x, F::input_ids<Tensor>({indices_in_row, 1024}, places), 1, 3), expected, 0));
   }
 }
 
@@ -170,7 +169,7 @@ TEST_P(Spatial, FunctionsBehaveAtTheirEdges) {
       {FORM(F::sort(x[0], 0).indices), {odd}, {{7}, {4, 6, 1, 3, 2, 0, 5}}},
       {FORM(F::sort(x[0], 1).indices), {odd}, {{7}, Floats(7)}},
       {FORM(F::cumsum(x[0], 0)), {{{3}, {1, INF, 2}}}, {{3}, {1, INF, INF}}, {3, 2, 1}},
-      {FORM(F::scatter_add(x[0], x[1], 0, 2)), {{{3}, {1, 2, 4}}, {{3}, {1, 2, 1}}}, {{2}, {0, 5}}, {1, 0, 1}},
+      {FORM(F::scatter_add(x[0], x[1], 0, 2)), {{{3}, {1, 2, 4}}, {{3}, {1, 1, 1}}}, {{2}, {0, 7}}, {1, 1, 1}},
       {FORM(F::einsum("i,i", x[0], x[0])), {{{2}, {3, 4}}}, {{}, {25}}},
       {FORM(F::einsum("j,i", x[0], x[0] + 1)), {{{2}, {1, 2}}}, {{2, 2}, {2, 3, 4, 6}}},
       {FORM(F::cross_entropy(x[0], {0, ~0U}, 0, {{}, 0.5, ~0U})), {logits}, {{}, {std::log(2.f)}}, {-0.25, 0.25, 0, 0}},

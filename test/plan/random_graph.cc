@@ -102,6 +102,14 @@ struct RandomGraph::Call {
     return F::input<Node>(shape, {drawn.begin(), drawn.end()});
   }
 
+  /// It hides a third of the keys, but never all.
+  Node mask(const Shape &shape) {
+    std::vector<float> shown;
+    for (const u32 drawn : ids(shape.size(), 3)) shown.push_back(drawn > 0 ? 1 : 0);
+    if (std::ranges::max(shown) == 0) shown.back() = 1;
+    return F::input<Node>(shape, shown);
+  }
+
   /// Distinct for each sample, so that a variance over the batch is far from 0.
   Node spread(const Node &y) {
     std::vector<float> steps(y.shape().batch());
@@ -200,7 +208,7 @@ Node RandomGraph::Call::attend() {
   const F::AttentionOptions options{heads, either(), below(4) == 0 ? 0.25f : 0, either() ? k : 0};
   const Shape masked({keys, either() ? queries : 1, either() ? heads : 1}, either() ? samples : 1);
   const Node values = below(4) > 0 ? qkv[2] : parameter({2 * heads, keys});
-  return F::attention(F::slice(qkv[0], 1, 0, queries), qkv[1], values, options, either() ? indices(masked, 3) : Node());
+  return F::attention(F::slice(qkv[0], 1, 0, queries), qkv[1], values, options, either() ? mask(masked) : Node());
 }
 
 Node RandomGraph::Call::convolve() {
@@ -349,7 +357,7 @@ const std::vector<RandomGraph::Call::Row> &RandomGraph::Call::rows() {
       ROW(F::group_norm(F::flatten(c.x), c.divisor(c.s.volume()), c.parameter({c.s.volume()}), c.input({c.s.volume()}), 0.5f)),
       ROW(squash(F::cumsum(c.x, c.dim), c.n)),
       ROW(F::sort(c.exact(c.x), c.dim).values),
-      ROW(squash(F::scatter_add(c.x, c.indices(Shape().resize_dim(c.dim, c.n), 4), c.dim, 3), c.n)),
+      ROW(squash(F::scatter_add(c.x, c.indices(Shape().resize_dim(c.dim, c.n), 3), c.dim, 3), c.n)),
       ROW(c.x * F::one_hot(c.indices(c.s.resize_dim(c.dim, 1), c.n), c.dim, c.n)),
       ROW(squash(F::einsum("ijk,kl->lji", image(c.x), c.parameter({image(c.x).shape()[2], 3})), c.s.volume() / c.s[0] / c.s[1])),
       ROW(F::batch::from_dim(F::sin(F::batch::to_dim(image(c.x), 3)), 3)),
