@@ -1,9 +1,20 @@
 find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_executable(primitiv-bench ${sources})
-target_link_libraries(primitiv-bench PRIVATE primitiv_objects CLI11::CLI11)
+list(FILTER sources EXCLUDE REGEX "/main.cc$")
+add_library(primitiv_benchmarks OBJECT ${sources})
+target_link_libraries(primitiv_benchmarks PUBLIC primitiv_objects)
+
+add_executable(primitiv-bench main.cc)
+target_link_libraries(primitiv-bench PRIVATE primitiv_benchmarks primitiv_objects CLI11::CLI11)
 # Most of the build time would go to optimising the command line parser.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+# For .ci/compare-plans.
+file(GLOB sources CONFIGURE_DEPENDS plans/*.cc)
+add_executable(primitiv-dump-plans ${sources})
+target_link_libraries(primitiv-dump-plans PRIVATE primitiv_benchmarks primitiv_objects)
+# Its time is spent in the library, so optimising it would only lengthen the build.
+target_compile_options(primitiv-dump-plans PRIVATE -O0)
 
 # Built only on request: cmake --build build --target primitiv-bench-mpi
 if(TARGET primitiv::mpi)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -16,9 +17,13 @@ inline std::string name_of(primitiv::Precision precision) {
   return std::ranges::find(PRECISIONS, precision, [](const auto &entry) { return entry.second; })->first;
 }
 
+/// Makes the device that a spec names. primitiv-dump-plans replaces it, to run the benchmarks on devices of its own.
+inline std::function<std::unique_ptr<primitiv::Device>(const std::string &)> device_factory =
+    [](const std::string &spec) { return primitiv::make_device(spec); };
+
 /// It becomes the default device.
 inline std::unique_ptr<primitiv::Device> open(const std::string &spec, const std::string &precision) {
-  std::unique_ptr<primitiv::Device> device = primitiv::make_device(spec);
+  std::unique_ptr<primitiv::Device> device = device_factory(spec);
   device->set_seed(1);
   device->set_precision(PRECISIONS.at(precision));
   primitiv::Device::set_default(*device);

@@ -106,7 +106,8 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
 
   // A GPU meets new kernels for as long as graphs come in new forms.
-  for (u32 i = 0; !on_cpu && (name == "tree" || name == "tagger") && i < WARMING_STEPS; ++i) step();
+  const bool warms_up = !on_cpu && options.window > 0 && (name == "tree" || name == "tagger");
+  for (u32 i = 0; warms_up && i < WARMING_STEPS; ++i) step();
   device->wait();
 
   const Device::Statistics before = device->statistics();
