@@ -1,17 +1,23 @@
 #include "primitiv/base/error.h"
 
+#include "primitiv/base/printable.h"
 #include "primitiv/base/require.h"
 
 namespace primitiv {
 
 Error::Error(const std::string &file, std::uint32_t line, const std::string &message)
-    : text_(fmt::format("{}: {}: {}", file, line, message)) {}
+    : text_(fmt::format("{}: {}: {}", file, line, detail::printable(message))) {}
 
 NotImplementedError::NotImplementedError(const std::string &file, std::uint32_t line, const std::string &message)
     : Error(file, line, "Not implemented: " + message) {}
 
 void detail::throw_error(const char *file, std::uint32_t line, fmt::string_view format, fmt::format_args values) {
-  throw Error(file, line, fmt::vformat(format, values));
+  // fmt::vformat would run in the shared fmt library. On Debian 12, spdlog's library overrides parts of that with an
+  // older
+  // version, which aborts where {:?} meets a byte that is not UTF-8.
+  std::string message;
+  fmt::vformat_to(std::back_inserter(message), format, values);
+  throw Error(file, line, message);
 }
 
 std::string detail::message_of(const std::exception &error) {

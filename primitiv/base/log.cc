@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "primitiv/base/printable.h"
+
 namespace primitiv::logging {
 namespace {
 
@@ -16,7 +18,7 @@ spdlog::logger *make_logger() {
   if (name == nullptr || *name == '\0') return logger;
   const auto level = spdlog::level::from_str(name);
   if (level == spdlog::level::off && std::string_view(name) != "off") {
-    logger->warn("PRIMITIV_LOG must be trace, debug, info, warn, error or off, got '{}'", name);
+    logger->warn("PRIMITIV_LOG must be trace, debug, info, warn, error or off, got '{}'", detail::printable(name));
   } else {
     logger->set_level(level);
   }
@@ -34,7 +36,7 @@ spdlog::logger &logger() {
 bool enabled(Level level) { return logger().should_log(static_cast<spdlog::level::level_enum>(level)); }
 
 void write(Level level, std::string_view message) {
-  logger().log(static_cast<spdlog::level::level_enum>(level), message);
+  logger().log(static_cast<spdlog::level::level_enum>(level), detail::printable(message));
 }
 
 }  // namespace primitiv::logging
