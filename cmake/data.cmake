@@ -1,10 +1,11 @@
-# primitiv::data, a library of its own, so that the core links no library of images, tables or archives.
-set(format_names turbojpeg png csv zip)
+# primitiv::data, a library of its own, so that the core links no library of images or archives.
+set(format_names jpeg png webpdemux webp zip)
+set(format_header_names jpeglib.h png.h webp/demux.h webp/decode.h zip.h)
 set(format_libraries)
 set(format_headers)
-foreach(name IN LISTS format_names)
+foreach(name header IN ZIP_LISTS format_names format_header_names)
   find_library(PRIMITIV_${name}_LIBRARY ${name})
-  find_path(PRIMITIV_${name}_HEADERS ${name}.h)
+  find_path(PRIMITIV_${name}_HEADERS ${header})
   if(NOT PRIMITIV_${name}_LIBRARY OR NOT PRIMITIV_${name}_HEADERS)
     message(STATUS "lib${name} was not found, so primitiv::data is left out; docs/install.md names its packages")
     return()
@@ -17,10 +18,10 @@ file(GLOB sources CONFIGURE_DEPENDS primitiv/data/*.cc)
 add_library(primitiv_data ${primitiv_type} ${sources})
 add_library(primitiv::data ALIAS primitiv_data)
 target_include_directories(primitiv_data SYSTEM PRIVATE ${format_headers})
-target_link_libraries(primitiv_data PUBLIC primitiv PRIVATE ${format_libraries} fmt::fmt Threads::Threads)
+target_link_libraries(primitiv_data PUBLIC primitiv PRIVATE ${format_libraries} fmt::fmt ZLIB::ZLIB Threads::Threads)
 if(primitiv_type STREQUAL SHARED)
   # The archive alone, without the drivers' libraries that its other parts need.
-  target_link_libraries(primitiv_data PRIVATE $<TARGET_FILE:primitiv_internals> ZLIB::ZLIB)
+  target_link_libraries(primitiv_data PRIVATE $<TARGET_FILE:primitiv_internals> spdlog::spdlog)
   add_dependencies(primitiv_data primitiv_internals)
 endif()
 # Without contraction, a resized image is the same on every processor.

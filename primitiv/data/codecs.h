@@ -14,16 +14,24 @@ struct Decoded {
 
   std::uint32_t width, height;
   std::vector<std::uint8_t> rgba;  ///< Four bytes for each pixel.
+  bool has_alpha = false;          ///< Otherwise every pixel is opaque.
   int orientation = 1;             ///< EXIF's, from 1 to 8.
 };
 
-inline constexpr std::string_view JPEG_SIGNATURE = "\xff\xd8\xff", PNG_SIGNATURE = "\x89PNG\r\n\x1a\n";
-
 Decoded decode_jpeg(std::string_view file, std::uint32_t max_pixels);
 Decoded decode_png(std::string_view file, std::uint32_t max_pixels);
+/// Of an animation, the first frame.
+Decoded decode_webp(std::string_view file, std::uint32_t max_pixels);
 
-/// The orientation in EXIF data, or 1 if it has none or is damaged.
-int exif_orientation(std::string_view exif);
+struct ImageFormat {
+  const char *name;
+  std::size_t offset;  ///< Of the signature in a file.
+  std::string_view signature;
+  Decoded (*decode)(std::string_view file, std::uint32_t max_pixels) = nullptr;  ///< Null if it is only recognised.
+};
+
+/// The format of a file that begins with these bytes, or null.
+const ImageFormat *format_of(std::string_view head);
 
 /// The unsigned number at `position`. Bytes beyond the end count as 0.
 inline std::size_t number_at(std::string_view bytes, std::size_t position, std::size_t size, bool big_endian = true) {

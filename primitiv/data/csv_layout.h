@@ -1,15 +1,21 @@
-// Finding a table's separator and header from its first rows. Errors give only the cause.
+// Finding a table's separator, header and width from its first rows. Errors give only the cause.
 #pragma once
 
 #include "primitiv/data/csv_rows.h"
 
 namespace primitiv::data {
 
-/// The separator that gives the most rows of one width, and of equals the most numbers. Throws on a tie.
-/// For a single column it is one that does not occur.
-char find_separator(std::string_view text, std::size_t first_line);
-/// The index of the first row that is as full as most are. Those before it are titles. There must be a row.
+/// The separator that gives the most rows of one width, and of equals the fewest stray quotes and the most numbers.
+/// Throws on a tie. For a single column it is one that does not occur.
+char find_separator(std::string_view text, CsvOptions options);
+
+/// The index of the header among the filled rows, of which there must be one. Those before it are titles. Throws if it
+/// looks like data.
 std::size_t find_header(const CsvRows &rows);
-bool has_only_numbers(const CsvRows &rows, const CsvRows::Row &row);
+
+/// For a table without a header: the `cells` and `filled` that most rows have, and the `line` of the first with them.
+CsvRows::Row usual_row(const CsvRows &rows);
+/// For a table without a header: the line of the first row after its titles, or 1 if it has none.
+std::uint32_t line_below_titles(const CsvRows &rows);
 
 }  // namespace primitiv::data

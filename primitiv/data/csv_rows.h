@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "primitiv/data/csv.h"
+
 namespace primitiv::data {
 
-/// The rows that have a cell with something in it.
 class CsvRows {
  public:
   struct Row {
@@ -18,26 +19,27 @@ class CsvRows {
     std::uint32_t filled;  ///< The cells up to the last that is not empty.
   };
 
-  /// Reads from `first_line` on, and at most `most_rows`. Malformed quotes end the reading, and set `failure`.
-  CsvRows(std::string_view text, char separator, std::size_t first_line, std::size_t most_rows = SIZE_MAX);
+  /// Reads at most `most_rows` filled rows, as the options `separator`, `quoting`, `header_line` and `skip_lines` say.
+  /// The last must be sorted. Malformed or ambiguous quotes set `failure`.
+  CsvRows(std::string_view text, const CsvOptions &options, std::size_t most_rows = SIZE_MAX);
 
-  /// Without the spaces around it.
+  /// Without its quotes, and without the spaces outside them.
   std::string_view cell(const Row &row, std::size_t column) const;
 
-  std::vector<Row> all;
+  std::vector<Row> filled;       ///< The rows with something in a cell.
+  std::vector<Row> empty;        ///< The others, such as `,,` or `""`. A blank line is no row.
+  std::size_t stray_quotes = 0;  ///< The cells with quotes that do not enclose them.
   std::string failure;
 
  private:
-  void add_cell(std::string_view cell);
-  void end_row();
+  class Parser;
 
   std::string characters_;
   std::vector<std::uint32_t> starts_ = {0};  ///< Of each row's `filled` cells in `characters_`, then the end.
-  Row current_ = {};
-  bool is_within_row_ = false;
 };
 
 /// Takes a line off the text, with its end in any of the three forms, and returns it without that.
 std::string_view take_line(std::string_view &text);
+std::size_t count_lines(std::string_view text);
 
 }  // namespace primitiv::data

@@ -1,5 +1,7 @@
-// From a file of either format to upright planes.
+// From a file of any format to upright planes.
 #include "primitiv/data/image.h"
+
+#include <algorithm>
 
 #include "primitiv/data/codecs.h"
 #include "primitiv/data/image_check.h"
@@ -8,7 +10,44 @@
 namespace primitiv::data {
 namespace {
 
+using namespace std::string_view_literals;
+using Colour = std::array<std::uint8_t, 3>;
+
 constexpr std::size_t MAX_FILE_BYTES = std::size_t{1} << 30;
+constexpr ImageFormat FORMATS[] = {{"JPEG", 0, "\xff\xd8\xff", decode_jpeg},
+                                   {"PNG", 0, "\x89PNG\r\n\x1a\n", decode_png},
+                                   {"WebP", 8, "WEBPVP8", decode_webp},
+                                   {"AVIF", 4, "ftypavif"},
+                                   {"BMP", 6, "\0\0\0\0\x36\0\0\0\x28"sv},
+                                   {"GIF", 0, "GIF8"},
+                                   {"HEIF", 4, "ftyphei"},
+                                   {"HEIF", 4, "ftypmif1"},
+                                   {"JPEG 2000", 4, "jP  \r\n"},
+                                   {"JPEG XL", 4, "JXL \r\n"},
+                                   {"TIFF", 0, "II*\0"sv},
+                                   {"TIFF", 0, "MM\0*"sv}};
+
+/// White, unless all that is visible is so nearly white that it would vanish there.
+Colour background_for(const std::vector<std::uint8_t> &rgba) {
+  constexpr Colour WHITE = {255, 255, 255}, BLACK = {0, 0, 0};
+  constexpr std::uint8_t NEARLY_WHITE = 240;
+  bool is_anything_visible = false;
+  for (std::size_t i = 0; i < rgba.size(); i += 4) {
+    if (rgba[i + 3] == 0) continue;
+    if (std::min({rgba[i], rgba[i + 1], rgba[i + 2]}) < NEARLY_WHITE) return WHITE;
+    is_anything_visible = true;
+  }
+  return is_anything_visible ? BLACK : WHITE;
+}
+
+void blend_onto(Colour background, std::vector<std::uint8_t> &rgba) {
+  for (std::size_t i = 0; i < rgba.size(); i += 4) {
+    const int alpha = rgba[i + 3];
+    if (alpha == 255) continue;
+    for (const std::size_t channel : {0, 1, 2})
+      rgba[i + channel] = (rgba[i + channel] * alpha + background[channel] * (255 - alpha) + 127) / 255;
+  }
+}
 
 /// The weights of ITU-R BT.601, in units of 2^-16.
 std::uint8_t grey_of(const std::uint8_t *rgb) {
@@ -62,14 +101,24 @@ Decoded::Decoded(std::uint32_t width, std::uint32_t height, std::uint32_t max_pi
   rgba.resize(4 * pixels);
 }
 
+const ImageFormat *format_of(std::string_view head) {
+  for (const ImageFormat &format : FORMATS) {
+    if (head.substr(std::min(format.offset, head.size())).starts_with(format.signature)) return &format;
+  }
+  return nullptr;
+}
+
 Image read_image(const std::string &path, const ImageOptions &options) {
   check_options("read_image", options);
   return io::naming_file("read", path, [&] {
     io::InputFile file(path);
-    const bool is_jpeg = file.head().starts_with(JPEG_SIGNATURE);
-    if (!is_jpeg && !file.head().starts_with(PNG_SIGNATURE)) file.refuse("a JPEG or PNG file");
-    const auto decode = is_jpeg ? decode_jpeg : decode_png;
-    return upright_planes(decode(file.read_rest(MAX_FILE_BYTES), options.max_pixels), options.channels);
+    const ImageFormat *format = format_of(file.head());
+    if (format == nullptr) file.refuse("a JPEG, PNG or WebP file");
+    PRIMITIV_REQUIRE(format->decode != nullptr, "it is not a JPEG, PNG or WebP file: its format is {}", format->name);
+    Decoded stored = format->decode(file.read_rest(MAX_FILE_BYTES), options.max_pixels);
+    if (stored.has_alpha && options.channels != 4)
+      blend_onto(options.background ? *options.background : background_for(stored.rgba), stored.rgba);
+    return upright_planes(std::move(stored), options.channels);
   });
 }
 

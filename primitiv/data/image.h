@@ -1,7 +1,9 @@
 // Images in host memory, and the files and folders that hold them.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,10 +26,13 @@ struct Image {
 struct ImageOptions {
   std::uint32_t channels = 3;  ///< 1 for grey, 3 for RGB or 4 for RGBA, whatever the file has.
   std::uint32_t max_pixels = 1 << 27;
+  /// The RGB colour behind transparent parts, unless alpha is kept as a fourth channel. By default it is white, or
+  /// black for a picture that is all white.
+  std::optional<std::array<std::uint8_t, 3>> background = {};
 };
 
-/// A JPEG or PNG file, by its contents, turned upright as its EXIF data says. Throws, naming the file, if it is damaged
-/// or of another kind, or if its header shows too many pixels.
+/// A JPEG, PNG or WebP file, by its contents, turned upright as its EXIF or XMP data says. Throws, naming the file, if
+/// it is damaged or of another kind, or if its header shows too many pixels.
 Image read_image(const std::string &path, const ImageOptions &options = {});
 
 /// Image files with their labels.
@@ -38,7 +43,10 @@ struct ImageFiles {
 };
 
 /// The images at any depth of each subfolder, whose name is their class. Classes and paths are sorted, and hidden
-/// files and folders are left out. Throws if there is no subfolder, or one has no image.
+/// files and folders are left out. Throws if there is no subfolder, one has no image, an image is in none, or they are
+/// the splits of a data set, such as "train" and "val".
 ImageFiles list_images(const std::string &folder);
+/// The images of these subfolders alone, labelled in this order. Throws if one is named twice or has no image.
+ImageFiles list_images(const std::string &folder, const std::vector<std::string> &classes);
 
 }  // namespace primitiv::data

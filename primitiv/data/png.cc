@@ -7,6 +7,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/data/codecs.h"
+#include "primitiv/data/orientation.h"
 
 namespace primitiv::data {
 namespace {
@@ -26,12 +27,6 @@ class PngReader {
     require([&] { read_header(); });
     Decoded image(png_get_image_width(png_, info_), png_get_image_height(png_, info_), max_pixels);
     require([&] { read_pixels(image); });
-    // EXIF data may follow the pixels. They are whole, so a flaw here does not matter.
-    succeeds([&] { png_read_end(png_, info_); });
-    png_uint_32 size = 0;
-    png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &size, &exif) != 0)
-      image.orientation = exif_orientation({reinterpret_cast<const char *>(exif), size});
     return image;
   }
 
@@ -40,11 +35,12 @@ class PngReader {
     png_set_read_fn(png_, this, fetch);
     // Texts and colour profiles stay packed.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT, reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
   }
 
   void read_pixels(Decoded &image) {
+    image.has_alpha =
+        (png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
     png_set_expand(png_);
     png_set_strip_16(png_);
     png_set_gray_to_rgb(png_);
@@ -58,14 +54,9 @@ class PngReader {
 
   /// A failure jumps out of `calls`, so they must hold nothing that has a destructor.
   template <typename Calls>
-  bool succeeds(const Calls &calls) {
-    if (setjmp(png_jmpbuf(png_)) != 0) return false;
-    calls();
-    return true;
-  }
-  template <typename Calls>
   void require(const Calls &calls) {
-    PRIMITIV_REQUIRE(succeeds(calls), "it is a damaged PNG file: {}", message_.data());
+    if (setjmp(png_jmpbuf(png_)) != 0) PRIMITIV_FAIL("it is a damaged PNG file: {}", message_.data());
+    calls();
   }
 
   static void fetch(png_structp png, png_bytep destination, std::size_t count) {
@@ -91,6 +82,10 @@ class PngReader {
 
 }  // namespace
 
-Decoded decode_png(std::string_view file, std::uint32_t max_pixels) { return PngReader(file).decode(max_pixels); }
+Decoded decode_png(std::string_view file, std::uint32_t max_pixels) {
+  Decoded image = PngReader(file).decode(max_pixels);
+  image.orientation = png_orientation(file);
+  return image;
+}
 
 }  // namespace primitiv::data

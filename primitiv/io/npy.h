@@ -5,6 +5,13 @@
 
 namespace primitiv::io {
 
+/// An array that may be whole, but holds strings, objects, records or other elements that an Array cannot.
+class UnsupportedElements : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws UnsupportedElements, or another Error if the file is damaged.
 Array parse_npy(InputFile &file);
 
 }  // namespace primitiv::io

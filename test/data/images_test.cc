@@ -52,18 +52,52 @@ std::vector<std::uint8_t> next_pixels(data::ImageLoader &loader, int batches) {
 
 TEST_F(Images, EachKindOfFileGivesPillowsPixels) {
   const auto decoded = data::read_npz(sample("decoded.npz"));
-  ASSERT_EQ(decoded.size(), 22);
+  ASSERT_EQ(decoded.size(), 38);
   for (const auto &[name, rgba] : decoded) {
     SCOPED_TRACE(name);
     expect_pixels(data::read_image(sample(name), {.channels = 4}), rgba, name.ends_with(".png") ? 0 : 1);
   }
-  EXPECT_EQ(data::read_image(sample("RGBA.png")), data::read_image(sample("RGB.png")));
   EXPECT_EQ(data::read_image(sample("RGB.png"), {.channels = 1}), data::read_image(sample("L.png"), {.channels = 1}));
   EXPECT_EQ(data::read_image(sample("L.jpg")).shape(), Shape({13, 9, 3}));
 }
 
+TEST_F(Images, TransparentPartsShowABackground) {
+  using Bytes = std::vector<std::uint8_t>;
+  for (const auto &[name, rgb] : data::read_npz(sample("blended.npz")))
+    expect_pixels(data::read_image(sample(name)), rgb, 0);
+  EXPECT_EQ(data::read_image(sample("black_drawing.png"), {.channels = 1}).pixels, (Bytes{255, 191, 0}));
+  EXPECT_EQ(data::read_image(sample("white_drawing.png"), {.channels = 1}).pixels, (Bytes{0, 64, 255}));
+  EXPECT_EQ(data::read_image(sample("colour_key.png"), {.channels = 1}).pixels, (Bytes{255, 7, 255}));
+  EXPECT_EQ(data::read_image(sample("black_drawing.png"), {.background = {{255, 0, 51}}}).pixels,
+            (Bytes{255, 191, 0, 0, 0, 0, 51, 38, 0}));
+}
+
+TEST_F(Images, WhatFollowsAnImageDoesNotMatter) {
+  for (const char *name : {"RGB.jpg", "progressive.JPG", "RGB.png", "lossy.webp"}) {
+    for (const std::string &trailer : {std::string("video\xff\xda video"), contents_of(sample("turned_6.jpg"))})
+      EXPECT_EQ(data::read_image(write_file(file, contents_of(sample(name)) + trailer)),
+                data::read_image(sample(name)));
+  }
+}
+
+TEST_F(Images, AJpegFileMayHaveHarmlessFlawsButMustHaveAllItsData) {
+  const std::string end_marker = "\xff\xd9";
+  for (const char *name : {"RGB.jpg", "progressive.JPG"}) {
+    std::string flawed = contents_of(sample(name));
+    flawed.insert(flawed.find("\xff\xdb"), "stray bytes");
+    flawed.resize(flawed.size() - end_marker.size());
+    for (const std::string &end : {end_marker, end_marker + "\xff\xda", std::string()})
+      EXPECT_EQ(data::read_image(write_file(file, flawed + end)), data::read_image(sample(name)));
+    // This also cuts the progressive file between its scans.
+    for (std::size_t size = flawed.find("\xff\xda"); size + end_marker.size() < flawed.size(); ++size) {
+      EXPECT_ERROR(data::read_image(write_file(file, flawed.substr(0, size))), "damaged");
+      EXPECT_ERROR(data::read_image(write_file(file, flawed.substr(0, size) + end_marker)), "damaged");
+    }
+  }
+}
+
 TEST_F(Images, ADamagedOrHugeFileIsAnErrorThatNamesIt) {
-  for (const char *name : {"RGB.png", "RGB.jpg", "progressive.JPG"}) {
+  for (const char *name : {"RGB.png", "RGB.jpg", "progressive.JPG", "lossy.webp", "lossless.webp", "animated.webp"}) {
     const std::string whole = contents_of(sample(name));
     for (std::size_t size = 0; size + 20 < whole.size(); size += 7)
       EXPECT_ERROR(data::read_image(write_file(file, whole.substr(0, size))), file);
@@ -73,6 +107,7 @@ TEST_F(Images, ADamagedOrHugeFileIsAnErrorThatNamesIt) {
   huge.replace(huge.find("\xff\xc0") + 5, 4, "\xf0\x01\xf0\x02");
   EXPECT_ERROR(data::read_image(write_file(file, huge)), "got 61442 x 61441");
   EXPECT_ERROR(data::read_image(write_file(file, "<html>")), "HTML");
+  EXPECT_ERROR(data::read_image(write_file(file, "GIF89a")), "its format is GIF");
   EXPECT_ERROR(data::read_image(sample("RGB.png"), {.channels = 2}), "1, 3 or 4");
 }
 
@@ -89,6 +124,41 @@ TEST_F(Images, AFolderHasASubfolderForEachClass) {
   put("empty/notes.txt", "x");
   EXPECT_ERROR(data::list_images(folder.path()), "empty\" has none");
   EXPECT_ERROR(data::list_images(folder / "absent"), "No such file");
+}
+
+TEST_F(Images, NoImageOfAFolderIsPassedOver) {
+  const std::string png = contents_of(sample("RGB.png"));
+  const Names paths = {put("a/0", png), put("a/1.jpg?w=2", contents_of(sample("RGB.jpg"))), put("a/2.jxl", "x"),
+                       put("a/3.dat", "GIF89a"), put("b/4.img", contents_of(sample("lossy.webp")))};
+  put("a/empty", "");
+  put("a/labels.xml", "<a/>");
+  EXPECT_EQ(data::list_images(folder.path()).paths, paths);
+
+  put("cover.png", png);
+  EXPECT_ERROR(data::list_images(folder.path()), "cover.png\" is in no subfolder");
+  const data::ImageFiles files = data::list_images(folder.path(), {"b", "a"});
+  EXPECT_EQ(files.paths, (Names{paths[4], paths[0], paths[1], paths[2], paths[3]}));
+  EXPECT_EQ(files.labels, (Ids{0, 1, 1, 1, 1}));
+  EXPECT_ERROR(data::list_images(folder.path(), {"a", "a"}), "\"a\" twice");
+  EXPECT_ERROR(data::list_images(folder.path(), {"c"}), "no subfolder \"c\"");
+}
+
+TEST_F(Images, TheSplitsOfADataSetAreNoClasses) {
+  const auto root_of = [&](const Names &subfolders) {
+    const std::string root = ::testing::PrintToString(subfolders);
+    for (const std::string &name : subfolders) put(root + "/" + name + "/cat/1.png", "x");
+    return folder / root;
+  };
+  for (const Names &splits : std::vector<Names>{{"train", "val"},
+                                                {"Test", "Training", "extra"},
+                                                {"seg_test", "seg_train"},
+                                                {"train2017", "val2017"},
+                                                {"train"}}) {
+    EXPECT_ERROR(data::list_images(root_of(splits)), "are the splits of a data set");
+    EXPECT_EQ(data::list_images(root_of(splits), splits).classes, splits);
+  }
+  for (const Names &classes : std::vector<Names>{{"bus", "train"}, {"test_tube", "train_station"}, {"control", "test"}})
+    EXPECT_EQ(data::list_images(root_of(classes)).classes, classes);
 }
 
 TEST_F(Images, ResizingIsPillowsUpToItsRoundingBetweenThePasses) {

@@ -6,8 +6,12 @@
 
 void primitiv::fuzz::try_input(std::string_view input) {
   const std::size_t choice = take_byte(input);
-  const data::CsvOptions options = {"\0\0; "[choice % 4], "\0\0.,"[choice / 4 % 4], choice / 16 % 4,
-                                    choice < 192 ? "UTF-8" : "UTF-16"};
+  data::CsvOptions options = {"\0\0; "[choice % 4], "\0\0.,"[choice / 4 % 4], choice / 16 % 4,
+                              choice < 192 ? "UTF-8" : "UTF-16"};
+  if (options.header_line == 3) {
+    options.header_line = 0;
+    options.has_header = false;
+  }
   std::optional<data::Table> table;
   if (!succeeds([&] { table = data::read_csv(write_file(scratch("input"), input), options); })) return;
   expect(!table->names().empty(), "a table has a column");

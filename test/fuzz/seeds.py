@@ -10,7 +10,7 @@ FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 WORDS = r"""descr fortran_order shape True False <f2 >f8 |b1 >i4 <u8 dtype data_offsets BOOL U8 I16 U64 F16 BF16 F64
 __metadata__ primitiv.version primitiv.contents primitiv.crc32 parameter model optimizer run __stats__.
 __batched_stats__. __uint_configs__. __float_configs__. __run__. \\xe9 \\. \u0000 null
-weight_map sep= N/A e-9 .000 ,000 Exif eXIf tRNS .npy
+weight_map sep= N/A e-9 .000 ,000 Exif eXIf tRNS .npy zTXt iTXt VP8X ANMF ALPH Total Average
 4294967295 4294967296 1099511627776 18446744073709551615""".split()
 
 
@@ -55,12 +55,14 @@ def seeds():
         'x,y\n1.5,"2,000"\n',
         '\ufeffTitle;;\r\n\r\nx;y;t\r\n1.250,5;-2e3;"a\n""b"""\r\n',
         "sep=|\nx|y\n1 000|\u22121",
+        't\tx\n"open\t1\nclose"\t2\n5" disk\t3\n',
+        "a,x,\nb,1,2\n,,\nc,3,4\nTotal,4,6\n",
     ]
     return {
         "csv": [b"\0" + table.encode() for table in tables] + [b"\xc0" + tables[0].encode("utf-16")],
         "image": [path.read_bytes() for path in sorted(FIXTURES.glob("data/*")) if path.suffix != ".npz"]
         + [b"MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6"],
-        "npz": [(FIXTURES / f"data/{name}.npz").read_bytes() for name in ["plain", "resized"]],
+        "npz": [(FIXTURES / f"data/{name}.npz").read_bytes() for name in ["plain", "resized", "mixed"]],
         "shards": [index + file for file in checkpoints + [without_checksum(checkpoints[0])]],
         "idx": arrays + [gzip.compress(array, level, mtime=0) for array in arrays for level in (0, 9)],
         "npy": [npy(1, "<f4", False, (2, 3), 24), npy(2, ">i2", True, (2, 3, 4), 48), npy(3, "|b1", False, (), 1)],
