@@ -4,8 +4,10 @@
 #include <chrono>
 #include <deque>
 
+#include "char_lm_best.h"
 #include "char_lm_options.h"
 #include "char_lm_text.h"
+#include "common/resuming.h"
 
 using namespace primitiv;
 namespace F = primitiv::functions;
@@ -73,6 +75,7 @@ class LanguageModel : public Model {
 };
 
 double loss_over_all(LanguageModel &model, const Ids &text, const Settings &s) {
+  model.set_training(false);
   nn::Meter mean;
   for (unsigned next = 0; next + 1 < text.size();) {
     const unsigned first = next;
@@ -80,6 +83,7 @@ double loss_over_all(LanguageModel &model, const Ids &text, const Settings &s) {
     for (; starts.size() < s.batch && next + 1 < text.size(); next += s.context) starts.push_back(next);
     mean.add(model.loss<Tensor>(text, starts), std::min<unsigned>(next, text.size() - 1) - first);
   }
+  model.set_training(true);
   return mean.mean();
 }
 
@@ -99,11 +103,17 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
   Graph::set_default(graph);
   nn::Run run(model, optimizer, &windows);
   if (s.model == "gpt") run.settings["heads"] = s.heads;
+  // This is no entry of `settings`, which would refuse the checkpoints that lack it.
+  const std::vector<double> text_checksum = {static_cast<double>(text.checksum())};
+  run.history["text"] = text_checksum;
   nn::Autosave autosave(run, s.checkpoint);
-  double &best = run.history.try_emplace("best", 1, INFINITY).first->second[0];
-  double &file_number = run.history.try_emplace("file", 1, 1).first->second[0];
-  if (s.save.empty() && !std::isinf(best)) s.save = default_file(file_number);  // The run is being continued.
-  std::map<Parameter *, Tensor> best_values;  // Another run may overwrite the file. A copy shares its memory.
+  if (run.history.try_emplace("text", text_checksum).first->second != text_checksum)
+    throw std::runtime_error(s.checkpoint + " is of a run on another --text than " + s.text);
+  if (s.gives_seed) require_same_seed(windows, s.seed);
+  if (s.gives_rate) optimizer.set_configs({}, {{"Adam.alpha", s.rate}});
+  BestModel best(model, run, s.save);
+  if (s.save.empty())
+    require_separate_files({{"--text", s.text}, {"--checkpoint", s.checkpoint}}, {{"--save", best.path()}});
   const auto start = std::chrono::steady_clock::now();
   for (unsigned step = optimizer.get_epoch() + 1; step <= s.steps; ++step) {
     const Node loss = model.loss<Node>(text.training, windows.next());
@@ -114,29 +124,23 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
     graph.clear();
     const bool validates = step % s.every == 0 || step == s.steps;
     if (validates) {
-      model.set_training(false);
       const double held_out = loss_over_all(model, text.held_out, s);
-      model.set_training(true);
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
       std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
       recent.reset();
-      if (held_out < best) {
-        best = held_out;
-        if (s.save.empty()) s.save = default_file(file_number = first_unused_file());
-        model.save(s.save, /*with_stats=*/false);
-        for (const auto &[path, parameter] : model.get_all_parameters()) best_values[parameter] = parameter->value();
-      }
+      best.offer(held_out);
     }
     if (const int signal = autosave.after_step(validates)) {
-      std::printf("stopped after step %u; the same command continues from %s\n", step, s.checkpoint.c_str());
+      std::printf("stopped after step %u; the same command continues from %s\n", step, printable(s.checkpoint).c_str());
       std::exit(128 + signal);
     }
   }
-  if (std::isinf(best)) throw std::runtime_error("training diverged; try a lower --rate");
-  if (best_values.empty()) model.load(s.save);  // The best came before the checkpoint.
-  for (const auto &[parameter, value] : best_values) parameter->value() = value;
+  if (!best.exists()) best.offer(loss_over_all(model, text.held_out, s));  // A continued run may have had no step left.
+  if (!best.exists()) throw std::runtime_error("training diverged; try a lower --rate");
+  best.restore();
   model.set_training(false);
-  return best;
+  s.save = best.path();
+  return best.loss();
 }
 
 // Continues the start of the held-out text. The largest of the logits plus Gumbel noise is a draw from their softmax.
@@ -156,6 +160,7 @@ int main(int argc, char **argv) try {
   CLI11_PARSE(app, argc, argv);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
 
+  require_separate_files({{"--text", s.text}}, {{"--checkpoint", s.checkpoint}, {"--save", s.save}});
   const Text text = read_text(s.text, s.context);
   const auto device = make_device(s.device);
   device->set_seed(s.seed);
@@ -166,9 +171,8 @@ int main(int argc, char **argv) try {
               text.alphabet.size(), device->description().c_str());
   LanguageModel model({text.alphabet.begin(), text.alphabet.end()}, s);
   const double best = train(model, text, s);
-  std::printf("\n%ls\n\nsaved in %s\nvalidation loss: %.4f\n", text.spell(write(model, text, s)).c_str(),
-              s.save.c_str(), best);
+  std::printf("\n%s\n\nsaved in %s\nvalidation loss: %.4f\n", model_output(text.spell(write(model, text, s))).c_str(),
+              printable(s.save).c_str(), best);
 } catch (const std::exception &error) {
-  std::fprintf(stderr, "char_lm: %s\n", error.what());
-  return 1;
+  return report_failure("char_lm", error);
 }

@@ -6,6 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include "char_lm_text.h"
+#include "common/terminal.h"
 #include "precisions.h"
 
 struct Settings {
@@ -14,6 +16,7 @@ struct Settings {
            seed = 1;
   float dropout = 0, rate = 0.001f;
   bool deterministic = false;
+  bool gives_rate = false, gives_seed = false;  // Unless they are given, a continued run keeps its own.
 };
 
 // Without --save, a model goes to the first of char_lm.safetensors, char_lm-2.safetensors, ... that is not taken.
@@ -22,13 +25,20 @@ inline std::string default_file(unsigned number) {
 }
 inline unsigned first_unused_file() {
   unsigned number = 1;
-  while (std::filesystem::exists(default_file(number))) ++number;
+  while (std::filesystem::exists(std::filesystem::symlink_status(default_file(number)))) ++number;
   return number;
 }
 
 inline void add_options(CLI::App &app, Settings &s) {
   const CLI::Range positive(1U, 1000000000U, "POSITIVE");
-  app.add_option("--text", s.text, "A UTF-8 file")->required()->type_name("FILE");
+  app.failure_message(usage_failure);
+  app.callback([&] {
+    s.gives_rate = app.count("--rate") > 0;
+    s.gives_seed = app.count("--seed") > 0;
+  });
+  app.add_option("--text", s.text, "A UTF-8 file of at most " + std::to_string(MOST_TEXT_MEBIBYTES) + " MiB")
+      ->required()
+      ->type_name("FILE");
   app.option_defaults()->always_capture_default();
   app.add_option("--model", s.model, "The network")->check(CLI::IsMember({"gpt", "lstm"}));
   app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, cuda, cuda:N, clblast or opengl")

@@ -3,38 +3,14 @@
 
 #include <chrono>
 
+#include "classify/image_sets.h"
 #include "classify/options.h"
 #include "classify/resnet.h"
+#include "common/output_folder.h"
+#include "common/stop_request.h"
+#include "common/weights.h"
 
 using namespace primitiv;
-
-// Takes the first image of each class and every fifth after it, except from a class of one.
-data::ImageFiles hold_out(data::ImageFiles &files) {
-  const data::ImageFiles all = std::exchange(files, {{}, {}, files.classes});
-  data::ImageFiles held_out = files;
-  std::vector<unsigned> sizes(all.classes.size()), seen = sizes;
-  for (const unsigned label : all.labels) ++sizes[label];
-  for (std::size_t i = 0; i < all.paths.size(); ++i) {
-    const unsigned label = all.labels[i];
-    data::ImageFiles &part = seen[label]++ % 5 == 0 && sizes[label] > 1 ? held_out : files;
-    part.paths.push_back(all.paths[i]);
-    part.labels.push_back(label);
-  }
-  if (held_out.paths.empty()) throw std::runtime_error("there are too few images to hold any out");
-  return held_out;
-}
-
-// The folder may lack some of the classes.
-data::ImageFiles list_with_classes(const std::string &folder, const std::vector<std::string> &classes) {
-  data::ImageFiles files = data::list_images(folder);
-  for (unsigned &label : files.labels) {
-    const std::string &name = files.classes[label];
-    label = std::ranges::find(classes, name) - classes.begin();
-    if (label == classes.size()) throw std::runtime_error("the class " + name + " is in " + folder + " alone");
-  }
-  files.classes = classes;
-  return files;
-}
 
 // The published network under a new last layer.
 class Classifier {
@@ -61,7 +37,7 @@ class Classifier {
 };
 
 void list_skipped(const data::ImageLoader &loader) {
-  for (const auto &[path, message] : loader.skipped()) std::fprintf(stderr, "%s\n", message.c_str());
+  for (const auto &[path, message] : loader.skipped()) std::fprintf(stderr, "%s\n", printable(message).c_str());
   if (!loader.skipped().empty()) std::printf("damaged files skipped: %zu\n", loader.skipped().size());
 }
 
@@ -89,6 +65,10 @@ void train(Classifier &classifier, const data::ImageFiles &files, const Settings
       optimizer.update();
       graph.clear();
     }
+    if (StopRequest::has_come()) {
+      std::printf("stopped after step %u of %u\n", step, steps);
+      break;
+    }
     if (recent.count() == 0 || (step % 20 != 0 && step != steps)) continue;
     const double loss = std::exchange(recent, {}).mean();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
@@ -115,18 +95,26 @@ double accuracy(Classifier &classifier, const data::ImageFiles &files, const Set
   return hits.mean();
 }
 
-void save(const Classifier &classifier, const std::vector<std::string> &classes, const Settings &s) {
-  Json config = read_json(Path(s.model) / "config.json", [](const Json &json) { return json; });
-  config["num_classes"] = classes.size();
-  config["label_names"] = classes;
-  config["pretrained_cfg"].merge_patch({{"num_classes", classes.size()},
-                                        {"input_size", {3, s.size, s.size}},
-                                        {"test_input_size", nullptr},
-                                        {"interpolation", "bilinear"},
-                                        {"crop_pct", 1.0}});
-  nn::save_pytorch(classifier.model, s.save);
-  write_file(Path(s.save) / "config.json", config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
-  std::printf("saved in %s\n", s.save.c_str());
+void save(Classifier &classifier, const Json &config, const OutputFolder &output, const Settings &s) {
+  output.write([&](const Path &folder) {
+    // No loss has shown what the last update did, and weights may be finite yet overflow.
+    require_finite(classifier.model);
+    classifier.model.set_training(false);
+    const Shape shape = {s.size, s.size, 3};
+    require_finite(classifier.scores<Tensor>({shape, std::vector<std::uint8_t>(shape.size(), 128), {}}), "the scores");
+    nn::save_pytorch(classifier.model, folder);
+    write_file(folder / "config.json", config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  });
+  std::printf("saved in %s\n", printable(s.save).c_str());
+}
+
+FileOptions inputs_of(const Settings &s, const data::ImageFiles &files, const data::ImageFiles &held_out) {
+  FileOptions inputs = model_files(s.model);
+  inputs.push_back({"--images", s.images});
+  inputs.push_back({"--held-out", s.held_out});
+  for (const std::string &path : files.paths) inputs.push_back({"--images", path});
+  for (const std::string &path : held_out.paths) inputs.push_back({"the held-out images", path});
+  return inputs;
 }
 
 int main(int argc, char **argv) try {
@@ -136,21 +124,32 @@ int main(int argc, char **argv) try {
   CLI11_PARSE(app, argc, argv);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
 
-  data::ImageFiles files = data::list_images(s.images);
-  if (files.classes.size() < 2) throw std::runtime_error(s.images + " needs subfolders for at least two classes");
-  const data::ImageFiles held_out = s.held_out.empty() ? hold_out(files) : list_with_classes(s.held_out, files.classes);
+  ImageFolders folders = find_splits(s.images);
+  if (!s.held_out.empty()) folders.held_out = s.held_out;
+  data::ImageFiles files = data::list_images(folders.training);
+  if (files.classes.size() < 2)
+    throw std::runtime_error(folders.training.string() + " needs subfolders for at least two classes");
+  const data::ImageFiles held_out =
+      folders.held_out.empty() ? hold_out(files) : list_with_classes(folders.held_out, files.classes);
   const auto device = make_device(s.device);
   device->set_seed(s.seed);
   Device::set_default(*device);
   Classifier classifier(s.model, files.classes.size());
-  if (s.size == 0) s.size = classifier.config.size;
-  if (!s.save.empty()) prepare_output_folder(s.save, s.model);
+  if (s.size == 0) s.size = classifier.config.size();
+  std::optional<OutputFolder> output;
+  if (!s.save.empty()) output.emplace(s.save, s.overwrites, inputs_of(s, files, held_out), bytes_of(classifier.model));
+  if (!folders.held_out.empty()) std::printf("held out: %s\n", printable(folders.held_out.string()).c_str());
+  const Json config = tuned_config(read_json(Path(s.model) / "config.json"), files.classes, s.size);
+
+  std::optional<StopRequest> stop;
+  if (output) stop.emplace();
   std::printf("images: %zu to train on and %zu held out, in %zu classes\ndevice: %s\n", files.paths.size(),
               held_out.paths.size(), files.classes.size(), device->description().c_str());
   train(classifier, files, s);
-  if (!s.save.empty()) save(classifier, files.classes, s);
+  if (output) save(classifier, config, *output, s);
+  stop.reset();
+  if (StopRequest::has_come()) return StopRequest::exit_status();
   std::printf("held-out accuracy: %.2f%%\n", 100 * accuracy(classifier, held_out, s));
 } catch (const std::exception &error) {
-  std::fprintf(stderr, "classify: %s\n", error.what());
-  return 1;
+  return report_failure("classify", error);
 }

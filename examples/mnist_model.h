@@ -3,6 +3,7 @@
 
 #include <primitiv/primitiv.h>
 
+#include "common/weights.h"
 #include "mnist_report.h"
 
 using namespace primitiv;
@@ -68,13 +69,16 @@ inline Node mean_loss_at(Classifier &model, const io::LabelledImages &data, cons
   return F::batch::mean(F::softmax_cross_entropy(scores, nn::labels_at(data.labels, ids), 0));
 }
 
+// Throws if a weight or a score is not finite. Call it before a save, so that such a model replaces no good one.
 inline double percent_right(Classifier &model, const io::LabelledImages &data, Report *report = nullptr) {
+  require_finite(model);
   nn::Batches batches(data.labels.size(), BATCH_SIZE);
   unsigned right = 0;
   model.set_training(false);
   for (unsigned step = 0; step < batches.per_epoch(); ++step) {
     const std::vector<unsigned> ids = batches.next();
     const Tensor scores = model.scores(images_at<Tensor>(data, ids));
+    require_finite(scores, "the scores");
     const std::vector<unsigned> guesses = scores.argmax(0);
     for (std::size_t i = 0; i < ids.size(); ++i) right += guesses[i] == data.labels[ids[i]] ? 1 : 0;
     if (report != nullptr) report->add_test_batch(scores);

@@ -3,6 +3,8 @@
 
 #include <chrono>
 
+#include "common/resuming.h"
+#include "common/terminal.h"
 #include "mnist_model.h"
 #include "mnist_options.h"
 
@@ -15,7 +17,7 @@ int main(int argc, char **argv) try {
   const bool leads = world.rank() == 0;
 
   const DataSet source = find_data(s);
-  if (leads) std::printf("data set: %s in %s\n", source.name.c_str(), source.folder.c_str());
+  if (leads) std::printf("data set: %s in %s\n", source.name.c_str(), printable(source.folder).c_str());
   const io::MnistData data = io::read_mnist(source.folder);
   const auto device = world.make_device(s.device);
   device->set_seed(s.seed);
@@ -35,6 +37,7 @@ int main(int argc, char **argv) try {
 
   nn::Run run(model, optimizer, &batches, &world);
   nn::Autosave autosave(run, s.checkpoint);
+  if (s.gives_seed) require_same_seed(batches, s.seed);
   std::vector<double> &losses = run.history["loss"], &percents = run.history["percent right"];
   if (leads && optimizer.get_epoch() > 0) std::printf("continuing after %u steps\n", optimizer.get_epoch());
 
@@ -71,11 +74,11 @@ int main(int argc, char **argv) try {
   }
 
   if (!leads) return 0;
-  if (!s.save.empty()) model.save(s.save, /*with_stats=*/false);
   Report report;
-  std::printf("test accuracy: %.2f%%\n", percent_right(model, data.test, &report));
+  const double percent = percent_right(model, data.test, &report);
+  if (!s.save.empty()) model.save(s.save, /*with_stats=*/false);
+  std::printf("test accuracy: %.2f%%\n", percent);
   if (!s.report.empty()) report.write(s.report, data.test, losses, percents);
-} catch (const Error &error) {
-  std::fprintf(stderr, "mnist_mpi: %s\n", error.what());
-  return 1;
+} catch (const std::exception &error) {
+  return report_failure("mnist_mpi", error);
 }

@@ -4,11 +4,26 @@
 
 #include <CLI/CLI.hpp>
 
+#include "common/files.h"
+#include "common/terminal.h"
 #include "precisions.h"
+
+namespace {
+
+void check_outputs(const Settings &s) {
+  FileOptions inputs = files_in({"--data", find_data(s).folder});
+  std::erase_if(
+      inputs, [](const FileOption &file) { return file.path.filename().string().find("-ubyte") == std::string::npos; });
+  inputs.push_back({"--load", s.load});
+  require_separate_files(inputs, {{"--checkpoint", s.checkpoint}, {"--save", s.save}, {"--report", s.report}});
+}
+
+}  // namespace
 
 Settings read_settings(int argc, char **argv, const char *purpose) {
   Settings s;
   CLI::App app(purpose);
+  app.failure_message(usage_failure);
   app.option_defaults()->always_capture_default();
   app.add_option("--data", s.data, "The folder of the four IDX files")->type_name("DIR");
   app.add_option("--device", s.device, "auto, naive, eigen, opencl, opencl:P:D, cuda, cuda:N, clblast or opengl")
@@ -30,6 +45,8 @@ Settings read_settings(int argc, char **argv, const char *purpose) {
     std::exit(app.exit(error));
   }
   s.precision = PRECISIONS.at(precision);
+  s.gives_seed = app.count("--seed") > 0;
+  check_outputs(s);
   return s;
 }
 

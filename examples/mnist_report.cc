@@ -1,8 +1,10 @@
 #include "mnist_report.h"
 
 #include <algorithm>
-#include <fstream>
 #include <iomanip>
+#include <sstream>
+
+#include "common/files.h"
 
 namespace {
 
@@ -105,7 +107,7 @@ void Report::write(const std::string &path, const LabelledImages &test, const st
     answers.push_back({i, label, guess, beliefs[guess], beliefs[label]});
     if (guess != label) mistakes.push_back(answers.back());
   }
-  std::ofstream out(path);
+  std::ostringstream out;
   out << HEAD << std::fixed << "<h1>Training report</h1><p>" << answers.size() - mistakes.size() << " of "
       << answers.size() << " test images are classified correctly.</p>\n";
   if (!losses.empty()) {
@@ -124,6 +126,5 @@ void Report::write(const std::string &path, const LabelledImages &test, const st
         << "%</figcaption></figure>\n";
   }
   out << "</html>\n";
-  out.close();
-  if (!out) PRIMITIV_THROW_ERROR("cannot write the report " << path << ": " << std::strerror(errno));
+  write_file(path, out.str());
 }

@@ -106,7 +106,7 @@ class Comparison:
 
     def finetune(self, folder: Path, steps: int, *arguments: object) -> Output:
         options = ["--text", self.text, "--steps", steps, "--in-order", "--save", self.scratch / "tuned", *arguments]
-        return self.llm("finetune", folder, *options)
+        return self.llm("finetune", folder, *options, "--overwrite")
 
     def expect_logits(self, name: str, folder: Path, model: Any) -> None:
         file = self.scratch / "logits.npy"

@@ -8,21 +8,25 @@
 struct Gpt2Config {
   explicit Gpt2Config(const Json &json)
       : vocabulary(size_setting(json, "vocab_size")),
-        context(size_setting(json, "n_positions")),
-        width(size_setting(json, "n_embd")),
+        context(size_setting(json, spelling(json, "max_position_embeddings", "n_positions"))),
+        width(size_setting(json, spelling(json, "hidden_size", "n_embd"))),
         hidden(size_setting(json, "n_inner", 4 * width)),
-        heads(size_setting(json, "n_head")),
-        layers(size_setting(json, "n_layer", {}, 1024)),
-        eps(setting(json, "layer_norm_epsilon", 1e-5f)),
-        is_tied(setting(json, "tie_word_embeddings", true)) {
+        heads(size_setting(json, spelling(json, "num_attention_heads", "n_head"))),
+        layers(size_setting(json, spelling(json, "num_hidden_layers", "n_layer"), {}, 1024)),
+        eps(setting(json, "layer_norm_epsilon", 1e-5f)) {
+    require_plain_attention(json, context);
     require_setting(json, "activation_function", "gelu_new");
     require_setting(json, "scale_attn_weights", true);
     require_setting(json, "scale_attn_by_inverse_layer_idx", false);
   }
 
+  // transformers also takes the names that other models use, and prefers them.
+  static const char *spelling(const Json &json, const char *common, const char *own) {
+    return json.contains(common) ? common : own;
+  }
+
   unsigned vocabulary, context, width, hidden, heads, layers;
   float eps;
-  bool is_tied;
 };
 
 struct Gpt2Block : Model {
@@ -71,15 +75,16 @@ class Gpt2 : public LanguageModel {
       projections[name + ".attn.c_attn"] = &blocks_[i].qkv;
     }
     add("transformer.ln_f", norm_);
-    add_head(tokens_, c.is_tied);
   }
 
   Node states(const Ids &ids, unsigned length) override { return run<Node>(ids, length, nullptr); }
   Tensor states(const Ids &ids, Cache &cache) override { return run<Tensor>(ids, ids.size(), &cache); }
+  nn::Embedding &tokens() override { return tokens_; }
+  std::string tokens_name() const override { return "transformer.wte.weight"; }
 
   // Old files hold the causal mask, and some lack the first part of each name.
   std::string name_for(const std::string &key) const override {
-    if (key.ends_with(".attn.bias") || key.ends_with(".attn.masked_bias") || is_tied_head(key)) return "";
+    if (key.ends_with(".attn.bias") || key.ends_with(".attn.masked_bias")) return "";
     return key.starts_with("transformer.") || key.starts_with("lm_head.") ? key : "transformer." + key;
   }
 

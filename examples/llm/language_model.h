@@ -24,6 +24,18 @@ void remember(Cache *cache, const Model &layer, Var &keys, Var &values) {
   if constexpr (std::same_as<Var, Tensor>) std::tie(keys, values) = cache->layers[&layer].append(keys, values);
 }
 
+// Throws on a setting that transformers obeys in every model and these do not. `context` is the most tokens seen.
+inline void require_plain_attention(const Json &config, unsigned context) {
+  require_settings(config, {{"is_causal", true}, {"add_cross_attention", false}, {"is_encoder_decoder", false}});
+  for (const char *key : {"quantization_config", "transformers_weights", "per_layer_config", "kv_sharing_modes"})
+    require_setting(config, key, nullptr);
+  for (const char *key : {"sliding_window", "attention_chunk_size"}) {
+    if (setting<double>(config, key, context) < context) require_setting(config, key, nullptr);
+  }
+  for (const Json &type : setting(config, "layer_types", Json::array()))
+    require_setting({{"layer_types", type}}, "layer_types", "full_attention");
+}
+
 // Parameters have the names that transformers gives them.
 class LanguageModel : public Model {
  public:
@@ -33,23 +45,23 @@ class LanguageModel : public Model {
   virtual Tensor states(const Ids &ids, Cache &cache) = 0;
   // The parameter for a key of a published file, or "" for none.
   virtual std::string name_for(const std::string &key) const = 0;
+  // The embedding of the tokens, and the name of its weight.
+  virtual nn::Embedding &tokens() = 0;
+  virtual std::string tokens_name() const = 0;
+
+  // Gives the output layer a table of its own. Until then it uses the embedding of the tokens.
+  void untie(nn::Embedding head) { add("lm_head", own_head_.emplace(std::move(head))); }
+  bool is_tied() const { return !own_head_; }
 
   template <typename Var>
   Var logits(const Var &states) {
-    return F::linear(states, F::transpose(F::parameter<Var>(head_->weight)));
+    return F::linear(states, F::transpose(F::parameter<Var>((own_head_ ? *own_head_ : tokens()).weight)));
   }
 
   unsigned context = 0;                             // The most tokens that it can see.
   std::map<std::string, nn::Linear *> projections;  // Those of attention, by name, which --lora adapts.
 
  protected:
-  // The output layer is the embedding of the tokens, or a table like it.
-  void add_head(nn::Embedding &tokens, bool is_tied) {
-    head_ = is_tied ? &tokens : &own_head_.emplace(tokens.weight.shape()[1], tokens.weight.shape()[0]);
-    if (!is_tied) add("lm_head", *head_);
-  }
-  bool is_tied_head(const std::string &key) const { return key == "lm_head.weight" && !own_head_; }
-
   // Arithmetic is float32 whatever the weights' type, so activations must start as that.
   template <typename Var>
   static Var look_up(nn::Embedding &table, const Ids &ids, unsigned length) {
@@ -58,5 +70,4 @@ class LanguageModel : public Model {
 
  private:
   std::optional<nn::Embedding> own_head_;
-  nn::Embedding *head_ = nullptr;
 };

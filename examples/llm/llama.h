@@ -14,8 +14,13 @@ struct LlamaConfig {
         kv_heads(size_setting(json, "num_key_value_heads", heads)),
         head_width(size_setting(json, "head_dim", width / heads, 1 << 16)),
         eps(setting(json, "rms_norm_eps", 1e-6f)),
-        is_tied(setting(json, "tie_word_embeddings", false)) {
-    const Json rope = setting(json, "rope_scaling", setting(json, "rope_parameters", Json::object()));
+        padding(setting<std::int64_t>(json, "pad_token_id", vocabulary)) {
+    require_plain_attention(json, context);
+    if (padding < 0) padding += vocabulary;
+    Json rope = setting(json, "rope_scaling", Json());
+    if (rope.empty()) rope = setting(json, "rope_parameters", Json());
+    for (const Json &settings : {json, rope}) require_setting(settings, "partial_rotary_factor", 1);
+    require_setting(rope, "full_attention", nullptr);
     base = setting(rope, "rope_theta", setting(json, "rope_theta", 1e4f));
     for (const char *key : {"rope_type", "type"}) require_setting(rope, key, "default");
     for (const char *key : {"attention_bias", "mlp_bias"}) require_setting(json, key, false);
@@ -26,7 +31,7 @@ struct LlamaConfig {
 
   unsigned vocabulary, context, width, hidden, layers, heads, kv_heads, head_width;
   float eps, base;
-  bool is_tied;
+  std::int64_t padding;  // The id of the token for padding. Without one, no token has this id.
 };
 
 struct LlamaBlock : Model {
@@ -81,13 +86,14 @@ class Llama : public LanguageModel {
       projections[name + ".self_attn.v_proj"] = &blocks_[i].v;
     }
     add("model.norm.weight", gain_);
-    add_head(tokens_, c.is_tied);
   }
 
   Node states(const Ids &ids, unsigned length) override { return run<Node>(ids, length, nullptr); }
   Tensor states(const Ids &ids, Cache &cache) override { return run<Tensor>(ids, ids.size(), &cache); }
+  nn::Embedding &tokens() override { return tokens_; }
+  std::string tokens_name() const override { return "model.embed_tokens.weight"; }
   std::string name_for(const std::string &key) const override {
-    return key.ends_with(".rotary_emb.inv_freq") || is_tied_head(key) ? "" : key;
+    return key.ends_with(".rotary_emb.inv_freq") ? "" : key;
   }
 
  private:
@@ -95,6 +101,12 @@ class Llama : public LanguageModel {
   Var run(const Ids &ids, unsigned length, Cache *cache) {
     const unsigned first = cache ? std::exchange(cache->length, cache->length + length) : 0;
     Var x = look_up<Var>(tokens_, ids, length);
+    // As with padding_idx in PyTorch, looking that token up gives its vector no gradient.
+    if (cache == nullptr && std::ranges::count(ids, c_.padding) > 0) {
+      std::vector<float> is_padding;
+      for (const std::uint32_t id : ids) is_padding.push_back(id == c_.padding ? 1 : 0);
+      x = F::where(F::input<Var>(x.shape().resize_dim(0, 1), is_padding), F::stop_gradient(x), x);
+    }
     for (LlamaBlock &block : blocks_) x = block(x, first, cache);
     return F::rms_norm(x, F::parameter<Var>(gain_), c_.eps);
   }

@@ -3,15 +3,18 @@
 
 #include <CLI/CLI.hpp>
 
+#include "../common/terminal.h"
+
 struct Settings {
   std::string model, device = "auto", prompt, logits, text, save;
   unsigned tokens = 64, steps = 100, batch = 4, context = 128, rank = 8, seed = 1;
   float temperature = 0, rate = 0;
-  bool prints_ids = false, lora = false, in_order = false;
+  bool prints_ids = false, lora = false, in_order = false, overwrites = false;
 };
 
 inline void add_options(CLI::App &app, Settings &s) {
   const CLI::Range positive(1U, 1000000000U, "POSITIVE");
+  app.failure_message(usage_failure);
   app.require_subcommand(1);
   app.footer(
       "A model's folder: hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir smollm2 "
@@ -36,7 +39,10 @@ inline void add_options(CLI::App &app, Settings &s) {
   generate->add_option("--logits", s.logits, "Write the prompt's logits to a .npy file, as [vocabulary, tokens]")
       ->type_name("FILE");
 
-  finetune->add_option("--save", s.save, "The folder to write")->required()->type_name("DIR");
+  finetune->add_option("--save", s.save, "A new or empty folder to write, also after Ctrl-C")
+      ->required()
+      ->type_name("DIR");
+  finetune->add_flag("--overwrite", s.overwrites, "Replace that folder and all that it holds");
   finetune->add_option("--steps", s.steps, "Updates of the weights")->check(positive);
   finetune->add_option("--batch", s.batch, "Windows in a step")->check(CLI::Range(1U, 65536U));
   finetune->add_option("--context", s.context, "Tokens in a window, if the model and the text allow")->check(positive);

@@ -1,8 +1,7 @@
-// A regular expression over UTF-8, as the tokenizers library reads it.
+// A regular expression over UTF-8. Oniguruma runs it, as it does for the tokenizers library.
 #pragma once
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <oniguruma.h>
 
 #include <memory>
 #include <stdexcept>
@@ -12,47 +11,51 @@
 
 class Pattern {
  public:
-  explicit Pattern(std::string_view source) {
-    // PCRE2's \s also takes U+180E, which Unicode no longer counts as a space.
-    std::string text;
-    for (std::size_t i = 0; i < source.size();) {
-      const std::string_view unit = source.substr(i, source[i] == '\\' ? 2 : 1);
-      text += unit == "\\s" ? "\\p{White_Space}" : unit == "\\S" ? "\\P{White_Space}" : unit;
-      i += unit.size();
-    }
-    int error = 0;
-    PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile(units(text), text.size(), PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr));
-    if (!code_) throw std::runtime_error("cannot compile the pattern " + std::string(source) + ": " + message(error));
+  // With `is_literal`, no character of the source has a special meaning.
+  explicit Pattern(std::string_view source, bool is_literal = false) {
+    // Later releases, which tokenizers has, count symbols as punctuation too.
+    if (ONIGURUMA_VERSION_INT < 60909 && !is_literal && source.find("punct:]") != source.npos)
+      throw std::runtime_error("[:punct:] in the pattern " + std::string(source) + " needs Oniguruma 6.9.9 or later");
+    OnigEncoding utf8 = ONIG_ENCODING_UTF8;
+    onig_initialize(&utf8, 1);
+    OnigRegex regex = nullptr;
+    OnigErrorInfo details = {};
+    const int status = onig_new(&regex, bytes(source), bytes(source) + source.size(), ONIG_OPTION_NONE, utf8,
+                                is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_ONIGURUMA, &details);
+    if (status != ONIG_NORMAL)
+      throw std::runtime_error("cannot compile the pattern " + std::string(source) + ": " + message(status, details));
+    regex_.reset(regex);
   }
 
-  // Appends the matches and what lies between them. Throws unless the text is UTF-8.
+  // Appends the matches and what lies between them. The text must be UTF-8. An empty match cuts it too.
   void split(std::string_view text, std::vector<std::string_view> &pieces) const {
-    const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data *)> match(pcre2_match_data_create(1, nullptr),
-                                                                                pcre2_match_data_free);
+    const std::unique_ptr<OnigRegion, void (*)(OnigRegion *)> match(
+        onig_region_new(), [](OnigRegion *region) { onig_region_free(region, 1); });
     if (!match) throw std::bad_alloc();
-    const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(match.get());
+    const OnigUChar *begin = bytes(text), *end = begin + text.size();
     std::size_t done = 0;
-    while (done < text.size()) {
-      // The first match checks the whole text.
-      const unsigned options = PCRE2_NOTEMPTY | (done > 0 ? PCRE2_NO_UTF_CHECK : 0);
-      const int status = pcre2_match(code_.get(), units(text), text.size(), done, options, match.get(), nullptr);
-      if (status == PCRE2_ERROR_NOMATCH) break;
-      if (status < 0) throw std::runtime_error("cannot cut the text into words: " + message(status));
-      if (bounds[0] > done) pieces.push_back(text.substr(done, bounds[0] - done));
-      pieces.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
-      done = bounds[1];
+    const auto cut_at = [&](std::size_t place) {
+      if (place > done) pieces.push_back(text.substr(done, place - done));
+      done = place;
+    };
+    for (std::size_t next = 0; next < text.size();) {
+      const int status = onig_search(regex_.get(), begin, end, begin + next, end, match.get(), ONIG_OPTION_NONE);
+      if (status == ONIG_MISMATCH) break;
+      if (status < 0) throw std::runtime_error("cannot cut the text into words: " + message(status, {}));
+      cut_at(match->beg[0]);
+      cut_at(match->end[0]);
+      next = done > next ? done : next + ONIGENC_MBC_ENC_LEN(ONIG_ENCODING_UTF8, begin + next);
     }
-    if (done < text.size()) pieces.push_back(text.substr(done));
+    cut_at(text.size());
   }
 
  private:
-  static PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
-  static std::string message(int error) {
-    PCRE2_UCHAR text[200] = {};
-    pcre2_get_error_message(error, text, sizeof text);
+  static const OnigUChar *bytes(std::string_view text) { return reinterpret_cast<const OnigUChar *>(text.data()); }
+  static std::string message(int status, OnigErrorInfo details) {
+    OnigUChar text[ONIG_MAX_ERROR_MESSAGE_LEN] = {};
+    onig_error_code_to_str(text, status, &details);
     return reinterpret_cast<const char *>(text);
   }
 
-  std::unique_ptr<pcre2_code, void (*)(pcre2_code *)> code_{nullptr, pcre2_code_free};
+  std::unique_ptr<OnigRegexType, void (*)(OnigRegex)> regex_{nullptr, onig_free};
 };

@@ -9,6 +9,7 @@
 
 #include "../model_folder.h"
 #include "pattern.h"
+#include "token_finder.h"
 
 namespace {
 
@@ -52,8 +53,11 @@ struct Tokenizer::Rules {
     for (const Json &step : steps_of(file, "normalizer", "normalizers")) refuse("normalizer", step.at("type"));
     read_patterns(steps_of(file, "pre_tokenizer", "pretokenizers"));
     for (const Json &step : steps_of(file, "post_processor", "processors")) read_opening(step);
+    for (const Json &step : steps_of(file, "decoder", "decoders")) {
+      if (step.at("type") != "ByteLevel") refuse("decoder", step.at("type"));
+    }
     read_model(model);
-    read_added_tokens(setting(file, "added_tokens", Json::array()));
+    read_added_tokens(setting(file, "added_tokens", Json::array()), model.at("vocab"));
   }
 
   void read_patterns(const Json &steps) {
@@ -68,7 +72,8 @@ struct Tokenizer::Rules {
         patterns.emplace_back(setting(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
       } else if (type == "Split") {
         require_setting(step, "behavior", "Isolated");
-        patterns.emplace_back(step.at("pattern").at("Regex").get<std::string>());
+        const bool is_literal = step.at("pattern").contains("String");
+        patterns.emplace_back(step.at("pattern").at(is_literal ? "String" : "Regex").get<std::string>(), is_literal);
       } else {
         refuse("pre_tokenizer", type);
       }
@@ -89,13 +94,14 @@ struct Tokenizer::Rules {
 
   void read_model(const Json &model) {
     for (const char *key : {"continuing_subword_prefix", "end_of_word_suffix"}) require_setting(model, key, "");
-    require_setting(model, "byte_fallback", false);
+    require_settings(model, {{"byte_fallback", false}, {"dropout", 0}});
     const auto ids = model.at("vocab").get<std::unordered_map<std::string, Id>>();
     const auto id_of = [&](const std::string &token) {
       if (!ids.contains(token)) throw std::runtime_error("the tokenizer's vocab lacks " + Json(token).dump());
       return ids.at(token);
     };
     const Id unknown = setting(model, "unk_token", Json()).is_null() ? NONE : id_of(model.at("unk_token"));
+    if (unknown != NONE) require_setting(model, "fuse_unk", false);
     const auto spellings = spellings_of_bytes();
     std::unordered_map<std::string, char> bytes;
     for (unsigned byte = 0; byte < 256; ++byte) {
@@ -105,12 +111,14 @@ struct Tokenizer::Rules {
     const bool prefers_whole_words = setting(model, "ignore_merges", false);
     for (const auto &[token, id] : ids) {
       std::string &text = texts[id];
+      bool is_spelt = true;  // Otherwise no word can equal it.
       for (std::size_t i = 0; i < token.size();) {
         const std::string unit = token.substr(i, (token[i] & 0x80) != 0 ? 2 : 1);
         text += bytes.contains(unit) ? std::string(1, bytes.at(unit)) : unit;
+        is_spelt = is_spelt && bytes.contains(unit);
         i += unit.size();
       }
-      if (prefers_whole_words) whole_words[text] = id;
+      if (prefers_whole_words && is_spelt) whole_words[text] = id;
     }
     Id rank = 0;
     for (const Json &merge : model.at("merges")) {
@@ -120,14 +128,32 @@ struct Tokenizer::Rules {
     }
   }
 
-  void read_added_tokens(const Json &tokens) {
+  // As in tokenizers, an id comes from the vocabulary or else is the next after it, whatever the entry says.
+  void read_added_tokens(const Json &tokens, const Json &vocabulary) {
+    std::array<std::map<std::string, Id>, 2> passes;
+    std::unordered_map<std::string, Id> ids;
+    Id next = vocabulary.size();
     for (const Json &token : tokens) {
       for (const char *key : {"single_word", "lstrip", "rstrip"}) require_setting(token, key, false);
-      const std::string text = texts[token.at("id")] = token.at("content");
-      if (!text.empty()) added[static_cast<unsigned char>(text[0])].emplace_back(text, token.at("id"));
+      const std::string text = token.at("content");
+      if (text.empty()) continue;
+      if (!ids.contains(text)) ids[text] = vocabulary.contains(text) ? vocabulary.at(text).get<Id>() : next++;
+      texts[ids[text]] = text;
+      for (auto &pass : passes) pass.erase(text);
+      passes[setting(token, "normalized", !setting(token, "special", false)) ? 1 : 0][text] = ids[text];
     }
-    // Of tokens that begin alike, the longest is tried first.
-    for (auto &alike : added) std::sort(alike.rbegin(), alike.rend());
+    added = {TokenFinder(passes[0]), TokenFinder(passes[1])};
+  }
+
+  void encode(std::string_view text, std::size_t pass, Ids &ids) const {
+    if (pass == added.size()) return encode_words(text, ids);
+    std::size_t done = 0;
+    for (const TokenFinder::Match &match : added[pass].find(text)) {
+      encode(text.substr(done, match.start - done), pass + 1, ids);
+      ids.push_back(match.id);
+      done = match.start + match.length;
+    }
+    encode(text.substr(done), pass + 1, ids);
   }
 
   void encode_words(std::string_view text, Ids &ids) const {
@@ -183,7 +209,8 @@ struct Tokenizer::Rules {
   std::array<Id, 256> byte_ids = {};
   std::unordered_map<std::uint64_t, Merge> merges;
   std::unordered_map<std::string, Id> whole_words;
-  std::array<std::vector<std::pair<std::string, Id>>, 256> added;  // By their first byte.
+  // Tokens that are not `normalized`, as special ones usually are not, are cut out first, and the others from the rest.
+  std::vector<TokenFinder> added;
   std::unordered_map<Id, std::string> texts;
 };
 
@@ -192,17 +219,7 @@ Tokenizer::Tokenizer(const std::string &path)
 
 Ids Tokenizer::encode(std::string_view text) const {
   Ids ids = rules_->opening;
-  std::size_t done = 0;
-  for (std::size_t i = 0; i < text.size(); i = std::max(i + 1, done)) {
-    for (const auto &[token, id] : rules_->added[static_cast<unsigned char>(text[i])]) {
-      if (!text.substr(i).starts_with(token)) continue;
-      rules_->encode_words(text.substr(done, i - done), ids);
-      ids.push_back(id);
-      done = i + token.size();
-      break;
-    }
-  }
-  rules_->encode_words(text.substr(done), ids);
+  rules_->encode(text, 0, ids);
   return ids;
 }
 

@@ -12,7 +12,7 @@ class Tokenizer {
   // Throws, naming the part, if the file describes another kind of tokenizer.
   explicit Tokenizer(const std::string &path);
 
-  // Throws unless the text is UTF-8.
+  // The text must be UTF-8.
   std::vector<std::uint32_t> encode(std::string_view text) const;
   // A token's bytes, which may begin or end within a character. An unknown id has none.
   std::string decode(std::uint32_t id) const;

@@ -2,17 +2,20 @@
 
 import contextlib
 import gzip
+import json
 import math
 import os
 import pty
 import random
 import re
+import resource
 import signal
 import struct
 import subprocess
 import tempfile
 import time
 import unittest
+import zlib
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
@@ -40,6 +43,48 @@ def write_data(folder):
 def run(program, *arguments, cwd=None, **environment):
     command = [PROGRAMS / program, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, check=False)
+
+
+def run_on_small_disk(most_bytes, program, *arguments):
+    """A write that would make a file larger than `most_bytes` fails."""
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+
+    command = [PROGRAMS / program, *map(str, arguments)]
+    return subprocess.run(command, preexec_fn=limit, capture_output=True, text=True, check=False)
+
+
+def shown_on_terminal(program, *arguments):
+    reader, writer = pty.openpty()
+    shown = b""
+    with subprocess.Popen([PROGRAMS / program, *map(str, arguments)], stdout=writer, stderr=subprocess.DEVNULL):
+        os.close(writer)
+        with contextlib.suppress(OSError):
+            while block := os.read(reader, 4096):
+                shown += block
+    os.close(reader)
+    return shown
+
+
+def with_all_weights(saved, number):
+    """A saved model with each weight set to the number, under the checksum that docs/files.md defines."""
+    start = 8 + int.from_bytes(saved[:8], "little")
+    entries, word = json.loads(saved[8:start]), struct.pack("<f", number)
+    metadata, summed = entries.pop("__metadata__"), b"model\n"
+    for key, entry in sorted(entries.items()):
+        summed += f"{key}\nF32\n{entry['shape']}\n".encode() + word * math.prod(entry["shape"])
+    header = saved[:start].replace(metadata["primitiv.crc32"].encode(), b"%08x" % zlib.crc32(summed))
+    return header + word * ((len(saved) - start) // 4)
+
+
+def other_names(file):
+    """The file itself, and other paths that lead to it."""
+    symbolic, hard = (Path(tempfile.mkdtemp(dir=file.parent.parent)) / "link" for _ in range(2))
+    symbolic.symlink_to(file)
+    os.link(file, hard)
+    return [file, file.parent / ".." / file.parent.name / file.name, symbolic, hard]
 
 
 class Examples(unittest.TestCase):
@@ -103,15 +148,7 @@ class Examples(unittest.TestCase):
         self.assertIn(str(self.data), lines[0])
 
     def test_shows_progress_on_a_terminal(self):
-        reader, writer = pty.openpty()
-        command = [PROGRAMS / "mnist", "--data", self.data, "--device", "eigen", "--epochs", "1"]
-        subprocess.run(command, stdout=writer, check=True)
-        os.close(writer)
-        shown = b""
-        with contextlib.suppress(OSError):
-            while block := os.read(reader, 4096):
-                shown += block
-        os.close(reader)
+        shown = shown_on_terminal("mnist", "--data", self.data, "--device", "eigen", "--epochs", 1)
         self.assertIn(b"batch 1 of 5\r", shown)
 
     def test_takes_the_digits_from_the_cache(self):
@@ -196,11 +233,54 @@ class Examples(unittest.TestCase):
             self.assertEqual(first_column.index(min(first_column)), int(label))
         self.assert_fails(self.mnist("--epochs", 0, "--report", self.folder / "absent/page"), "absent/page")
 
-    def char_lm(self, text, *arguments, steps=150, device="eigen"):
+    def test_no_output_of_mnist_replaces_an_input_or_another_output(self):
+        weights, labels = self.data / "weights", self.data / "t10k-labels.idx1-ubyte.gz"
+        self.output(self.mnist("--epochs", 0, "--save", weights))
+        for file in [weights, labels]:
+            before = file.read_bytes()
+            for option in ["--save", "--checkpoint", "--report"]:
+                for name in other_names(file):
+                    self.assert_fails(self.mnist("--load", weights, option, name), option, "would overwrite")
+            self.assertEqual(file.read_bytes(), before)
+        (self.folder / "link").symlink_to("new")
+        self.assert_fails(
+            self.mnist("--save", self.folder / "new", "--report", self.folder / "link"), "belongs to --save"
+        )
+        self.output(self.mnist("--epochs", 0, "--save", os.devnull, "--report", os.devnull))
+
+    def test_mnist_keeps_good_files_from_bad_weights_and_a_full_disk(self):
+        good, bad, page = self.folder / "good", self.folder / "bad", self.folder / "page"
+        self.output(self.mnist("--epochs", 0, "--save", good, "--report", page))
+        saved, written = good.read_bytes(), page.read_bytes()
+        for number in [math.nan, 1e30]:
+            bad.write_bytes(with_all_weights(saved, number))
+            for epochs in [0, 1]:
+                self.assert_fails(self.mnist("--load", bad, "--epochs", epochs, "--save", good), "NaN or infinity")
+        options = ["--data", self.data, "--device", "eigen", "--epochs", 0, "--report", page]
+        self.assert_fails(run_on_small_disk(1000, "mnist", *options), "cannot write", str(page))
+        self.assertEqual((good.read_bytes(), page.read_bytes()), (saved, written))
+        self.assertEqual(list(self.folder.glob("primitiv-*")), [])
+
+    def test_a_continued_run_of_mnist_refuses_another_seed(self):
+        options = ["--checkpoint", self.folder / "run", "--epochs", 1]
+        self.output(self.mnist(*options, "--seed", 5))
+        self.assert_fails(self.mnist(*options, "--seed", 6), "--seed 5", "6")
+        self.output(self.mnist(*options))
+
+    def test_control_characters_in_names_are_escaped(self):
+        name, shown = "é\x1b[2J\x9b\udcff", r"é\x1b[2J\xc2\x9b\xff"
+        self.data = self.data.rename(self.folder / name)
+        self.assertIn(shown, self.output(self.mnist("--epochs", 0)))
+        self.assertIn(shown, self.output(self.char_lm(b"ab" * 50, steps=1, save=f"{name}/model")))
+        self.assert_fails(self.mnist("--model", name), shown)
+        self.assert_fails(run("char_lm", "--text", name), shown)
+        self.assert_fails(run("char_lm", "--text", "text", "--steps", name), shown)
+
+    def char_lm(self, text, *arguments, steps=150, device="eigen", save="model", rate=0.02):
         file = self.folder / "a text"
         file.write_bytes(text)
-        sizes = ["--layers", 1, "--width", 16, "--heads", 2, "--context", 8, "--rate", 0.02, "--sample", 30]
-        files = ["--text", file, "--save", self.folder / "model"]
+        sizes = ["--layers", 1, "--width", 16, "--heads", 2, "--context", 8, "--sample", 30]
+        files = ["--text", file, "--save", self.folder / save, *(["--rate", rate] if rate else [])]
         return run("char_lm", *files, *sizes, "--steps", steps, "--device", device, *arguments)
 
     def loss(self, result):
@@ -235,6 +315,48 @@ class Examples(unittest.TestCase):
         self.assertEqual(re.findall(r"step +(\d+):", self.output(self.char_lm(text, *options, steps=40))), ["30", "40"])
         self.assert_fails(self.char_lm(text, *options, "--model", "lstm"), "another run")
 
+    def test_a_continued_char_lm_obeys_its_rate_and_refuses_what_cannot_change(self):
+        text, checkpoint = b"abcab" * 200, self.folder / "run"
+        first = self.loss(self.char_lm(text, "--checkpoint", checkpoint, steps=3))
+        stored = {file: file.read_bytes() for file in [checkpoint, self.folder / "model"]}
+
+        def continued(*arguments, text=text, **options):
+            for file, contents in stored.items():
+                file.write_bytes(contents)
+            return self.char_lm(text, "--checkpoint", checkpoint, *arguments, steps=30, **options)
+
+        self.assertEqual(self.loss(continued(rate=1e-12)), first)
+        self.assertLess(self.loss(continued()), first - 0.1)
+        self.assertEqual(self.loss(continued(rate=None)), self.loss(continued("--seed", 1)))
+        self.assert_fails(continued("--seed", 2), "--seed 1")
+        for other in [b"abcba" * 200, b"xyzxy" * 200]:
+            self.assert_fails(continued(text=other), "another --text")
+
+    def test_a_continued_char_lm_saves_where_it_is_told(self):
+        text, options = b"abcab" * 200, ["--checkpoint", self.folder / "run"]
+        first = self.loss(self.char_lm(text, *options, steps=20))
+        self.output(self.char_lm(text, steps=1, save="other"))
+        for name in ["other", "new"]:
+            self.assertEqual(self.loss(self.char_lm(text, *options, steps=20, save=name)), first)
+            self.assertEqual((self.folder / name).read_bytes(), (self.folder / "model").read_bytes())
+
+    def test_char_lm_keeps_its_text_and_a_good_model(self):
+        text = b"abcab" * 200
+        self.output(self.char_lm(text, steps=2))
+        good = (self.folder / "model").read_bytes()
+        os.link(self.folder / "a text", self.folder / "link")
+        self.assert_fails(self.char_lm(text, save="link"), "belongs to --text")
+        self.assert_fails(self.char_lm(text, "--checkpoint", self.folder / "model"), "belongs to --checkpoint")
+        self.assert_fails(self.char_lm(text, steps=5, rate=1e30), "diverged")
+        self.assertEqual(((self.folder / "link").read_bytes(), (self.folder / "model").read_bytes()), (text, good))
+
+    def test_char_lm_escapes_its_sample_on_a_terminal_alone(self):
+        self.assertIn("a\x1b\n" * 3, self.output(self.char_lm(b"a\x1b\n" * 300)))
+        options = ["--text", self.folder / "a text", "--save", self.folder / "model", "--device", "eigen"]
+        shown = shown_on_terminal("char_lm", *options, "--steps", 1, "--layers", 1, "--width", 8, "--context", 8)
+        self.assertIn(rb"\x1b", shown)
+        self.assertNotIn(b"\x1b", shown)
+
     def test_char_lm_overwrites_no_model_but_its_own(self):
         (self.folder / "text").write_text("abcab" * 200)
         earlier = self.folder / "char_lm.safetensors"
@@ -252,6 +374,9 @@ class Examples(unittest.TestCase):
             self.assert_fails(self.char_lm(("café " * 50).encode(encoding)), "a text", "not UTF-8")
         self.assert_fails(self.char_lm(b"xy" * 50, steps=0), "--steps")
         self.assert_fails(run("char_lm", "--text", self.folder), "cannot read", str(self.folder))
+        os.truncate(self.folder / "a text", 256 * 2**20 + 1)
+        for name in [self.folder / "a text", "/dev/zero"]:
+            self.assert_fails(run("char_lm", "--text", name), "limit of 256 MiB")
 
 
 if __name__ == "__main__":

@@ -150,8 +150,18 @@ class Packages(unittest.TestCase):
         self.assertNotIn("mpi", depends + run("dpkg-deb", "--contents", deb).replace("mnist_mpi.cc", ""))
         for name in ["libc6", "libstdc++6", "libfmt", "libspdlog", "zlib1g"]:
             self.assertIn(name, depends)
-        self.assertNotRegex(depends, "jpeg|png|csv|zip|pcre")
+        self.assertNotRegex(depends, "jpeg|png|webp|csv|zip|onig")
         self.assertEqual("libclblast" in depends, self.has("OPENCL"))
+
+    def test_the_data_deb_depends_on_the_libraries_of_its_formats_and_of_the_tokenizer(self):
+        self.shared_library()
+        debs = [deb for deb in self.debs() if deb.name.startswith("primitiv-data_")]
+        if not debs or not (self.prefix / "bin/primitiv-classify").exists():
+            self.skipTest("built without primitiv::data")
+        depends = run("dpkg-deb", "--field", debs[0], "Depends")
+        for name in ["jpeg", "libpng", "libwebp", "libzip"]:
+            self.assertIn(name, depends)
+        self.assertEqual("libonig" in depends, (self.prefix / "bin/primitiv-llm").exists())
 
     def test_the_library_is_small_and_versioned(self):
         self.assertRegex(run("readelf", "--dynamic", self.shared_library()), r"soname: \[libprimitiv\.so\.\d+\.\d+\]")
