@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "primitiv/base/printable.h"
+
 namespace primitiv::detail {
 
 std::string to_text(Table rows, std::string_view sides) {
@@ -12,7 +14,8 @@ std::string to_text(Table rows, std::string_view sides) {
   std::vector<std::size_t> widths(sides.size());
   for (auto &row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      if (std::ranges::any_of(row[i], [](unsigned char c) { return c < ' '; })) row[i] = fmt::format("{:?}", row[i]);
+      const auto is_control = [](unsigned char c) { return c < ' '; };
+      row[i] = printable(std::ranges::any_of(row[i], is_control) ? '"' + row[i] + '"' : row[i]);
       widths[i] = std::max(widths[i], std::min(row[i].size(), WIDEST));
     }
   }

@@ -19,10 +19,9 @@ constexpr std::uint64_t LIMIT = std::numeric_limits<u32>::max();
 
 }  // namespace
 
-void detail::refuse_negative_dim(const char *operation, u32 dim) {
-  PRIMITIV_REQUIRE(static_cast<std::int32_t>(dim) >= 0,
-                   "{}: dim must be below {} and not negative, got {}; dims count from the fastest, which is 0",
-                   operation, Shape::MAX_DEPTH, static_cast<std::int32_t>(dim));
+void detail::throw_negative_dim(const char *operation, std::int32_t dim) {
+  PRIMITIV_FAIL("{}: dim must be below {} and not negative, got {}; dims count from the fastest, which is 0", operation,
+                Shape::MAX_DEPTH, dim);
 }
 
 Shape::Shape(std::initializer_list<u32> dims, u32 batch) { assign(dims.begin(), dims.size(), batch); }
@@ -67,7 +66,7 @@ bool Shape::has_same_loo_dims(const Shape &other, u32 dim) const {
 }
 
 Shape Shape::resize_dim(u32 dim, u32 size) const {
-  if (dim >= MAX_DEPTH) detail::refuse_negative_dim("Shape", dim);
+  detail::refuse_negative_dim("Shape", dim);
   PRIMITIV_REQUIRE(dim < MAX_DEPTH, "Shape: dim must be below {}, got {}", MAX_DEPTH, dim);
   Shape resized = *this;
   if (dims_[dim] == size) return resized;

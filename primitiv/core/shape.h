@@ -13,8 +13,11 @@
 namespace primitiv {
 
 namespace detail {
+[[noreturn]] void throw_negative_dim(const char *operation, std::int32_t dim);
 /// Throws if `dim` came from a negative number, with which PyTorch counts from the last dim.
-void refuse_negative_dim(const char *operation, std::uint32_t dim);
+inline void refuse_negative_dim(const char *operation, std::uint32_t dim) {
+  if (static_cast<std::int32_t>(dim) < 0) throw_negative_dim(operation, static_cast<std::int32_t>(dim));
+}
 }  // namespace detail
 
 /// Up to eight dims and a batch size. Trailing 1s are dropped. Data is column-major: dim 0 varies fastest and the batch
@@ -31,7 +34,7 @@ class Shape {
   /// 1 for every dim beyond the depth. Throws if `dim` is a negative number in disguise, such as -1.
   std::uint32_t operator[](std::uint32_t dim) const {
     if (dim < depth_) return dims_[dim];
-    if (static_cast<std::int32_t>(dim) < 0) detail::refuse_negative_dim("Shape", dim);
+    detail::refuse_negative_dim("Shape", dim);
     return 1;
   }
   std::vector<std::uint32_t> dims() const { return {dims_.begin(), dims_.begin() + depth_}; }

@@ -18,7 +18,7 @@ using ops::Op;
 using ops::u32;
 
 inline void check_dim(const char *name, u32 dim) {
-  if (dim >= Shape::MAX_DEPTH) refuse_negative_dim(name, dim);
+  refuse_negative_dim(name, dim);
   PRIMITIV_REQUIRE(dim < Shape::MAX_DEPTH, "{}: dim must be below {}, got {}", name, Shape::MAX_DEPTH, dim);
 }
 
