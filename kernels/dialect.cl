@@ -12,7 +12,6 @@
 #define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
 #define LOCAL __local
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
-#define LOCAL_POINTER(address) ((__local void *)(size_t)(address))
 #define FOLLOW_EARLIER_KERNELS
 #define AWAIT_EARLIER_KERNELS
 #define ADMIT_NEXT_KERNEL

@@ -42,7 +42,6 @@ struct alignas(16) Four {
 #define FLOAT4 Four
 #define LOCAL __shared__
 #define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
-#define LOCAL_POINTER __cvta_shared_to_generic
 #define HOPPER
 #define add_atomically atomicAdd
 

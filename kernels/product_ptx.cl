@@ -1,14 +1,22 @@
 // NVIDIA's instructions that OpenCL C lacks, for compute capability 8.0 and above.
 
 // Starts to copy 4, 8 or 16 bytes, or zeros unless `exists`, without passing through registers.
+#if SKIPS_COPIES
 #define COPY_ASYNC(cache, bytes)                                                                                   \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async." cache ".shared.global [%0], [%1], " bytes ", p; }" \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async." cache ".shared.global [%0], [%1], " #bytes ", p; }" \
                :                                                                                                   \
                : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"((uint)!exists))
+#else
+// This older form counts the bytes that exist, which takes more instructions.
+#define COPY_ASYNC(cache, bytes)                                            \
+  asm volatile("cp.async." cache ".shared.global [%0], [%1], " #bytes ", %2;" \
+               :                                                            \
+               : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(exists ? bytes : 0))
+#endif
 ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint bytes, bool exists) {
-  if (bytes == 16) COPY_ASYNC("cg", "16");
-  if (bytes == 8) COPY_ASYNC("ca", "8");
-  if (bytes == 4) COPY_ASYNC("ca", "4");
+  if (bytes == 16) COPY_ASYNC("cg", 16);
+  if (bytes == 8) COPY_ASYNC("ca", 8);
+  if (bytes == 4) COPY_ASYNC("ca", 4);
 }
 
 // Copies are waited for in batches: all but the `pending` latest.

@@ -73,8 +73,8 @@ ALWAYS_INLINE void write_piece(const float *sums, __local float *cells) {
   }
 }
 
-// The launch has the tiles below `end`, and room for two `maps` of each group.
-__kernel void product(__global uchar *maps, uint end, KERNEL_PARAMETERS) {
+// The launch has the tiles below `end`.
+__kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
   LOCAL_MEMORY(stages, LOCAL_FLOATS * 4);
   __local float *const pieces = (__local float *)(stages + STAGES * STAGE_BYTES);
   __local Signals *const signals = (__local Signals *)(pieces + 8 * PIECE_M * PIECE_N);
@@ -83,10 +83,14 @@ __kernel void product(__global uchar *maps, uint end, KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
   const uint item = get_local_id(0), warp = warp_number(), team = warp / 4;
   __local float *const cells = pieces + warp * PIECE_M * PIECE_N;
+#ifdef __OPENCL_VERSION__
   // No earlier launch of this kernel still runs, since it admits no successor.
   __global uchar *const a_map = maps + get_group_id(0) * 2 * MAP_BYTES, *const b_map = a_map + MAP_BYTES;
   if (warp == 1) MAP_OPERAND(a, g->m, a_map, cells);
   if (warp == 2) MAP_OPERAND(b, g->n, b_map, cells);
+#else
+  const uchar *const a_map = a_tensor.bytes, *const b_map = b_tensor.bytes;
+#endif
   if (item == 0) {
     UNROLLED for (uint i = 0; i < STAGES; ++i) {
       prepare_signal(&signals->filled[i], 1);

@@ -44,6 +44,11 @@ ALWAYS_INLINE void expect_bytes(__local Signal *signal, uint bytes) {
                : "memory");
 }
 
+#ifdef __OPENCL_VERSION__
+
+// OpenCL's host cannot make a tensor map, so the launch has room for two of each group.
+#define MAP_PARAMETERS __global uchar *maps
+
 // One warp describes a matrix to the copy engine: `count` lines of `length` elements, which start `leading` apart. A copy
 // takes 128 bytes of 64 of them, with zeros past the edges, and rounds floats to TF32.
 #define SET_FIELD(field, value) \
@@ -82,6 +87,18 @@ ALWAYS_INLINE void acquire_map(__global const uchar *map) {
                : "l"((ulong)map)
                : "memory");
 }
+
+#else
+
+// CUDA's host makes the same maps, which works with compilers that lack the instructions above.
+struct alignas(64) TensorMap {
+  uchar bytes[MAP_BYTES];
+};
+#define MAP_PARAMETERS const __grid_constant__ TensorMap a_tensor, const __grid_constant__ TensorMap b_tensor
+
+ALWAYS_INLINE void acquire_map(const uchar *map) { asm volatile("prefetch.tensormap [%0];" : : "l"((ulong)map) : "memory"); }
+
+#endif
 
 // Starts to copy a block, from element `start` of `line` on.
 ALWAYS_INLINE void copy_block(__local uchar *to, __global const uchar *map, uint start, uint line, __local Signal *signal) {

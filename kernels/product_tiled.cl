@@ -51,7 +51,7 @@ ALWAYS_INLINE Result result_of(const Geometry *g, const Share *share, uint first
 }
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
-  LOCAL float4 aligned_memory[LOCAL_FLOATS / 4];
+  LOCAL_MEMORY(aligned_memory, LOCAL_FLOATS * 4);
   __local float *const memory = (__local float *)aligned_memory;
   const Geometry *const g = &geometry;
   Share share = share_of_group(g);

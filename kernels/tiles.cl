@@ -1,4 +1,4 @@
-// What products and attention share. The host defines HAS_PTX, HAS_FMA and IS_HOPPER.
+// What products and attention share. The host defines HAS_PTX, HAS_FMA, SKIPS_COPIES and IS_HOPPER.
 
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -19,13 +19,24 @@
 #define LINE_BYTES 128
 #define BLOCK_BYTES (64 * LINE_BYTES)
 
-#if IS_HOPPER
-
-// Neither language can declare more than 48 KiB.
-#define LOCAL_MEMORY(name, bytes)                                                                \
-  uint name##_address;                                                                                   \
+// Declares a kernel's one large array of local memory. Neither language can declare more than 48 KiB, so CUDA gets it from
+// the launch, and Hopper's OpenCL from PTX.
+#ifndef __OPENCL_VERSION__
+#define LOCAL_MEMORY(name, bytes)                                                \
+  extern LOCAL __attribute__((aligned(IS_HOPPER ? 1024 : 16))) uchar dynamic_memory[]; \
+  uchar *const name = dynamic_memory
+#elif IS_HOPPER
+#define LOCAL_MEMORY(name, bytes)                                                                                     \
+  uint name##_address;                                                                                                \
   asm volatile(HOPPER "{ .shared .align 1024 .b8 room[%1]; mov.u32 %0, room; }" : "=r"(name##_address) : "n"(bytes)); \
-  __local uchar *const name = (__local uchar *)LOCAL_POINTER(name##_address)
+  __local uchar *const name = (__local uchar *)(size_t)name##_address
+#else
+#define LOCAL_MEMORY(name, bytes)           \
+  LOCAL float4 name##_chunks[(bytes) / 16]; \
+  __local uchar *const name = (__local uchar *)name##_chunks
+#endif
+
+#if IS_HOPPER
 
 // Lets the tensor cores see what this work-item has written, once a barrier has followed.
 #define PUBLISH_WRITES() asm volatile(HOPPER "fence.proxy.async.shared::cta;" : : : "memory")
@@ -43,9 +54,6 @@ ALWAYS_INLINE ulong descriptor(__local const uchar *tile, bool along_k, uint ste
 
 #else
 
-#define LOCAL_MEMORY(name, bytes)           \
-  LOCAL float4 name##_chunks[(bytes) / 16]; \
-  __local uchar *const name = (__local uchar *)name##_chunks
 #define PUBLISH_WRITES()
 
 #endif

@@ -13,7 +13,8 @@ constexpr std::uint32_t DISPLAY_CLASS = 0x03, ARM = 0x13b5;
 constexpr std::pair<std::uint32_t, const char *> ADVICE[] = {
     {0x10de,
      "An NVIDIA GPU has no usable driver: install nvidia-driver (Ubuntu: the one that `ubuntu-drivers devices` "
-     "recommends), with libnvrtc12 for CUDA or nvidia-opencl-icd for OpenCL. In a container, OpenCL needs the line "
+     "recommends), with NVRTC for CUDA (`pip install nvidia-cuda-nvrtc-cu12`, or Debian 12's libnvrtc11.2) or "
+     "nvidia-opencl-icd for OpenCL. In a container, OpenCL needs the line "
      "libnvidia-opencl.so.1 in /etc/OpenCL/vendors/nvidia.icd."},
     {0x1002,
      "An AMD GPU has no usable OpenCL driver: install ROCm's rocm-opencl-runtime, or mesa-opencl-icd with "

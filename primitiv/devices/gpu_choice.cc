@@ -5,6 +5,7 @@
 #include "primitiv/base/log.h"
 #include "primitiv/base/require.h"
 #include "primitiv/config.h"
+#include "primitiv/devices/cuda/api.h"
 #include "primitiv/devices/cuda/device.h"
 #include "primitiv/devices/cuda/driver.h"
 #include "primitiv/devices/cuda/hardware.h"
@@ -34,6 +35,9 @@ struct KnownDriver {
   gpu::Hardware (*find_hardware)(std::string_view spec, std::uint32_t turn) = nullptr;
   std::unique_ptr<gpu::Driver> (*make_driver)(gpu::Hardware) = nullptr;
   std::unique_ptr<Device> (*make_device)(std::unique_ptr<plan::Backend>) = nullptr;
+  /// For a driver of one vendor: its PCI id, and whether it sees a GPU, usable or not.
+  std::uint32_t vendor = 0;
+  bool (*has_gpu)() = nullptr;
 };
 
 // Of two drivers for one vendor's GPUs, the faster comes first.
@@ -41,7 +45,7 @@ struct KnownDriver {
 constexpr KnownDriver DRIVERS[] = {
     {"cuda", "CUDA", "PRIMITIV_USE_CUDA",
 #ifdef PRIMITIV_USE_CUDA
-     cuda::find_hardware, cuda::make_driver, device_of<CUDA>,
+     cuda::find_hardware, cuda::make_driver, device_of<CUDA>, gpu::Hardware::NVIDIA, cuda::has_gpu,
 #endif
     },
     {"opencl", "OpenCL", "PRIMITIV_USE_OPENCL",
@@ -66,14 +70,6 @@ const KnownDriver &driver_of(const gpu::Hardware &hardware) {
   return *found;
 }
 
-std::optional<gpu::Hardware> find_gpu(std::string_view spec, std::uint32_t turn) try {
-  gpu::Hardware found = find_hardware(spec, turn);
-  return found.is_gpu ? std::optional(std::move(found)) : std::nullopt;
-} catch (const Error &error) {
-  PRIMITIV_LOG(INFO, "{}", detail::message_of(error));
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool names_gpu_driver(std::string_view spec) { return driver_named_by(spec) != nullptr; }
@@ -89,9 +85,23 @@ gpu::Hardware find_hardware(std::string_view spec, std::uint32_t turn) {
 
 std::optional<gpu::Hardware> find_best_gpu(std::uint32_t turn) {
   std::optional<gpu::Hardware> best;
+  std::vector<std::pair<const KnownDriver *, std::string>> obstacles;
   for (const KnownDriver &driver : DRIVERS) {
-    std::optional<gpu::Hardware> found = find_gpu(driver.spec, turn);
-    if (found && (!best || (found->vendor != best->vendor && found->merit() > best->merit()))) best = std::move(found);
+    try {
+      gpu::Hardware found = find_hardware(driver.spec, turn);
+      if (found.is_gpu && (!best || (found.vendor != best->vendor && found.merit() > best->merit())))
+        best = std::move(found);
+    } catch (const Error &error) {
+      obstacles.emplace_back(&driver, detail::message_of(error));
+    }
+  }
+  for (const auto &[driver, obstacle] : obstacles) {
+    const bool is_served = best && best->vendor == driver->vendor;
+    if (!is_served && driver->has_gpu != nullptr && driver->has_gpu()) {
+      PRIMITIV_LOG(WARN, "make_device passes over a GPU and takes {}. {}", best ? best->name : "the CPU", obstacle);
+    } else {
+      PRIMITIV_LOG(INFO, "{}", obstacle);
+    }
   }
   return best;
 }

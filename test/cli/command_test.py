@@ -5,6 +5,7 @@ import json
 import math
 import os
 import pty
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -123,9 +124,50 @@ class MockCuda(Case):
         self.assertEqual([listed[spec]["auto"] for spec in ["cuda:0", "cuda:1"]], [True, False])
         self.assertIn("NVRTC", listed["cuda:1"]["driver"])
 
-    def test_a_missing_compiler_is_an_error_that_says_what_to_install(self):
+    def without_compiler(self):
+        """The variables of a user who has the mock driver, and no Python environment."""
         (self.folder / "libcuda.so.1").symlink_to(Path(os.environ["CUDA_MOCK"]) / "libcuda.so.1")
-        self.refusal("install NVIDIA's package cuda-nvrtc", "check", "--device", "cuda", LD_LIBRARY_PATH=self.folder)
+        unset = "VIRTUAL_ENV CONDA_PREFIX CUDA_HOME CUDA_PATH PYTHONUSERBASE PYTHONPATH PATH HOME PRIMITIV_NVRTC"
+        variables = self.mock | dict.fromkeys(unset.split(), "") | {"LD_LIBRARY_PATH": self.folder}
+        if "NVRTC 11" in launch("devices", **variables).stdout:
+            self.skipTest("this system has an NVRTC 11")
+        return variables
+
+    def test_a_missing_compiler_is_an_error_that_says_what_to_install(self):
+        self.refusal("install NVIDIA's package cuda-nvrtc", "check", "--device", "cuda", **self.without_compiler())
+
+    def test_auto_says_which_gpu_it_passes_over_and_what_to_install(self):
+        result = launch(program=os.environ["XOR"], **self.without_compiler())
+        self.assertEqual(result.returncode, 0)
+        self.assertRegex(result.stderr, r"passes over a GPU and takes the CPU.*Mock 0 needs.*pip install nvidia-cuda")
+
+    def test_auto_reports_a_driver_that_cannot_start_unless_it_has_no_gpu(self):
+        no_device, driver_mismatch = 100, 803
+        self.output(program=os.environ["XOR"], MOCK_CUDA_START_STATUS=no_device, **self.mock)
+        result = launch(program=os.environ["XOR"], MOCK_CUDA_START_STATUS=driver_mismatch, **self.mock)
+        self.assertRegex(result.stderr, r"passes over a GPU.*failed to start with status 803")
+
+    def test_the_compiler_is_found_where_pip_and_conda_put_it(self):
+        bare, wheel = self.without_compiler(), "nvidia/cuda_nvrtc/lib"
+        places = [
+            ("VIRTUAL_ENV", "", f"lib/python3.11/site-packages/{wheel}"),
+            ("VIRTUAL_ENV", "", "lib64/python3.13t/site-packages/nvidia/cu13/lib"),
+            ("CONDA_PREFIX", "", "lib"),
+            ("CONDA_PREFIX", "", f"lib/python3.9/site-packages/{wheel}"),
+            ("HOME", "", f".local/lib/python3.12/site-packages/{wheel}"),
+            ("PYTHONPATH", "", wheel),
+            ("PATH", "bin/", f"lib/python3/dist-packages/{wheel}"),
+            ("CUDA_HOME", "", "lib64"),
+        ]
+        for i, (variable, named, libraries) in enumerate(places):
+            with self.subTest(variable=variable, libraries=libraries):
+                prefix = self.folder / f"my [place] {i}"
+                for folder in ["bin", libraries]:
+                    (prefix / folder).mkdir(parents=True)
+                (prefix / "bin/python3").touch()
+                shutil.copy(Path(os.environ["CUDA_MOCK"]) / "libnvrtc.so.11.2", prefix / libraries)
+                listed = self.listing("devices", **bare | {variable: f"{prefix}/{named}"})["devices"]
+                self.assertEqual([device["spec"] for device in listed if device["auto"]], ["cuda:0"])
 
     def test_check_and_the_profiler(self):
         trace = self.folder / "trace.json"

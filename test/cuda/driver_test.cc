@@ -12,6 +12,7 @@ namespace {
 
 namespace F = functions;
 using devices::CUDA;
+using devices::cuda::Nvrtc;
 using u32 = std::uint32_t;
 
 /// With and without a thread for the driver's calls.
@@ -157,8 +158,22 @@ TEST(CudaDevices, ServeAsBlas) {
 }
 
 TEST(CudaCompiler, SaysWhatToInstallAndShowsItsLog) {
-  EXPECT_ERROR(devices::cuda::Nvrtc(11, 61), "compute capability 6.1; install");
-  EXPECT_ERROR(devices::cuda::Nvrtc(11, 75).compile("#error the log", 0), "the log");
+  EXPECT_ERROR(Nvrtc(11, 20, "Tesla C2050"), "Tesla C2050 needs the compiler NVRTC");
+  EXPECT_ERROR(Nvrtc(11, 20, "Tesla C2050"), "compute capability 2.0; install");
+  EXPECT_ERROR(Nvrtc(11, 20, "Tesla C2050"), "pip install nvidia-cuda-nvrtc-cu11");
+  EXPECT_ERROR(Nvrtc(13, 20, "Tesla C2050"), "pip install nvidia-cuda-nvrtc-cu12");
+  EXPECT_ERROR(Nvrtc(11, 75, "a GPU").compile("#error the log", 0), "the log");
+}
+
+TEST(CudaCompiler, IsTheOneThatIsNamedOrAnError) {
+  const ScopedVariable mock("PRIMITIV_NVRTC", "libnvrtc.so.11.2");
+  EXPECT_EQ(Nvrtc(13, 75, "a GPU").version(), Nvrtc::Version(11, 8));
+  EXPECT_ERROR(Nvrtc(10, 75, "a GPU"), "its version is 11, and the driver's only 10");
+  EXPECT_ERROR(Nvrtc(11, 61, "a GPU"), "it has dropped compute capability 6.1");
+  const ScopedVariable other("PRIMITIV_NVRTC", "libcuda.so.1");
+  EXPECT_ERROR(Nvrtc(11, 75, "a GPU"), "got 'libcuda.so.1': it is not NVRTC");
+  const ScopedVariable missing("PRIMITIV_NVRTC", "/nowhere/libnvrtc.so");
+  EXPECT_ERROR(Nvrtc(11, 75, "a GPU"), "PRIMITIV_NVRTC must name");
 }
 
 }  // namespace

@@ -172,6 +172,19 @@ TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
   EXPECT_EQ(rank_settings(large, layer, tiles_for(large, Precision::FP32))[0].tile.method, Tile::Method::VECTOR);
 }
 
+TEST(GpuProductsOffline, ACompilerThatOverwritesFragmentsGetsNoTileThatHoldsThem) {
+  Hardware hopper = test::offline_gpu();
+  hopper.ptx = hopper.wgmma = hopper.maps_tensors = true;
+  hopper.group_size = 1024;
+  const auto has = [&](Tile::Method method) {
+    return std::ranges::count(tiles_for(hopper, Precision::TF32), method, &Tile::method) > 0;
+  };
+  EXPECT_TRUE(has(Tile::Method::WGMMA32));
+  hopper.overwrites_fragments = true;
+  EXPECT_FALSE(has(Tile::Method::WGMMA32));
+  EXPECT_TRUE(has(Tile::Method::STREAM32));
+}
+
 // The second kernel is compiled for the real result's size, and may then read vectors.
 TEST(GpuProductsOffline, AVerificationKeepsTheResultsSizeAligned) {
   Hardware hopper = test::offline_gpu();

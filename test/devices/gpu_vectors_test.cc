@@ -9,7 +9,7 @@ template <typename Record>
 std::string sources_of(const Shape &indices, Record record) {
   devices::gpu::Hardware hardware = offline_gpu();
   hardware.dialect = devices::gpu::Dialect::CUDA;
-  hardware.wgmma = true;
+  hardware.adds_vectors = true;
   std::mutex mutex;
   std::string sources;
   OfflineDevice device(hardware, [&](const std::string &source, std::uint32_t) {

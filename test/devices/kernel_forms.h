@@ -31,7 +31,9 @@ class OfflineDriver : public devices::gpu::Driver {
   }
   std::unique_ptr<devices::gpu::Module> load(const std::string &, std::uint32_t) override {
     struct Module : devices::gpu::Module {
-      devices::gpu::Kernel kernel(const std::string &) const override { return {std::make_shared<int>()}; }
+      devices::gpu::Kernel kernel(const std::string &, std::uint32_t) const override {
+        return {std::make_shared<int>()};
+      }
       std::string binary() const override { return ""; }
     };
     return std::make_unique<Module>();
@@ -178,6 +180,7 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   }
   device.set_deterministic(false);
   results.push_back(F::scatter_add(data({64, 1024}), data({1, 1024}), 1, 9));
+  results.push_back(F::scatter_add(data({1024, 1024}), data({1, 1024}), 1, 9));  // Large enough to add vectors.
   device.wait();
   return device.statistics().kernels_compiled;
 }

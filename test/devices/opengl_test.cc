@@ -6,6 +6,7 @@
 
 #include "primitiv/blas.h"
 #include "primitiv/devices/opengl/backend.h"
+#include "primitiv/devices/opengl/context.h"
 #include "primitiv/plan/runtime.h"
 #include "test/support/tables.h"
 
@@ -201,6 +202,27 @@ TEST_P(WithMinimalOpenGL, AProgramMayExitWithWorkInFlight) {
     own.wait();
     global = global + own.new_tensor_by_vector({5000}, counting(5000));
     std::exit(0);
+  };
+  EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
+}
+
+// The handler stands for the static objects of a driver's compiler, which are made after the context.
+TEST(OpenGLContext, HasRunItsCommandsBeforeExitDestroysAnything) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  try {
+    const devices::opengl::Context context({devices::opengl::ES_3_0});
+  } catch (const Error &error) {
+    GTEST_SKIP() << error.what();
+  }
+  const auto run = [] {
+    static std::atomic<bool> has_run = false;
+    static devices::opengl::Context context({devices::opengl::ES_3_0});
+    const int status = std::atexit([] { std::_Exit(has_run ? 0 : 1); });
+    context.post([] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      has_run = true;
+    });
+    std::exit(2 + status);
   };
   EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
 }

@@ -6,6 +6,8 @@
 namespace primitiv::devices::cuda {
 namespace {
 
+constexpr Status STUB_LIBRARY = 34, NO_DEVICE = 100;
+constexpr const char *DRIVER = "libcuda.so.1";
 constexpr const char *ADVICE = "install NVIDIA's driver, version 470 or later (in WSL2, that for Windows)";
 
 std::string describe(const Api &cu, Status status) {
@@ -14,7 +16,7 @@ std::string describe(const Api &cu, Status status) {
 }
 
 Api load() {
-  const Library library("libcuda.so.1");
+  const Library library(DRIVER);
   PRIMITIV_REQUIRE(library.is_open(), "CUDA: {}; {}", library.failure(), ADVICE);
   Api cu;
 #define PRIMITIV_ROW(name, ...) \
@@ -22,6 +24,7 @@ Api load() {
   PRIMITIV_CUDA_FUNCTIONS(PRIMITIV_ROW)
 #undef PRIMITIV_ROW
   library.find("cuGraphAddDependencies_v2", cu.cuGraphAddDependencies_v2);
+  library.find("cuTensorMapEncodeTiled", cu.cuTensorMapEncodeTiled);
   Status status = cu.cuInit(0);
   if (status == 0) status = cu.cuDriverGetVersion(&cu.version);
   PRIMITIV_REQUIRE(status == 0, "CUDA: the driver failed to start with {}; check that nvidia-smi lists a GPU, or {}",
@@ -34,6 +37,16 @@ Api load() {
 const Api &api() {
   static const Api loaded = load();
   return loaded;
+}
+
+bool has_gpu() {
+  const Library library(DRIVER);
+  Api cu;
+  if (!library.is_open() || !library.find("cuInit", cu.cuInit)) return false;
+  const Status status = cu.cuInit(0);
+  if (status != 0) return status != NO_DEVICE && status != STUB_LIBRARY;
+  int count = 0;
+  return library.find("cuDeviceGetCount", cu.cuDeviceGetCount) && cu.cuDeviceGetCount(&count) == 0 && count > 0;
 }
 
 void check(Status status, const char *action) {

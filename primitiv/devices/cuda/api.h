@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace primitiv::devices::cuda {
 
 using Status = int;
-inline constexpr Status OUT_OF_MEMORY = 2;
+inline constexpr Status INVALID_VALUE = 1, OUT_OF_MEMORY = 2;
 
 /// The layout of CUDA_KERNEL_NODE_PARAMS_v1.
 struct NodeParameters {
@@ -41,6 +42,7 @@ struct Edge {
   ROW(cuModuleUnload, void *module)                                                                   \
   ROW(cuModuleGetFunction, void **function, void *module, const char *name)                           \
   ROW(cuFuncGetAttribute, int *value, int attribute, void *function)                                  \
+  ROW(cuFuncSetAttribute, void *function, int attribute, int value)                                   \
   ROW(cuMemAlloc_v2, void **address, std::size_t bytes)                                               \
   ROW(cuMemFree_v2, void *address)                                                                    \
   ROW(cuMemHostAlloc, void **address, std::size_t bytes, unsigned flags)                              \
@@ -76,11 +78,18 @@ struct Api {
   /// Null before CUDA 12.3.
   Status (*cuGraphAddDependencies_v2)(void *graph, void *const *from, void *const *to, const Edge *edges,
                                       std::size_t count) = nullptr;
+  /// Null before CUDA 12.0.
+  Status (*cuTensorMapEncodeTiled)(void *map, int type, unsigned rank, void *start, const std::uint64_t *sizes,
+                                   const std::uint64_t *byte_strides, const unsigned *box, const unsigned *steps,
+                                   int interleave, int swizzle, int promotion, int fill) = nullptr;
   int version = 0;  ///< 1000 times the major version, plus 10 times the minor one.
 };
 
 /// Throws, and says what to install, if there is no driver or it cannot start.
 const Api &api();
+
+/// Whether the driver is installed and does not say that there is no GPU, though it may be unable to run one.
+bool has_gpu();
 
 /// Throws unless `status` is 0.
 void check(Status status, const char *action);

@@ -13,7 +13,10 @@ using gpu::Location;
 using plan::u32;
 
 constexpr unsigned NON_BLOCKING_STREAM = 1, TIMED_EVENT = 0, UNTIMED_EVENT = 2;
-constexpr int LARGEST_GROUP = 0;
+constexpr int LARGEST_GROUP = 0, MOST_DYNAMIC_BYTES = 8;
+// For tensor maps.
+constexpr int UINT16 = 1, TFLOAT32 = 11, NO_INTERLEAVE = 0, SWIZZLE_128_BYTES = 3, NO_PROMOTION = 0, FILL_ZEROS = 0;
+constexpr u32 BOX_LINE_BYTES = 128, BOX_LINES = 64;
 
 void *address_of(Location location) { return static_cast<std::byte *>(location.buffer) + location.byte; }
 
@@ -26,13 +29,18 @@ class Module : public gpu::Module {
     module_ = own(context, module, api().cuModuleUnload, Release::WHEN_IDLE);
   }
 
-  gpu::Kernel kernel(const std::string &name) const override {
+  gpu::Kernel kernel(const std::string &name, u32 local_bytes) const override {
     const Entered entered(context_);
     void *function = nullptr;
     int group = 0;
     check(api().cuModuleGetFunction(&function, module_.get(), name.c_str()), "finding a kernel");
     check(api().cuFuncGetAttribute(&group, LARGEST_GROUP, function), "querying a kernel");
-    return {Handle(module_, function), static_cast<u32>(group)};
+    const Status status = api().cuFuncSetAttribute(function, MOST_DYNAMIC_BYTES, static_cast<int>(local_bytes));
+    const bool fits = status != INVALID_VALUE;
+    if (fits) check(status, "granting a kernel its shared memory");
+    return {.handle = Handle(module_, function),
+            .largest_group = fits ? static_cast<u32>(group) : 0,
+            .dynamic_bytes = local_bytes};
   }
 
   std::string binary() const override { return image_; }
@@ -111,6 +119,19 @@ class Driver : public gpu::Driver {
       replayer_.launch(launches, kernels_.get());
     }
     if (end != nullptr) record(*end, kernels_);
+  }
+
+  std::optional<gpu::TensorMap> map_matrix(const gpu::MatrixLines &matrix) const override {
+    const Entered entered(context_);
+    const u32 element_bytes = bytes_of(matrix.type);
+    const std::uint64_t sizes[] = {matrix.length, matrix.count}, stride = std::uint64_t{matrix.leading} * element_bytes;
+    const unsigned box[] = {BOX_LINE_BYTES / element_bytes, BOX_LINES}, steps[] = {1, 1};
+    gpu::TensorMap map{};
+    check(
+        cu_.cuTensorMapEncodeTiled(&map, is_narrow(matrix.type) ? UINT16 : TFLOAT32, 2, address_of(matrix.start), sizes,
+                                   &stride, box, steps, NO_INTERLEAVE, SWIZZLE_128_BYTES, NO_PROMOTION, FILL_ZEROS),
+        "making a tensor map");
+    return map;
   }
 
   void wait(const Handle &event) override {

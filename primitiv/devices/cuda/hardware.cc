@@ -1,5 +1,6 @@
 #include "primitiv/devices/cuda/hardware.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "primitiv/base/require.h"
@@ -17,7 +18,8 @@ enum Attribute {
   UNITS = 16,
   INTEGRATED = 18,
   MAJOR = 75,
-  MINOR = 76
+  MINOR = 76,
+  DYNAMIC_SHARED_BYTES = 97
 };
 constexpr std::size_t PARAMETER_BYTES = 4096;
 
@@ -41,6 +43,12 @@ int capability_of(u32 ordinal) {
   return 10 * attribute(device, MAJOR) + attribute(device, MINOR);
 }
 
+std::string name_of(u32 ordinal) {
+  char name[256] = "";
+  check(api().cuDeviceGetName(name, sizeof name - 1, device_at(ordinal)), "querying a name");
+  return name;
+}
+
 }  // namespace
 
 u32 count_devices() {
@@ -49,32 +57,37 @@ u32 count_devices() {
   return count;
 }
 
-Nvrtc compiler_for(u32 ordinal) { return {api().version / 1000, capability_of(ordinal)}; }
+Nvrtc compiler_for(u32 ordinal) { return {api().version / 1000, capability_of(ordinal), name_of(ordinal)}; }
+
+void set_instructions(gpu::Hardware &hardware, const Nvrtc &compiler) {
+  hardware.dialect = gpu::Dialect::CUDA;
+  hardware.nvidia_compiler = true;
+  hardware.ptx = compiler.target() >= 80;
+  hardware.skips_copies = hardware.ptx && compiler.version() >= Nvrtc::Version(11, 5);
+  hardware.wgmma = hardware.maps_tensors = gpu::may_use_wgmma() && compiler.has_wgmma();
+  hardware.adds_vectors = hardware.wgmma && compiler.version() >= Nvrtc::Version(12, 1);
+  hardware.overwrites_fragments = compiler.version() == Nvrtc::Version(12, 0);
+}
 
 gpu::Hardware find_hardware(u32 ordinal) {
   const int device = device_at(ordinal), version = api().version;
-  char name[256] = "";
-  check(api().cuDeviceGetName(name, sizeof name - 1, device), "querying a name");
   const Nvrtc compiler = compiler_for(ordinal);
   gpu::Hardware found;
   found.api = "CUDA";
-  found.dialect = gpu::Dialect::CUDA;
   found.replays = true;
   found.ordinal = ordinal;
-  found.name = name;
+  found.name = name_of(ordinal);
   found.identity =
       fmt::format("CUDA {}.{}\n{}\n{}\n", version / 1000, version % 1000 / 10, found.name, compiler.description());
   found.vendor = gpu::Hardware::NVIDIA;
   found.is_gpu = found.has_fma = found.rounds_division = true;
   found.shares_memory = attribute(device, INTEGRATED) != 0;
   found.submits_in_thread = gpu::has_core_for_submitter();
-  found.ptx = capability_of(ordinal) >= 80;
-  found.wgmma = gpu::may_use_wgmma() && compiler.has_wgmma();
-  found.maps_tensors = found.wgmma && compiler.maps_tensors();
+  set_instructions(found, compiler);
   found.units = attribute(device, UNITS);
   found.megahertz = attribute(device, KILOHERTZ) / 1000;
   found.group_size = attribute(device, GROUP_SIZE);
-  found.local_bytes = attribute(device, SHARED_BYTES);
+  found.local_bytes = std::max(attribute(device, SHARED_BYTES), attribute(device, DYNAMIC_SHARED_BYTES));
   found.parameter_bytes = PARAMETER_BYTES;
   check(api().cuDeviceTotalMem_v2(&found.memory_bytes, device), "querying a device");
   found.largest_buffer_bytes = found.memory_bytes;

@@ -12,6 +12,9 @@ std::uint32_t count_devices();
 Nvrtc compiler_for(std::uint32_t ordinal);
 gpu::Hardware find_hardware(std::uint32_t ordinal);
 
+/// Sets the language of a device's kernels, and the instructions that they may use with this compiler.
+void set_instructions(gpu::Hardware &hardware, const Nvrtc &compiler);
+
 /// `cuda:N` names a device by id. With `cuda`, successive turns go round them, from the fastest.
 gpu::Hardware find_hardware(std::string_view spec, std::uint32_t turn = 0);
 

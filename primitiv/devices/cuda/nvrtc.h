@@ -2,15 +2,20 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <string>
+#include <utility>
 
 namespace primitiv::devices::cuda {
 
 class Nvrtc {
  public:
-  /// The newest NVRTC whose major version is at most the driver's, and that can compile for a compute capability (90
-  /// for 9.0). Throws, and says what to install, if there is none.
-  Nvrtc(int driver_major, int capability);
+  using Version = std::pair<int, int>;  ///< Major and minor.
+
+  /// The file that PRIMITIV_NVRTC names, or else an NVRTC of the highest major version that is installed. That version
+  /// is at most the driver's, and compiles for the GPU's compute capability (90 for 9.0). If there is none, the error
+  /// names the GPU and says what to install.
+  Nvrtc(int driver_major, int capability, const std::string &gpu_name);
 
   /// A cubin, or PTX for a GPU that is newer than the compiler. `registers` limits those of a thread, unless it is 0.
   /// The error holds the log. Any number of threads may call it at once.
@@ -19,12 +24,13 @@ class Nvrtc {
   /// The compute capability that it compiles for.
   int target() const { return target_; }
   bool has_wgmma() const { return has_wgmma_; }
-  /// Earlier versions count the strides of a tensor map in another unit.
-  bool maps_tensors() const { return has_wgmma_ && (major_ > 12 || minor_ >= 8); }
+  /// As the library that was loaded reports it.
+  Version version() const { return {major_, minor_}; }
   std::string description() const;
 
  private:
-  bool open(const std::string &name, int capability);
+  /// Takes a library's name or path. Returns why it cannot serve, or nothing if it can.
+  std::string open(const std::filesystem::path &file, int driver_major, int capability);
 
   struct {
     int (*version)(int *major, int *minor);

@@ -16,7 +16,7 @@ class Parameters : public NodeParameters {
       : NodeParameters{launch.kernel->handle.get(),
                        {static_cast<unsigned>(launch.groups), 1, 1},
                        {launch.group_size, 1, 1},
-                       0,
+                       launch.kernel->dynamic_bytes,
                        nullptr,
                        nullptr} {
     values_.reserve(32);
@@ -32,7 +32,8 @@ class Parameters : public NodeParameters {
 
 void launch_alone(const gpu::Launch &launch, void *stream) {
   const Parameters p(launch);
-  check(api().cuLaunchKernel(p.function, p.groups[0], 1, 1, p.items[0], 1, 1, 0, stream, p.arguments, nullptr),
+  check(api().cuLaunchKernel(p.function, p.groups[0], 1, 1, p.items[0], 1, 1, p.shared_bytes, stream, p.arguments,
+                             nullptr),
         "launching a kernel");
 }
 

@@ -62,9 +62,11 @@ void AttentionPasses::request(Queue &queue, const Attention &attention, Part par
   const Hardware &hardware = queue.hardware;
   const auto pass_for = [&](const AttentionKernel &form, KeySplit split) {
     const std::string macros = attention_macros(hardware, attention, form, split);
-    return Pass{form, split, queue.compiler.kernel(macros, [&] {
-                  return KernelSource{"attend", macros + attention_body(hardware, form), form.registers};
-                })};
+    const auto source = [&] {
+      const u32 local_bytes = split == KeySplit::JOIN ? 0 : form.local_bytes;
+      return KernelSource{"attend", macros + attention_body(hardware, form), form.registers, local_bytes};
+    };
+    return Pass{form, split, queue.compiler.kernel(macros, source)};
   };
   const auto fits = [](const Pass &pass) { return pass.kernel->largest_group >= pass.form.items(); };
   failure = "it does not fit";

@@ -14,7 +14,7 @@ using Part = AttentionKernel::Part;
 
 constexpr u32 LONGEST_SHORT_SIDE = 512;
 constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
-constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10;
+constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10, STATIC_LOCAL_BYTES = 48 << 10;
 constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, LEAST_REGISTERS = 128;
 
 struct Blocking {
@@ -25,6 +25,14 @@ struct Blocking {
 u32 padded(const plan::Attention &a, u32 width) {
   const u32 unit = width > SLICE ? SLICE : LINE_BYTES / bytes_of(a.type);
   return round_up(width, unit);
+}
+
+/// The most that a group should take. Without Hopper's products, one of NVIDIA's units is kept busy by two groups,
+/// for each of which the driver sets 1 KiB aside.
+std::size_t local_budget(const Hardware &hardware) {
+  if (hardware.wgmma) return HOPPER_LOCAL_BYTES;
+  if (!hardware.nvidia_compiler || hardware.local_bytes <= STATIC_LOCAL_BYTES) return hardware.local_bytes;
+  return std::max<std::size_t>((hardware.local_bytes - 1024) / 2, STATIC_LOCAL_BYTES);
 }
 
 /// The best first.
@@ -62,7 +70,9 @@ AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Me
   // As few as leave room for the most groups.
   const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
   const u32 needed = sums + blocking.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
-  const u32 by_memory = (hardware.wgmma ? HOPPER_LOCAL_BYTES : LEAST_UNIT_LOCAL_BYTES) / kernel.local_bytes;
+  const u32 unit_bytes =
+      hardware.wgmma ? HOPPER_LOCAL_BYTES : std::max(static_cast<u32>(hardware.local_bytes), LEAST_UNIT_LOCAL_BYTES);
+  const u32 by_memory = unit_bytes / kernel.local_bytes;
   const u32 by_registers = UNIT_REGISTERS / (std::max(needed, LEAST_REGISTERS) * kernel.items());
   const u32 resident = std::max(std::min(by_memory, by_registers), 1U);
   kernel.registers = std::min(255U, UNIT_REGISTERS / (resident * kernel.items()) / 8 * 8);
@@ -83,7 +93,7 @@ std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const p
     for (const Blocking blocking : blockings_for(hardware, a, method, part)) {
       const AttentionKernel kernel = kernel_of(hardware, a, method, part, blocking);
       if (kernel.items() > hardware.group_size) continue;
-      if (kernel.local_bytes > (hardware.wgmma ? HOPPER_LOCAL_BYTES : hardware.local_bytes)) continue;
+      if (kernel.local_bytes > local_budget(hardware)) continue;
       if (std::exchange(last_rows, kernel.rows) != kernel.rows) kernels.push_back(kernel);
     }
   }
@@ -112,6 +122,7 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &a,
   define(text, "IS_SPLIT", int{split != KeySplit::NONE});
   define(text, "JOINS_PARTS", int{split == KeySplit::JOIN});
   define(text, "HAS_PTX", int{hardware.ptx});
+  define(text, "SKIPS_COPIES", int{hardware.skips_copies});
   define(text, "IS_HOPPER", int{hardware.wgmma});
   define(text, "HAS_FMA", int{hardware.has_fma});
   define(text, "NARROW", int{is_narrow(a.type)});

@@ -57,7 +57,7 @@ bool Compiler::load(const Request &request) try {
     module = driver_.load(*binary, request.source.registers);
   }
   PRIMITIV_LOG(DEBUG, "kernel hit: loading {} from the cache", request.source.name);
-  *request.kernel = module->kernel(entry.substr(0, space));
+  *request.kernel = module->kernel(entry.substr(0, space), request.source.local_bytes);
   return true;
 } catch (const Error &error) {
   PRIMITIV_LOG(INFO, "the driver refused a stored kernel: {}", detail::message_of(error));
@@ -93,7 +93,7 @@ void Compiler::compile(Bundle &bundle) const try {
   bundle.source = join(prelude_, sources);
   bundle.module = driver_.compile(bundle.source.text, sources[0]->registers);
   for (std::size_t i = 0; i < sources.size(); ++i)
-    *bundle.requests[i].kernel = bundle.module->kernel(bundle.source.names[i]);
+    *bundle.requests[i].kernel = bundle.module->kernel(bundle.source.names[i], sources[i]->local_bytes);
 } catch (const std::exception &error) {
   bundle.failure = detail::message_of(error);
 }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "primitiv/devices/gpu/arguments.h"
@@ -19,6 +20,7 @@ struct Kernel {
   Handle handle;                ///< Null until it is built.
   u32 largest_group = ~u32{0};  ///< 0 if it failed, or needs more local memory than the device has.
   std::string failure = {};
+  u32 dynamic_bytes = 0;  ///< The local memory that each launch must ask for.
   bool has_run = false, is_verified = false;
   bool was_reported = false;  ///< Whether the log has said why it cannot run.
 };
@@ -27,7 +29,8 @@ struct Kernel {
 class Module {
  public:
   virtual ~Module() = default;
-  virtual Kernel kernel(const std::string &name) const = 0;
+  /// `local_bytes` is the size of the kernel's LOCAL_MEMORY, which CUDA provides at each launch.
+  virtual Kernel kernel(const std::string &name, u32 local_bytes) const = 0;
   /// What `Driver::load` takes; empty if the driver gives nothing.
   virtual std::string binary() const = 0;
 };
@@ -45,6 +48,19 @@ struct Launch {
 struct Location {
   void *buffer = nullptr;
   std::size_t byte = 0;
+};
+
+/// A matrix of `count` lines of `length` elements, which start `leading` elements apart at multiples of 16 bytes.
+struct MatrixLines {
+  Location start;
+  plan::Type type;
+  u32 length, count, leading;
+};
+
+/// What Hopper's copy engine knows of a matrix. A copy takes 128 bytes of 64 lines, with zeros past the edges, and
+/// rounds floats to TF32.
+struct alignas(64) TensorMap {
+  std::byte bytes[128];
 };
 
 /// When a launch ran, on a clock of the device.
@@ -87,6 +103,9 @@ class Driver {
   virtual bool has_clblast() const { return false; }
   /// Stores a batched matrix product densely in `c`, and returns the number of launches.
   virtual u32 multiply(const plan::Product & /*product*/, Location /*a*/, Location /*b*/, Location /*c*/) { return 0; }
+
+  /// Empty unless the driver makes tensor maps on the host. Kernels then write their own.
+  virtual std::optional<TensorMap> map_matrix(const MatrixLines & /*matrix*/) const { return std::nullopt; }
 
   /// These two throw if the work failed.
   virtual void wait(const Handle &event) = 0;

@@ -14,9 +14,9 @@ Target Hardware::target() const {
   target.group_size = std::bit_floor(std::min(group_size, serial ? 64U : 256U));
   target.resident_items = units * (serial ? 256 : 1024);
   target.serial = serial;
-  target.nvidia = vendor == NVIDIA;
+  target.nvidia = nvidia_compiler;
   target.has_ampere = target.nvidia && ptx;
-  target.adds_vectors = wgmma && (dialect == Dialect::CUDA || maps_tensors);
+  target.adds_vectors = adds_vectors;
   return target;
 }
 

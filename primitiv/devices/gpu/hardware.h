@@ -23,9 +23,15 @@ struct Hardware {
   bool submits_in_thread = false;
   bool replays = false;  ///< A run that comes again is one command, in which a launch costs little.
   bool has_fma = false, rounds_division = false;
-  bool ptx = false;           ///< An NVIDIA GPU with TF32 tensor cores and asynchronous copies.
+  bool nvidia_compiler = false;  ///< It takes inline PTX. Mesa and PoCL also run NVIDIA's GPUs, with other compilers.
+  bool ptx = false;              ///< That compiler, and a GPU with TF32 tensor cores and asynchronous copies.
+  bool skips_copies = false;     ///< A predicate can turn such a copy into zeros, which takes CUDA 11.5.
+  bool adds_vectors = false;     ///< One atomic addition can take four floats, which takes Hopper and CUDA 12.1.
   bool wgmma = false;         ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
-  bool maps_tensors = false;  ///< Its copy engine too, which takes a compiler of CUDA 12.8 or later.
+  bool maps_tensors = false;  ///< Its copy engine too.
+  /// The assembler of CUDA 12.0 gives two register operands of those products the same registers, if a branch lies
+  /// between their uses.
+  bool overwrites_fragments = false;
   /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
   u32 most_turns = ~u32{0};
   u32 units = 1, megahertz = 0;  ///< A unit runs whole work-groups, in 64 to 128 lanes.

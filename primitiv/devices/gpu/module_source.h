@@ -10,8 +10,9 @@ namespace primitiv::devices::gpu {
 
 struct KernelSource {
   const char *name;
-  std::string text;             ///< Follows the prelude.
-  std::uint32_t registers = 0;  ///< The most for a work-item, or 0.
+  std::string text;               ///< Follows the prelude.
+  std::uint32_t registers = 0;    ///< The most for a work-item, or 0.
+  std::uint32_t local_bytes = 0;  ///< The size of its LOCAL_MEMORY; see kernels/tiles.cl.
 };
 
 struct ModuleSource {

@@ -92,7 +92,9 @@ void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> st
   const std::string head = product_macros(queue.hardware, as_batch(steps), setting_) + operand_macros(steps.size()) +
                            edge_macros(product_, tile) + (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
-    return KernelSource{"product", head + product_body(tile), registers};
+    // The kernel for vectors declares its few cells itself.
+    const u32 local_bytes = tile.method == Method::VECTOR ? 0 : tile.local_floats() * sizeof(float);
+    return KernelSource{"product", head + product_body(tile), registers, local_bytes};
   });
   geometry_ = geometry_of(product_, tile.m, tile.n, setting_.parts, setting_.part_k(product_.k));
   geometry_.a_is_given = std::ranges::all_of(steps, &plan::Step::a_is_given);
@@ -167,6 +169,22 @@ u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> argum
   return launches + 1;
 }
 
+void ProductLaunch::add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const {
+  const auto map = [&](plan::Region start, plan::Type type, u32 outer, u32 leading, bool along_k) {
+    const Location location{Memory::of(start).buffer(), std::size_t{start.offset} * bytes_of(type)};
+    const u32 length = along_k ? product_.k : outer, count = along_k ? outer : product_.k;
+    return queue.driver->map_matrix({location, type, length, count, leading});
+  };
+  const std::optional<TensorMap> a_map = map(a, a_type_, product_.m, product_.a.leading, product_.a.transposed != 0);
+  const std::optional<TensorMap> b_map = map(b, b_type_, product_.n, product_.b.leading, product_.b.transposed == 0);
+  if (a_map && b_map) {
+    list.add(*a_map);
+    list.add(*b_map);
+  } else {
+    list.add(queue.tensor_maps().buffer());
+  }
+}
+
 u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const {
   const plan::Region a = locate(operands_[0].first, slots, a_type_), b = locate(operands_[0].second, slots, b_type_);
   Geometry geometry = geometry_;
@@ -179,7 +197,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
     Arguments list;
     std::size_t count = std::min(stretch, groups - first);
     if (setting_.tile.is_streamed()) {
-      list.add(queue.tensor_maps().buffer());
+      add_tensor_maps(list, queue, a, b);
       list.add(static_cast<u32>(first + count));
       count = std::min<std::size_t>(count, units_);
     }

@@ -36,6 +36,7 @@ class ProductLaunch {
   void request_product(Queue &queue, std::span<const plan::Step> steps);
   void request_finish(Queue &queue);
   u32 enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const;
+  void add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const;
   void add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const;
 
   plan::Product product_;

@@ -104,6 +104,7 @@ bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
 
 bool runs_on(const Tile &tile, const Hardware &hardware) {
   if (tile.items() > hardware.group_size || (hardware.serial && tile.method != Method::SERIAL)) return false;
+  if (tile.method == Method::WGMMA32 && hardware.overwrites_fragments) return false;
   if (tile.is_wgmma()) return hardware.wgmma && (hardware.maps_tensors || !tile.is_streamed());
   return tile.local_floats() * sizeof(float) <= hardware.local_bytes && (hardware.ptx || !tile.is_async());
 }
@@ -117,11 +118,13 @@ u32 most_steps(const Hardware &hardware, const Tile &tile) {
   return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
 }
 
-// The copy engine counts in 31 bits, and cannot transpose floats.
+// The copy engine counts in 31 bits, cannot transpose floats, and takes no lines that overlap.
 bool suits_copy_engine(const Tile &tile, const plan::Product &p) {
   const bool are_along_k = p.a.transposed != 0 && p.b.transposed == 0;
+  const bool are_apart =
+      p.a.leading >= (p.a.transposed != 0 ? p.k : p.m) && p.b.leading >= (p.b.transposed != 0 ? p.n : p.k);
   return p.form == plan::Product::Form::MATRIX && p.batch_count() == 1 && (tile.takes_16_bits() || are_along_k) &&
-         std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
+         are_apart && std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
 }
 
 }  // namespace

@@ -131,6 +131,7 @@ std::string product_macros(const Hardware &hardware, const plan::Step &step, con
   define(text, "TENSOR16", int{tile.method == Method::TENSOR16});
   define(text, "MMA_SHAPE", mma_shape(tile.takes_16_bits() ? step.a_type : plan::Type::F32));
   define(text, "HAS_PTX", int{hardware.ptx});
+  define(text, "SKIPS_COPIES", int{hardware.skips_copies});
   define(text, "IS_HOPPER", int{hardware.ptx && tile.is_wgmma()});
   const auto [a, b] = movers_of(step, tile);
   define_mover(text, "a_", a, tile.work_m);

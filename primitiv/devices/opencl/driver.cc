@@ -2,15 +2,23 @@
 
 #include <utility>
 
+#include "primitiv/devices/gpu/thread_end.h"
 #include "primitiv/devices/opencl/clblast.h"
 #include "primitiv/devices/opencl/module.h"
-#include "primitiv/devices/opencl/thread_end.h"
 
 namespace primitiv::devices::opencl {
 namespace {
 
 using gpu::Handle;
 using gpu::Location;
+
+// In Mesa 22's rusticl, clFinish does not wait for work that was already flushed. Errors have nowhere to go.
+void await_work(void *queue) {
+  cl_event end = nullptr;
+  if (clEnqueueMarkerWithWaitList(static_cast<cl_command_queue>(queue), 0, nullptr, &end) != CL_SUCCESS) return;
+  clWaitForEvents(1, &end);
+  clReleaseEvent(end);
+}
 
 class Driver : public gpu::Driver {
  public:
@@ -24,7 +32,7 @@ class Driver : public gpu::Driver {
   // A build has a high fixed cost, but to load one kernel of a module is to load them all. Only NVIDIA's driver lets
   // builds overlap, in their last stages.
   Compiling compiling() const override {
-    if (hardware.vendor == Hardware::NVIDIA) return {.threads = 4, .kernels = 5};
+    if (hardware.nvidia_compiler) return {.threads = 4, .kernels = 5};
     return {.threads = 1, .kernels = 32};
   }
   std::unique_ptr<gpu::Module> compile(const std::string &source, u32 registers) override {
@@ -162,7 +170,7 @@ class Driver : public gpu::Driver {
     cl_int status = CL_SUCCESS;
     auto queue = own(clCreateCommandQueue(context_, device_, properties, &status), clReleaseCommandQueue);
     check(status, "creating a queue");
-    finish_at_thread_end(queue);
+    gpu::finish_at_thread_end(queue, await_work);
     return queue;
   }
 

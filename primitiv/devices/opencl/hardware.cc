@@ -11,6 +11,9 @@ namespace {
 
 // Intel counts execution units of 8 or 16 lanes, which share local memory in clusters.
 constexpr u32 INTEL_CLUSTER = 16;
+// NVIDIA's driver holds the compiler of one CUDA release.
+constexpr long DRIVER_OF_CUDA_11_5 = 495, DRIVER_OF_CUDA_12_0 = 525, DRIVER_OF_CUDA_12_1 = 530;
+constexpr long DRIVER_OF_CUDA_12_8 = 570;
 
 // Some loaders and drivers are not safe while two threads discover them.
 std::mutex discovery;
@@ -97,10 +100,17 @@ Hardware find_hardware(u32 platform, u32 device) {
   found.submits_in_thread = !found.serial && gpu::has_core_for_submitter();
   found.has_fma = (arithmetic & CL_FP_FMA) != 0;
   found.rounds_division = (arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  found.ptx = property(CL_DEVICE_EXTENSIONS).find("cl_nv_compiler_options") != std::string::npos &&
-              number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
-  found.wgmma = gpu::may_use_wgmma() && found.ptx && number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) == 9;
-  found.maps_tensors = found.wgmma && std::strtol(property(CL_DRIVER_VERSION).c_str(), nullptr, 10) >= 570;
+  found.nvidia_compiler = property(CL_DEVICE_EXTENSIONS).find("cl_nv_compiler_options") != std::string::npos;
+  if (found.nvidia_compiler) {
+    const auto capability = number<cl_uint>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
+    const long driver = std::strtol(property(CL_DRIVER_VERSION).c_str(), nullptr, 10);
+    found.ptx = capability >= 8;
+    found.skips_copies = found.ptx && driver >= DRIVER_OF_CUDA_11_5;
+    found.wgmma = gpu::may_use_wgmma() && capability == 9 && driver >= DRIVER_OF_CUDA_12_0;
+    found.overwrites_fragments = driver < DRIVER_OF_CUDA_12_1;
+    // Kernels write their own tensor maps, whose strides earlier compilers count in another unit.
+    found.maps_tensors = found.adds_vectors = found.wgmma && driver >= DRIVER_OF_CUDA_12_8;
+  }
   if (found.name.starts_with("llvmpipe")) found.most_turns = 65000;
   found.units = number<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
   if (found.is_gpu && found.vendor == Hardware::INTEL) found.units = (found.units + INTEL_CLUSTER - 1) / INTEL_CLUSTER;

@@ -28,7 +28,7 @@ Module::Module(const Hardware &hardware, cl_device_id device, From from, const s
                 hardware.name, status, log.c_str());
 }
 
-gpu::Kernel Module::kernel(const std::string &name) const {
+gpu::Kernel Module::kernel(const std::string &name, u32 /*local_bytes*/) const {
   cl_int status = CL_SUCCESS;
   const auto kernel = own(clCreateKernel(program_.get(), name.c_str(), &status), clReleaseKernel);
   check(status, "creating a kernel");
@@ -39,7 +39,7 @@ gpu::Kernel Module::kernel(const std::string &name) const {
   check(clGetKernelWorkGroupInfo(kernel.get(), device_, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local, &local, nullptr),
         "querying a kernel");
   // NVIDIA reports a few bytes more than a kernel takes, and refuses to build one that takes too many.
-  const bool fits = hardware_.vendor == Hardware::NVIDIA || local <= hardware_.local_bytes;
+  const bool fits = hardware_.nvidia_compiler || local <= hardware_.local_bytes;
   // It also reports groups of 256 for any kernel, though it runs what its 65,536 registers hold. A product that relies
   // on that is verified before use.
   if (registers_ > 0) group = std::max<std::size_t>(group, 65536 / registers_);

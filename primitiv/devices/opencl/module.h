@@ -14,7 +14,7 @@ class Module : public gpu::Module {
   /// A failed build throws with its log. `hardware` must outlive this.
   Module(const Hardware &hardware, cl_device_id device, From from, const std::string &content, u32 registers);
 
-  gpu::Kernel kernel(const std::string &name) const override;
+  gpu::Kernel kernel(const std::string &name, u32 local_bytes) const override;
   std::string binary() const override;
 
  private:

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "primitiv/base/require.h"
+#include "primitiv/devices/gpu/thread_end.h"
 
 namespace primitiv::devices::opengl {
 namespace {
@@ -60,6 +61,8 @@ Context::Context(const std::vector<Version> &versions, std::uint32_t turn) {
     }
   }));
   if (failure) std::rethrow_exception(failure);
+  // A driver such as llvmpipe compiles within the command that first runs a shader, so an idle submitter is enough.
+  gpu::finish_at_thread_end(lifetime_, [](void *) {});
   // Registered after the driver's own handlers, so it runs before them.
   [[maybe_unused]] static const int registered = std::atexit([] {
     exiting = true;

@@ -50,6 +50,7 @@ class Context {
   EGLContext context_ = EGL_NO_CONTEXT;
   GLenum failure_ = GL_NO_ERROR;
   std::mutex posting_;
+  std::shared_ptr<void> lifetime_ = std::make_shared<char>();  ///< Expires with the context.
   gpu::Submitter thread_{true};
 };
 

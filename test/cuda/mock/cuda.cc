@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <list>
@@ -19,13 +20,14 @@ CudaMock &cuda_mock() {
 
 namespace {
 
+using devices::cuda::INVALID_VALUE;
 using devices::cuda::NodeParameters;
 using devices::cuda::OUT_OF_MEMORY;
 using devices::cuda::Status;
 using Work = std::function<void()>;
 using Clock = std::chrono::steady_clock;
 
-constexpr Status INVALID_VALUE = 1, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, LAUNCH_FAILED = 719;
+constexpr Status INVALID_IMAGE = 200, INVALID_CONTEXT = 201, LAUNCH_FAILED = 719;
 constexpr int DEVICES = 2;
 
 struct Stream {
@@ -52,7 +54,7 @@ struct Module {
 
 struct Node {
   void *function;
-  Work work;
+  std::function<bool()> work;
 };
 /// A graph and an executable alike. Nodes form a chain, and a node's handle is the address of the graph's own.
 struct Graph {
@@ -98,9 +100,11 @@ Status enqueue(void *stream, Work work) {
   });
 }
 
-Status launch(void *stream, const Work &work) {
+Status launch(void *stream, std::list<Node> nodes) {
   if (takes(cuda_mock().refused_launches)) return OUT_OF_MEMORY;
-  return enqueue(stream, takes(cuda_mock().killed_kernels) ? [stream] { as<Stream>(stream).has_failed = true; } : work);
+  return enqueue(stream, [stream, nodes = std::move(nodes), is_killed = takes(cuda_mock().killed_kernels)] {
+    for (const Node &node : nodes) as<Stream>(stream).has_failed |= is_killed || !node.work();
+  });
 }
 
 Status wait(Stream &stream, std::size_t position) {
@@ -108,8 +112,13 @@ Status wait(Stream &stream, std::size_t position) {
   return stream.has_failed ? LAUNCH_FAILED : 0;
 }
 
+bool fits(const NodeParameters &p) {
+  return p.items[0] <= 1024 && p.shared_bytes <= as<HostKernel>(p.function).granted_bytes;
+}
+
 Node node_of(const NodeParameters &p) {
-  return {p.function, as<HostKernel>(p.function).bind(p.groups[0], p.items[0], p.arguments)};
+  cuda_mock().largest_shared_bytes = std::max(cuda_mock().largest_shared_bytes.load(), p.shared_bytes);
+  return {p.function, as<HostKernel>(p.function).bind(p.groups[0], p.items[0], p.shared_bytes, p.arguments)};
 }
 
 }  // namespace
@@ -122,7 +131,10 @@ extern "C" {
 PRIMITIV_CUDA_FUNCTIONS(PRIMITIV_ROW)
 #undef PRIMITIV_ROW
 
-Status cuInit(unsigned) { return 0; }
+Status cuInit(unsigned) {
+  const char *status = std::getenv("MOCK_CUDA_START_STATUS");
+  return status != nullptr ? std::stoi(status) : 0;
+}
 Status cuDriverGetVersion(int *version) { return give(version, 11080); }
 Status cuGetErrorString(Status status, const char **text) {
   return give(text, status == OUT_OF_MEMORY ? "out of memory" : "some failure");
@@ -135,7 +147,8 @@ Status cuDeviceGetName(char *name, int room, int device) {
   return 0;
 }
 Status cuDeviceGetAttribute(int *value, int attribute, int) {
-  const std::map<int, int> values{{1, 1024}, {8, 48 << 10}, {13, 1500000}, {16, 4}, {18, 0}, {75, 7}, {76, 5}};
+  const std::map<int, int> values{{1, 1024}, {8, 48 << 10}, {13, 1500000}, {16, 4},
+                                  {18, 0},   {75, 7},       {76, 5},       {97, HostKernel::SHARED_BYTES}};
   return values.contains(attribute) ? give(value, values.at(attribute)) : INVALID_VALUE;
 }
 Status cuDeviceTotalMem_v2(std::size_t *bytes, int) { return give(bytes, 1 << 30); }
@@ -162,6 +175,12 @@ Status cuModuleGetFunction(void **function, void *module, const char *name) try 
 }
 Status cuFuncGetAttribute(int *value, int attribute, void *) {
   return attribute == 0 ? give(value, 1024) : INVALID_VALUE;
+}
+
+Status cuFuncSetAttribute(void *function, int attribute, int value) {
+  const auto bytes = static_cast<unsigned>(value);
+  if (attribute != 8 || bytes > cuda_mock().grantable_bytes) return INVALID_VALUE;
+  return give(&as<HostKernel>(function).granted_bytes, bytes);
 }
 
 // New memory is full of NaN.
@@ -211,10 +230,11 @@ Status cuEventElapsedTime(float *milliseconds, void *start, void *end) {
               std::chrono::duration<float, std::milli>(*as<Event>(end).time - *as<Event>(start).time).count());
 }
 
-Status cuLaunchKernel(void *function, unsigned groups, unsigned, unsigned, unsigned items, unsigned, unsigned, unsigned,
-                      void *stream, void **arguments, void **) {
+Status cuLaunchKernel(void *function, unsigned groups, unsigned, unsigned, unsigned items, unsigned, unsigned,
+                      unsigned shared_bytes, void *stream, void **arguments, void **) {
   ++cuda_mock().lone_launches;
-  return items <= 1024 ? launch(stream, as<HostKernel>(function).bind(groups, items, arguments)) : INVALID_VALUE;
+  const NodeParameters parameters{function, {groups, 1, 1}, {items, 1, 1}, shared_bytes, arguments, nullptr};
+  return fits(parameters) ? launch(stream, {node_of(parameters)}) : INVALID_VALUE;
 }
 
 Status cuGraphCreate(void **graph, unsigned) { return give(graph, new Graph); }
@@ -222,7 +242,7 @@ Status cuGraphDestroy(void *graph) { return destroy<Graph>(graph); }
 Status cuGraphAddKernelNode(void **node, void *graph, void *const *after, std::size_t count,
                             const NodeParameters *parameters) {
   std::list<Node> &nodes = as<Graph>(graph).nodes;
-  if (!nodes.empty() && (count != 1 || *after != &nodes.back())) return INVALID_VALUE;
+  if (!fits(*parameters) || (!nodes.empty() && (count != 1 || *after != &nodes.back()))) return INVALID_VALUE;
   return give(node, &nodes.emplace_back(node_of(*parameters)));
 }
 Status cuGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long) {
@@ -236,13 +256,11 @@ Status cuGraphExecDestroy(void *executable) { return destroy<Graph>(executable);
 Status cuGraphExecKernelNodeSetParams(void *executable, void *node, const NodeParameters *parameters) {
   ++cuda_mock().updated_nodes;
   Node *own = as<Graph>(executable).by_handle.at(node);
-  return own->function == parameters->function ? give(own, node_of(*parameters)) : INVALID_VALUE;
+  return own->function == parameters->function && fits(*parameters) ? give(own, node_of(*parameters)) : INVALID_VALUE;
 }
 Status cuGraphLaunch(void *executable, void *stream) {
   ++cuda_mock().replays;
-  return launch(stream, [nodes = as<Graph>(executable).nodes] {
-    for (const Node &node : nodes) node.work();
-  });
+  return launch(stream, as<Graph>(executable).nodes);
 }
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

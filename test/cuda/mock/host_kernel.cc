@@ -4,6 +4,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -16,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t STACK_BYTES = 64 << 10, MOST_THREADS = 1024;
+constexpr unsigned char UNWRITTEN = 0xff;
 
 // What NVRTC declares by itself.
 constexpr const char *BUILT_INS = R"(
@@ -23,7 +25,7 @@ constexpr const char *BUILT_INS = R"(
 #include <utility>
 #define asm(...) __builtin_trap()
 #define __global__
-#define __shared__ static
+#define __shared__ thread_local
 #define __forceinline__ inline
 struct uint2 { unsigned x, y; };
 struct uint4 { unsigned x, y, z, w; };
@@ -32,6 +34,8 @@ struct float2 { float x, y; };
 uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
 float2 make_float2(float x, float y) { return {x, y}; }
 unsigned min(unsigned x, unsigned y) { return x < y ? x : y; }
+int min(int x, int y) { return x < y ? x : y; }
+int max(int x, int y) { return x > y ? x : y; }
 float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 void atomicAdd(float *cell, float x) { *cell += x; }
@@ -48,6 +52,10 @@ template <typename... Types>
 static const size_t *sizes_of(void (*)(Types...)) { static const size_t sizes[] = {sizeof(Types)..., 0}; return sizes; }
 )";
 constexpr const char *ENTRIES = R"(
+extern "C" {
+alignas(1024) thread_local unsigned char dynamic_memory[SHARED_BYTES];
+unsigned char *shared_memory() { return dynamic_memory; }
+}
 extern "C" const size_t *argument_sizes() { return sizes_of(KERNEL); }
 extern "C" void run_thread(unsigned block, unsigned thread, void **values, void (*barrier)()) {
   blockIdx.x = block;
@@ -99,7 +107,8 @@ void run_block(unsigned threads) {
 }  // namespace
 
 HostKernel::HostKernel(const std::string &source, const std::string &name) {
-  const std::string text = BUILT_INS + source + "\n#define KERNEL " + name + ENTRIES;
+  const std::string text = BUILT_INS + source + "\n#define SHARED_BYTES " + std::to_string(SHARED_BYTES) +
+                           "\n#define KERNEL " + name + ENTRIES;
   const fs::path library = fs::path(PRIMITIV_TEST_MOCK_CACHE) / std::to_string(std::hash<std::string>()(text));
   if (!fs::exists(library)) {
     const std::string draft = library.string() + "." + std::to_string(getpid());
@@ -117,19 +126,24 @@ HostKernel::HostKernel(const std::string &source, const std::string &name) {
   if (library_ == nullptr) throw std::runtime_error(dlerror());
 }
 
-std::function<void()> HostKernel::bind(unsigned blocks, unsigned threads, void **arguments) const {
+std::function<bool()> HostKernel::bind(unsigned blocks, unsigned threads, unsigned shared_bytes,
+                                       void **arguments) const {
   std::vector<std::vector<char>> copies;
   const auto argument_sizes = reinterpret_cast<const std::size_t *(*)()>(dlsym(library_, "argument_sizes"));
   for (const std::size_t *size = argument_sizes(); *size > 0; ++size) {
     std::memcpy(copies.emplace_back(*size).data(), *arguments++, *size);
   }
+  const auto shared_memory = reinterpret_cast<unsigned char *(*)()>(dlsym(library_, "shared_memory"));
   return [=, entry = dlsym(library_, "run_thread")]() mutable {
     std::vector<void *> values;
     values.reserve(copies.size());
     for (std::vector<char> &copy : copies) values.push_back(copy.data());
     running.run_thread = reinterpret_cast<decltype(running.run_thread)>(entry);
     running.values = values.data();
+    unsigned char *const shared = shared_memory();
+    std::memset(shared, UNWRITTEN, SHARED_BYTES);
     for (running.block = 0; running.block < blocks; ++running.block) run_block(threads);
+    return std::all_of(shared + shared_bytes, shared + SHARED_BYTES, [](unsigned char x) { return x == UNWRITTEN; });
   };
 }
 

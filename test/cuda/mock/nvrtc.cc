@@ -38,7 +38,12 @@ int nvrtcCompileProgram(void *program, int, const char *const *) {
     static const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(std::stoi(seconds));
     std::this_thread::sleep_until(end);
   }
-  return source_of(program).find("#error") == std::string::npos ? 0 : COMPILATION_FAILED;
+  const char *refused = std::getenv("MOCK_NVRTC_REFUSED_TEXT");
+  std::string &source = source_of(program);
+  const std::size_t fault = source.find(refused != nullptr ? refused : "#error");
+  if (fault == std::string::npos) return 0;
+  source = source.substr(fault, source.find('\n', fault) - fault);  // The log.
+  return COMPILATION_FAILED;
 }
 
 int nvrtcGetCUBINSize(void *program, std::size_t *size) { return give(size, source_of(program).size() + 1); }
