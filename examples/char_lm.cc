@@ -136,7 +136,6 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
     }
   }
   if (!best.exists()) best.offer(loss_over_all(model, text.held_out, s));  // A continued run may have had no step left.
-  if (!best.exists()) throw std::runtime_error("training diverged; try a lower --rate");
   best.restore();
   model.set_training(false);
   s.save = best.path();

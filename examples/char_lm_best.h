@@ -29,9 +29,13 @@ class BestModel {
     }
   }
 
-  // Saves the model if its held-out loss is the lowest yet.
+  // Saves the model if its held-out loss is the lowest yet. Throws if training has diverged, so that no save follows.
   void offer(double loss) {
-    if (!(loss < loss_)) return;
+    if (!std::isfinite(loss)) {
+      throw std::runtime_error("training diverged; try a lower --rate" +
+                               (exists() ? "; the best model is in " + path_ : ""));
+    }
+    if (loss >= loss_) return;
     require_finite(model_);
     if (path_.empty()) path_ = default_file(file_number_ = first_unused_file());
     model_.save(path_, /*with_stats=*/false);

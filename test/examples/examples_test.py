@@ -327,6 +327,8 @@ class Examples(unittest.TestCase):
 
         self.assertEqual(self.loss(continued(rate=1e-12)), first)
         self.assertLess(self.loss(continued()), first - 0.1)
+        self.assert_fails(continued("--validate-every", 1, rate=1e30), "diverged", "the best model is in")
+        self.assertEqual({file: file.read_bytes() for file in stored}, stored)
         self.assertEqual(self.loss(continued(rate=None)), self.loss(continued("--seed", 1)))
         self.assert_fails(continued("--seed", 2), "--seed 1")
         for other in [b"abcba" * 200, b"xyzxy" * 200]:
