@@ -110,8 +110,8 @@ class Run(unittest.TestCase):
 
     def test_an_example_is_built_alone_and_gets_its_options(self):
         self.script(self.project / "build/bin/llm", 'printf "[%s]" "$@" >>"$LOG"')
-        _, _, calls = self.launch("llm", "generate", "--prompt", "a $b", missing="libpcre2-dev")
-        self.assertRegex(calls, r"(?s)install .*libpcre2-dev\n.*--target llm\n\[generate\]\[--prompt\]\[a \$b\]$")
+        _, _, calls = self.launch("llm", "generate", "--prompt", "a $b", missing="libonig-dev")
+        self.assertRegex(calls, r"(?s)install .*libonig-dev\n.*--target llm\n\[generate\]\[--prompt\]\[a \$b\]$")
 
     def test_downloads_once(self):
         for _ in range(2):
