@@ -69,7 +69,7 @@ class AttentionPasses {
     const Tensor y = split_heads(b.y(), options_.heads), gy = split_heads(b.gy(), options_.heads);
     const bool was_one_instruction = saved.size() == 1;
     const ops::AttentionGradients gradients = was_one_instruction
-                                                  ? ops::attend_gradient(call, saved[0], gy, wanted.bias)
+                                                  ? attend_gradient_after_fused(call, saved[0], y, gy, wanted)
                                                   : attend_gradient_in_blocks(call, saved, y, gy, wanted);
     if (wanted.q) b.gx(Q).add(merge_heads(gradients.q));
     if (wanted.k) b.gx(K).add(merge_heads(gradients.k));

@@ -217,11 +217,12 @@ ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call
   return Blocks(call).backward(saved, y, gy, wanted);
 }
 
-ops::AttentionGradients attend_gradient_fused(const ops::AttentionCall &call, const Tensor &whole, const Tensor &y,
-                                              const Tensor &gy, bool wants_bias) {
-  if (!wants_bias || fuses_bias_gradient(call)) return ops::attend_gradient(call, whole, gy, wants_bias);
-  ops::AttentionGradients gradients = ops::attend_gradient(call, whole, gy, false);
-  gradients.bias = Blocks(call).backward({}, y, gy, {{}, {}, {}, true}).bias;
+ops::AttentionGradients attend_gradient_after_fused(const ops::AttentionCall &call, const Tensor &whole,
+                                                    const Tensor &y, const Tensor &gy, const WantedGradients &wanted) {
+  const bool fuses_bias = wanted.bias && fuses_bias_gradient(call);
+  if (!ops::can_attend_gradient(call, fuses_bias)) return Blocks(call).backward({}, y, gy, wanted);
+  ops::AttentionGradients gradients = ops::attend_gradient(call, whole, gy, fuses_bias);
+  if (wanted.bias && !fuses_bias) gradients.bias = Blocks(call).backward({}, y, gy, {{}, {}, {}, true}).bias;
   return gradients;
 }
 

@@ -17,8 +17,9 @@ struct WantedGradients {
 ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
                                                   const Tensor &y, const Tensor &gy, const WantedGradients &wanted);
 
-/// `ops::attend_gradient`, but the gradient of a bias that is much smaller than the scores is taken in blocks.
-ops::AttentionGradients attend_gradient_fused(const ops::AttentionCall &call, const Tensor &whole, const Tensor &y,
-                                              const Tensor &gy, bool wants_bias);
+/// The same after `ops::attend`, which gave `whole`. The device's kernels compute it, if they build. The gradient of a
+/// bias that is much smaller than the scores is still taken in blocks.
+ops::AttentionGradients attend_gradient_after_fused(const ops::AttentionCall &call, const Tensor &whole,
+                                                    const Tensor &y, const Tensor &gy, const WantedGradients &wanted);
 
 }  // namespace primitiv::detail

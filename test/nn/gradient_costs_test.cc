@@ -47,6 +47,31 @@ TEST_P(GradientCosts, APenaltyThroughManyPartsTakesLinearMemory) {
   for (const auto &[name, way] : ways) EXPECT_LT(growth(spec(), 100, of_columns(way)), 6) << name;
 }
 
+TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
+  if (device().type() == DeviceType::NAIVE) GTEST_SKIP() << "Naive does not plan its memory";
+  struct Setting {
+    u32 heads, window;
+    bool by_key, by_query;
+  };
+  for (const Setting &setting : {Setting{1, 0, true, false},
+                                 {4, 0, true, false},
+                                 {4, 64, true, false},
+                                 {4, 0, false, true},
+                                 {4, 0, false, false}}) {
+    const auto work = [&](u32 n) {
+      Parameter p({16, n}, initializers::Normal(0, 1));
+      Parameter bias({setting.by_key ? n : 1, setting.by_query ? n : 1, setting.heads}, initializers::Normal(0, 1));
+      const Node x = F::parameter<Node>(p);
+      const F::AttentionOptions options{.heads = setting.heads, .causal = true, .window = setting.window};
+      F::attention(x, x, x, options, {}, F::parameter<Node>(bias)).backward();
+      graph().clear();
+      // Adding one number to all scores changes nothing.
+      EXPECT_NEAR(F::mean(F::flatten(bias.gradient()), 0).to_float(), 0, 1e-4);
+    };
+    EXPECT_LT(growth(spec(), 768, work), 6) << setting.heads << " heads, window " << setting.window;
+  }
+}
+
 TEST_P(GradientCosts, ABroadcastBiasGetsTheSumOfAFullOnesGradient) {
   constexpr u32 QUERIES = 300, KEYS = 310, HEADS = 4;
   const auto gradient = [&](const Shape &shape, bool is_stretched) {
