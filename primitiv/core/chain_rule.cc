@@ -3,6 +3,7 @@
 // is multiplied or divided by. An infinite gradient times a slope of 0 is still NaN, since its limit may be anything.
 #include "primitiv/core/chain_rule.h"
 
+#include <limits>
 #include <numbers>
 
 #include "primitiv/core/trace.h"
@@ -94,6 +95,14 @@ Tensor of_extreme(u32 side, const MapValues &v) {
 }
 
 }  // namespace
+
+Tensor extreme_gradient(const Tensor &x, const Tensor &y, const Tensor &gy, u32 first, u32 last) {
+  Shape row;
+  for (u32 axis = first; axis <= std::min(last, BATCH); ++axis) row = resized(row, axis, extent(x.shape(), axis));
+  const Tensor places = expand(reshape(positions(x.device(), {row.size()}, 0), row), x.shape());
+  const Tensor candidates = select(map(Op::ATTAINS, x, y), places, std::numeric_limits<float>::infinity());
+  return select(map(Op::EQUAL, places, reduce(Op::MIN, candidates, first, last)), gy, 0.f);
+}
 
 Tensor times_slope(const Tensor &gradient, Argument slope) {
   return map(Trace::is_on() ? Op::WEIGH : Op::MULTIPLY, gradient, slope);

@@ -179,9 +179,7 @@ Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
   Tensor y = recording.result();
   if (!Trace::is_on()) return y;
   return Trace::note(y, {x}, [=](std::size_t, const Tensor &gy) {
-    if (op == Op::ADD) return gy;
-    const Tensor attains = map(Op::ATTAINS, x, y);
-    return select(attains, div(gy, reduce(Op::ADD, attains, first, last)), 0.f);
+    return op == Op::ADD ? gy : extreme_gradient(x, y, gy, first, last);
   });
 }
 

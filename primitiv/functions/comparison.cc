@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "primitiv/core/trace.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -48,10 +49,15 @@ template <NodeOrTensor Var>
 Var clamp(const Var &x, float lower, float upper) {
   PRIMITIV_REQUIRE(lower <= upper, "clamp: the lower bound must not exceed the upper, got {} and {}", lower, upper);
   const auto held = [=](const Tensor &v) { return map(Op::MIN, map(Op::MAX, v, lower), upper); };
+  const auto gradient = [held](const Tensor &v, const Tensor &gy) {
+    return ops::select(map(Op::EQUAL, held(v), v), gy, 0.f);
+  };
+  const auto value = [held, gradient](const Tensor &v) {
+    return Trace::with_gradient(
+        v, [&] { return held(v); }, [v, gradient](const Tensor &, const Tensor &gy) { return gradient(v, gy); });
+  };
   return unary(
-      "clamp", x, KEEP_X, held,
-      [held](Backward &b) { return ops::select(map(Op::EQUAL, held(b.x(0)), b.x(0)), b.gy(), 0.f); },
-      by_sample(lower, upper));
+      "clamp", x, KEEP_X, value, [gradient](Backward &b) { return gradient(b.x(0), b.gy()); }, by_sample(lower, upper));
 }
 PRIMITIV_FOR_BOTH(clamp, float, float)
 

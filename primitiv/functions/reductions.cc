@@ -44,25 +44,13 @@ Tensor one_hot(const Shape &shape, const Tensor &index, u32 dim) {
   return map(Op::EQUAL, ops::positions(index.device(), shape, dim), index);
 }
 
-/// All of `gy` goes to the first element that attains the extreme `y`.
-Tensor extreme_gradient(const Tensor &x, const Tensor &y, const Tensor &gy, u32 dim) {
-  return ops::select(one_hot(x.shape(), ops::first_index_of(x, y, dim), dim), gy, 0.0f);
-}
-
-Tensor extreme_along(Op op, const Tensor &x, u32 dim) {
-  if (x.shape()[dim] == 1) return x;
-  return Trace::with_gradient(
-      x, [&] { return ops::reduce(op, x, dim); },
-      [x, dim](const Tensor &y, const Tensor &gy) { return extreme_gradient(x, y, gy, dim); });
-}
-
 template <NodeOrTensor Var>
 Var extreme(const char *name, Op op, const Var &x, u32 dim) {
   check_dim(name, dim);
   return apply<Var>(
       {name, x.shape().resize_dim(dim, 1), KEEP_X | KEEP_Y, {}, by_sample(dim)}, {&x},
-      [op, dim](Forward &f) { return extreme_along(op, f.x(0), dim); },
-      [dim](Backward &b) { b.gx(0).add(extreme_gradient(b.x(0), b.y(), b.gy(), dim)); });
+      [op, dim](Forward &f) { return ops::reduce(op, f.x(0), dim); },
+      [dim](Backward &b) { b.gx(0).add(ops::extreme_gradient(b.x(0), b.y(), b.gy(), dim, dim)); });
 }
 
 /// The gradient of a probability of 0 does not count, even if it is infinite, as it is in an entropy.

@@ -53,6 +53,36 @@ testing::AssertionResult agree(const Floats &actual, std::span<const float> expe
   return misses.empty() ? testing::AssertionSuccess() : testing::AssertionFailure() << misses;
 }
 
+/// Its last argument is a scalar, whose gradient is the weighted sum of `f` of the others. So the derivatives of `f`
+/// come from a trace of its form on Tensors, and not from its backward function.
+class CallsInBackward : public Operator {
+ public:
+  explicit CallsInBackward(std::function<Tensor(const Tensors &)> f) : f_(std::move(f)) {}
+  std::string name() const override { return "calls_in_backward"; }
+  u32 num_arguments() const override { return NONZERO; }
+  u32 num_returns() const override { return 1; }
+  bool has_inner_values() const override { return false; }
+  void forward_shape(const std::vector<const Shape *> &, const std::vector<Shape *> &y) const override { *y[0] = {}; }
+  void forward(const std::vector<const Tensor *> &x, const std::vector<Tensor *> &y) const override {
+    *y[0] = *x.back();
+  }
+  void backward(const std::vector<const Tensor *> &x, const std::vector<const Tensor *> &,
+                const std::vector<const Tensor *> &, const std::vector<Tensor *> &gx) const override {
+    Tensors arguments;
+    for (std::size_t i = 0; i + 1 < x.size(); ++i) arguments.push_back(*x[i]);
+    *gx.back() += weighted_sum<Tensor>({f_(arguments)}, 0);
+  }
+
+ private:
+  std::function<Tensor(const Tensors &)> f_;
+};
+
+Node through_an_operator(const Case &tested, Nodes x) {
+  x.push_back(F::zeros<Node>({}));
+  return F::grad(Graph::get_default().add_operator(std::make_unique<CallsInBackward>(tested.on_tensors), x)[0],
+                 x.back());
+}
+
 /// Checks each order from `grad` and, if `also_backward`, from `backward`. `total` gives the weighted sum of the
 /// result.
 void expect_orders(const Recorded &recorded, const std::string &name, const std::function<Node(const Nodes &)> &total,
@@ -93,13 +123,17 @@ void expect_orders(const Recorded &recorded, const std::string &name, const std:
   }
 }
 
-// `backward` differs from `grad` only in what it records, so one device is enough for it.
+// The two further ways to a derivative differ only in what they record, so one device is enough for them.
 void expect_derivatives(const std::vector<Case> &cases) {
   const Recorded recorded("derivatives");
   const bool is_reference = Device::get_default().type() == DeviceType::NAIVE;
   for (const Case &tested : cases) {
     const auto directly = [&](const Nodes &x) { return weighted_sum<Node>({tested.on_nodes(x)}, 0); };
     expect_orders(recorded, tested.name, directly, is_reference);
+    if (!is_reference) continue;
+    SCOPED_TRACE("within an Operator's backward function");
+    expect_orders(
+        recorded, tested.name, [&](const Nodes &x) { return through_an_operator(tested, x); }, false);
   }
 }
 
