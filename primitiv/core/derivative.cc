@@ -1,4 +1,5 @@
 // Backward functions as operations of the graph, from which `functions::grad` builds a gradient.
+#include <map>
 #include <unordered_set>
 
 #include "primitiv/core/access.h"
@@ -7,40 +8,33 @@
 
 namespace primitiv::detail {
 
-/// Takes an operation's arguments, its results, and the gradients of those results that have one. Gives the gradients
-/// of the wanted arguments.
+/// Runs the backward functions of some operations into the same gradients, which are its results. Its arguments are
+/// those operations' arguments and results, and the gradients of those results that have one.
 class GraphState::Derivative final : public Function {
  public:
-  Derivative(GraphState &state, u32 id, std::vector<u32> wanted, std::vector<u32> reached)
-      : state_(state), id_(id), wanted_(std::move(wanted)), reached_(std::move(reached)) {}
+  /// One backward function, and where it finds its tensors among the arguments. A result without a gradient has NONE.
+  struct Call {
+    u32 id;
+    std::vector<u32> wanted;
+    std::vector<u32> xs = {}, ys = {}, gys = {};
+  };
+
+  Derivative(GraphState &state, std::vector<Call> calls) : state_(state), calls_(std::move(calls)) {}
 
   void forward(Forward &call, std::span<Tensor> results) const override {
-    const Operation &operation = state_.operations[id_];
-    const auto xs = call.arguments.first(operation.argument_count());
-    const auto ys = call.arguments.subspan(xs.size(), operation.output_count());
-    std::vector<Tensor> gys(ys.size());
-    for (std::size_t i = 0; i < reached_.size(); ++i) {
-      // A derivative gives a constant 0 for an argument that it does not read. That is no gradient at all, and must not
-      // meet a slope that may be infinite.
-      const Tensor &gy = call.x(xs.size() + ys.size() + i);
-      if (!ops::is_constant(gy, 0)) gys[reached_[i]] = gy;
-    }
-
     std::vector<Gradient> gxs;
-    gxs.reserve(wanted_.size());
-    std::vector<Gradient *> targets(xs.size());
-    for (const u32 i : wanted_) targets[i] = &gxs.emplace_back(xs[i]->shape(), xs[i]->device());
-    if (std::ranges::any_of(gys, &Tensor::valid)) {
-      const TensorList saved = by_products(xs);
-      Backward inner{xs, ys, gys, saved, targets};
-      operation.function->backward(inner);
+    gxs.reserve(results.size());
+    for (const u32 i : calls_[0].wanted) {
+      const Tensor &x = call.x(calls_[0].xs[i]);
+      gxs.emplace_back(x.shape(), x.device());
     }
+    for (const Call &one : calls_) add_terms(one, call.arguments, gxs);
     std::ranges::transform(gxs, results.begin(), &Gradient::take);
   }
 
   void backward(Backward &call) const override {
     Trace trace;
-    std::vector<Tensor> inputs(call.arguments.size()), results(wanted_.size());
+    std::vector<Tensor> inputs(call.arguments.size()), results(output_count);
     std::vector<const Tensor *> arguments;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = call.wants(i) ? trace.input(call.x(i)) : call.x(i);
@@ -48,8 +42,7 @@ class GraphState::Derivative final : public Function {
     }
     Forward again{arguments};
     forward(again, results);
-    const std::vector<Tensor> gradients =
-        trace.gradients(state_.operations[id_].name(), results, call.result_gradients);
+    const std::vector<Tensor> gradients = trace.gradients(name, results, call.result_gradients);
     for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
       if (!call.wants(i)) continue;
       const Tensor &gradient = gradients[next++];
@@ -58,20 +51,38 @@ class GraphState::Derivative final : public Function {
   }
 
  private:
+  void add_terms(const Call &call, std::span<const Tensor *const> arguments, std::span<Gradient> gxs) const {
+    std::vector<Tensor> gys(call.gys.size());
+    for (std::size_t i = 0; i < gys.size(); ++i) {
+      // A derivative gives a constant 0 for an argument that it does not read. That is no gradient at all, and must not
+      // meet a slope that may be infinite.
+      if (call.gys[i] != NONE && !ops::is_constant(*arguments[call.gys[i]], 0)) gys[i] = *arguments[call.gys[i]];
+    }
+    if (std::ranges::none_of(gys, &Tensor::valid)) return;
+
+    Tensors xs, ys;
+    for (const u32 place : call.xs) xs.push_back(arguments[place]);
+    for (const u32 place : call.ys) ys.push_back(arguments[place]);
+    std::vector<Gradient *> targets(xs.size());
+    for (std::size_t i = 0; i < gxs.size(); ++i) targets[call.wanted[i]] = &gxs[i];
+    const TensorList saved = by_products(call.id, xs);
+    Backward inner{xs, ys, gys, saved, targets};
+    state_.operations[call.id].function->backward(inner);
+  }
+
   /// What the forward function saves. A trace must see how that comes from the arguments.
-  TensorList by_products(std::span<const Tensor *const> xs) const {
-    const Operation &operation = state_.operations[id_];
+  TensorList by_products(u32 id, std::span<const Tensor *const> xs) const {
+    const Operation &operation = state_.operations[id];
     const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
                                            : !operation.saves || operation.saved != NONE;
     if (is_at_hand) return {state_.saved_by(operation).begin(), state_.saved_by(operation).end()};
     TensorList saved, results(operation.output_count());
-    state_.call_forward(id_, xs, results, &saved);
+    state_.call_forward(id, xs, results, &saved);
     return saved;
   }
 
   GraphState &state_;
-  u32 id_;
-  std::vector<u32> wanted_, reached_;
+  std::vector<Call> calls_;
 };
 
 Node GraphState::handle(u32 index) {
@@ -96,30 +107,45 @@ Node GraphState::handle(u32 index) {
   return node;
 }
 
-std::vector<Node> GraphState::differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys) {
-  const Operation &operation = operations[id];
+std::vector<Node> GraphState::differentiate(std::span<const BackwardStep> steps) {
+  // Each value is one argument, however many steps read it. Otherwise the next derivative would give it a gradient of
+  // its full size for each. The nodes of one parameter that hold the same snapshot are one value.
   std::vector<Node> nodes;
-  for (const u32 index : arguments_of(operation)) nodes.push_back(handle(index));
-  for (u32 i = 0; i < operation.output_count(); ++i) nodes.push_back(handle(operation.first_output + i));
-  std::vector<u32> reached;
-  for (u32 i = 0; i < gys.size(); ++i) {
-    if (!gys[i].valid()) continue;
-    reached.push_back(i);
-    nodes.push_back(gys[i]);
+  std::vector<u32> indices;
+  std::map<std::tuple<const Function *, u32, bool>, u32> places;
+  const auto place_of = [&](u32 index) {
+    const Output &value = outputs[index];
+    const auto [found, is_new] = places.try_emplace(
+        {operations[value.operation].function, value.is_parameter ? value.held : index, value.has_gradient},
+        static_cast<u32>(nodes.size()));
+    if (is_new) {
+      nodes.push_back(handle(index));
+      indices.push_back(index);
+    }
+    return found->second;
+  };
+
+  std::vector<Derivative::Call> calls;
+  for (const BackwardStep &step : steps) {
+    const Operation &operation = operations[step.id];
+    Derivative::Call call{step.id, step.wanted};
+    for (const u32 index : arguments_of(operation)) call.xs.push_back(place_of(index));
+    for (u32 i = 0; i < operation.output_count(); ++i) call.ys.push_back(place_of(operation.first_output + i));
+    for (const Node &gy : step.gys) call.gys.push_back(gy.valid() ? place_of(gy.index_) : NONE);
+    calls.push_back(std::move(call));
   }
   std::vector<const Node *> arguments(nodes.size());
   std::ranges::transform(nodes, arguments.begin(), [](const Node &node) { return &node; });
-  std::vector<Placement> placements(wanted.size());
-  std::ranges::transform(wanted, placements.begin(), [&](u32 i) { return *output(nodes[i]).placement; });
+  std::vector<Placement> placements;
+  for (const u32 i : calls[0].wanted) placements.push_back(*outputs[indices[calls[0].xs[i]]].placement);
 
-  std::vector<Node> gxs(wanted.size());
+  std::vector<Node> gxs(placements.size());
   const std::size_t first_argument = arguments_.size();
-  add({operation.name(), placements[0].shape, KEEP_X, TypeRule::exactly({}), {}, placements[0].device},
-      Derivative(*this, id, wanted, std::move(reached)), arguments, gxs, placements);
-  // The derivative is that of the operation as it was recorded, so it reads the same snapshots.
-  for (u32 i = 0; i < operation.argument_count(); ++i) {
-    if (const u32 index = arguments_of(operation)[i]; outputs[index].is_external)
-      arguments_[first_argument + i] = index;
+  add({operations[steps[0].id].name(), placements[0].shape, KEEP_X, TypeRule::exactly({}), {}, placements[0].device},
+      Derivative(*this, std::move(calls)), arguments, gxs, placements);
+  // The derivative is that of the operations as they were recorded, so it reads the same snapshots.
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    if (outputs[indices[i]].is_external) arguments_[first_argument + i] = indices[i];
   }
   return gxs;
 }

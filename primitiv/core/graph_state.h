@@ -127,8 +127,14 @@ class GraphState {
   // For gradients as Nodes, in derivative.cc.
   /// Computes the value again if the graph has let it go.
   Node handle(u32 index);
-  /// The F32 gradients of the `wanted` arguments of operation `id`, given one for each result; an invalid one is zero.
-  std::vector<Node> differentiate(u32 id, const std::vector<u32> &wanted, std::span<const Node> gys);
+  /// The backward function of operation `id`, with a gradient for each result; an invalid one is zero.
+  struct BackwardStep {
+    u32 id;
+    std::vector<u32> wanted;  ///< The arguments whose gradients it gives.
+    std::vector<Node> gys;
+  };
+  /// The F32 gradients of the wanted arguments, summed over the steps, which must all want the same values.
+  std::vector<Node> differentiate(std::span<const BackwardStep> steps);
 
   std::span<const u32> arguments_of(const Operation &operation) const {
     return {arguments_.data() + operation.first_argument, operation.argument_count()};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string_view>
 
 #include "primitiv/core/graph_state.h"
 #include "primitiv/functions/define.h"
@@ -23,7 +24,7 @@ class Differentiation {
     }
     const Key seed = key_of(y);
     find_path(ancestors(y.operator_id(), earliest));
-    if (terms_.contains(seed)) terms_[seed] = constant_beside(y, 1, y.shape());
+    if (terms_.contains(seed)) terms_[seed].sum = constant_beside(y, 1, y.shape());
     std::for_each(path_.rbegin(), path_.rend(), [&](u32 id) { step_back(id); });
   }
 
@@ -35,6 +36,16 @@ class Differentiation {
  private:
   /// A parameter, or else an output of the graph.
   using Key = std::pair<const Parameter *, u32>;
+
+  /// The terms of one gradient so far.
+  struct Terms {
+    void add(const Node &term) { sum = sum.valid() ? sum + term : term; }
+
+    Node sum;
+    /// The steps that give no other gradient, by the name of their operation. Those of one name run together, so that
+    /// many slices or lookups of one value do not each make a gradient of its full size.
+    std::map<std::string_view, std::vector<GraphState::BackwardStep>> waiting;
+  };
 
   Key key_of(u32 index) const {
     const GraphState::Operation &source = state_.operations[state_.outputs[index].operation];
@@ -74,28 +85,30 @@ class Differentiation {
     const Key key = key_of(index);
     const Type type = state_.outputs[index].typing.type;
     const bool is_rounded = key.first == nullptr && (type == Type::BF16 || type == Type::F16);
-    const Node &sum = terms_[key];
-    return sum.valid() && is_rounded ? cast(sum, element_type(type)) : sum;
+    Terms &terms = terms_[key];
+    for (const auto &[name, steps] : std::exchange(terms.waiting, {})) terms.add(state_.differentiate(steps)[0]);
+    return terms.sum.valid() && is_rounded ? cast(terms.sum, element_type(type)) : terms.sum;
   }
 
   void step_back(u32 id) {
     const GraphState::Operation &operation = state_.operations[id];
-    std::vector<Node> gys(operation.output_count());
-    for (u32 i = 0; i < gys.size(); ++i) gys[i] = total(operation.first_output + i);
-    if (std::ranges::none_of(gys, &Node::valid)) return;
-    std::vector<u32> wanted;
+    GraphState::BackwardStep step{id, {}, std::vector<Node>(operation.output_count())};
+    for (u32 i = 0; i < step.gys.size(); ++i) step.gys[i] = total(operation.first_output + i);
+    if (std::ranges::none_of(step.gys, &Node::valid)) return;
     for (u32 i = 0; i < operation.argument_count(); ++i) {
-      if (varies(state_.arguments_of(operation)[i])) wanted.push_back(i);
+      if (varies(state_.arguments_of(operation)[i])) step.wanted.push_back(i);
     }
-    const std::vector<Node> gxs = state_.differentiate(id, wanted, gys);
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      Node &sum = terms_[key_of(state_.arguments_of(operation)[wanted[i]])];
-      sum = sum.valid() ? sum + gxs[i] : gxs[i];
+    const auto terms_of = [&](u32 i) -> Terms & { return terms_[key_of(state_.arguments_of(operation)[i])]; };
+    if (step.wanted.size() == 1) {
+      terms_of(step.wanted[0]).waiting[operation.name()].push_back(step);
+      return;
     }
+    const std::vector<Node> gxs = state_.differentiate({&step, 1});
+    for (std::size_t i = 0; i < gxs.size(); ++i) terms_of(step.wanted[i]).add(gxs[i]);
   }
 
   GraphState &state_;
-  std::map<Key, Node> terms_;  ///< For all that depends on an x: the sum of its gradient's terms so far.
+  std::map<Key, Terms> terms_;  ///< For all that depends on an x.
   std::vector<u32> path_;
   std::vector<Node> held_;
 };

@@ -37,12 +37,19 @@ TEST_P(GradientCosts, APenaltyThroughManyPartsTakesLinearMemory) {
   const auto of_columns = [](const std::function<Nodes(const Node &, u32)> &f) {
     return [f](u32 n) { expect_penalty({16, n}, [&](const Node &x) { return f(x, n); }); };
   };
+  const auto each = [](u32 n, const std::function<Node(u32)> &part) {
+    Nodes parts;
+    for (u32 i = 0; i < n; ++i) parts.push_back(part(i));
+    return parts;
+  };
   const std::map<std::string, std::function<Nodes(const Node &, u32)>> ways{
       {"split", [](const Node &x, u32 n) { return F::split(x, 1, n); }},
       {"concat", [](const Node &x, u32 n) { return Nodes{F::concat(F::split(x, 1, n), 1)}; }},
       {"concat of rows", [](const Node &x, u32 n) { return Nodes{F::concat(F::split(F::transpose(x), 0, n), 0)}; }},
       {"batch::concat", [](const Node &x, u32 n) { return Nodes{F::batch::concat(F::split(x, 1, n))}; }},
       {"batch::split", [](const Node &x, u32 n) { return F::batch::split(F::batch::from_dim(x, 1), n); }},
+      {"slice", [&](const Node &x, u32 n) { return each(n, [&](u32 i) { return F::slice(x, 1, i, i + 1); }); }},
+      {"pick", [&](const Node &x, u32 n) { return each(n, [&](u32 i) { return F::pick(x, {i}, 1); }); }},
   };
   for (const auto &[name, way] : ways) EXPECT_LT(growth(spec(), 100, of_columns(way)), 6) << name;
 }
