@@ -118,14 +118,19 @@ TEST_F(GradOnEigen, CrossesDevicesAndTypes) {
   EXPECT_TRUE(near(F::grad(F::grad(y, x), x), {6, 12}));
 }
 
+TEST_F(GradOnEigen, UsesEachValueThatAParameterHadWhenItWasRead) {
+  Parameter w({}, Floats{2});
+  const Node x = node({}, {1}), first = F::pown(x * F::parameter<Node>(w), 2);
+  w.value().reset(3);
+  const Node y = first + F::pown(x * F::parameter<Node>(w), 2);
+  w.value().reset(100);
+  const Node slope = F::grad(y, x);
+  EXPECT_TRUE(near(slope, {26}));
+  EXPECT_TRUE(near(F::grad(slope, F::parameter<Node>(w)), {20}));
+}
+
 TEST_F(GradOnEigen, RefusesWhatItCannotDo) {
-  nn::Linear layer(2, 2);
-  optimizers::SGD optimizer;
-  optimizer.add(layer);
-  const Node x = F::ones<Node>({2}), y = layer(x);
-  y.backward();
-  optimizer.update();
-  EXPECT_ERROR(F::grad(y, x), "before the update");
+  const Node x = F::ones<Node>({2}), y = F::sin(x);
   EXPECT_ERROR(F::grad(y, F::input_ids<Node>({}, {1})), "U32");
   EXPECT_ERROR(F::grad(y, Node()), "invalid");
   Graph other;
