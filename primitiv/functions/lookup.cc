@@ -25,6 +25,12 @@ void add_at(Gradient &gradient, const Tensor &g, const Tensor &codes, u32 dim) {
     const Tensor blocks = ops::reshape(ops::expand(x, given), Shape({inner, given[dim], outer}, sharers));
     return ops::reshape(ops::swap_axes(blocks, 2, BATCH), Shape({inner, given[dim] * sharers}, outer));
   };
+  // A gather of a small part waits for the others from the same value, so that they share one gradient of its size.
+  constexpr u32 SMALL_PART = 64;
+  if (given.size() <= shape.size() / SMALL_PART) {
+    const Shape terms = shape.resize_dim(dim, given[dim] * sharers);
+    return gradient.add_at(ops::reshape(in_rows(g), terms), ops::reshape(in_rows(codes), terms), dim);
+  }
   const Tensor zeros = ops::constant(g.device(), Shape({inner, shape[dim]}, outer), 0);
   gradient.add(ops::reshape(ops::scatter_add(zeros, in_rows(g), in_rows(codes), 1), shape));
 }

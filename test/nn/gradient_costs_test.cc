@@ -50,8 +50,28 @@ TEST_P(GradientCosts, APenaltyThroughManyPartsTakesLinearMemory) {
       {"batch::split", [](const Node &x, u32 n) { return F::batch::split(F::batch::from_dim(x, 1), n); }},
       {"slice", [&](const Node &x, u32 n) { return each(n, [&](u32 i) { return F::slice(x, 1, i, i + 1); }); }},
       {"pick", [&](const Node &x, u32 n) { return each(n, [&](u32 i) { return F::pick(x, {i}, 1); }); }},
+      {"gather", [&](const Node &x,
+                     u32 n) { return each(n, [&](u32 i) { return F::gather(x, F::input_ids<Node>({}, {i}), 1); }); }},
   };
   for (const auto &[name, way] : ways) EXPECT_LT(growth(spec(), 100, of_columns(way)), 6) << name;
+}
+
+TEST_P(GradientCosts, SmallLookupsOfOneValueAddUp) {
+  // Two samples share a table of 2 x 300 x 2. They gather along its middle dim, and also pick there.
+  const auto lookups = [](const Node &x) {
+    const Node ids = F::input_ids<Node>(Shape({2, 1, 2}, 2), {0, 1, 2, 3, 0, 5, 6, 7});
+    return F::gather(x, ids, 1) * node(ids.shape(), counting(8)) + F::gather(x, F::input_ids<Node>({}, {9}), 1) +
+           F::pick(x, {9, 8}, 1);
+  };
+  Floats expected(1200, 0);
+  const auto at = [&](u32 i, u32 j, u32 k) -> float & { return expected[i + 2 * j + 600 * k]; };
+  const Ids ids{0, 1, 2, 3, 0, 5, 6, 7};
+  for (u32 n = 0; n < 8; ++n) {
+    at(n % 2, ids[n], n / 2 % 2) += static_cast<float>(n + 1);
+    at(n % 2, 9, n / 2 % 2) += 1;
+    at(n % 2, 9 - n / 4, n / 2 % 2) += 1;
+  }
+  EXPECT_TRUE(near(gradient_of(lookups, {2, 300, 2}, counting(1200)), expected));
 }
 
 TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
