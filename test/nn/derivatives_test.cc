@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <deque>
+#include <span>
 
 #include "test/nn/recorded.h"
 

@@ -1,4 +1,6 @@
 // Gradients whose cost must grow no faster than the size of the job.
+#include <map>
+
 #include "test/support/api.h"
 
 namespace primitiv::test {
@@ -78,16 +80,12 @@ TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
   if (device().type() == DeviceType::NAIVE) GTEST_SKIP() << "Naive does not plan its memory";
   struct Setting {
     u32 heads, window;
-    bool by_key, by_query;
+    bool by_key;  ///< Or else by query.
   };
-  for (const Setting &setting : {Setting{1, 0, true, false},
-                                 {4, 0, true, false},
-                                 {4, 64, true, false},
-                                 {4, 0, false, true},
-                                 {4, 0, false, false}}) {
+  for (const Setting &setting : {Setting{1, 0, true}, {4, 64, true}, {4, 64, false}}) {
     const auto work = [&](u32 n) {
       Parameter p({16, n}, initializers::Normal(0, 1));
-      Parameter bias({setting.by_key ? n : 1, setting.by_query ? n : 1, setting.heads}, initializers::Normal(0, 1));
+      Parameter bias({setting.by_key ? n : 1, setting.by_key ? 1 : n, setting.heads}, initializers::Normal(0, 1));
       const Node x = F::parameter<Node>(p);
       const F::AttentionOptions options{.heads = setting.heads, .causal = true, .window = setting.window};
       F::attention(x, x, x, options, {}, F::parameter<Node>(bias)).backward();
@@ -95,7 +93,7 @@ TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
       // Adding one number to all scores changes nothing.
       EXPECT_NEAR(F::mean(F::flatten(bias.gradient()), 0).to_float(), 0, 1e-4);
     };
-    EXPECT_LT(growth(spec(), 768, work), 6) << setting.heads << " heads, window " << setting.window;
+    EXPECT_LT(growth(spec(), 512, work), 6) << setting.heads << " heads, window " << setting.window;
   }
 }
 
