@@ -31,7 +31,8 @@ gpu::Hardware h100_through_opencl() {
   gpu::Hardware hardware = portable_gpu();
   hardware.name = "H100";
   hardware.vendor = gpu::Hardware::NVIDIA;
-  hardware.ptx = hardware.wgmma = hardware.maps_tensors = true;
+  hardware.nvidia_compiler = hardware.ptx = hardware.skips_copies = true;
+  hardware.adds_vectors = hardware.wgmma = hardware.maps_tensors = true;
   hardware.units = 132;
   hardware.megahertz = 1980;
   hardware.group_size = 1024;
@@ -47,6 +48,7 @@ gpu::Hardware h100_through_cuda() {
   hardware.api = "CUDA";
   hardware.dialect = gpu::Dialect::CUDA;
   hardware.replays = true;
+  hardware.local_bytes = 227 * KIB;
   hardware.largest_buffer_bytes = hardware.memory_bytes;
   return hardware;
 }
@@ -58,9 +60,9 @@ class OneKernelModule final : public gpu::Module {
  public:
   explicit OneKernelModule(Dump::Kernel &only) : kernel_(only) {}
 
-  gpu::Kernel kernel(const std::string & /*name*/) const override {
+  gpu::Kernel kernel(const std::string & /*name*/, u32 local_bytes) const override {
     // Otherwise the back end would try the kernel on a small product, and reject it for computing nothing.
-    return {.handle = handle_for(&kernel_), .is_verified = true};
+    return {.handle = handle_for(&kernel_), .dynamic_bytes = local_bytes, .is_verified = true};
   }
   /// Without a binary, nothing is written to the disk cache.
   std::string binary() const override { return {}; }
@@ -101,10 +103,21 @@ class DryRunDriver final : public gpu::Driver {
   void launch(std::span<const gpu::Launch> launches, gpu::Handle * /*end*/) override {
     for (const gpu::Launch &one : launches) {
       dump_.add_launch(*static_cast<Dump::Kernel *>(one.kernel->handle.get()), one.groups, one.group_size);
+      dump_.add_arguments(std::as_bytes(std::span(&one.kernel->dynamic_bytes, 1)));
       one.arguments.for_each([&](const void *value, std::size_t size) {
         if (!points_to_pinned_memory(value, size)) dump_.add_arguments({static_cast<const std::byte *>(value), size});
       });
     }
+  }
+
+  /// As with the real drivers, only CUDA makes tensor maps on the host. This one just lists what it was given.
+  std::optional<gpu::TensorMap> map_matrix(const gpu::MatrixLines &matrix) const override {
+    if (hardware.dialect != gpu::Dialect::CUDA) return std::nullopt;
+    const std::size_t address = reinterpret_cast<std::uintptr_t>(matrix.start.buffer) + matrix.start.byte;
+    const std::size_t fields[] = {address, bytes_of(matrix.type), matrix.length, matrix.count, matrix.leading};
+    gpu::TensorMap map{};
+    std::memcpy(map.bytes, fields, sizeof fields);
+    return map;
   }
 
   void wait(const gpu::Handle & /*event*/) override {}

@@ -85,6 +85,7 @@ TEST_F(UsableFiles, WeightsThatWereNeverLoadedAreNeitherSavedNorTrained) {
   optimizers::Adam adam;
   adam.add(layer);
   EXPECT_ERROR(adam.update(), "never loaded");
+  EXPECT_ERROR(layer(functions::ones<Tensor>({2})), "never loaded");
 
   layer.weight.value().reset(2);
   adam.update();
