@@ -1,8 +1,8 @@
 #include "bench/layers.h"
 #include "bench/report.h"
 #include "bench/timing.h"
-#include "primitiv/core/access.h"
-#include "primitiv/functions/attention_blocks.h"
+#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/attention/composed.h"
 
 namespace bench {
 namespace {
@@ -64,7 +64,7 @@ void run_attention(const TrainingOptions &options) {
     const Operands operands(p, *device);
     const auto step = [&] {
       const auto results = operands.run();
-      detail::Access::runtime(*device)->flush();
+      detail::TensorInternals::runtime(*device)->flush();
     };
     const double us = median_microseconds(
         step, [&] { device->wait(); }, options.window);

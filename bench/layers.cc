@@ -5,9 +5,9 @@
 
 #include "bench/report.h"
 #include "bench/timing.h"
-#include "primitiv/core/access.h"
-#include "primitiv/functions/groups.h"
 #include "primitiv/functions/windows.h"
+#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/conv/grouped.h"
 
 namespace bench {
 namespace {
@@ -99,7 +99,7 @@ struct Operands {
   Operands(const Layer &layer, Type type, const std::function<Tensor(const Shape &)> &draw) {
     const auto stored = [&](const Shape &shape, bool is_image) {
       const Tensor values = ops::cast(draw(shape), type);
-      return is_image ? ops::channels_third(ops::resident(ops::channels_first(values))) : ops::resident(values);
+      return is_image ? ops::channels_to_dim2(ops::resident(ops::channels_to_dim0(values))) : ops::resident(values);
     };
     x = stored(layer.x.shape, layer.convolution.has_value());
     w = stored(layer.w.shape, false);
@@ -163,7 +163,7 @@ void run_layers(const std::string &list, const TrainingOptions &options) {
       const Tensor results[] = {ops::cast(layer.forward(given.x, given.w), type),
                                 ops::cast(layer.input_gradient(given.gy, given.w, type), type),
                                 ops::cast(layer.weight_gradient(given.gy, given.x), type)};
-      detail::Access::runtime(*device)->flush();
+      detail::TensorInternals::runtime(*device)->flush();
     };
     const double us = median_microseconds(
         step, [&] { device->wait(); }, options.window);

@@ -5,7 +5,7 @@
 
 #include "bench/report.h"
 #include "bench/timing.h"
-#include "primitiv/core/access.h"
+#include "primitiv/tensor/internals.h"
 
 namespace bench {
 namespace {
@@ -63,7 +63,7 @@ void run_memory(const TrainingOptions &options) {
     Arrays arrays(*device, type, TIMED_ROWS);
     const auto step = [&] {
       const Tensor result = work.run(arrays);
-      detail::Access::runtime(*device)->flush();
+      detail::TensorInternals::runtime(*device)->flush();
     };
     const double us = median_microseconds(
         step, [&] { device->wait(); }, options.window);

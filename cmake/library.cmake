@@ -3,8 +3,10 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS primitiv/base/*.cc primitiv/io/*.cc primitiv/plan/*.cc primitiv/core/*.cc
-     primitiv/functions/*.cc primitiv/devices/*.cc primitiv/devices/naive/*.cc primitiv/train/*.cc primitiv/nn/*.cc)
+set(folders base io plan runtime tensor tensor/ops tensor/ops/conv tensor/ops/attention autodiff model graph graph/batching
+            functions devices devices/naive train nn)
+list(TRANSFORM folders REPLACE "(.+)" "primitiv/\\1/*.cc" OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(primitiv_objects OBJECT ${sources})
 set_target_properties(primitiv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 # Without contraction, a formula rounds alike on every device and instruction set.

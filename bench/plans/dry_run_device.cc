@@ -2,7 +2,7 @@
 
 #include "bench/plans/dry_run_driver.h"
 #include "primitiv/devices/eigen/backend.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace bench {
 namespace {

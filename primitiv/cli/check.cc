@@ -9,8 +9,8 @@
 #include "primitiv/cli/commands.h"
 #include "primitiv/cli/inventory.h"
 #include "primitiv/cli/json.h"
-#include "primitiv/core/debugging.h"
 #include "primitiv/devices/make_device.h"
+#include "primitiv/graph/debugging.h"
 #include "primitiv/version.h"
 
 namespace primitiv::cli {

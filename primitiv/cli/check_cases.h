@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::cli {
 

@@ -1,8 +1,8 @@
 // primitiv inspect and primitiv convert
 #include <filesystem>
 
-#include "primitiv/base/census.h"
 #include "primitiv/base/table.h"
+#include "primitiv/base/value_summary.h"
 #include "primitiv/cli/commands.h"
 #include "primitiv/cli/json.h"
 #include "primitiv/io/msgpack.h"
@@ -38,11 +38,11 @@ Contents read_any(const std::string &path) {
 }
 
 /// Types that are wider than a float are read as they are, or a large double would count as infinite.
-detail::Census census_of(const io::Array &array) {
+detail::ValueSummary census_of(const io::Array &array) {
   const auto as = [&]<typename Number>(Number) {
     std::vector<Number> numbers(array.bytes.size() / sizeof(Number));
     std::ranges::copy(array.bytes, reinterpret_cast<std::uint8_t *>(numbers.data()));
-    return detail::Census(numbers);
+    return detail::ValueSummary(numbers);
   };
   switch (array.type) {
     case ElementType::F64: return as(double{});
@@ -50,7 +50,7 @@ detail::Census census_of(const io::Array &array) {
     case ElementType::U64: return as(std::uint64_t{});
     case ElementType::I32: return as(std::int32_t{});
     case ElementType::U32: return as(std::uint32_t{});
-    default: return detail::Census(array.to_floats());
+    default: return detail::ValueSummary(array.to_floats());
   }
 }
 
@@ -62,20 +62,20 @@ void inspect(const std::string &path, bool as_json) {
   Json arrays = Json::array();
   std::size_t elements = 0;
   for (const auto &[name, array] : contents.arrays) {
-    const detail::Census census = census_of(array);
+    const detail::ValueSummary summary = census_of(array);
     const std::string type(io::info(array.type).name);
-    const auto bound = [&](double x) { return census.has_finite() ? fmt::format("{:g}", x) : "-"; };
+    const auto bound = [&](double x) { return summary.has_finite() ? fmt::format("{:g}", x) : "-"; };
     elements += array.bytes.size() / io::info(array.type).size;
-    rows.push_back({name, type, io::to_string(array.shape), bound(census.least), bound(census.greatest),
-                    std::to_string(census.nans), std::to_string(census.infinities)});
+    rows.push_back({name, type, io::to_string(array.shape), bound(summary.least), bound(summary.greatest),
+                    std::to_string(summary.nans), std::to_string(summary.infinities)});
     // Without a finite element the bounds are infinite, which JSON writes as null.
     arrays.push_back({{"name", name},
                       {"type", type},
                       {"shape", array.shape},
-                      {"min", census.least},
-                      {"max", census.greatest},
-                      {"nan", census.nans},
-                      {"inf", census.infinities}});
+                      {"min", summary.least},
+                      {"max", summary.greatest},
+                      {"nan", summary.nans},
+                      {"inf", summary.infinities}});
   }
   if (as_json) return print_json({{"format", contents.format}, {"arrays", arrays}});
   fmt::print("{}{}: {} array(s), {} element(s)\n", detail::to_text(std::move(rows), "<<<>>>>"), contents.format,

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/core/shape.h"
+#include "primitiv/tensor/shape.h"
 
 namespace primitiv::data {
 

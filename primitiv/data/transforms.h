@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "primitiv/core/graph.h"
 #include "primitiv/data/image.h"
+#include "primitiv/graph/graph.h"
 
 namespace primitiv::data {
 

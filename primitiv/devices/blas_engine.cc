@@ -6,10 +6,10 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/config.h"
-#include "primitiv/core/ops.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/devices/opengl/gles_engine.h"
 #include "primitiv/devices/openmp/engine.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::detail {
 namespace {

@@ -13,7 +13,7 @@
 #include "primitiv/devices/opencl/choice.h"
 #include "primitiv/devices/opencl/device.h"
 #include "primitiv/devices/opencl/driver.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::devices {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "primitiv/core/device.h"
 #include "primitiv/devices/gpu/driver.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::devices {
 

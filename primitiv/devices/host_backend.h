@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "primitiv/plan/backend.h"
+#include "primitiv/runtime/backend.h"
 
 namespace primitiv::devices {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv {
 

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "primitiv/base/rounding.h"
-#include "primitiv/functions/attention_blocks.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/masks.h"
+#include "primitiv/tensor/ops/attention/composed.h"
+#include "primitiv/tensor/ops/attention/mask_check.h"
 
 namespace primitiv::functions {
 namespace {
@@ -148,7 +148,7 @@ Var attend(const Var &q, const Var &k, const Var &v, AttentionOptions options, c
   Var result;
   apply_into<Var>(
       {&result, 1},
-      {"attention", shape, KEEP_X | KEEP_Y, {Gives::PRODUCT, 3}, options.dropout > 0 ? IN_ORDER : Batching()},
+      {"attention", shape, KEEP_X | KEEP_Y, {Promotion::PRODUCT, 3}, options.dropout > 0 ? IN_ORDER : Batching()},
       arguments, [passes](Forward &f) { return passes->forward(f); }, [passes](Backward &b) { passes->backward(b); });
   return result;
 }

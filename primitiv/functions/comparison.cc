@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "primitiv/core/trace.h"
+#include "primitiv/autodiff/trace.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
@@ -67,7 +67,7 @@ Var where(const Var &condition, const Var &a, const Var &b) {
   const Shape shape = elementwise_shape("where", elementwise_shape("where", a.shape(), (leads ? condition : b).shape()),
                                         (leads ? b : condition).shape());
   require_numbers("where", typing_of(condition).type);
-  TypeInference choices({Gives::REARRANGED});
+  TypeInference choices({Promotion::REARRANGED});
   const Typing typing = choices.add(typing_of(a)).add(typing_of(b)).result("where", a.device());
   return apply<Var>(
       {"where", shape, KEEP_X0, TypeRule::exactly(typing), by_sample()}, {&condition, &a, &b},

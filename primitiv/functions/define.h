@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "primitiv/autodiff/chain_rule.h"
 #include "primitiv/base/require.h"
-#include "primitiv/core/chain_rule.h"
-#include "primitiv/core/function.h"
+#include "primitiv/functions/conversion.h"
 #include "primitiv/functions/elementwise.h"
 #include "primitiv/functions/sources.h"
-#include "primitiv/functions/types.h"
+#include "primitiv/graph/function.h"
 
 namespace primitiv::detail {
 
@@ -128,7 +128,7 @@ Var in_float32(const char *name, const Var &x, const Compose &compose) {
 /// If they capture anything, `batching` must list it.
 template <NodeOrTensor Var, typename ValueFn, typename GradientFn>
 Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient, Batching batching = {},
-          Gives gives = Gives::WIDEST) {
+          Promotion gives = Promotion::WIDEST) {
   if constexpr ((std::same_as<ValueFn, Op> || std::is_empty_v<ValueFn>)&&std::is_empty_v<GradientFn>)
     batching = by_sample();
   const auto forward = [value](Forward &f) {
@@ -155,7 +155,7 @@ Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
       {rule.name,
        elementwise_shape(rule.name, a.shape(), b.shape()),
        rule.keep,
-       {rule.keep == NO_GRADIENT ? Gives::COMPARISON : Gives::WIDEST},
+       {rule.keep == NO_GRADIENT ? Promotion::COMPARISON : Promotion::WIDEST},
        {rule.op == Op::ADD ? Batching::Kind::ADDITION : Batching::Kind::BY_SAMPLE}},
       {&a, &b}, [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
       [&rule](Backward &back) {

@@ -1,8 +1,8 @@
 #include "primitiv/functions/elementwise.h"
 
-#include "primitiv/core/rehearsal.h"
-#include "primitiv/core/trace.h"
+#include "primitiv/autodiff/trace.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/model/state_snapshot.h"
 
 namespace primitiv::functions {
 namespace {
@@ -78,7 +78,7 @@ template <NodeOrTensor Var>
 Var positive(const Var &x) {
   return unary(
       "positive", x, KEEP_NONE, [](const Tensor &v) { return v; }, [](Backward &b) { return b.gy(); }, {},
-      Gives::REARRANGED);
+      Promotion::REARRANGED);
 }
 PRIMITIV_FOR_BOTH(positive)
 
@@ -98,8 +98,8 @@ PRIMITIV_DEFINE_UNARY(relu, RELU, KEEP_Y)
 template <NodeOrTensor Var>
 Var stop_gradient(const Var &x) {
   return apply<Var>(
-      {"stop_gradient", x.shape(), NO_GRADIENT, {Gives::REARRANGED}, by_sample()}, {&x},
-      [](Forward &f) { return Rehearsal::hold(f.x(0)); }, no_backward);
+      {"stop_gradient", x.shape(), NO_GRADIENT, {Promotion::REARRANGED}, by_sample()}, {&x},
+      [](Forward &f) { return StateSnapshot::hold(f.x(0)); }, no_backward);
 }
 PRIMITIV_FOR_BOTH(stop_gradient)
 
@@ -144,7 +144,7 @@ template <NodeOrTensor Var>
 Var copy(const Var &x, Device *device) {
   Device *from = &x.device(), *to = &Device::get_reference_or_default(device);
   return apply<Var>(
-      {.name = "copy", .shape = x.shape(), .types = {Gives::REARRANGED}, .device = to}, {&x},
+      {.name = "copy", .shape = x.shape(), .types = {Promotion::REARRANGED}, .device = to}, {&x},
       [to](Forward &f) { return to->copy_tensor(f.x(0)); },
       [from](Backward &b) { b.gx(0).add(from->copy_tensor(b.gy())); });
 }

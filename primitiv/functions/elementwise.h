@@ -1,8 +1,8 @@
 // Functions applied element by element, with no checks of their domains.
 #pragma once
 
-#include "primitiv/core/device.h"
-#include "primitiv/core/graph.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv {
 namespace functions {

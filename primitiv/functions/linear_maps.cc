@@ -1,7 +1,7 @@
 #include "primitiv/functions/linear_maps.h"
 
-#include "primitiv/functions/channels.h"
 #include "primitiv/functions/windows.h"
+#include "primitiv/tensor/ops/conv/channel_rows.h"
 
 namespace primitiv::functions {
 namespace {
@@ -23,7 +23,7 @@ Tensor sum_over_windows(const Tensor &g, const Shape &images, const ops::Windows
 }
 
 template <NodeOrTensor Var>
-Var products(const char *name, const Var &a, const Var &b, Gives gives = Gives::PRODUCT) {
+Var products(const char *name, const Var &a, const Var &b, Promotion gives = Promotion::PRODUCT) {
   const Shape sa = a.shape(), sb = b.shape();
   PRIMITIV_REQUIRE(sa[1] == sb[0], "{}: inner sizes must agree, got {} and {}", name, sa.to_string(), sb.to_string());
   Shape shape({sa[0], sb[1]}, common_batch(name, sa, sb));
@@ -50,9 +50,10 @@ Var linear(const Var &x, const Var &weight, const Var &bias) {
   if (!bias.valid()) return products("linear", weight, x);
   // The bias is added before the product is rounded.
   require_numbers("linear", typing_of(bias).type);
-  TypeInference factors({Gives::PRODUCT});
+  TypeInference factors({Promotion::PRODUCT});
   const Typing typing = factors.add(typing_of(weight)).add(typing_of(x)).result("linear", x.device());
-  return add_to_channels("linear", products("linear", weight, x, Gives::STATISTIC), bias, 0, TypeRule::exactly(typing));
+  return add_to_channels("linear", products("linear", weight, x, Promotion::STATISTIC), bias, 0,
+                         TypeRule::exactly(typing));
 }
 template Node linear(const Node &, const Node &, const Node &);
 template Tensor linear(const Tensor &, const Tensor &, const Tensor &);

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <array>
 
-#include "primitiv/core/trace.h"
-#include "primitiv/functions/channels.h"
+#include "primitiv/autodiff/trace.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/rearrange.h"
+#include "primitiv/tensor/ops/conv/channel_rows.h"
 
 namespace primitiv::functions {
 namespace {
@@ -75,7 +75,7 @@ Var normalize_rows(const char *name, bool centred, const Var &x, const Var &gain
     if (b.wants(1)) b.gx(1).add(mul(b.gy(), normalized()));
     if (b.gradients.size() == 3 && b.wants(2)) b.gx(2).add(b.gy());
   };
-  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1, {Gives::WIDEST, 1}, by_sample(eps)};
+  const Signature signature = {name, shape, KEEP_X0 | KEEP_X1, {Promotion::WIDEST, 1}, by_sample(eps)};
   return bias.valid() ? apply<Var>(signature, {&x, &gain, &bias}, forward, backward)
                       : apply<Var>(signature, {&x, &gain}, forward, backward);
 }
@@ -145,7 +145,7 @@ Moments<Var> batch_moments(const Var &x, u32 dim) {
   };
   std::array<Var, 2> results;
   const Var *const argument = &x;
-  apply_into<Var>(results, {"batch_moments", {x.shape()[dim]}, KEEP_X | KEEP_Y, {Gives::STATISTIC}}, {&argument, 1},
+  apply_into<Var>(results, {"batch_moments", {x.shape()[dim]}, KEEP_X | KEEP_Y, {Promotion::STATISTIC}}, {&argument, 1},
                   forward, backward);
   return {results[0], results[1]};
 }
@@ -183,7 +183,7 @@ Var batch_norm(const Var &x, const Var &gain, const Var &bias, const Moments<Var
     if (b.wants(VARIANCE)) b.gx(VARIANCE).add(-0.5f * products * factor * scale * scale);
     if (b.wants(X)) b.gx(X).add(rows.restore(mul(g, across(factor))));
   };
-  return apply<Var>({"batch_norm", shape, KEEP_X, {Gives::WIDEST, 1}},
+  return apply<Var>({"batch_norm", shape, KEEP_X, {Promotion::WIDEST, 1}},
                     {&x, &gain, &bias, &moments.mean, &moments.variance}, forward, backward);
 }
 template Node batch_norm(const Node &, const Node &, const Node &, const Moments<Node> &, u32, float);

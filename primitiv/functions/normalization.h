@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "primitiv/core/graph.h"
+#include "primitiv/graph/graph.h"
 
 namespace primitiv::functions {
 

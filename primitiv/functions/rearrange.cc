@@ -29,7 +29,11 @@ Var slice_along(const char *name, const Var &x, u32 axis, u32 lower, u32 upper) 
                    lower, upper, shape.to_string());
   if (axis == NO_AXIS) return positive(x);
   return apply<Var>(
-      {name, ops::resized(shape, axis, upper - lower), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis, lower)},
+      {name,
+       ops::resized(shape, axis, upper - lower),
+       KEEP_NONE,
+       {Promotion::REARRANGED},
+       by_sample_along(axis, lower)},
       {&x}, [=](Forward &f) { return ops::slice(f.x(0), axis, lower, upper); },
       [=](Backward &b) { b.gx(0).add_slice(b.gy(), axis, lower); });
 }
@@ -43,7 +47,7 @@ std::vector<Var> split_along(const char *name, const Var &x, u32 axis, u32 n) {
   const u32 size = extent(shape, axis) / n;
   std::vector<Var> parts(n);
   apply_into<Var>(
-      parts, {name, ops::resized(shape, axis, size), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis)},
+      parts, {name, ops::resized(shape, axis, size), KEEP_NONE, {Promotion::REARRANGED}, by_sample_along(axis)},
       std::array{&x},
       [=](Forward &f, std::span<Tensor> ys) {
         for (u32 i = 0; i < n; ++i) ys[i] = ops::slice(f.x(0), axis, i * size, (i + 1) * size);
@@ -74,7 +78,7 @@ Var concat_along(const char *name, const std::vector<const Var *> &xs, u32 axis)
   PRIMITIV_REQUIRE(length <= std::numeric_limits<u32>::max(), "{}: the limit is 2^32 - 1 elements, got a length of {}",
                    name, length);
   const Signature signature{
-      name, ops::resized(shape, axis, ends.back()), KEEP_NONE, {Gives::REARRANGED}, by_sample_along(axis)};
+      name, ops::resized(shape, axis, ends.back()), KEEP_NONE, {Promotion::REARRANGED}, by_sample_along(axis)};
   Var joined;
   apply_into<Var>(
       {&joined, 1}, signature, xs,
@@ -97,7 +101,7 @@ template <NodeOrTensor Var, typename View, typename Inverse>
 Var rearranged(const char *name, const Var &x, const Shape &shape, const Batching &batching, const View &view,
                const Inverse &inverse) {
   return apply<Var>(
-      {name, shape, KEEP_NONE, {Gives::REARRANGED}, batching}, {&x}, [view](Forward &f) { return view(f.x(0)); },
+      {name, shape, KEEP_NONE, {Promotion::REARRANGED}, batching}, {&x}, [view](Forward &f) { return view(f.x(0)); },
       [inverse](Backward &b) { b.gx(0).add(inverse(b.gy())); });
 }
 
@@ -114,7 +118,11 @@ Var swap_with_batch(const char *name, const Var &x, u32 dim) {
 template <NodeOrTensor Var>
 Var pick(const Var &x, const std::vector<u32> &ids, u32 dim) {
   return apply<Var>(
-      {"pick", picked_shape("pick", x.shape(), ids, dim), KEEP_NONE, {Gives::LOOKUP}, SampleIds::batching(ids, dim)},
+      {"pick",
+       picked_shape("pick", x.shape(), ids, dim),
+       KEEP_NONE,
+       {Promotion::LOOKUP},
+       SampleIds::batching(ids, dim)},
       {&x},
       [own = SampleIds(ids), dim](Forward &f) {
         const Tensor index = own.codes(f);
@@ -232,7 +240,7 @@ Var pick(const Var &x, const std::vector<u32> &ids) {
                    shape.to_string());
   const Tensor index = sample_indices(x.device(), ids);
   return apply<Var>(
-      {"batch::pick", shape.resize_batch(index.shape().batch()), KEEP_NONE, {Gives::LOOKUP}}, {&x},
+      {"batch::pick", shape.resize_batch(index.shape().batch()), KEEP_NONE, {Promotion::LOOKUP}}, {&x},
       [index](Forward &f) { return ops::gather(f.x(0), index, BATCH); },
       [index](Backward &b) { b.gx(0).add_at(b.gy(), index, BATCH); });
 }

@@ -1,7 +1,7 @@
 #include "primitiv/functions/recompute.h"
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/graph_state.h"
+#include "primitiv/graph/state.h"
 
 namespace primitiv::functions {
 

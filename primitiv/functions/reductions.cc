@@ -2,10 +2,10 @@
 
 #include <limits>
 
+#include "primitiv/autodiff/trace.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/core/device_checks.h"
-#include "primitiv/core/trace.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/tensor/ops/checks.h"
 
 namespace primitiv::functions {
 namespace {
@@ -16,7 +16,7 @@ using ops::map;
 template <NodeOrTensor Var>
 Var sum_along(const char *name, const Var &x, u32 axis) {
   return apply<Var>(
-      {name, ops::resized(x.shape(), axis, 1), KEEP_NONE, {Gives::STATISTIC}, by_sample_along(axis)}, {&x},
+      {name, ops::resized(x.shape(), axis, 1), KEEP_NONE, {Promotion::STATISTIC}, by_sample_along(axis)}, {&x},
       [axis](Forward &f) { return ops::sum(f.x(0), axis); }, [](Backward &b) { b.gx(0).add(b.gy()); });
 }
 
@@ -119,7 +119,7 @@ Var cumsum(const Var &x, u32 dim) {
   return unary(
       "cumsum", x, KEEP_NONE, [dim](const Tensor &v) { return running_sums(v, dim); },
       [dim](Backward &b) { return ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim); }, by_sample(dim),
-      Gives::STATISTIC);
+      Promotion::STATISTIC);
 }
 PRIMITIV_FOR_BOTH(cumsum, u32)
 
@@ -158,7 +158,7 @@ template <NodeOrTensor Var>
 Var logsumexp(const Var &x, u32 dim) {
   check_dim("logsumexp", dim);
   return apply<Var>(
-      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X, {Gives::STATISTIC}, by_sample(dim)}, {&x},
+      {"logsumexp", x.shape().resize_dim(dim, 1), KEEP_X, {Promotion::STATISTIC}, by_sample(dim)}, {&x},
       [dim](Forward &f) {
         const Normalizer rows = Normalizer::of(f, dim);
         return rows.shift + log(rows.total);
@@ -198,7 +198,7 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
     const Signature signature{name,
                               t.shape().resize_batch(common_batch(name, x.shape(), t.shape())),
                               KEEP_X,
-                              {Gives::STATISTIC, 1},
+                              {Promotion::STATISTIC, 1},
                               by_sample(dim)};
     // The error is reported once. A bad label must not pass for a good one after that, in the loss or in an update.
     const u32 classes = x.shape()[dim];
@@ -220,7 +220,7 @@ Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
       {name,
        elementwise_shape(name, x.shape(), t.shape()).resize_dim(dim, 1),
        KEEP_X,
-       {Gives::STATISTIC},
+       {Promotion::STATISTIC},
        by_sample(dim)},
       {&x, &t},
       [dim](Forward &f) { return ops::sum(map(Op::WEIGH, f.x(1), -Normalizer::of(f, dim).log_softmax(f.x(0))), dim); },
@@ -237,7 +237,7 @@ template <NodeOrTensor Var>
 Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
   const char *name = "softmax_cross_entropy";
   const Signature signature{
-      name, picked_shape(name, x.shape(), ids, dim), KEEP_X, {Gives::STATISTIC}, SampleIds::batching(ids, dim)};
+      name, picked_shape(name, x.shape(), ids, dim), KEEP_X, {Promotion::STATISTIC}, SampleIds::batching(ids, dim)};
   return apply<Var>(
       signature, {&x},
       [dim, own = SampleIds(ids)](Forward &f) {

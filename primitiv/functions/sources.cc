@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "primitiv/core/parameter_state.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/model/parameter_state.h"
 
 namespace primitiv {
 namespace {
@@ -121,7 +121,7 @@ Node input_ids_node(const Shape &shape, const std::vector<u32> &data, Device *de
 
 Tensor parameter_tensor(Parameter &parameter) {
   ParameterState::check("parameter", parameter);
-  return settled(parameter.value(), {ops::type_of(parameter.value()), true});
+  return with_result_type(parameter.value(), {ops::type_of(parameter.value()), true});
 }
 
 Node parameter_node(Parameter &parameter, Graph *graph) {

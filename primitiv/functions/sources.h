@@ -2,9 +2,9 @@
 // graph. An absent or null device or graph is the default one.
 #pragma once
 
-#include "primitiv/core/device.h"
-#include "primitiv/core/graph.h"
-#include "primitiv/core/parameter.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/model/parameter.h"
+#include "primitiv/tensor/device.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): declares NAME_tensor, NAME_node and the two overloads of NAME<Var>.
 #define PRIMITIV_UNWRAP(...) __VA_ARGS__

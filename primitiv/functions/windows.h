@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "primitiv/functions/convolutions.h"
+#include "primitiv/functions/convolution.h"
 #include "primitiv/functions/define.h"
 
 namespace primitiv::detail {
@@ -63,8 +63,8 @@ inline Pooling pooling(const char *name, const Shape &x, u32 window0, u32 window
 /// otherwise 1.
 struct Planes {
   explicit Planes(const Tensor &images)
-      : layout{ops::is_interleaved(images)},
-        inner(layout.is_interleaved ? images.shape()[2] : 1),
+      : layout{ops::is_channels_last(images)},
+        inner(layout.is_channels_last ? images.shape()[2] : 1),
         count(images.shape()[2] / inner * images.shape().batch()) {}
 
   Tensor of(const Tensor &x) const { return layout.reshape(x, Shape({inner, x.shape()[0], x.shape()[1]}, count)); }

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "primitiv/functions/channels.h"
 #include "primitiv/functions/windows.h"
 #include "primitiv/nn/members.h"
+#include "primitiv/tensor/ops/conv/channel_rows.h"
 
 namespace primitiv {
 namespace {

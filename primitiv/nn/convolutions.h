@@ -1,8 +1,8 @@
 // Convolutional layers, with a bias for each channel. They are made and throw as those of layers.h.
 #pragma once
 
-#include "primitiv/core/model.h"
-#include "primitiv/functions/convolutions.h"
+#include "primitiv/functions/convolution.h"
+#include "primitiv/model/model.h"
 
 namespace primitiv {
 namespace nn {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "primitiv/core/model.h"
-#include "primitiv/core/tensor.h"
+#include "primitiv/model/model.h"
+#include "primitiv/tensor/tensor.h"
 
 namespace primitiv::nn {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/function.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/graph/function.h"
 #include "primitiv/nn/members.h"
 
 namespace primitiv::nn {
@@ -62,7 +62,7 @@ void LoRA::merge() {
   const auto is_average = [](const auto &entry) { return entry.first.starts_with(ParameterState::AVERAGE_PREFIX); };
   const Tensor change = ops::mul(scale_, ops::matmul(lora_B.weight.value(), lora_A.weight.value()));
   ParameterState merged = ParameterState::of(weight);
-  merged.value = ops::resident(detail::settled(ops::add(merged.value, change), {ops::Type::F32, true}));
+  merged.value = ops::resident(detail::with_result_type(ops::add(merged.value, change), {ops::Type::F32, true}));
   merged.stats.erase(ParameterState::MASTER_WEIGHT);
   // The change moves from the adapter to the weight in their moving averages too, or a Scope would count it twice.
   for (auto &entry : merged.stats) {

@@ -7,8 +7,8 @@
 #include <limits>
 #include <vector>
 
-#include "primitiv/core/graph.h"
-#include "primitiv/core/model.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/model/model.h"
 #include "primitiv/nn/convolutions.h"
 
 namespace primitiv::nn {

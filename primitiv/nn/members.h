@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "primitiv/core/model.h"
-#include "primitiv/core/parameter_state.h"
 #include "primitiv/functions/functions.h"
+#include "primitiv/model/model.h"
+#include "primitiv/model/parameter_state.h"
 #include "primitiv/train/initializers.h"
 
 namespace primitiv::nn {

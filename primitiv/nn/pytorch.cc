@@ -9,14 +9,14 @@
 #include <sstream>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/access.h"
-#include "primitiv/core/arrays.h"
-#include "primitiv/core/parameter_state.h"
-#include "primitiv/core/pytorch_layout.h"
-#include "primitiv/core/typing.h"
 #include "primitiv/io/divergence_guard.h"
 #include "primitiv/io/lora_alpha.h"
 #include "primitiv/io/model_folder.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/model/pytorch_layout.h"
+#include "primitiv/tensor/arrays.h"
+#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/promotion.h"
 
 namespace primitiv::nn {
 namespace {
@@ -144,7 +144,7 @@ void check_target(const io::StateDict &state, const Match &match) {
   });
 }
 
-void release_idle_memory(const Device &device) { detail::Access::runtime(device)->backend().release_idle(); }
+void release_idle_memory(const Device &device) { detail::TensorInternals::runtime(device)->backend().release_idle(); }
 
 void load_matches(io::StateDict &state, const std::string &path, std::vector<Match> matches) {
   std::size_t bytes = 0;

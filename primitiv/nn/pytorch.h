@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/core/model.h"
+#include "primitiv/model/model.h"
 
 namespace primitiv::nn {
 

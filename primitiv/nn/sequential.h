@@ -7,8 +7,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "primitiv/core/graph.h"
-#include "primitiv/core/model.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/model/model.h"
 
 namespace primitiv::nn {
 

@@ -8,7 +8,7 @@
 
 namespace primitiv::plan {
 
-/// Attention or its gradient. functions/attention_blocks.cc composes the same of other instructions, and is its
+/// Attention or its gradient. tensor/ops/attention/composed.cc composes the same of other instructions, and is its
 /// meaning.
 ///
 /// All rows are whole vectors of 16 bytes. The result of either is one value of several arrays, of which some hold

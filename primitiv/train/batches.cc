@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/function.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/graph/function.h"
 #include "primitiv/plan/philox.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::nn {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "primitiv/core/graph.h"
+#include "primitiv/graph/graph.h"
 
 namespace primitiv::nn {
 

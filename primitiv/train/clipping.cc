@@ -6,8 +6,8 @@
 #include <functional>
 #include <limits>
 
-#include "primitiv/core/device.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/tensor/device.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::detail {
 namespace {

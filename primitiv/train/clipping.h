@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "primitiv/core/parameter.h"
+#include "primitiv/model/parameter.h"
 
 namespace primitiv::detail {
 

@@ -11,16 +11,16 @@
 #include <ostream>
 #include <random>
 
-#include "primitiv/core/access.h"
-#include "primitiv/core/rehearsal.h"
-#include "primitiv/core/typing.h"
 #include "primitiv/devices/naive/interpreter.h"
 #include "primitiv/functions/functions.h"
+#include "primitiv/model/state_snapshot.h"
+#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/promotion.h"
 
 namespace primitiv {
 namespace {
 
-using detail::Access;
+using detail::TensorInternals;
 using plan::u32;
 using Numbers = std::vector<double>;
 
@@ -55,16 +55,16 @@ class Replay {
     }
   }
 
-  std::vector<T> &numbers_of(const Tensor &x) { return given_[Access::value(x).get()]; }
+  std::vector<T> &numbers_of(const Tensor &x) { return given_[TensorInternals::value(x).get()]; }
   void run() {
     interpreter_.run([&](u32 id) { return given_[tape_.entries[id].value.get()].data(); });
   }
-  const std::vector<T> &result(const Tensor &x) const { return interpreter_.result(Access::value(x)->index); }
+  const std::vector<T> &result(const Tensor &x) const { return interpreter_.result(TensorInternals::value(x)->index); }
 
  private:
   plan::Program keeping(std::span<const Tensor> results) const {
     std::vector<u32> kept;
-    for (const Tensor &x : results) kept.push_back(Access::value(x)->index);
+    for (const Tensor &x : results) kept.push_back(TensorInternals::value(x)->index);
     return tape_.program(kept);
   }
 
@@ -100,10 +100,10 @@ class Checker {
       subject.value = ops::resident(parameter.device().new_tensor_by_vector(parameter.shape(), subject.numbers));
       parameter.value() = subject.value;
       parameter.reset_gradient();
-      Access::runtime(parameter.device())->flush();
+      TensorInternals::runtime(parameter.device())->flush();
     }
     Device &device = subjects_[0].parameter->device();
-    detail::Runtime &runtime = *Access::runtime(device);
+    detail::Runtime &runtime = *TensorInternals::runtime(device);
     const std::uint64_t before = runtime.counts().interruptions;
     const Node node = loss_();
     const Tensor y = ops::dense(ops::map(ops::Op::COPY, node.graph().forward(node)));
@@ -359,7 +359,7 @@ class Checker {
 
   const std::function<Node()> &loss_;
   const GradientCheckOptions &options_;
-  detail::Rehearsal rehearsal_;
+  detail::StateSnapshot rehearsal_;
   std::vector<Subject> subjects_;
   std::mt19937 random_;
   double largest_gradient_ = 0;

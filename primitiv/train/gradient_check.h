@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/core/graph.h"
-#include "primitiv/core/model.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/model/model.h"
 
 namespace primitiv {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/device.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/tensor/device.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::initializers {
 

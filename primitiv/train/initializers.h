@@ -1,7 +1,7 @@
 // The usual first values of parameters. Random ones draw from the tensor's device.
 #pragma once
 
-#include "primitiv/core/initializer.h"
+#include "primitiv/model/initializer.h"
 
 namespace primitiv::initializers {
 

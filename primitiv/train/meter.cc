@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/ops.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::nn {
 

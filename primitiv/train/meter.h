@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "primitiv/core/graph.h"
+#include "primitiv/graph/graph.h"
 
 namespace primitiv::nn {
 

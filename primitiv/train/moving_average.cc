@@ -6,9 +6,9 @@
 #include <unordered_set>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/ops.h"
-#include "primitiv/core/parameter_state.h"
-#include "primitiv/core/typing.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/promotion.h"
 
 namespace primitiv {
 
@@ -98,7 +98,7 @@ MovingAverage::Scope::Scope(MovingAverage &average) {
   std::vector<Tensor> values;
   for (const auto &[parameter, value] : average.averages()) {
     averaged_.emplace_back(*parameter);
-    values.push_back(detail::settled(*value, {ops::type_of(parameter->value()), true}));
+    values.push_back(detail::with_result_type(*value, {ops::type_of(parameter->value()), true}));
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     Parameter &parameter = *averaged_[i];

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "primitiv/core/model.h"
+#include "primitiv/model/model.h"
 
 namespace primitiv::nn {
 

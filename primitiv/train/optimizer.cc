@@ -8,11 +8,11 @@
 #include <cstdlib>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/checking.h"
-#include "primitiv/core/ops.h"
-#include "primitiv/core/parameter_state.h"
-#include "primitiv/core/typing.h"
+#include "primitiv/graph/nan_checks.h"
 #include "primitiv/io/checkpoint.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/promotion.h"
 #include "primitiv/train/clipping.h"
 #include "primitiv/train/statistics_owner.h"
 
@@ -70,10 +70,10 @@ void store_new_value(Parameter &parameter, const Tensor &old) {
   ParameterState::check("Optimizer::update", parameter);
   Tensor &value = parameter.value();
   if (is_16_bit(old)) {
-    value = detail::settled(value, {ops::Type::F32, false});
+    value = detail::with_result_type(value, {ops::Type::F32, false});
     ParameterState::statistics(parameter)[ParameterState::MASTER_WEIGHT] = value;
   }
-  detail::settle({&value, 1}, {ops::type_of(old), true});
+  detail::round_to_result_type({&value, 1}, {ops::type_of(old), true});
 }
 
 /// A file that was saved within a MovingAverage::Scope has the averages as its values, and the trained ones aside.
@@ -84,7 +84,7 @@ bool has_trained_value_aside(const Parameter &parameter) {
 void restore_trained_value(Parameter &parameter) {
   if (!has_trained_value_aside(parameter) || ParameterState::is_averaged(parameter)) return;
   const Tensor &trained = parameter.stats(ParameterState::TRAINED_VALUE);
-  parameter.value() = detail::settled(trained, {ops::type_of(parameter.value()), true});
+  parameter.value() = detail::with_result_type(trained, {ops::type_of(parameter.value()), true});
   ParameterState::statistics(parameter).erase(ParameterState::TRAINED_VALUE);
 }
 

@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "primitiv/core/model.h"
-#include "primitiv/core/parameter.h"
+#include "primitiv/model/model.h"
+#include "primitiv/model/parameter.h"
 #include "primitiv/train/schedules.h"
 
 namespace primitiv {

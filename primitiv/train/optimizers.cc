@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "primitiv/base/require.h"
-#include "primitiv/core/ops.h"
-#include "primitiv/core/parameter_state.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv {
 

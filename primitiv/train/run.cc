@@ -9,8 +9,8 @@
 #include <exception>
 
 #include "primitiv/base/log.h"
-#include "primitiv/core/access.h"
-#include "primitiv/core/checkpoint.h"
+#include "primitiv/model/checkpoint.h"
+#include "primitiv/tensor/internals.h"
 #include "primitiv/train/statistics_owner.h"
 
 namespace primitiv::nn {
@@ -51,9 +51,9 @@ std::map<std::string, std::vector<double>> lists_under(const Entries &entries, c
 
 detail::Runtime &runtime_of(const Model &model) {
   for (const auto &[path, parameter] : model.get_all_parameters()) {
-    if (parameter->valid()) return *detail::Access::runtime(parameter->device());
+    if (parameter->valid()) return *detail::TensorInternals::runtime(parameter->device());
   }
-  return *detail::Access::runtime(Device::get_default());
+  return *detail::TensorInternals::runtime(Device::get_default());
 }
 
 float factor_at(const optimizers::Schedule &schedule, std::uint32_t epoch) { return schedule ? schedule(epoch) : 1; }

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <span>
 
-#include "primitiv/core/access.h"
-#include "primitiv/core/parameter_state.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/internals.h"
 
 namespace primitiv::detail {
 namespace {
@@ -21,7 +21,8 @@ std::span<const StatisticsClaim> claims_on(Parameter &parameter) {
 void StatisticsOwner::note_changes(const NamedTensors &before, Parameter &parameter) {
   for (const auto &[name, statistic] : ParameterState::statistics(parameter)) {
     const auto earlier = before.find(name);
-    if (earlier == before.end() || Access::value(earlier->second) != Access::value(statistic)) names_.insert(name);
+    if (earlier == before.end() || TensorInternals::value(earlier->second) != TensorInternals::value(statistic))
+      names_.insert(name);
   }
 }
 

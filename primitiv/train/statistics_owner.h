@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "primitiv/core/parameter.h"
+#include "primitiv/model/parameter.h"
 
 namespace primitiv::detail {
 

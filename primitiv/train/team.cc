@@ -8,12 +8,12 @@
 #include <unordered_set>
 
 #include "primitiv/base/log.h"
-#include "primitiv/core/access.h"
-#include "primitiv/core/parameter_state.h"
-#include "primitiv/core/typing.h"
 #include "primitiv/devices/eigen/device.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/io/checkpoint.h"
+#include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/promotion.h"
 
 namespace primitiv::nn {
 
@@ -88,7 +88,7 @@ void sum_over_ranks(const std::vector<Message> &messages, const AddUp &add_up) {
     for (const Summand &summand : messages[i]) {
       const Shape shape = summand.tensor->shape();
       const Tensor sum = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
-      *summand.tensor = detail::settled(sum, detail::typing_of(*summand.tensor));
+      *summand.tensor = detail::with_result_type(sum, detail::typing_of(*summand.tensor));
       start += shape.size();
     }
   }
@@ -215,7 +215,7 @@ void Team::broadcast(Model &model) {
   sum_over_ranks(messages, [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
   for (const Summand &summand : summands) {
     *summand.tensor = ops::resident(*summand.tensor);
-    detail::Access::runtime(summand.tensor->device())->change_modes([&](plan::Modes &modes) {
+    detail::TensorInternals::runtime(summand.tensor->device())->change_modes([&](plan::Modes &modes) {
       modes.substream = rank();
     });
   }

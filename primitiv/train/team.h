@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/core/model.h"
+#include "primitiv/model/model.h"
 #include "primitiv/train/meter.h"
 
 namespace primitiv::nn {

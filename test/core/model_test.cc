@@ -1,7 +1,7 @@
 // Models, which touch no device. Their files are tested in test/io.
-#include "primitiv/core/model.h"
+#include "primitiv/model/model.h"
 
-#include "primitiv/core/parameter_state.h"
+#include "primitiv/model/parameter_state.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {

@@ -1,5 +1,5 @@
 // Parameters. Their files are tested in test/io.
-#include "primitiv/core/parameter.h"
+#include "primitiv/model/parameter.h"
 
 #include <stdexcept>
 

@@ -1,4 +1,4 @@
-#include "primitiv/core/shape.h"
+#include "primitiv/tensor/shape.h"
 
 #include "test/support/support.h"
 

@@ -1,9 +1,9 @@
 // The CUDA device on the mock driver: finding it, its graphs, and its faults.
 #include "primitiv/config.h"
 #ifdef PRIMITIV_USE_CUDA
-#include "primitiv/core/access.h"
 #include "primitiv/devices/cuda/nvrtc.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/internals.h"
 #include "test/cuda/mock/mock.h"
 #include "test/devices/gpu_support.h"
 
@@ -93,7 +93,7 @@ TEST_P(MockCuda, UploadsGoRoundThePinnedPiecesWithoutHarm) {
   Tensor total = filled(0);
   for (int step = 1; step <= 30; ++step) {
     total += filled(static_cast<float>(step));
-    if (step % 15 == 0) detail::Access::runtime(*device)->flush();
+    if (step % 15 == 0) detail::TensorInternals::runtime(*device)->flush();
   }
   EXPECT_TRUE(near(total, Floats(SIZE, 465), 0));
 }

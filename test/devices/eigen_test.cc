@@ -4,10 +4,10 @@
 #include <cstring>
 #include <functional>
 
-#include "primitiv/core/ops.h"
 #include "primitiv/devices/eigen/backend.h"
 #include "primitiv/devices/eigen/device.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
+#include "primitiv/tensor/ops/ops.h"
 #include "test/support/support.h"
 
 namespace primitiv {

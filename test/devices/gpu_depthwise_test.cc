@@ -5,10 +5,10 @@
 
 #include <random>
 
-#include "primitiv/core/depthwise.h"
-#include "primitiv/functions/groups.h"
 #include "primitiv/functions/windows.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/ops/conv/depthwise.h"
+#include "primitiv/tensor/ops/conv/grouped.h"
 #include "test/devices/gpu_support.h"
 
 namespace primitiv::devices::gpu {
@@ -136,7 +136,7 @@ TEST_F(GpuDepthwise, TheResultNeedsNoCopyOfTheImages) {
   device->wait();
   // One turns the kernels.
   EXPECT_EQ(device->statistics().launches - before, 2U);
-  EXPECT_TRUE(ops::is_interleaved(y));
+  EXPECT_TRUE(ops::is_channels_last(y));
 }
 
 // The images end within a tile, and the first tap never reads their last column.
@@ -145,8 +145,8 @@ TEST_F(GpuDepthwise, AnInfiniteInputReachesOnlyTheTapsThatReadIt) {
   const Layer layer{{{5, 3, 1}, {1, 1, 0}}, 4};
   Floats inputs(20, 1);
   inputs[16] = INFINITY;
-  const Tensor x = ops::channels_third(device->new_tensor_by_vector({4, 5}, inputs));
-  const Tensor gy = ops::channels_third(device->new_tensor_by_vector({4, 5}, Floats(20, 1)));
+  const Tensor x = ops::channels_to_dim2(device->new_tensor_by_vector({4, 5}, inputs));
+  const Tensor gy = ops::channels_to_dim2(device->new_tensor_by_vector({4, 5}, Floats(20, 1)));
   EXPECT_TRUE(test::near(ops::convolve_depthwise_kernel_gradient(x, gy, layer.windows()),
                          {INFINITY, INFINITY, 4, 4, 5, 4, 4, 5, 4, 4, 5, 4}, 0));
 }

@@ -8,12 +8,12 @@
 #include <functional>
 #include <set>
 
-#include "primitiv/core/ops.h"
 #include "primitiv/devices/gpu/product_choice.h"
 #include "primitiv/devices/gpu/product_estimate.h"
 #include "primitiv/devices/gpu/product_source.h"
 #include "primitiv/devices/gpu/product_trial.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/ops/ops.h"
 #include "test/devices/kernel_forms.h"
 
 namespace primitiv::devices::gpu {
@@ -248,7 +248,7 @@ TEST_F(GpuProducts, InterleavedImagesAgreeWithNaive) {
     const Shape images({17, 19, 3}, 2);
     const Node x = parameter({17, 19, 3}) + F::input<Node>(images, small_integers(images.size(), 9));
     const Node wide = F::relu(F::conv2d(x, parameter({3, 5, 3, 33}), 1, 4, 2, 3, 1, 1));
-    EXPECT_EQ(ops::is_interleaved(graph.forward(wide)), on.type() != DeviceType::NAIVE);
+    EXPECT_EQ(ops::is_channels_last(graph.forward(wide)), on.type() != DeviceType::NAIVE);
     const Node pooled = F::max_pool2d(wide, 3, 3, 1, 1, 2, 2);
     const Node strided = F::conv2d(wide, parameter({3, 3, 33, 40}), 1, 1, 2, 2, 1, 1);
     const Node both = F::concat({F::conv2d(pooled, parameter({1, 1, 33, 8}), 0, 0, 1, 1, 1, 1), strided}, 2);

@@ -5,10 +5,10 @@
 #include <fstream>
 #include <thread>
 
-#include "primitiv/core/access.h"
 #include "primitiv/devices/gpu/queue.h"
-#include "primitiv/plan/runtime.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/runtime/runtime.h"
+#include "primitiv/tensor/internals.h"
 #include "test/devices/gpu_support.h"
 
 namespace primitiv::devices::gpu {
@@ -117,7 +117,7 @@ TEST_F(GpuDevice, UploadsOverlapRunsWithoutHarm) {
     for (u32 i = 0; i < SIZE; ++i) expected[i] += batch[i] = static_cast<float>(i * step % 1009);
     total += device->new_tensor_by_vector({SIZE}, batch);
     std::fill(batch.begin(), batch.end(), -1);
-    detail::Access::runtime(*device)->flush();
+    detail::TensorInternals::runtime(*device)->flush();
   }
   EXPECT_TRUE(test::near(total, expected, 0));
 }
@@ -185,7 +185,7 @@ TEST_F(GpuDevice, GlobalsWithQueuedWorkEndQuietly) {
     for (int i = 0; i < 5; ++i) {
       x = F::tanh(x);
       if (i == 0) device->wait();
-      detail::Access::runtime(*device)->flush();
+      detail::TensorInternals::runtime(*device)->flush();
     }
     std::exit(0);
   };

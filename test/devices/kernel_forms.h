@@ -4,10 +4,10 @@
 #include "primitiv/devices/gpu/attention_launch.h"
 #include "primitiv/devices/gpu/backend.h"
 #include "primitiv/devices/gpu/product_trial.h"
-#include "primitiv/functions/groups.h"
 #include "primitiv/functions/windows.h"
-#include "primitiv/plan/runtime.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/runtime/runtime.h"
+#include "primitiv/tensor/ops/conv/grouped.h"
 #include "test/devices/gpu_support.h"
 
 namespace primitiv::test {
@@ -203,7 +203,7 @@ inline std::uint64_t compile_depthwise_forms(const devices::gpu::Hardware &hardw
     const auto data = [&](const Shape &shape) { return ops::dense(ops::constant(device, shape, 1, form.type)); };
     const plan::Window window = detail::window_over("", 16, form.taps, functions::SAME, form.stride, form.dilation);
     const detail::GroupedConvolution convolution{{window, window}, form.channels};
-    const Tensor x = ops::channels_third(data({form.channels, 16, 16}));
+    const Tensor x = ops::channels_to_dim2(data({form.channels, 16, 16}));
     const Tensor w = data({form.taps, form.taps, 1, form.channels});
     const Tensor y = ops::cast(convolution.forward(x, w), form.type);
     const Tensor gradients[] = {convolution.image_gradient(y, w, form.type), convolution.kernel_gradient(x, y, true)};

@@ -7,7 +7,7 @@
 #include "primitiv/blas.h"
 #include "primitiv/devices/opengl/backend.h"
 #include "primitiv/devices/opengl/context.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 #include "test/support/tables.h"
 
 namespace primitiv::test {

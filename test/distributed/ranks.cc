@@ -1,7 +1,7 @@
 // One rank's side of the cases in mpi_test.py: primitiv-test-ranks CASE DEVICE [FILE]. A case prints "passed" or
 // throws.
-#include <primitiv/core/parameter_state.h>
 #include <primitiv/distributed/world.h>
+#include <primitiv/model/parameter_state.h>
 #include <primitiv/primitiv.h>
 
 #include <algorithm>

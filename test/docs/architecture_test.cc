@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "primitiv/devices/gpu/loop_source.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 #include "test/docs/pages.h"
 
 namespace primitiv::test {

@@ -1,5 +1,5 @@
 // Arrays, and the IDX, .npy and safetensors readers on good and bad files.
-#include "primitiv/core/arrays.h"
+#include "primitiv/tensor/arrays.h"
 
 #include <zlib.h>
 

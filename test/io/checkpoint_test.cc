@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "primitiv/core/arrays.h"
 #include "primitiv/io/safetensors.h"
+#include "primitiv/tensor/arrays.h"
 #include "primitiv/train/optimizers.h"
 #include "test/io/files.h"
 

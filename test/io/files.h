@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "primitiv/core/model.h"
+#include "primitiv/model/model.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {

@@ -1,7 +1,7 @@
 // Files go to NumPy and Python's safetensors, and back. exchange.py is the other side.
 #include <cstdlib>
 
-#include "primitiv/core/arrays.h"
+#include "primitiv/tensor/arrays.h"
 #include "test/io/files.h"
 
 namespace primitiv::test {

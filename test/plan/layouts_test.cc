@@ -2,8 +2,8 @@
 #include <deque>
 #include <random>
 
-#include "primitiv/core/ops.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/ops/ops.h"
 #include "test/plan/plan_device.h"
 #include "test/support/support.h"
 
@@ -49,7 +49,7 @@ std::vector<Floats> run_chain(Device &device, u32 seed, u32 &interleaved) {
         x = F::batch_norm(x, gain, bias, 2, 0.5f);
       }
     }
-    interleaved += ops::is_interleaved(graph.forward(x)) ? 1 : 0;
+    interleaved += ops::is_channels_last(graph.forward(x)) ? 1 : 0;
   }
   (x * input(x.shape())).backward();
   std::vector<Floats> results{x.to_vector()};

@@ -3,8 +3,8 @@
 
 #ifdef PRIMITIV_USE_OPENCL
 
-#include "primitiv/core/ops.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/ops/ops.h"
 #include "test/devices/gpu_support.h"
 #include "test/plan/random_program.h"
 

@@ -6,7 +6,7 @@
 
 #include "primitiv/devices/host_backend.h"
 #include "primitiv/devices/naive/interpreter.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::test {
 namespace {

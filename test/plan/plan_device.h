@@ -1,8 +1,8 @@
 // A device that runs the planner's steps literally, under any limits, so that the planner is tested apart from kernels.
 #pragma once
 
-#include "primitiv/core/device.h"
 #include "primitiv/plan/plan.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::test {
 

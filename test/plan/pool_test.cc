@@ -1,7 +1,7 @@
 // The memory pool on a backend that only counts its buffers.
 #include <gtest/gtest.h>
 
-#include "primitiv/plan/memory.h"
+#include "primitiv/runtime/memory_pool.h"
 
 namespace primitiv::plan {
 namespace {

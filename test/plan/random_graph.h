@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/core/graph.h"
-#include "primitiv/core/parameter.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/model/parameter.h"
 
 namespace primitiv::test {
 

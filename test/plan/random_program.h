@@ -9,7 +9,7 @@
 
 #include <gtest/gtest.h>
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::test {
 

@@ -1,6 +1,6 @@
 // A step that does not fit in memory changes nothing, and costs no work.
 #include "primitiv/devices/host_backend.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 #include "test/plan/plan_device.h"
 #include "test/support/api.h"
 

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "primitiv/core/access.h"
 #include "primitiv/devices/gpu/kernel_files.h"
 #include "primitiv/devices/opencl/device.h"
 #include "primitiv/functions/functions.h"
+#include "primitiv/tensor/internals.h"
 #include "test/devices/gpu_support.h"
 #include "test/reliability/driver_mock.h"
 
@@ -23,7 +23,7 @@ class Driver : public WithDriver {
   static constexpr std::uint32_t SIZE = 5000;
 
   static Tensor filled(Device &device, float k) { return device.new_tensor_by_vector({SIZE}, Floats(SIZE, k)); }
-  static void flush(Device &device) { detail::Access::runtime(device)->flush(); }
+  static void flush(Device &device) { detail::TensorInternals::runtime(device)->flush(); }
 
   DriverMock mock;
 };

@@ -4,9 +4,9 @@
 #include <locale>
 #include <sstream>
 
-#include "primitiv/core/debugging.h"
 #include "primitiv/devices/make_device.h"
 #include "primitiv/functions/functions.h"
+#include "primitiv/graph/debugging.h"
 #include "primitiv/nn/layers.h"
 #include "primitiv/train/optimizers.h"
 #include "test/support/emulation.h"

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "primitiv/base/error.h"
-#include "primitiv/core/device.h"
-#include "primitiv/core/graph.h"
+#include "primitiv/graph/graph.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::test {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <map>
 
-#include "primitiv/core/parameter.h"
 #include "primitiv/functions/functions.h"
+#include "primitiv/model/parameter.h"
 #include "primitiv/train/meter.h"
 #include "test/support/support.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "primitiv/core/parameter.h"
+#include "primitiv/model/parameter.h"
 #include "test/support/support.h"
 
 namespace primitiv::test {

@@ -4,7 +4,7 @@
 #include "primitiv/devices/cuda/driver.h"
 #include "primitiv/devices/cuda/hardware.h"
 #include "primitiv/devices/gpu/backend.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::devices {
 

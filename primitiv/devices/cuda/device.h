@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::devices {
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "primitiv/devices/eigen/kernels.h"
-#include "primitiv/plan/backend.h"
+#include "primitiv/runtime/backend.h"
 
 namespace primitiv::cpu {
 

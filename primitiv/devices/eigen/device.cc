@@ -9,7 +9,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/devices/eigen/backend.h"
 #include "primitiv/devices/thread_pool.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv {
 

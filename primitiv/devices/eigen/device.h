@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::devices {
 

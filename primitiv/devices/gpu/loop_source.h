@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "primitiv/plan/backend.h"
+#include "primitiv/runtime/backend.h"
 
 namespace primitiv::devices::gpu {
 

@@ -5,7 +5,7 @@
 #include "primitiv/base/require.h"
 #include "primitiv/devices/host_backend.h"
 #include "primitiv/devices/naive/interpreter.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::devices {
 namespace {

@@ -1,7 +1,7 @@
 // The plain CPU device.
 #pragma once
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::devices {
 

@@ -4,7 +4,7 @@
 #include "primitiv/devices/gpu/backend.h"
 #include "primitiv/devices/opencl/driver.h"
 #include "primitiv/devices/opencl/hardware.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::devices {
 

@@ -1,7 +1,7 @@
 #include "primitiv/devices/opengl/device.h"
 
 #include "primitiv/devices/opengl/backend.h"
-#include "primitiv/plan/runtime.h"
+#include "primitiv/runtime/runtime.h"
 
 namespace primitiv::devices {
 namespace {

@@ -1,7 +1,7 @@
 // The device for GPUs that have no OpenCL driver.
 #pragma once
 
-#include "primitiv/core/device.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::devices {
 

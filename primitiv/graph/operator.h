@@ -1,0 +1,44 @@
+// The way to add an operation of one's own.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "primitiv/tensor/tensor.h"
+
+namespace primitiv {
+
+/// The base of user-defined operations; see `Graph::add_operator`.
+class Operator {
+ public:
+  static constexpr std::uint32_t ANY = 0xffffffff;
+  static constexpr std::uint32_t NONZERO = 0xfffffffe;
+
+  Operator() = default;
+  Operator(const Operator &) = delete;
+  Operator &operator=(const Operator &) = delete;
+  virtual ~Operator() = default;
+
+  virtual std::string name() const = 0;
+  /// A count, ANY or NONZERO.
+  virtual std::uint32_t num_arguments() const = 0;
+  virtual std::uint32_t num_returns() const = 0;
+  /// If true, the results come from `get_inner_values` whenever one is read or passed to an operation, and
+  /// `forward` is never called.
+  virtual bool has_inner_values() const = 0;
+  /// The device of the results; null means the first argument's.
+  virtual Device *get_device() const { return nullptr; }
+
+  /// Assigns the shape of every result, or throws to refuse the arguments.
+  virtual void forward_shape(const std::vector<const Shape *> &args, const std::vector<Shape *> &rets) const = 0;
+  /// Assigns every result. The default throws.
+  virtual void forward(const std::vector<const Tensor *> &args, const std::vector<Tensor *> &rets) const;
+  /// The default throws.
+  virtual std::vector<const Tensor *> get_inner_values() const;
+  /// Adds the arguments' gradients into `args_g`. Every gradient has its value's shape, and is zero if none arrived.
+  virtual void backward(const std::vector<const Tensor *> &args_v, const std::vector<const Tensor *> &rets_v,
+                        const std::vector<const Tensor *> &rets_g, const std::vector<Tensor *> &args_g) const = 0;
+};
+
+}  // namespace primitiv

@@ -1,0 +1,196 @@
+// The part of a device that all devices share: it records, decides when to run, and keeps plans and memory.
+#pragma once
+
+#include <map>
+#include <thread>
+
+#include "primitiv/base/lock.h"
+#include "primitiv/plan/philox.h"
+#include "primitiv/runtime/error_flag.h"
+#include "primitiv/runtime/plan_cache.h"
+#include "primitiv/runtime/tape.h"
+
+namespace primitiv::plan {
+
+/// All that later instructions take from their device.
+struct Modes {
+  Precision precision = Precision::FP32;
+  bool deterministic = false;
+  u32 seed = 0;
+  u32 substream = 0;        ///< Gives processes with one seed different sequences.
+  std::uint64_t draws = 0;  ///< Random requests since the seed was set.
+};
+
+struct Counts {
+  std::uint64_t launches = 0, compilations = 0, hits = 0, misses = 0;
+  std::uint64_t interruptions = 0;  ///< Runs and reads: each is a point where the host may learn a value.
+};
+
+}  // namespace primitiv::plan
+
+namespace primitiv::detail {
+
+/// Each thread records on a tape of its own, so threads that share a device do not disturb each other's plans.
+class Runtime {
+ public:
+  explicit Runtime(std::unique_ptr<plan::Backend> backend);
+
+  /// Records one instruction, holding the device's lock.
+  class Recorder {
+   public:
+    Recorder(Runtime &runtime, plan::Instruction::Kind kind, plan::u32 size, const char *origin);
+    /// Adds an operand. Throws if the value could not be computed.
+    void read(const plan::ValuePtr &value, const plan::View &view);
+    /// The same with the view `dense(instruction.size)`.
+    void read_whole(const plan::ValuePtr &value) {
+      if (!is_on_tape(*value)) return read(value, plan::View::dense(instruction.size));
+      append_operand(tape_.key, plan::Operand::Source::VALUE, value->index, plan::OperandMark::Cover::WHOLE);
+      ++operands_;
+    }
+    /// The number at each of `count` positions.
+    void read(float constant, plan::u32 count);
+    void set_arguments(std::span<const plan::u32> words);
+    plan::ValuePtr finish();
+
+    plan::Instruction instruction;  ///< Without its operands, which go straight to the tape.
+
+   private:
+    friend class Runtime;
+
+    bool is_on_tape(const Value &value) const { return value.state == Value::State::PENDING && value.tape == &tape_; }
+    void add_operand(plan::Operand::Source source, plan::u32 id, const plan::View &view);
+    plan::ValuePtr unused_value();
+
+    Runtime &runtime_;
+    const std::lock_guard<Lock> lock_;
+    plan::Tape &tape_;
+    plan::u32 operands_ = 0;
+  };
+
+  /// Copies the elements at once. A small array waits on the host for the runs that read it, as F32 if it is narrow.
+  plan::ValuePtr upload(plan::Type type, const void *elements, plan::u32 count);
+  /// The whole value rounded to a narrow type. A tape rounds each once, and a stored weight keeps the result.
+  plan::ValuePtr round(const plan::ValuePtr &value, plan::Type type, bool is_weight, const char *origin);
+  /// Runs the value's tape if it is pending, and throws if it could not be computed.
+  void compute(const Value &value);
+  /// As `compute`, for a `read` that follows. Values with only spent owners stay pending until someone needs them.
+  void compute_to_read(const Value &value);
+  /// Gives the elements widened.
+  void read(const Value &value, plan::u32 offset, std::span<float> data);
+  /// Runs this thread's tape. Failures wait in the values that they concern, and the refusal of a step for the
+  /// thread's next instruction or `wait`.
+  /// A tape of fewer than `least` instructions is left to grow.
+  void flush(std::size_t least = 0);
+  /// Has it run before anything more is recorded.
+  void flush_soon();
+  struct Replaced {
+    const plan::ValuePtr &before;
+    const Value &after;
+  };
+  /// As `ops::make_revocable`, of whole values.
+  void make_revocable(std::span<const Replaced> replaced);
+  /// Runs this thread's tape if it already holds a whole step.
+  void end_step(std::shared_ptr<std::atomic<plan::u32>> count);
+  void wait();
+  /// Drops pending work, before the device goes.
+  void abandon();
+
+  struct OpenCheck {
+    plan::u32 number;
+    plan::ErrorFlag::Status earlier;
+  };
+  /// Between these two, the caller records the status that follows from the earlier one and from its own check.
+  OpenCheck begin_check(const plan::Check &check);
+  void end_check(plan::ErrorFlag::Status status);
+  /// Throws, once, if a check has failed that this thread recorded, or that came before the value was computed.
+  void report_failed_checks(const Value &read);
+
+  /// A copy of this thread's tape that holds only its given values.
+  plan::Tape snapshot();
+  /// Names the next random request: the arguments of a RANDOM instruction.
+  std::array<plan::u32, plan::DRAW_WORDS> next_draw();
+  plan::Modes modes();
+  /// What products get. It takes no lock.
+  Precision precision() const {
+    const Precision wanted = wanted_precision_;
+    return wanted == Precision::BF16 ? wanted : backend_->precision_for(wanted);
+  }
+  template <typename Change>
+  void change_modes(Change change) {
+    const std::lock_guard lock(mutex_);
+    change(modes_);
+    wanted_precision_ = modes_.precision;
+  }
+  plan::Counts counts();
+  plan::Pool::Usage usage() { return pool_->usage(); }
+  plan::Backend &backend() { return *backend_; }
+
+ private:
+  using Failure = std::shared_ptr<const std::string>;
+
+  /// Why a run did not happen. Unless `is_final`, it has left its inputs alone.
+  struct Setback {
+    std::string cause;
+    bool is_final;
+  };
+
+  plan::Tape &own_tape() {
+    for (auto &[owner, tape] : tapes_) {
+      if (owner == std::this_thread::get_id()) return tape;
+    }
+    return new_tape();
+  }
+  plan::Tape &new_tape();
+  plan::u32 number_of(plan::Tape &tape, const plan::ValuePtr &value);
+  void compute_locked(const Value &value);
+  void download(const Value &value, plan::u32 first_cell, std::span<float> cells);
+  void postpone_spent(plan::Tape &tape, std::vector<plan::u32> &wanted);
+  void retire(plan::Tape &tape);
+  Failure run(plan::Tape &tape, const Value *awaited = nullptr);
+  std::optional<Setback> try_run(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
+                                 const Value *awaited = nullptr);
+  plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
+  std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
+
+  // What follows a failure, in recovery.cc.
+  class Salvage;
+  Failure salvage(plan::Tape &tape, const Setback &setback);
+  Failure recover();
+  const plan::Loss *loss_of(const Value &value) const;
+  void require_sound(const Value &value) const;
+  Failure drop_lost(plan::Tape &tape) const;
+  void report_refusal();
+
+  // Error flags, in error_flag.cc.
+  bool is_lost(const plan::ErrorFlag::Status &status) const;
+  std::shared_ptr<plan::ErrorFlag> flag_of(const plan::Tape &tape) const;
+  void watch(const std::shared_ptr<plan::ErrorFlag> &flag);
+  /// Reads its status from the device, and sets its message if a check has failed.
+  void fetch(plan::ErrorFlag &flag);
+  void report_watched_flags();
+  void report_all_flags();
+
+  Lock mutex_;
+  std::unique_ptr<plan::Backend> backend_;
+  std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
+  plan::PlanCache cache_;
+  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
+  std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
+  std::map<std::thread::id, Failure> refusals_;              ///< Of steps, until their threads have heard of them.
+  std::map<std::thread::id, plan::WatchedFlags> watched_flags_;
+  /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
+  std::vector<plan::ValuePtr> spare_;
+  plan::Modes modes_;
+  std::atomic<Precision> wanted_precision_ = modes_.precision;
+  plan::Counts counts_;
+};
+
+}  // namespace primitiv::detail
+
+namespace primitiv::plan {
+
+inline std::shared_ptr<detail::Runtime> make_runtime(std::unique_ptr<Backend> backend) {
+  return std::make_shared<detail::Runtime>(std::move(backend));
+}
+
+}  // namespace primitiv::plan

@@ -1,0 +1,76 @@
+// The primitives that change how elements are stored, and that move them to and from the host in their own type.
+#include "primitiv/autodiff/trace.h"
+#include "primitiv/model/state_snapshot.h"
+#include "primitiv/tensor/internals.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::TensorInternals;
+using detail::Trace;
+using detail::Value;
+
+/// A value is rounded whole for a view that takes one in so many of its elements, or more.
+constexpr std::uint64_t WHOLE_SHARE = 4;
+
+Tensor recorded_as(Op op, const Tensor &x, Type type) {
+  detail::Recording recording(x.device(), plan::Instruction::Kind::MAP, TensorInternals::shape(x));
+  recording.instruction.op = op;
+  recording.instruction.type = type;
+  recording.read(x, TensorInternals::view(x));
+  Tensor y = recording.result();
+  if (op == Op::COPY) TensorInternals::value(y)->index_bound = TensorInternals::value(x)->index_bound;
+  if (!Trace::is_on() || type == Type::U8) return y;
+  return Trace::note(y, {x}, [](std::size_t, const Tensor &gy) { return gy; });
+}
+
+}  // namespace
+
+Type type_of(const Tensor &x) {
+  x.check_valid();
+  return TensorInternals::value(x)->type;
+}
+
+Tensor copy(const Tensor &x) {
+  Tensor made = recorded_as(Op::COPY, x, type_of(x));
+  TensorInternals::set_weak(made, TensorInternals::is_weak(x));
+  return made;
+}
+
+Tensor cast(const Tensor &x, Type type) {
+  if (type_of(x) == type) return x;
+  // To the gradient checker, rounding would only be noise.
+  if (type != Type::U8 && is_narrow(type) && detail::StateSnapshot::is_on()) return cast(x, Type::F32);
+  const plan::ValuePtr &value = TensorInternals::value(x);
+  if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
+  const bool is_small_part = !TensorInternals::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size;
+  if (!is_narrow(type) || !TensorInternals::has_storage(x) || Trace::is_on() || is_small_part) {
+    const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
+    return is_channels_last(x) ? channels_to_dim2(recorded_as(op, channels_to_dim0(x), type))
+                               : recorded_as(op, x, type);
+  }
+  // The kernel that computes the value can then store it rounded, and all its views share that.
+  return TensorInternals::make(
+      x.device(),
+      TensorInternals::runtime(x.device())->round(value, type, TensorInternals::is_weak(x), Origin::current()),
+      x.shape(), TensorInternals::strides(x), TensorInternals::offset(x));
+}
+
+Tensor upload(Device &device, const Shape &shape, Type type, const void *elements) {
+  plan::ValuePtr value = TensorInternals::runtime(device)->upload(type, elements, shape.size());
+  const Tensor x = TensorInternals::whole(device, std::move(value), shape);
+  return type_of(x) == type ? x : recorded_as(Op::COPY, x, type);
+}
+
+std::vector<float> download(const Tensor &x) {
+  if (Trace::is_on()) Trace::note_reading(x);
+  const Tensor stored = dense(x);
+  detail::Runtime &runtime = *TensorInternals::runtime(x.device());
+  runtime.compute_to_read(*TensorInternals::value(stored));
+  std::vector<float> numbers = TensorInternals::room_for<float>(stored);
+  runtime.read(*TensorInternals::value(stored), TensorInternals::offset(stored), numbers);
+  runtime.report_failed_checks(*TensorInternals::value(stored));
+  return numbers;
+}
+
+}  // namespace primitiv::ops

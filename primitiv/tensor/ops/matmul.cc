@@ -1,0 +1,145 @@
+// Matrix products.
+#include "primitiv/tensor/ops/matmul.h"
+#include "primitiv/autodiff/gradient_accumulator.h"
+#include "primitiv/autodiff/trace.h"
+
+namespace primitiv::ops {
+namespace {
+
+using detail::TensorInternals;
+using plan::Product;
+
+/// From so many multiplications on, a product repays a copy that aligns an operand.
+constexpr std::uint64_t ALIGNED_PRODUCT = 1 << 28;
+
+/// An operand as a product reads it.
+struct Factor {
+  explicit Factor(Tensor given) : x(std::move(given)), matrix(as_matrix(x)) {
+    if (!matrix) matrix = as_matrix(x = dense(x));
+  }
+
+  Tensor x;
+  std::optional<plan::Matrix> matrix;
+};
+
+/// The matrices `x`, with each of their rows or columns starting at a whole vector.
+Tensor aligned(const Tensor &x) {
+  const u32 transposed = as_matrix(x)->transposed;
+  u32 starts = TensorInternals::offset(x) | as_matrix(x)->leading;
+  for (u32 axis = 2; axis <= BATCH; ++axis) starts |= TensorInternals::strides(x)[axis];
+  if (starts % per_vector(type_of(x)) == 0) return x;
+  return swap_axes(slice(in_vectors(swap_axes(x, 0, transposed)), 0, 0, x.shape()[transposed]), 0, transposed);
+}
+
+/// Copies two large matrices so that k is consecutive in both, if the backend gains more by that than the copies cost.
+void lay_along_k(Tensor &a, Tensor &b) {
+  constexpr double LEAST_MULTIPLICATIONS = 1U << 31, LEAST_USES = 1536, LEAST_SIDE = 128;
+  const double m = a.shape()[0], k = a.shape()[1], n = b.shape()[1];
+  if (m * n * k < LEAST_MULTIPLICATIONS || std::min({m, n, k}) < LEAST_SIDE) return;
+  if (!TensorInternals::runtime(a.device())->backend().prefers_along_k(type_of(a), a.device().precision())) return;
+  const bool copies_a = as_matrix(a)->transposed == 0, copies_b = as_matrix(b)->transposed != 0;
+  const double copied = ((copies_a ? m : 0) + (copies_b ? n : 0)) * k;
+  if (m * n * k < copied * LEAST_USES) return;
+  if (copies_a) a = swap_axes(in_vectors(swap_axes(a, 0, 1)), 0, 1);
+  if (copies_b) b = in_vectors(b);
+  a = slice(a, 1, 0, static_cast<u32>(k));
+  b = slice(b, 0, 0, static_cast<u32>(k));
+}
+
+/// Describes the axes beyond the first two as at most two strided batches; false if that is not possible.
+bool set_batches(Product &product, const Shape &shape, const Tensor &a, const Tensor &b) {
+  u32 levels = 0;
+  for (u32 axis = shape.is_matrix() ? BATCH : 2; axis <= BATCH; ++axis) {
+    if (extent(shape, axis) == 1) continue;
+    const u32 stride_a = TensorInternals::strides(a)[axis], stride_b = TensorInternals::strides(b)[axis];
+    const auto continues = [&](const plan::Matrix &matrix, u32 stride) {
+      return levels > 0 && stride == matrix.batch_strides[levels - 1] * product.batches[levels - 1];
+    };
+    if (!continues(product.a, stride_a) || !continues(product.b, stride_b)) {
+      if (levels == 2) return false;
+      product.a.batch_strides[levels] = stride_a;
+      product.b.batch_strides[levels] = stride_b;
+      ++levels;
+    }
+    product.batches[levels - 1] *= extent(shape, axis);
+  }
+  return true;
+}
+
+bool is_one_matrix(const Shape &shape) { return shape.is_matrix() && !shape.has_batch(); }
+
+Shape with_matrix(const Shape &shape, u32 rows, u32 columns) {
+  return shape.resize_dim(1, 1).resize_dim(0, rows).resize_dim(1, columns);
+}
+
+Shape product_shape(const Shape &a, const Shape &b) {
+  if (a.is_matrix() && b.is_matrix()) return Shape({a[0], b[1]}, std::max(a.batch(), b.batch()));
+  return with_matrix(broadcast_shape(with_matrix(a, 1, 1), with_matrix(b, 1, 1)), a[0], b[1]);
+}
+
+}  // namespace
+
+Tensor factor(const Tensor &x) {
+  if (x.device().precision() == Precision::BF16) return cast(x, Type::BF16);
+  return type_of(x) == Type::U8 ? cast(x, Type::F32) : x;
+}
+
+u32 least_tensor_side(const Tensor &a, const Tensor &b) {
+  if (type_of(a) != type_of(b)) return 0;
+  return TensorInternals::runtime(a.device())->backend().least_tensor_side(type_of(a), a.device().precision());
+}
+
+Tensor record_product(const Shape &shape, const Product &product, const Tensor &a, const Tensor &b) {
+  detail::Recording recording(a.device(), plan::Instruction::Kind::PRODUCT, shape);
+  const Precision precision = recording.instruction.product.precision;
+  recording.instruction.product = product;
+  recording.instruction.product.precision = precision;
+  recording.read(a, plan::View::dense(1, TensorInternals::offset(a)));
+  recording.read(b, plan::View::dense(1, TensorInternals::offset(b)));
+  return recording.result();
+}
+
+std::optional<plan::Matrix> as_matrix(const Tensor &x) {
+  const Strides &strides = TensorInternals::strides(x);
+  u32 signs = strides[BATCH];
+  for (u32 dim = 0; dim < TensorInternals::shape(x).depth(); ++dim) signs |= strides[dim];
+  if (!TensorInternals::has_storage(x) || static_cast<i32>(signs) < 0) return {};
+  for (const u32 transposed : {0, 1}) {
+    const u32 run = TensorInternals::shape(x)[transposed], count = TensorInternals::shape(x)[1 - transposed];
+    const u32 leading = count == 1 ? run : strides[1 - transposed];
+    if ((run == 1 || strides[transposed] == 1) && leading >= run) return plan::Matrix{transposed, leading, {0, 0}};
+  }
+  return {};
+}
+
+Tensor matmul(const Tensor &a, const Tensor &b) {
+  if (detail::Trace::is_on()) {
+    const auto rule = [=](std::size_t side, const Tensor &gy) {
+      detail::GradientAccumulator gradient((side == 0 ? a : b).shape(), a.device());
+      side == 0 ? gradient.add_outer(gy, b) : gradient.add_outer(swap_axes(a, 0, 1), swap_axes(gy, 0, 1));
+      return gradient.take();
+    };
+    return detail::Trace::note_whole(
+        a, b, [&] { return matmul(a, b); }, rule);
+  }
+  const Shape &sa = TensorInternals::shape(a), &sb = TensorInternals::shape(b);
+  const u32 m = sa[0], k = sa[1], n = sb[1];
+  const Shape shape = product_shape(sa, sb);
+  // Where one factor serves a whole batch, the other's samples become the columns of one product.
+  if (is_one_matrix(sa) && !is_one_matrix(sb)) return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
+  if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
+    return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
+  }
+  Factor left(factor(a)), right(factor(b));
+  const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left.x, right.x) : 0;
+  if (side > 0 && std::min({m, n, k}) >= side) {
+    if (is_one_matrix(shape)) lay_along_k(left.x, right.x);
+    left = Factor(aligned(left.x));
+    right = Factor(aligned(right.x));
+  }
+  Product product{Product::Form::MATRIX, m, n, k, {1, 1}, *left.matrix, *right.matrix, {}, 0, {}};
+  if (set_batches(product, shape, left.x, right.x)) return record_product(shape, product, left.x, right.x);
+  return matmul(dense(expand(left.x, with_matrix(shape, m, k))), dense(expand(right.x, with_matrix(shape, k, n))));
+}
+
+}  // namespace primitiv::ops
