@@ -142,12 +142,12 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
   return best.loss();
 }
 
-// Continues the start of the held-out text. The largest of the logits plus Gumbel noise is a draw from their softmax.
+// Continues the start of the held-out text.
 Ids write(LanguageModel &model, const Text &text, const Settings &s) {
   Ids ids(text.held_out.begin(), text.held_out.begin() + s.context);
   for (unsigned i = 0; i < s.sample; ++i) {
     const Tensor last = F::pick(model.logits<Tensor>(Ids(ids.end() - s.context, ids.end())), {s.context - 1}, 1);
-    ids.push_back((last / 0.8f + F::random::gumbel<Tensor>(last.shape(), 0, 1)).argmax(0)[0]);
+    ids.push_back(F::random::categorical(last, 0, {.temperature = 0.8f}).to_ids()[0]);
   }
   return {ids.begin() + s.context, ids.end()};
 }

@@ -3,30 +3,29 @@
 // is multiplied or divided by. An infinite gradient times a slope of 0 is still NaN, since its limit may be anything.
 #include "primitiv/autodiff/chain_rule.h"
 
-#include <limits>
 #include <numbers>
 
-#include "primitiv/autodiff/trace.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
-namespace primitiv::ops {
+namespace primitiv::autodiff {
 namespace {
 
-using detail::Trace;
+using namespace ops;
 
 Tensor negated(const Tensor &x) { return map(Op::NEGATE, x); }
 
 Tensor over(const Tensor &gradient, Argument divisor) {
-  return map(Trace::is_on() ? Op::XDIVY : Op::DIVIDE, gradient, divisor);
+  return map(is_tracing() ? Op::XDIVY : Op::DIVIDE, gradient, divisor);
 }
 
 /// For a slope that falls exponentially. Once it is 0, it outweighs a gradient that has overflowed.
 Tensor times_decaying(const Tensor &gradient, const Tensor &slope) {
-  return map(Trace::is_on() ? Op::WEIGH_BOTH : Op::MULTIPLY, gradient, slope);
+  return map(is_tracing() ? Op::WEIGH_BOTH : Op::MULTIPLY, gradient, slope);
 }
 
 /// `backward` is TANH_BACK or SIGMOID_BACK, which compute a decaying slope from the result `y` and multiply by it.
 Tensor times_decaying(Op backward, const Tensor &gradient, Argument y) {
-  return Trace::is_on() ? times_decaying(gradient, map(backward, 1.f, y)) : map(backward, gradient, y);
+  return is_tracing() ? times_decaying(gradient, map(backward, 1.f, y)) : map(backward, gradient, y);
 }
 
 Tensor of_unary(Op op, const Tensor &x, const Tensor &y, const Tensor &gy) {
@@ -67,10 +66,11 @@ Tensor power_times_logs(u32 logs, const Tensor &power, const Tensor &a, const Te
     for (u32 i = 0; i < logs; ++i) product = map(Op::WEIGH, product, log);
     return product;
   };
-  if (!Trace::is_on()) return compute();
-  return Trace::note_whole(a, b, compute, [=](std::size_t side, const Tensor &gy) {
+  if (!is_tracing()) return compute();
+  const auto rule = [=](std::size_t side, const Tensor & /*y*/, const Tensor &gy) {
     return times_slope(gy, power_slope(side, logs, power, a, b));
-  });
+  };
+  return note_composed_call(traced::Composite{rule}, {a, b}, compute);
 }
 
 /// The derivative of `power_times_logs` by a, or on side 1 by b.
@@ -96,16 +96,35 @@ Tensor of_extreme(u32 side, const MapValues &v) {
 
 }  // namespace
 
-Tensor extreme_gradient(const Tensor &x, const Tensor &y, const Tensor &gy, u32 first, u32 last) {
-  Shape row;
-  for (u32 axis = first; axis <= std::min(last, BATCH); ++axis) row = resized(row, axis, extent(x.shape(), axis));
-  const Tensor places = expand(reshape(positions(x.device(), {row.size()}, 0), row), x.shape());
-  const Tensor candidates = select(map(Op::ATTAINS, x, y), places, std::numeric_limits<float>::infinity());
-  return select(map(Op::EQUAL, places, reduce(Op::MIN, candidates, first, last)), gy, 0.f);
+RuleNeeds needs_of(Op op) {
+  switch (op) {
+    case Op::FLOOR:
+    case Op::SIGN:
+    case Op::EQUAL:
+    case Op::NOT_EQUAL:
+    case Op::LESS:
+    case Op::LESS_EQUAL: return {KEEP_NONE, false};
+    case Op::NEGATE:
+    case Op::ADD:
+    case Op::SUBTRACT: return {KEEP_NONE};
+    case Op::SQRT:
+    case Op::RSQRT:
+    case Op::EXP:
+    case Op::TAN:
+    case Op::TANH:
+    case Op::SIGMOID:
+    case Op::RELU: return {KEEP_Y};
+    case Op::DIVIDE: return {KEEP_X1 | KEEP_Y};
+    case Op::POW:
+    case Op::MAX:
+    case Op::MIN: return {KEEP_X | KEEP_Y};
+    case Op::SELECT: return {KEEP_X0};
+    default: return {KEEP_X};
+  }
 }
 
 Tensor times_slope(const Tensor &gradient, Argument slope) {
-  return map(Trace::is_on() ? Op::WEIGH : Op::MULTIPLY, gradient, slope);
+  return map(is_tracing() ? Op::WEIGH : Op::MULTIPLY, gradient, slope);
 }
 
 Tensor chain_rule(Op op, u32 side, const MapValues &values) {
@@ -131,4 +150,4 @@ Tensor chain_rule(Op op, u32 side, const MapValues &values) {
   }
 }
 
-}  // namespace primitiv::ops
+}  // namespace primitiv::autodiff

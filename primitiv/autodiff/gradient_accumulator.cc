@@ -5,9 +5,12 @@
 
 #include "primitiv/tensor/internals.h"
 
-namespace primitiv::detail {
+namespace primitiv::autodiff {
 namespace {
 
+using detail::RecycledMap;
+using detail::RecycledVector;
+using detail::TensorInternals;
 using ops::BATCH;
 using ops::extent;
 using ops::u32;
@@ -18,7 +21,7 @@ constexpr u32 MOST_WAITING_FLOATS = 1 << 20;
 
 }  // namespace
 
-struct GradientAccumulator::Deferred : Recycled {
+struct GradientAccumulator::Deferred : detail::Recycled {
   struct Scatters {
     RecycledVector<Tensor> values, indices;
   };
@@ -29,7 +32,7 @@ struct GradientAccumulator::Deferred : Recycled {
 };
 
 GradientAccumulator::GradientAccumulator(const Shape &shape, Device &device, ops::Type type)
-    : shape_(shape), device_(&device), type_(type) {}
+    : shape_(shape), device_(&device), type_(gradient_type(type)) {}
 GradientAccumulator::GradientAccumulator(GradientAccumulator &&) noexcept = default;
 GradientAccumulator::~GradientAccumulator() = default;
 
@@ -132,4 +135,4 @@ Tensor GradientAccumulator::take() {
   return is_narrow(type_) ? ops::cast(std::exchange(sum_, {}), type_) : std::move(sum_);
 }
 
-}  // namespace primitiv::detail
+}  // namespace primitiv::autodiff

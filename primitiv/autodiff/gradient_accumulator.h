@@ -1,3 +1,4 @@
+// Adds up the terms that a backward pass finds for one gradient.
 #pragma once
 
 #include <memory>
@@ -5,19 +6,25 @@
 #include "primitiv/base/recycle.h"
 #include "primitiv/tensor/ops/ops.h"
 
-namespace primitiv::detail {
+namespace primitiv::autodiff {
+
+/// The type of a gradient is that of its value, if that is a float.
+inline ops::Type gradient_type(ops::Type of_value) {
+  return of_value == ops::Type::BF16 || of_value == ops::Type::F16 ? of_value : ops::Type::F32;
+}
 
 /// The gradient of one value, collected term by term during a backward pass. Terms of one form are set aside and
 /// combined at the end: slices become one concatenation, and the thin products, batch sums and scatters that a
 /// recurrent network makes at each time step become one large one each.
-class GradientAccumulator : public Recycled {
+class GradientAccumulator : public detail::Recycled {
  public:
-  /// The sum is rounded to `type` if that is narrow.
+  /// For a value of this shape and type.
   GradientAccumulator(const Shape &shape, Device &device, ops::Type type = ops::Type::F32);
   GradientAccumulator(GradientAccumulator &&) noexcept;
   ~GradientAccumulator();
 
   const Shape &shape() const { return shape_; }
+  Device &device() const { return *device_; }
   ops::Type type() const { return type_; }
   bool empty() const { return !sum_.valid() && deferred_ == nullptr; }
 
@@ -50,4 +57,4 @@ class GradientAccumulator : public Recycled {
   std::unique_ptr<Deferred> deferred_;
 };
 
-}  // namespace primitiv::detail
+}  // namespace primitiv::autodiff

@@ -1,70 +1,40 @@
-// Differentiates a computation on tensors, primitive by primitive. A second derivative is that of a backward function,
-// so no function needs a rule for it.
+// Differentiates a computation on tensors, primitive by primitive, with the same rules that a graph uses. A second
+// derivative is the derivative of a backward function, and comes from tracing that function.
 #pragma once
 
-#include <functional>
-#include <utility>
+#include <optional>
 
-#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
-namespace primitiv::detail {
+namespace primitiv::autodiff {
 
-/// While it lives, this thread's primitives note what they compute. Traces nest, for derivatives of any order.
+/// While it lives, this thread's primitives note their calls. Traces nest, for derivatives of any order: an outer trace
+/// also sees how an inner one computes its gradients.
 class Trace {
  public:
-  /// Gives an operand's gradient from the result's, or an invalid tensor for none. It may yet have to be summed or
-  /// repeated to fit the operand.
-  using Rule = std::function<Tensor(std::size_t operand, const Tensor &gy)>;
-
-  /// Hides the inside of a primitive that has a rule of its own.
-  class Pause {
-   public:
-    Pause() : depth_(std::exchange(open_traces_, 0)) {}
-    Pause(const Pause &) = delete;
-    Pause &operator=(const Pause &) = delete;
-    ~Pause() { open_traces_ = depth_; }
-
-   private:
-    int depth_;
-  };
-
   Trace();
-  Trace(const Trace &) = delete;
-  Trace &operator=(const Trace &) = delete;
-  ~Trace();
-
-  static bool is_on() { return open_traces_ > 0; }
-  /// For a primitive, if a trace is on. `y` is a view of a new value that repeats no element. Returns it.
-  static Tensor note(const Tensor &y, std::vector<Tensor> operands, Rule rule);
-  /// The same for a primitive of two operands that is composed of others.
-  template <typename Compute>
-  static Tensor note_whole(const Tensor &a, const Tensor &b, const Compute &compute, Rule rule) {
-    const Tensor y = (Pause(), compute());
-    return note(y, {a, b}, std::move(rule));
-  }
-  /// `compute()`, a new value that depends on `x`. A trace does not see how it is computed, and takes the gradient of
-  /// `x` from `gradient(y, gy)`.
-  template <typename Compute, typename GradientFn>
-  static Tensor with_gradient(const Tensor &x, const Compute &compute, const GradientFn &gradient) {
-    if (!is_on()) return compute();
-    const Tensor y = (Pause(), compute());
-    return note(y, {x}, [y, gradient](std::size_t, const Tensor &gy) { return gradient(y, gy); });
-  }
-  /// The host has read `x`, so what follows may depend on it unseen.
-  static void note_reading(const Tensor &x) { note({}, {x}, nullptr); }
 
   /// A copy of `x` to differentiate by.
   Tensor input(const Tensor &x);
-  /// That of each input, given those of the results. Invalid ones stand for zeros. Throws, blaming `name`, if the host
-  /// has read a value that depends on an input.
+  /// The gradient of each input, given those of the results. An invalid tensor stands for zeros. Throws, blaming
+  /// `name`, if the host has read a value that depends on an input.
   std::vector<Tensor> gradients(const char *name, std::span<const Tensor> results,
                                 std::span<const Tensor> result_gradients) const;
 
  private:
-  static inline thread_local int open_traces_ = 0;
-
-  std::size_t first_note_;
+  std::optional<std::deque<ops::TracedCall>> own_calls_;  ///< Only the outermost trace has a list.
+  const detail::ScopedSetting<std::deque<ops::TracedCall> *> setting_;
+  std::size_t first_call_;
   std::vector<Tensor> inputs_;
 };
 
-}  // namespace primitiv::detail
+/// `compute()`, which must be a new value that depends on `x` alone. A trace does not look inside it, and takes the
+/// gradient of `x` from `gradient(y, gy)`.
+template <typename Compute, typename Gradient>
+Tensor with_gradient(const Tensor &x, const Compute &compute, const Gradient &gradient) {
+  if (!ops::is_tracing()) return compute();
+  const auto rule = [gradient](std::size_t /*operand*/, const Tensor &y, const Tensor &gy) { return gradient(y, gy); };
+  return ops::note_composed_call(ops::traced::Composite{rule}, {x}, compute);
+}
+
+}  // namespace primitiv::autodiff

@@ -1,4 +1,4 @@
-// Scaled dot-product attention.
+// Scaled dot-product attention, and rotary positions.
 #pragma once
 
 #include <cstdint>
@@ -32,5 +32,11 @@ Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &
 template <NodeOrTensor Var>
 Var attention(const Var &q, const Var &k, const Var &v, const AttentionOptions &options,
               const std::type_identity_t<Var> &mask, const Var &bias);
+
+/// `x` {width, length} with rotary positions from `first_position` on. In each of its `heads`, element i and its
+/// partner in the second half turn by the position times `base`^(-2 i / the head's width). Throws unless each head has
+/// an even width and `base` is positive and finite.
+template <NodeOrTensor Var>
+Var rotary(const Var &x, std::uint32_t heads, std::uint32_t first_position = 0, float base = 10000);
 
 }  // namespace primitiv::functions

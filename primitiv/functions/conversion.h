@@ -1,7 +1,8 @@
-// Casts, and ids that stay on the device. docs/types.md says which type each function gives.
+// Changing the type in which a value is stored, and its device. docs/types.md says which type each function gives.
 #pragma once
 
 #include "primitiv/graph/graph.h"
+#include "primitiv/tensor/device.h"
 
 namespace primitiv::functions {
 
@@ -11,19 +12,12 @@ namespace primitiv::functions {
 template <NodeOrTensor Var>
 Var cast(const Var &x, ElementType type);
 
-/// The U32 index of the largest or smallest element along `dim`, which becomes 1. Ties give the lowest index, and NaN
-/// wins. They throw if dim >= 8.
+/// `x` on another device, or on the default one. Gradients flow back.
 template <NodeOrTensor Var>
-Var argmax(const Var &x, std::uint32_t dim);
+Var copy(const Var &x, Device *device = nullptr);
 template <NodeOrTensor Var>
-Var argmin(const Var &x, std::uint32_t dim);
+Var copy(const Var &x, Device &device) {
+  return copy(x, &device);
+}
 
-namespace random {
-
-/// A U32 index along `dim`, which becomes 1, drawn with the probabilities `softmax(logits, dim)`. Throws if dim >= 8.
-/// Logits that hold NaN, or whose maximum is infinite, make the next read, wait or save throw.
-template <NodeOrTensor Var>
-Var categorical(const Var &logits, std::uint32_t dim);
-
-}  // namespace random
 }  // namespace primitiv::functions

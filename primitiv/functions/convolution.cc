@@ -1,78 +1,14 @@
-// One dim is two of which the second has size 1. Three are a sum of two-dim convolutions, one for each tap of the
-// third.
 #include "primitiv/functions/convolution.h"
 
-#include "primitiv/functions/linear_maps.h"
-#include "primitiv/functions/matmul.h"
+#include "primitiv/autodiff/convolution.h"
+#include "primitiv/functions/define.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/windows.h"
-#include "primitiv/tensor/ops/conv/grouped.h"
 
 namespace primitiv::functions {
 namespace {
 
 using namespace detail;
-
-/// The three forms of a convolution, over two dims unless it has a `depth`.
-struct Convolution {
-  Tensor forward(const Tensor &x, const Tensor &w) const {
-    if (!depth) return planes.forward(x, w);
-    Tensor sum;
-    for (u32 tap = 0; tap < depth->taps; ++tap) {
-      const Tensor term = planes.forward(read_by(tap, x), kernels_of(tap, w));
-      sum = sum.valid() ? ops::add(sum, term) : term;
-    }
-    return from_batch(sum);
-  }
-
-  Tensor image_gradient(const Tensor &gy, const Tensor &w, Type type) const {
-    if (!depth) return planes.image_gradient(gy, w, type);
-    const Tensor outputs = in_batch(gy);
-    Tensor sum;
-    for (u32 tap = 0; tap < depth->taps; ++tap) {
-      const Tensor term = from_batch(planes.image_gradient(outputs, kernels_of(tap, w), Type::F32));
-      if (!sum.valid()) sum = ops::constant(gy.device(), term.shape().resize_dim(2, depth->input), 0);
-      sum = ops::scatter_add(sum, term, places_of(tap, gy.device()), 2);
-    }
-    return sum;
-  }
-
-  Tensor kernel_gradient(const Tensor &x, const Tensor &gy, bool shared) const {
-    if (!depth) return planes.kernel_gradient(x, ops::compact(gy), shared);
-    const Tensor outputs = in_batch(gy);
-    std::vector<Tensor> parts;
-    for (u32 tap = 0; tap < depth->taps; ++tap) {
-      const Tensor part = planes.kernel_gradient(read_by(tap, x), outputs, true);
-      parts.push_back(ops::swap_axes(ops::swap_axes(part, 3, 4), 2, 3));
-    }
-    return ops::concat(parts, 2);
-  }
-
-  /// Where a tap reads for each output of the third dim. In the padding that is no index.
-  Tensor places_of(u32 tap, Device &device) const {
-    std::vector<u32> places(depth->output);
-    for (u32 i = 0; i < places.size(); ++i)
-      places[i] = std::min(depth->origin + i * depth->stride + tap * depth->step, depth->input);
-    return ops::indices(device, {1, 1, depth->output}, places);
-  }
-  Tensor read_by(u32 tap, const Tensor &x) const { return in_batch(ops::gather(x, places_of(tap, x.device()), 2)); }
-  static Tensor kernels_of(u32 tap, const Tensor &w) {
-    return ops::swap_axes(ops::swap_axes(ops::slice(w, 2, tap, tap + 1), 2, 3), 3, 4);
-  }
-
-  /// The outputs of the third dim as samples, and back.
-  Tensor in_batch(const Tensor &x) const {
-    const Shape shape = x.shape();
-    return ops::reshape(ops::swap_axes(x, 2, 3), Shape({shape[0], shape[1], shape[3]}, depth->output * shape.batch()));
-  }
-  Tensor from_batch(const Tensor &x) const {
-    const Shape shape = x.shape().resize_batch(x.shape().batch() / depth->output);
-    return ops::swap_axes(ops::reshape(x, shape.resize_dim(3, depth->output)), 2, 3);
-  }
-
-  GroupedConvolution planes;
-  std::optional<plan::Window> depth = {};
-};
 
 /// One axis of the convolution that has `outputs` outputs.
 plan::Window window_giving(const char *name, u32 outputs, u32 taps, u32 padding, u32 stride, u32 dilation, u32 extra) {
@@ -105,34 +41,6 @@ void check_shapes(const char *name, u32 rank, bool is_transposed, const Shape &x
 }
 
 template <NodeOrTensor Var>
-Var apply_forward(const char *name, const Shape &shape, const Convolution &c, const Var &x, const Var &w) {
-  const auto &[w0, w1] = c.planes.windows;
-  const Batching batching =
-      c.depth ? Batching() : by_sample(w0.origin, w0.stride, w0.step, w1.origin, w1.stride, w1.step).sharing(1);
-  return apply<Var>(
-      {name, shape, KEEP_X, {Promotion::PRODUCT}, batching}, {&x, &w},
-      [c](Forward &f) { return c.forward(f.x(0), f.x(1)); },
-      [c](Backward &b) {
-        const Tensor gy = ops::compact(b.gy());
-        if (b.wants(0)) b.gx(0).add(c.image_gradient(gy, b.x(1), b.gx(0).type()));
-        if (b.wants(1)) b.gx(1).add(c.kernel_gradient(b.x(0), gy, !b.x(1).shape().has_batch()));
-      });
-}
-
-template <NodeOrTensor Var>
-Var apply_transposed(const char *name, const Shape &shape, const Convolution &c, const Var &x, const Var &w) {
-  const Shape samples = x.shape().resize_batch(shape.batch());
-  return apply<Var>(
-      {name, shape, KEEP_X, {Promotion::PRODUCT}}, {&x, &w},
-      [=](Forward &f) { return c.image_gradient(ops::expand(f.x(0), samples), f.x(1), f.type); },
-      [=](Backward &b) {
-        const Tensor gy = ops::compact(b.gy());
-        if (b.wants(0)) b.gx(0).add(c.forward(gy, b.x(1)));
-        if (b.wants(1)) b.gx(1).add(c.kernel_gradient(gy, ops::expand(b.x(0), samples), !b.x(1).shape().has_batch()));
-      });
-}
-
-template <NodeOrTensor Var>
 Var convolve(const char *name, u32 rank, bool is_transposed, const Var &x, const Var &w,
              const ConvolutionOptions &options) {
   const Shape sx = x.shape(), sw = w.shape();
@@ -149,13 +57,12 @@ Var convolve(const char *name, u32 rank, bool is_transposed, const Var &x, const
     shape.update_dim(i, is_transposed ? windows[i].input : windows[i].output);
   }
   const u32 channels = is_transposed ? sw[rank] * groups : sw[rank + 1];
-  const Convolution convolution{{{windows[0], windows[1]}, groups},
-                                rank == 3 ? std::optional(windows[2]) : std::nullopt};
-  const auto record = is_transposed ? apply_transposed<Var> : apply_forward<Var>;
-  const Shape result = shape.resize_dim(std::max(rank, 2U), channels);
-  if (rank > 1) return record(name, result, convolution, x, w);
-  return reshape(record(name, result, convolution, reshape(x, {sx[0], 1, sx[1]}), reshape(w, {sw[0], 1, sw[1], sw[2]})),
-                 {shape[0], channels});
+  const Signature signature{name, shape.resize_dim(std::max(rank, 2U), channels), {Promotion::PRODUCT}};
+  const autodiff::Convolution convolution{is_transposed, std::max(rank, 2U), windows, groups};
+  if (rank > 1) return apply<Var>(signature, convolution, {&x, &w});
+  // One dim is two, of which the second has size 1.
+  const Var images = reshape(x, {sx[0], 1, sx[1]}), kernels = reshape(w, {sw[0], 1, sw[1], sw[2]});
+  return reshape(apply<Var>(signature, convolution, {&images, &kernels}), {shape[0], channels});
 }
 
 }  // namespace
@@ -166,8 +73,7 @@ Var convolve(const char *name, u32 rank, bool is_transposed, const Var &x, const
   Var name(const Var &x, const Var &w, const ConvolutionOptions &options) {        \
     return convolve(#name, rank, is_transposed, x, w, options);                    \
   }                                                                                \
-  template Node name(const Node &, const Node &, const ConvolutionOptions &);      \
-  template Tensor name(const Tensor &, const Tensor &, const ConvolutionOptions &);
+  PRIMITIV_FOR_BOTH_2(name, const ConvolutionOptions &)
 DEFINE(conv1d, 1, false)
 DEFINE(conv2d, 2, false)
 DEFINE(conv3d, 3, false)
@@ -181,8 +87,7 @@ Var conv2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, 
            u32 dilation1) {
   return conv2d(x, w, {{stride0, stride1}, {padding0, padding1}, {dilation0, dilation1}});
 }
-template Node conv2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32);
-template Tensor conv2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32);
+PRIMITIV_FOR_BOTH_2(conv2d, u32, u32, u32, u32, u32, u32)
 
 template <NodeOrTensor Var>
 Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32 stride0, u32 stride1, u32 dilation0,
@@ -190,7 +95,6 @@ Var conv_transpose2d(const Var &x, const Var &w, u32 padding0, u32 padding1, u32
   return conv_transpose2d(x, w,
                           {{stride0, stride1}, {padding0, padding1}, {dilation0, dilation1}, 1, {extra0, extra1}});
 }
-template Node conv_transpose2d(const Node &, const Node &, u32, u32, u32, u32, u32, u32, u32, u32);
-template Tensor conv_transpose2d(const Tensor &, const Tensor &, u32, u32, u32, u32, u32, u32, u32, u32);
+PRIMITIV_FOR_BOTH_2(conv_transpose2d, u32, u32, u32, u32, u32, u32, u32, u32)
 
 }  // namespace primitiv::functions

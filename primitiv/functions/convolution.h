@@ -27,7 +27,7 @@ struct ConvolutionOptions {
   Sides output_padding = 0;  ///< Of a transposed convolution: further cells at the end, fewer than the stride.
 };
 
-/// Images {X..., C} and kernels {K..., C / groups, M}, flipped as for 0.4's `conv2d`, give {Y..., M}, where
+/// Images {X..., C} and kernels {K..., C / groups, M}, which are flipped on each of those dims, give {Y..., M}, where
 /// Y = (X + 2 padding - (K - 1) dilation - 1) / stride + 1. These throw if a depth is too large, the channels do not
 /// fit the groups, a stride or dilation is 0, or the dilated kernel exceeds the padded image. Kernels may have a batch
 /// only without groups, and over one or two dims.
@@ -46,5 +46,16 @@ template <NodeOrTensor Var>
 Var conv_transpose2d(const Var &x, const Var &w, const ConvolutionOptions &options = {});
 template <NodeOrTensor Var>
 Var conv_transpose3d(const Var &x, const Var &w, const ConvolutionOptions &options = {});
+
+/// `conv2d` with a number for each setting and dim, and one group.
+template <NodeOrTensor Var>
+Var conv2d(const Var &x, const Var &w, std::uint32_t padding0, std::uint32_t padding1, std::uint32_t stride0,
+           std::uint32_t stride1, std::uint32_t dilation0, std::uint32_t dilation1);
+
+/// `conv_transpose2d` likewise. The extras are its output padding.
+template <NodeOrTensor Var>
+Var conv_transpose2d(const Var &x, const Var &w, std::uint32_t padding0, std::uint32_t padding1, std::uint32_t stride0,
+                     std::uint32_t stride1, std::uint32_t dilation0, std::uint32_t dilation1, std::uint32_t extra0 = 0,
+                     std::uint32_t extra1 = 0);
 
 }  // namespace primitiv::functions

@@ -4,18 +4,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "primitiv/autodiff/chain_rule.h"
+#include "primitiv/autodiff/elementwise.h"
 #include "primitiv/base/require.h"
 #include "primitiv/functions/conversion.h"
 #include "primitiv/functions/elementwise.h"
 #include "primitiv/functions/sources.h"
-#include "primitiv/graph/function.h"
+#include "primitiv/graph/apply.h"
 
 namespace primitiv::detail {
 
 using ops::BATCH;
 using ops::Op;
-using ops::u32;
 
 inline void check_dim(const char *name, u32 dim) {
   refuse_negative_dim(name, dim);
@@ -77,45 +76,6 @@ Var constant_beside(const Var &x, float k, const Shape &shape = {}) {
 inline Node input_beside(const Node &x, const Tensor &value) { return functions::input_node(value, &x.graph()); }
 inline Tensor input_beside(const Tensor & /*x*/, const Tensor &value) { return value; }
 
-/// `weight` times `x`, where a weight of 0 gives 0 even for an infinity or a NaN.
-inline Tensor weigh(ops::Argument weight, const Tensor &x) { return ops::map(Op::WEIGH, weight, x); }
-
-/// One index code for each sample.
-inline Tensor sample_indices(Device &device, std::span<const u32> ids) {
-  return ops::indices(device, Shape({}, static_cast<u32>(ids.size())), ids);
-}
-
-/// For an operation along `axis`, which keeps samples apart unless that is the batch.
-template <typename... Settings>
-Batching by_sample_along(u32 axis, Settings... settings) {
-  return axis == BATCH ? Batching() : by_sample(axis, settings...);
-}
-
-/// The ids that a function looks up, one for each sample.
-class SampleIds {
- public:
-  explicit SampleIds(const std::vector<u32> &ids) : ids_(ids.begin(), ids.end()) {}
-
-  /// As `by_sample`, if there is one id.
-  static Batching batching(const std::vector<u32> &ids, u32 dim) {
-    if (ids.size() != 1) return {};
-    Batching one = by_sample(dim);
-    one.id = ids[0];
-    return one;
-  }
-  Tensor codes(const Forward &f) const { return sample_indices(f.x(0).device(), f.ids.empty() ? ids_ : f.ids); }
-
- private:
-  std::vector<u32, Recycling<u32>> ids_;
-};
-
-/// The backward function of `ops::matmul`. The right operand comes first, so that a weight on the left is read for the
-/// last time before its gradient is made, and can be updated in place.
-inline void matmul_backward(Backward &b) {
-  if (b.wants(1)) b.gx(1).add_outer(ops::swap_axes(b.x(0), 0, 1), ops::swap_axes(b.gy(), 0, 1));
-  if (b.wants(0)) b.gx(0).add_outer(b.gy(), b.x(1), ops::is_transposed(b.x(0)));
-}
-
 /// `compose(x)`, which calls several public functions, with its result rounded once.
 template <NodeOrTensor Var, typename Compose>
 Var in_float32(const char *name, const Var &x, const Compose &compose) {
@@ -124,90 +84,55 @@ Var in_float32(const char *name, const Var &x, const Compose &compose) {
   return functions::cast(compose(functions::cast(x, ElementType::F32)), element_type(type));
 }
 
-/// A function of one Var with its shape. `value` is an Op or takes x; `gradient` takes a Backward and returns x's.
-/// If they capture anything, `batching` must list it.
-template <NodeOrTensor Var, typename ValueFn, typename GradientFn>
-Var unary(const char *name, const Var &x, u32 keep, ValueFn value, GradientFn gradient, Batching batching = {},
-          Promotion gives = Promotion::WIDEST) {
-  if constexpr ((std::same_as<ValueFn, Op> || std::is_empty_v<ValueFn>)&&std::is_empty_v<GradientFn>)
-    batching = by_sample();
-  const auto forward = [value](Forward &f) {
-    if constexpr (std::same_as<ValueFn, Op>) {
-      return ops::map(value, f.x(0));
-    } else {
-      return value(f.x(0));
-    }
-  };
-  return apply<Var>({name, x.shape(), keep, {gives}, batching}, {&x}, forward,
-                    [gradient](Backward &b) { b.gx(0).add(gradient(b)); });
+/// A function of one Var whose result has its shape.
+template <NodeOrTensor Var, autodiff::Operation Operation>
+Var unary(const char *name, const Var &x, Operation operation, Promotion promotion = Promotion::WIDEST) {
+  return apply<Var>({name, x.shape(), {promotion}}, std::move(operation), {&x});
 }
 
-/// A function of two operands that is a row of the scalar-op table. `keep` names what its chain rule reads.
-struct BinaryRule {
-  const char *name;
-  Op op;
-  u32 keep;
-};
-
+/// A row of the table of scalar operations, with two operands.
 template <NodeOrTensor Var>
-Var binary(const BinaryRule &rule, const Var &a, const Var &b) {
-  return apply<Var>(
-      {rule.name,
-       elementwise_shape(rule.name, a.shape(), b.shape()),
-       rule.keep,
-       {rule.keep == NO_GRADIENT ? Promotion::COMPARISON : Promotion::WIDEST},
-       {rule.op == Op::ADD ? Batching::Kind::ADDITION : Batching::Kind::BY_SAMPLE}},
-      {&a, &b}, [&rule](Forward &f) { return ops::map(rule.op, f.x(0), f.x(1)); },
-      [&rule](Backward &back) {
-        for (const u32 side : {0, 1}) {
-          if (back.wants(side))
-            back.gx(side).add(ops::chain_rule(rule.op, side, {back.y(), back.gy(), back.x(0), back.x(1)}));
-        }
-      });
-}
-
-/// The rule with `x` on `side` and a number on the other.
-template <NodeOrTensor Var>
-Var binary(const BinaryRule &rule, u32 side, const Var &x, float k) {
-  const auto operand = [side, k](u32 i, const Tensor &own) {
-    return i == side ? ops::Argument(own) : ops::Argument(k);
-  };
-  const u32 keep = (rule.keep & (KEEP_Y | NO_GRADIENT)) | ((rule.keep & KEEP_X) != 0 ? KEEP_X : KEEP_NONE);
-  return unary(
-      rule.name, x, keep,
-      [&rule, operand](const Tensor &own) { return ops::map(rule.op, operand(0, own), operand(1, own)); },
-      [&rule, side, operand](Backward &b) {
-        return ops::chain_rule(rule.op, side, {b.y(), b.gy(), operand(0, b.x(0)), operand(1, b.x(0))});
-      },
-      by_sample(side, k));
+Var binary(const char *name, Op op, const Var &a, const Var &b) {
+  const bool compares = !autodiff::needs_of(op).is_differentiable;
+  const TypeRule types{compares ? Promotion::COMPARISON : Promotion::WIDEST};
+  return apply<Var>({name, elementwise_shape(name, a.shape(), b.shape()), types}, autodiff::Map{op}, {&a, &b});
 }
 
 }  // namespace primitiv::detail
 
-/// Defines the three forms of a binary function, for Node and Tensor, from a BinaryRule that is never destroyed.
 // clang-format off
-#define PRIMITIV_DEFINE_BINARY(name, rule)                                                                \
-  template <NodeOrTensor Var> Var name(const Var &a, const Var &b) { return detail::binary(rule, a, b); } \
-  template <NodeOrTensor Var> Var name(const Var &a, float b) { return detail::binary(rule, 0, a, b); }   \
-  template <NodeOrTensor Var> Var name(float a, const Var &b) { return detail::binary(rule, 1, b, a); }   \
-  template Node name(const Node &, const Node &);                                                         \
-  template Node name(const Node &, float);                                                                \
-  template Node name(float, const Node &);                                                                \
-  template Tensor name(const Tensor &, const Tensor &);                                                   \
-  template Tensor name(const Tensor &, float);                                                            \
-  template Tensor name(float, const Tensor &);
 
 /// Instantiates `Var name(const Var &, further parameters)` for Node and Tensor.
 #define PRIMITIV_FOR_BOTH(name, ...)                           \
   template Node name(const Node & __VA_OPT__(,) __VA_ARGS__);  \
   template Tensor name(const Tensor & __VA_OPT__(,) __VA_ARGS__);
 
-/// Defines a function that is one row of the scalar-op table. `keep` names what its chain rule reads.
-#define PRIMITIV_DEFINE_UNARY(name, op, keep)                                   \
-  template <NodeOrTensor Var> Var name(const Var &x) {                          \
-    return detail::unary(#name, x, keep, ops::Op::op, [](detail::Backward &b) { \
-      return ops::chain_rule(ops::Op::op, 0, {b.y(), b.gy(), b.x(0)});          \
-    });                                                                         \
-  }                                                                             \
+/// Instantiates `Var name(const Var &, const Var &, further parameters)` likewise.
+#define PRIMITIV_FOR_BOTH_2(name, ...)                                      \
+  template Node name(const Node &, const Node & __VA_OPT__(,) __VA_ARGS__); \
+  template Tensor name(const Tensor &, const Tensor & __VA_OPT__(,) __VA_ARGS__);
+
+/// Defines a function that is a row of the table of scalar operations, with one operand.
+#define PRIMITIV_DEFINE_UNARY(name, op)                         \
+  template <NodeOrTensor Var> Var name(const Var &x) {          \
+    return detail::unary(#name, x, autodiff::Map{ops::Op::op}); \
+  }                                                             \
   PRIMITIV_FOR_BOTH(name)
+
+/// The same for two operands, of which either may be a number.
+#define PRIMITIV_DEFINE_BINARY(name, op)                                        \
+  template <NodeOrTensor Var> Var name(const Var &a, const Var &b) {            \
+    return detail::binary(#name, ops::Op::op, a, b);                            \
+  }                                                                             \
+  template <NodeOrTensor Var> Var name(const Var &a, float b) {                 \
+    return detail::unary(#name, a, autodiff::MapWithNumber{ops::Op::op, 0, b}); \
+  }                                                                             \
+  template <NodeOrTensor Var> Var name(float a, const Var &b) {                 \
+    return detail::unary(#name, b, autodiff::MapWithNumber{ops::Op::op, 1, a}); \
+  }                                                                             \
+  PRIMITIV_FOR_BOTH_2(name)                                                     \
+  PRIMITIV_FOR_BOTH(name, float)                                                \
+  template Node name(float, const Node &);                                      \
+  template Tensor name(float, const Tensor &);
+
 // clang-format on

@@ -4,7 +4,7 @@
 
 #include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/linear_maps.h"
+#include "primitiv/functions/matmul.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
 

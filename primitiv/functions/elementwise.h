@@ -1,8 +1,7 @@
-// Functions applied element by element, with no checks of their domains.
+// Arithmetic and mathematical functions, applied element by element with no checks of their domains.
 #pragma once
 
 #include "primitiv/graph/graph.h"
-#include "primitiv/tensor/device.h"
 
 namespace primitiv {
 namespace functions {
@@ -20,24 +19,17 @@ template <NodeOrTensor Var> Var tanh(const Var &x);
 template <NodeOrTensor Var> Var sin(const Var &x);
 template <NodeOrTensor Var> Var cos(const Var &x);
 template <NodeOrTensor Var> Var tan(const Var &x);
-template <NodeOrTensor Var> Var sigmoid(const Var &x);
-template <NodeOrTensor Var> Var softplus(const Var &x);
+template <NodeOrTensor Var> Var erf(const Var &x);
+/// 1 / sqrt(x).
+template <NodeOrTensor Var> Var rsqrt(const Var &x);
+/// log(1 + x) and exp(x) - 1, accurate near 0.
+template <NodeOrTensor Var> Var log1p(const Var &x);
+template <NodeOrTensor Var> Var expm1(const Var &x);
+/// x to the power k.
 template <NodeOrTensor Var> Var pown(const Var &x, std::int32_t k);
-
-/// x where it is positive; elsewhere 0, 0.01 x, a x, and a (e^x - 1). `selu` is s times `elu`.
-template <NodeOrTensor Var> Var relu(const Var &x);
-template <NodeOrTensor Var> Var lrelu(const Var &x);
-template <NodeOrTensor Var> Var prelu(const Var &x, float a);
-template <NodeOrTensor Var> Var elu(const Var &x, float a);
-template <NodeOrTensor Var> Var selu(const Var &x, float a = 1.6732632423543772f, float s = 1.0507009873554805f);
-
-/// x, through which no gradient passes.
-template <NodeOrTensor Var> Var stop_gradient(const Var &x);
-/// x on another device, or the default one. Gradients flow back.
-template <NodeOrTensor Var> Var copy(const Var &x, Device *device = nullptr);
-template <NodeOrTensor Var> Var copy(const Var &x, Device &device) { return copy(x, &device); }
-/// If enabled, zeroes each element with probability `rate` and scales the rest by 1 / (1 - rate); throws outside [0, 1].
-template <NodeOrTensor Var> Var dropout(const Var &x, float rate, bool enabled);
+/// These two pass no gradient. The sign is -1, 0 or 1.
+template <NodeOrTensor Var> Var floor(const Var &x);
+template <NodeOrTensor Var> Var sign(const Var &x);
 
 /// A dim or a batch of 1 stretches to the other Var's. These throw unless that gives the dims of one of the two.
 template <NodeOrTensor Var> Var add(const Var &a, const Var &b);

@@ -1,5 +1,5 @@
-// Reading and writing by index, sorting, and padding. Each throws if dim >= 8. An index on the device that is out of
-// range makes the next read, wait or save throw.
+// Reading and writing by index, and sorting. Each throws if dim >= 8. An index on the device that is out of range makes
+// the next read, wait or save throw.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,11 @@
 #include "primitiv/graph/graph.h"
 
 namespace primitiv::functions {
+
+/// Sample b takes index ids[b] of `dim`, which becomes 1. Throws unless there are ids, all in range, and their count
+/// obeys the batch rule.
+template <NodeOrTensor Var>
+Var pick(const Var &x, const std::vector<std::uint32_t> &ids, std::uint32_t dim);
 
 /// The columns `ids` of a {width, vocabulary} table as {width, length}, with a sample for every `length` ids. Throws if
 /// the table has a batch, an id is too large, or the ids do not make whole samples.
@@ -46,8 +51,12 @@ Var scatter_add(const Var &x, const Var &indices, std::uint32_t dim, std::uint32
 template <NodeOrTensor Var>
 Var one_hot(const Var &indices, std::uint32_t dim, std::uint32_t size);
 
-/// `x` with `before` and `after` elements of `value` around it along `dim`.
+namespace batch {
+
+/// Those samples, repeats allowed; throws unless there are ids, all in range.
 template <NodeOrTensor Var>
-Var pad(const Var &x, std::uint32_t dim, std::uint32_t before, std::uint32_t after, float value = 0);
+Var pick(const Var &x, const std::vector<std::uint32_t> &ids);
+
+}  // namespace batch
 
 }  // namespace primitiv::functions

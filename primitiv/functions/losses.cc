@@ -1,44 +1,27 @@
 #include "primitiv/functions/losses.h"
 
-#include "primitiv/autodiff/trace.h"
+#include "primitiv/autodiff/losses.h"
+#include "primitiv/autodiff/rearrange.h"
+#include "primitiv/autodiff/softmax.h"
 #include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/indexing.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
-#include "primitiv/tensor/ops/checks.h"
 
 namespace primitiv::functions {
 namespace {
 
 using namespace detail;
-using ops::map;
 
-/// The mean of `term(x, target)`, whose derivative in argument i is `slope(i, x, target)`. They may capture `setting`.
-template <NodeOrTensor Var, typename Term, typename Slope>
-Var mean_loss(const char *name, const Var &x, const Var &target, Term term, Slope slope, float setting = 0) {
+using autodiff::MeanLoss;
+
+template <NodeOrTensor Var>
+Var mean_loss(const char *name, MeanLoss::Kind kind, const Var &x, const Var &target, float delta = 0) {
   PRIMITIV_REQUIRE(x.shape().has_same_dims(target.shape()), "{}: dims must be equal, got {} and {}", name,
                    x.shape().to_string(), target.shape().to_string());
   const u32 batch = common_batch(name, x.shape(), target.shape());
-  const float share = 1 / static_cast<float>(x.shape().volume() * batch);
-  return apply<Var>(
-      {name, Shape(), KEEP_X, {Promotion::STATISTIC}, batch == 1 ? by_sample(setting) : Batching()}, {&x, &target},
-      [=](Forward &f) { return ops::reduce(Op::ADD, term(f.x(0), f.x(1)), 0, batch == 1 ? BATCH - 1 : BATCH) * share; },
-      [=](Backward &b) {
-        const Shape terms = ops::broadcast_shape(b.x(0).shape(), b.x(1).shape());
-        for (const std::size_t i : {0, 1}) {
-          if (b.wants(i)) b.gx(i).add(ops::expand(slope(i, b.x(0), b.x(1)), terms) * (b.gy() * share));
-        }
-      });
-}
-
-/// The error, held within `delta` of 0. Exactly at that distance its own slope is 0, as in PyTorch.
-Tensor huber_slope(const Tensor &error, float delta) {
-  return Trace::with_gradient(
-      error, [&] { return map(Op::MIN, map(Op::MAX, error, -delta), delta); },
-      [error, delta](const Tensor &, const Tensor &gy) {
-        return ops::select(map(Op::LESS, abs(error), delta), gy, 0.f);
-      });
+  return apply<Var>({name, Shape(), {Promotion::STATISTIC}}, MeanLoss{kind, batch, delta}, {&x, &target});
 }
 
 void check_options(const CrossEntropyOptions &options, u32 classes) {
@@ -51,25 +34,6 @@ void check_options(const CrossEntropyOptions &options, u32 classes) {
   }
   PRIMITIV_REQUIRE(smoothing >= 0 && smoothing <= 1, "cross_entropy: the label smoothing must be in [0, 1], got {}",
                    smoothing);
-}
-
-/// The labels, with class 0 in the place of those that are no class. Fails on any of those but the ignored one.
-template <NodeOrTensor Var>
-Var checked_labels(const Var &labels, u32 classes, std::optional<u32> ignored) {
-  constexpr const char *NAME = "cross_entropy";
-  const auto code_of = [](u32 id) { return plan::encode_index(std::min(id, plan::INDEX_LIMIT)); };
-  const auto forward = [=](Forward &f) {
-    const Tensor &given = f.x(0);
-    if (ops::index_bound(given) <= classes) return given;
-    const Tensor is_class = map(Op::LESS, given, code_of(classes));
-    const bool may_ignore = ignored.value_or(plan::INDEX_LIMIT) < plan::INDEX_LIMIT;
-    const Tensor is_bad =
-        may_ignore ? ops::select(is_class, 0.f, map(Op::NOT_EQUAL, given, code_of(*ignored))) : ops::sub(1.f, is_class);
-    ops::fail_where(is_bad, map(Op::FROM_INDEX, given), NAME, "labels must be below {limit}, got {value}", classes);
-    return ops::with_index_bound(ops::cast(ops::select(is_class, given, code_of(0)), Type::U32), classes);
-  };
-  return apply<Var>({NAME, labels.shape(), NO_GRADIENT, TypeRule::exactly({Type::U32})}, {&labels}, forward,
-                    no_backward);
 }
 
 template <NodeOrTensor Var>
@@ -102,43 +66,48 @@ Var weighted_cross_entropy(const Var &logits, const Var &labels, const Var &coun
 
 template <NodeOrTensor Var>
 Var mean_squared_error(const Var &x, const Var &target) {
-  return mean_loss(
-      "mean_squared_error", x, target,
-      [](const Tensor &a, const Tensor &b) {
-        const Tensor error = a - b;
-        return error * error;
-      },
-      [](std::size_t i, const Tensor &a, const Tensor &b) { return (a - b) * (i == 0 ? 2 : -2); });
+  return mean_loss("mean_squared_error", MeanLoss::Kind::SQUARED_ERROR, x, target);
 }
-template Node mean_squared_error(const Node &, const Node &);
-template Tensor mean_squared_error(const Tensor &, const Tensor &);
+PRIMITIV_FOR_BOTH_2(mean_squared_error)
 
 template <NodeOrTensor Var>
 Var huber_loss(const Var &x, const Var &target, float delta) {
   PRIMITIV_REQUIRE(delta > 0 && std::isfinite(delta), "huber_loss: delta must be positive and finite, got {}", delta);
-  return mean_loss(
-      "huber_loss", x, target,
-      [delta](const Tensor &a, const Tensor &b) {
-        const Tensor error = a - b, slope = huber_slope(error, delta);
-        return slope * (error - 0.5f * slope);
-      },
-      [delta](std::size_t i, const Tensor &a, const Tensor &b) { return huber_slope(i == 0 ? a - b : b - a, delta); },
-      delta);
+  return mean_loss("huber_loss", MeanLoss::Kind::HUBER, x, target, delta);
 }
-template Node huber_loss(const Node &, const Node &, float);
-template Tensor huber_loss(const Tensor &, const Tensor &, float);
+PRIMITIV_FOR_BOTH_2(huber_loss, float)
 
 template <NodeOrTensor Var>
 Var sigmoid_cross_entropy(const Var &logits, const Var &targets) {
-  return mean_loss(
-      "sigmoid_cross_entropy", logits, targets,
-      [](const Tensor &x, const Tensor &t) {
-        return map(Op::WEIGH, t, softplus(-x)) + map(Op::WEIGH, 1 - t, softplus(x));
-      },
-      [](std::size_t i, const Tensor &x, const Tensor &t) { return i == 0 ? sigmoid(x) - t : -x; });
+  return mean_loss("sigmoid_cross_entropy", MeanLoss::Kind::SIGMOID_CROSS_ENTROPY, logits, targets);
 }
-template Node sigmoid_cross_entropy(const Node &, const Node &);
-template Tensor sigmoid_cross_entropy(const Tensor &, const Tensor &);
+PRIMITIV_FOR_BOTH_2(sigmoid_cross_entropy)
+
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const Var &t, u32 dim) {
+  constexpr const char *NAME = "softmax_cross_entropy";
+  check_dim(NAME, dim);
+  const Shape logits = x.shape(), targets = t.shape();
+  const bool has_labels = t.type() == ElementType::U32;
+  PRIMITIV_REQUIRE(!has_labels || targets.has_same_dims(logits.resize_dim(dim, 1)),
+                   "{}: the ids must have the dims of {} with 1 for dim {}, got {}", NAME, logits.to_string(), dim,
+                   targets.to_string());
+  PRIMITIV_REQUIRE(has_labels || logits.has_same_dims(targets), "{}: dims must be equal, got {} and {}", NAME,
+                   logits.to_string(), targets.to_string());
+  const Shape shape = logits.resize_dim(dim, 1).resize_batch(common_batch(NAME, logits, targets));
+  if (has_labels)
+    return apply<Var>({NAME, shape, {Promotion::STATISTIC, 1}}, autodiff::CrossEntropyWithLabels{dim}, {&x, &t});
+  return apply<Var>({NAME, shape, {Promotion::STATISTIC}}, autodiff::CrossEntropyWithTargets{dim}, {&x, &t});
+}
+PRIMITIV_FOR_BOTH_2(softmax_cross_entropy, u32)
+
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const std::vector<u32> &ids, u32 dim) {
+  constexpr const char *NAME = "softmax_cross_entropy";
+  const Signature signature{NAME, picked_shape(NAME, x.shape(), ids, dim), {Promotion::STATISTIC}};
+  return apply<Var>(signature, autodiff::CrossEntropyWithIds{dim, autodiff::SampleIds(ids)}, {&x});
+}
+PRIMITIV_FOR_BOTH(softmax_cross_entropy, const std::vector<u32> &, u32)
 
 template <NodeOrTensor Var>
 Var sequence_cross_entropy(const Var &logits, const std::vector<u32> &ids, std::optional<u32> ignored) {
@@ -148,27 +117,15 @@ Var sequence_cross_entropy(const Var &logits, const std::vector<u32> &ids, std::
                    shape.to_string(), columns.batch(), ids.size());
   std::vector<u32> classes(ids.size());
   std::vector<float> counts(ids.size());
-  u32 counted = 0;
   for (std::size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] == ignored) continue;
     PRIMITIV_REQUIRE(ids[i] < shape[0], "{}: ids must be below {}, got {} at position {}", NAME, shape[0], ids[i], i);
     classes[i] = ids[i];
     counts[i] = 1;
-    ++counted;
   }
-  const Var samples = apply<Var>(
-      {NAME, columns}, {&logits}, [=](Forward &f) { return ops::reshape(f.x(0), columns); },
-      [=](Backward &b) { b.gx(0).add(ops::reshape(b.gy(), shape)); });
+  const Var samples = apply<Var>({NAME, columns}, autodiff::ReshapeWithBatch{columns}, {&logits});
   const Var losses = softmax_cross_entropy(samples, classes, 0);
-  const float share = counted > 0 ? 1 / static_cast<float>(counted) : 0;
-  return apply<Var>(
-      {NAME, Shape()}, {&losses},
-      [counts = std::move(counts), share](Forward &f) {
-        const Tensor mask = ops::upload(f.x(0).device(), f.x(0).shape(), counts.data());
-        f.save(mask);
-        return ops::reduce(Op::ADD, ops::select(mask, f.x(0), 0.f), 0, BATCH) * share;
-      },
-      [share](Backward &b) { b.gx(0).add(ops::select(b.saved[0], b.gy() * share, 0.f)); });
+  return apply<Var>({NAME, Shape()}, autodiff::MeanOfCounted{std::move(counts)}, {&losses});
 }
 PRIMITIV_FOR_BOTH(sequence_cross_entropy, const std::vector<u32> &, std::optional<u32>)
 
@@ -180,7 +137,8 @@ Var cross_entropy(const Var &logits, const Labels &labels, u32 dim, const CrossE
                    "cross_entropy: {} with its classes along dim {} needs U32 labels of {}, got {} of {}",
                    shape.to_string(), dim, shape.resize_dim(dim, 1).to_string(), name_of(typing_of(labels).type),
                    labels.shape().to_string());
-  const Var classes = checked_labels(labels, shape[dim], options.ignored);
+  const autodiff::CheckLabels check{shape[dim], options.ignored.value_or(NONE)};
+  const Var classes = apply<Var>({"cross_entropy", labels.shape(), TypeRule::exactly({Type::U32})}, check, {&labels});
   // A label that had to be replaced does not count.
   Var counts = equal(labels, classes);
   if (options.ignored.value_or(shape[dim]) < shape[dim]) {
@@ -189,8 +147,7 @@ Var cross_entropy(const Var &logits, const Labels &labels, u32 dim, const CrossE
   }
   return weighted_cross_entropy(logits, classes, counts, dim, options);
 }
-template Node cross_entropy(const Node &, const Node &, u32, const CrossEntropyOptions &);
-template Tensor cross_entropy(const Tensor &, const Tensor &, u32, const CrossEntropyOptions &);
+PRIMITIV_FOR_BOTH_2(cross_entropy, u32, const CrossEntropyOptions &)
 
 template <NodeOrTensor Var>
 Var cross_entropy(const Var &logits, const std::vector<u32> &labels, u32 dim, const CrossEntropyOptions &options) {

@@ -1,4 +1,5 @@
-// Losses that are ready for `backward`: each is the mean over all its terms and the batch, a scalar of batch 1.
+// Losses. All but `softmax_cross_entropy` are ready for `backward`: the mean over all terms and the batch, as a scalar
+// of batch 1.
 #pragma once
 
 #include <cstdint>
@@ -44,5 +45,14 @@ Var cross_entropy(const Var &logits, const std::vector<std::uint32_t> &labels, s
 /// ignored makes the next read, wait or save throw.
 template <NodeOrTensor Var, std::same_as<Var> Labels>
 Var cross_entropy(const Var &logits, const Labels &labels, std::uint32_t dim, const CrossEntropyOptions &options = {});
+
+/// -sum(t * log_softmax(x)) along `dim`, which becomes 1, for each sample. Throws unless dims are equal and batches
+/// equal or 1. A `t` of U32 ids, with size 1 along `dim`, picks one class each instead; a bad id makes the next read
+/// throw.
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const Var &t, std::uint32_t dim);
+/// -log_softmax(x) at `ids`, with the shape and errors of `pick`.
+template <NodeOrTensor Var>
+Var softmax_cross_entropy(const Var &x, const std::vector<std::uint32_t> &ids, std::uint32_t dim);
 
 }  // namespace primitiv::functions

@@ -1,35 +1,25 @@
 #include "primitiv/functions/matmul.h"
 
-#include "primitiv/functions/windows.h"
+#include "primitiv/autodiff/matmul.h"
+#include "primitiv/functions/define.h"
 
 namespace primitiv::functions {
 namespace {
 
 using namespace detail;
 
-constexpr float INFINITE = std::numeric_limits<float>::infinity();
-
-/// The index in its plane of each window's first largest cell; no index for a window of padding alone.
-Tensor winners(const Tensor &cells, const Tensor &largest, const ops::Windows &windows) {
-  const Tensor indices = window_cells(cell_indices(cells.device(), windows), windows, INFINITE);
-  return ops::reduce(Op::MIN, ops::select(ops::map(Op::ATTAINS, cells, largest), indices, INFINITE), FIRST_TAP,
-                     LAST_TAP);
-}
-
-Tensor unpool(const Tensor &gy, const Tensor &winners, const Shape &shape, const ops::Windows &windows) {
-  const auto &[w0, w1] = windows;
-  const Planes planes(winners);
-  const ops::ImageOrder &layout = planes.layout;
-  if (tiles(windows)) {
-    const Shape outputs = planes.outputs(windows), within{1, w0.taps, w0.output, w1.taps, w1.output};
-    const Tensor cells = ops::reshape(cell_indices(gy.device(), windows), within);
-    const Tensor wins = ops::map(Op::EQUAL, cells, layout.reshape(winners, outputs));
-    return layout.restore(ops::select(wins, layout.reshape(gy, outputs), 0.0f), shape);
+template <NodeOrTensor Var>
+Var products(const char *name, const Var &a, const Var &b, Promotion promotion = Promotion::PRODUCT) {
+  const Shape sa = a.shape(), sb = b.shape();
+  PRIMITIV_REQUIRE(sa[1] == sb[0], "{}: inner sizes must agree, got {} and {}", name, sa.to_string(), sb.to_string());
+  Shape shape({sa[0], sb[1]}, common_batch(name, sa, sb));
+  for (u32 dim = 2; dim < std::max(sa.depth(), sb.depth()); ++dim) {
+    PRIMITIV_REQUIRE(sa[dim] == sb[dim] || sa[dim] == 1 || sb[dim] == 1,
+                     "{}: the sizes of dim {} must be equal or 1, got {} and {}", name, dim, sa.to_string(),
+                     sb.to_string());
+    shape.update_dim(dim, std::max(sa[dim], sb[dim]));
   }
-  const Shape outputs{planes.inner, w0.output * w1.output, planes.count};
-  const Tensor zeros = ops::constant(gy.device(), outputs.resize_dim(1, w0.input * w1.input), 0);
-  return layout.restore(ops::scatter_add(zeros, layout.reshape(gy, outputs), layout.reshape(winners, outputs), 1),
-                        shape);
+  return apply<Var>({name, shape, {promotion}}, autodiff::MatMul{}, {&a, &b});
 }
 
 }  // namespace
@@ -40,32 +30,33 @@ Var matmul(const Var &a, const Var &b) {
   PRIMITIV_REQUIRE(sa.is_matrix() && sb.is_matrix(), "matmul: depths must be at most 2, got {} and {}", sa.to_string(),
                    sb.to_string());
   PRIMITIV_REQUIRE(sa[1] == sb[0], "matmul: inner sizes must agree, got {} and {}", sa.to_string(), sb.to_string());
-  return apply<Var>(
-      {"matmul", Shape({sa[0], sb[1]}, common_batch("matmul", sa, sb)), KEEP_X, {Promotion::PRODUCT}, by_sample()},
-      {&a, &b}, [](Forward &f) { return ops::matmul(f.x(0), f.x(1)); }, matmul_backward);
+  const Shape shape({sa[0], sb[1]}, common_batch("matmul", sa, sb));
+  return apply<Var>({"matmul", shape, {Promotion::PRODUCT}}, autodiff::MatMul{}, {&a, &b});
 }
-template Node matmul(const Node &, const Node &);
-template Tensor matmul(const Tensor &, const Tensor &);
+PRIMITIV_FOR_BOTH_2(matmul)
 
 template <NodeOrTensor Var>
-Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
-  const Pooling pool = pooling("max_pool2d", x.shape(), window0, window1, padding0, padding1, stride0, stride1);
-  const bool has_empty_windows = padding0 >= window0 || padding1 >= window1;
-  return apply<Var>(
-      {.name = "max_pool2d", .shape = pool.result, .batching = pool.batching}, {&x},
-      [=](Forward &f) {
-        const Planes planes(f.x(0));
-        const Shape result = pool.result.resize_batch(f.x(0).shape().batch());
-        const Tensor cells = window_cells(planes.of(f.x(0)), pool.windows, -INFINITE);
-        const Tensor largest = ops::reduce(Op::MAX, cells, FIRST_TAP, LAST_TAP);
-        const Tensor first = winners(cells, largest, pool.windows);
-        f.save(planes.layout.restore(first, result));
-        if (!has_empty_windows) return planes.layout.restore(largest, result);
-        const Tensor is_empty = ops::map(Op::EQUAL, first, INFINITE);
-        return planes.layout.restore(ops::select(is_empty, std::numeric_limits<float>::lowest(), largest), result);
-      },
-      [windows = pool.windows](Backward &b) { b.gx(0).add(unpool(b.gy(), b.saved[0], b.gx(0).shape(), windows)); });
+Var linear(const Var &x, const Var &weight, const Var &bias) {
+  const Shape matrix = weight.shape();
+  PRIMITIV_REQUIRE(matrix.is_matrix(), "linear: the weight must be a matrix, got {}", matrix.to_string());
+  PRIMITIV_REQUIRE(!bias.valid() || bias.shape() == Shape({matrix[0]}),
+                   "linear: the weight {} needs a bias of [{}]x1, got {}", matrix.to_string(), matrix[0],
+                   bias.shape().to_string());
+  if (!bias.valid()) return products("linear", weight, x);
+  // The bias is added before the product is rounded.
+  require_numbers("linear", typing_of(bias).type);
+  TypeInference factors({Promotion::PRODUCT});
+  const Typing typing = factors.add(typing_of(weight)).add(typing_of(x)).result("linear", x.device());
+  const Var product = products("linear", weight, x, Promotion::STATISTIC);
+  return apply<Var>({"linear", product.shape(), TypeRule::exactly(typing)}, autodiff::AddBias{0}, {&product, &bias});
 }
-PRIMITIV_FOR_BOTH(max_pool2d, u32, u32, u32, u32, u32, u32)
+template Node linear(const Node &, const Node &, const Node &);
+template Tensor linear(const Tensor &, const Tensor &, const Tensor &);
+
+template <NodeOrTensor Var>
+Var batched_matmul(const Var &a, const Var &b) {
+  return products("batched_matmul", a, b);
+}
+PRIMITIV_FOR_BOTH_2(batched_matmul)
 
 }  // namespace primitiv::functions

@@ -1,4 +1,5 @@
-// Layer, RMS and batch normalisation. Variances are biased. Each throws unless eps is finite and not negative.
+// Layer, RMS, group and batch normalisation. Variances are biased unless it is said otherwise. Each throws unless eps
+// is finite and not negative.
 #pragma once
 
 #include <cstdint>
@@ -38,5 +39,13 @@ template <NodeOrTensor Var>
 Var batch_norm(const Var &x, const Var &gain, const Var &bias, std::uint32_t dim, float eps = 1e-5f) {
   return batch_norm(x, gain, bias, batch_moments(x, dim), dim, eps);
 }
+
+namespace batch {
+
+/// (x - mean) / sqrt(unbiased variance + 1e-8) over the batch; x itself at batch 1.
+template <NodeOrTensor Var>
+Var normalize(const Var &x);
+
+}  // namespace batch
 
 }  // namespace primitiv::functions

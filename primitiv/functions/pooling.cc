@@ -1,17 +1,18 @@
-// All of these are separable, so they take one or two dims at a time.
 #include "primitiv/functions/pooling.h"
 
+#include "primitiv/autodiff/pooling.h"
 #include "primitiv/base/rounding.h"
 #include "primitiv/functions/comparison.h"
+#include "primitiv/functions/define.h"
 #include "primitiv/functions/indexing.h"
-#include "primitiv/functions/linear_maps.h"
-#include "primitiv/functions/matmul.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
 #include "primitiv/functions/windows.h"
 
 namespace primitiv::functions {
 namespace {
+
+// Pooling over three dims, adaptive pooling and resizing are separable, so they take one or two dims at a time.
 
 using namespace detail;
 using Sizes = std::vector<u32>;
@@ -22,6 +23,22 @@ u32 rank_of(const char *name, const Sizes &sizes) {
   PRIMITIV_REQUIRE(!sizes.empty() && sizes.size() <= 3, "{}: needs one to three sizes, got {}", name, sizes.size());
   PRIMITIV_REQUIRE(std::ranges::min(sizes) > 0, "{}: each size must be at least 1, got 0", name);
   return static_cast<u32>(sizes.size());
+}
+
+/// The windows of a pooling over two dims, with its sizes checked.
+ops::Windows pooling_windows(const char *name, const Shape &x, u32 window0, u32 window1, u32 padding0, u32 padding1,
+                             u32 stride0, u32 stride1) {
+  PRIMITIV_REQUIRE(x.depth() <= 3, "{}: the depth must be at most 3, got {}", name, x.to_string());
+  PRIMITIV_REQUIRE(padding0 != SAME && padding1 != SAME,
+                   "{}: the padding must be a number of cells; max_pool and avg_pool take SAME", name);
+  return {window_over(name, x[0], window0, padding0, stride0, 1),
+          window_over(name, x[1], window1, padding1, stride1, 1)};
+}
+
+template <NodeOrTensor Var, typename Pool>
+Var apply_pool(const char *name, const Var &x, const Pool &pool) {
+  const Shape shape({pool.windows[0].output, pool.windows[1].output, x.shape()[2]}, x.shape().batch());
+  return apply<Var>({name, shape}, pool, {&x});
 }
 
 /// Pools dims 0 and 1 of `x` seen as `planes`, and gives the `result`. The padding at the end may be a cell more.
@@ -130,6 +147,22 @@ Var resize_along(const Var &x, u32 dim, u32 outputs, Interpolation interpolation
 }
 
 }  // namespace
+
+template <NodeOrTensor Var>
+Var max_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
+  constexpr const char *NAME = "max_pool2d";
+  const ops::Windows windows = pooling_windows(NAME, x.shape(), window0, window1, padding0, padding1, stride0, stride1);
+  return apply_pool(NAME, x, autodiff::MaxPool{windows});
+}
+PRIMITIV_FOR_BOTH(max_pool2d, u32, u32, u32, u32, u32, u32)
+
+template <NodeOrTensor Var>
+Var avg_pool2d(const Var &x, u32 window0, u32 window1, u32 padding0, u32 padding1, u32 stride0, u32 stride1) {
+  constexpr const char *NAME = "avg_pool2d";
+  const ops::Windows windows = pooling_windows(NAME, x.shape(), window0, window1, padding0, padding1, stride0, stride1);
+  return apply_pool(NAME, x, autodiff::AveragePool{windows});
+}
+PRIMITIV_FOR_BOTH(avg_pool2d, u32, u32, u32, u32, u32, u32)
 
 template <NodeOrTensor Var>
 Var max_pool(const Var &x, const Sizes &window, const PoolingOptions &options) {

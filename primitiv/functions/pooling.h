@@ -8,6 +8,18 @@
 
 namespace primitiv::functions {
 
+/// {X0, X1, C} gives {Y0, Y1, C}, where Y = (X + 2 padding - window) / stride + 1. Padding is skipped, and a window of
+/// nothing else gives -FLT_MAX. The gradient goes to the first tied cell. Throws if the depth exceeds 3, a window or
+/// stride is 0, or the window exceeds the padded image.
+template <NodeOrTensor Var>
+Var max_pool2d(const Var &x, std::uint32_t window0, std::uint32_t window1, std::uint32_t padding0,
+               std::uint32_t padding1, std::uint32_t stride0, std::uint32_t stride1);
+
+/// The mean of each window, in which padding counts as zeros. Shapes and errors are those of `max_pool2d`.
+template <NodeOrTensor Var>
+Var avg_pool2d(const Var &x, std::uint32_t window0, std::uint32_t window1, std::uint32_t padding0,
+               std::uint32_t padding1, std::uint32_t stride0, std::uint32_t stride1);
+
 struct PoolingOptions {
   std::optional<Sides> stride = {};  ///< The window, unless given.
   Sides padding = 0;                 ///< May be SAME.

@@ -1,17 +1,23 @@
-// What language models need beside attention: rotary positions, and sampling.
+// Functions of a value that draw random numbers. sources.h has those that make a value from nothing.
 #pragma once
+
+#include <cstdint>
 
 #include "primitiv/graph/graph.h"
 
 namespace primitiv::functions {
 
-/// `x` {width, length} with rotary positions from `first_position` on. In each of its `heads`, element i and its
-/// partner in the second half turn by the position times `base`^(-2 i / the head's width). Throws unless each head has
-/// an even width and `base` is positive and finite.
+/// If enabled, zeroes each element with probability `rate` and scales the rest by 1 / (1 - rate). Throws unless the
+/// rate is in [0, 1].
 template <NodeOrTensor Var>
-Var rotary(const Var &x, std::uint32_t heads, std::uint32_t first_position = 0, float base = 10000);
+Var dropout(const Var &x, float rate, bool enabled);
 
 namespace random {
+
+/// A U32 index along `dim`, which becomes 1, drawn with the probabilities `softmax(logits, dim)`. Throws if dim >= 8.
+/// Logits that hold NaN, or whose maximum is infinite, make the next read, wait or save throw.
+template <NodeOrTensor Var>
+Var categorical(const Var &logits, std::uint32_t dim);
 
 /// They apply in this order. Logits that all but tie at a limit are all kept.
 struct SamplingOptions {
@@ -26,4 +32,5 @@ template <NodeOrTensor Var>
 Var categorical(const Var &logits, std::uint32_t dim, const SamplingOptions &options);
 
 }  // namespace random
+
 }  // namespace primitiv::functions

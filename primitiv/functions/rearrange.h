@@ -10,9 +10,6 @@ namespace primitiv::functions {
 
 // clang-format off
 
-/// Sample b takes index ids[b] of `dim`, which becomes 1. Throws unless there are ids, all in range, and their count
-/// obeys the batch rule.
-template <NodeOrTensor Var> Var pick(const Var &x, const std::vector<std::uint32_t> &ids, std::uint32_t dim);
 /// The range [lower, upper) of `dim`; throws if it is empty or too long.
 template <NodeOrTensor Var> Var slice(const Var &x, std::uint32_t dim, std::uint32_t lower, std::uint32_t upper);
 /// n equal parts of `dim`; throws unless n divides it.
@@ -46,12 +43,14 @@ template <NodeOrTensor Var> Var permute_dims(const Var &x, std::initializer_list
 }
 /// Repeated `size` times along `dim`; throws unless x[dim] is 1 and size at least 1.
 template <NodeOrTensor Var> Var broadcast(const Var &x, std::uint32_t dim, std::uint32_t size);
+/// `x` with `before` and `after` elements of `value` around it along `dim`.
+template <NodeOrTensor Var>
+Var pad(const Var &x, std::uint32_t dim, std::uint32_t before, std::uint32_t after, float value = 0);
 
 /// The same along the batch.
 namespace batch {
 
-/// Those samples, repeats allowed; throws unless there are ids, all in range.
-template <NodeOrTensor Var> Var pick(const Var &x, const std::vector<std::uint32_t> &ids);
+/// As `slice` and `split`, along the batch.
 template <NodeOrTensor Var> Var slice(const Var &x, std::uint32_t lower, std::uint32_t upper);
 template <NodeOrTensor Var> std::vector<Var> split(const Var &x, std::uint32_t n);
 /// The samples along `dim`, and back. They throw unless x[dim], or x's batch, is 1.

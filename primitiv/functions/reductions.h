@@ -1,5 +1,7 @@
-// Sums, extremes, softmax and its cross-entropy. A dim from 8 on throws.
+// Sums, extremes and softmax. A dim from 8 on throws.
 #pragma once
+
+#include <cstdint>
 
 #include "primitiv/functions/containers.h"
 
@@ -16,6 +18,10 @@ template <NodeOrTensor Var> Var logsumexp(const Var &x, std::uint32_t dim);
 /// x's shape: the sum along `dim` of each element and those before it.
 template <NodeOrTensor Var> Var cumsum(const Var &x, std::uint32_t dim);
 
+/// The U32 index of the largest or smallest element along `dim`, which becomes 1. Ties give the lowest index, and NaN wins.
+template <NodeOrTensor Var> Var argmax(const Var &x, std::uint32_t dim);
+template <NodeOrTensor Var> Var argmin(const Var &x, std::uint32_t dim);
+
 /// Elementwise over a container, added left to right; throw if it is empty.
 template <NodeOrTensor Var> Var sum(const std::vector<const Var *> &xs);
 template <NodeOrTensor Var> Var mean(const std::vector<const Var *> &xs);
@@ -28,20 +34,11 @@ detail::VarOf<Container> mean(const Container &xs) { return mean(detail::pointer
 template <NodeOrTensor Var> Var softmax(const Var &x, std::uint32_t dim);
 template <NodeOrTensor Var> Var log_softmax(const Var &x, std::uint32_t dim);
 
-/// -sum(t * log_softmax(x)) along `dim`, which becomes 1; throws unless dims are equal and batches equal or 1.
-/// A `t` of U32 ids, with size 1 along `dim`, picks one class each instead; a bad id makes the next read throw.
-template <NodeOrTensor Var> Var softmax_cross_entropy(const Var &x, const Var &t, std::uint32_t dim);
-/// -log_softmax(x) at `ids`, with the shape and errors of `pick`.
-template <NodeOrTensor Var>
-Var softmax_cross_entropy(const Var &x, const std::vector<std::uint32_t> &ids, std::uint32_t dim);
-
 namespace batch {
 
 /// The batch becomes 1.
 template <NodeOrTensor Var> Var sum(const Var &x);
 template <NodeOrTensor Var> Var mean(const Var &x);
-/// (x - mean) / sqrt(unbiased variance + 1e-8) over the batch; x itself at batch 1.
-template <NodeOrTensor Var> Var normalize(const Var &x);
 
 }  // namespace batch
 

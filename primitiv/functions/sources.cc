@@ -1,28 +1,27 @@
 #include "primitiv/functions/sources.h"
 
-#include <cmath>
-#include <numbers>
-
+#include "primitiv/autodiff/random.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/graph/recording.h"
 #include "primitiv/model/parameter_state.h"
 
-namespace primitiv {
+namespace primitiv::functions {
 namespace {
 
 using namespace detail;
 
-/// A node whose value `make` gives, from the device, when it is evaluated.
-template <typename Make>
-Node source(const char *name, const Shape &shape, Device *device, Graph *graph, Make make, Typing typing = {}) {
-  Device *on = &Device::get_reference_or_default(device);
-  return apply<Node>(
-      {.name = name, .shape = shape, .keep = NO_GRADIENT, .types = TypeRule::exactly(typing), .device = on}, {},
-      [on, make = std::move(make)](Forward &) { return make(*on); }, no_backward, graph);
-}
+using ops::Distribution;
 
 Node source(const char *name, const Tensor &value, Graph *graph) {
-  return source(
-      name, value.shape(), &value.device(), graph, [value](Device &) { return value; }, typing_of(value));
+  const Signature signature{name, value.shape(), TypeRule::exactly(typing_of(value)), &value.device(), graph};
+  return apply<Node>(signature, autodiff::Input{value}, {});
+}
+
+Node random_source(Distribution distribution, float a, float b, const Shape &shape, Device *device, Graph *graph) {
+  ops::check_distribution(distribution, a, b);
+  Device *on = &Device::get_reference_or_default(device);
+  const Signature signature{name_of(distribution), shape, TypeRule::exactly({}), on, graph};
+  return apply<Node>(signature, autodiff::RandomSource{distribution, a, b, shape, on}, {});
 }
 
 void check_count(const char *name, const Shape &shape, std::size_t count) {
@@ -30,60 +29,7 @@ void check_count(const char *name, const Shape &shape, std::size_t count) {
                    count);
 }
 
-void check_probability(float p) {
-  PRIMITIV_REQUIRE(p >= 0 && p <= 1, "random::bernoulli: p must be in [0, 1], got {}", p);
-}
-
-void check_range(float lower, float upper) {
-  PRIMITIV_REQUIRE(lower <= upper, "random::uniform: lower must not exceed upper, got {} and {}", lower, upper);
-  PRIMITIV_REQUIRE(std::isfinite(lower) && std::isfinite(upper),
-                   "random::uniform: the bounds must be finite, got {} and {}", lower, upper);
-}
-
-void check_deviation(const char *name, float sd) {
-  PRIMITIV_REQUIRE(sd > 0 && std::isfinite(sd), "{}: sd must be positive and finite, got {}", name, sd);
-}
-
 }  // namespace
-
-Tensor Device::identity(std::uint32_t size) {
-  PRIMITIV_REQUIRE(size > 0, "identity: the size must be at least 1, got 0");
-  const ops::Origin origin("identity");
-  const Shape shape{size, size};
-  return ops::map(Op::EQUAL, ops::positions(*this, shape, 0), ops::positions(*this, shape, 1));
-}
-
-Tensor Device::random_bernoulli(const Shape &shape, float p) {
-  check_probability(p);
-  const ops::Origin origin("random::bernoulli");
-  return ops::map(Op::LESS_EQUAL, ops::uniform(*this, shape), p);
-}
-
-Tensor Device::random_uniform(const Shape &shape, float lower, float upper) {
-  check_range(lower, upper);
-  const ops::Origin origin("random::uniform");
-  // Weighing the ends cannot overflow; rounding may still land on one or past it.
-  const Tensor u = ops::uniform(*this, shape);
-  const Tensor x = ops::map(Op::MAX, (1 - u) * lower + u * upper, std::nextafter(lower, upper));
-  return ops::map(Op::MIN, x, upper);
-}
-
-// The Box-Muller transform.
-Tensor Device::random_normal(const Shape &shape, float mean, float sd) {
-  check_deviation("random::normal", sd);
-  const ops::Origin origin("random::normal");
-  const Tensor radius = functions::sqrt(-2 * functions::log(ops::uniform(*this, shape)));
-  const Tensor angle = 2 * std::numbers::pi_v<float> * ops::uniform(*this, shape);
-  return mean + sd * radius * functions::cos(angle);
-}
-
-Tensor Device::random_log_normal(const Shape &shape, float mean, float sd) {
-  check_deviation("random::log_normal", sd);
-  const ops::Origin origin("random::log_normal");
-  return functions::exp(random_normal(shape, mean, sd));
-}
-
-namespace functions {
 
 Tensor input_tensor(const Shape &shape, const std::vector<float> &data, Device *device) {
   check_count("input", shape, data.size());
@@ -125,7 +71,7 @@ Tensor parameter_tensor(Parameter &parameter) {
 }
 
 Node parameter_node(Parameter &parameter, Graph *graph) {
-  return record_parameter(parameter, Graph::get_reference_or_default(graph));
+  return record_parameter(NodeInternals::state_of(Graph::get_reference_or_default(graph)), parameter);
 }
 
 Tensor constant_tensor(const Shape &shape, float k, Device *device) {
@@ -152,53 +98,45 @@ Node identity_node(std::uint32_t size, Device *device, Graph *graph) {
 namespace random {
 
 Tensor bernoulli_tensor(const Shape &shape, float p, Device *device) {
-  return Device::get_reference_or_default(device).random_bernoulli(shape, p);
+  return ops::sample(Device::get_reference_or_default(device), shape, Distribution::BERNOULLI, p, 0);
 }
 
 Node bernoulli_node(const Shape &shape, float p, Device *device, Graph *graph) {
-  check_probability(p);
-  return source("random::bernoulli", shape, device, graph, [=](Device &on) { return on.random_bernoulli(shape, p); });
+  return random_source(Distribution::BERNOULLI, p, 0, shape, device, graph);
 }
 
 Tensor uniform_tensor(const Shape &shape, float lower, float upper, Device *device) {
-  return Device::get_reference_or_default(device).random_uniform(shape, lower, upper);
+  return ops::sample(Device::get_reference_or_default(device), shape, Distribution::UNIFORM, lower, upper);
 }
 
 Node uniform_node(const Shape &shape, float lower, float upper, Device *device, Graph *graph) {
-  check_range(lower, upper);
-  return source("random::uniform", shape, device, graph,
-                [=](Device &on) { return on.random_uniform(shape, lower, upper); });
+  return random_source(Distribution::UNIFORM, lower, upper, shape, device, graph);
 }
 
 Tensor normal_tensor(const Shape &shape, float mean, float sd, Device *device) {
-  return Device::get_reference_or_default(device).random_normal(shape, mean, sd);
+  return ops::sample(Device::get_reference_or_default(device), shape, Distribution::NORMAL, mean, sd);
 }
 
 Node normal_node(const Shape &shape, float mean, float sd, Device *device, Graph *graph) {
-  check_deviation("random::normal", sd);
-  return source("random::normal", shape, device, graph, [=](Device &on) { return on.random_normal(shape, mean, sd); });
+  return random_source(Distribution::NORMAL, mean, sd, shape, device, graph);
 }
 
 Tensor log_normal_tensor(const Shape &shape, float mean, float sd, Device *device) {
-  return Device::get_reference_or_default(device).random_log_normal(shape, mean, sd);
+  return ops::sample(Device::get_reference_or_default(device), shape, Distribution::LOG_NORMAL, mean, sd);
 }
 
 Node log_normal_node(const Shape &shape, float mean, float sd, Device *device, Graph *graph) {
-  check_deviation("random::log_normal", sd);
-  return source("random::log_normal", shape, device, graph,
-                [=](Device &on) { return on.random_log_normal(shape, mean, sd); });
+  return random_source(Distribution::LOG_NORMAL, mean, sd, shape, device, graph);
 }
 
 Tensor gumbel_tensor(const Shape &shape, float mu, float beta, Device *device) {
-  const ops::Origin origin("random::gumbel");
-  return mu - beta * log(-log(uniform_tensor(shape, 0, 0.9999999f, device)));
+  return ops::sample(Device::get_reference_or_default(device), shape, Distribution::GUMBEL, mu, beta);
 }
 
 Node gumbel_node(const Shape &shape, float mu, float beta, Device *device, Graph *graph) {
-  return source("random::gumbel", shape, device, graph,
-                [=](Device &on) { return gumbel_tensor(shape, mu, beta, &on); });
+  return random_source(Distribution::GUMBEL, mu, beta, shape, device, graph);
 }
 
 }  // namespace random
-}  // namespace functions
-}  // namespace primitiv
+
+}  // namespace primitiv::functions

@@ -1,169 +1,137 @@
-// The backward pass. Like the forward one, it does not recurse.
-#include <queue>
+#include "primitiv/graph/backward_pass.h"
 
 #include "primitiv/base/log.h"
-#include "primitiv/graph/state.h"
-#include "primitiv/tensor/internals.h"
+#include "primitiv/base/max_queue.h"
+#include "primitiv/graph/batching/batch.h"
+#include "primitiv/graph/batching/stack_gradient.h"
+#include "primitiv/graph/evaluator.h"
+#include "primitiv/graph/nan_checks.h"
+#include "primitiv/graph/prefetcher.h"
+#include "primitiv/graph/rematerialization.h"
 
 namespace primitiv::detail {
 namespace {
 
 using ops::BATCH;
-using ops::u32;
-using GradientPtr = std::unique_ptr<GradientAccumulator>;
+using AccumulatorPtr = std::unique_ptr<GradientAccumulator>;
+using ParameterGradients = RecycledVector<std::pair<Parameter *, Tensor>>;
 
-bool has_terms(const GradientPtr &gradient) { return gradient != nullptr && !gradient->empty(); }
+/// After so many passes over a graph that keeps growing, the script probably never clears it.
+constexpr std::size_t MANY_PASSES = 200;
 
-/// Tells the runtime that the graph holds `x` only in case a backward function runs again.
-void mark_spent(const Tensor &x) {
-  if (x.valid() && TensorInternals::value(x)->state == Value::State::PENDING) ++TensorInternals::value(x)->spent_owners;
-}
+bool has_terms(const AccumulatorPtr &gradient) { return gradient != nullptr && !gradient->empty(); }
 
-/// A set of numbers that gives the largest first. That is mostly among the last few added, so those are kept apart from
-/// the heap.
-class Frontier {
+/// Visits the operations that a gradient reaches, in the reverse of the order in which they ran. Each has then received
+/// all its terms. It does not recurse, and an accumulator dies as soon as it is read, so that few are alive at once.
+class BackwardPass {
  public:
-  bool empty() const { return recent_.empty() && heap_.empty(); }
-
-  void add(std::uint64_t number) {
-    if (recent_.size() == MOST_RECENT) {
-      for (const std::uint64_t old : recent_) heap_.push(old);
-      recent_.clear();
-    }
-    recent_.push_back(number);
-    for (auto *at = &recent_.back(); at != recent_.begin() && at[-1] > at[0]; --at) std::swap(at[-1], at[0]);
+  /// Without targets, the pass serves all that `has_gradient`.
+  BackwardPass(GraphState &state, GradientTargets *targets)
+      : state_(state),
+        targets_(targets),
+        uses_batches_(targets == nullptr || targets->uses_batches),
+        by_output_(std::exchange(state.gradients, {})),
+        rematerializer_(state) {
+    by_output_.resize(state.outputs.size());
   }
 
-  std::uint64_t take() {
-    const std::uint64_t largest = std::max(recent_.empty() ? 0 : recent_.back(), heap_.empty() ? 0 : heap_.top());
-    while (!recent_.empty() && recent_.back() == largest) recent_.pop_back();
-    while (!heap_.empty() && heap_.top() == largest) heap_.pop();
-    return largest;
+  /// Returns the gradients of the parameters that it has reached.
+  ParameterGradients run(u32 root) {
+    if (GradientAccumulator *seed = accumulator_of(root)) {
+      seed->add(ops::constant(state_.outputs[root].device(), state_.outputs[root].shape(), 1));
+    }
+    Prefetcher prefetcher(state_, static_cast<u32>(state_.operations.size() - 1));
+    while (!reached_.empty()) {
+      const auto id = static_cast<u32>(reached_.pop());
+      const Operation &operation = state_.operations[id];
+      const ops::Origin origin(operation.name());
+      if (const u32 stack = stack_of(operation.first_output); stack != NONE) {
+        visit(state_.batches[state_.stacks[stack].batch]);
+      } else {
+        prefetcher.visit(id);
+        visit(id);
+      }
+    }
+    state_.gradients = std::move(by_output_);
+
+    const ops::Origin origin("gradient");
+    ParameterGradients gradients;
+    gradients.reserve(parameters_.size());
+    for (Parameter *parameter : parameters_) gradients.emplace_back(parameter, by_parameter_[parameter]->take());
+    return gradients;
   }
 
  private:
-  static constexpr std::size_t MOST_RECENT = 16;
+  // Where gradients go.
 
-  SmallVector<std::uint64_t, MOST_RECENT> recent_;  ///< Ascending.
-  std::priority_queue<std::uint64_t, RecycledVector<std::uint64_t>> heap_;
-};
-
-/// The gradient of a stack, to which readers add some rows each.
-class StackGradient {
- public:
-  StackGradient(const Shape &shape, Device &device, Type type) : total_(shape, device, type) {}
-
-  void add(const Tensor &g, std::span<const u32> rows) {
-    const bool is_in_line = std::ranges::adjacent_find(rows, std::greater_equal()) == rows.end();
-    if (is_in_line && rows.size() == total_.shape().batch()) return total_.add(g);
-    parts_.push_back(g);
-    rows_.insert(rows_.end(), rows.begin(), rows.end());
-  }
-
-  /// Marks the rows that have a term. Invalid if none has.
-  Tensor take(RecycledVector<bool> &reached) {
-    if (!total_.empty()) reached.assign(reached.size(), true);
-    if (parts_.empty()) return total_.empty() ? Tensor() : total_.take();
-    const auto count = static_cast<u32>(rows_.size());
-    Numbers places(reached.size(), count);
-    bool collides = false;
-    for (u32 place = 0; place < count; ++place) {
-      collides |= std::exchange(places[rows_[place]], place) != count;
-      reached[rows_[place]] = true;
-    }
-    // Unlike a scatter, a gather fuses with what follows.
-    const Tensor terms = ops::concat(parts_, BATCH);
-    collides ? total_.add_rows(terms, rows_, BATCH) : total_.add(pick_samples(terms, places));
-    return total_.take();
-  }
-
-  Numbers singles;  ///< The outputs among its rows that have gradients of their own.
-
- private:
-  GradientAccumulator total_;
-  TensorList parts_;
-  Numbers rows_;
-};
-
-/// Leaves only these members in a batch.
-void keep_members(Batch &batch, TensorList &gys, std::span<const u32> rows, Arena &arena) {
-  for (TensorList *tensors : {&batch.arguments, &batch.results, &batch.saved, &gys}) {
-    for (Tensor &x : *tensors) {
-      if (x.valid() && x.shape().has_batch()) x = pick_samples(x, rows);
-    }
-  }
-  batch.feeds = arena.copy<Feed>(batch.feeds);
-  for (Feed &feed : batch.feeds) {
-    if (feed.samples > 1) feed.samples = static_cast<u32>(rows.size());
-    if (feed.outputs.size() == 1) continue;
-    const std::span<u32> kept = arena.array<u32>(rows.size());
-    std::ranges::transform(rows, kept.begin(), [&](u32 row) { return feed.outputs[row]; });
-    feed.outputs = kept;
-  }
-}
-
-RecycledVector<const Tensor *> pointers_to(const TensorList &xs) {
-  RecycledVector<const Tensor *> pointers(xs.size());
-  std::ranges::transform(xs, pointers.begin(), [](const Tensor &x) { return &x; });
-  return pointers;
-}
-
-}  // namespace
-
-/// A gradient dies as soon as it is taken, so that few are alive at once and they stay in the cache.
-class GraphState::BackwardPass {
- public:
-  explicit BackwardPass(GraphState &state) : state_(state), gradients_(std::exchange(state.gradients_, {})) {
-    gradients_.resize(state.outputs.size());
-  }
-
-  /// Null if the output takes none. Its operation is then on the way.
-  GradientAccumulator *gradient_of(u32 index) {
+  bool wants(u32 index) const {
     const Output &output = state_.outputs[index];
-    if (!output.has_gradient) return nullptr;
-    if (output.is_external) state_.present_value(output);  // Throws if its shape or its device has changed.
-    index = state_.original(index);
-    Parameter *parameter = output.is_parameter ? &*state_.operations[output.operation].handle() : nullptr;
-    GradientPtr &gradient = parameter != nullptr ? by_parameter_[parameter] : gradients_[index];
+    if (targets_ == nullptr) return output.has_gradient;
+    return output.is_parameter ? targets_->parameters.contains(&state_.producer_of(index).parameter())
+                               : targets_->outputs.contains(state_.original(index));
+  }
+
+  u32 stack_of(u32 index) const { return uses_batches_ ? state_.outputs[index].stack : NONE; }
+
+  /// Null if the output wants no gradient. Otherwise the pass will visit its operation.
+  GradientAccumulator *accumulator_of(u32 index) {
+    if (!wants(index)) return nullptr;
+    const Output &output = state_.outputs[index];
+    if (output.is_parameter) return accumulator_of_parameter(output);
+    if (output.is_external) index = state_.original(index);
+    AccumulatorPtr &gradient = by_output_[index];
     if (gradient == nullptr) {
-      const Type type = parameter != nullptr ? Type::F32 : output.typing.type;
-      gradient = std::make_unique<GradientAccumulator>(output.shape(), output.device(), type);
-      if (parameter != nullptr) parameters_.push_back(parameter);
-      if (parameter == nullptr) reach(index);
-      if (output.stack != NONE) gradient_of_stack(index).singles.push_back(index);
+      gradient = std::make_unique<GradientAccumulator>(output.shape(), output.device(), output.typing.type);
+      enqueue_producer_of(index);
+      if (stack_of(index) != NONE) gradient_of_stack(index).rows_read_alone.push_back(index);
     }
     return gradient.get();
   }
 
-  void run() {
-    Prefetcher scout(state_, static_cast<u32>(state_.operations.size() - 1));
-    while (!reached_.empty()) {
-      const auto id = static_cast<u32>(reached_.take());
-      const Operation &operation = state_.operations[id];
-      const ops::Origin origin(operation.name());
-      const u32 stack = operation.output_count() > 0 ? state_.outputs[operation.first_output].stack : NONE;
-      if (stack != NONE) {
-        step(state_.batches_[state_.stacks_[stack].batch]);
-      } else {
-        scout.reach(id);
-        step(id);
-      }
+  /// All nodes of a parameter share one, so that its terms from every time step are combined.
+  GradientAccumulator *accumulator_of_parameter(const Output &output) {
+    Parameter *parameter = &state_.operations[output.operation].parameter();
+    AccumulatorPtr &gradient = by_parameter_[parameter];
+    if (gradient == nullptr || gradient->shape() != output.shape()) {
+      present_value(state_, output);  // Throws unless the gradient will fit the parameter as it is now.
+      gradient = std::make_unique<GradientAccumulator>(output.shape(), output.device());
+      parameters_.push_back(parameter);
     }
-    state_.gradients_ = std::move(gradients_);
-    add_to_parameters();
+    return gradient.get();
   }
 
- private:
-  void reach(u32 index) {
+  StackGradient &gradient_of_stack(u32 index) {
     const Output &output = state_.outputs[index];
-    const u32 id =
-        output.stack == NONE ? output.operation : state_.batches_[state_.stacks_[output.stack].batch].members[0];
-    reached_.add(std::uint64_t{state_.operations[id].turn} << 32 | id);
+    const Shape shape = output.shape().resize_batch(state_.stacks[output.stack].rows);
+    return by_stack_.try_emplace(output.stack, shape, output.device(), output.typing.type).first->second;
   }
 
-  void step(u32 id) {
+  /// The queue's keys have the stage in their upper half and the operation in the lower. A batch is queued as its first
+  /// member. Without batches, the order of recording is the one that holds.
+  void enqueue_producer_of(u32 index) {
+    const u32 stack = stack_of(index);
+    const u32 id =
+        stack == NONE ? state_.outputs[index].operation : state_.batches[state_.stacks[stack].batch].members[0];
+    const std::uint64_t stage = uses_batches_ ? state_.operations[id].stage : 0;
+    reached_.push(stage << 32 | id);
+  }
+
+  /// Gives the targets an output's finished gradient.
+  void report(u32 index, const Tensor &gradient) {
+    if (const auto target = targets_->outputs.find(index); target != targets_->outputs.end()) target->second = gradient;
+  }
+
+  /// Whether a backward function has anything to do. One with trainable state of its own has in a pass for training.
+  bool must_run(const Function &function, std::span<GradientAccumulator *const> gradients) const {
+    if (targets_ == nullptr && function.traits.has_trainable_state) return true;
+    return std::ranges::any_of(gradients, [](const GradientAccumulator *gradient) { return gradient != nullptr; });
+  }
+
+  // Single operations.
+
+  void visit(u32 id) {
     const Operation &operation = state_.operations[id];
-    const auto own = std::span(gradients_).subspan(operation.first_output, operation.output_count());
+    const auto own = std::span(by_output_).subspan(operation.first_output, operation.output_count());
     if (std::ranges::none_of(own, has_terms)) {
       std::ranges::fill(own, nullptr);
       return;
@@ -174,7 +142,7 @@ class GraphState::BackwardPass {
       return differentiate(id, {&gy, 1});
     }
     gys_.clear();
-    for (GradientPtr &gradient : own) {
+    for (AccumulatorPtr &gradient : own) {
       gys_.push_back(has_terms(gradient) ? gradient->take() : Tensor());
       gradient.reset();
     }
@@ -183,158 +151,188 @@ class GraphState::BackwardPass {
 
   void differentiate(u32 id, std::span<const Tensor> gys) {
     Operation &operation = state_.operations[id];
-    Tensors results, arguments = state_.argument_values(operation);
-    for (u32 i = 0; i < gys.size(); ++i) {
-      const u32 index = operation.first_output + i;
-      results.push_back(state_.outputs[index].is_external ? &state_.evaluate(index) : &state_.value_of(index));
+    const Function &function = *operation.function;
+    SmallVector<GradientAccumulator *, 4> gxs;
+    if (targets_ != nullptr) {
+      for (u32 i = 0; i < gys.size(); ++i) report(operation.first_output + i, gys[i]);
+      if (!function.traits.is_differentiable) return;
     }
-    if (operation.region() != NONE) use_recomputed(id, *std::ranges::find_if(gys, &Tensor::valid), arguments, results);
-    SmallVector<GradientAccumulator *, 4> targets;
-    for (const u32 argument : state_.arguments_of(operation)) targets.push_back(gradient_of(argument));
-    Backward call{arguments, results, gys, operation.region() != NONE ? again_.saved[id] : state_.saved_by(operation),
-                  targets};
-    operation.function->backward(call);
-    if (is_checking()) state_.check_backward(id, call);
-    if (!operation.is_differentiated) spend(operation);
+    for (const u32 argument : state_.arguments_of(operation)) gxs.push_back(accumulator_of(argument));
+    if (targets_ != nullptr && !must_run(function, gxs)) return;
+
+    const ForwardValues values = operation.is_retained
+                                     ? retained_values(operation)
+                                     : rematerializer_.values_for(id, *std::ranges::find_if(gys, &Tensor::valid));
+    Backward call{values.arguments, values.results, gys, values.saved, gxs};
+    if (function.traits.batching == autodiff::Batching::IN_ORDER) call.draws = ops::RngReplay::of(state_.draws, id);
+    function.backward(call);
+    if (is_checking()) check_backward(state_, id, call);
+    if (targets_ == nullptr && !operation.is_differentiated) mark_values_spent(operation);
+  }
+
+  ForwardValues retained_values(const Operation &operation) {
+    ForwardValues values{values_of(state_, state_.arguments_of(operation)), {}, {}};
+    for (const u32 index : operation.outputs()) {
+      const Output &output = state_.outputs[index];
+      values.results.push_back(output.is_external ? &present_value(state_, output) : &value_of(state_, index));
+    }
+    if (operation.saved != NONE) values.saved = state_.saved[operation.saved];
+    return values;
+  }
+
+  /// Its backward function has run, so it needs its values only if the pass is repeated.
+  void mark_values_spent(Operation &operation) {
     operation.is_differentiated = true;
-  }
-
-  void use_recomputed(u32 id, const Tensor &signal, Tensors &arguments, Tensors &results) {
-    const Operation &operation = state_.operations[id];
-    if (again_.region != operation.region() || !again_.saved.contains(id)) again_ = state_.recompute(id, signal);
-    for (u32 i = 0; i < operation.output_count(); ++i) results[i] = &again_.values[operation.first_output + i];
-    for (u32 i = 0; i < operation.argument_count(); ++i) {
-      const auto found = again_.values.find(state_.arguments_of(operation)[i]);
-      if (found != again_.values.end()) arguments[i] = &found->second;
-    }
-  }
-
-  void spend(const Operation &operation) {
     const auto spend_use = [&](u32 index) {
       const Output &output = state_.outputs[index];
-      if (output.held == NONE || output.is_external) return;
-      Held &held = state_.held_[output.held];
-      if (++held.spent_uses == output.uses) mark_spent(held.value);
+      if (output.stored == NONE || output.is_external) return;
+      StoredValue &stored = state_.stored[output.stored];
+      if (++stored.spent_uses == output.uses) mark_spent(stored.value);
     };
-    const bool keeps_any = (operation.keep & KEEP_X) != 0 || operation.region() != NONE;
+    const bool keeps_any = (operation.function->traits.keep & autodiff::KEEP_X) != 0 || operation.region() != NONE;
     for (u32 i = 0; keeps_any && i < operation.argument_count(); ++i) {
-      if (state_.keeps_argument(operation, i)) spend_use(state_.arguments_of(operation)[i]);
+      if (keeps_argument(state_, operation, i)) spend_use(state_.arguments_of(operation)[i]);
     }
-    for (u32 i = 0; (operation.keep & KEEP_Y) != 0 && i < operation.output_count(); ++i) {
-      spend_use(operation.first_output + i);
-    }
-    std::ranges::for_each(state_.saved_by(operation), mark_spent);
+    if (keeps_results(operation)) std::ranges::for_each(operation.outputs(), spend_use);
+    if (operation.saved != NONE) std::ranges::for_each(state_.saved[operation.saved], mark_spent);
   }
 
-  StackGradient &gradient_of_stack(u32 index) {
-    const Output &output = state_.outputs[index];
-    const Shape shape = output.shape().resize_batch(state_.stacks_[output.stack].rows);
-    return by_stack_.try_emplace(output.stack, shape, output.device(), output.typing.type).first->second;
+  // Batches.
+
+  void visit(Batch &batch) {
+    const IndexList rows = take_gradients_of(batch);
+    if (targets_ != nullptr) report_rows(batch, rows);
+    if (rows.empty() || !batch.function->traits.is_differentiable) return;
+    if (rows.size() == batch.members.size()) {
+      differentiate(batch);
+    } else {
+      // A zero gradient would not do for the other members, since their values may be infinite.
+      Arena lists;
+      for (Tensor &gy : gys_) gy = pick_rows_if_batched(gy, rows);
+      differentiate(with_members(state_, batch, rows, lists));
+    }
+    if (targets_ != nullptr || std::exchange(batch.is_differentiated, true)) return;
+    for (const TensorList *tensors : {&batch.argument_values, &batch.results, &batch.saved}) {
+      std::ranges::for_each(*tensors, mark_spent);
+    }
   }
 
-  void step(Batch &batch) {
-    RecycledVector<bool> reached(batch.members.size());
+  /// Puts the gradient of each of its results in `gys_`, and returns the rows that have received a term.
+  IndexList take_gradients_of(const Batch &batch) {
+    RecycledVector<bool> is_reached(batch.members.size());
     gys_.clear();
     for (u32 i = 0; i < batch.results.size(); ++i) {
       StackGradient &gradient = gradient_of_stack(state_.operations[batch.members[0]].first_output + i);
-      for (const u32 index : gradient.singles) {
-        const GradientPtr own = std::move(gradients_[index]);
+      for (const u32 index : gradient.rows_read_alone) {
+        const AccumulatorPtr own = std::move(by_output_[index]);
         if (has_terms(own)) gradient.add(own->take(), {&state_.outputs[index].row, 1});
       }
-      gys_.push_back(gradient.take(reached));
+      gys_.push_back(gradient.take(is_reached));
       by_stack_.erase(batch.first_stack + i);
     }
-    Numbers rows;
-    rows.reserve(reached.size());
-    for (u32 row = 0; row < reached.size(); ++row) {
-      if (reached[row]) rows.push_back(row);
+    IndexList rows;
+    rows.reserve(is_reached.size());
+    for (u32 row = 0; row < is_reached.size(); ++row) {
+      if (is_reached[row]) rows.push_back(row);
     }
-    if (rows.size() == reached.size()) {
-      differentiate(batch);
-    } else if (!rows.empty()) {
-      // A zero gradient would not do for the others, since their values may be infinite.
-      Batch part = batch;
-      Arena lists;
-      keep_members(part, gys_, rows, lists);
-      for (Feed &feed : part.feeds) state_.find_shares(feed, lists);
-      differentiate(part);
+    return rows;
+  }
+
+  void report_rows(const Batch &batch, std::span<const u32> rows) {
+    for (u32 i = 0; i < gys_.size(); ++i) {
+      if (!gys_[i].valid()) continue;
+      for (const u32 row : rows) {
+        report(state_.operations[batch.members[row]].first_output + i, ops::slice(gys_[i], BATCH, row, row + 1));
+      }
     }
-    if (std::exchange(batch.is_differentiated, true)) return;
-    for (const auto *tensors : {&batch.arguments, &batch.results, &batch.saved})
-      std::ranges::for_each(*tensors, mark_spent);
   }
 
   void differentiate(const Batch &batch) {
-    const auto takes_gradient = [&](u32 index) -> bool { return state_.outputs[index].has_gradient; };
-    RecycledVector<GradientPtr> joined(batch.feeds.size());
-    RecycledVector<GradientAccumulator *> targets;
+    RecycledVector<AccumulatorPtr> joined(batch.arguments.size());
+    RecycledVector<GradientAccumulator *> gxs;
     for (std::size_t i = 0; i < joined.size(); ++i) {
-      const Feed &feed = batch.feeds[i];
-      const Output &first = state_.outputs[feed.outputs[0]];
-      if (feed.samples > 1 && std::ranges::any_of(feed.outputs, takes_gradient))
-        joined[i] = std::make_unique<GradientAccumulator>(first.shape().resize_batch(feed.samples), first.device());
-      targets.push_back(feed.samples > 1 ? joined[i].get() : gradient_of(feed.outputs[0]));
+      const BatchArgument &argument = batch.arguments[i];
+      const Output &first = state_.outputs[argument.outputs[0]];
+      if (argument.samples > 1 && std::ranges::any_of(argument.outputs, [&](u32 index) { return wants(index); })) {
+        joined[i] = std::make_unique<GradientAccumulator>(first.shape().resize_batch(argument.samples), first.device());
+      }
+      gxs.push_back(argument.samples > 1 ? joined[i].get() : accumulator_of(argument.outputs[0]));
     }
-    // Only members that were left out may have wanted one.
-    if (std::ranges::count(targets, nullptr) == std::ssize(targets)) return;
-    const RecycledVector<const Tensor *> arguments = pointers_to(batch.arguments), results = pointers_to(batch.results);
-    Backward call{arguments, results, gys_, batch.saved, targets};
+    if (!must_run(*batch.function, gxs)) return;
+
+    const TensorPointers arguments = pointers_to(batch.argument_values), results = pointers_to(batch.results);
+    Backward call{arguments, results, gys_, batch.saved, gxs};
     batch.function->backward(call);
     for (std::size_t i = 0; i < joined.size(); ++i) {
-      if (has_terms(joined[i])) distribute(joined[i]->take(), batch.feeds[i]);
+      if (has_terms(joined[i])) distribute(joined[i]->take(), batch.arguments[i]);
     }
   }
 
-  /// The inverse of `join`.
-  void distribute(const Tensor &g, const Feed &feed) {
-    if (feed.outputs.size() == 1) return gradient_of(feed.outputs[0])->add(g);
-    for (const auto &[stack, rows, places] : feed.shares) {
-      const u32 first = feed.outputs[places[0]];
+  /// Gives each output that makes up an argument of a batch its part of that argument's gradient.
+  void distribute(const Tensor &gradient, const BatchArgument &argument) {
+    if (argument.outputs.size() == 1) return accumulator_of(argument.outputs[0])->add(gradient);
+    const auto is_wanted = [&](u32 position) { return wants(argument.outputs[position]); };
+    for (const auto &[stack, rows, positions] : argument.parts) {
       if (stack == NONE) {
-        for (const u32 place : places) {
-          if (GradientAccumulator *own = gradient_of(feed.outputs[place]))
-            own->add(ops::slice(g, BATCH, place, place + 1));
+        for (const u32 position : positions) {
+          GradientAccumulator *own = accumulator_of(argument.outputs[position]);
+          if (own != nullptr) own->add(ops::slice(gradient, BATCH, position, position + 1));
         }
-      } else if (state_.outputs[first].has_gradient) {
-        gradient_of_stack(first).add(pick_samples(g, places), rows);
-        reach(first);
+      } else if (std::ranges::any_of(positions, is_wanted)) {
+        const u32 any_row = argument.outputs[positions[0]];
+        gradient_of_stack(any_row).add(pick_rows(gradient, positions), rows);
+        enqueue_producer_of(any_row);
       }
     }
   }
 
-  void add_to_parameters() {
-    const ops::Origin origin("gradient");
-    TensorList totals;
-    for (Parameter *parameter : parameters_) {
-      const Tensor &before = parameter->gradient(), added = by_parameter_[parameter]->take();
-      totals.push_back(ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added));
-    }
-    for (std::size_t i = 0; i < parameters_.size(); ++i) parameters_[i]->gradient() = std::move(totals[i]);
+  static TensorPointers pointers_to(const TensorList &xs) {
+    TensorPointers pointers;
+    for (const Tensor &x : xs) pointers.push_back(&x);
+    return pointers;
   }
 
   GraphState &state_;
-  std::vector<GradientPtr> gradients_;  ///< By output.
+  GradientTargets *targets_;
+  const bool uses_batches_;
+  std::vector<AccumulatorPtr> by_output_;
   RecycledHashMap<u32, StackGradient> by_stack_;
-  /// All nodes of one parameter share a gradient, so that its terms from every time step are combined.
-  RecycledHashMap<Parameter *, GradientPtr> by_parameter_;
-  RecycledVector<Parameter *> parameters_;
-  Frontier reached_;  ///< A turn in the upper half, and an operation, which for a batch is its first member.
-  TensorList gys_;    ///< Of the current step, unless that has one result.
-  Recomputed again_;
+  RecycledHashMap<Parameter *, AccumulatorPtr> by_parameter_;
+  RecycledVector<Parameter *> parameters_;  ///< In the order in which the pass has reached them.
+  MaxQueue reached_;
+  TensorList gys_;  ///< Of the operation or the batch that is being visited.
+  Rematerializer rematerializer_;
 };
 
-void GraphState::backward(u32 index) {
-  evaluate(index);
-  count_pass();
-  BackwardPass pass(*this);
-  if (GradientAccumulator *seed = pass.gradient_of(index)) {
-    seed->add(ops::constant(outputs[index].device(), outputs[index].shape(), 1));
-  } else if (!std::exchange(has_warned_of_no_parameter_, true)) {
+void warn_of_mistakes(GraphState &state, u32 root) {
+  const bool has_grown = std::exchange(state.size_at_last_pass, state.operations.size()) < state.operations.size();
+  if (has_grown && ++state.passes_on_grown_graph == MANY_PASSES) state.warn_of_growth();
+  if (!state.outputs[root].has_gradient && !std::exchange(state.has_warned_of_no_parameter, true)) {
     PRIMITIV_LOG(WARN,
                  "backward: no gradient reaches a trainable parameter, since all are frozen or none is used as a Node; "
                  "for the gradient of an input, call functions::grad");
   }
-  pass.run();
+}
+
+}  // namespace
+
+void backward_to_parameters(GraphState &state, u32 root) {
+  evaluate(state, root);
+  warn_of_mistakes(state, root);
+  ParameterGradients gradients = BackwardPass(state, nullptr).run(root);
+  // All sums are made before any is assigned, so that a failure changes no parameter's gradient.
+  const ops::Origin origin("gradient");
+  for (auto &[parameter, added] : gradients) {
+    const Tensor &before = parameter->gradient();
+    added = ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added);
+  }
+  for (auto &[parameter, total] : gradients) parameter->gradient() = std::move(total);
+}
+
+void backward_to_targets(GraphState &state, u32 root, GradientTargets &targets) {
+  for (auto &[parameter, gradient] : BackwardPass(state, &targets).run(root)) {
+    targets.parameters[parameter] = std::move(gradient);
+  }
 }
 
 }  // namespace primitiv::detail

@@ -1,153 +1,197 @@
-// Backward functions as operations of the graph, from which `functions::grad` builds a gradient.
-#include <map>
-#include <unordered_set>
+#include "primitiv/graph/gradient_graph.h"
 
-#include "primitiv/autodiff/trace.h"
-#include "primitiv/graph/state.h"
-#include "primitiv/tensor/internals.h"
+#include <map>
+#include <set>
+
+#include "primitiv/autodiff/elementwise.h"
+#include "primitiv/graph/backward_pass.h"
+#include "primitiv/graph/derivative.h"
+#include "primitiv/graph/evaluator.h"
+#include "primitiv/graph/recording.h"
+#include "primitiv/graph/values.h"
 
 namespace primitiv::detail {
+namespace {
 
-/// Runs the backward functions of some operations into the same gradients, which are its results. Its arguments are
-/// those operations' arguments and results, and the gradients of those results that have one.
-class GraphState::Derivative final : public Function {
- public:
-  /// One backward function, and where it finds its tensors among the arguments. A result without a gradient has NONE.
-  struct Call {
-    u32 id;
-    std::vector<u32> wanted;
-    std::vector<u32> xs = {}, ys = {}, gys = {};
-  };
+constexpr const char *NAME = "grad";
 
-  Derivative(GraphState &state, std::vector<Call> calls) : state_(state), calls_(std::move(calls)) {}
+/// Null unless the operation ran in a batch.
+const Batch *batch_of(const GraphState &state, const Operation &operation) {
+  const u32 stack = state.outputs[operation.first_output].stack;
+  return stack != NONE ? &state.batches[state.stacks[stack].batch] : nullptr;
+}
 
-  void forward(Forward &call, std::span<Tensor> results) const override {
-    std::vector<GradientAccumulator> gxs;
-    gxs.reserve(results.size());
-    for (const u32 i : calls_[0].wanted) {
-      const Tensor &x = call.x(calls_[0].xs[i]);
-      gxs.emplace_back(x.shape(), x.device());
+/// The operations from `earliest` on to which a gradient could flow back from operation `last`.
+std::set<u32> ancestors(const GraphState &state, u32 last, u32 earliest) {
+  std::set<u32> found;
+  for (std::vector<u32> open{last}; !open.empty();) {
+    const u32 id = open.back();
+    open.pop_back();
+    const Operation &operation = state.operations[id];
+    if (id < earliest || !operation.function->traits.is_differentiable || !found.insert(id).second) continue;
+    for (const u32 index : state.arguments_of(operation)) open.push_back(state.outputs[index].operation);
+    // A batch may have read an equivalent of its member's own argument, and sends the gradient there.
+    if (const Batch *batch = batch_of(state, operation)) {
+      for (const BatchArgument &argument : batch->arguments) {
+        if (argument.outputs.size() == 1) open.push_back(state.outputs[argument.outputs[0]].operation);
+      }
     }
-    for (const Call &one : calls_) add_terms(one, call.arguments, gxs);
-    std::ranges::transform(gxs, results.begin(), &GradientAccumulator::take);
+  }
+  return found;
+}
+
+class GradientGraph {
+ public:
+  GradientGraph(GraphState &state, u32 y, const IndexList &xs) : state_(state), y_(y), xs_(xs.begin(), xs.end()) {
+    find_path();
+    if (!state.producer_of(y).is_evaluated) {
+      retain_path();
+      evaluate(state, y);
+      find_path();
+    }
+    targets_.uses_batches = can_use_batches();
+    backward_to_targets(state, y, targets_);
+    if (depends_on_an_x(y)) terms_[variable_of(y)];
+    for (const u32 id : path_ | std::views::reverse) record_derivative(id);
   }
 
-  void backward(Backward &call) const override {
-    Trace trace;
-    std::vector<Tensor> inputs(call.arguments.size()), results(output_count);
-    std::vector<const Tensor *> arguments;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i] = call.wants(i) ? trace.input(call.x(i)) : call.x(i);
-      arguments.push_back(&inputs[i]);
-    }
-    Forward again{arguments};
-    forward(again, results);
-    const std::vector<Tensor> gradients = trace.gradients(name, results, call.result_gradients);
-    for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
-      if (!call.wants(i)) continue;
-      const Tensor &gradient = gradients[next++];
-      if (gradient.valid()) call.gx(i).add(gradient);
-    }
+  Node gradient_of(u32 x) {
+    const u32 index = record_total(x);
+    ++state_.outputs[index].uses;
+    Node node;
+    NodeInternals::bind(node, state_, index);
+    return node;
   }
 
  private:
-  void add_terms(const Call &call, std::span<const Tensor *const> arguments, std::span<GradientAccumulator> gxs) const {
-    std::vector<Tensor> gys(call.gys.size());
-    for (std::size_t i = 0; i < gys.size(); ++i) {
-      // A derivative gives a constant 0 for an argument that it does not read. That is no gradient at all, and must not
-      // meet a slope that may be infinite.
-      if (call.gys[i] != NONE && !ops::is_constant(*arguments[call.gys[i]], 0)) gys[i] = *arguments[call.gys[i]];
-    }
-    if (std::ranges::none_of(gys, &Tensor::valid)) return;
+  /// What has one gradient: a parameter with all its nodes, or else an output.
+  using Variable = std::pair<Parameter *, u32>;
 
-    Tensors xs, ys;
-    for (const u32 place : call.xs) xs.push_back(arguments[place]);
-    for (const u32 place : call.ys) ys.push_back(arguments[place]);
-    std::vector<GradientAccumulator *> targets(xs.size());
-    for (std::size_t i = 0; i < gxs.size(); ++i) targets[call.wanted[i]] = &gxs[i];
-    const TensorList saved = by_products(call.id, xs);
-    Backward inner{xs, ys, gys, saved, targets};
-    state_.operations[call.id].function->backward(inner);
+  Variable variable_of(u32 index) const {
+    if (state_.outputs[index].is_parameter) return {&state_.producer_of(index).parameter(), 0};
+    return {nullptr, state_.original(index)};
   }
 
-  /// What the forward function saves. A trace must see how that comes from the arguments.
-  TensorList by_products(u32 id, std::span<const Tensor *const> xs) const {
+  bool depends_on_an_x(u32 index) const {
+    const auto [parameter, output] = variable_of(index);
+    return parameter != nullptr ? targets_.parameters.contains(parameter) : targets_.outputs.contains(output);
+  }
+
+  /// Where the backward pass leaves its gradient. Asking for it makes the output a target.
+  Tensor &gradient_value(u32 index) {
+    const auto [parameter, output] = variable_of(index);
+    return parameter != nullptr ? targets_.parameters[parameter] : targets_.outputs[output];
+  }
+
+  /// Finds the operations between the xs and y, and makes their outputs targets.
+  void find_path() {
+    u32 earliest = state_.outputs[y_].operation;
+    for (const u32 x : xs_) {
+      gradient_value(x);
+      earliest = std::min(earliest, state_.outputs[x].is_parameter ? 0 : state_.outputs[x].operation);
+    }
+    path_.clear();
+    for (const u32 id : ancestors(state_, state_.outputs[y_].operation, earliest)) {
+      const Operation &operation = state_.operations[id];
+      const auto depends = [&](u32 index) { return depends_on_an_x(index); };
+      if (std::ranges::none_of(state_.arguments_of(operation), depends)) continue;
+      path_.push_back(id);
+      for (const u32 index : operation.outputs()) gradient_value(index);
+    }
+  }
+
+  /// Operations that no parameter lies behind keep nothing for a backward pass, unless they are told so before they
+  /// run.
+  void retain_path() {
+    for (const u32 id : path_) {
+      Operation &operation = state_.operations[id];
+      if (operation.is_evaluated || operation.has_gradient || operation.is_retained) continue;
+      operation.is_retained = true;
+      add_backward_uses(state_, operation);
+    }
+  }
+
+  /// A batch gives the gradients of equivalent arguments to one of them, which will not do if one is asked for itself.
+  bool can_use_batches() const {
+    const auto lacks_values = [&](u32 id) {
+      const Batch *batch = batch_of(state_, state_.operations[id]);
+      return batch != nullptr && !batch->is_retained;
+    };
+    const auto has_equivalents = [&](u32 x) -> bool { return state_.producer_of(x).has_equivalents; };
+    return std::ranges::none_of(path_, lacks_values) && std::ranges::none_of(xs_, has_equivalents);
+  }
+
+  /// Appends the operation's Derivative, whose results are terms of the gradients of its arguments.
+  void record_derivative(u32 id) {
     const Operation &operation = state_.operations[id];
-    const bool is_at_hand = Trace::is_on() ? !operation.saves && !operation.function->may_keep_state()
-                                           : !operation.saves || operation.saved != NONE;
-    if (is_at_hand) return {state_.saved_by(operation).begin(), state_.saved_by(operation).end()};
-    TensorList saved, results(operation.output_count());
-    state_.call_forward(id, xs, results, &saved);
-    return saved;
+    IndexList reached, gys;
+    for (u32 i = 0; i < operation.output_count(); ++i) {
+      if (!terms_.contains(variable_of(operation.first_output + i))) continue;
+      reached.push_back(i);
+      gys.push_back(record_total(operation.first_output + i));
+    }
+    if (reached.empty()) return;
+
+    const IndexList xs(state_.arguments_of(operation).begin(), state_.arguments_of(operation).end());
+    IndexList wanted;
+    std::vector<ResultType> results;
+    for (u32 i = 0; i < xs.size(); ++i) {
+      if (!depends_on_an_x(xs[i])) continue;
+      wanted.push_back(i);
+      results.push_back({state_.outputs[xs[i]].placement, {}});
+    }
+    Derivative derivative(state_, id, wanted, std::move(reached));
+    IndexList arguments = derivative.forward_arguments();
+    arguments.insert(arguments.end(), gys.begin(), gys.end());
+    const u32 first_term = record_as_evaluated(state_, operation.name(), std::move(derivative), arguments, results);
+    for (u32 i = 0; i < wanted.size(); ++i) terms_[variable_of(xs[wanted[i]])].push_back(first_term + i);
+  }
+
+  /// The output that is the sum of all terms of a gradient, with the value that the backward pass has found for it.
+  u32 record_total(u32 index) {
+    const auto [total, is_new] = totals_.try_emplace(variable_of(index), NONE);
+    if (!is_new) return total->second;
+    const Output &output = state_.outputs[index];
+    const Typing typing{output.is_parameter ? Type::F32 : autodiff::gradient_type(output.typing.type)};
+    const IndexList &terms = terms_[variable_of(index)];
+    const ResultType result{output.placement, typing};
+    const bool is_one_term = terms.size() == 1 && typing.type == Type::F32;
+    total->second =
+        is_one_term ? terms[0] : record_as_evaluated(state_, NAME, FunctionOf(autodiff::AddAll{}), terms, {&result, 1});
+
+    // The pass gives no gradient of its own to an addition inside a long sum, or to one of several equivalent outputs.
+    // Those are computed if they are ever needed. An x that it has not reached has a gradient of zero.
+    const bool is_asked_for = xs_.contains(index);
+    const bool is_merged = targets_.uses_batches && index != y_ && state_.producer_of(index).has_equivalents;
+    Tensor value = is_merged ? Tensor() : std::move(gradient_value(index));
+    if (!value.valid() && (is_asked_for || terms.empty())) value = ops::constant(output.device(), output.shape(), 0);
+    if (!value.valid()) return total->second;
+    const ops::Origin origin(NAME);
+    value = with_result_type(std::move(value), typing);
+    if (!is_asked_for) mark_spent(value);
+    store_value(state_, state_.outputs[total->second], std::move(value));
+    return total->second;
   }
 
   GraphState &state_;
-  std::vector<Call> calls_;
+  const u32 y_;
+  const std::set<u32> xs_;
+  IndexList path_;  ///< Ascending.
+  GradientTargets targets_;
+  std::map<Variable, IndexList> terms_;  ///< For each gradient that is not zero: the outputs that add up to it.
+  std::map<Variable, u32> totals_;
 };
 
-Node GraphState::handle(u32 index) {
-  std::vector<u32> open{index};
-  std::unordered_set<u32> forgotten;
-  while (!open.empty()) {
-    const u32 output = open.back(), id = outputs[output].operation;
-    open.pop_back();
-    if (!operations[id].is_evaluated || outputs[output].is_external || value_of(output).valid() ||
-        !forgotten.insert(id).second)
-      continue;
-    std::ranges::copy(arguments_of(operations[id]), std::back_inserter(open));
-  }
-  for (const u32 id : forgotten) {
-    operations[id].is_evaluated = false;
-    for (const u32 argument : arguments_of(operations[id])) ++outputs[argument].uses;
-  }
-  Node node;
-  bind(node, index);
-  ++outputs[index].uses;
-  if (!forgotten.empty()) evaluate(index);
-  return node;
-}
+}  // namespace
 
-std::vector<Node> GraphState::differentiate(std::span<const BackwardStep> steps) {
-  // Each value is one argument, however many steps read it. Otherwise the next derivative would give it a gradient of
-  // its full size for each. The nodes of one parameter that hold the same snapshot are one value.
-  std::vector<Node> nodes;
-  std::vector<u32> indices;
-  std::map<std::tuple<const Function *, u32, bool>, u32> places;
-  const auto place_of = [&](u32 index) {
-    const Output &value = outputs[index];
-    const auto [found, is_new] = places.try_emplace(
-        {operations[value.operation].function, value.is_parameter ? value.held : index, value.has_gradient},
-        static_cast<u32>(nodes.size()));
-    if (is_new) {
-      nodes.push_back(handle(index));
-      indices.push_back(index);
-    }
-    return found->second;
-  };
-
-  std::vector<Derivative::Call> calls;
-  for (const BackwardStep &step : steps) {
-    const Operation &operation = operations[step.id];
-    Derivative::Call call{step.id, step.wanted};
-    for (const u32 index : arguments_of(operation)) call.xs.push_back(place_of(index));
-    for (u32 i = 0; i < operation.output_count(); ++i) call.ys.push_back(place_of(operation.first_output + i));
-    for (const Node &gy : step.gys) call.gys.push_back(gy.valid() ? place_of(gy.index_) : NONE);
-    calls.push_back(std::move(call));
-  }
-  std::vector<const Node *> arguments(nodes.size());
-  std::ranges::transform(nodes, arguments.begin(), [](const Node &node) { return &node; });
-  std::vector<Placement> placements;
-  for (const u32 i : calls[0].wanted) placements.push_back(*outputs[indices[calls[0].xs[i]]].placement);
-
-  std::vector<Node> gxs(placements.size());
-  const std::size_t first_argument = arguments_.size();
-  add({operations[steps[0].id].name(), placements[0].shape, KEEP_X, TypeRule::exactly({}), {}, placements[0].device},
-      Derivative(*this, std::move(calls)), arguments, gxs, placements);
-  // The derivative is that of the operations as they were recorded, so it reads the same snapshots.
-  for (std::size_t i = 0; i < indices.size(); ++i) {
-    if (outputs[indices[i]].is_external) arguments_[first_argument + i] = indices[i];
-  }
-  return gxs;
+std::vector<Node> record_gradients(const Node &y, const std::vector<Node> &xs) {
+  GraphState &state = NodeInternals::state_of(y);
+  IndexList indices;
+  for (const Node &x : xs) indices.push_back(NodeInternals::index_in(state, x, NAME));
+  GradientGraph graph(state, NodeInternals::index_in(state, y, NAME), indices);
+  std::vector<Node> gradients;
+  for (const u32 x : indices) gradients.push_back(graph.gradient_of(x));
+  return gradients;
 }
 
 }  // namespace primitiv::detail

@@ -1,19 +1,22 @@
 #include "primitiv/graph/graph.h"
 
-#include "primitiv/graph/state.h"
+#include "primitiv/graph/backward_pass.h"
+#include "primitiv/graph/evaluator.h"
+#include "primitiv/graph/values.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv {
 namespace {
 
 using detail::GraphState;
+using detail::NodeInternals;
 
 std::atomic<Graph *> default_graph = nullptr;
 thread_local Graph *scoped_graph = nullptr;
 
-const Tensor &value_of(const Node &node) {
-  GraphState &state = GraphState::of(node);
-  return state.evaluate(state.index_of(node, "Node"));
+const Tensor &evaluated(const Node &node) {
+  GraphState &state = NodeInternals::state_of(node);
+  return evaluate(state, NodeInternals::index_in(state, node, "Node"));
 }
 
 /// A Graphviz string that shows `text` as it is.
@@ -40,22 +43,24 @@ Node &Node::operator=(Node other) noexcept {
 }
 
 Node::~Node() {
-  if (valid()) anchor_->state->release(index_);
+  if (valid()) release(*anchor_->state, index_);
 }
 
-bool Node::valid() const { return GraphState::is_valid(*this); }
-Graph &Node::graph() const { return *GraphState::of(*this).graph; }
-std::uint32_t Node::operator_id() const { return GraphState::output(*this).operation; }
-std::uint32_t Node::value_id() const { return index_ - GraphState::of(*this).operations[operator_id()].first_output; }
-Shape Node::shape() const { return GraphState::output(*this).shape(); }
-Device &Node::device() const { return GraphState::output(*this).device(); }
-ElementType Node::type() const { return detail::element_type(GraphState::output(*this).typing.type); }
-Tensor Node::value() const { return value_of(*this); }
-std::vector<std::uint32_t> Node::to_ids() const { return value_of(*this).to_ids(); }
-float Node::to_float() const { return value_of(*this).to_float(); }
-std::vector<float> Node::to_vector() const { return value_of(*this).to_vector(); }
-std::vector<std::uint32_t> Node::argmax(std::uint32_t dim) const { return value_of(*this).argmax(dim); }
-std::vector<std::uint32_t> Node::argmin(std::uint32_t dim) const { return value_of(*this).argmin(dim); }
+bool Node::valid() const { return NodeInternals::is_valid(*this); }
+Graph &Node::graph() const { return *NodeInternals::state_of(*this).graph; }
+std::uint32_t Node::operator_id() const { return NodeInternals::output_of(*this).operation; }
+std::uint32_t Node::value_id() const {
+  return index_ - NodeInternals::state_of(*this).operations[operator_id()].first_output;
+}
+Shape Node::shape() const { return NodeInternals::output_of(*this).shape(); }
+Device &Node::device() const { return NodeInternals::output_of(*this).device(); }
+ElementType Node::type() const { return detail::element_type(NodeInternals::output_of(*this).typing.type); }
+Tensor Node::value() const { return evaluated(*this); }
+std::vector<std::uint32_t> Node::to_ids() const { return evaluated(*this).to_ids(); }
+float Node::to_float() const { return evaluated(*this).to_float(); }
+std::vector<float> Node::to_vector() const { return evaluated(*this).to_vector(); }
+std::vector<std::uint32_t> Node::argmax(std::uint32_t dim) const { return evaluated(*this).argmax(dim); }
+std::vector<std::uint32_t> Node::argmin(std::uint32_t dim) const { return evaluated(*this).argmin(dim); }
 void Node::backward() const { graph().backward(*this); }
 
 Graph::Scope::Scope(Graph &graph) : outer_(std::exchange(scoped_graph, &graph)) {}
@@ -86,19 +91,21 @@ void Graph::clear() {
 }
 
 const Tensor &Graph::forward(const Node &node) {
-  const std::uint32_t index = state_->index_of(node, "Graph::forward");
+  const std::uint32_t index = NodeInternals::index_in(*state_, node, "Graph::forward");
   ++state_->outputs[index].uses;
-  return state_->evaluate(index);
+  return evaluate(*state_, index);
 }
 
-void Graph::backward(const Node &node) { state_->backward(state_->index_of(node, "Graph::backward")); }
+void Graph::backward(const Node &node) {
+  backward_to_parameters(*state_, NodeInternals::index_in(*state_, node, "Graph::backward"));
+}
 
 Shape Graph::get_shape(const Node &node) const {
-  return state_->outputs[state_->index_of(node, "Graph::get_shape")].shape();
+  return state_->outputs[NodeInternals::index_in(*state_, node, "Graph::get_shape")].shape();
 }
 
 Device &Graph::get_device(const Node &node) const {
-  return state_->outputs[state_->index_of(node, "Graph::get_device")].device();
+  return state_->outputs[NodeInternals::index_in(*state_, node, "Graph::get_device")].device();
 }
 
 std::uint32_t Graph::num_operators() const { return static_cast<std::uint32_t>(state_->operations.size()); }
@@ -107,10 +114,10 @@ std::string Graph::dump(const std::string &format) const {
   PRIMITIV_REQUIRE(format == "dot", R"(Graph::dump: the only format is "dot", got "{}")", format);
   std::string text = "digraph ComputationGraph {\n";
   for (std::size_t id = 0; id < state_->operations.size(); ++id) {
-    const GraphState::Operation &operation = state_->operations[id];
-    text += fmt::format("  {} [label = {}];\n", id, quoted(operation.name()));
+    const detail::Operation &operation = state_->operations[id];
+    text += fmt::format("  {} [label = {}];\n", id, quoted(operation.function->label()));
     for (const std::uint32_t index : state_->arguments_of(operation)) {
-      const GraphState::Output &argument = state_->outputs[index];
+      const detail::Output &argument = state_->outputs[index];
       text += fmt::format("  {} -> {} [label = \"{}\"];\n", argument.operation, id, argument.shape().to_string());
     }
   }

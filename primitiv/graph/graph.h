@@ -17,7 +17,8 @@ class Graph;
 
 namespace detail {
 struct GraphAnchor;
-class GraphState;
+struct GraphState;
+struct NodeInternals;
 }  // namespace detail
 
 /// A handle to a value in a Graph. It is invalid if default-built or moved from, or once its graph has been cleared or
@@ -54,7 +55,7 @@ class Node {
   void backward() const;
 
  private:
-  friend class detail::GraphState;
+  friend struct detail::NodeInternals;
 
   const detail::GraphAnchor *anchor_ = nullptr;
   std::uint64_t generation_ = 0;
@@ -109,7 +110,7 @@ class Graph {
   std::string dump(const std::string &format) const;
 
  private:
-  friend class detail::GraphState;
+  friend struct detail::NodeInternals;
 
   std::unique_ptr<detail::GraphState> state_;
 };

@@ -1,10 +1,13 @@
-// What many nodes of a graph have in common, held once. That keeps a large graph within the processor's caches.
+// Holds once what many operations of a graph have in common: shapes, and functions with equal attributes. That keeps a
+// large graph within the processor's caches.
 #pragma once
 
 #include "primitiv/graph/function.h"
 #include "primitiv/model/parameter.h"
 
 namespace primitiv::detail {
+
+class Runtime;
 
 /// A shape on a device.
 struct Placement {
@@ -24,7 +27,7 @@ class ParameterSource final : public Function {
   const Tensor &external_value(std::uint32_t /*result*/) const override { return std::as_const(*parameter).value(); }
 
   Handle<Parameter> parameter;
-  const Placement *placement = nullptr;  ///< Of its latest node.
+  const Placement *placement = nullptr;  ///< Of its latest snapshot.
 };
 
 /// All that it gives stays in place until `clear`.

@@ -1,7 +1,8 @@
 // User-defined operators, and how they take part in a graph.
 #include "primitiv/graph/operator.h"
 
-#include "primitiv/graph/state.h"
+#include "primitiv/graph/apply.h"
+#include "primitiv/graph/recording.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv {
@@ -27,7 +28,12 @@ const char *lasting(const std::string &name) {
 class UserFunction final : public detail::Function {
  public:
   UserFunction(std::unique_ptr<Operator> op, std::vector<Shape> shapes, Device &device)
-      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {}
+      : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {
+    // It may hold trainable state of its own, so its backward function runs even if no parameter lies behind it.
+    traits = {.keep = autodiff::KEEP_X | autodiff::KEEP_Y,
+              .batching = autodiff::Batching::IN_ORDER,
+              .has_trainable_state = true};
+  }
 
   void forward(detail::Forward &call, std::span<Tensor> results) const override {
     if (op_->has_inner_values()) return;
@@ -72,6 +78,11 @@ class UserFunction final : public detail::Function {
 
 }  // namespace
 
+void Operator::forward_shape(const std::vector<const Shape *> &args, const std::vector<Shape *> &rets) const {
+  PRIMITIV_REQUIRE(!args.empty(), "{}: an operator without arguments must override forward_shape", name());
+  for (Shape *shape : rets) *shape = *args[0];
+}
+
 void Operator::forward(const std::vector<const Tensor *> &, const std::vector<Tensor *> &) const {
   PRIMITIV_FAIL("{}: an operator without inner values must override forward", name());
 }
@@ -89,29 +100,25 @@ std::vector<Node> Graph::add_operator(std::unique_ptr<Operator> &&op, const std:
                    count == Operator::NONZERO ? "at least 1" : std::to_string(count), args.size());
   std::vector<const Shape *> argument_shapes;
   argument_shapes.reserve(args.size());
-  for (const Node &node : args) argument_shapes.push_back(&state_->outputs[state_->index_of(node, name)].shape());
+  for (const Node &node : args)
+    argument_shapes.push_back(&state_->outputs[detail::NodeInternals::index_in(*state_, node, name)].shape());
   Device *device = op->get_device();
   PRIMITIV_REQUIRE(device != nullptr || !args.empty(), "{}: an operator without arguments must name a device", name);
   if (device == nullptr) device = &args[0].device();
   std::vector<Shape> shapes(op->num_returns());
   op->forward_shape(argument_shapes, pointers<Shape *>(shapes));
 
-  // It may hold trainable state of its own, so its backward runs even if no parameter lies behind it.
   std::vector<Node> results(shapes.size());
   detail::TypeInference numbers({});
   for (const Node &node : args) {
     if (node.type() != ElementType::U32) numbers.add(detail::typing_of(node));
   }
   const auto types = detail::TypeRule::exactly({numbers.result(name, *device).type});
-  std::vector<detail::Placement> placements(shapes.size());
-  std::ranges::transform(shapes, placements.begin(), [&](const Shape &shape) {
-    return detail::Placement{shape, device};
-  });
   const bool has_inner_values = op->has_inner_values();
-  state_->add({name, {}, detail::KEEP_X | detail::KEEP_Y, types, detail::IN_ORDER, device},
-              UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args), results, placements, true);
+  record(*state_, {name, {}, types, device}, UserFunction(std::move(op), shapes, *device), pointers<const Node *>(args),
+         results, shapes);
   for (std::uint32_t i = 0; has_inner_values && i < results.size(); ++i) {
-    detail::GraphState::Output &output = state_->outputs[state_->index_of(results[i], name)];
+    detail::Output &output = state_->outputs[detail::NodeInternals::index_in(*state_, results[i], name)];
     output.is_external = true;
     output.row = i;
   }

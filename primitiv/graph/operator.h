@@ -9,7 +9,8 @@
 
 namespace primitiv {
 
-/// The base of user-defined operations; see `Graph::add_operator`.
+/// The base of user-defined operations; see `Graph::add_operator`. One that has a single result, in the shape of its
+/// first argument, overrides only `forward` and `backward`.
 class Operator {
  public:
   static constexpr std::uint32_t ANY = 0xffffffff;
@@ -20,18 +21,20 @@ class Operator {
   Operator &operator=(const Operator &) = delete;
   virtual ~Operator() = default;
 
-  virtual std::string name() const = 0;
+  /// For errors, profiles and dumps.
+  virtual std::string name() const { return "Operator"; }
   /// A count, ANY or NONZERO.
-  virtual std::uint32_t num_arguments() const = 0;
-  virtual std::uint32_t num_returns() const = 0;
+  virtual std::uint32_t num_arguments() const { return NONZERO; }
+  /// How many results it has.
+  virtual std::uint32_t num_returns() const { return 1; }
   /// If true, the results come from `get_inner_values` whenever one is read or passed to an operation, and
   /// `forward` is never called.
-  virtual bool has_inner_values() const = 0;
+  virtual bool has_inner_values() const { return false; }
   /// The device of the results; null means the first argument's.
   virtual Device *get_device() const { return nullptr; }
 
-  /// Assigns the shape of every result, or throws to refuse the arguments.
-  virtual void forward_shape(const std::vector<const Shape *> &args, const std::vector<Shape *> &rets) const = 0;
+  /// Assigns the shape of every result, or throws to refuse the arguments. The default gives the first argument's.
+  virtual void forward_shape(const std::vector<const Shape *> &args, const std::vector<Shape *> &rets) const;
   /// Assigns every result. The default throws.
   virtual void forward(const std::vector<const Tensor *> &args, const std::vector<Tensor *> &rets) const;
   /// The default throws.

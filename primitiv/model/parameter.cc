@@ -7,7 +7,6 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/model/parameter_state.h"
-#include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
 #include "primitiv/tensor/ops/ops.h"
 #include "primitiv/tensor/promotion.h"
@@ -96,13 +95,15 @@ void check_init(const Parameter &parameter, const Shape &shape) {
 }
 
 Tensor &writable(Parameter &parameter, const Tensor &member) {
-  detail::StateSnapshot::note(parameter);
+  if (detail::context.observer != nullptr) detail::context.observer->before_change(parameter);
   return const_cast<Tensor &>(member);
 }
 
 }  // namespace
 
-Parameter::~Parameter() { detail::StateSnapshot::forget(*this); }
+Parameter::~Parameter() {
+  if (detail::context.observer != nullptr) detail::context.observer->forget(*this);
+}
 
 void Parameter::init(const Shape &shape, const std::vector<float> &value, Device *device) {
   check_init(*this, shape);
@@ -117,8 +118,7 @@ void Parameter::init(const Shape &shape, const Initializer &initializer, Device 
   check_init(*this, shape);
   const ops::Origin origin("Parameter::init");
   Device &home = Device::get_reference_or_default(device);
-  if (detail::ParameterState::skips_initializers > 0)
-    return detail::ParameterState::blank(home, shape).move_into(*this);
+  if (detail::context.skipped_initializations > 0) return detail::ParameterState::blank(home, shape).move_into(*this);
   Tensor value = ops::constant(home, shape, 0);
   initializer.apply(value);
   PRIMITIV_REQUIRE(value.shape() == shape, "Parameter: an initializer must keep the shape {}, got {}",

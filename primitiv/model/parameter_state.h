@@ -57,9 +57,6 @@ struct ParameterState {
   static std::optional<float> lora_alpha(const Parameter &p) { return p.lora_alpha_; }
   static void set_lora_alpha(Parameter &p, float alpha) { p.lora_alpha_ = alpha; }
 
-  /// While it is above 0, the parameters that this thread gives an initializer are left blank.
-  static inline thread_local int skips_initializers = 0;
-
   static Tensor &value_of(Parameter &p) { return p.value_; }
   static std::map<std::string, Tensor> &statistics(Parameter &p) { return p.stats_; }
   /// Which optimizers the statistics belong to; see train/statistics_owner.h. Null if none has used them.

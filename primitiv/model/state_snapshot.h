@@ -1,40 +1,40 @@
-// Repeating a computation from one state, for the gradient checker.
+// Lets a thread run a function several times from one state, and leave no trace. The gradient checker needs that.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "primitiv/model/parameter_state.h"
+#include "primitiv/tensor/context.h"
 
 namespace primitiv::detail {
 
-/// Lets this thread run a function several times as if each were the first, and leave no trace. While a rehearsal
-/// lives, it notes each parameter and each random sequence before it changes.
-class StateSnapshot {
+/// While it lives, it saves each parameter and each device's random sequence before this thread first changes it. Its
+/// end puts them back.
+class StateSnapshot final : StateObserver {
  public:
-  StateSnapshot();
-  StateSnapshot(const StateSnapshot &) = delete;
-  StateSnapshot &operator=(const StateSnapshot &) = delete;
+  StateSnapshot() : setting_(context.observer, this) {}
   ~StateSnapshot();
 
   /// Puts parameters and random sequences back.
-  void rewind() noexcept;
+  void restore() noexcept;
 
-  static bool is_on();
-  /// These do nothing outside a rehearsal.
-  static void note(Parameter &parameter);
-  static void note(Device &device);
-  static void forget(Parameter &parameter);
-  static void forget(Device &device);
-  /// `x`, or after a rewind what the same call gave the first time.
-  static Tensor hold(const Tensor &x);
+  /// If true, each call of `stop_gradient` after `restore` gives what the same call gave the first time. Finite
+  /// differences then take its result for a constant, as the backward pass does.
+  bool repeats_stopped_values = true;
 
  private:
-  StateSnapshot *outer_;
+  void before_draw(Device &device) override;
+  void before_change(Parameter &parameter) override;
+  void forget(Device &device) override { draws_.erase(&device); }
+  void forget(Parameter &parameter) override { parameters_.erase(&parameter); }
+  Tensor stopped(const Tensor &x) override;
+
+  const ScopedSetting<StateObserver *> setting_;
   std::map<Parameter *, ParameterState> parameters_;
   std::map<Device *, std::uint64_t> draws_;
-  std::vector<Tensor> held_;
-  std::size_t next_held_ = 0;
+  std::vector<Tensor> stopped_values_;
+  std::size_t next_stopped_ = 0;
 };
 
 }  // namespace primitiv::detail

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "primitiv/autodiff/matmul.h"
 #include "primitiv/functions/windows.h"
 #include "primitiv/nn/members.h"
-#include "primitiv/tensor/ops/conv/channel_rows.h"
 
 namespace primitiv {
 namespace {
@@ -53,8 +53,10 @@ Var ConvolutionLayer::operator()(const Var &x) {
   constexpr Convolve FUNCTIONS[2][3] = {{F::conv1d, F::conv2d, F::conv3d},
                                         {F::conv_transpose1d, F::conv_transpose2d, F::conv_transpose3d}};
   const int kind = is_transposed_ ? 1 : 0;
-  const Var y = FUNCTIONS[kind][rank_ - 1](x, nn::beside(x, weight), options_);
-  return bias.valid() ? add_to_channels(NAMES[kind][rank_ - 1], y, nn::beside(x, bias), rank_) : y;
+  Var y = FUNCTIONS[kind][rank_ - 1](x, nn::beside(x, weight), options_);
+  if (!bias.valid()) return y;
+  const Var shift = nn::beside(x, bias);
+  return apply<Var>({NAMES[kind][rank_ - 1], y.shape()}, autodiff::AddBias{rank_}, {&y, &shift});
 }
 template Node ConvolutionLayer::operator()(const Node &);
 template Tensor ConvolutionLayer::operator()(const Tensor &);

@@ -72,7 +72,7 @@ void KeyValueCache::reorder(const std::vector<u32> &samples) {
   PRIMITIV_REQUIRE(std::ranges::max(samples) < keys_.shape().batch(),
                    "KeyValueCache::reorder: samples must be below the batch, {}, got {}", keys_.shape().batch(),
                    std::ranges::max(samples));
-  const Tensor index = detail::sample_indices(keys_.device(), samples);
+  const Tensor index = ops::sample_indices(keys_.device(), samples);
   Tensor keys = ops::gather(keys_, index, ops::BATCH);
   values_ = ops::gather(values_, index, ops::BATCH);
   keys_ = std::move(keys);

@@ -4,7 +4,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/graph/function.h"
+#include "primitiv/graph/apply.h"
 #include "primitiv/nn/members.h"
 
 namespace primitiv::nn {

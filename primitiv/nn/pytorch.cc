@@ -311,7 +311,7 @@ void save_pytorch(const Model &model, const std::string &path) {
   });
 }
 
-SkipInitialization::SkipInitialization() { ++ParameterState::skips_initializers; }
-SkipInitialization::~SkipInitialization() { --ParameterState::skips_initializers; }
+SkipInitialization::SkipInitialization() { ++detail::context.skipped_initializations; }
+SkipInitialization::~SkipInitialization() { --detail::context.skipped_initializations; }
 
 }  // namespace primitiv::nn

@@ -1,7 +1,7 @@
 #include "primitiv/nn/transformer.h"
 
 #include "primitiv/base/require.h"
-#include "primitiv/graph/function.h"
+#include "primitiv/graph/apply.h"
 #include "primitiv/nn/members.h"
 
 namespace primitiv::nn {

@@ -1,9 +1,9 @@
 #include "primitiv/tensor/device.h"
 
-#include "primitiv/autodiff/trace.h"
-#include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/traced_call.h"
 #include "primitiv/tensor/promotion.h"
+#include "primitiv/tensor/random.h"
 
 namespace primitiv {
 namespace {
@@ -17,7 +17,7 @@ Device::Device(std::shared_ptr<detail::Runtime> runtime) : runtime_(std::move(ru
 Device::~Device() {
   Device *self = this;
   default_device.compare_exchange_strong(self, nullptr);
-  detail::StateSnapshot::forget(*this);
+  if (detail::context.observer != nullptr) detail::context.observer->forget(*this);
   runtime_->abandon();
 }
 
@@ -76,13 +76,32 @@ Tensor Device::new_tensor_by_vector(const Shape &shape, const std::vector<float>
 
 Tensor Device::copy_tensor(const Tensor &x) {
   if (&x.device() == this) return x;
-  if (detail::Trace::is_on()) {
-    return detail::Trace::note_whole(
-        x, {}, [&] { return copy_tensor(x); },
-        [from = &x.device()](std::size_t, const Tensor &gy) { return from->copy_tensor(gy); });
-  }
+  if (ops::is_tracing()) return ops::note_composed_call(ops::traced::Transfer{}, {x}, [&] { return copy_tensor(x); });
   const ops::Origin origin("copy");
   return detail::with_result_type(ops::upload(*this, x.shape(), ops::download(x).data()), detail::typing_of(x));
+}
+
+Tensor Device::identity(std::uint32_t size) {
+  PRIMITIV_REQUIRE(size > 0, "identity: the size must be at least 1, got 0");
+  const ops::Origin origin("identity");
+  const Shape shape{size, size};
+  return ops::map(ops::Op::EQUAL, ops::positions(*this, shape, 0), ops::positions(*this, shape, 1));
+}
+
+Tensor Device::random_bernoulli(const Shape &shape, float p) {
+  return ops::sample(*this, shape, ops::Distribution::BERNOULLI, p, 0);
+}
+
+Tensor Device::random_uniform(const Shape &shape, float lower, float upper) {
+  return ops::sample(*this, shape, ops::Distribution::UNIFORM, lower, upper);
+}
+
+Tensor Device::random_normal(const Shape &shape, float mean, float sd) {
+  return ops::sample(*this, shape, ops::Distribution::NORMAL, mean, sd);
+}
+
+Tensor Device::random_log_normal(const Shape &shape, float mean, float sd) {
+  return ops::sample(*this, shape, ops::Distribution::LOG_NORMAL, mean, sd);
 }
 
 }  // namespace primitiv

@@ -1,4 +1,4 @@
-// The insides of tensors and devices, for the files of core/ and the few tools that work on recordings.
+// The private members of tensors and devices, and the recording of one instruction. For the library's own use.
 #pragma once
 
 #include "primitiv/base/require.h"
@@ -21,6 +21,11 @@ struct TensorInternals {
   static const Shape &shape(const Tensor &x) { return x.checked().shape_; }
   /// Whether it was made by `whole`. Other tensors may happen to be so too.
   static bool is_known_whole(const Tensor &x) { return x.is_whole_; }
+
+  /// Whether the two show the same elements of the same value.
+  static bool is_same_view(const Tensor &a, const Tensor &b) {
+    return a.value_ == b.value_ && a.offset_ == b.offset_ && a.strides_ == b.strides_ && a.shape_ == b.shape_;
+  }
 
   static Tensor make(Device &device, plan::ValuePtr value, const Shape &shape, const ops::Strides &strides,
                      plan::u32 offset = 0) {

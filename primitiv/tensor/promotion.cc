@@ -1,6 +1,5 @@
 #include "primitiv/tensor/promotion.h"
 
-#include "primitiv/graph/state.h"
 #include "primitiv/io/layout.h"
 #include "primitiv/tensor/internals.h"
 
@@ -27,8 +26,6 @@ Typing typing_of(const Tensor &x) {
   return {TensorInternals::value(x)->type, TensorInternals::is_weak(x)};
 }
 
-Typing typing_of(const Node &x) { return GraphState::output(x).typing; }
-
 Tensor upload_elements(const io::Array &array, const Shape &shape, Type type, Device &device) {
   if (type == Type::U32) return ops::cast(ops::indices(device, shape, array.to_ids()), type);
   if (array.type == element_type(type)) return ops::upload(device, shape, type, array.bytes.data());
@@ -42,24 +39,31 @@ void require_numbers(const char *name, Type type) {
   PRIMITIV_REQUIRE(type != Type::U32, "{}: needs numbers, such as F32, got U32 ids; cast them first", name);
 }
 
+void require_one_device(const char *name, std::span<const Tensor *const> arguments) {
+  for (const Tensor *x : arguments) {
+    PRIMITIV_REQUIRE(&x->device() == &arguments[0]->device(), "{}: the arguments must be on one device; use copy",
+                     name);
+  }
+}
+
 Typing TypeInference::mixed_result(const char *name, const Device &device) const {
-  const Promotion gives = rule_.gives;
-  if (gives == Promotion::GIVEN) return rule_.given;
+  const Promotion promotion = rule_.promotion;
+  if (promotion == Promotion::GIVEN) return rule_.given;
   const unsigned all = strong_ | weak_;
   const auto lowest = [](unsigned types) { return static_cast<Type>(std::countr_zero(types)); };
-  const bool rearranges = gives == Promotion::REARRANGED || gives == Promotion::LOOKUP;
-  const bool is_weak = strong_ == 0 && gives < Promotion::LOOKUP;
+  const bool rearranges = promotion == Promotion::REARRANGED || promotion == Promotion::LOOKUP;
+  const bool is_weak = strong_ == 0 && promotion < Promotion::LOOKUP;
   if (rearranges && std::has_single_bit(all)) return {lowest(all), is_weak};
   if ((all & bit(Type::U32)) != 0) {
     PRIMITIV_REQUIRE(all == bit(Type::U32), "{}: U32 ids cannot be mixed with {} numbers; cast one of them", name,
                      name_of(lowest(all)));
-    if (gives != Promotion::COMPARISON) require_numbers(name, Type::U32);
+    if (promotion != Promotion::COMPARISON) require_numbers(name, Type::U32);
     return {};
   }
-  if (gives == Promotion::PRODUCT && device.precision() == Precision::BF16) return {Type::BF16};
+  if (promotion == Promotion::PRODUCT && device.precision() == Precision::BF16) return {Type::BF16};
   // Either 16-bit float holds every byte, and only F32 holds both of them.
   const unsigned floats = (strong_ != 0 ? strong_ : weak_) & ~bit(Type::U8);
-  return {std::has_single_bit(floats) && gives != Promotion::STATISTIC ? lowest(floats) : Type::F32, is_weak};
+  return {std::has_single_bit(floats) && promotion != Promotion::STATISTIC ? lowest(floats) : Type::F32, is_weak};
 }
 
 Tensor with_result_type(Tensor x, Typing typing) {

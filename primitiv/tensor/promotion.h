@@ -6,7 +6,6 @@
 
 namespace primitiv {
 class Device;
-class Node;
 class Shape;
 class Tensor;
 }  // namespace primitiv
@@ -23,9 +22,8 @@ struct Typing {
   Type type = Type::F32;
   bool is_weak = false;  ///< A parameter, a constant, or made of them alone: it does not widen an activation.
 };
-/// These throw if it is invalid.
+/// Throws if it is invalid.
 Typing typing_of(const Tensor &x);
-Typing typing_of(const Node &x);
 
 enum class Promotion : std::uint8_t {
   WIDEST,      ///< The narrowest float that holds the activations among its arguments, or without any the others.
@@ -38,7 +36,7 @@ enum class Promotion : std::uint8_t {
 };
 
 struct TypeRule {
-  Promotion gives = Promotion::WIDEST;
+  Promotion promotion = Promotion::WIDEST;
   std::uint8_t deciding = ALL;  ///< How many of the first arguments count.
   Typing given = {};
 
@@ -60,8 +58,9 @@ class TypeInference {
 
   /// Throws if the function cannot take these types.
   Typing result(const char *name, const Device &device) const {
-    const bool is_plain = (strong_ | weak_) == bit(Type::F32) && rule_.gives < Promotion::PRODUCT;
-    return is_plain ? Typing{Type::F32, strong_ == 0 && rule_.gives < Promotion::LOOKUP} : mixed_result(name, device);
+    const bool is_plain = (strong_ | weak_) == bit(Type::F32) && rule_.promotion < Promotion::PRODUCT;
+    return is_plain ? Typing{Type::F32, strong_ == 0 && rule_.promotion < Promotion::LOOKUP}
+                    : mixed_result(name, device);
   }
 
  private:
@@ -77,7 +76,10 @@ Tensor upload_elements(const io::Array &array, const Shape &shape, Type type, De
 
 /// Throws if `type` is that of ids.
 void require_numbers(const char *name, Type type);
-/// `x` as a function's result.
+/// Throws unless the tensors are valid and on one device.
+void require_one_device(const char *name, std::span<const Tensor *const> arguments);
+
+/// Rounds a function's float32 results to the type that it gives.
 Tensor with_result_type(Tensor x, Typing typing);
 void round_to_result_type(std::span<Tensor> results, Typing typing);
 

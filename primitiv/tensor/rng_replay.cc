@@ -1,20 +1,26 @@
 #include "primitiv/tensor/rng_replay.h"
 
-#include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv::ops {
 
+using detail::context;
+
+std::span<const Draw> RngReplay::of(const DrawsByOperation &draws, u32 operation) {
+  const auto found = draws.find(operation);
+  return found != draws.end() ? found->second : std::span<const Draw>();
+}
+
 Draw next_draw(Device &device) {
   const auto fresh = [&] {
-    detail::StateSnapshot::note(device);
+    if (context.observer != nullptr) context.observer->before_draw(device);
     return detail::TensorInternals::runtime(device)->next_draw();
   };
-  RngReplay *current = RngReplay::current_;
-  if (current == nullptr) return fresh();
-  RngReplay::Draws &noted = current->draws_[current->operation_];
-  if (current->next_ == noted.size()) noted.push_back(fresh());
-  return noted[current->next_++];
+  RngReplay *replay = context.rng_replay;
+  if (replay == nullptr) return fresh();
+  auto &noted = replay->draws_[replay->operation_];
+  if (replay->next_ == noted.size()) noted.push_back(fresh());
+  return noted[replay->next_++];
 }
 
 }  // namespace primitiv::ops

@@ -1,7 +1,7 @@
 #include "primitiv/tensor/tensor.h"
 
-#include "primitiv/graph/function.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/promotion.h"
 
 namespace primitiv {
 namespace {
@@ -25,7 +25,7 @@ Tensor combine(const char *name, Op op, const Tensor &target, const Tensor &x) {
   PRIMITIV_REQUIRE(shape.has_same_dims(x.shape()) && shape.has_compatible_batch(x.shape()),
                    "{}: dims must be equal and batches equal or 1, got {} and {}", name, shape.to_string(),
                    x.shape().to_string());
-  detail::check_devices(name, std::array{&target, &x});
+  detail::require_one_device(name, std::array{&target, &x});
   const ops::Origin origin(name);
   detail::TypeInference({}).add(detail::typing_of(target)).add(detail::typing_of(x)).result(name, x.device());
   return detail::with_result_type(ops::map(op, target, ops::sum_to(x, shape)), detail::typing_of(target));

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "primitiv/base/require.h"
-#include "primitiv/graph/function.h"
+#include "primitiv/graph/apply.h"
 #include "primitiv/plan/philox.h"
 #include "primitiv/tensor/ops/ops.h"
 
@@ -30,6 +30,17 @@ void shuffle(std::vector<u32> &order, u32 seed, std::uint64_t epoch) {
 void check_ids(const char *name, const std::vector<u32> &ids, std::size_t count) {
   for (const u32 id : ids) PRIMITIV_REQUIRE(id < count, "{}: an id must be below {}, got {}", name, count, id);
 }
+
+struct PickSamples {
+  Tensor samples;
+  std::vector<u32> ids;
+
+  static constexpr std::array ATTRIBUTES{"", "ids"};
+  static autodiff::Traits traits() { return {}; }
+  Tensor forward(autodiff::Forward & /*f*/) const {
+    return ops::gather(samples, ops::sample_indices(samples.device(), ids), ops::BATCH);
+  }
+};
 
 }  // namespace
 
@@ -66,13 +77,9 @@ Var DeviceData::batch(const std::vector<u32> &ids) const {
   check_ids("DeviceData::batch", ids, size());
   const u32 count = ids.size();
   const auto types = detail::TypeRule::exactly({detail::typing_of(samples_).type});
-  return detail::apply<Var>(
-      {"DeviceData::batch", samples_.shape().resize_batch(count), detail::NO_GRADIENT, types, {}, &samples_.device()},
-      {},
-      [samples = samples_, ids, count](detail::Forward &) {
-        return ops::gather(samples, ops::indices(samples.device(), Shape({}, count), ids), ops::BATCH);
-      },
-      detail::no_backward, std::same_as<Var, Node> ? &Graph::get_default() : nullptr);
+  const detail::Signature signature{"DeviceData::batch", samples_.shape().resize_batch(count), types,
+                                    &samples_.device()};
+  return detail::apply<Var>(signature, PickSamples{samples_, ids}, {});
 }
 
 template Node DeviceData::batch<Node>(const std::vector<u32> &) const;

@@ -42,6 +42,17 @@ double total_change(const std::vector<T> &from, const std::vector<T> &to) {
   return std::inner_product(from.begin(), from.end(), to.begin(), 0.0, std::plus(), change);
 }
 
+/// Where two gradients differ most, and by how much. A NaN on one side alone counts as an infinite difference.
+std::pair<u32, double> largest_difference(const std::vector<float> &a, const std::vector<float> &b) {
+  std::pair<u32, double> found{0, 0};
+  for (u32 i = 0; i < a.size(); ++i) {
+    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+    const double difference = std::isnan(a[i] - b[i]) ? HUGE_VAL : std::abs(double{a[i]} - b[i]);
+    if (difference > found.second) found = {i, difference};
+  }
+  return found;
+}
+
 /// This thread's pending work on a device, to be run on the host in type T.
 template <typename T>
 class Replay {
@@ -105,6 +116,7 @@ class Checker {
     Device &device = subjects_[0].parameter->device();
     detail::Runtime &runtime = *TensorInternals::runtime(device);
     const std::uint64_t before = runtime.counts().interruptions;
+    const unsigned bypasses = detail::context.bypasses;
     const Node node = loss_();
     const Tensor y = ops::dense(ops::map(ops::Op::COPY, node.graph().forward(node)));
     const auto is_here = [&](const Subject &subject) { return &subject.parameter->device() == &device; };
@@ -135,6 +147,7 @@ class Checker {
       if (report_.unchecked.empty()) unchecked_shape_ = subject.value.shape();
       report_.unchecked.push_back(subject.position);
     }
+    if (report_.error <= 1 && detail::context.bypasses != bypasses) check_training_gradients();
     if (report_.error <= 1 && !report_.unchecked.empty()) {
       report_.parameter = report_.unchecked[0];
       report_.shape = unchecked_shape_;
@@ -246,11 +259,48 @@ class Checker {
 
   /// The loss in float, with one parameter at other numbers.
   std::vector<float> rerun(const Subject &subject, const std::vector<float> &numbers) {
-    rehearsal_.rewind();
+    snapshot_.restore();
     subject.parameter->value().reset_by_vector(numbers);
     Graph graph;
     const Graph::Scope scope(graph);
     return loss_().to_vector();
+  }
+
+  /// Each subject's gradient with the parameters' own types and with rounding, and perhaps with the fast paths too.
+  std::vector<std::vector<float>> rounded_gradients(bool uses_fast_paths) {
+    snapshot_.restore();
+    snapshot_.repeats_stopped_values = false;
+    const detail::ScopedSetting rounding(detail::context.rounds_to_16_bits, true);
+    const detail::ScopedSetting fast_paths(detail::context.uses_fast_paths, uses_fast_paths);
+    Graph graph;
+    const Graph::Scope scope(graph);
+    for (const Subject &subject : subjects_) subject.parameter->reset_gradient();
+    loss_().backward();
+    graph.clear();
+    std::vector<std::vector<float>> gradients;
+    for (const Subject &subject : subjects_) gradients.push_back(subject.parameter->gradient().to_vector());
+    return gradients;
+  }
+
+  /// The gradients that have been checked so far are a reference. Training computes them with fused kernels, automatic
+  /// batches and rounding, and must come out as near to the reference as rounding alone allows.
+  void check_training_gradients() {
+    const std::vector<std::vector<float>> in_training = rounded_gradients(true);
+    std::vector<std::vector<float>> rounded_alone;
+    for (std::size_t i = 0; i < subjects_.size(); ++i) {
+      const Subject &subject = subjects_[i];
+      const auto [element, difference] = largest_difference(in_training[i], subject.gradient);
+      double allowed = options_.tolerance * largest(subject.gradient) + 1e-5 * largest_gradient_ + 8 * subject.rounding;
+      if (difference <= allowed) continue;
+
+      if (rounded_alone.empty()) rounded_alone = rounded_gradients(false);
+      const double noise = largest_difference(rounded_alone[i], subject.gradient).second;
+      // A few elements may round well by luck, so some units in the last place of bfloat16 come on top.
+      if (noise > 0) allowed += 4 * noise + largest(subject.gradient) / 32 + largest_gradient_ / 256;
+      if (difference <= allowed) continue;
+      compare(subject, element, in_training[i][element], subject.gradient[element], allowed);
+      report_.in_training = true;
+    }
   }
 
   /// The slope of the loss along a direction, over one length of step.
@@ -359,7 +409,10 @@ class Checker {
 
   const std::function<Node()> &loss_;
   const GradientCheckOptions &options_;
-  detail::StateSnapshot rehearsal_;
+  detail::StateSnapshot snapshot_;
+  // The reference computes in float32 with plain instructions, which a replay in double can follow.
+  const detail::ScopedSetting<bool> rounding_{detail::context.rounds_to_16_bits, false};
+  const detail::ScopedSetting<bool> fast_paths_{detail::context.uses_fast_paths, false};
   std::vector<Subject> subjects_;
   std::mt19937 random_;
   double largest_gradient_ = 0;
@@ -442,6 +495,11 @@ std::ostream &operator<<(std::ostream &out, const GradientReport &report) {
   out << (report.second_order ? "second derivatives" : "gradients");
   if (report.error <= 1 && !report.unchecked.empty()) {
     out << " are UNCHECKED: kinks or rounding allow no verdict on " << subject_of(report);
+  } else if (report.in_training) {
+    out << fmt::format(
+        " DISAGREE between training, with its fused kernels, batches and rounding, and the plain computation that "
+        "finite differences confirm; the worst is element {} of {}: training gave {:.7g}, the plain computation {:.7g}",
+        report.element, subject_of(report), report.analytic, report.numeric);
   } else {
     out << fmt::format(
         " {} in {} comparisons; the worst is {} {} of {}: backward gave {:.7g}, finite differences {:.7g}",

@@ -33,6 +33,9 @@ struct GradientReport {
   std::vector<std::size_t> unchecked = {};
   std::string name = {};      ///< Of the parameter: its path in a model, or "input" and its position. Else empty.
   bool second_order = false;  ///< Whether this is about second derivatives.
+  /// Whether it is the gradient of training, with fused kernels, batches and rounding, that disagrees with the plain
+  /// one. `numeric` is then the plain one.
+  bool in_training = false;
 };
 
 std::ostream &operator<<(std::ostream &out, const GradientReport &report);

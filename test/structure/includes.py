@@ -9,7 +9,7 @@ LIBRARY = Path(__file__).resolve().parents[2] / "primitiv"
 # A path has the place of the longest entry that begins it. So devices/ holds what the devices share, and the files that
 # choose among them are named after those.
 ORDER = """
-    config.h version.h base/ io/ plan/ core/ functions/ blas.h
+    config.h version.h base/ io/ plan/ runtime/ tensor/ autodiff/ model/ graph/ functions/ blas.h
     devices/ devices/naive/ devices/eigen/ devices/gpu/ devices/opencl/ devices/cuda/ devices/opengl/ devices/openmp/
     devices/gpu_choice devices/make_device devices/blas_engine.cc devices/blas.cc
     train/ nn/ primitiv.h data/ data.h distributed/ cli/

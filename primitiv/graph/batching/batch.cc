@@ -1,27 +1,20 @@
-// The forward pass of batches. backward.cc has the other.
 #include "primitiv/graph/batching/batch.h"
 
+#include "primitiv/autodiff/reductions.h"
 #include "primitiv/base/log.h"
-#include "primitiv/graph/state.h"
+#include "primitiv/graph/forward.h"
+#include "primitiv/graph/values.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv::detail {
 namespace {
 
 using ops::BATCH;
-using ops::u32;
-
-/// Stands for a chain of additions, whose terms are its samples.
-class Total final : public Function {
- public:
-  void forward(Forward &call, std::span<Tensor> results) const override { results[0] = ops::sum(call.x(0), BATCH); }
-  void backward(Backward &call) const override { call.gx(0).add(call.gy()); }
-};
 
 bool is_on_host(const Tensor &x) {
   const Value &value = *TensorInternals::value(x);
-  return !is_narrow(value.type) && (value.state == Value::State::CONSTANT ||
-                                    (value.state == Value::State::HOST && TensorInternals::view(x).is_contiguous()));
+  const bool is_upload = value.state == Value::State::HOST && TensorInternals::view(x).is_contiguous();
+  return !is_narrow(value.type) && (is_upload || value.state == Value::State::CONSTANT);
 }
 
 /// Inputs and constants as one upload, which costs the planner nothing for each.
@@ -29,8 +22,9 @@ Tensor join_on_host(std::span<const Tensor *const> xs) {
   const Tensor &first = *xs[0];
   const Shape shape = first.shape().resize_batch(static_cast<u32>(xs.size()));
   const float k = TensorInternals::value(first)->constant;
-  if (std::ranges::all_of(xs, [&](const Tensor *x) { return ops::is_constant(*x, k); }))
+  if (std::ranges::all_of(xs, [&](const Tensor *x) { return ops::is_constant(*x, k); })) {
     return ops::expand(first, shape);
+  }
   std::vector<float> numbers(shape.size());
   auto next = numbers.begin();
   for (const Tensor *x : xs) {
@@ -42,175 +36,212 @@ Tensor join_on_host(std::span<const Tensor *const> xs) {
   return ops::upload(first.device(), shape, ops::type_of(first), numbers.data());
 }
 
-}  // namespace
-
-Tensor pick_samples(const Tensor &x, std::span<const u32> samples) {
-  const auto count = static_cast<u32>(samples.size());
-  if (std::ranges::max(samples) < x.shape().batch()) {
-    if (TensorInternals::strides(x)[BATCH] == 0) return ops::expand(x, x.shape().resize_batch(count));
-    const auto is_gap = [](u32 sample, u32 next) { return next != sample + 1; };
-    if (std::ranges::adjacent_find(samples, is_gap) == samples.end())
-      return ops::slice(x, BATCH, samples[0], samples[0] + count);
-  }
-  return ops::gather(x, ops::indices(x.device(), Shape({}, count), samples), BATCH);
-}
-
-void GraphState::find_shares(Feed &feed, Arena &arena) const {
+/// Sorts the outputs of an argument by the stacks that they lie in.
+std::span<const StackPart> parts_of(const GraphState &state, std::span<const u32> outputs, Arena &arena) {
+  // Consecutive positions with one stack.
   struct Run {
     u32 stack, first, end;
     auto operator<=>(const Run &) const = default;
   };
   SmallVector<Run, 16> runs;
-  for (u32 place = 0; place < feed.outputs.size(); ++place) {
-    const u32 stack = outputs[feed.outputs[place]].stack;
-    if (runs.empty() || runs.back().stack != stack) runs.push_back({stack, place, place});
+  for (u32 position = 0; position < outputs.size(); ++position) {
+    const u32 stack = state.outputs[outputs[position]].stack;
+    if (runs.empty() || runs.back().stack != stack) runs.push_back({stack, position, position});
     ++runs.back().end;
   }
   std::ranges::sort(runs);
-  const std::span<u32> rows = arena.array<u32>(feed.outputs.size()), places = arena.array<u32>(rows.size());
-  SmallVector<Share, 4> shares;
+
+  const std::span<u32> rows = arena.array<u32>(outputs.size()), positions = arena.array<u32>(outputs.size());
+  SmallVector<StackPart, 4> parts;
   for (std::size_t i = 0, start = 0, next = 0; i < runs.size(); ++i) {
-    for (u32 place = runs[i].first; place < runs[i].end; ++place, ++next) {
-      rows[next] = outputs[feed.outputs[place]].row;
-      places[next] = place;
+    for (u32 position = runs[i].first; position < runs[i].end; ++position, ++next) {
+      rows[next] = state.outputs[outputs[position]].row;
+      positions[next] = position;
     }
     if (i + 1 < runs.size() && runs[i + 1].stack == runs[i].stack) continue;
-    shares.push_back({runs[i].stack, rows.subspan(start, next - start), places.subspan(start, next - start)});
+    parts.push_back({runs[i].stack, rows.subspan(start, next - start), positions.subspan(start, next - start)});
     start = next;
   }
-  feed.shares = arena.copy<Share>(shares);
+  return arena.copy<StackPart>(parts);
 }
 
-Tensor GraphState::join(Feed &feed) {
-  if (feed.outputs.size() == 1) {
-    const Tensor &x = value_of(feed.outputs[0]);
-    return ops::expand(x, x.shape().resize_batch(feed.samples));
+/// The argument as one tensor, with a sample for each member unless they share it.
+Tensor join(GraphState &state, BatchArgument &argument) {
+  if (argument.outputs.size() == 1) {
+    const Tensor &x = value_of(state, argument.outputs[0]);
+    return ops::expand(x, x.shape().resize_batch(argument.samples));
   }
-  find_shares(feed, batch_lists_);
-  if (const Share &only = feed.shares[0];
-      feed.shares.size() == 1 && only.stack != NONE && stacks_[only.stack].value.valid())
-    return pick_samples(stacks_[only.stack].value, only.rows);
-  TensorList parts;
+  argument.parts = parts_of(state, argument.outputs, state.batch_lists);
+  const auto is_at_hand = [&](u32 stack) { return stack != NONE && state.stacks[stack].value.valid(); };
+  if (const StackPart &only = argument.parts[0]; argument.parts.size() == 1 && is_at_hand(only.stack)) {
+    return pick_rows(state.stacks[only.stack].value, only.rows);
+  }
+
+  // The pieces are concatenated as they come, and `order` then puts their samples in place.
+  TensorList pieces;
   RecycledVector<const Tensor *> on_host;
-  Numbers order(feed.samples), host_places;
+  IndexList order(argument.samples), host_positions;
   u32 next = 0;
-  for (const auto &[stack, rows, places] : feed.shares) {
-    if (stack != NONE && stacks_[stack].value.valid()) {
-      parts.push_back(pick_samples(stacks_[stack].value, rows));
-      for (const u32 place : places) order[place] = next++;
+  for (const auto &[stack, rows, positions] : argument.parts) {
+    if (is_at_hand(stack)) {
+      pieces.push_back(pick_rows(state.stacks[stack].value, rows));
+      for (const u32 position : positions) order[position] = next++;
       continue;
     }
-    for (const u32 place : places) {
-      const Tensor &x = value_of(feed.outputs[place]);
+    for (const u32 position : positions) {
+      const Tensor &x = value_of(state, argument.outputs[position]);
       if (is_on_host(x)) {
         on_host.push_back(&x);
-        host_places.push_back(place);
+        host_positions.push_back(position);
       } else {
-        parts.push_back(x);
-        order[place] = next++;
+        pieces.push_back(x);
+        order[position] = next++;
       }
     }
   }
-  if (!on_host.empty()) parts.push_back(join_on_host(on_host));
-  for (const u32 place : host_places) order[place] = next++;
-  return pick_samples(ops::concat(parts, BATCH), order);
+  if (!on_host.empty()) pieces.push_back(join_on_host(on_host));
+  for (const u32 position : host_positions) order[position] = next++;
+  return pick_rows(ops::concat(pieces, BATCH), order);
 }
 
-void GraphState::run_batch(std::span<const u32> members, std::span<const bool> shared) {
-  if (members.size() == 1) {
-    ++turn_;
-    return run_forward(members[0]);
-  }
-  const Operation &leader = operations[members[0]];
-  const auto count = static_cast<u32>(members.size());
-  Batch batch{leader.function, batch_lists_.copy(members), batch_lists_.array<Feed>(leader.argument_count())};
-  for (u32 i = 0; i < batch.feeds.size(); ++i) {
-    const auto argument_of = [&](u32 id) { return arguments_[operations[id].first_argument + i]; };
-    const auto differs = [&, first = argument_of(members[0])](u32 id) { return argument_of(id) != first; };
-    const u32 samples = shared[i] || std::ranges::none_of(members, differs) ? 1 : count;
-    const std::span<u32> own = batch_lists_.array<u32>(samples);
-    std::ranges::transform(members.first(samples), own.begin(), argument_of);
-    batch.feeds[i] = {own, samples};
-  }
-  const bool has_samples =
-      leader.function->has_id || std::ranges::max_element(batch.feeds, {}, &Feed::samples)->samples > 1;
-  if (!has_samples) {
-    // The members have the same arguments, so the smallest is repeated.
-    const auto cost = [&](const Feed &feed) {
-      return std::pair(leader.function->shares(&feed - batch.feeds.data()), outputs[feed.outputs[0]].shape().size());
-    };
-    std::ranges::min_element(batch.feeds, {}, cost)->samples = count;
-  }
-  run(std::move(batch));
-}
-
-void GraphState::run_sum(u32 id, std::span<const u32> terms, std::span<const u32> within) {
-  static const Total TOTAL;
-  const Feed feed{batch_lists_.copy(terms), static_cast<u32>(terms.size())};
-  run({&TOTAL, batch_lists_.copy<u32>({&id, 1}), batch_lists_.copy<Feed>({&feed, 1})});
-  for (const u32 inner : within) finish(operations[inner]);
-}
-
-void GraphState::run(Batch batch) {
-  const Operation &leader = operations[batch.members[0]];
-  const ops::Origin origin(leader.name());
-  const auto count = static_cast<u32>(batch.members.size());
-  const Shape shape = outputs[leader.first_output].shape().resize_batch(count);
-  const Typing typing = outputs[leader.first_output].typing;
-  PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name(), batch.feeds.back().samples);
-
-  Numbers ids;
-  ops::RngReplay::ByOperation draws;
-  const Function &function = *batch.function;
-  if (function.has_id) ids.reserve(count);
-  for (u32 i = 0; i < count && (function.has_id || function.draws); ++i) {
-    if (function.has_id) ids.push_back(ids_of(operations[batch.members[i]])[0]);
-    if (function.draws) draws[0].push_back(draws_[batch.members[i]][0]);
-  }
-  Tensors arguments;
-  batch.arguments.reserve(batch.feeds.size());
-  for (Feed &feed : batch.feeds) arguments.push_back(&batch.arguments.emplace_back(join(feed)));
-  batch.results.resize(leader.output_count());
-  Forward call{arguments, leader.has_gradient ? &batch.saved : nullptr, typing.type, ids};
-  const ops::RngReplay log(draws, 0);
-  function.forward(call, batch.results);
-  round_to_result_type(batch.results, typing);
-
-  batch.first_stack = static_cast<u32>(stacks_.size());
-  for (const Tensor &result : batch.results) {
-    stacks_.emplace_back(Stack{ops::expand(result, shape), static_cast<u32>(batches_.size()), count});
-  }
-  for (u32 i = 0; i < batch.arguments.size(); ++i) {
-    if (!keeps_argument(leader, i)) batch.arguments[i].invalidate();
-  }
-  if ((leader.keep & KEEP_Y) == 0) std::ranges::for_each(batch.results, &Tensor::invalidate);
-  hand_out(batches_.emplace_back(std::move(batch)), call.has_saved);
-}
-
-// Nothing fails from here on.
-void GraphState::hand_out(const Batch &batch, bool saves) {
-  ++turn_;
+/// Makes the members' outputs rows of the batch's stacks. The batch keeps what the backward function reads, so the
+/// members' own uses for that end. Nothing in here can fail.
+void distribute_results(GraphState &state, const Batch &batch, bool saves) {
+  ++state.stage;
   for (u32 row = 0; row < batch.members.size(); ++row) {
-    Operation &operation = operations[batch.members[row]];
+    Operation &operation = state.operations[batch.members[row]];
     for (u32 i = 0; i < operation.output_count(); ++i) {
-      Output &output = outputs[operation.first_output + i];
+      Output &output = state.outputs[operation.first_output + i];
       output.stack = batch.first_stack + i;
       output.row = row;
-      output.uses -= operation.keep & KEEP_Y;
+      output.uses -= keeps_results(operation);
       output.holds_stack = output.uses > 0;
-      stacks_[output.stack].holders += output.uses > 0;
+      state.stacks[output.stack].holders += output.holds_stack;
     }
-    for (u32 i = 0; (operation.keep & KEEP_X) != 0 && i < operation.argument_count(); ++i) {
-      if (keeps_argument(operation, i)) release(arguments_of(operation)[i]);
+    const bool keeps_any = (operation.function->traits.keep & autodiff::KEEP_X) != 0;
+    for (u32 i = 0; keeps_any && i < operation.argument_count(); ++i) {
+      if (keeps_argument(state, operation, i)) release(state, state.arguments_of(operation)[i]);
     }
-    operation.keep &= NO_GRADIENT;
+    operation.is_retained = false;
     operation.saves = saves;
-    finish(operation);
+    mark_evaluated(state, operation);
   }
-  for (u32 stack = batch.first_stack; stack < stacks_.size(); ++stack) {
-    if (stacks_[stack].holders == 0) stacks_[stack].value.invalidate();
+  for (u32 stack = batch.first_stack; stack < state.stacks.size(); ++stack) {
+    if (state.stacks[stack].holders == 0) state.stacks[stack].value.invalidate();
   }
-  ++turn_;
+  ++state.stage;
+}
+
+void run(GraphState &state, Batch batch) {
+  const Operation &leader = state.operations[batch.members[0]];
+  const Output &result = state.outputs[leader.first_output];
+  const autodiff::Traits &traits = batch.function->traits;
+  const auto count = static_cast<u32>(batch.members.size());
+  const ops::Origin origin(leader.name());
+  PRIMITIV_LOG(TRACE, "batched {} {} of {} samples", count, leader.name(), batch.arguments.back().samples);
+
+  // The members' ids and draws, in their order, become those of the one call.
+  IndexList ids;
+  ops::RngReplay::DrawsByOperation draws;
+  if (traits.has_id) ids.reserve(count);
+  for (u32 i = 0; i < count && (traits.has_id || traits.draws_once); ++i) {
+    if (traits.has_id) ids.push_back(state.ids_of(state.operations[batch.members[i]])[0]);
+    if (traits.draws_once) draws[0].push_back(state.draws[batch.members[i]][0]);
+  }
+  TensorPointers arguments;
+  batch.argument_values.reserve(batch.arguments.size());
+  for (BatchArgument &argument : batch.arguments) {
+    arguments.push_back(&batch.argument_values.emplace_back(join(state, argument)));
+  }
+  batch.is_retained =
+      std::ranges::any_of(batch.members, [&](u32 id) -> bool { return state.operations[id].is_retained; });
+  batch.results.resize(leader.output_count());
+  Forward call{leader.name(), arguments, result.typing.type, batch.is_retained ? &batch.saved : nullptr, ids};
+  const ops::RngReplay replay(draws, 0);
+  batch.function->forward(call, batch.results);
+  round_to_result_type(batch.results, result.typing);
+
+  batch.first_stack = static_cast<u32>(state.stacks.size());
+  const Shape shape = result.shape().resize_batch(count);
+  for (const Tensor &y : batch.results) {
+    state.stacks.emplace_back(Stack{ops::expand(y, shape), static_cast<u32>(state.batches.size()), count});
+  }
+  for (u32 i = 0; i < batch.argument_values.size(); ++i) {
+    if (!batch.is_retained || !traits.reads_argument(i)) batch.argument_values[i].invalidate();
+  }
+  if (!batch.is_retained || !traits.reads_results()) std::ranges::for_each(batch.results, &Tensor::invalidate);
+  distribute_results(state, state.batches.emplace_back(std::move(batch)), call.has_saved);
+}
+
+}  // namespace
+
+void run_batch(GraphState &state, std::span<const u32> members, std::span<const bool> is_shared) {
+  if (members.size() == 1) {
+    ++state.stage;
+    return run_operation(state, members[0]);
+  }
+  const Function &function = *state.operations[members[0]].function;
+  const auto count = static_cast<u32>(members.size());
+  Arena &lists = state.batch_lists;
+  Batch batch{&function, lists.copy(members), lists.array<BatchArgument>(function.argument_count)};
+  for (u32 i = 0; i < batch.arguments.size(); ++i) {
+    const auto argument_of = [&](u32 id) { return state.arguments[state.operations[id].first_argument + i]; };
+    const auto differs = [&, first = argument_of(members[0])](u32 id) { return argument_of(id) != first; };
+    const u32 samples = is_shared[i] || std::ranges::none_of(members, differs) ? 1 : count;
+    const std::span<u32> outputs = lists.array<u32>(samples);
+    std::ranges::transform(members.first(samples), outputs.begin(), argument_of);
+    batch.arguments[i] = {outputs, samples};
+  }
+  const bool has_samples = std::ranges::max(batch.arguments, {}, &BatchArgument::samples).samples > 1;
+  if (!has_samples && !function.traits.has_id) {
+    // All members have the same arguments. The smallest that may have a batch is repeated, to give the result one.
+    const auto cost = [&](const BatchArgument &argument) {
+      return std::pair(function.shares(&argument - batch.arguments.data()),
+                       state.outputs[argument.outputs[0]].shape().size());
+    };
+    std::ranges::min_element(batch.arguments, {}, cost)->samples = count;
+  }
+  run(state, std::move(batch));
+}
+
+void run_sum(GraphState &state, u32 id, std::span<const u32> terms, std::span<const u32> inner) {
+  static const FunctionOf<autodiff::Reduce> SUM_OF_SAMPLES({ops::Op::ADD, BATCH, BATCH});
+  Arena &lists = state.batch_lists;
+  const BatchArgument samples{lists.copy(terms), static_cast<u32>(terms.size())};
+  run(state, {&SUM_OF_SAMPLES, lists.copy<u32>({&id, 1}), lists.copy<BatchArgument>({&samples, 1})});
+  for (const u32 skipped : inner) mark_evaluated(state, state.operations[skipped]);
+}
+
+Tensor pick_rows(const Tensor &x, std::span<const u32> rows) {
+  const auto count = static_cast<u32>(rows.size());
+  if (std::ranges::max(rows) < x.shape().batch()) {
+    if (TensorInternals::strides(x)[BATCH] == 0) return ops::expand(x, x.shape().resize_batch(count));
+    const auto is_gap = [](u32 row, u32 next) { return next != row + 1; };
+    if (std::ranges::adjacent_find(rows, is_gap) == rows.end()) return ops::slice(x, BATCH, rows[0], rows[0] + count);
+  }
+  return ops::gather(x, ops::indices(x.device(), Shape({}, count), rows), BATCH);
+}
+
+Tensor pick_rows_if_batched(const Tensor &x, std::span<const u32> rows) {
+  return x.valid() && x.shape().has_batch() ? pick_rows(x, rows) : x;
+}
+
+Batch with_members(const GraphState &state, const Batch &batch, std::span<const u32> rows, Arena &arena) {
+  Batch part = batch;
+  for (TensorList *tensors : {&part.argument_values, &part.results, &part.saved}) {
+    for (Tensor &x : *tensors) x = pick_rows_if_batched(x, rows);
+  }
+  part.arguments = arena.copy<BatchArgument>(batch.arguments);
+  for (BatchArgument &argument : part.arguments) {
+    if (argument.samples > 1) argument.samples = static_cast<u32>(rows.size());
+    if (argument.outputs.size() > 1) {
+      const std::span<u32> kept = arena.array<u32>(rows.size());
+      std::ranges::transform(rows, kept.begin(), [&](u32 row) { return argument.outputs[row]; });
+      argument.outputs = kept;
+    }
+    argument.parts = parts_of(state, argument.outputs, arena);
+  }
+  return part;
 }
 
 }  // namespace primitiv::detail

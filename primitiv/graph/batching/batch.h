@@ -1,44 +1,23 @@
-// Alike operations of a graph that run as one, with a sample for each. Their lists lie in an arena.
+// Evaluates operations with one function as a single call, with a sample for each. scheduler.h decides which.
 #pragma once
 
-#include "primitiv/graph/function.h"
+#include "primitiv/graph/state.h"
 
 namespace primitiv::detail {
 
-using Numbers = RecycledVector<ops::u32>;
+/// Evaluates the members as one batch, in a stage of its own. `is_shared` marks the arguments that have one value for
+/// all members, even where they are different outputs.
+void run_batch(GraphState &state, std::span<const u32> members, std::span<const bool> is_shared);
 
-/// The part of a feed that comes from one stack.
-struct Share {
-  ops::u32 stack;
-  std::span<const ops::u32> rows;    ///< In the stack.
-  std::span<const ops::u32> places;  ///< In the feed.
-};
-
-/// The outputs of the graph that make up one argument of a batch: one for each sample, or one for all.
-struct Feed {
-  std::span<const ops::u32> outputs;
-  ops::u32 samples;
-  std::span<const Share> shares = {};  ///< By stack, if there are several outputs. Those that lie in none come last.
-};
-
-struct Batch {
-  const Function *function;
-  std::span<const ops::u32> members;  ///< Operations.
-  std::span<Feed> feeds;
-  ops::u32 first_stack = 0;
-  /// What the backward function reads. It is held here, and not by the members.
-  TensorList arguments = {}, results = {}, saved = {};
-  bool is_differentiated = false;
-};
-
-/// One result of a batch. A member's output is one of its samples, which are called rows here.
-struct Stack {
-  Tensor value;
-  ops::u32 batch, rows;
-  ops::u32 holders = 0;  ///< The rows that are in use. At 0 the value goes.
-};
+/// Evaluates addition `id` as one sum of these terms, and skips the `inner` additions that would have led to it.
+void run_sum(GraphState &state, u32 id, std::span<const u32> terms, std::span<const u32> inner);
 
 /// These samples of `x`. One that it lacks is zero.
-Tensor pick_samples(const Tensor &x, std::span<const ops::u32> samples);
+Tensor pick_rows(const Tensor &x, std::span<const u32> rows);
+/// The same, but a tensor that is invalid or has no batch stays as it is.
+Tensor pick_rows_if_batched(const Tensor &x, std::span<const u32> rows);
+
+/// The batch as if it had only the members in these rows. Its lists lie in `arena`.
+Batch with_members(const GraphState &state, const Batch &batch, std::span<const u32> rows, Arena &arena);
 
 }  // namespace primitiv::detail

@@ -1,4 +1,4 @@
-// Decides which operations of a graph run together, and in what order.
+// Automatic batching: decides which operations of a graph run together, and in what order.
 #pragma once
 
 #include <algorithm>
@@ -7,66 +7,69 @@
 
 namespace primitiv::detail {
 
-/// Operations that wait to be evaluated. They are scheduled from the last to the first: of the kinds that have members
-/// whose readers are all scheduled, the one that is nearest to the end on average comes next, with all those members.
-/// Those with a weight wait for all others.
-/// This is the agenda of Neubig, Goldberg and Dyer (2017), backwards, so that a tree's level reads only the next one.
-class GraphState::BatchScheduler {
+/// Collects operations that wait to be evaluated, and sorts them into groups whose members may share a batch.
+///
+/// The schedule is made from the last operation to the first. An operation is ready once all its readers are scheduled.
+/// Of the groups with ready members, the one that lies nearest to the end on average comes next, with all those
+/// members. Groups that share a weight wait for all others, so that their batches grow as large as they can. This is
+/// the agenda of Neubig, Goldberg and Dyer (2017), run backwards, so that each level of a tree reads only the level
+/// below it.
+class BatchScheduler {
  public:
   explicit BatchScheduler(GraphState &state) : state_(state) {}
 
   bool has(u32 id) const {
-    const u32 place = state_.operations[id].place;
-    return place < items_.size() && items_[place].id == id;
+    const u32 item = state_.operations[id].scheduler_item;
+    return item < items_.size() && items_[item].id == id;
   }
-  /// Each of its arguments must be evaluated or on the agenda.
+  /// The operations that give its arguments must be evaluated, or added before it.
   void add(u32 id);
-  /// Evaluates all, and leaves the agenda empty.
+  /// Evaluates all operations that were added, and forgets them.
   void run();
 
  private:
   struct Item {
     u32 id;
-    u32 first_source, source_count = 0;
-    u32 kind = NONE;              ///< None if it runs alone.
-    u32 original = NONE;          ///< If all of its kind give the same: the first of them.
-    u32 height = 0;               ///< The longest path to the end.
-    u32 readers = 0;              ///< Those that are not scheduled yet.
-    u32 terms = 0;                ///< Of an addition, with those of its partial sums.
-    bool is_partial_sum = false;  ///< An addition that only another reads.
-    bool is_within_sum = false;   ///< One that a reduction makes needless.
+    u32 first_producer, producer_count = 0;  ///< In `producers_`.
+    u32 group = NONE;                        ///< None if it runs alone.
+    u32 representative = NONE;               ///< If its whole group gives one value: the first of those operations.
+    u32 height = 0;                          ///< The longest path from it to the end.
+    u32 unscheduled_readers = 0;
+    u32 terms = 0;                ///< Of an addition, with those of the partial sums that it reads.
+    bool is_partial_sum = false;  ///< An addition that only another addition reads.
+    bool is_skipped = false;      ///< A partial sum that a long sum replaces.
   };
-  struct Kind {
-    bool has_weight() const { return std::ranges::count(shared, true) > 0; }
+  struct Group {
+    bool has_weight() const { return std::ranges::count(is_shared, true) > 0; }
 
     const Function *function;
-    SmallVector<bool, 8> shared = {};  ///< The arguments that its members have in common.
-    u32 original = NONE;
+    SmallVector<bool, 8> is_shared = {};  ///< For each argument: whether all members have the same value there.
+    u32 representative = NONE;
     u32 count = 0;
-    std::uint64_t heights = 0;
-    Numbers ready = {};
+    std::uint64_t total_height = 0;
+    IndexList ready = {};
   };
 
-  std::span<const u32> sources_of(const Item &item) const {
-    return std::span(sources_).subspan(item.first_source, item.source_count);
+  std::span<const u32> producers_of(const Item &item) const {
+    return std::span(producers_).subspan(item.first_producer, item.producer_count);
   }
-  Item *producer(u32 index);
-  u32 identity(const Operation &operation, u32 argument);
-  u32 kind_of(const Operation &operation);
+  Item *waiting_producer_of(u32 index);
+  u32 shared_value(const Operation &operation, u32 argument);
+  u32 group_of(const Operation &operation);
   void count_terms(Item &item);
-  void measure();
+  void measure_heights();
   void schedule();
-  Numbers fetch(std::span<const u32> places) const;
-  void run_alike(std::span<const u32> places);
-  void run_sum(u32 id);
+  IndexList prefetch_operations(std::span<const u32> items) const;
+  void run_group(std::span<const u32> items);
+  void run_long_sum(u32 id);
 
   GraphState &state_;
-  std::vector<Item> items_;   ///< Each comes after its sources.
-  std::vector<u32> sources_;  ///< The places of the items that items read.
-  std::vector<Kind> kinds_;
-  RecycledMap<Numbers, u32> by_identities_;
-  /// The places of the items that run together, the last ones first, and where each such turn starts.
-  std::vector<u32> turns_, turn_starts_;
+  std::vector<Item> items_;     ///< Each comes after those that it reads.
+  std::vector<u32> producers_;  ///< The items that each item reads, one item after another.
+  std::vector<Group> groups_;
+  RecycledMap<IndexList, u32> group_by_shared_values_;
+  /// The items of each stage, the last stage first, and where each stage starts.
+  std::vector<u32> stages_, stage_starts_;
 };
 
 }  // namespace primitiv::detail

@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "primitiv/autodiff/trace.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv::ops {
@@ -11,7 +10,7 @@ using detail::TensorInternals;
 using detail::Value;
 
 void fail_where(const Tensor &is_bad, const Tensor &values, const char *operation, const char *rule, u32 limit) {
-  const detail::Trace::Pause has_no_derivative;
+  const detail::ScopedSetting has_no_derivative(detail::context.trace, nullptr);
   Device &device = is_bad.device();
   const auto largest = [](const Tensor &x) { return reduce(Op::MAX, x, 0, BATCH); };
   const Tensor bad_value = largest(select(is_bad, values, -std::numeric_limits<float>::infinity()));

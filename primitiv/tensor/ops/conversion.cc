@@ -1,13 +1,11 @@
 // The primitives that change how elements are stored, and that move them to and from the host in their own type.
-#include "primitiv/autodiff/trace.h"
-#include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::TensorInternals;
-using detail::Trace;
 using detail::Value;
 
 /// A value is rounded whole for a view that takes one in so many of its elements, or more.
@@ -20,8 +18,8 @@ Tensor recorded_as(Op op, const Tensor &x, Type type) {
   recording.read(x, TensorInternals::view(x));
   Tensor y = recording.result();
   if (op == Op::COPY) TensorInternals::value(y)->index_bound = TensorInternals::value(x)->index_bound;
-  if (!Trace::is_on() || type == Type::U8) return y;
-  return Trace::note(y, {x}, [](std::size_t, const Tensor &gy) { return gy; });
+  if (!is_tracing() || type == Type::U8) return y;
+  return note_call(traced::Map{op}, {x}, y);
 }
 
 }  // namespace
@@ -39,12 +37,14 @@ Tensor copy(const Tensor &x) {
 
 Tensor cast(const Tensor &x, Type type) {
   if (type_of(x) == type) return x;
-  // To the gradient checker, rounding would only be noise.
-  if (type != Type::U8 && is_narrow(type) && detail::StateSnapshot::is_on()) return cast(x, Type::F32);
+  if ((type == Type::BF16 || type == Type::F16) && !detail::context.rounds_to_16_bits) {
+    ++detail::context.bypasses;
+    return cast(x, Type::F32);
+  }
   const plan::ValuePtr &value = TensorInternals::value(x);
   if (value->state == Value::State::CONSTANT) return constant(x.device(), x.shape(), value->constant, type);
   const bool is_small_part = !TensorInternals::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size;
-  if (!is_narrow(type) || !TensorInternals::has_storage(x) || Trace::is_on() || is_small_part) {
+  if (!is_narrow(type) || !TensorInternals::has_storage(x) || is_tracing() || is_small_part) {
     const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
     return is_channels_last(x) ? channels_to_dim2(recorded_as(op, channels_to_dim0(x), type))
                                : recorded_as(op, x, type);
@@ -63,7 +63,7 @@ Tensor upload(Device &device, const Shape &shape, Type type, const void *element
 }
 
 std::vector<float> download(const Tensor &x) {
-  if (Trace::is_on()) Trace::note_reading(x);
+  if (is_tracing()) note_call(traced::HostRead{}, {x}, {});
   const Tensor stored = dense(x);
   detail::Runtime &runtime = *TensorInternals::runtime(x.device());
   runtime.compute_to_read(*TensorInternals::value(stored));

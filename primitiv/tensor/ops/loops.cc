@@ -2,16 +2,14 @@
 #include <functional>
 #include <limits>
 
-#include "primitiv/autodiff/chain_rule.h"
-#include "primitiv/autodiff/trace.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::Recording;
 using detail::TensorInternals;
-using detail::Trace;
 using Kind = plan::Instruction::Kind;
 
 std::optional<float> known(const Argument &argument) {
@@ -38,10 +36,7 @@ Tensor trace_map(const Tensor &y, Op op, std::span<const Argument> arguments) {
   std::vector<Tensor> xs;
   for (const Argument &x : arguments)
     xs.push_back(x.tensor != nullptr ? *x.tensor : constant(y.device(), {}, x.number));
-  return Trace::note(y, xs, [=](std::size_t side, const Tensor &gy) {
-    const auto operand = [&](std::size_t i) { return i < xs.size() ? Argument(xs[i]) : Argument(0.f); };
-    return chain_rule(op, side, {y, gy, operand(0), operand(1), operand(2)});
-  });
+  return note_call(traced::Map{op}, std::move(xs), y);
 }
 
 Tensor map_in_order(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
@@ -49,10 +44,10 @@ Tensor map_in_order(Op op, std::span<const Argument> arguments, Device &device, 
   Recording recording(device, Kind::MAP, shape);
   recording.instruction.op = op;
   for (const Argument &x : arguments) x.tensor != nullptr ? recording.read(*x.tensor) : recording.read(x.number);
-  return Trace::is_on() ? trace_map(recording.result(), op, arguments) : recording.result();
+  return is_tracing() ? trace_map(recording.result(), op, arguments) : recording.result();
 }
 
-/// The result is interleaved if an operand with all its dims is.
+/// The result is channels-last if an operand with all its dims is.
 Tensor map_in_layout(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
   const auto leads = [&](const Argument &x) {
     return x.tensor != nullptr && is_channels_last(*x.tensor) && TensorInternals::shape(*x.tensor).has_same_dims(shape);
@@ -104,7 +99,7 @@ std::optional<Tensor> as_one_view(std::span<const Tensor> xs, u32 axis) {
 }
 
 /// Where `channels_to_dim0` puts an axis.
-u32 interleaved_axis(u32 axis) { return axis < 3 ? (axis + 1) % 3 : axis; }
+u32 channels_last_axis(u32 axis) { return axis < 3 ? (axis + 1) % 3 : axis; }
 
 plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
   plan::Rows rows{1, 1, 1, 1};
@@ -140,11 +135,8 @@ Tensor scatter(Op op, const Tensor &base, const Tensor &x, const Tensor &index, 
   recording.read(base, TensorInternals::view(base));
   recording.read(x, TensorInternals::view(x, over));
   recording.read(index, TensorInternals::view(index, over));
-  if (!Trace::is_on()) return recording.result();
-  return Trace::note(recording.result(), {base, x}, [=](std::size_t side, const Tensor &gy) {
-    if (side == 1) return gather(gy, expand(index, over), axis);
-    return op == Op::ADD ? gy : put(gy, constant(gy.device(), over, 0), index, axis);
-  });
+  if (!is_tracing()) return recording.result();
+  return note_call(traced::Scatter{op, axis}, {base, x, index}, recording.result());
 }
 
 }  // namespace
@@ -167,7 +159,7 @@ Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
     const bool takes_all = first == 0 && last >= 2;
     const Tensor view = channels_to_dim0(x);
     return channels_to_dim2(takes_all ? reduce(op, view, first, last)
-                                      : reduce(op, view, interleaved_axis(first), interleaved_axis(last)));
+                                      : reduce(op, view, channels_last_axis(first), channels_last_axis(last)));
   }
   Shape shape = x.shape();
   const plan::Rows rows = rows_along(shape, first, last);
@@ -177,11 +169,8 @@ Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
   recording.instruction.op = op;
   recording.instruction.rows = rows;
   recording.read(x, TensorInternals::view(x));
-  Tensor y = recording.result();
-  if (!Trace::is_on()) return y;
-  return Trace::note(y, {x}, [=](std::size_t, const Tensor &gy) {
-    return op == Op::ADD ? gy : extreme_gradient(x, y, gy, first, last);
-  });
+  if (!is_tracing()) return recording.result();
+  return note_call(traced::Reduce{op, first, last}, {x}, recording.result());
 }
 
 Tensor sum_to(const Tensor &x, const Shape &shape) {
@@ -202,6 +191,14 @@ Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis) {
   return reduce(Op::MIN, select(map(Op::ATTAINS, x, extreme), own, std::numeric_limits<float>::infinity()), axis);
 }
 
+Tensor one_hot(const Shape &shape, const Tensor &index, u32 axis) {
+  return map(Op::EQUAL, positions(index.device(), shape, axis), index);
+}
+
+Tensor is_below(const Tensor &index, u32 limit) {
+  return map(Op::LESS, index, plan::encode_index(std::min(limit, plan::INDEX_LIMIT)));
+}
+
 Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
   const Shape shape = broadcast_shape(resized(x.shape(), axis, 1), index.shape());
   const Tensor table = TensorInternals::has_storage(x) ? x : dense(x);
@@ -212,10 +209,8 @@ Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
                                     std::min(extent(x.shape(), axis), plan::INDEX_LIMIT)};
   recording.read(table, TensorInternals::view(shape, strides, TensorInternals::offset(table)));
   recording.read(index, TensorInternals::view(index, shape));
-  if (!Trace::is_on()) return recording.result();
-  return Trace::note(recording.result(), {x}, [=](std::size_t, const Tensor &gy) {
-    return scatter_add(constant(gy.device(), resized(shape, axis, extent(x.shape(), axis)), 0), gy, index, axis);
-  });
+  if (!is_tracing()) return recording.result();
+  return note_call(traced::Gather{axis}, {x, index}, recording.result());
 }
 
 Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
@@ -235,13 +230,10 @@ Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
     recording.instruction.targets.push_back(
         TensorInternals::view(TensorInternals::shape(piece.x), piece.strides, piece.offset));
   }
-  if (!Trace::is_on()) return recording.result();
+  if (!is_tracing()) return recording.result();
   std::vector<Tensor> xs(pieces.size());
   std::ranges::transform(pieces, xs.begin(), &Piece::x);
-  const auto rule = [all = std::vector(pieces.begin(), pieces.end())](std::size_t i, const Tensor &gy) {
-    return strided(gy, all[i].x.shape(), all[i].strides, all[i].offset);
-  };
-  return Trace::note(recording.result(), xs, rule);
+  return note_call(traced::Assemble{{pieces.begin(), pieces.end()}}, std::move(xs), recording.result());
 }
 
 Tensor concat(std::span<const Tensor> xs, u32 axis) {
@@ -250,7 +242,7 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
   if (is_channels_last(xs[0])) {
     std::vector<Tensor> views(xs.size());
     std::ranges::transform(xs, views.begin(), channels_to_dim0);
-    return channels_to_dim2(concat(views, interleaved_axis(axis)));
+    return channels_to_dim2(concat(views, channels_last_axis(axis)));
   }
   Shape widest = xs[0].shape();
   u32 length = 0;
@@ -264,18 +256,17 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
   Recording recording(xs[0].device(), Kind::ASSEMBLE, shape);
   recording.instruction.type = common_type(xs, std::identity());
   recording.instruction.targets.reserve(xs.size());
-  detail::SmallVector<u32, 8> bounds{0};
+  u32 start = 0;
   Shape part = widest;
   for (const Tensor &x : xs) {
     if (extent(part, axis) != extent(TensorInternals::shape(x), axis))
       part = resized(part, axis, extent(TensorInternals::shape(x), axis));
     recording.read(x, TensorInternals::view(x, part));
-    recording.instruction.targets.push_back(TensorInternals::view(part, strides, bounds.back() * strides[axis]));
-    bounds.push_back(bounds.back() + extent(part, axis));
+    recording.instruction.targets.push_back(TensorInternals::view(part, strides, start * strides[axis]));
+    start += extent(part, axis);
   }
-  if (!Trace::is_on()) return recording.result();
-  return Trace::note(recording.result(), {xs.begin(), xs.end()},
-                     [=](std::size_t i, const Tensor &gy) { return slice(gy, axis, bounds[i], bounds[i + 1]); });
+  if (!is_tracing()) return recording.result();
+  return note_call(traced::Concat{axis}, {xs.begin(), xs.end()}, recording.result());
 }
 
 Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k) {

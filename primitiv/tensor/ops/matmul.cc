@@ -1,7 +1,7 @@
 // Matrix products.
 #include "primitiv/tensor/ops/matmul.h"
-#include "primitiv/autodiff/gradient_accumulator.h"
-#include "primitiv/autodiff/trace.h"
+
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
 namespace {
@@ -113,15 +113,7 @@ std::optional<plan::Matrix> as_matrix(const Tensor &x) {
 }
 
 Tensor matmul(const Tensor &a, const Tensor &b) {
-  if (detail::Trace::is_on()) {
-    const auto rule = [=](std::size_t side, const Tensor &gy) {
-      detail::GradientAccumulator gradient((side == 0 ? a : b).shape(), a.device());
-      side == 0 ? gradient.add_outer(gy, b) : gradient.add_outer(swap_axes(a, 0, 1), swap_axes(gy, 0, 1));
-      return gradient.take();
-    };
-    return detail::Trace::note_whole(
-        a, b, [&] { return matmul(a, b); }, rule);
-  }
+  if (is_tracing()) return note_composed_call(traced::MatMul{}, {a, b}, [&] { return matmul(a, b); });
   const Shape &sa = TensorInternals::shape(a), &sb = TensorInternals::shape(b);
   const u32 m = sa[0], k = sa[1], n = sb[1];
   const Shape shape = product_shape(sa, sb);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "primitiv/plan/geometry.h"
+#include "primitiv/tensor/context.h"
 #include "primitiv/tensor/tensor.h"
 
 namespace primitiv::ops {
@@ -37,18 +38,16 @@ Strides dense_strides(const Shape &shape);
 /// of nested origins counts.
 class Origin {
  public:
-  explicit Origin(const char *name) : outer_(current_) {
-    if (outer_ == nullptr) current_ = name;
+  explicit Origin(const char *name) : outer_(detail::context.origin) {
+    if (outer_ == nullptr) detail::context.origin = name;
   }
   Origin(const Origin &) = delete;
   Origin &operator=(const Origin &) = delete;
-  ~Origin() { current_ = outer_; }
-  static const char *current() { return current_ != nullptr ? current_ : "tensor"; }
+  ~Origin() { detail::context.origin = outer_; }
+  static const char *current() { return detail::context.origin != nullptr ? detail::context.origin : "tensor"; }
   bool is_outermost() const { return outer_ == nullptr; }
 
  private:
-  static inline thread_local const char *current_ = nullptr;
-
   const char *outer_;
 };
 
@@ -71,6 +70,10 @@ inline Tensor uniform(Device &device, const Shape &shape) { return uniform(devic
 /// Index codes (see scalar_ops.h): of `ids`, and of each element's own coordinate along `axis`.
 Tensor indices(Device &device, const Shape &shape, std::span<const u32> ids);
 Tensor positions(Device &device, const Shape &shape, u32 axis);
+/// One index code for each sample.
+inline Tensor sample_indices(Device &device, std::span<const u32> ids) {
+  return indices(device, Shape({}, static_cast<u32>(ids.size())), ids);
+}
 
 // Views, which copy nothing unless `reshape` must.
 
@@ -90,8 +93,8 @@ Tensor dense(const Tensor &x);
 /// `x` computed now into device memory of its own, as long-lived state should be.
 Tensor resident(const Tensor &x);
 
-// Layouts. Images [X0, X1, C] are planar, in storage order, or interleaved, with their channels innermost. Only a
-// convolution chooses; maps, reductions and `concat` follow their operands.
+// Layouts. In memory, images [X0, X1, C] are either planar, in the order of their dims, or channels-last, with their
+// channels varying fastest. Only a convolution chooses; maps, reductions and `concat` follow their operands.
 
 bool is_channels_last(const Tensor &x);
 /// Whether the rows of a matrix are consecutive, and not its columns.
@@ -99,7 +102,7 @@ bool is_transposed(const Tensor &x);
 /// Views of [X0, X1, C, ...] as [C, X0, X1, ...], and back.
 Tensor channels_to_dim0(const Tensor &x);
 Tensor channels_to_dim2(const Tensor &x);
-/// As `dense`, but interleaved images stay so.
+/// As `dense`, but channels-last images stay so.
 Tensor compact(const Tensor &x);
 /// As `dense`, with zeros that fill dim 0 up to a multiple of 16 bytes.
 Tensor in_vectors(const Tensor &x);
@@ -148,6 +151,11 @@ Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis);
 
 /// The index codes of the first `kept` elements along `axis` in sorted order, as `plan::Sorting` has it.
 Tensor order(const Tensor &x, u32 axis, u32 kept, bool descending);
+
+/// In this shape: 1 where an element's coordinate along `axis` is the index, and 0 elsewhere.
+Tensor one_hot(const Shape &shape, const Tensor &index, u32 axis);
+/// 1 where an index code stands for an index below `limit`, and 0 elsewhere.
+Tensor is_below(const Tensor &index, u32 limit);
 
 /// `x` read along `axis` at the index codes, whose size on that axis the result takes. A bad index reads 0.
 Tensor gather(const Tensor &x, const Tensor &index, u32 axis);

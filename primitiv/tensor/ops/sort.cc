@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/fused_kernels.h"
 
 namespace primitiv::ops {
 namespace {
@@ -58,7 +59,7 @@ Tensor order(const Tensor &x, u32 axis, u32 kept, bool descending) {
   const plan::Sorting sorting{turned.shape()[0], x.shape().size() / turned.shape()[0], kept, descending};
   const Tensor rows = dense(cast(reshape(turned, {sorting.length, sorting.rows}), Type::F32));
   const Shape shape = turned.shape().resize_dim(0, kept);
-  if (!TensorInternals::runtime(x.device())->backend().sorts())
+  if (!has_fused_kernel(x.device(), sorting))
     return swap_axes(reshape(order_by_network(rows, sorting), shape), 0, axis);
   detail::Recording recording(x.device(), plan::Instruction::Kind::SORT, shape);
   recording.instruction.sorting = sorting;

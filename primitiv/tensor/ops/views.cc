@@ -1,6 +1,6 @@
 // The primitives that record no work of their own: shapes, sources and views.
-#include "primitiv/autodiff/trace.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
 namespace {
@@ -97,7 +97,7 @@ Tensor slice(const Tensor &x, u32 axis, u32 lower, u32 upper) {
                          TensorInternals::offset(x) + lower * strides[axis]);
   const Value &value = *TensorInternals::value(x);
   if (axis != BATCH || !x.shape().has_batch() || value.state != Value::State::STORED ||
-      !TensorInternals::view(part).is_contiguous() || detail::Trace::is_on()) {
+      !TensorInternals::view(part).is_contiguous() || is_tracing()) {
     return part;
   }
   // Samples of a stored data set become a value of their own, so that where they start is no part of a plan's key.

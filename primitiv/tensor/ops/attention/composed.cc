@@ -6,41 +6,36 @@
 #include <algorithm>
 #include <limits>
 
-namespace primitiv::detail {
+namespace primitiv::ops {
 namespace {
-
-using ops::map;
-using ops::mul;
-using ops::Op;
-using ops::u32;
 
 constexpr u32 BLOCK = plan::Attention::DRAWN_QUERIES;
 
-Tensor transposed(const Tensor &x) { return ops::swap_axes(x, 0, 1); }
+Tensor transposed(const Tensor &x) { return swap_axes(x, 0, 1); }
 
 /// Queries [first, end), which see no key outside [first_key, end_key).
 struct QueryBlock {
   u32 first, end, first_key, end_key;
 
-  Tensor queries_of(const Tensor &x) const { return ops::slice(x, 1, first, end); }
-  Tensor keys_of(const Tensor &x) const { return ops::slice(x, 1, first_key, end_key); }
+  Tensor queries_of(const Tensor &x) const { return slice(x, 1, first, end); }
+  Tensor keys_of(const Tensor &x) const { return slice(x, 1, first_key, end_key); }
   /// Of a mask or a bias.
   Tensor pairs_of(const Tensor &x) const {
     const Tensor columns = x.shape()[1] > 1 ? queries_of(x) : x;
-    return x.shape()[0] > 1 ? ops::slice(columns, 0, first_key, end_key) : columns;
+    return x.shape()[0] > 1 ? slice(columns, 0, first_key, end_key) : columns;
   }
 };
 
 /// Collects the gradient of the bias in the bias's own shape, so that a block's scores are not needed after it.
 class BiasGradient {
  public:
-  explicit BiasGradient(const ops::AttentionCall &call) : bias_(call.bias) {}
+  explicit BiasGradient(const AttentionCall &call) : bias_(call.bias) {}
 
   /// `of_scores` is [keys, queries, heads] for the block.
   void add(const Tensor &of_scores, const QueryBlock &block) {
     const Shape shape = bias_.shape();
     if (shape[0] == 1) return;
-    const Tensor term = ops::pad(ops::sum_to(of_scores, shape), 0, block.first_key, shape[0] - block.end_key, 0);
+    const Tensor term = pad(sum_to(of_scores, shape), 0, block.first_key, shape[0] - block.end_key, 0);
     if (shape[1] > 1 || columns_.empty()) {
       columns_.push_back(term);
     } else {
@@ -49,9 +44,7 @@ class BiasGradient {
   }
 
   /// A bias that is the same for all keys does not change a softmax, so its gradient is 0.
-  Tensor total() const {
-    return columns_.empty() ? ops::constant(bias_.device(), bias_.shape(), 0) : ops::concat(columns_, 1);
-  }
+  Tensor total() const { return columns_.empty() ? constant(bias_.device(), bias_.shape(), 0) : concat(columns_, 1); }
 
  private:
   const Tensor &bias_;
@@ -60,7 +53,7 @@ class BiasGradient {
 
 class Blocks {
  public:
-  explicit Blocks(const ops::AttentionCall &call)
+  explicit Blocks(const AttentionCall &call)
       : call_(call),
         key_heads_(call.k.shape()[1]),
         queries_(call.q.shape()[2]),
@@ -77,24 +70,24 @@ class Blocks {
     }
   }
 
-  Tensor forward(const Forward &saver) const {
-    std::vector<Tensor> outputs;
+  AttentionResult forward() const {
+    std::vector<Tensor> outputs, saved;
     for (const QueryBlock &block : blocks_) {
       const auto [top, share, weights] = softmax(scores(block, block.queries_of(q_)));
       const Tensor kept = drop(weights, block);
-      saver.save(blocks_.size() == 1 ? weights : top);
-      saver.save(blocks_.size() == 1 ? kept : share);
-      outputs.push_back(by_position(rounded(ops::matmul(block.keys_of(v_), kept))));
+      saved.push_back(blocks_.size() == 1 ? weights : top);
+      saved.push_back(blocks_.size() == 1 ? kept : share);
+      outputs.push_back(by_position(rounded(matmul(block.keys_of(v_), kept))));
     }
-    return ops::concat(outputs, 2);
+    return {concat(outputs, 2), std::move(saved)};
   }
 
   /// `saved` is empty after a fused forward pass.
-  ops::AttentionGradients backward(std::span<const Tensor> saved, const Tensor &y, const Tensor &given,
-                                   const WantedGradients &wanted) const {
+  AttentionGradients backward(std::span<const Tensor> saved, const Tensor &y, const Tensor &given,
+                              const WantedGradients &wanted) const {
     const Tensor gy = by_head(given);
     // For each query, the sum over keys of weight times the weight's gradient.
-    const Tensor mean = by_head(ops::sum(mul(given, y), 0));
+    const Tensor mean = by_head(sum(mul(given, y), 0));
     std::vector<Tensor> gq;
     Tensor gk, gv;
     BiasGradient gbias(call_);
@@ -108,22 +101,22 @@ class Blocks {
         // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
         const Tensor queries = rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean)));
         const Tensor s = scores(block, queries);
-        weights = saved.empty() ? softmax(s).weights
-                                : rounded(mul(map(Op::EXP, ops::sub(s, saved[2 * i])), saved[2 * i + 1]));
+        weights =
+            saved.empty() ? softmax(s).weights : rounded(mul(map(Op::EXP, sub(s, saved[2 * i])), saved[2 * i + 1]));
         kept = drop(weights, block);
       }
-      const Tensor g = block.queries_of(gy), g_kept = ops::matmul(transposed(block.keys_of(v_)), g);
-      const Tensor g_biased = ops::sub(mul(kept, g_kept), mul(weights, block.queries_of(mean)));
+      const Tensor g = block.queries_of(gy), g_kept = matmul(transposed(block.keys_of(v_)), g);
+      const Tensor g_biased = sub(mul(kept, g_kept), mul(weights, block.queries_of(mean)));
       const Tensor g_scores = rounded(mul(g_biased, call_.scale));
-      if (wanted.q) gq.push_back(by_position(ops::cast(ops::matmul(block.keys_of(k_), g_scores), *wanted.q)));
-      if (wanted.k) add_to_keys(gk, ops::matmul(block.queries_of(q_), transposed(g_scores)), block);
-      if (wanted.v) add_to_keys(gv, ops::matmul(g, transposed(kept)), block);
+      if (wanted.q) gq.push_back(by_position(cast(matmul(block.keys_of(k_), g_scores), *wanted.q)));
+      if (wanted.k) add_to_keys(gk, matmul(block.queries_of(q_), transposed(g_scores)), block);
+      if (wanted.v) add_to_keys(gv, matmul(g, transposed(kept)), block);
       if (wanted.bias) gbias.add(ungrouped(g_biased), block);
     }
-    ops::AttentionGradients gradients;
-    if (wanted.q) gradients.q = ops::concat(gq, 2);
-    if (wanted.k) gradients.k = by_position(ops::cast(gk, *wanted.k));
-    if (wanted.v) gradients.v = by_position(ops::cast(gv, *wanted.v));
+    AttentionGradients gradients;
+    if (wanted.q) gradients.q = concat(gq, 2);
+    if (wanted.k) gradients.k = by_position(cast(gk, *wanted.k));
+    if (wanted.v) gradients.v = by_position(cast(gv, *wanted.v));
     if (wanted.bias) gradients.bias = gbias.total();
     return gradients;
   }
@@ -136,94 +129,76 @@ class Blocks {
 
   Softmax softmax(const Tensor &s) const {
     // The floors leave a row with any visible key alone, and give one without weights of 0.
-    const Tensor top = map(Op::MAX, ops::reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
-    const Tensor powers = map(Op::EXP, ops::sub(s, top));
-    const Tensor share = ops::div(1.f, map(Op::MAX, ops::sum(powers, 0), 1.f));
+    const Tensor top = map(Op::MAX, reduce(Op::MAX, s, 0), std::numeric_limits<float>::lowest());
+    const Tensor powers = map(Op::EXP, sub(s, top));
+    const Tensor share = div(1.f, map(Op::MAX, sum(powers, 0), 1.f));
     return {top, share, rounded(mul(powers, share))};
   }
 
   static bool is_limited(u32 reach) { return reach != plan::Attention::UNLIMITED; }
   /// What a product takes or attention gives has the type of the result.
-  Tensor rounded(const Tensor &x) const { return ops::cast(x, call_.type); }
+  Tensor rounded(const Tensor &x) const { return cast(x, call_.type); }
 
   /// The heads on dim 2 as [sharers, heads of keys], and back.
   Tensor grouped(const Tensor &x) const {
     const Shape shape = x.shape();
     if (shape[2] == 1) return x;
-    return ops::reshape(x, Shape({shape[0], shape[1], shape[2] / key_heads_, key_heads_}, shape.batch()));
+    return reshape(x, Shape({shape[0], shape[1], shape[2] / key_heads_, key_heads_}, shape.batch()));
   }
   static Tensor ungrouped(const Tensor &x) {
     const Shape shape = x.shape();
-    return ops::reshape(x, Shape({shape[0], shape[1], shape[2] * shape[3]}, shape.batch()));
+    return reshape(x, Shape({shape[0], shape[1], shape[2] * shape[3]}, shape.batch()));
   }
   /// From [width, heads, length] to the form in which products take them, and back.
-  Tensor by_head(const Tensor &x) const { return grouped(ops::swap_axes(x, 1, 2)); }
-  static Tensor by_position(const Tensor &x) { return ops::swap_axes(ungrouped(x), 1, 2); }
+  Tensor by_head(const Tensor &x) const { return grouped(swap_axes(x, 1, 2)); }
+  static Tensor by_position(const Tensor &x) { return swap_axes(ungrouped(x), 1, 2); }
 
   /// Scaled and biased, and -infinity where hidden.
   Tensor scores(const QueryBlock &block, const Tensor &queries) const {
     constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
-    Tensor s = mul(ops::matmul(transposed(block.keys_of(k_)), queries), call_.scale);
-    if (call_.bias.valid()) s = ops::add(s, grouped(block.pairs_of(call_.bias)));
+    Tensor s = mul(matmul(transposed(block.keys_of(k_)), queries), call_.scale);
+    if (call_.bias.valid()) s = add(s, grouped(block.pairs_of(call_.bias)));
     // Positions are compared as index codes, which cannot be added to; so each side counts from where it needs to.
     const auto counting = [&](u32 axis, u32 from) {
       const u32 end = from + s.shape()[axis];
-      return ops::slice(ops::positions(s.device(), ops::resized({}, axis, end), axis), axis, from, end);
+      return slice(positions(s.device(), resized({}, axis, end), axis), axis, from, end);
     };
     const u32 own = block.first + (keys_ - queries_);
     if (is_limited(call_.after)) {
-      s = ops::select(map(Op::LESS_EQUAL, counting(0, block.first_key), counting(1, own + call_.after)), s, HIDDEN);
+      s = select(map(Op::LESS_EQUAL, counting(0, block.first_key), counting(1, own + call_.after)), s, HIDDEN);
     }
     if (is_limited(call_.before)) {
-      s = ops::select(map(Op::LESS_EQUAL, counting(1, own), counting(0, block.first_key + call_.before)), s, HIDDEN);
+      s = select(map(Op::LESS_EQUAL, counting(1, own), counting(0, block.first_key + call_.before)), s, HIDDEN);
     }
-    return call_.mask.valid() ? ops::select(grouped(block.pairs_of(call_.mask)), s, HIDDEN) : s;
+    return call_.mask.valid() ? select(grouped(block.pairs_of(call_.mask)), s, HIDDEN) : s;
   }
 
   Tensor drop(const Tensor &weights, const QueryBlock &block) const {
     if (call_.dropout == 0) return weights;
     const float keep = 1 - call_.dropout;
-    const Tensor drawn = ops::uniform(weights.device(), weights.shape(), call_.draws[block.first / BLOCK]);
-    return rounded(ops::select(map(Op::LESS_EQUAL, drawn, keep), mul(weights, keep > 0 ? 1 / keep : 0), 0.f));
+    const Tensor drawn = uniform(weights.device(), weights.shape(), call_.draws[block.first / BLOCK]);
+    return rounded(select(map(Op::LESS_EQUAL, drawn, keep), mul(weights, keep > 0 ? 1 / keep : 0), 0.f));
   }
 
   /// `sum` reaches from the first key to no further than the block does.
   static void add_to_keys(Tensor &sum, const Tensor &of_sharers, const QueryBlock &block) {
-    const Tensor term = ops::pad(ops::sum(of_sharers, 2), 1, block.first_key, 0, 0);
-    sum = sum.valid() ? ops::add(term, ops::pad(sum, 1, 0, block.end_key - sum.shape()[1], 0)) : term;
+    const Tensor term = pad(ops::sum(of_sharers, 2), 1, block.first_key, 0, 0);
+    sum = sum.valid() ? add(term, pad(sum, 1, 0, block.end_key - sum.shape()[1], 0)) : term;
   }
 
-  const ops::AttentionCall &call_;
+  const AttentionCall &call_;
   u32 key_heads_, queries_, keys_;
   Tensor q_, k_, v_;
   std::vector<QueryBlock> blocks_;
 };
 
-/// The fused gradient stores a number for every score. That is faster, but for a bias with fewer elements it is worth
-/// the memory only up to some length.
-bool fuses_bias_gradient(const ops::AttentionCall &call) {
-  const Shape bias = call.bias.shape(), q = call.q.shape();
-  const u32 queries = q[2], keys = call.k.shape()[2];
-  if (bias[0] < keys || bias[1] < queries) return queries <= BLOCK;
-  return queries <= 4 * BLOCK || (bias[2] == q[1] && bias.batch() == q.batch());
-}
-
 }  // namespace
 
-Tensor attend_in_blocks(const ops::AttentionCall &call, const Forward &saver) { return Blocks(call).forward(saver); }
+AttentionResult composed_attention(const AttentionCall &call) { return Blocks(call).forward(); }
 
-ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
-                                                  const Tensor &y, const Tensor &gy, const WantedGradients &wanted) {
-  return Blocks(call).backward(saved, y, gy, wanted);
+AttentionGradients composed_attention_gradients(const AttentionCall &call, const AttentionResult &forward,
+                                                const Tensor &gy, const WantedGradients &wanted) {
+  return Blocks(call).backward(forward.saved, forward.y, gy, wanted);
 }
 
-ops::AttentionGradients attend_gradient_after_fused(const ops::AttentionCall &call, const Tensor &whole,
-                                                    const Tensor &y, const Tensor &gy, const WantedGradients &wanted) {
-  const bool fuses_bias = wanted.bias && fuses_bias_gradient(call);
-  if (!ops::can_attend_gradient(call, fuses_bias)) return Blocks(call).backward({}, y, gy, wanted);
-  ops::AttentionGradients gradients = ops::attend_gradient(call, whole, gy, fuses_bias);
-  if (wanted.bias && !fuses_bias) gradients.bias = Blocks(call).backward({}, y, gy, {{}, {}, {}, true}).bias;
-  return gradients;
-}
-
-}  // namespace primitiv::detail
+}  // namespace primitiv::ops

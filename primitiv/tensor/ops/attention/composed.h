@@ -1,25 +1,14 @@
-// Attention composed of products and maps: its meaning, and its path on devices without a kernel for it.
+// Attention composed of products and maps. It defines the meaning, and serves devices that have no kernel for it.
 #pragma once
 
-#include "primitiv/graph/function.h"
-#include "primitiv/tensor/ops/attention/fused.h"
+#include "primitiv/tensor/ops/attention/call.h"
 
-namespace primitiv::detail {
+namespace primitiv::ops {
 
-/// [value width, heads, queries]. Saves two tensors for each block of queries.
-Tensor attend_in_blocks(const ops::AttentionCall &call, const Forward &saver);
+AttentionResult composed_attention(const AttentionCall &call);
 
-/// The gradients that are wanted, each with the type to round it to. The others are left invalid.
-struct WantedGradients {
-  std::optional<Type> q, k, v;
-  bool bias;
-};
-ops::AttentionGradients attend_gradient_in_blocks(const ops::AttentionCall &call, std::span<const Tensor> saved,
-                                                  const Tensor &y, const Tensor &gy, const WantedGradients &wanted);
+/// If `forward` has saved nothing, the attention weights are computed again. Gradients that are not wanted are invalid.
+AttentionGradients composed_attention_gradients(const AttentionCall &call, const AttentionResult &forward,
+                                                const Tensor &gy, const WantedGradients &wanted);
 
-/// The same after `ops::attend`, which gave `whole`. The device's kernels compute it, if they build. The gradient of a
-/// bias that is much smaller than the scores is still taken in blocks.
-ops::AttentionGradients attend_gradient_after_fused(const ops::AttentionCall &call, const Tensor &whole,
-                                                    const Tensor &y, const Tensor &gy, const WantedGradients &wanted);
-
-}  // namespace primitiv::detail
+}  // namespace primitiv::ops

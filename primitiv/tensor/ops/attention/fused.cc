@@ -2,9 +2,7 @@
 
 #include <bit>
 
-#include "primitiv/autodiff/trace.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv::ops {
@@ -61,17 +59,6 @@ Attention sizes_of(const AttentionCall &call) {
   return a;
 }
 
-Attention gradient_sizes_of(const AttentionCall &call, bool wants_bias) {
-  Attention a = sizes_of(call);
-  a.is_gradient = true;
-  a.wants_bias_gradient = wants_bias;
-  return a;
-}
-
-bool has_kernels(const AttentionCall &call, const Attention &a) {
-  return TensorInternals::runtime(call.q.device())->backend().attends(a);
-}
-
 /// `y` and `gy` are invalid unless it is the gradient.
 Tensor record(const AttentionCall &call, Attention a, const Tensor &y, const Tensor &gy) {
   const Tensor q = in_rows(call.q, a.type), k = in_rows(call.k, a.type), v = in_rows(call.v, a.type);
@@ -109,32 +96,35 @@ Tensor heads_in(const Tensor &whole, Attention::Array array, const Shape &like, 
 
 }  // namespace
 
-std::optional<Attended> attend(const AttentionCall &call) {
+Attention forward_kernel(const AttentionCall &call) {
   Attention a = sizes_of(call);
-  // The gradient checker repeats the instructions in float64, and a trace needs to see inside.
-  if (detail::StateSnapshot::is_on() || detail::Trace::is_on()) return std::nullopt;
-  if (std::max(a.queries, a.most_keys) >= Attention::UNLIMITED) return std::nullopt;
   a.most_keys = std::max(std::bit_ceil(a.most_keys), LEAST_KEY_CAPACITY);
-  if (!has_kernels(call, a)) return std::nullopt;
+  return a;
+}
+
+Attention gradient_kernel(const AttentionCall &call, bool with_bias_gradient) {
+  Attention a = sizes_of(call);
+  a.is_gradient = true;
+  a.wants_bias_gradient = with_bias_gradient;
+  return a;
+}
+
+AttentionResult fused_attention(const AttentionCall &call) {
+  const Attention a = forward_kernel(call);
   const Tensor whole = record(call, a, {}, {});
-  return Attended{heads_in(whole, a.forward_layout().y, call.q.shape().resize_dim(0, call.v.shape()[0]), a.batch),
-                  whole};
+  return {heads_in(whole, a.forward_layout().y, call.q.shape().resize_dim(0, call.v.shape()[0]), a.batch), {whole}};
 }
 
-bool can_attend_gradient(const AttentionCall &call, bool wants_bias) {
-  return has_kernels(call, gradient_sizes_of(call, wants_bias));
-}
-
-AttentionGradients attend_gradient(const AttentionCall &call, const Tensor &whole, const Tensor &gy, bool wants_bias) {
-  const Attention a = gradient_sizes_of(call, wants_bias);
-  const Tensor all = record(call, a, whole, in_rows(gy, a.type));
-  const Attention::Layout layout = a.gradient_layout();
-  AttentionGradients gradients{heads_in(all, layout.gq, call.q.shape(), a.batch),
-                               heads_in(all, layout.gk, call.k.shape(), a.batch),
-                               heads_in(all, layout.gv, call.v.shape(), a.batch),
+AttentionGradients fused_attention_gradients(const AttentionCall &call, const Attention &kernel, const Tensor &saved,
+                                             const Tensor &gy) {
+  const Tensor all = record(call, kernel, saved, in_rows(gy, kernel.type));
+  const Attention::Layout layout = kernel.gradient_layout();
+  AttentionGradients gradients{heads_in(all, layout.gq, call.q.shape(), kernel.batch),
+                               heads_in(all, layout.gk, call.k.shape(), kernel.batch),
+                               heads_in(all, layout.gv, call.v.shape(), kernel.batch),
                                {}};
-  if (wants_bias) {
-    const Shape scores({a.most_keys, a.queries, a.heads}, a.batch);
+  if (kernel.wants_bias_gradient) {
+    const Shape scores({kernel.most_keys, kernel.queries, kernel.heads}, kernel.batch);
     gradients.bias = strided(all, scores, dense_strides(scores), layout.gbias.offset);
   }
   return gradients;

@@ -1,36 +1,17 @@
-// Attention as one instruction, for the devices that have a kernel for it.
+// Attention and its gradient as one instruction each, for the devices that have kernels for them.
 #pragma once
 
-#include <optional>
-
-#include "primitiv/plan/attention.h"
-#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/ops/attention/call.h"
 
 namespace primitiv::ops {
 
-/// One call of attention, with its sizes checked.
-struct AttentionCall {
-  Tensor q, k, v;  ///< [width, heads, length]. `q` has the whole batch. Each head of keys serves some consecutive ones.
-  Tensor mask, bias;  ///< [keys, queries, heads], where any size may be 1; or invalid.
-  u32 before, after;  ///< As in plan::Attention.
-  float scale, dropout;
-  Type type;                ///< Of the result, and of what its products take.
-  std::vector<Draw> draws;  ///< For each DRAWN_QUERIES queries, if there is dropout.
-};
+/// What the kernels must do for this call. The strides are left open.
+plan::Attention forward_kernel(const AttentionCall &call);
+plan::Attention gradient_kernel(const AttentionCall &call, bool with_bias_gradient);
 
-/// Each has the shape of its operand, with the whole batch. The bias's has every size.
-struct AttentionGradients {
-  Tensor q, k, v, bias;
-};
-
-/// [value width, heads, queries], with what the gradient needs; or nothing if the device has no kernel for this call.
-struct Attended {
-  Tensor y, whole;
-};
-std::optional<Attended> attend(const AttentionCall &call);
-
-/// Whether the device has kernels for the gradient too. They are built only now, since inference needs none.
-bool can_attend_gradient(const AttentionCall &call, bool wants_bias);
-AttentionGradients attend_gradient(const AttentionCall &call, const Tensor &whole, const Tensor &gy, bool wants_bias);
+AttentionResult fused_attention(const AttentionCall &call);
+/// `saved` is the tensor that `fused_attention` has saved. The bias's gradient has an element for every score.
+AttentionGradients fused_attention_gradients(const AttentionCall &call, const plan::Attention &kernel,
+                                             const Tensor &saved, const Tensor &gy);
 
 }  // namespace primitiv::ops

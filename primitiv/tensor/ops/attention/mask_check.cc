@@ -5,10 +5,8 @@
 #include "primitiv/base/require.h"
 #include "primitiv/tensor/ops/checks.h"
 
-namespace primitiv::detail {
+namespace primitiv::ops {
 namespace {
-
-using ops::Op;
 
 constexpr const char *ONLY_0_AND_1 =
     "a mask must be 1 where a key is seen and 0 where it is hidden, got {value}; for an additive mask, pass "
@@ -19,17 +17,17 @@ constexpr const char *SOME_1 =
 }  // namespace
 
 void check_mask(const Tensor &mask) {
-  if (const std::optional<std::span<const float>> numbers = ops::elements_on_host(mask)) {
+  if (const std::optional<std::span<const float>> numbers = elements_on_host(mask)) {
     const auto bad = std::ranges::find_if(*numbers, [](float x) { return x != 0 && x != 1; });
     PRIMITIV_REQUIRE(bad == numbers->end(), "attention: {}",
                      fmt::format(fmt::runtime(ONLY_0_AND_1), fmt::arg("value", *bad)));
     PRIMITIV_REQUIRE(std::ranges::max(*numbers) == 1, "attention: {}", SOME_1);
     return;
   }
-  const Tensor is_bad = ops::select(mask, ops::map(Op::NOT_EQUAL, mask, 1.f), 0.f);
-  ops::fail_where(is_bad, mask, "attention", ONLY_0_AND_1);
-  const Tensor largest = ops::reduce(Op::MAX, mask, 0, ops::BATCH);
-  ops::fail_where(ops::map(Op::EQUAL, largest, 0.f), largest, "attention", SOME_1);
+  const Tensor is_bad = select(mask, map(Op::NOT_EQUAL, mask, 1.f), 0.f);
+  fail_where(is_bad, mask, "attention", ONLY_0_AND_1);
+  const Tensor largest = reduce(Op::MAX, mask, 0, BATCH);
+  fail_where(map(Op::EQUAL, largest, 0.f), largest, "attention", SOME_1);
 }
 
-}  // namespace primitiv::detail
+}  // namespace primitiv::ops

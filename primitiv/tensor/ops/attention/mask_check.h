@@ -4,9 +4,9 @@
 
 #include "primitiv/tensor/tensor.h"
 
-namespace primitiv::detail {
+namespace primitiv::ops {
 
 /// Fails unless `mask` holds only 0 and 1, and at least one 1: at once if the host has it, and otherwise on the device.
 void check_mask(const Tensor &mask);
 
-}  // namespace primitiv::detail
+}  // namespace primitiv::ops

@@ -1,13 +1,13 @@
-// Convolution and its gradients, as products of patch matrices. Tensor cores take their images interleaved.
-#include "primitiv/autodiff/trace.h"
+// Convolution and its gradients, as products of patch matrices (implicit GEMM). Tensor cores take channels-last images.
 #include "primitiv/tensor/ops/conv/strided_conv_gradient.h"
 #include "primitiv/tensor/ops/matmul.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
 namespace {
 
-using detail::Trace;
 using plan::Product;
+using Form = traced::Convolve::Form;
 
 Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
   Product product{};
@@ -18,23 +18,23 @@ Product patch_product(Product::Form form, const Windows &windows, u32 channels) 
   return product;
 }
 
-/// Whether factors `x` and `other` meet with the images interleaved, for a result of so many `channels`.
-bool interleaves(const Tensor &x, const Tensor &other, u32 channels) {
+/// Whether factors `x` and `other` meet with the images channels-last, for a result of so many `channels`.
+bool prefers_channels_last(const Tensor &x, const Tensor &other, u32 channels) {
   const u32 side = least_tensor_side(x, other);
   return side > 0 && (is_channels_last(x) || channels >= side);
 }
 
 /// Images or kernels as a dense [C, X0, X1, ...], whose channels fill whole vectors.
-Tensor interleaved(const Tensor &x) { return in_vectors(channels_to_dim0(x)); }
+Tensor packed_channels_last(const Tensor &x) { return in_vectors(channels_to_dim0(x)); }
 
 /// All axes but the first as one.
 Tensor columns(const Tensor &x) { return reshape(x, {x.shape()[0], x.shape().size() / x.shape()[0]}); }
 
-/// Whether each patch is one pixel, so that interleaved images are their own patch matrix.
+/// Whether each patch is one pixel, so that channels-last images are their own patch matrix.
 bool is_pointwise(const Windows &windows) { return std::ranges::all_of(windows, &plan::Window::is_pointwise); }
 
-/// `images` are `interleaved`, and `kernels` is a matrix with a row for each channel of the result.
-Tensor convolve_interleaved(const Tensor &images, const Tensor &kernels, const Windows &windows) {
+/// `images` are `packed_channels_last`, and `kernels` is a matrix with a row for each channel of the result.
+Tensor convolve_channels_last(const Tensor &images, const Tensor &kernels, const Windows &windows) {
   const Shape shape({kernels.shape()[0], windows[0].output, windows[1].output}, images.shape().batch());
   if (is_pointwise(windows)) return channels_to_dim2(reshape(matmul(kernels, columns(images)), shape));
   Product product = patch_product(Product::Form::PATCHES_AS_B, windows, images.shape()[0]);
@@ -66,8 +66,8 @@ Tensor backward_matrix(const Tensor &w, u32 outputs) {
   return columns(dense(pad(turned, 1, 0, outputs - w.shape()[3], 0)));
 }
 
-/// Whether a strided gradient has so few channels that all its residues together fill one tile of a tensor core.
-bool has_thin_residues(const Windows &windows, u32 channels, u32 tensor_side) {
+/// Whether a strided gradient has so few channels that all its phases together fill one tile of a tensor core.
+bool has_thin_phases(const Windows &windows, u32 channels, u32 tensor_side) {
   const auto is_undilated = [](const plan::Window &w) {
     return std::abs(w.step) == 1 && w.taps >= static_cast<u32>(w.stride);
   };
@@ -75,7 +75,7 @@ bool has_thin_residues(const Windows &windows, u32 channels, u32 tensor_side) {
   return count > 1 && count * channels <= 2 * tensor_side && std::ranges::all_of(windows, is_undilated);
 }
 
-/// Adds taps of zeros to an undilated axis of the kernels, until all its residues read through the same taps.
+/// Adds taps of zeros to an undilated axis of the kernels, until all its phases read through the same taps.
 void even_out(Tensor &kernels, u32 axis, plan::Window &window) {
   const i32 stride = window.stride, wanted_origin = window.step > 0 ? 0 : stride - 1;
   const u32 before = ((window.origin - wanted_origin) * window.step % stride + stride) % stride;
@@ -85,11 +85,11 @@ void even_out(Tensor &kernels, u32 axis, plan::Window &window) {
   window.taps += before + after;
 }
 
-/// The gradient of the images, for each pair of residues. The first axis's varies fastest.
+/// The gradient of the images, for each pair of phases. The first axis's varies fastest.
 std::vector<Tensor> parts_apart(const Tensor &gy, const Tensor &w, const Windows &windows, bool is_planar) {
   const u32 channels = w.shape()[2];
-  const Tensor outputs = is_planar ? dense(gy) : interleaved(gy);
-  const Tensor kernels = is_planar ? dense(w) : channels_to_dim2(interleaved(w));
+  const Tensor outputs = is_planar ? dense(gy) : packed_channels_last(gy);
+  const Tensor kernels = is_planar ? dense(w) : channels_to_dim2(packed_channels_last(w));
   std::vector<Tensor> parts;
   for (const StridePhase &r1 : stride_phases(windows[1])) {
     for (const StridePhase &r0 : stride_phases(windows[0])) {
@@ -100,7 +100,7 @@ std::vector<Tensor> parts_apart(const Tensor &gy, const Tensor &w, const Windows
         parts.push_back(convolve_planar(outputs, swap_axes(taps_of(kernels, r0, r1), 2, 3), own));
       } else {
         const Tensor matrix = backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]);
-        parts.push_back(convolve_interleaved(outputs, slice(matrix, 0, 0, channels), own));
+        parts.push_back(convolve_channels_last(outputs, slice(matrix, 0, 0, channels), own));
       }
     }
   }
@@ -111,14 +111,14 @@ std::vector<Tensor> parts_apart(const Tensor &gy, const Tensor &w, const Windows
 std::vector<Tensor> parts_together(const Tensor &gy, Tensor kernels, Windows windows) {
   for (const u32 axis : {0, 1}) even_out(kernels, axis, windows[axis]);
   const std::vector<StridePhase> all0 = stride_phases(windows[0]), all1 = stride_phases(windows[1]);
-  const Tensor outputs = interleaved(gy);
+  const Tensor outputs = packed_channels_last(gy);
   std::vector<Tensor> matrices, parts;
   for (const StridePhase &r1 : all1) {
     for (const StridePhase &r0 : all0)
       matrices.push_back(backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]));
   }
   const Tensor joined =
-      convolve_interleaved(outputs, in_vectors(concat(matrices, 0)), {all0[0].window, all1[0].window});
+      convolve_channels_last(outputs, in_vectors(concat(matrices, 0)), {all0[0].window, all1[0].window});
   const u32 channels = kernels.shape()[2];
   for (u32 i = 0; i < matrices.size(); ++i) {
     const Tensor own = slice(joined, 2, i * channels, (i + 1) * channels);
@@ -128,9 +128,9 @@ std::vector<Tensor> parts_together(const Tensor &gy, Tensor kernels, Windows win
   return parts;
 }
 
-Tensor kernel_gradient_interleaved(const Tensor &x, const Tensor &gy, const Windows &windows) {
-  const Tensor images = interleaved(x);
-  const Tensor outputs = swap_axes(slice(columns(interleaved(gy)), 0, 0, gy.shape()[2]), 0, 1);
+Tensor kernel_gradient_channels_last(const Tensor &x, const Tensor &gy, const Windows &windows) {
+  const Tensor images = packed_channels_last(x);
+  const Tensor outputs = swap_axes(slice(columns(packed_channels_last(gy)), 0, 0, gy.shape()[2]), 0, 1);
   const Shape shape{images.shape()[0], windows[0].taps, windows[1].taps, gy.shape()[2]};
   Product product = patch_product(Product::Form::PATCHES_AS_A, windows, shape[0]);
   product.m = shape.size() / shape[3];
@@ -144,37 +144,30 @@ Tensor kernel_gradient_interleaved(const Tensor &x, const Tensor &gy, const Wind
 
 }  // namespace
 
-// Each of these three has the other two as its gradients.
 Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
-  if (Trace::is_on()) {
-    const auto rule = [=](std::size_t side, const Tensor &g) {
-      return side == 0 ? convolve_image_gradient(g, w, windows, Type::F32)
-                       : convolve_kernel_gradient(x, g, windows, !w.shape().has_batch());
-    };
-    return Trace::note_whole(
-        x, w, [&] { return convolve(x, w, windows); }, rule);
+  if (is_tracing()) {
+    return note_composed_call(traced::Convolve{Form::FORWARD, windows}, {x, w},
+                              [&] { return convolve(x, w, windows); });
   }
   const Tensor images = factor(x), kernels = factor(w);
   const u32 outputs = w.shape()[3];
-  if (w.shape().has_batch() || !interleaves(images, kernels, outputs)) return convolve_planar(images, kernels, windows);
-  const Tensor patches = interleaved(kernels),
+  if (w.shape().has_batch() || !prefers_channels_last(images, kernels, outputs))
+    return convolve_planar(images, kernels, windows);
+  const Tensor patches = packed_channels_last(kernels),
                transposed = reshape(patches, {patches.shape().size() / outputs, outputs});
-  return convolve_interleaved(interleaved(images), swap_axes(transposed, 0, 1), windows);
+  return convolve_channels_last(packed_channels_last(images), swap_axes(transposed, 0, 1), windows);
 }
 
 Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
-  if (Trace::is_on()) {
-    const auto rule = [=](std::size_t side, const Tensor &g) {
-      return side == 0 ? convolve(g, w, windows) : convolve_kernel_gradient(g, gy, windows, !w.shape().has_batch());
-    };
-    return Trace::note_whole(
-        gy, w, [&] { return convolve_image_gradient(gy, w, windows, type); }, rule);
+  if (is_tracing()) {
+    return note_composed_call(traced::Convolve{Form::IMAGE_GRADIENT, windows}, {gy, w},
+                              [&] { return convolve_image_gradient(gy, w, windows, type); });
   }
   const Shape sw = w.shape();
   const Tensor rounded_gy = factor(gy), rounded_w = factor(w);
-  const bool is_planar = sw.has_batch() || !interleaves(rounded_gy, rounded_w, sw[2]);
+  const bool is_planar = sw.has_batch() || !prefers_channels_last(rounded_gy, rounded_w, sw[2]);
   const std::vector<Tensor> parts =
-      !is_planar && has_thin_residues(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
+      !is_planar && has_thin_phases(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
           ? parts_together(rounded_gy, rounded_w, windows)
           : parts_apart(rounded_gy, rounded_w, windows, is_planar);
 
@@ -182,17 +175,14 @@ Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows 
 }
 
 Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared) {
-  if (Trace::is_on()) {
-    const auto rule = [=](std::size_t side, const Tensor &g) {
-      if (side == 0) return convolve_image_gradient(gy, g, windows, Type::F32);
-      return convolve(x, g, windows);
-    };
-    return Trace::note_whole(
-        x, gy, [&] { return convolve_kernel_gradient(x, gy, windows, shared); }, rule);
+  if (is_tracing()) {
+    return note_composed_call(traced::Convolve{Form::KERNEL_GRADIENT, windows}, {x, gy},
+                              [&] { return convolve_kernel_gradient(x, gy, windows, shared); });
   }
   const Shape sx = x.shape(), sy = gy.shape();
   const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x), outputs = factor(gy);
-  if (shared && interleaves(images, outputs, sy[2])) return kernel_gradient_interleaved(images, outputs, windows);
+  if (shared && prefers_channels_last(images, outputs, sy[2]))
+    return kernel_gradient_channels_last(images, outputs, windows);
   const Shape shape({windows[0].taps, windows[1].taps, sx[2], sy[2]}, shared ? 1 : sy.batch());
   Product product = patch_product(Product::Form::KERNEL_GRADIENT, windows, sx[2]);
   product.n = sy[2];

@@ -1,6 +1,9 @@
 #include "primitiv/tensor/ops/conv/depthwise.h"
 
-#include "primitiv/autodiff/trace.h"
+#include "primitiv/tensor/ops/conv/channel_rows.h"
+#include "primitiv/tensor/ops/conv/planes.h"
+#include "primitiv/tensor/ops/conv/strided_conv_gradient.h"
+#include "primitiv/tensor/ops/fused_kernels.h"
 #include "primitiv/tensor/ops/matmul.h"
 
 namespace primitiv::ops {
@@ -29,26 +32,99 @@ Tensor ascending(Tensor kernels, const Windows &windows) {
   return kernels;
 }
 
-/// As the backend's. A trace has no rule for these instructions.
-u32 parts_of(const Product &product, const Tensor &images) {
-  if (detail::Trace::is_on() || !is_channels_last(images)) return 0;
-  return detail::TensorInternals::runtime(images.device())->backend().depthwise_parts(product);
+/// How far a window reads beyond either end of its axis.
+u32 margin_of(const plan::Window &w) {
+  const std::int64_t reach = (w.taps - std::int64_t{1}) * w.step, last = (w.output - std::int64_t{1}) * w.stride;
+  const std::int64_t lowest = w.origin + std::min<std::int64_t>(reach, 0);
+  const std::int64_t highest = w.origin + last + std::max<std::int64_t>(reach, 0);
+  return static_cast<u32>(std::max<std::int64_t>({0, -lowest, highest + 1 - w.input}));
+}
+
+/// What each tap reads for all outputs, as {inner, Y0, Y1, planes} in the order of the images' memory.
+class ShiftedImages {
+ public:
+  ShiftedImages(const Tensor &images, const Windows &windows)
+      : windows_(windows),
+        planes_(images),
+        outputs_({windows[0].output, windows[1].output, images.shape()[2]}, images.shape().batch()),
+        shape_({planes_.inner, outputs_[0], outputs_[1], outputs_[2] / planes_.inner}, outputs_.batch()),
+        padded_(dense(framed(planes_.of(images), margin_of(windows[0]), margin_of(windows[1]), 0))) {}
+
+  u32 taps() const { return windows_[0].taps * windows_[1].taps; }
+
+  Tensor at(u32 tap) const {
+    const auto &[w0, w1] = windows_;
+    const u32 inner = planes_.inner, line = inner * padded_.shape()[1], plane = padded_.shape().volume();
+    Strides strides{1, w0.stride * inner, w1.stride * line, plane};
+    strides[BATCH] = plane * shape_[3];
+    const u32 x = margin_of(w0) + w0.origin + tap % w0.taps * w0.step;
+    const u32 y = margin_of(w1) + w1.origin + tap / w0.taps * w1.step;
+    return strided(padded_, shape_, strides, x * inner + y * line);
+  }
+
+  /// A number for each channel, or images of the outputs' shape, to meet those views; and back.
+  Tensor channels(const Tensor &x) const { return reshape(x, {shape_[0], 1, 1, shape_[3]}); }
+  Tensor outputs(const Tensor &y) const { return planes_.layout.reshape(y, shape_); }
+  Tensor restore(const Tensor &y) const { return planes_.layout.restore(y, outputs_); }
+
+ private:
+  Windows windows_;
+  Planes planes_;
+  Shape outputs_, shape_;
+  Tensor padded_;
+};
+
+Tensor composed(const Tensor &x, const Tensor &w, const Windows &windows) {
+  const ShiftedImages shifted(x, windows);
+  const Tensor by_tap = dense(swap_axes(reshape(w, {shifted.taps(), w.shape()[3]}), 0, 1));
+  Tensor sum;
+  for (u32 tap = 0; tap < shifted.taps(); ++tap) {
+    const Tensor term = mul(shifted.at(tap), shifted.channels(slice(by_tap, 1, tap, tap + 1)));
+    sum = sum.valid() ? add(sum, term) : term;
+  }
+  return shifted.restore(sum);
+}
+
+Tensor composed_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows) {
+  const ShiftedImages shifted(x, windows);
+  const Tensor outputs = shifted.outputs(gy);
+  std::vector<Tensor> sums;
+  for (u32 tap = 0; tap < shifted.taps(); ++tap) {
+    const Tensor products = shifted.restore(mul(shifted.at(tap), outputs));
+    const ChannelRows rows(products, 2);
+    sums.push_back(sum(rows.sum_each(rows.of(products)), BATCH));
+  }
+  return reshape(concat(sums, 0), {windows[0].taps, windows[1].taps, 1, gy.shape()[2]});
 }
 
 }  // namespace
 
 Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windows) {
   const Product product = depthwise_product(Product::Form::DEPTHWISE, x.shape(), windows);
-  if (parts_of(product, x) == 0) return {};
+  if (!is_channels_last(x) || !has_fused_kernel(x.device(), product)) return composed(x, w, windows);
   const Tensor kernels = dense(channels_to_dim0(swap_axes(ascending(w, windows), 2, 3)));
   const Shape shape({product.channels, windows[0].output, windows[1].output}, x.shape().batch());
   return channels_to_dim2(record_product(shape, product, dense(channels_to_dim0(x)), kernels));
 }
 
-Tensor convolve_depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows) {
+Tensor depthwise_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
+  std::vector<Tensor> parts;
+  for (const StridePhase &r1 : stride_phases(windows[1])) {
+    for (const StridePhase &r0 : stride_phases(windows[0])) {
+      const Shape shape = gy.shape().resize_dim(0, r0.window.output).resize_dim(1, r1.window.output);
+      const bool is_unread = r0.window.taps == 0 || r1.window.taps == 0;
+      parts.push_back(is_unread ? constant(gy.device(), shape, 0)
+                                : convolve_depthwise(gy, taps_of(w, r0, r1), {r0.window, r1.window}));
+    }
+  }
+  return interleave_phases(parts, windows, !is_channels_last(gy), type);
+}
+
+Tensor depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows) {
   const Product product = depthwise_product(Product::Form::DEPTHWISE_GRADIENT, x.shape(), windows);
-  const u32 parts = x.shape().batch() == gy.shape().batch() ? parts_of(product, x) : 0;
-  if (parts == 0) return {};
+  const bool fits_kernel = is_channels_last(x) && x.shape().batch() == gy.shape().batch();
+  if (!fits_kernel || !has_fused_kernel(x.device(), product)) return composed_kernel_gradient(x, gy, windows);
+  const u32 parts = detail::TensorInternals::runtime(x.device())->backend().depthwise_parts(product);
   const Shape shape({product.channels, windows[0].taps, windows[1].taps}, parts);
   const Tensor sums = record_product(shape, product, dense(channels_to_dim0(x)), dense(channels_to_dim0(gy)));
   return ascending(swap_axes(channels_to_dim2(sum(sums, BATCH)), 2, 3), windows);

@@ -1,14 +1,15 @@
-// Depthwise convolutions of interleaved images as single instructions. Each function gives an invalid tensor where
-// there is no such instruction, and tensor/ops/conv/grouped.cc then composes the same.
+// Depthwise convolutions, in which each channel has a kernel of its own. Channels-last images get a fused kernel where
+// the device has one. Otherwise the result is a sum of shifted images.
 #pragma once
 
 #include "primitiv/tensor/ops/ops.h"
 
 namespace primitiv::ops {
 
-/// Images [X0, X1, C] and kernels [K0, K1, 1, C] give [Y0, Y1, C]. Both are factors of a product.
+/// Images [X0, X1, C] and kernels [K0, K1, 1, C] give [Y0, Y1, C]. Both must have the type that `factor` gives.
 Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windows);
-/// The gradient of those kernels, given that of the result.
-Tensor convolve_depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows);
+/// Its gradients, given that of its result. The images' is rounded to `type`.
+Tensor depthwise_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type);
+Tensor depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows);
 
 }  // namespace primitiv::ops

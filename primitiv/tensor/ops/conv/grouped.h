@@ -3,16 +3,16 @@
 
 #include "primitiv/tensor/ops/ops.h"
 
-namespace primitiv::detail {
+namespace primitiv::ops {
 
-/// As `ops::convolve` and its gradients, for kernels [K0, K1, C / groups, M].
+/// As `convolve` and its gradients, for kernels [K0, K1, C / groups, M].
 struct GroupedConvolution {
   Tensor forward(const Tensor &x, const Tensor &w) const;
-  Tensor image_gradient(const Tensor &gy, const Tensor &w, ops::Type type) const;
+  Tensor image_gradient(const Tensor &gy, const Tensor &w, Type type) const;
   Tensor kernel_gradient(const Tensor &x, const Tensor &gy, bool shared) const;
 
-  ops::Windows windows;
-  ops::u32 groups;
+  Windows windows;
+  u32 groups;
 };
 
-}  // namespace primitiv::detail
+}  // namespace primitiv::ops

@@ -1,4 +1,5 @@
-// The gradient of a strided convolution's images, as several dense convolutions.
+// The gradient of a strided convolution's images. The inputs with one remainder modulo the stride, which is called a
+// phase, get theirs from one dense convolution.
 #pragma once
 
 #include "primitiv/tensor/ops/ops.h"
@@ -13,9 +14,9 @@ struct StridePhase {
 };
 
 std::vector<StridePhase> stride_phases(const plan::Window &forward);
-/// The taps of kernels [K0, K1, ...] that two residues take.
+/// The taps of kernels [K0, K1, ...] that two phases take.
 Tensor taps_of(const Tensor &w, const StridePhase &r0, const StridePhase &r1);
-/// The images, rounded to `type`, from a part for each pair of residues. The first axis's varies fastest.
+/// The images, rounded to `type`, from a part for each pair of phases. The first axis's varies fastest.
 Tensor interleave_phases(std::span<const Tensor> parts, const Windows &windows, bool is_planar, Type type);
 
 }  // namespace primitiv::ops

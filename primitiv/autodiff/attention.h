@@ -1,0 +1,34 @@
+// Attention, and the rotary positions that go with it.
+#pragma once
+
+#include "primitiv/autodiff/operation.h"
+
+namespace primitiv::autodiff {
+
+/// The arguments are the queries, keys and values, and then the mask and the bias if there are any.
+struct Attention {
+  u32 heads, kv_heads;
+  bool causal;
+  u32 window;  ///< 0 for none.
+  float scale, dropout;
+  bool has_mask, has_bias;
+
+  static constexpr std::array ATTRIBUTES{"heads", "kv_heads", "causal", "window", "scale", "dropout", "mask", "bias"};
+  Traits traits() const {
+    return {.keep = KEEP_X | KEEP_Y, .batching = dropout > 0 ? Batching::IN_ORDER : Batching::NEVER};
+  }
+  Tensor forward(Forward &f) const;
+  void backward(Backward &b) const;
+};
+
+struct Rotary {
+  u32 heads, first_position;
+  float base;
+
+  static constexpr std::array ATTRIBUTES{"heads", "first_position", "base"};
+  static Traits traits() { return {.batching = Batching::BY_SAMPLE}; }
+  Tensor forward(Forward &f) const;
+  void backward(Backward &b) const;
+};
+
+}  // namespace primitiv::autodiff
