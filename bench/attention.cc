@@ -2,7 +2,7 @@
 #include "bench/report.h"
 #include "bench/timing.h"
 #include "primitiv/tensor/internals.h"
-#include "primitiv/tensor/ops/attention/composed.h"
+#include "primitiv/tensor/ops/attention/attention.h"
 
 namespace bench {
 namespace {
@@ -30,13 +30,9 @@ class Operands {
 
   /// The result and the three gradients.
   std::array<Tensor, 4> run() const {
-    detail::TensorList saved;
-    const std::optional<ops::Attended> fused = ops::attend(call_);
-    const Tensor y = fused ? fused->y : detail::attend_in_blocks(call_, {.arguments = {}, .saved = &saved});
-    const ops::AttentionGradients g =
-        fused ? ops::attend_gradient(call_, fused->whole, gy_, false)
-              : detail::attend_gradient_in_blocks(call_, saved, y, gy_, {type_, type_, type_, false});
-    return {y, g.q, g.k, g.v};
+    const ops::AttentionResult result = ops::attention(call_);
+    const ops::AttentionGradients g = ops::attention_gradients(call_, result, gy_, {type_, type_, type_, false});
+    return {result.y, g.q, g.k, g.v};
   }
 
  private:

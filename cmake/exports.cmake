@@ -9,6 +9,7 @@ function(primitiv_export_only target)
   set(prefixes 8primitiv9functions)
   foreach(header IN LISTS ARGN)
     file(READ ${PROJECT_SOURCE_DIR}/${header} text)
+    string(REPLACE "\n[[noreturn]] " "\n" text "${text}")
     string(REGEX REPLACE "\ntemplate <[^\n>]*> " "\n" text "${text}")
     string(REGEX REPLACE "\nnamespace [a-z]+ {\n[^\n]*\n}\n" "\n" text "${text}")  # Too short for a closing comment.
     string(REGEX MATCHALL

@@ -54,7 +54,7 @@ struct Layer {
 
   /// The result, after an epilogue that loads, and both gradients.
   std::vector<Floats> results(Device &device) const {
-    const detail::GroupedConvolution convolution{windows(), channels};
+    const ops::GroupedConvolution convolution{windows(), channels};
     const Tensor inputs = x(device), kernels = w(device), outputs = gy(device);
     const Tensor all[] = {ops::cast(ops::add(convolution.forward(inputs, kernels), outputs), image_type),
                           ops::cast(convolution.image_gradient(outputs, kernels, image_type), image_type),

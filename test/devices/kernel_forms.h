@@ -202,7 +202,7 @@ inline std::uint64_t compile_depthwise_forms(const devices::gpu::Hardware &hardw
   for (const Form &form : forms) {
     const auto data = [&](const Shape &shape) { return ops::dense(ops::constant(device, shape, 1, form.type)); };
     const plan::Window window = detail::window_over("", 16, form.taps, functions::SAME, form.stride, form.dilation);
-    const detail::GroupedConvolution convolution{{window, window}, form.channels};
+    const ops::GroupedConvolution convolution{{window, window}, form.channels};
     const Tensor x = ops::channels_to_dim2(data({form.channels, 16, 16}));
     const Tensor w = data({form.taps, form.taps, 1, form.channels});
     const Tensor y = ops::cast(convolution.forward(x, w), form.type);
