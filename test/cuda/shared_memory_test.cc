@@ -58,6 +58,12 @@ TEST_F(MockAttention, IsComposedIfNoKernelBuilds) {
   expect_like_naive();
 }
 
+TEST_F(MockAttention, HasAComposedGradientIfOnlyItsForwardKernelBuilds) {
+  const ScopedVariable refusal("MOCK_NVRTC_REFUSED_TEXT", "#define PART 2");
+  EXPECT_EQ(fused_passes(), std::pair(true, false));
+  expect_like_naive();
+}
+
 TEST_F(MockAttention, IsComposedIfNoKernelIsGrantedItsMemory) {
   mock.grantable_bytes = 20 << 10;
   EXPECT_EQ(fused_passes(), std::pair(false, false));
