@@ -69,7 +69,7 @@ struct Layer {
 
   bool has_instructions(Device &device) const {
     return ops::convolve_depthwise(x(device), w(device), windows()).valid() &&
-           ops::convolve_depthwise_kernel_gradient(x(device), gy(device), windows()).valid();
+           ops::depthwise_kernel_gradient(x(device), gy(device), windows()).valid();
   }
 
   Side sides[2];
@@ -147,7 +147,7 @@ TEST_F(GpuDepthwise, AnInfiniteInputReachesOnlyTheTapsThatReadIt) {
   inputs[16] = INFINITY;
   const Tensor x = ops::channels_to_dim2(device->new_tensor_by_vector({4, 5}, inputs));
   const Tensor gy = ops::channels_to_dim2(device->new_tensor_by_vector({4, 5}, Floats(20, 1)));
-  EXPECT_TRUE(test::near(ops::convolve_depthwise_kernel_gradient(x, gy, layer.windows()),
+  EXPECT_TRUE(test::near(ops::depthwise_kernel_gradient(x, gy, layer.windows()),
                          {INFINITY, INFINITY, 4, 4, 5, 4, 4, 5, 4, 4, 5, 4}, 0));
 }
 
