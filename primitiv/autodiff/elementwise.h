@@ -27,7 +27,7 @@ struct MapWithNumber {
   u32 side;
   float number;
 
-  static constexpr std::array ATTRIBUTES{"", "side", "number"};
+  static constexpr std::array ATTRIBUTES{"", "", "number"};
   Traits traits() const;
   Tensor forward(Forward &f) const;
   void backward(Backward &b) const;

@@ -79,7 +79,7 @@ TEST_F(Checking, NamesTheFirstNanWithItsShapesAndPath) {
                "  argument 0: [3]x1, from -1 to 2\n"
                "The path to it, latest first:\n"
                "  #2 log([3]x1) -> [3]x1  <- the first that is not finite\n"
-               "  #1 subtract([3]x1) -> [3]x1\n"
+               "  #1 subtract([3]x1, number=2) -> [3]x1\n"
                "  #0 input() -> [3]x1");
   set_checking(false);
   EXPECT_TRUE(std::isnan(y.to_float()));
