@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times training steps here and in PyTorch at its best, in turns, and prints the table of docs/performance.md."""
+"""Times training steps here and in PyTorch at its best, in turns, and prints the table of docs/guide/performance.md."""
 
 import argparse
 import json

@@ -87,7 +87,7 @@ class Comparison:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch, self.failures = options, scratch, 0
         self.text = scratch / "manual.txt"
-        self.text.write_text("".join(page.read_text() for page in sorted(HERE.parents[1].glob("docs/*.md"))))
+        self.text.write_text("".join(page.read_text() for page in sorted(HERE.parents[1].glob("docs/*/*.md"))))
 
     def expect(self, holds: bool, finding: str) -> None:
         print(f"  {finding}{'' if holds else '  FAILED'}")

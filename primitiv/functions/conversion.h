@@ -1,4 +1,5 @@
-// Changing the type in which a value is stored, and its device. docs/types.md says which type each function gives.
+// Changing the type in which a value is stored, and its device.
+// docs/guide/types.md says which type each function gives.
 #pragma once
 
 #include "primitiv/graph/graph.h"

@@ -1,4 +1,5 @@
-// How a checkpoint's pieces are named in a safetensors file. docs/files.md defines the format, which is kept for good.
+// How a checkpoint's pieces are named in a safetensors file.
+// docs/guide/files.md defines the format, which is kept for good.
 #include "primitiv/io/checkpoint.h"
 
 #include <fmt/format.h>

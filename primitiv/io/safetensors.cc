@@ -35,7 +35,8 @@ Supply supply_of(const Arrays &arrays) {
   return [&arrays](const std::string &key, const Sink &sink) { sink(arrays.at(key).bytes); };
 }
 
-/// Covers what the file means, not how it is laid out, so another program may rewrite it. docs/files.md defines it.
+/// Covers what the file means, not how it is laid out, so another program may rewrite it.
+/// docs/guide/files.md defines it.
 std::string checksum(const Arrays &arrays, const std::string &contents, const Supply &supply) {
   uLong crc = 0;
   const Sink add = [&](std::span<const std::uint8_t> bytes) {

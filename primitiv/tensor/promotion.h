@@ -1,4 +1,4 @@
-// The type that a function gives, from those of its arguments. docs/types.md has the rules.
+// The type that a function gives, from those of its arguments. docs/guide/types.md has the rules.
 #pragma once
 
 #include "primitiv/io/array.h"

@@ -1,4 +1,4 @@
-// A run's checkpoint is a model's and an optimizer's with one more section, which docs/files.md defines.
+// A run's checkpoint is a model's and an optimizer's with one more section, which docs/guide/files.md defines.
 #include "primitiv/train/run.h"
 
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*/*.md)
 if(TARGET primitiv::data)
   target_sources(${program} PRIVATE $<TARGET_OBJECTS:primitiv_data>)
   target_link_libraries(${program} PRIVATE ${format_libraries})

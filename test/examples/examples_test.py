@@ -69,7 +69,7 @@ def shown_on_terminal(program, *arguments):
 
 
 def with_all_weights(saved, number):
-    """A saved model with each weight set to the number, under the checksum that docs/files.md defines."""
+    """A saved model with each weight set to the number, under the checksum that docs/guide/files.md defines."""
     start = 8 + int.from_bytes(saved[:8], "little")
     entries, word = json.loads(saved[8:start]), struct.pack("<f", number)
     metadata, summed = entries.pop("__metadata__"), b"model\n"

@@ -1,4 +1,4 @@
-// Faults known from other libraries that no test of a single feature covers; docs/reliability.md lists them all.
+// Faults known from other libraries that no test of a single feature covers; docs/internals/testing.md lists them all.
 #include <cmath>
 #include <fstream>
 #include <locale>

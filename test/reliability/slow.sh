@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The checks of docs/reliability.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
+# The checks of docs/internals/testing.md that take minutes. Usage: slow.sh BUILD_DIR [PART]
 set -euo pipefail
 
 parts=(oclgrind rusticl faults random soak growth locale)

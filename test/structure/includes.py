@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fails if a file of the library includes one that comes later in the order of docs/architecture.md."""
+"""Fails if a file of the library includes one that comes later in the order of docs/internals/architecture.md."""
 
 import re
 import sys

@@ -19,7 +19,7 @@ def anchors_of(page):
 
 def main():
     faults = []
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]):
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]):
         for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
