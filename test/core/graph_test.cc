@@ -274,5 +274,12 @@ TEST_P(Graphs, DumpAVertexPerOperatorAndAnEdgePerArgument) {
   EXPECT_THROW(graph().dump("json"), Error);
 }
 
+TEST_P(Graphs, DumpTheAttributesOfEachOperation) {
+  F::softmax(F::slice(node({2, 3}, counting(6)), 1, 1, 3), 0);
+  const std::string dot = graph().dump("dot");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "softmax(dim=0)", dot);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "slice(dim=1, lower=1, upper=3)", dot);
+}
+
 }  // namespace
 }  // namespace primitiv::test

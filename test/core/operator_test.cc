@@ -18,8 +18,6 @@ struct Bare : Operator {
   explicit Bare(u32 arguments, Device *device = nullptr) : arguments(arguments), device(device) {}
   std::string name() const override { return "say \"hi\" \\"; }
   u32 num_arguments() const override { return arguments; }
-  u32 num_returns() const override { return 1; }
-  bool has_inner_values() const override { return false; }
   Device *get_device() const override { return device != nullptr ? device : Operator::get_device(); }
   void forward_shape(const Shapes & /*args*/, const std::vector<Shape *> &rets) const override { *rets[0] = {}; }
   void backward(const Values &, const Values &, const Values &, const Outputs &) const override {}
@@ -65,6 +63,49 @@ struct External : Bare {
   const Tensor &value;
   Tensor &gradient;
 };
+
+/// y = f(x), with the slope df(x). It overrides only what has no default.
+struct Elementwise : Operator {
+  using Function = std::function<Tensor(const Tensor &)>;
+
+  Elementwise(Function f, Function df) : f(std::move(f)), df(std::move(df)) {}
+  void forward(const Values &x, const Outputs &y) const override { *y[0] = f(*x[0]); }
+  void backward(const Values &x, const Values &, const Values &gy, const Outputs &gx) const override {
+    *gx[0] += *gy[0] * df(*x[0]);
+  }
+
+  Function f, df;
+};
+
+Node elementwise(const Node &x, const Elementwise::Function &f, const Elementwise::Function &df) {
+  return x.graph().add_operator(std::make_unique<Elementwise>(f, df), {x})[0];
+}
+
+TEST_P(Operators, NeedOnlyAForwardAndABackwardFunction) {
+  const auto cube = [](const Node &x) {
+    return elementwise(
+        x, [](const Tensor &v) { return v * v * v; }, [](const Tensor &v) { return 3 * v * v; });
+  };
+  const Shape shape({2}, 2);
+  EXPECT_TRUE(holds(cube(node(shape, {1, 2, 3, 4})), shape, {1, 8, 27, 64}));
+  EXPECT_TRUE(near(gradient_of(cube, shape, {1, 2, 3, 4}), {3, 12, 27, 48}));
+}
+
+TEST_P(Operators, RoundEachFunctionThatTheyCall) {
+  // In bfloat16, 256 + 1 is 256.
+  const auto f = [](const Tensor &x) { return (x + 1) - x; };
+  const Tensor x = F::cast(tensor({}, {256}), ElementType::BF16);
+  EXPECT_EQ(f(x).to_float(), 0);
+  EXPECT_EQ(elementwise(F::input<Node>(x), f, f).to_float(), 0);
+}
+
+TEST_P(Operators, BreakATieAlikeInEveryDerivative) {
+  const Node x = node({2}, {3, 3});
+  const auto largest = [](const Tensor &v) { return F::broadcast(F::max(v, 0), 0, 2); };
+  const Node slope = F::grad(elementwise(x, std::identity(), largest), x);
+  EXPECT_TRUE(near(F::grad(F::max(x, 0), x), {1, 0}));
+  EXPECT_TRUE(near(F::grad(F::pick(slope, {0}, 0), x), {1, 0}));
+}
 
 TEST_P(Operators, RunLazilyAndOnce) {
   int calls = 0;

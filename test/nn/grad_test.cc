@@ -103,6 +103,21 @@ TEST_F(GradOnEigen, TakesParametersInnerValuesAndWhatIsUnused) {
   EXPECT_TRUE(near(F::grad(F::stop_gradient(x) * x + F::floor(x), x), {1, 2}));
 }
 
+TEST_F(GradOnEigen, ReachesFrozenParametersAndRowsOfAnAutomaticBatch) {
+  Parameter w({}, Floats{3});
+  w.set_frozen(true);
+  const Node weight = F::parameter<Node>(w);
+  Nodes products, squares;
+  for (const float x : counting(40)) products.push_back(node({}, {x}) * weight);
+  for (const Node &product : products) squares.push_back(product * product);
+  // The sum of (x w)^2 for x from 1 to 40 is 22140 w^2.
+  const Nodes gradients = F::grad(F::sum(squares), {weight, products[4]});
+  EXPECT_TRUE(near(gradients[0], {2 * 22140 * 3}));
+  EXPECT_TRUE(near(gradients[1], {2 * 5 * 3}));
+  EXPECT_TRUE(near(F::grad(gradients[0], weight), {2 * 22140}));
+  EXPECT_TRUE(near(F::grad(gradients[1], weight), {2 * 5}));
+}
+
 TEST_F(GradOnEigen, ComputesWhatTheGraphHasLetGoWithTheSameDraws) {
   const Node x = F::ones<Node>({100});
   const Node y = F::pown(F::dropout(x * F::random::uniform<Node>({100}, 1, 2), 0.5, true), 2);

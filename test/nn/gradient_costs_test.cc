@@ -58,6 +58,51 @@ TEST_P(GradientCosts, APenaltyThroughManyPartsTakesLinearMemory) {
   for (const auto &[name, way] : ways) EXPECT_LT(growth(spec(), 100, of_columns(way)), 6) << name;
 }
 
+/// A recurrent network on single samples of several lengths, which the graph batches by itself.
+Node loss_of_single_sequences(const Node &w) {
+  Nodes losses;
+  for (u32 sample = 0; sample < 32; ++sample) {
+    Node h = node({w.shape()[0]}, random_floats(w.shape()[0], sample));
+    for (u32 t = 0; t < 3 + sample % 2; ++t) h = F::tanh(F::matmul(w, h));
+    losses.push_back(F::sum(h, 0));
+  }
+  return F::sum(losses);
+}
+
+TEST_P(GradientCosts, GradTakesTheLaunchesAndTheMemoryOfBackward) {
+  const auto measure = [&](bool uses_grad) {
+    const std::unique_ptr<Device> fresh = make_device(spec());
+    Device::set_default(*fresh);
+    Parameter w({16, 16}, random_floats(256, 1));
+    Tensor gradient;
+    if (uses_grad) {
+      const Node weight = F::parameter<Node>(w);
+      gradient = F::grad(loss_of_single_sequences(weight), weight).value();
+    } else {
+      loss_of_single_sequences(F::parameter<Node>(w)).backward();
+      gradient = w.gradient();
+    }
+    Graph::get_default().clear();
+    const Floats values = gradient.to_vector();
+    return std::pair(values, fresh->statistics());
+  };
+  const auto [expected, of_backward] = measure(false);
+  const auto [actual, of_grad] = measure(true);
+  EXPECT_TRUE(near(actual, expected));
+  EXPECT_LE(of_grad.launches, of_backward.launches);
+  EXPECT_LE(of_grad.peak_bytes, of_backward.peak_bytes);
+}
+
+TEST_P(GradientCosts, APenaltyOnBatchedSingleSamplesMatchesFiniteDifferences) {
+  Parameter w({4, 4}, random_floats(16, 1));
+  const auto penalty = [&] {
+    const Node weight = F::parameter<Node>(w), slope = F::grad(loss_of_single_sequences(weight), weight);
+    return slope * slope;
+  };
+  const GradientReport report = check_gradients(penalty, {&w});
+  EXPECT_TRUE(report.ok()) << report;
+}
+
 TEST_P(GradientCosts, SmallLookupsOfOneValueAddUp) {
   // Two samples share a table of 2 x 300 x 2. They gather along its middle dim, and also pick there.
   const auto lookups = [](const Node &x) {

@@ -1,4 +1,5 @@
 // The gradient checker passes right gradients, condemns wrong ones, and says when it can do neither.
+#include "primitiv/tensor/context.h"
 #include "test/support/api.h"
 
 namespace primitiv::test {
@@ -10,13 +11,6 @@ PRIMITIV_TEST_ON_DEVICES(GradientCheck);
 class Slanted : public Operator {
  public:
   explicit Slanted(float slope) : slope_(slope) {}
-  std::string name() const override { return "slanted"; }
-  u32 num_arguments() const override { return 1; }
-  u32 num_returns() const override { return 1; }
-  bool has_inner_values() const override { return false; }
-  void forward_shape(const std::vector<const Shape *> &x, const std::vector<Shape *> &y) const override {
-    *y[0] = *x[0];
-  }
   void forward(const std::vector<const Tensor *> &x, const std::vector<Tensor *> &y) const override { *y[0] = *x[0]; }
   void backward(const std::vector<const Tensor *> &, const std::vector<const Tensor *> &,
                 const std::vector<const Tensor *> &gy, const std::vector<Tensor *> &gx) const override {
@@ -57,6 +51,30 @@ TEST_P(GradientCheck, TakesCastsAsExact) {
     const auto wrong = [&] { return F::cast(slanted(layer.bias, 1.01f), ElementType::F16); };
     EXPECT_FALSE(check(in_float, wrong, {&layer.bias}).ok());
     EXPECT_EQ(layer.weight.type(), ElementType::BF16);
+  }
+}
+
+/// The identity. Its backward function chooses as a primitive with a fused kernel does, and only the plain way is
+/// right.
+struct WithWrongFastPath : Operator {
+  void forward(const std::vector<const Tensor *> &x, const std::vector<Tensor *> &y) const override { *y[0] = *x[0]; }
+  void backward(const std::vector<const Tensor *> &, const std::vector<const Tensor *> &,
+                const std::vector<const Tensor *> &gy, const std::vector<Tensor *> &gx) const override {
+    *gx[0] += (detail::may_take_fast_path() ? 1.25f : 1.f) * *gy[0];
+  }
+};
+
+TEST_P(GradientCheck, HoldsTheGradientOfTrainingAgainstThePlainOne) {
+  Parameter p({3}, {0.3f, -0.7f, 0.9f});
+  for (const ElementType type : {ElementType::F32, ElementType::BF16}) {
+    const auto loss = [&] {
+      const Node x = F::cast(F::parameter<Node>(p), type);
+      return F::sin(x.graph().add_operator(std::make_unique<WithWrongFastPath>(), {x})[0]);
+    };
+    const GradientReport report = check_gradients(loss, {&p});
+    EXPECT_FALSE(report.ok()) << report;
+    EXPECT_TRUE(report.in_training);
+    EXPECT_NEAR(report.analytic / report.numeric, 1.25, 0.02);
   }
 }
 
