@@ -27,13 +27,10 @@ endif()
 # Without contraction, a resized image is the same on every processor.
 target_compile_options(primitiv_data PRIVATE -fno-semantic-interposition -ffp-contract=off $<$<CONFIG:>:-O3>)
 set_target_properties(primitiv_data PROPERTIES OUTPUT_NAME primitiv-data EXPORT_NAME data POSITION_INDEPENDENT_CODE ON
-                      VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "${origin};${origin}/primitiv"
+                      INSTALL_RPATH "${origin};${origin}/primitiv"
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-set(data_headers csv.h image.h image_loader.h npz.h transforms.h)
-list(TRANSFORM data_headers PREPEND primitiv/data/)
-primitiv_export_only(primitiv_data ${data_headers})
+primitiv_hide_symbols(primitiv_data)
 install(TARGETS primitiv_data EXPORT primitivDataTargets COMPONENT data)
 install(EXPORT primitivDataTargets NAMESPACE primitiv:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/primitiv COMPONENT data)
-install(FILES primitiv/data.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/primitiv COMPONENT data)
-install(FILES ${data_headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/primitiv/data COMPONENT data)
+primitiv_install_headers(data ${data_headers})

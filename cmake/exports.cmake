@@ -1,50 +1,11 @@
-# Has a shared library export the classes and functions that its public headers declare, and nothing else. It relies on
-# their format: namespaces, classes and functions start in the first column.
-function(primitiv_export_only target)
+# Hides every symbol of a target that is not marked with one of the macros of primitiv/base/api.h.
+function(primitiv_hide_symbols target)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   get_target_property(type ${target} TYPE)
-  if(APPLE OR NOT type STREQUAL SHARED_LIBRARY)
-    return()
+  if(type STREQUAL SHARED_LIBRARY AND NOT APPLE AND NOT WIN32)
+    # Calls within the library are direct, and what it takes from an archive is not exported a second time.
+    set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script},-Bsymbolic-functions,--exclude-libs,ALL)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
   endif()
-  # The mangled beginnings of names. Some functions are declared by macros, so their namespace goes as a whole.
-  set(prefixes 8primitiv9functions)
-  foreach(header IN LISTS ARGN)
-    file(READ ${PROJECT_SOURCE_DIR}/${header} text)
-    string(REPLACE "\n[[noreturn]] " "\n" text "${text}")
-    string(REGEX REPLACE "\ntemplate <[^\n>]*> " "\n" text "${text}")
-    string(REGEX REPLACE "\nnamespace [a-z]+ {\n[^\n]*\n}\n" "\n" text "${text}")  # Too short for a closing comment.
-    string(REGEX MATCHALL
-           "\n(namespace [a-z_:]+ {|}  // namespace|(class|struct) [A-Za-z0-9]+ |[A-Za-z][^\n(;=[]*[ &*][a-z_0-9<]+\\()"
-           declarations "${text}")
-    set(scopes)
-    foreach(declaration IN LISTS declarations)
-      if(declaration MATCHES "^\n}")
-        list(POP_BACK scopes)
-        continue()
-      elseif(declaration MATCHES "^\nnamespace (.*) {")
-        list(APPEND scopes ${CMAKE_MATCH_1})
-        continue()
-      endif()
-      string(REGEX MATCH "([A-Za-z_0-9<]+)[ (]$" name "${declaration}")
-      string(REPLACE "::" ";" names "${scopes};${CMAKE_MATCH_1}")
-      set(prefix)
-      foreach(name IN LISTS names)
-        string(LENGTH ${name} length)
-        string(APPEND prefix ${length}${name})
-      endforeach()
-      string(REPLACE "10operator<<" ls prefix ${prefix})
-      list(APPEND prefixes ${prefix})
-    endforeach()
-  endforeach()
-  list(REMOVE_DUPLICATES prefixes)
-  list(FILTER prefixes EXCLUDE REGEX "^8primitiv9functions.")
-
-  # Functions, qualified members, and the tables and names of types.
-  set(script "{\nglobal:\n")
-  foreach(prefix IN LISTS prefixes)
-    string(APPEND script "  _ZN${prefix}*; _ZN[KOR]${prefix}*; _ZT[VIS]N${prefix}*;\n")
-  endforeach()
-  set(path ${PROJECT_BINARY_DIR}/${target}.map)
-  file(CONFIGURE OUTPUT ${path} CONTENT "${script}local:\n  *;\n};\n")
-  target_link_options(${target} PRIVATE LINKER:--version-script=${path} LINKER:-Bsymbolic-functions)
-  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${path})
 endfunction()

@@ -27,5 +27,5 @@ file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_F
 configure_file(cmake/primitiv.pc.in package/primitiv.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/primitiv.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(FILES README.md CONTRIBUTING.md TYPE DOC OPTIONAL)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs TYPE DOC)

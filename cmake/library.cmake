@@ -8,7 +8,9 @@ set(folders base io plan runtime tensor tensor/ops tensor/ops/conv tensor/ops/at
 list(TRANSFORM folders REPLACE "(.+)" "primitiv/\\1/*.cc" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(primitiv_objects OBJECT ${sources})
-set_target_properties(primitiv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(primitiv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_definitions(primitiv_objects PRIVATE primitiv_EXPORTS)
+primitiv_hide_symbols(primitiv_objects)
 # Without contraction, a formula rounds alike on every device and instruction set.
 target_compile_options(primitiv_objects PRIVATE -fno-semantic-interposition -ffp-contract=off
                                                 $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
@@ -49,6 +51,7 @@ if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
 endif()
 add_library(primitiv ${primitiv_type} $<TARGET_OBJECTS:primitiv_objects>)
 add_library(primitiv::primitiv ALIAS primitiv)
+primitiv_hide_symbols(primitiv)
 if(TARGET primitiv-openmp)
   add_dependencies(primitiv primitiv-openmp)
 endif()

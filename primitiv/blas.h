@@ -5,16 +5,22 @@
 #include <memory>
 #include <string>
 
+#include "primitiv/base/api.h"
+
 namespace primitiv {
 
 namespace detail {
 class BlasEngine;
 }
 
-enum class Layout { COL_MAJOR, ROW_MAJOR };
+/// The order in which a matrix's elements lie in memory.
+enum class Layout {
+  COL_MAJOR,  ///< Each column is contiguous, as in Fortran.
+  ROW_MAJOR,  ///< Each row is contiguous, as in C.
+};
 
-/// One thread at a time may use an object.
-class Blas {
+/// Multiplies matrices in host memory on a chosen device. One thread at a time may use an object.
+class PRIMITIV_API Blas {
  public:
   /// `engine` is "gles", "openmp" or a device spec, such as "eigen", "opencl", "clblast" or "opengl". Throws if it is
   /// unknown or missing.

@@ -1,4 +1,5 @@
-// Images, tables and archives from files. Link primitiv::data, or -lprimitiv-data -lprimitiv.
+// The whole interface of the data library, which reads images, tables and archives. Link primitiv::data, or
+// -lprimitiv-data -lprimitiv.
 #pragma once
 
 #include "primitiv/data/csv.h"

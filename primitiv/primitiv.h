@@ -1,7 +1,7 @@
-// The whole public interface.
+// The whole public interface of the main library. Include this header alone, and link primitiv::primitiv.
 #pragma once
 
-// Programs written for primitiv 0.4 count on these.
+// A program that includes this header may use these without including them.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,3 +1,4 @@
+// An arena allocator, for the many small objects of a graph, which are all destroyed at once.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 
 namespace primitiv::detail {
 
-/// Objects of any types that lie one after another and die together. When cleared, it keeps the pages that were in use.
+/// Allocates objects of any types one after another. `clear` destroys them all, and keeps their pages for reuse.
 class Arena {
  public:
   Arena() = default;
@@ -23,18 +24,20 @@ class Arena {
 
   template <typename T, typename... Arguments>
   T &make(Arguments &&...arguments) {
-    constexpr bool MUST_DIE = !std::is_trivially_destructible_v<T>;
-    if (MUST_DIE && mortals_.size() == mortals_.capacity()) mortals_.reserve(2 * mortals_.size() + 1);
-    T *made = new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
-    if constexpr (MUST_DIE) mortals_.push_back({made, [](void *object) { static_cast<T *>(object)->~T(); }});
+    constexpr bool NEEDS_DESTRUCTOR = !std::is_trivially_destructible_v<T>;
+    if (NEEDS_DESTRUCTOR && destructors_.size() == destructors_.capacity())
+      destructors_.reserve(2 * destructors_.size() + 1);
+    T *made = new (allocate<T>(1)) T(std::forward<Arguments>(arguments)...);
+    if constexpr (NEEDS_DESTRUCTOR)
+      destructors_.push_back({made, [](void *object) { static_cast<T *>(object)->~T(); }});
     return *made;
   }
 
-  /// Numbers in it are left unset.
+  /// An array whose numbers are left uninitialised.
   template <typename T>
   std::span<T> array(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
-    T *first = take<T>(count);
+    T *first = allocate<T>(count);
     return {first, std::uninitialized_default_construct_n(first, count)};
   }
   template <typename T>
@@ -45,8 +48,8 @@ class Arena {
   }
 
   void clear() {
-    for (const auto &[object, destroy] : mortals_) destroy(object);
-    mortals_.clear();
+    for (const auto &[object, destroy] : destructors_) destroy(object);
+    destructors_.clear();
     if (pages_.size() > 2 * used_pages_ + 1) pages_.resize(used_pages_);
     used_pages_ = 0;
     free_ = {};
@@ -54,7 +57,7 @@ class Arena {
 
  private:
   using Word = std::uint64_t;
-  struct Mortal {
+  struct Destructor {
     void *object;
     void (*destroy)(void *);
   };
@@ -62,7 +65,7 @@ class Arena {
   static constexpr std::size_t PAGE_WORDS = 1024;
 
   template <typename T>
-  T *take(std::size_t count) {
+  T *allocate(std::size_t count) {
     static_assert(alignof(T) <= alignof(Word));
     const std::size_t words = divide_up(count * sizeof(T), sizeof(Word));
     if (words > free_.size()) {
@@ -76,7 +79,7 @@ class Arena {
   std::vector<std::vector<Word>> pages_;
   std::size_t used_pages_ = 0;
   std::span<Word> free_;
-  std::vector<Mortal> mortals_;
+  std::vector<Destructor> destructors_;
 };
 
 }  // namespace primitiv::detail

@@ -1,4 +1,4 @@
-// References that follow their object when it moves, so that layers can be kept in a std::vector.
+// Non-owning references that stay valid when their object is moved, so that layers can be kept in a std::vector.
 #pragma once
 
 #include <memory>
@@ -11,13 +11,13 @@ namespace primitiv::detail {
 template <typename Object>
 class Handle;
 
-/// The base of an object that handles name. One that is assigned to keeps its own handles, and takes those of the
-/// source.
-class Followed {
+/// The base of a class that a Handle can refer to. After a move assignment, the handles of both the source and the
+/// destination refer to the destination.
+class PRIMITIV_API HandleTarget {
  public:
-  Followed() : cell_(std::make_shared<Cell>(Cell{this, nullptr})) {}
-  Followed(Followed &&other) noexcept { *this = std::move(other); }
-  Followed &operator=(Followed &&other) noexcept {
+  HandleTarget() : cell_(std::make_shared<Cell>(Cell{this, nullptr})) {}
+  HandleTarget(HandleTarget &&other) noexcept { *this = std::move(other); }
+  HandleTarget &operator=(HandleTarget &&other) noexcept {
     if (&other == this || other.cell_ == nullptr) return *this;
     if (cell_ == nullptr) cell_ = other.cell_;
     if (cell_ != other.cell_) other.cell_->successor = cell_;
@@ -27,7 +27,7 @@ class Followed {
   }
 
  protected:
-  ~Followed() {
+  ~HandleTarget() {
     if (cell_ != nullptr) cell_->object = nullptr;
   }
 
@@ -36,42 +36,43 @@ class Followed {
   friend class Handle;
 
   struct Cell {
-    Followed *object;
-    std::shared_ptr<Cell> successor;  ///< Once its object has been assigned to another.
+    HandleTarget *object;
+    std::shared_ptr<Cell> successor;  ///< Set once the object has been move-assigned to another.
   };
 
   std::shared_ptr<Cell> cell_;
 };
 
-/// Owns nothing. Handles are equal if they were made of one object, with no assignment of it in between.
+/// Refers to an object without owning it. Two handles are equal if they were made from the same object, and it was not
+/// assigned in between.
 template <typename Object>
 class Handle {
  public:
   Handle() = default;
   Handle(Object &object) {
-    auto &own = static_cast<Followed &>(object).cell_;
-    if (own == nullptr) own = std::make_shared<Followed::Cell>(Followed::Cell{&object, nullptr});
+    auto &own = static_cast<HandleTarget &>(object).cell_;
+    if (own == nullptr) own = std::make_shared<HandleTarget::Cell>(HandleTarget::Cell{&object, nullptr});
     cell_ = own;
   }
 
-  /// Null if there is no object, or no longer.
+  /// The object, or null if there never was one or it has been destroyed.
   Object *get() const {
-    const Followed::Cell *cell = cell_.get();
+    const HandleTarget::Cell *cell = cell_.get();
     while (cell != nullptr && cell->successor != nullptr) cell = cell->successor.get();
     return cell != nullptr ? static_cast<Object *>(cell->object) : nullptr;
   }
   Object &operator*() const {
     if (Object *object = get()) return *object;
-    PRIMITIV_THROW_ERROR("a parameter or a layer was destroyed while a model, an optimizer or a graph still used it");
+    throw Error("a parameter or a layer was destroyed while a model, an optimizer or a graph still used it");
   }
   Object *operator->() const { return &**this; }
 
-  /// Whether a new handle of its object would differ from this.
+  /// Whether the object has been assigned to another, so that a new handle to it would not equal this one.
   bool is_outdated() const { return cell_->successor != nullptr; }
   bool operator<(const Handle &other) const { return cell_ < other.cell_; }
 
  private:
-  std::shared_ptr<Followed::Cell> cell_;
+  std::shared_ptr<HandleTarget::Cell> cell_;
 };
 
 }  // namespace primitiv::detail

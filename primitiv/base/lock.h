@@ -1,3 +1,4 @@
+// A mutex that is cheap when it is not contended.
 #pragma once
 
 #include <atomic>

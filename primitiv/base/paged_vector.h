@@ -1,3 +1,4 @@
+// A vector that grows by pages, so that references to its elements stay valid.
 #pragma once
 
 #include <cstddef>
@@ -40,7 +41,7 @@ class PagedVector {
  private:
   static constexpr std::size_t PAGE = 128;
 
-  /// It neither makes nor destroys its items.
+  /// Raw storage: as a union, it neither constructs nor destroys its items.
   union alignas(CACHE_LINE) Page {
     Page() {}   // NOLINT(modernize-use-equals-default)
     ~Page() {}  // NOLINT(modernize-use-equals-default)

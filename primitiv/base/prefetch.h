@@ -1,3 +1,4 @@
+// Software prefetching, for loops that know which memory they will read next.
 #pragma once
 
 #include <cstddef>

@@ -9,15 +9,15 @@
 namespace primitiv::detail {
 namespace {
 
-constexpr std::size_t GRAIN = 32, CLASSES = 33;
+constexpr std::size_t SIZE_STEP = 32, SIZE_CLASSES = 33;
 // GCC has only the first of these macros, and Clang 14 only the second.
 #ifndef __has_feature
 #define __has_feature(feature) 0
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-constexpr std::size_t MOST_IDLE_GRAINS = 0;  // So that a use after free is seen.
+constexpr std::size_t MOST_IDLE_STEPS = 0;  // So that a use after free is seen.
 #else
-constexpr std::size_t MOST_IDLE_GRAINS = (8 << 20) / GRAIN;
+constexpr std::size_t MOST_IDLE_STEPS = (8 << 20) / SIZE_STEP;
 #endif
 
 struct Link {
@@ -25,15 +25,15 @@ struct Link {
 };
 
 // Has no destructor, since global tensors die after their thread's variables do.
-struct Lists {
-  Link *first[CLASSES];
+struct FreeLists {
+  Link *first[SIZE_CLASSES];
   std::size_t room;
   bool is_open;
 };
-thread_local Lists lists;
+thread_local FreeLists lists;
 
-struct Closer {
-  ~Closer() {
+struct ReleaseAtThreadExit {
+  ~ReleaseAtThreadExit() {
     lists.room = 0;
     for (Link *&link : lists.first) {
       while (link != nullptr) ::operator delete(std::exchange(link, link->next));
@@ -41,29 +41,29 @@ struct Closer {
   }
 };
 
-std::size_t grains(std::size_t bytes) { return divide_up(bytes, GRAIN); }
+std::size_t size_class(std::size_t bytes) { return divide_up(bytes, SIZE_STEP); }
 
 }  // namespace
 
 void *take_block(std::size_t bytes) {
-  Lists &own = lists;
-  const std::size_t size = grains(bytes);
-  if (size < CLASSES && own.first[size] != nullptr) {
+  FreeLists &own = lists;
+  const std::size_t size = size_class(bytes);
+  if (size < SIZE_CLASSES && own.first[size] != nullptr) {
     own.room += size;
     prefetch(own.first[size]->next);
     return std::exchange(own.first[size], own.first[size]->next);
   }
   if (!std::exchange(own.is_open, true)) {
-    thread_local const Closer closer;
-    own.room = MOST_IDLE_GRAINS;
+    thread_local const ReleaseAtThreadExit release;
+    own.room = MOST_IDLE_STEPS;
   }
-  return ::operator new(size *GRAIN);
+  return ::operator new(size *SIZE_STEP);
 }
 
 void recycle_block(void *block, std::size_t bytes) noexcept {
-  Lists &own = lists;
-  const std::size_t size = grains(bytes);
-  if (size == 0 || size >= CLASSES || size > own.room) return ::operator delete(block);
+  FreeLists &own = lists;
+  const std::size_t size = size_class(bytes);
+  if (size == 0 || size >= SIZE_CLASSES || size > own.room) return ::operator delete(block);
   own.room -= size;
   own.first[size] = new (block) Link{own.first[size]};
 }

@@ -1,5 +1,5 @@
-// A step makes thousands of small objects and frees them all at once, which is the worst case for malloc's caches.
-// These keep freed blocks on a list for each thread and size.
+// A free-list allocator. A step makes thousands of small objects and frees them all at once, which is the worst case
+// for malloc's caches. So freed blocks are kept on a list for each thread and size class.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,7 @@ namespace primitiv::detail {
 void *take_block(std::size_t bytes);
 void recycle_block(void *block, std::size_t bytes) noexcept;
 
+/// An allocator for the standard containers.
 template <typename T>
 struct Recycling {
   using value_type = T;
@@ -36,7 +37,7 @@ template <typename Key, typename Item>
 using RecycledHashMap =
     std::unordered_map<Key, Item, std::hash<Key>, std::equal_to<>, Recycling<std::pair<const Key, Item>>>;
 
-/// The base of a class whose objects take such blocks.
+/// A base class whose `new` and `delete` use the free lists.
 struct Recycled {
   static void *operator new(std::size_t bytes) { return take_block(bytes); }  // NOLINT(misc-new-delete-overloads)
   static void operator delete(void *block, std::size_t bytes) { recycle_block(block, bytes); }

@@ -7,20 +7,19 @@
 
 namespace primitiv::detail {
 
-[[noreturn]] void throw_error(const char *file, std::uint32_t line, fmt::string_view format, fmt::format_args values);
+[[noreturn]] void throw_error(fmt::string_view format, fmt::format_args values);
 
 template <typename... Values>
-[[noreturn, gnu::cold]] void fail(const char *file, std::uint32_t line, fmt::format_string<const Values &...> format,
-                                  const Values &...values) {
-  throw_error(file, line, format, fmt::make_format_args(values...));
+[[noreturn, gnu::cold]] void fail(fmt::format_string<const Values &...> format, const Values &...values) {
+  throw_error(format, fmt::make_format_args(values...));
 }
 
-/// `what()` without an Error's file and line, to be quoted in another message.
+/// The text to show a user for any exception. That is `what()`, except for std::bad_alloc, which only gives its name.
 std::string message_of(const std::exception &error);
 
 }  // namespace primitiv::detail
 
-#define PRIMITIV_FAIL(...) ::primitiv::detail::fail(__FILE__, __LINE__, __VA_ARGS__)
+#define PRIMITIV_FAIL(...) ::primitiv::detail::fail(__VA_ARGS__)
 
 /// The message's arguments are evaluated only on failure.
 #define PRIMITIV_REQUIRE(condition, ...) ((condition) ? void() : PRIMITIV_FAIL(__VA_ARGS__))

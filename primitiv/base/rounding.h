@@ -1,4 +1,4 @@
-// Whole numbers rounded upward.
+// Integer division and rounding, both upward.
 #pragma once
 
 #include <concepts>

@@ -1,4 +1,4 @@
-// Text in columns.
+// Formats text in aligned columns, for printed models and for the command.
 #pragma once
 
 #include <string>

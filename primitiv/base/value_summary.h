@@ -1,4 +1,4 @@
-// What numbers hold, in brief.
+// Summarises an array of numbers for a message: its range, and how many are NaN or infinite.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Finds GPUs without asking any driver.
+// Advice on which driver to install. It finds GPUs through Linux's sysfs, and so needs no driver itself.
 #include <fstream>
 
 #include "primitiv/cli/inventory.h"

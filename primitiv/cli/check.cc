@@ -1,4 +1,4 @@
-// primitiv check
+// `primitiv check`: runs small programs on a device, and compares their results with those of the Naive device.
 #include <sys/utsname.h>
 
 #include <chrono>
@@ -16,7 +16,7 @@
 namespace primitiv::cli {
 namespace {
 
-struct Verdict {
+struct CaseResult {
   double error = 0;
   std::string where;  ///< The element with that error, or what was thrown.
 };
@@ -27,9 +27,9 @@ double root_mean_square(const std::vector<float> &values) {
   return std::sqrt(sum / static_cast<double>(values.size()));
 }
 
-Verdict compare(const CheckCase &which, Device &device, Device &reference) try {
+CaseResult compare(const CheckCase &which, Device &device, Device &reference) try {
   const auto expected = which.run(reference), actual = which.run(device);
-  Verdict worst;
+  CaseResult worst;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const double scale = root_mean_square(expected[i]);
     for (std::size_t j = 0; j < expected[i].size(); ++j) {
@@ -89,7 +89,7 @@ void check(const std::string &spec, const std::vector<std::string> &names, bool 
     }
     show(fmt::format("{:<16}", which.name));
     const auto start = std::chrono::steady_clock::now();
-    const Verdict outcome = compare(which, *device, *reference);
+    const CaseResult outcome = compare(which, *device, *reference);
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     const bool passed = outcome.error <= which.tolerance;
     failures += !passed;

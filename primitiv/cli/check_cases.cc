@@ -1,5 +1,5 @@
-// Sizes are odd, so that kernels meet their edges. Whatever has a kink reads data directly, so that rounding upstream
-// cannot move an element across it.
+// The programs of `primitiv check`. Sizes are odd, so that the kernels' edge handling runs. A function with a kink
+// reads input data directly, so that earlier rounding cannot move an element across the kink.
 #include "primitiv/cli/check_cases.h"
 
 #include <deque>
@@ -12,7 +12,7 @@ namespace F = functions;
 using u32 = std::uint32_t;
 
 /// Supplies a program's data, and collects what it computes.
-class Experiment {
+class CaseContext {
  public:
   /// Random numbers in (-1, 1) whose gradient is compared.
   Node data(const Shape &shape) {
@@ -53,78 +53,78 @@ class Experiment {
 
 namespace {
 
-void elementwise(Experiment &e) {
+void elementwise(CaseContext &e) {
   const Node x = 3 * e.data({1028}), p = 1.5f + e.data({1028}), y = e.data({1001});
   e.compare({F::tanh(x), F::sigmoid(x), F::softplus(x), F::gelu(x), F::exp(x), F::sin(x) * F::cos(x), F::log(p),
              F::sqrt(p), F::pow(p, x), x / p, F::tan(y), F::elu(y, 1), F::abs(y) + F::relu(y)});
 }
 
-void special_values(Experiment &e) {
+void special_values(CaseContext &e) {
   const std::vector<float> values = {0, 1, -1, 100, -100, INFINITY, -INFINITY, NAN};
   const Tensor x = F::input<Tensor>({8}, values), masked = F::input<Tensor>({3, 2}, {0, -INFINITY, 0, 1e3f, 1e3f, 0});
   e.results = {F::relu(x), F::tanh(x),       F::sigmoid(x), F::exp(-F::abs(x)),   F::log(x),
                F::sqrt(x), F::maximum(x, 1), F::max(x, 0),  F::softmax(masked, 0)};
 }
 
-void random_numbers(Experiment &e) {
+void random_numbers(CaseContext &e) {
   e.results = {F::random::uniform<Tensor>({4099}, 0, 1), F::random::normal<Tensor>({4099}, 0, 1)};
   e.compare({F::dropout(e.data({68, 33}), 0.3f, true)});
 }
 
-void rearranging(Experiment &e) {
+void rearranging(CaseContext &e) {
   const Node x = e.data({37, 20, 3});
   e.compare({F::permute_dims(x, {1, 2, 0}), F::concat({F::flip(x, 0), F::slice(x, 1, 3, 8)}, 1),
              F::broadcast(e.data({37, 1, 3}), 1, 20) * x});
 }
 
-void reductions(Experiment &e) {
+void reductions(CaseContext &e) {
   e.compare({F::sum(e.data({257, 9}), 0), F::sum(e.data({37, 1000}), 1), F::max(e.data({70001, 2}), 0)});
 }
 
-void softmax(Experiment &e) {
+void softmax(CaseContext &e) {
   e.compare(
       {F::softmax_cross_entropy(5 * e.data(Shape({10}, 50)), e.ids(50, 10), 0), F::log_softmax(e.data({3001, 5}), 0)});
 }
 
-void lookups(Experiment &e) {
+void lookups(CaseContext &e) {
   e.compare({F::embedding(e.data({33, 7}), e.ids(300, 7), 5)});
   e.results.push_back(F::topk(F::parameter<Tensor>(e.parameters[0]), 2, 0).indices);
 }
 
-void ordered_sums(Experiment &e) {
+void ordered_sums(CaseContext &e) {
   Device::get_default().set_deterministic(true);
   e.compare({F::embedding(e.data({33, 7}), e.ids(300, 7), 5)});
 }
 
-void normalization(Experiment &e) {
+void normalization(CaseContext &e) {
   e.compare({F::layer_norm(e.data({100, 21}), e.data({100}), e.data({100})),
              F::batch_norm(e.data({9, 7, 5, 6}), e.data({5}), e.data({5}), 2)});
 }
 
-void products(Experiment &e) {
+void products(CaseContext &e) {
   e.compare({F::tanh(0.1f * F::matmul(e.data({131, 259}), e.data({259, 67})) + e.data({131, 67}))});
 }
 
-void large_products(Experiment &e) { e.compare({F::matmul(e.data({768, 260}), e.data({260, 512}))}); }
+void large_products(CaseContext &e) { e.compare({F::matmul(e.data({768, 260}), e.data({260, 512}))}); }
 
-void thin_products(Experiment &e) {
+void thin_products(CaseContext &e) {
   e.results.push_back(Graph::get_default().forward(F::matmul(e.data({10, 5003}), e.data({5003, 3}))));
 }
 
-void convolution(Experiment &e) {
+void convolution(CaseContext &e) {
   e.compare({F::conv2d(e.data(Shape({13, 11, 5}, 3)), e.data({3, 2, 5, 7}), 1, 0, 2, 1, 1, 2)});
 }
 
-void pooling(Experiment &e) {
+void pooling(CaseContext &e) {
   const Node x = e.data({13, 10, 6});
   e.compare({F::max_pool2d(x, 3, 2, 1, 0, 2, 2), F::avg_pool2d(x, 2, 2, 0, 0, 2, 2)});
 }
 
-void attention(Experiment &e) {
+void attention(CaseContext &e) {
   e.compare({F::attention(e.data({32, 19}), e.data({32, 19}), e.data({32, 19}), {.heads = 2, .causal = true})});
 }
 
-void optimizer(Experiment &e) {
+void optimizer(CaseContext &e) {
   const Node loss = F::sum(F::exp(e.data({5000})), 0) + F::sum(F::exp(e.data({7})), 0);
   optimizers::Adam adam(0.1f);
   adam.set_gradient_clipping(1);
@@ -164,7 +164,7 @@ std::vector<std::vector<float>> CheckCase::run(Device &device) const {
   device.set_seed(1);
   device.set_precision(precision);
   device.set_deterministic(false);
-  Experiment experiment;
+  CaseContext experiment;
   {
     Graph graph;
     const Graph::Scope scope(graph);

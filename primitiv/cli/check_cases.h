@@ -8,14 +8,14 @@
 
 namespace primitiv::cli {
 
-class Experiment;
+class CaseContext;
 
 struct CheckCase {
   /// Its values and gradients, from data that is the same on every device.
   std::vector<std::vector<float>> run(Device &device) const;
 
   const char *name;
-  void (*program)(Experiment &);
+  void (*program)(CaseContext &);
   Precision precision = Precision::FP32;
   /// On an element's error, relative to the larger of its size and its array's root mean square.
   double tolerance = 1e-4;

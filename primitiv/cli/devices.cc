@@ -1,4 +1,4 @@
-// primitiv devices
+// `primitiv devices`: lists this machine's devices, says why one is unusable, and marks the one that is chosen.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -23,7 +23,7 @@ std::string limit_text(std::string name, std::uint64_t amount) {
 void print_listing(const Listing &listing, bool is_auto) {
   const auto line = [](std::string_view head, std::string_view text) { fmt::print("{:<18}{}\n", head, text); };
   line((is_auto ? "* " : "  ") + listing.spec,
-       listing.obstacle.empty() ? listing.description : "unusable: " + listing.obstacle);
+       listing.error_message.empty() ? listing.description : "unusable: " + listing.error_message);
   if (listing.is_blas_only) line("", "for Blas only");
   if (!listing.driver.empty()) line("", "driver: " + listing.driver);
   std::vector<std::string> limits;
@@ -40,7 +40,7 @@ Json to_json(const Listing &listing, bool is_auto) {
           {"auto", is_auto},
           {"blas_only", listing.is_blas_only},
           {"description", or_null(listing.description)},
-          {"error", or_null(listing.obstacle)},
+          {"error", or_null(listing.error_message)},
           {"driver", or_null(listing.driver)},
           {"limits", limits}};
 }
@@ -51,11 +51,11 @@ void list_devices(bool as_json) {
   const std::vector<Listing> listings = find_devices();
   std::set<std::uint32_t> served;
   for (const Listing &listing : listings) {
-    if (listing.obstacle.empty()) served.insert(listing.gpu_vendor);
+    if (listing.error_message.empty()) served.insert(listing.gpu_vendor);
   }
   const std::vector<std::string> advice = driver_advice("/sys", served);
 
-  // The list helps most when PRIMITIV_DEVICE is wrong, so that error waits.
+  // The list helps most when PRIMITIV_DEVICE is wrong, so that error is thrown only after the list is printed.
   const Listing *taken = nullptr;
   std::string failure;
   try {

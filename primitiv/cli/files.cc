@@ -1,4 +1,4 @@
-// primitiv inspect and primitiv convert
+// `primitiv inspect`, which summarises the arrays of a file, and `primitiv convert`, which rewrites 0.4's files.
 #include <filesystem>
 
 #include "primitiv/base/table.h"

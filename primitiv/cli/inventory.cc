@@ -21,7 +21,7 @@
 namespace primitiv::cli {
 namespace {
 
-/// Adds the listing that `fill` makes, with the obstacle if it throws, so that a broken driver hides no other.
+/// Adds the listing that `fill` makes, with the error message if it throws, so that a broken driver hides no other.
 template <typename Fill>
 void add(std::vector<Listing> &listings, const std::string &spec, Fill fill) {
   Listing listing = {spec};
@@ -29,7 +29,7 @@ void add(std::vector<Listing> &listings, const std::string &spec, Fill fill) {
     fill(listing);
     listing.description = listing.is_blas_only ? Blas(spec).description() : make_device(spec)->description();
   } catch (const Error &error) {
-    listing.obstacle = detail::message_of(error);
+    listing.error_message = detail::message_of(error);
   }
   listings.push_back(std::move(listing));
 }
@@ -69,7 +69,7 @@ void add_opencl(std::vector<Listing> &listings) {
     try {
       return list().size();
     } catch (const Error &error) {
-      listings.push_back({.spec = spec, .obstacle = detail::message_of(error)});
+      listings.push_back({.spec = spec, .error_message = detail::message_of(error)});
       return 0;
     }
   };
@@ -82,7 +82,7 @@ void add_opencl(std::vector<Listing> &listings) {
   }
   add(listings, "clblast", [](Listing &) {});
   // Without any OpenCL device, its absence is listed under the better-known name.
-  if (!listings.back().obstacle.empty()) listings.back().spec = "opencl";
+  if (!listings.back().error_message.empty()) listings.back().spec = "opencl";
 }
 #endif
 
@@ -102,7 +102,7 @@ void describe_opengl(Listing &listing, const std::vector<opengl::Version> &versi
 
 void add_opengl(std::vector<Listing> &listings) {
   add(listings, "opengl", [](Listing &listing) { describe_opengl(listing, {opengl::DESKTOP_4_3, opengl::ES_3_1}); });
-  if (listings.back().obstacle.empty()) {
+  if (listings.back().error_message.empty()) {
     for (const char *spec : {"opengl:es", "opengl:minimal"}) {
       add(listings, spec, [](Listing &listing) { describe_opengl(listing, {opengl::ES_3_1}); });
     }

@@ -11,7 +11,7 @@ namespace primitiv::cli {
 
 struct Listing {
   std::string spec, description = {}, driver = {};
-  std::string obstacle = {};  ///< Empty if the device is usable.
+  std::string error_message = {};  ///< Why the device is unusable, or empty.
   std::vector<std::pair<std::string, std::uint64_t>> limits = {};
   std::uint32_t gpu_vendor = 0;  ///< The PCI id, for a GPU.
   bool is_blas_only = false;

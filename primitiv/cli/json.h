@@ -1,4 +1,4 @@
-// What --json prints.
+// Prints the JSON output of the subcommands that take --json.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-// The decoders of image files. Errors give only the cause.
+// The decoders of image files. The caller adds the file's name to errors.
 #pragma once
 
 #include <cstdint>

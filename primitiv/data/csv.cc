@@ -1,4 +1,4 @@
-// From a file to a table: which rows are its data, and which column a name means.
+// Makes a Table from a CSV file: finds which rows are its data, and which column a name means.
 #include "primitiv/data/csv.h"
 
 #include <fmt/ranges.h>
@@ -79,13 +79,13 @@ struct Table::State {
     if (!options.skip_empty_rows) add_empty_rows(first_line);
   }
 
-  /// These two set `model`, and return the first line that may be data.
+  /// These two set `reference_row`, and return the first line that may be data.
   std::uint32_t skip_header() {
-    model = rows.filled[options.header_line > 0 ? 0 : find_header(rows)];
-    return model.line + 1;
+    reference_row = rows.filled[options.header_line > 0 ? 0 : find_header(rows)];
+    return reference_row.line + 1;
   }
   std::uint32_t skip_titles() {
-    model = usual_row(rows);
+    reference_row = usual_row(rows);
     return line_below_titles(rows);
   }
 
@@ -103,17 +103,18 @@ struct Table::State {
         lines[0], remedy);
   }
 
-  /// The blank cells at the end of `model` are columns too if a row has something there. A separator too many would put
-  /// it there as well, but that makes the row longer.
+  /// The blank cells at the end of `reference_row` are columns too if a row has something there. A separator too many
+  /// would put it there as well, but that makes the row longer.
   std::size_t checked_width() const {
-    std::uint32_t width = model.filled;
+    std::uint32_t width = reference_row.filled;
     for (const Row &row : body) {
-      const bool is_short = row.cells<model.filled, is_long = row.filled> model.filled && row.cells > model.cells;
+      const bool is_short =
+          row.cells<reference_row.filled, is_long = row.filled> reference_row.filled && row.cells > reference_row.cells;
       PRIMITIV_REQUIRE(!is_short && !is_long,
                        "a row needs a cell for each of the {} {} in line {}, but line {} has {} between {:?}; "
                        "mend it, or add it to the option skip_lines",
-                       is_short ? model.filled : model.cells, options.has_header ? "names" : "columns", model.line,
-                       row.line, row.cells, options.separator);
+                       is_short ? reference_row.filled : reference_row.cells, options.has_header ? "names" : "columns",
+                       reference_row.line, row.line, row.cells, options.separator);
       width = std::max(width, row.filled);
     }
     return width;
@@ -121,7 +122,7 @@ struct Table::State {
 
   void name_columns(std::size_t width) {
     for (std::size_t column = 0; column < width; ++column) {
-      names.push_back(options.has_header ? std::string(rows.cell(model, column)) : std::to_string(column));
+      names.push_back(options.has_header ? std::string(rows.cell(reference_row, column)) : std::to_string(column));
       columns.emplace(lower_case(trimmed(names.back())), column);
     }
   }
@@ -134,7 +135,7 @@ struct Table::State {
     const bool has_footer = options.footer_rows > 0U;
     for (const Row &row : rows.empty) {
       const bool is_within = row.line < last_line || (row.cells == 1 && !has_footer);
-      if (row.line >= first_line && is_within && row.cells >= model.filled) body.push_back(row);
+      if (row.line >= first_line && is_within && row.cells >= reference_row.filled) body.push_back(row);
     }
     std::ranges::inplace_merge(body, body.begin() + filled_rows, {}, &Row::line);
   }
@@ -147,7 +148,7 @@ struct Table::State {
     const std::vector<std::size_t> &found = exact.empty() ? alike : exact;
     PRIMITIV_REQUIRE(found.size() == 1, "exactly one column must be named {:?}, but {} are; the names {} are {}{}",
                      name, found.size(),
-                     options.has_header ? fmt::format("in line {}", model.line) : "without a header",
+                     options.has_header ? fmt::format("in line {}", reference_row.line) : "without a header",
                      first_of(names, MOST_LISTED), found.empty() ? advice_on(name) : "");
     return found[0];
   }
@@ -170,7 +171,7 @@ struct Table::State {
   std::string path;
   CsvOptions options;
   CsvRows rows;
-  Row model = {};  ///< The header, or else a usual row: what each row must fit.
+  Row reference_row = {};  ///< The header, or else a usual row: what each row must fit.
   std::vector<Row> body;
   std::vector<std::string> names;
   std::multimap<std::string, std::size_t> columns;  ///< By their trimmed names in lower case.

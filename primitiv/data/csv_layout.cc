@@ -78,21 +78,21 @@ std::string pattern_of(std::string_view cell) {
   return pattern;
 }
 
-enum class Looks { UNKNOWN, LIKE_NAMES, LIKE_DATA };
+enum class CellKind { UNKNOWN, NAME, DATA };
 
 /// A cell is like data if its pattern recurs below it, and like a name if it is a word above mostly numbers or dates.
-Looks looks_of_cell(const CsvRows &rows, std::size_t index, std::size_t column) {
+CellKind kind_of_cell(const CsvRows &rows, std::size_t index, std::size_t column) {
   const std::string_view top = rows.cell(rows.filled[index], column);
-  if (is_missing(top)) return Looks::UNKNOWN;
+  if (is_missing(top)) return CellKind::UNKNOWN;
   const std::string pattern = pattern_of(top);
   std::size_t words = 0, values = 0;
   for (std::size_t i = index + 1; i < std::min(rows.filled.size(), index + SAMPLED_ROWS); ++i) {
     const std::string_view cell = rows.cell(rows.filled[i], column);
     if (is_missing(cell)) continue;
-    if (pattern_of(cell) == pattern) return Looks::LIKE_DATA;
+    if (pattern_of(cell) == pattern) return CellKind::DATA;
     ++(has_words(cell) ? words : values);
   }
-  return has_words(top) && values > words ? Looks::LIKE_NAMES : Looks::UNKNOWN;
+  return has_words(top) && values > words ? CellKind::NAME : CellKind::UNKNOWN;
 }
 
 /// Numbers name columns where they are years in order, or any in order beside a cell that is clearly a name.
@@ -106,23 +106,23 @@ bool are_names(std::vector<double> numbers, bool is_beside_a_name) {
   return is_beside_a_name || (numbers.front() >= 1800 && numbers.back() <= 2200);
 }
 
-Looks looks_of_row(const CsvRows &rows, std::size_t index) {
+CellKind looks_of_row(const CsvRows &rows, std::size_t index) {
   const Row &row = rows.filled[index];
-  if (has_only_numbers(rows, row)) return Looks::LIKE_DATA;
+  if (has_only_numbers(rows, row)) return CellKind::DATA;
   std::size_t names = 0, data = 0;
   std::vector<double> numbers;
   for (std::size_t column = 0; column < row.filled; ++column) {
-    const Looks looks = looks_of_cell(rows, index, column);
-    names += looks == Looks::LIKE_NAMES ? 1 : 0;
-    data += looks == Looks::LIKE_DATA ? 1 : 0;
+    const CellKind looks = kind_of_cell(rows, index, column);
+    names += looks == CellKind::NAME ? 1 : 0;
+    data += looks == CellKind::DATA ? 1 : 0;
     const std::optional<double> number = parse_numeral(rows.cell(row, column), '.');
-    if (number && looks == Looks::LIKE_DATA) numbers.push_back(*number);
+    if (number && looks == CellKind::DATA) numbers.push_back(*number);
   }
   if (are_names(numbers, names > 0)) {
     names += numbers.size();
     data -= numbers.size();
   }
-  return data > names ? Looks::LIKE_DATA : names > 0 ? Looks::LIKE_NAMES : Looks::UNKNOWN;
+  return data > names ? CellKind::DATA : names > 0 ? CellKind::NAME : CellKind::UNKNOWN;
 }
 
 }  // namespace
@@ -150,22 +150,22 @@ char find_separator(std::string_view text, CsvOptions options) {
 std::size_t find_header(const CsvRows &rows) {
   const std::size_t full = first_full_row(rows), width = mode_of(rows, &Row::filled).value;
   std::size_t header = full;
-  Looks looks = looks_of_row(rows, header);
+  CellKind looks = looks_of_row(rows, header);
   // A header whose last names are blank is less full than the rows below it, as is a title that a spreadsheet has
   // padded.
-  for (std::size_t i = full; i-- > 0 && full - i <= ROWS_TRIED_AS_HEADER && looks != Looks::LIKE_NAMES;) {
+  for (std::size_t i = full; i-- > 0 && full - i <= ROWS_TRIED_AS_HEADER && looks != CellKind::NAME;) {
     const Row &row = rows.filled[i];
     if (row.cells < width) break;
     const std::size_t names = count_cells(rows, row, [](std::string_view cell) { return !cell.empty(); });
     const bool is_header =
-        looks == Looks::LIKE_DATA ? names > 1 || width == 2 : names > 1 && row.line + 1 == rows.filled[header].line;
+        looks == CellKind::DATA ? names > 1 || width == 2 : names > 1 && row.line + 1 == rows.filled[header].line;
     if (!is_header) continue;
     header = i;
     looks = looks_of_row(rows, header);
   }
   const Row &row = rows.filled[header];
   PRIMITIV_REQUIRE(
-      looks != Looks::LIKE_DATA,
+      looks != CellKind::DATA,
       "it seems to have no header: line {}, the first with {} cells, {}; set the option has_header to false "
       "if it is data, or header_line to the line with the names",
       row.line, row.filled, has_only_numbers(rows, row) ? "has only numbers" : "is like the rows below it");

@@ -1,4 +1,4 @@
-// Finding a table's separator, header and width from its first rows. Errors give only the cause.
+// Finding a table's separator, header and width from its first rows. The caller adds the file's name to errors.
 #pragma once
 
 #include "primitiv/data/csv_rows.h"

@@ -1,4 +1,4 @@
-// Reading a table's columns as numbers, each with its own decimal mark. Errors give only the cause.
+// Reading a table's columns as numbers, each with its own decimal mark. The caller adds the file's name to errors.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// Cutting CSV text into rows and cells. Errors give only the cause.
+// Cutting CSV text into rows and cells. The caller adds the file's name to errors.
 #pragma once
 
 #include <cstdint>

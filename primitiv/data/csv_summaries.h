@@ -1,4 +1,4 @@
-// Finding the rows that sum up a table's other rows, such as totals and averages, and would spoil it as samples.
+// Finds a table's summary rows, such as totals and averages, which must not be read as samples.
 #pragma once
 
 #include <span>

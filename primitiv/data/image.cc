@@ -1,4 +1,4 @@
-// From a file of any format to upright planes.
+// Reads an image file: chooses the decoder, turns the image upright, and splits it into a plane for each channel.
 #include "primitiv/data/image.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The rules for images and their options, which several calls share.
+// The checks of images and of their options, which several functions share.
 #pragma once
 
 #include "primitiv/base/require.h"

@@ -1,5 +1,5 @@
 // A copy of the caller's batches runs ahead and queues a task for each image. If the caller's next batch is not the one
-// that was foreseen, as after loading a run, the queue starts again from there.
+// that was prefetched, as after loading a run, the queue starts again from there.
 #include "primitiv/data/image_loader.h"
 
 #include <algorithm>
@@ -25,7 +25,7 @@ struct Outcome {
   bool is_damaged = false;  ///< The failure is the file's, and not the transform's.
 };
 
-/// One batch in the making.
+/// One batch that is being decoded.
 struct Job {
   explicit Job(nn::Batches &batches)
       : seed(batches.seed().value_or(0)), epoch(batches.position() / batches.per_epoch()), ids(batches.next()) {}

@@ -13,23 +13,28 @@
 
 namespace primitiv::data {
 
+/// Images of one size with their labels, ready for `functions::input_bytes`.
 struct ImageBatch {
-  Shape shape;  ///< {width, height, channels}, with a sample for each image.
-  std::vector<std::uint8_t> pixels;
-  std::vector<std::uint32_t> labels;  ///< Empty, like the pixels, if every image was skipped.
+  Shape shape;                       ///< {width, height, channels}, with a sample for each image.
+  std::vector<std::uint8_t> pixels;  ///< The pixels of each image in turn, as in Image.
+  /// One for each image. Like the pixels, it is empty if every image was skipped.
+  std::vector<std::uint32_t> labels;
 };
 
+/// How an ImageLoader reads and prepares its images.
 struct LoaderOptions {
-  /// Several threads call it at once. Its random numbers depend on the seed of the batches, the epoch and the sample.
+  /// Applied to each image, to resize or augment it. Several threads call it at once. Its random numbers depend only on
+  /// the seed of the batches, the epoch and the sample.
   std::function<Image(const Image &image, Random &random)> transform = {};
-  std::uint32_t threads = 0;  ///< 0 means one for each core.
+  std::uint32_t threads = 0;  ///< How many threads decode; 0 means one for each core.
   bool skip_damaged = false;  ///< Leave a file that cannot be read out of its batch, instead of throwing.
-  ImageOptions image = {};
+  ImageOptions image = {};    ///< Passed to `read_image`.
 };
 
-/// Reads the files in the order of `batches`, which must outlive it and is all its state: an `nn::Run` that restores
-/// the batches continues the images exactly. The number of threads changes no result.
-class ImageLoader {
+/// Decodes batches of images on background threads, in the order of an `nn::Batches`, which must outlive it. It has no
+/// other state, so an `nn::Run` that restores the batches continues the images exactly. The number of threads changes
+/// no result.
+class PRIMITIV_DATA_API ImageLoader {
  public:
   /// Throws unless there are as many paths, labels and samples in `batches`, and at most 1024 threads.
   ImageLoader(ImageFiles files, nn::Batches &batches, LoaderOptions options = {});

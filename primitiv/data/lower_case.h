@@ -1,4 +1,4 @@
-// For comparing names whatever their case.
+// Lower-cases ASCII text, for comparing names whatever their case.
 #pragma once
 
 #include <string>

@@ -10,14 +10,14 @@
 namespace primitiv::data {
 
 /// The arrays of an archive by name, in a map whose `at` explains why one is absent.
-class NpzArrays : public std::map<std::string, io::Array> {
+class PRIMITIV_DATA_API NpzArrays : public std::map<std::string, io::Array> {
  public:
-  /// Throws, naming the file, if it has no such array or the array was left out.
+  /// The array of that name. Throws, naming the file and the cause, if it has no such array or the array was left out.
   const io::Array &at(const std::string &name) const;
   io::Array &at(const std::string &name);
 
  private:
-  friend NpzArrays read_npz(const std::string &path, std::size_t max_bytes);
+  friend PRIMITIV_DATA_API NpzArrays read_npz(const std::string &path, std::size_t max_bytes);
 
   std::string path_;
   std::map<std::string, std::string> left_out_;  ///< The cause for each name.

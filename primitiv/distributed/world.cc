@@ -27,7 +27,7 @@ void check(int code, const char *call) {
   char text[MPI_MAX_ERROR_STRING];
   int length = 0;
   MPI_Error_string(code, text, &length);
-  PRIMITIV_THROW_ERROR(call << ": " << std::string(text, length));
+  throw Error(call + (": " + std::string(text, length)));
 }
 
 bool holds(int (*question)(int *)) {
@@ -85,8 +85,7 @@ struct World::State {
 };
 
 World::World() : state_(std::make_unique<State>()) {
-  if (holds(MPI_Finalized))
-    PRIMITIV_THROW_ERROR("mpi::World: MPI has ended, and cannot start again; make only one World");
+  if (holds(MPI_Finalized)) throw Error("mpi::World: MPI has ended, and cannot start again; make only one World");
   if (int provided = 0; state_->owns_mpi) {
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
   }
@@ -114,12 +113,12 @@ World::~World() {
   if (state_->owns_mpi) MPI_Finalize();
 }
 
-void World::gather(const void *own, std::size_t bytes, void *all) {
+void World::all_gather(const void *own, std::size_t bytes, void *all) {
   const int count = static_cast<int>(bytes);
   check(MPI_Allgather(own, count, MPI_BYTE, all, count, MPI_BYTE, state_->ranks), "MPI_Allgather");
 }
 
-void World::add_up(float *values, std::size_t count) {
+void World::all_reduce(float *values, std::size_t count) {
   for (std::size_t start = 0; start < count; start += MOST_FLOATS) {
     const int part = static_cast<int>(std::min(MOST_FLOATS, count - start));
     check(MPI_Allreduce(MPI_IN_PLACE, values + start, part, MPI_FLOAT, MPI_SUM, state_->ranks), "MPI_Allreduce");

@@ -11,11 +11,11 @@ namespace primitiv::functions {
 /// passes between them. A byte rounds and saturates. An id is truncated, and is no id if negative or above
 /// 2,130,706,431.
 template <NodeOrTensor Var>
-Var cast(const Var &x, ElementType type);
+PRIMITIV_API Var cast(const Var &x, ElementType type);
 
 /// `x` on another device, or on the default one. Gradients flow back.
 template <NodeOrTensor Var>
-Var copy(const Var &x, Device *device = nullptr);
+PRIMITIV_API Var copy(const Var &x, Device *device = nullptr);
 template <NodeOrTensor Var>
 Var copy(const Var &x, Device &device) {
   return copy(x, &device);

@@ -1,4 +1,4 @@
-// Functions that steer differentiation: gradients as Nodes, stopping a gradient, and trading time for memory.
+// Functions that control differentiation: gradients as Nodes, stopping a gradient, and gradient checkpointing.
 #pragma once
 
 #include <functional>
@@ -11,19 +11,19 @@ namespace primitiv::functions {
 /// The gradient of the sum of y's elements with respect to `x`, in x's shape. It is zero if y does not depend on x, and
 /// can be differentiated again. A parameter's Node stands for all uses of that parameter, whose own gradient is left
 /// alone. It evaluates y. Throws unless both are valid Nodes of one graph, or if x holds ids.
-Node grad(const Node &y, const Node &x);
+PRIMITIV_API Node grad(const Node &y, const Node &x);
 /// The same for several Nodes, in one backward pass.
-std::vector<Node> grad(const Node &y, const std::vector<Node> &xs);
+PRIMITIV_API std::vector<Node> grad(const Node &y, const std::vector<Node> &xs);
 inline std::vector<Node> grad(const Node &y, std::initializer_list<Node> xs) { return grad(y, std::vector<Node>(xs)); }
 
 /// `x`, through which no gradient passes.
 template <NodeOrTensor Var>
-Var stop_gradient(const Var &x);
+PRIMITIV_API Var stop_gradient(const Var &x);
 
 /// `f(x)`, whose inner values are not kept for the backward pass but computed again there, with the same random draws
 /// and weights. `f` itself is called once, now, and may use parameters and other Nodes; an Operator's `forward` may
 /// run twice. Throws if `x` is invalid.
-Node recompute(const std::function<Node(const Node &)> &f, const Node &x);
+PRIMITIV_API Node recompute(const std::function<Node(const Node &)> &f, const Node &x);
 
 /// The same for what cannot be copied, such as a layer. Of a Tensor it is just `f(x)`.
 template <typename Function, NodeOrTensor Var>

@@ -5,18 +5,21 @@
 
 namespace primitiv::functions {
 
-/// {m, k} times {k, n} gives {m, n}; throws if a depth exceeds 2 or the inner sizes differ.
+/// The matrix product: {m, k} times {k, n} gives {m, n}. Throws if a depth exceeds 2 or the inner sizes differ.
 template <NodeOrTensor Var>
-Var matmul(const Var &a, const Var &b);
+PRIMITIV_API Var matmul(const Var &a, const Var &b);
+PRIMITIV_REFUSE_MIXING(matmul);
 
 /// weight x + bias for every column: x {inputs, ...}, weight {outputs, inputs} and bias {outputs} give {outputs, ...}.
 /// The bias may be absent. Throws if sizes disagree, or the bias has a batch.
 template <NodeOrTensor Var>
-Var linear(const Var &x, const Var &weight, const Var &bias = Var());
+PRIMITIV_API Var linear(const Var &x, const Var &weight, const Var &bias = Var());
+PRIMITIV_REFUSE_MIXING(linear);
 
 /// A matrix product for each index of the dims from 2 on: {m, k, ...} and {k, n, ...} give {m, n, ...}. Throws if the
 /// inner sizes differ, or those of a further dim differ and neither is 1.
 template <NodeOrTensor Var>
-Var batched_matmul(const Var &a, const Var &b);
+PRIMITIV_API Var batched_matmul(const Var &a, const Var &b);
+PRIMITIV_REFUSE_MIXING(batched_matmul);
 
 }  // namespace primitiv::functions

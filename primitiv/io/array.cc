@@ -1,4 +1,4 @@
-// An array's elements as numbers.
+// Converts an array's elements to floats and to ids.
 #include "primitiv/io/array.h"
 
 #include <cmath>

@@ -1,5 +1,5 @@
-// What parameters, models and optimizers save, in host memory and apart from the format that holds it. Errors give only
-// the cause.
+// A checkpoint in host memory: what parameters, models and optimizers save, whatever the file format. Errors here give
+// only the cause, and the caller adds the file's name.
 #pragma once
 
 #include <set>

@@ -6,7 +6,7 @@
 namespace primitiv::io {
 
 /// NaN is never a usable weight. An infinity may be, as in a table of forbidden transitions, so it is refused only
-/// where it would replace a finite number. Errors give only the cause.
+/// where it would replace a finite number. The caller adds the file's name to errors.
 class DivergenceGuard {
  public:
   /// For a save to `path`.

@@ -17,7 +17,7 @@ namespace primitiv::io {
 /// At best, deflate spends two bits on 258 bytes.
 inline constexpr std::size_t MAX_DEFLATE_RATIO = 1032;
 
-/// Errors give only the cause; `naming_file` adds the path.
+/// Its errors do not name the file; `naming_file` adds the path.
 class InputFile {
  public:
   enum class Gzip { LEAVE, UNPACK };

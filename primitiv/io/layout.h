@@ -1,4 +1,4 @@
-// How an array's elements lie in its bytes.
+// The element types of each file format, the sizes of arrays, and changes to the order of their bytes and axes.
 #pragma once
 
 #include <bit>

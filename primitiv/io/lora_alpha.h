@@ -1,4 +1,4 @@
-// The alpha that an adapter was trained with, which scales its weights and shows in no shape.
+// Checks that a LoRA adapter is loaded with the alpha that it was trained with, which no shape would reveal.
 #pragma once
 
 #include "primitiv/io/safetensors.h"

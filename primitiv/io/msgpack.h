@@ -1,4 +1,4 @@
-// The files of primitiv 0.4, which are only read. Errors give only the cause.
+// The files of primitiv 0.4, which are only read. The caller adds the file's name to errors.
 #pragma once
 
 #include "primitiv/io/checkpoint.h"

@@ -1,4 +1,4 @@
-// The .npy format, for a reader that has its own source of bytes. Errors give only the cause.
+// The .npy format, for a reader that has its own source of bytes. The caller adds the file's name to errors.
 #pragma once
 
 #include "primitiv/io/input_file.h"

@@ -1,4 +1,4 @@
-// Safetensors files with the metadata that primitiv adds. Errors give only the cause.
+// Safetensors files with the metadata that primitiv adds. The caller adds the file's name to errors.
 #pragma once
 
 #include "primitiv/io/input_file.h"

@@ -6,14 +6,14 @@
 namespace primitiv {
 
 /// A rule for a parameter's first value.
-class Initializer {
+class PRIMITIV_API Initializer {
  public:
   Initializer() = default;
   Initializer(const Initializer &) = delete;
   Initializer &operator=(const Initializer &) = delete;
   virtual ~Initializer() = default;
 
-  /// Refills `x`, keeping its shape and device.
+  /// Overwrites every element of `x`, and keeps its shape and device.
   virtual void apply(Tensor &x) const = 0;
 };
 

@@ -10,10 +10,11 @@
 
 namespace primitiv {
 
-/// Parameters and submodels under names, to be used directly or as a base. It owns none of them, and models may share
-/// them. A path is the names of the submodels, outermost first, and then the member's; a dot separates nothing.
-/// It follows members that are moved, so a model that holds its own can be moved too.
-class Model : public detail::Followed {
+/// A named collection of parameters and submodels, to be used directly or as a base class. It owns none of its members,
+/// and several models may share one. A path lists the names of the submodels, outermost first, and then the member's
+/// name; a dot in a name is no separator. A member may be moved after it is added, so a model that holds its members as
+/// fields can be moved too.
+class PRIMITIV_API Model : public detail::HandleTarget {
  public:
   Model() = default;
   Model(Model &&) noexcept = default;
@@ -25,13 +26,14 @@ class Model : public detail::Followed {
   void add(const std::string &name, Parameter &parameter);
   void add(const std::string &name, Model &model);
 
-  /// The member with that name or path; throws if there is none.
+  /// The parameter with that name or path. Throws if there is none.
   const Parameter &get_parameter(const std::vector<std::string> &path) const { return find_parameter(path); }
   const Parameter &get_parameter(std::initializer_list<std::string> path) const { return find_parameter(path); }
   const Parameter &get_parameter(const std::string &name) const { return find_parameter({name}); }
   Parameter &get_parameter(const std::vector<std::string> &path) { return find_parameter(path); }
   Parameter &get_parameter(std::initializer_list<std::string> path) { return find_parameter(path); }
   Parameter &get_parameter(const std::string &name) { return find_parameter({name}); }
+  /// The submodel with that name or path. Throws if there is none.
   const Model &get_submodel(const std::vector<std::string> &path) const { return find_submodel(path); }
   const Model &get_submodel(std::initializer_list<std::string> path) const { return find_submodel(path); }
   const Model &get_submodel(const std::string &name) const { return find_submodel({name}); }
@@ -41,16 +43,17 @@ class Model : public detail::Followed {
 
   /// Each parameter at any depth, under each of its paths.
   std::map<std::vector<std::string>, Parameter *> get_all_parameters() const;
-  /// The same without the frozen ones.
+  /// As `get_all_parameters`, without the frozen ones.
   std::map<std::vector<std::string>, Parameter *> get_trainable_parameters() const;
 
-  /// Freezes or thaws each parameter at any depth.
+  /// Freezes or unfreezes each parameter at any depth; see `Parameter::set_frozen`.
   void set_frozen(bool frozen);
   /// Stores each parameter at any depth as F32, BF16 or F16, except running statistics, which stay F32. Throws,
   /// changing nothing, for another type, if a parameter is invalid, or within a `MovingAverage::Scope`.
   void cast(ElementType type);
   /// Puts this model and all below it in training mode, in which they start, or in evaluation mode.
   void set_training(bool training);
+  /// Whether the model is in training mode, and not in evaluation mode.
   bool training() const { return in_training_mode_; }
 
   /// Writes a safetensors file. Throws if a parameter is invalid, was never loaded or holds NaN, if infinities would

@@ -20,10 +20,10 @@ struct ParameterState;
 struct StatisticsClaim;
 }  // namespace detail
 
-/// A value, its gradient, and the statistics that optimizers keep about it. A default-built parameter is invalid: all
-/// but `valid`, `init`, `load` and the members on freezing and layout then throw. An absent or null device is the
-/// default one. Models, optimizers and graphs follow a parameter that is moved.
-class Parameter : public detail::Followed {
+/// A trainable value, with its gradient and the statistics that optimizers keep about it. A default-constructed
+/// parameter is invalid: all members but `valid`, `init`, `load` and those on freezing and layout then throw. An absent
+/// or null device means the default one. Models, optimizers and graphs keep working with a parameter that is moved.
+class PRIMITIV_API Parameter : public detail::HandleTarget {
  public:
   /// How PyTorch stores the value, for `nn::load_pytorch` and `nn::save_pytorch`.
   enum class Layout {
@@ -34,7 +34,7 @@ class Parameter : public detail::Followed {
   };
 
   Parameter() = default;
-  /// As `init`.
+  /// Makes a valid parameter as `init` does, with the same errors.
   Parameter(const Shape &shape, const std::vector<float> &value, Device *device = nullptr) {
     init(shape, value, device);
   }
@@ -54,32 +54,42 @@ class Parameter : public detail::Followed {
   void init(const Shape &shape, const Initializer &initializer, Device *device = nullptr);
   void init(const Shape &shape, const Initializer &initializer, Device &device) { init(shape, initializer, &device); }
 
+  /// Whether it has a value, from `init` or `load`.
   bool valid() const { return value_.valid(); }
+  /// The shape of the value and of the gradient. Its batch size is 1.
   Shape shape() const { return value().shape(); }
+  /// The device that holds the value, the gradient and the statistics.
   Device &device() const { return value().device(); }
-  /// Of the value. The gradient and the statistics are F32.
+  /// The type of the value. The gradient and the statistics are always F32.
   ElementType type() const { return value().type(); }
 
-  /// What is assigned to the value must have its shape, or the next use throws. `init` and `load` change the shape.
+  /// The value. A tensor that is assigned to it must have its shape, or the next use throws. To change the shape, call
+  /// `init` or `load`.
   Tensor &value();
   const Tensor &value() const;
+  /// The gradient, in the value's shape. Each backward pass adds to it.
   Tensor &gradient();
   const Tensor &gradient() const;
+  /// Sets the gradient to zero.
   void reset_gradient();
 
   /// Adds a statistic of zeros, of any shape; throws if the name is taken.
   void add_stats(const std::string &name, const Shape &shape);
+  /// Whether it has a statistic of that name.
   bool has_stats(const std::string &name) const;
-  /// Throws std::out_of_range if there is none of that name.
+  /// The statistic of that name. Throws std::out_of_range if there is none.
   Tensor &stats(const std::string &name);
   const Tensor &stats(const std::string &name) const;
 
   /// A frozen parameter gets no gradient and optimizers leave it alone. It is saved and loaded like any other.
   void set_frozen(bool frozen) { frozen_ = frozen; }
+  /// Whether it is frozen. Running statistics, such as those of `nn::BatchNorm`, always are.
   bool frozen() const { return frozen_ || frozen_for_good_; }
 
-  /// The layers of `nn` state those of their own parameters. A layout outlasts `init` and `load`, and is not saved.
+  /// States how PyTorch stores the value. The layers of `nn` do so for their own parameters. The layout is kept through
+  /// `init` and `load`, and is not saved.
   void set_pytorch_layout(Layout layout) { pytorch_layout_ = layout; }
+  /// The layout that has been stated, or UNSTATED.
   Layout pytorch_layout() const { return pytorch_layout_; }
 
   /// Writes a safetensors file. Throws as `Model::save` does, and a file already at `path` then stays whole.

@@ -14,8 +14,6 @@ using nn::u32;
 constexpr const char *NAMES[2][3] = {{"Conv1d", "Conv2d", "Conv3d"},
                                      {"ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"}};
 
-functions::Sides sides_of(nn::Size2d size) { return {size.dim0, size.dim1}; }
-
 }  // namespace
 
 namespace detail {
@@ -53,19 +51,14 @@ Var ConvolutionLayer::operator()(const Var &x) {
   constexpr Convolve FUNCTIONS[2][3] = {{F::conv1d, F::conv2d, F::conv3d},
                                         {F::conv_transpose1d, F::conv_transpose2d, F::conv_transpose3d}};
   const int kind = is_transposed_ ? 1 : 0;
-  Var y = FUNCTIONS[kind][rank_ - 1](x, nn::beside(x, weight), options_);
+  Var y = FUNCTIONS[kind][rank_ - 1](x, nn::parameter_like(x, weight), options_);
   if (!bias.valid()) return y;
-  const Var shift = nn::beside(x, bias);
+  const Var shift = nn::parameter_like(x, bias);
   return apply<Var>({NAMES[kind][rank_ - 1], y.shape()}, autodiff::AddBias{rank_}, {&y, &shift});
 }
 template Node ConvolutionLayer::operator()(const Node &);
 template Tensor ConvolutionLayer::operator()(const Tensor &);
 
 }  // namespace detail
-
-nn::Conv2d::Conv2d(u32 inputs, u32 outputs, Size2d kernel, const Conv2dOptions &options)
-    : ConvolutionLayer(2, false, inputs, outputs, sides_of(kernel),
-                       {sides_of(options.stride), sides_of(options.padding), sides_of(options.dilation), options.bias,
-                        options.groups}) {}
 
 }  // namespace primitiv

@@ -51,7 +51,7 @@ std::pair<Tensor, Tensor> KeyValueCache::append(const Tensor &keys, const Tensor
     require_like("keys", keys, keys_);
     require_like("values", values, values_);
   }
-  // A GPU then computes one layer while the script records the next, and all layers share a plan.
+  // A GPU then computes one layer while the host records the next, and all layers share a plan.
   ops::start_work(keys.device());
   const u32 length = length_ + k[1];
   std::vector<u32> places(k[1]);

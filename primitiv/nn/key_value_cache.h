@@ -11,19 +11,21 @@
 
 namespace primitiv::nn {
 
-/// For one attention layer. Its room doubles as it fills, and in between an append moves nothing and needs no new plan.
-/// A copy goes its own way. A layer throws if it is given a cache that another has used since its last `clear`.
-class KeyValueCache {
+/// The cached keys and values of one attention layer. Its capacity doubles when it is full; until then an append moves
+/// nothing and needs no new plan. A copy is independent of the original. A layer throws if it is given a cache that
+/// another layer has used since the last `clear`.
+class PRIMITIV_API KeyValueCache {
  public:
-  /// Appends `keys` {D, n} and `values` {E, n}, and gives all so far. Let go of those before the next call, or it must
-  /// copy them. Throws, and changes nothing, unless the two have one length, batch and device, and the widths, batch,
-  /// device and types of the earlier ones.
+  /// Appends `keys` {D, n} and `values` {E, n}, and gives all keys and values so far. Release those before the next
+  /// call, or it must copy them. Throws, and changes nothing, unless the two have one length, batch and device, and the
+  /// widths, batch, device and types of the earlier ones.
   std::pair<Tensor, Tensor> append(const Tensor &keys, const Tensor &values);
   /// Sample i becomes what sample `samples[i]` was, as beam search needs; the batch becomes their number. Throws if
   /// there are none, if one is not below the batch, or if the cache is empty.
   void reorder(const std::vector<std::uint32_t> &samples);
+  /// Empties the cache, for a new sequence or another layer.
   void clear() { *this = {}; }
-  /// The positions so far, which is the next one's number.
+  /// How many positions it holds, which is also the index of the next one.
   std::uint32_t length() const { return length_; }
 
  private:
@@ -33,7 +35,7 @@ class KeyValueCache {
   void bind(Model &layer);
 
   std::optional<detail::Handle<Model>> layer_;
-  Tensor keys_, values_;  ///< With all the room.
+  Tensor keys_, values_;  ///< At their full capacity.
   std::uint32_t length_ = 0;
 };
 

@@ -30,7 +30,7 @@ Linear::Linear(u32 inputs, u32 outputs, bool with_bias) {
 
 template <NodeOrTensor Var>
 Var Linear::operator()(const Var &x) {
-  Var y = F::linear(x, beside(x, weight), beside(x, bias));
+  Var y = F::linear(x, parameter_like(x, weight), parameter_like(x, bias));
   if (LoRA *adapter = adapter_.get()) return y + adapter->lora_B(adapter->scale_ * adapter->lora_A(x));
   return y;
 }
@@ -85,7 +85,7 @@ Var Embedding::lookup(const std::vector<u32> &ids, u32 length) {
 
 template <NodeOrTensor Var>
 Var Embedding::operator()(const Var &ids) {
-  return F::embedding(beside(ids, weight), ids);
+  return F::embedding(parameter_like(ids, weight), ids);
 }
 
 LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
@@ -96,7 +96,7 @@ LayerNorm::LayerNorm(u32 width, bool with_bias, float eps) : eps_(eps) {
 
 template <NodeOrTensor Var>
 Var LayerNorm::operator()(const Var &x) {
-  return F::layer_norm(x, beside(x, weight), beside(x, bias), eps_);
+  return F::layer_norm(x, parameter_like(x, weight), parameter_like(x, bias), eps_);
 }
 
 RMSNorm::RMSNorm(u32 width, float eps) : eps_(eps) {
@@ -106,7 +106,7 @@ RMSNorm::RMSNorm(u32 width, float eps) : eps_(eps) {
 
 template <NodeOrTensor Var>
 Var RMSNorm::operator()(const Var &x) {
-  return F::rms_norm(x, beside(x, weight), eps_);
+  return F::rms_norm(x, parameter_like(x, weight), eps_);
 }
 
 GroupNorm::GroupNorm(u32 groups, u32 channels, float eps) : groups_(groups), eps_(eps) {
@@ -119,7 +119,7 @@ GroupNorm::GroupNorm(u32 groups, u32 channels, float eps) : groups_(groups), eps
 
 template <NodeOrTensor Var>
 Var GroupNorm::operator()(const Var &x) {
-  return F::group_norm(x, groups_, beside(x, weight), beside(x, bias), eps_);
+  return F::group_norm(x, groups_, parameter_like(x, weight), parameter_like(x, bias), eps_);
 }
 
 BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(options) {
@@ -138,8 +138,9 @@ BatchNorm::BatchNorm(u32 channels, const BatchNormOptions &options) : options_(o
 template <NodeOrTensor Var>
 Var BatchNorm::operator()(const Var &x) {
   const auto [dim, momentum, eps] = options_;
-  const Var gain = beside(x, weight), shift = beside(x, bias);
-  if (!training()) return F::batch_norm(x, gain, shift, {beside(x, running_mean), beside(x, running_var)}, dim, eps);
+  const Var gain = parameter_like(x, weight), shift = parameter_like(x, bias);
+  if (!training())
+    return F::batch_norm(x, gain, shift, {parameter_like(x, running_mean), parameter_like(x, running_var)}, dim, eps);
 
   for (const Parameter *running : {&running_mean, &running_var}) ParameterState::check("BatchNorm", *running);
   const F::Moments<Var> moments = F::batch_moments(x, dim);

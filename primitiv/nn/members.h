@@ -1,4 +1,4 @@
-// How layers make their parameters and bring them into a computation.
+// What the layers' implementations share: making a parameter, and using it as a Node or a Tensor.
 #pragma once
 
 #include <cmath>
@@ -28,9 +28,10 @@ inline initializers::Uniform fan_in_uniform(u32 inputs) {
   return {-bound, bound};
 }
 
-/// The parameter in the form, and the graph, of `x`. One that is invalid, as an absent bias is, gives an invalid value.
+/// The parameter as the same kind of value as `x`, and in the same graph. An invalid parameter, such as an absent bias,
+/// gives an invalid value.
 template <NodeOrTensor Var>
-Var beside(const Var &x, Parameter &parameter) {
+Var parameter_like(const Var &x, Parameter &parameter) {
   if (!parameter.valid()) return {};
   if constexpr (std::same_as<Var, Node>) {
     return F::parameter_node(parameter, &x.graph());

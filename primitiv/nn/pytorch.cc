@@ -1,6 +1,7 @@
 #include "primitiv/nn/pytorch.h"
 
 #include <fmt/format.h>
+#include <fmt/ostream.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -26,56 +27,54 @@ using Layout = Parameter::Layout;
 using Names = std::vector<std::string>;
 using detail::ParameterState;
 
-/// Old values that take more than this are let go before the new ones are read.
+/// Old values that take more than this are released before the new ones are read.
 constexpr std::size_t MOST_KEPT_BYTES = std::size_t{64} << 20;
 
 /// In the order of Layout, for a file's notes.
 constexpr const char *LAYOUT_NAMES[] = {"", "REVERSED", "MATRIX", "KERNEL"};
 
-struct Recipient {
+struct Target {
   Parameter *parameter;
   bool is_named_weight;
 };
 
-std::map<std::string, Recipient> recipients_in(const char *name, const Model &model) {
-  std::map<std::string, Recipient> recipients;
+std::map<std::string, Target> targets_in(const char *name, const Model &model) {
+  std::map<std::string, Target> targets;
   for (const auto &[path, parameter] : model.get_all_parameters()) {
     const std::string key = fmt::to_string(fmt::join(path, "."));
     PRIMITIV_REQUIRE(parameter->valid(), "{}: each parameter needs its shape first, but {} is invalid", name, key);
-    const Recipient recipient{parameter, detail::is_named_weight(path.back())};
-    PRIMITIV_REQUIRE(recipients.emplace(key, recipient).first->second.parameter == parameter,
+    const Target target{parameter, detail::is_named_weight(path.back())};
+    PRIMITIV_REQUIRE(targets.emplace(key, target).first->second.parameter == parameter,
                      "{}: two parameters have the path {}", name, key);
   }
-  return recipients;
+  return targets;
 }
 
-Layout layout_of(const io::Array &entry, const Recipient &recipient) {
-  return detail::pytorch_layout_of(entry.shape.size(), recipient.parameter->pytorch_layout(),
-                                   recipient.is_named_weight);
+Layout layout_of(const io::Array &entry, const Target &target) {
+  return detail::pytorch_layout_of(entry.shape.size(), target.parameter->pytorch_layout(), target.is_named_weight);
 }
 
-/// Whether only the word "weight" speaks for an entry's layout, since another layout gives other values of one shape.
-bool is_guess(const io::Array &entry, const Recipient &recipient) {
-  const Parameter &parameter = *recipient.parameter;
+/// Whether an entry's layout is only guessed from the word "weight", and another layout would fit its shape too.
+bool is_guess(const io::Array &entry, const Target &target) {
+  const Parameter &parameter = *target.parameter;
   const std::size_t axes = entry.shape.size();
-  if (parameter.pytorch_layout() != Layout::UNSTATED || !recipient.is_named_weight || axes < 2 || axes > 5)
-    return false;
+  if (parameter.pytorch_layout() != Layout::UNSTATED || !target.is_named_weight || axes < 2 || axes > 5) return false;
   // A matrix may be transposed, and a kernel flipped along all but its last two dims.
   const std::uint32_t moved = parameter.shape().lower_volume(axes == 2 ? 2 : axes - 2);
   return moved > 1 && detail::fits_in_layout(entry.shape, Layout::REVERSED, parameter.shape()) &&
-         detail::fits_in_layout(entry.shape, layout_of(entry, recipient), parameter.shape());
+         detail::fits_in_layout(entry.shape, layout_of(entry, target), parameter.shape());
 }
 
 /// The type and shape of a parameter's entry.
-io::Array declaration_of(const Recipient &recipient) {
-  Parameter &parameter = *recipient.parameter;
+io::Array declaration_of(const Target &target) {
+  Parameter &parameter = *target.parameter;
   const Layout stated = parameter.pytorch_layout();
   const std::int8_t known = ParameterState::pytorch_axes(parameter);
   const std::size_t usual = stated == Layout::MATRIX ? 2 : stated == Layout::KERNEL ? 4 : 1;
   const std::vector<std::uint32_t> dims = parameter.shape().dims();
   io::Array entry{parameter.type(), {dims.begin(), dims.end()}, {}};
   entry.shape.resize(std::max(dims.size(), known >= 0 ? static_cast<std::size_t>(known) : usual), 1);
-  if (layout_of(entry, recipient) != Layout::MATRIX) std::ranges::reverse(entry.shape);
+  if (layout_of(entry, target) != Layout::MATRIX) std::ranges::reverse(entry.shape);
   return entry;
 }
 
@@ -90,7 +89,7 @@ struct Match {
 bool fits(const Match &match, const io::Array &entry) {
   const Shape shape = match.parameter->shape();
   if (!match.layout) return detail::fits_as_it_is(entry.shape, shape);
-  // An entry with other axes than its stated layout has cannot be read reversed in place of that.
+  // If the entry has the wrong number of axes for its stated layout, it must not fall back to REVERSED.
   const Layout stated = match.parameter->pytorch_layout();
   const bool is_overruled = (stated == Layout::MATRIX || stated == Layout::KERNEL) && stated != *match.layout;
   if (is_overruled && shape.is_matrix() && shape[0] > 1 && shape[1] > 1) return false;
@@ -160,7 +159,7 @@ void load_matches(io::StateDict &state, const std::string &path, std::vector<Mat
       ParameterState::lost(old.device(), old.shape(), old.type(), cause).move_into(old);
     }
   }
-  // The largest come first, so that their passing copies lie where the rest of the model will.
+  // The largest are loaded first, so that the smaller ones can reuse the memory of their temporary copies.
   std::ranges::stable_sort(matches, std::greater(), [](const Match &match) { return match.parameter->shape().size(); });
   std::vector<ParameterState> loaded;
   loaded.reserve(matches.size());
@@ -176,12 +175,12 @@ void load_matches(io::StateDict &state, const std::string &path, std::vector<Mat
 }
 
 /// Notes the entries that would fit in a wrong layout too.
-class Doubts {
+class LayoutAmbiguities {
  public:
-  void note(const std::string &key, const io::Array &entry, const io::ArrayNotes &notes, const Recipient &recipient) {
-    const Layout layout = layout_of(entry, recipient);
-    const Shape shape = recipient.parameter->shape();
-    if (is_guess(entry, recipient) && notes.layout != LAYOUT_NAMES[static_cast<int>(layout)]) guessed_.push_back(key);
+  void note(const std::string &key, const io::Array &entry, const io::ArrayNotes &notes, const Target &target) {
+    const Layout layout = layout_of(entry, target);
+    const Shape shape = target.parameter->shape();
+    if (is_guess(entry, target) && notes.layout != LAYOUT_NAMES[static_cast<int>(layout)]) guessed_.push_back(key);
     if (layout != Layout::MATRIX || !detail::fits_in_layout(entry.shape, Layout::REVERSED, shape)) return;
     if (!detail::fits_in_layout(entry.shape, layout, shape)) return transposed_.push_back(key);
     if (shape.size() > 1) square_.push_back(key);
@@ -223,18 +222,18 @@ std::ostream &operator<<(std::ostream &out, const PyTorchReport &report) {
 }
 
 PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchOptions &options) {
-  const std::map<std::string, Recipient> recipients = recipients_in("load_pytorch", model);
+  const std::map<std::string, Target> targets = targets_in("load_pytorch", model);
   PyTorchReport report;
   std::vector<Match> matches;
   std::set<const Parameter *> named;
   std::map<std::string, std::string> keys_by_name;
-  const auto target_of = [&](const std::string &key) -> const Recipient * {
+  const auto target_of = [&](const std::string &key) -> const Target * {
     const std::string name = options.rename ? options.rename(key) : key;
     if (name.empty()) return nullptr;
     PRIMITIV_REQUIRE(keys_by_name.emplace(name, key).second, "load_pytorch: both {} and {} are renamed to {}",
                      keys_by_name.at(name), key, name);
-    const auto found = recipients.find(name);
-    if (found != recipients.end()) return &found->second;
+    const auto found = targets.find(name);
+    if (found != targets.end()) return &found->second;
     if (!name.ends_with("num_batches_tracked")) report.unexpected.push_back(key);
     return nullptr;
   };
@@ -243,16 +242,16 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
     PRIMITIV_REQUIRE(target_of(key) == nullptr, "load_pytorch: {} in {} has the unsupported dtype {}", key, path,
                      dtype);
   }
-  Doubts doubts;
+  LayoutAmbiguities ambiguities;
   for (const auto &[key, entry] : state.declared().arrays) {
-    const Recipient *recipient = target_of(key);
-    if (recipient == nullptr) continue;
-    Parameter &parameter = *recipient->parameter;
+    const Target *target = target_of(key);
+    if (target == nullptr) continue;
+    Parameter &parameter = *target->parameter;
     named.insert(&parameter);
     Match match{&parameter, key, std::nullopt, entry.shape.size()};
     if (!state.is_in_checkpoint(key)) {
-      match.layout = layout_of(entry, *recipient);
-      doubts.note(key, entry, state.declared().notes.at(key), *recipient);
+      match.layout = layout_of(entry, *target);
+      ambiguities.note(key, entry, state.declared().notes.at(key), *target);
     }
     if (fits(match, entry)) {
       matches.push_back(std::move(match));
@@ -261,12 +260,12 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
           fmt::format("{} ([{}] does not fit {})", key, fmt::join(entry.shape, ","), parameter.shape().to_string()));
     }
   }
-  for (const auto &[name, recipient] : recipients) {
-    if (!named.contains(recipient.parameter)) report.missing.push_back(name);
+  for (const auto &[name, target] : targets) {
+    if (!named.contains(target.parameter)) report.missing.push_back(name);
   }
   if (options.strict && !report.ok())
-    PRIMITIV_THROW_ERROR("load_pytorch: " << path << " does not match the model; " << report << doubts.advice());
-  doubts.require_none();
+    PRIMITIV_FAIL("load_pytorch: {} does not match the model; {}{}", path, fmt::streamed(report), ambiguities.advice());
+  ambiguities.require_none();
   const ops::Origin origin("load_pytorch");
   for (const Match &match : matches) check_target(state, match);
   load_matches(state, path, without_repeats(state, path, matches));
@@ -274,25 +273,25 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
 }
 
 void save_pytorch(const Model &model, const std::string &path) {
-  const std::map<std::string, Recipient> recipients = recipients_in("save_pytorch", model);
+  const std::map<std::string, Target> targets = targets_in("save_pytorch", model);
   const ops::Origin origin("save_pytorch");
   std::map<std::string, io::Array> entries;
   io::Notes notes;
-  for (const auto &[key, recipient] : recipients) {
-    ParameterState::check("save_pytorch: " + key, *recipient.parameter);
-    const io::Array &entry = entries[key] = declaration_of(recipient);
-    notes[key].lora_alpha = ParameterState::lora_alpha(*recipient.parameter);
-    if (is_guess(entry, recipient)) notes[key].layout = LAYOUT_NAMES[static_cast<int>(layout_of(entry, recipient))];
+  for (const auto &[key, target] : targets) {
+    ParameterState::check("save_pytorch: " + key, *target.parameter);
+    const io::Array &entry = entries[key] = declaration_of(target);
+    notes[key].lora_alpha = ParameterState::lora_alpha(*target.parameter);
+    if (is_guess(entry, target)) notes[key].layout = LAYOUT_NAMES[static_cast<int>(layout_of(entry, target))];
   }
   std::error_code ignored;
   const bool is_folder = path.ends_with('/') || fs::is_directory(path, ignored);
   const std::string file = is_folder ? (fs::path(path) / io::WEIGHTS_FILE).string() : path;
   io::DivergenceGuard guard(file);
   const auto fetch = [&](const std::string &key) {
-    const Recipient &recipient = recipients.at(key);
+    const Target &target = targets.at(key);
     const io::Array &declared = entries.at(key);
     const Tensor value =
-        detail::rearranged(recipient.parameter->value(), layout_of(declared, recipient), declared.shape.size());
+        detail::rearranged(target.parameter->value(), layout_of(declared, target), declared.shape.size());
     io::Array entry = io::to_array(value.flatten());
     entry.shape = declared.shape;
     guard.check(key, entry);

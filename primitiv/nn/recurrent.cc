@@ -8,7 +8,7 @@ namespace primitiv::detail {
 namespace {
 
 namespace F = functions;
-using nn::beside;
+using nn::parameter_like;
 using nn::u32;
 
 /// `count` states of `shape`: those given, or zeros beside `x` if there are none.
@@ -46,13 +46,13 @@ Recurrent::Recurrent(Cell cell, u32 inputs, u32 hidden, const nn::RecurrentOptio
 }
 
 template <NodeOrTensor Var>
-Var Recurrent::sweep(Weights &weights, const Var &x, bool backwards, Var &h, Var &c) const {
+Var Recurrent::run_direction(Weights &weights, const Var &x, bool backwards, Var &h, Var &c) const {
   const u32 length = x.shape()[1];
-  const Var w = beside(x, weights.state), state_bias = beside(x, weights.state_bias);
-  Var bias = beside(x, weights.input_bias);
+  const Var w = parameter_like(x, weights.state), state_bias = parameter_like(x, weights.state_bias);
+  Var bias = parameter_like(x, weights.input_bias);
   if (cell_ == Cell::LSTM) bias = bias + state_bias;
   // The inputs' share of the gates is one product for all steps.
-  const std::vector<Var> inputs = F::split(F::linear(x, beside(x, weights.input), bias), 1, length);
+  const std::vector<Var> inputs = F::split(F::linear(x, parameter_like(x, weights.input), bias), 1, length);
   std::vector<Var> outputs(length);
   for (u32 step = 0; step < length; ++step) {
     const u32 t = backwards ? length - 1 - step : step;
@@ -82,8 +82,8 @@ Var Recurrent::operator()(const Var &x, nn::RecurrentState<Var> &state) {
   Var y = x;
   for (std::size_t i = 0; i < weights_.size(); i += directions_) {
     const Var below = i == 0 ? x : dropout_(y);
-    y = sweep(weights_[i], below, false, h[i], c[i]);
-    if (directions_ == 2) y = F::concat({y, sweep(weights_[i + 1], below, true, h[i + 1], c[i + 1])}, 0);
+    y = run_direction(weights_[i], below, false, h[i], c[i]);
+    if (directions_ == 2) y = F::concat({y, run_direction(weights_[i + 1], below, true, h[i + 1], c[i + 1])}, 0);
   }
   state.h = std::move(h);
   if (cell_ == Cell::LSTM) state.c = std::move(c);

@@ -10,37 +10,46 @@
 namespace primitiv {
 namespace nn {
 
+/// The settings of LSTM and GRU.
 struct RecurrentOptions {
-  std::uint32_t layers = 1;
-  float dropout = 0;           ///< Between layers, in training mode.
+  std::uint32_t layers = 1;    ///< How many layers are stacked.
+  float dropout = 0;           ///< The rate of dropout between layers, in training mode.
   bool bidirectional = false;  ///< Each layer also reads backwards, and puts those outputs after the forward ones.
 };
 
-/// What a recurrent layer carries from one call to the next: a {hidden} for each layer and, within it, each direction.
-/// Empty means zeros. A GRU has no `c`.
+/// What a recurrent layer carries from one call to the next. Each member has a value {hidden} for each layer and,
+/// within a layer, for each direction. An empty member stands for zeros.
 template <NodeOrTensor Var>
 struct RecurrentState {
-  std::vector<Var> h, c;
+  std::vector<Var> h;  ///< The hidden states.
+  std::vector<Var> c;  ///< The cell states of an LSTM. A GRU has none.
 };
 
 }  // namespace nn
 
 namespace detail {
 
-class Recurrent : public Model {
+/// The members that `nn::LSTM` and `nn::GRU` share.
+class PRIMITIV_API Recurrent : public Model {
  public:
-  /// {inputs, length} gives the last layer's outputs, {hidden, length}, or {2 * hidden, length} if bidirectional.
+  /// Runs over a sequence {inputs, length} from a state of zeros. It gives the last layer's outputs: {hidden, length},
+  /// or {2 * hidden, length} if it is bidirectional.
   template <NodeOrTensor Var>
   Var operator()(const Var &x) {
     nn::RecurrentState<Var> state;
     return (*this)(x, state);
   }
-  /// Starts from `state` and leaves the last one there. Throws, leaving it alone, if it does not fit.
+  /// Starts from `state`, and leaves the final state there. Throws, leaving it alone, if it does not fit.
   template <NodeOrTensor Var>
   Var operator()(const Var &x, nn::RecurrentState<Var> &state);
 
  protected:
-  enum class Cell { LSTM, GRU };
+  /// The equations of one step.
+  enum class Cell {
+    LSTM,  ///< Long short-term memory.
+    GRU,   ///< The gated recurrent unit.
+  };
+  /// For a layer with those equations.
   Recurrent(Cell cell, std::uint32_t inputs, std::uint32_t hidden, const nn::RecurrentOptions &options);
 
  private:
@@ -49,7 +58,7 @@ class Recurrent : public Model {
   };
 
   template <NodeOrTensor Var>
-  Var sweep(Weights &weights, const Var &x, bool backwards, Var &h, Var &c) const;
+  Var run_direction(Weights &weights, const Var &x, bool backwards, Var &h, Var &c) const;
 
   Cell cell_;
   std::uint32_t hidden_, directions_;
@@ -62,15 +71,17 @@ class Recurrent : public Model {
 namespace nn {
 
 /// Long short-term memory. Its gates are in the order input, forget, cell, output.
-class LSTM : public detail::Recurrent {
+class PRIMITIV_API LSTM : public detail::Recurrent {
  public:
+  /// A layer from `inputs` to `hidden` features. Throws on a size of 0 or a setting out of range.
   LSTM(std::uint32_t inputs, std::uint32_t hidden, const RecurrentOptions &options = {})
       : Recurrent(Cell::LSTM, inputs, hidden, options) {}
 };
 
 /// The gated recurrent unit. Its gates are in the order reset, update, new.
-class GRU : public detail::Recurrent {
+class PRIMITIV_API GRU : public detail::Recurrent {
  public:
+  /// A layer from `inputs` to `hidden` features. Throws on a size of 0 or a setting out of range.
   GRU(std::uint32_t inputs, std::uint32_t hidden, const RecurrentOptions &options = {})
       : Recurrent(Cell::GRU, inputs, hidden, options) {}
 };

@@ -17,13 +17,15 @@ namespace primitiv::nn {
 class Sequential : public Model {
  public:
   Sequential() = default;
+  /// Appends each step in turn.
   template <typename... Steps>
   requires((std::is_invocable_v<Steps &, const Node &> ||
             std::is_invocable_v<Steps &, const Tensor &>)&&...) explicit Sequential(Steps &&...steps) {
     (append(std::forward<Steps>(steps)), ...);
   }
 
-  /// Keeps a temporary or moved layer. Any other must outlive this. Throws if the layer is a step already.
+  /// Adds a step at the end. It takes ownership of a temporary or moved layer; any other layer must outlive it. Throws
+  /// if the layer is a step already.
   template <typename Step>
   void append(Step &&step) {
     using Plain = std::decay_t<Step>;
@@ -35,13 +37,14 @@ class Sequential : public Model {
     }
   }
 
-  /// Throws if a step does not take that kind of value.
+  /// Passes `x` through the steps. Throws if one of them does not take that kind of value.
   template <NodeOrTensor Var>
   Var operator()(Var x) {
     for (const auto &step : steps_) {
       const auto &call = std::get<Call<Var>>(step);
-      if (!call)
-        PRIMITIV_THROW_ERROR("Sequential: step " << &step - steps_.data() << " takes only Nodes or only Tensors");
+      if (!call) {
+        throw Error("Sequential: step " + std::to_string(&step - steps_.data()) + " takes only Nodes or only Tensors");
+      }
       x = call(x);
     }
     return x;

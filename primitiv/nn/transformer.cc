@@ -48,7 +48,7 @@ Var MultiHeadAttention::mix(const Var &q, const Var &k, const Var &v, const Var 
 
 template <NodeOrTensor Var>
 std::array<Var, 3> MultiHeadAttention::project(const Var &x, u32 first_position) {
-  const Var all = F::linear(x, beside(x, in_proj_weight), beside(x, in_proj_bias));
+  const Var all = F::linear(x, parameter_like(x, in_proj_weight), parameter_like(x, in_proj_bias));
   const u32 rows = all.shape()[0], width = x.shape()[0], middle = (width + rows) / 2;
   std::array<Var, 3> qkv{F::slice(all, 0, 0, width), F::slice(all, 0, width, middle), F::slice(all, 0, middle, rows)};
   if (rotary_base_ == 0) return qkv;
@@ -80,7 +80,7 @@ Tensor MultiHeadAttention::operator()(const Tensor &x, KeyValueCache &cache, con
 
 template <NodeOrTensor Var>
 Var MultiHeadAttention::attend(const Var &x, const Var &memory, const Var &mask) {
-  const Var weight = beside(x, in_proj_weight), bias = beside(x, in_proj_bias);
+  const Var weight = parameter_like(x, in_proj_weight), bias = parameter_like(x, in_proj_bias);
   const u32 width = weight.shape()[1];
   const auto projected = [&](const Var &from, u32 lower, u32 upper) {
     return F::linear(from, F::slice(weight, 0, lower, upper), bias.valid() ? F::slice(bias, 0, lower, upper) : bias);

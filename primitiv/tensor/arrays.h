@@ -11,17 +11,18 @@ namespace primitiv::io {
 
 /// The array's elements, rounded to floats, with its axes as dims. A null device is the default one. Throws if the
 /// array is empty or too large for a Shape.
-Tensor to_tensor(const Array &array, Device *device = nullptr);
-/// The same with the first axis as the batch; throws for a scalar.
-Tensor to_batch(const Array &array, Device *device = nullptr);
-/// The same, stored as `type` and converted as by `functions::cast`. An array of that type is uploaded as it is.
-Tensor to_tensor(const Array &array, ElementType type, Device *device = nullptr);
-Tensor to_batch(const Array &array, ElementType type, Device *device = nullptr);
+PRIMITIV_API Tensor to_tensor(const Array &array, Device *device = nullptr);
+/// As `to_tensor`, with the array's first axis as the batch. Throws for a scalar.
+PRIMITIV_API Tensor to_batch(const Array &array, Device *device = nullptr);
+/// A tensor stored as `type`, converted as by `functions::cast`. An array of that type is uploaded as it is.
+PRIMITIV_API Tensor to_tensor(const Array &array, ElementType type, Device *device = nullptr);
+/// A batch stored as `type`, converted in the same way.
+PRIMITIV_API Tensor to_batch(const Array &array, ElementType type, Device *device = nullptr);
 /// An array with the tensor's type, and its dims as axes, after one for the batch if that is larger than 1.
-Array to_array(const Tensor &x);
+PRIMITIV_API Array to_array(const Tensor &x);
 
-/// Each array of a safetensors file, through `to_tensor`. Those that are empty or of an unknown type, which no tensor
-/// can hold, are left out with a warning.
-std::map<std::string, Tensor> read_tensors(const std::string &path, Device *device = nullptr);
+/// Reads each array of a safetensors file, and converts it with `to_tensor`. An array that is empty or of an unknown
+/// type is left out with a warning.
+PRIMITIV_API std::map<std::string, Tensor> read_tensors(const std::string &path, Device *device = nullptr);
 
 }  // namespace primitiv::io

@@ -70,7 +70,7 @@ Autosave::Autosave(Run &run, const std::string &path, double interval_in_seconds
   // A file that cannot be examined counts as present, so that it is reported and not replaced.
   std::error_code unknown;
   const bool exists = std::filesystem::exists(path, unknown) || unknown;
-  const std::vector<Team::Words> all = run.team_.meet(Team::Call::AUTOSAVE, {exists});
+  const std::vector<Team::Payload> all = run.team_.rendezvous(Team::Call::AUTOSAVE, {exists});
   PRIMITIV_REQUIRE(std::ranges::min(all) == std::ranges::max(all),
                    "Autosave: only some ranks see \"{}\"; it must be on a file system that all share", path);
   if (exists) {
@@ -85,8 +85,8 @@ Autosave::~Autosave() = default;
 int Autosave::after_step(bool save_now) {
   if (!state_) return 0;
   const bool is_due = save_now || Clock::now() - state_->last_save >= state_->interval;
-  const auto [signal, any_is_due] = std::ranges::max(
-      state_->run.team_.meet(Team::Call::AUTOSAVE, {static_cast<std::uint64_t>(SignalWatch::received()), is_due}));
+  const auto [signal, any_is_due] = std::ranges::max(state_->run.team_.rendezvous(
+      Team::Call::AUTOSAVE, {static_cast<std::uint64_t>(SignalWatch::received()), is_due}));
   if (signal != 0 || any_is_due != 0) {
     state_->run.save(state_->path);
     state_->last_save = Clock::now();

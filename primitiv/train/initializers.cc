@@ -1,4 +1,4 @@
-// The initializers, on the device's own sources.
+// The initializers, which draw their numbers on the tensor's device.
 #include "primitiv/train/initializers.h"
 
 #include <cmath>

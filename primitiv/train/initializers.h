@@ -3,11 +3,13 @@
 
 #include "primitiv/model/initializer.h"
 
+/// The usual rules for the first values of parameters.
 namespace primitiv::initializers {
 
-/// Every element is `k`.
-class Constant : public Initializer {
+/// Fills a tensor with one number.
+class PRIMITIV_API Constant : public Initializer {
  public:
+  /// Every element will be `k`.
   explicit Constant(float k) : k_(k) {}
   void apply(Tensor &x) const override;
 
@@ -15,9 +17,10 @@ class Constant : public Initializer {
   float k_;
 };
 
-/// Uniform in (lower, upper]. `apply` throws if upper < lower.
-class Uniform : public Initializer {
+/// Draws each element from a uniform distribution.
+class PRIMITIV_API Uniform : public Initializer {
  public:
+  /// The range is (lower, upper]. `apply` throws if upper < lower.
   Uniform(float lower, float upper) : lower_(lower), upper_(upper) {}
   void apply(Tensor &x) const override;
 
@@ -25,9 +28,10 @@ class Uniform : public Initializer {
   float lower_, upper_;
 };
 
-/// Gaussian. `apply` throws unless sd > 0.
-class Normal : public Initializer {
+/// Draws each element from a Gaussian distribution.
+class PRIMITIV_API Normal : public Initializer {
  public:
+  /// With that mean and standard deviation. `apply` throws unless sd > 0.
   Normal(float mean, float sd) : mean_(mean), sd_(sd) {}
   void apply(Tensor &x) const override;
 
@@ -36,15 +40,16 @@ class Normal : public Initializer {
 };
 
 /// The unit matrix. `apply` throws unless the tensor is a square matrix.
-class Identity : public Initializer {
+class PRIMITIV_API Identity : public Initializer {
  public:
   Identity() = default;
   void apply(Tensor &x) const override;
 };
 
 /// Uniform within scale * sqrt(6 / (rows + columns)) of 0. `apply` throws beyond two dims.
-class XavierUniform : public Initializer {
+class PRIMITIV_API XavierUniform : public Initializer {
  public:
+  /// `scale` multiplies the bound, as PyTorch's gain does.
   XavierUniform(float scale = 1) : scale_(scale) {}
   void apply(Tensor &x) const override;
 
@@ -53,8 +58,9 @@ class XavierUniform : public Initializer {
 };
 
 /// Gaussian around 0 with sd = scale * sqrt(2 / (rows + columns)). `apply` throws beyond two dims.
-class XavierNormal : public Initializer {
+class PRIMITIV_API XavierNormal : public Initializer {
  public:
+  /// `scale` multiplies the standard deviation, as PyTorch's gain does.
   XavierNormal(float scale = 1) : scale_(scale) {}
   void apply(Tensor &x) const override;
 
@@ -63,8 +69,9 @@ class XavierNormal : public Initializer {
 };
 
 /// XavierUniform for kernels [K0, K1, C, M], with K0 * K1 * (C + M) for the sum. `apply` throws beyond four dims.
-class XavierUniformConv2D : public Initializer {
+class PRIMITIV_API XavierUniformConv2D : public Initializer {
  public:
+  /// `scale` multiplies the bound, as PyTorch's gain does.
   XavierUniformConv2D(float scale = 1) : scale_(scale) {}
   void apply(Tensor &x) const override;
 
@@ -72,9 +79,10 @@ class XavierUniformConv2D : public Initializer {
   float scale_;
 };
 
-/// XavierNormal for kernels, in the same way.
-class XavierNormalConv2D : public Initializer {
+/// XavierNormal for kernels [K0, K1, C, M], with K0 * K1 * (C + M) for the sum. `apply` throws beyond four dims.
+class PRIMITIV_API XavierNormalConv2D : public Initializer {
  public:
+  /// `scale` multiplies the standard deviation, as PyTorch's gain does.
   XavierNormalConv2D(float scale = 1) : scale_(scale) {}
   void apply(Tensor &x) const override;
 

@@ -1,4 +1,4 @@
-// The running sum is compensated (Kahan), so that it does not stall however long the loop.
+// Meter's running sum uses Kahan summation, so that it stays accurate however long the loop.
 #include "primitiv/train/meter.h"
 
 #include <cmath>

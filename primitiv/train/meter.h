@@ -8,9 +8,9 @@
 
 namespace primitiv::nn {
 
-/// A mean that is summed on the device of the first values added; values of another device throw. Only reading it
-/// waits.
-class Meter {
+/// A running mean that is summed on the device, so that only reading it waits. All values must be on the device of the
+/// first ones added, or adding them throws.
+class PRIMITIV_API Meter {
  public:
   /// Counts each element of each sample `weight` times: give the losses of a batch, or their mean and the batch size.
   /// Throws unless the weight is positive.
@@ -24,10 +24,13 @@ class Meter {
     add_hits(scores.graph().forward(scores), labels);
   }
 
-  /// The total weight counted, and the weighted sum. `mean` is their ratio, and throws if nothing has been counted.
+  /// The total weight of all that has been added.
   double count() const { return count_; }
+  /// The weighted sum of all that has been added. It waits for the device.
   double sum() const;
+  /// `sum() / count()`. Throws if nothing has been added.
   double mean() const;
+  /// Forgets all that has been added.
   void reset() { *this = Meter(); }
 
  private:

@@ -8,14 +8,16 @@
 
 namespace primitiv::nn {
 
-/// Each average is a statistic of its parameter, so the model and a run save it. Frozen parameters have none, but
-/// running statistics do. Several MovingAverages of one model keep averages of their own, and a copy shares them.
-class MovingAverage {
+/// An exponential moving average of a model's weights. Each average is a statistic of its parameter, so the model and a
+/// Run save it. Frozen parameters have none, but running statistics do. Several MovingAverages of one model keep
+/// averages of their own, and a copy shares them.
+class PRIMITIV_API MovingAverage {
  public:
   /// While it lives, the parameters have their averages as their values. Updating, loading, casting or merging them
   /// then throws. `Model::save` and `save_pytorch` write the averages, and a Run saves the trained values.
-  class Scope {
+  class PRIMITIV_API Scope {
    public:
+    /// Puts the averages in place, until the destructor restores the trained values.
     explicit Scope(MovingAverage &average);
     Scope(const Scope &) = delete;
     Scope &operator=(const Scope &) = delete;

@@ -40,7 +40,7 @@ void all_or_nothing(const std::vector<Parameter *> &parameters, const Change &ch
   }
 }
 
-/// Has each value and statistic go back to what it was if the step is refused.
+/// Arranges for each value and statistic to be rolled back if the step does not fit in memory.
 void keep_revocable(const std::vector<Parameter *> &parameters, const std::vector<ParameterState> &before) {
   std::vector<ops::Replacement> replacements;
   replacements.reserve(3 * parameters.size());
@@ -50,7 +50,7 @@ void keep_revocable(const std::vector<Parameter *> &parameters, const std::vecto
     replacements.push_back({before[i].value, parameter.value()});
     auto earlier = before[i].stats.begin();
     for (auto &[name, statistic] : ParameterState::statistics(parameter)) {
-      // Unless the rule has added or dropped a statistic, the names come in step.
+      // Unless the rule has added or dropped a statistic, both lists have the same names in the same order.
       if (earlier == before[i].stats.end() || earlier->first != name) earlier = before[i].stats.find(name);
       if (!statistic.valid()) continue;
       const bool is_new = earlier == before[i].stats.end();
@@ -65,7 +65,7 @@ bool is_16_bit(const Tensor &value) {
   return value.valid() && (value.type() == ElementType::BF16 || value.type() == ElementType::F16);
 }
 
-/// A rule computes in float32. Its result is rounded once to the type of the old value, and kept whole beside it.
+/// A rule computes in float32. Its result is rounded once to the type of the old value, and kept as master weight.
 void store_new_value(Parameter &parameter, const Tensor &old) {
   ParameterState::check("Optimizer::update", parameter);
   Tensor &value = parameter.value();
@@ -192,7 +192,7 @@ bool Optimizer::claim_statistics() {
   for (const ParameterHandle &handle : registration_order_) {
     Parameter &parameter = *handle;
     if (!parameter.valid() || owner.holds(parameter)) continue;
-    const bool is_left_to_another = parameter.frozen() && !is_resuming_ && owner.is_stranger_to(parameter);
+    const bool is_left_to_another = parameter.frozen() && !is_resuming_ && owner.is_used_only_by_others(parameter);
     if (!is_left_to_another) parameters.push_back(&parameter);
   }
   all_or_nothing(parameters, [&](const auto & /*before*/) {
@@ -288,7 +288,7 @@ void Optimizer::update() {
   for (const ParameterHandle &parameter : registration_order_) {
     if (parameter->frozen() && statistics_owner_->holds(*parameter)) skip_frozen_parameter(*parameter);
   }
-  // The old values are let go before the step ends, so that the new ones can take their memory.
+  // The old values are released before the step ends, so that the new ones can take their memory.
   all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
     record_update(trained);
     for (std::size_t i = 0; i < trained.size(); ++i) {

@@ -33,10 +33,10 @@ struct ParameterGroup {
   std::optional<float> weight_decay = {};  ///< In place of the optimizer's.
 };
 
-/// Changes parameters by their gradients. It owns none of them, and leaves alone those that are frozen.
-/// It takes over the statistics of an earlier optimizer only if it continues that one, which `load`, `set_configs` or
-/// `set_epoch` says by giving it a number of updates.
-class Optimizer {
+/// The base of all optimizers, which update parameters from their gradients. It owns none of the parameters, and leaves
+/// frozen ones alone. It starts with fresh statistics, unless it resumes an earlier optimizer: call `load`,
+/// `set_configs` or `set_epoch` to say so, each of which gives it a number of updates.
+class PRIMITIV_API Optimizer {
  public:
   Optimizer() = default;
   Optimizer(const Optimizer &) = delete;
@@ -62,6 +62,7 @@ class Optimizer {
     register_group(name, settings, parameters_of(members...));
   }
 
+  /// Sets the gradient of each registered parameter to zero.
   void reset_gradients();
   /// Applies weight decay, clipping and the rule, in the order of registration, and counts an epoch. It waits for
   /// nothing and does not zero the gradients. If the rule throws, no parameter has changed. If the step does not
@@ -71,19 +72,24 @@ class Optimizer {
 
   /// The number of updates made.
   std::uint32_t get_epoch() const { return *epoch_; }
+  /// Sets the number of updates made, to resume an earlier optimizer.
   void set_epoch(std::uint32_t epoch);
-  /// A factor on the learning rate, at first 1. This setter and the next two throw on a negative number or NaN,
-  /// and the first two on infinity.
+  /// The factor on the learning rate, which is 1 at first.
   float get_learning_rate_scaling() const { return lr_scale_; }
+  /// Sets that factor. Throws unless it is finite and not negative.
   void set_learning_rate_scaling(float scale);
-  /// Each gradient gains `strength` times the value. At first 0.
+  /// The strength of weight decay, which is 0 at first.
   float get_weight_decay() const { return l2_strength_; }
+  /// From now on each gradient gains `strength` times the value. Throws unless it is finite and not negative.
   void set_weight_decay(float strength);
-  /// All gradients together are scaled down to this L2 norm if they exceed it. At first 0, which is off.
+  /// The threshold of gradient clipping. At first it is 0, which turns clipping off.
   float get_gradient_clipping() const { return clip_threshold_; }
+  /// From now on all gradients together are scaled down to this L2 norm if they exceed it. Throws on a negative number
+  /// or NaN.
   void set_gradient_clipping(float threshold);
-  /// A further factor on the learning rate, `schedule(get_epoch())`. An empty schedule is none.
+  /// The schedule of the learning rate, which is empty if there is none.
   const optimizers::Schedule &get_schedule() const { return rate_schedule_; }
+  /// Multiplies the learning rate by `schedule(get_epoch())` in each update. An empty schedule turns that off.
   void set_schedule(optimizers::Schedule schedule) { rate_schedule_ = std::move(schedule); }
 
   /// Inserts the settings by name, overwriting nothing.
@@ -92,8 +98,10 @@ class Optimizer {
   /// Takes the settings that are present and ignores unknown names. `update` throws if one is out of its range.
   virtual void set_configs(const std::unordered_map<std::string, std::uint32_t> &uint_configs,
                            const std::unordered_map<std::string, float> &float_configs);
-  /// The settings alone, with the guarantees of `Model::save` and `Model::load`. Statistics go with the parameters.
+  /// Writes the settings and the number of updates, with the guarantees of `Model::save`. The statistics are saved with
+  /// the parameters.
   void save(const std::string &path) const;
+  /// Reads what `save` wrote. Throws, changing nothing, if the file is damaged or of another kind.
   void load(const std::string &path);
 
  private:
@@ -114,7 +122,7 @@ class Optimizer {
   /// Whether the statistics mean nothing without the number of updates that made them.
   virtual bool statistics_need_epoch() const { return false; }
 
-  /// Without the scope.
+  /// The name of the most derived class, without its namespace.
   std::string class_name() const;
 
   static void append_parameters(std::vector<Parameter *> &list, Parameter &parameter) { list.push_back(&parameter); }

@@ -1,4 +1,5 @@
-// The rules are elementwise and read nothing back, so each fuses into one kernel. Their numbers travel as data.
+// The update rules. Each is elementwise and reads nothing back, so it fuses into one kernel. Rates are kernel
+// arguments, so a schedule compiles nothing.
 #include "primitiv/train/optimizers.h"
 
 #include <cmath>
@@ -77,7 +78,7 @@ Tensor normalized(const Tensor &x, const Tensor &squares, float eps) {
 }
 
 /// How many updates Adam's moments of one parameter have had. That is the epoch unless one of these two statistics
-/// says otherwise. Neither changes from one update to the next, so a step that is refused leaves them right.
+/// says otherwise. Neither changes from one update to the next, so a step that is rolled back leaves them right.
 class OwnUpdates {
  public:
   OwnUpdates(Parameter &parameter, std::uint32_t epoch)

@@ -154,7 +154,7 @@ std::vector<Parameter *> Run::outside_parameters() {
 void Run::write(const std::string &path, const Counts &random) {
   io::Checkpoint checkpoint;
   checkpoint.parts = {io::MODEL_PART, io::OPTIMIZER_PART, io::RUN_PART};
-  // The parameters come first, since reading them may find the last step refused.
+  // The parameters come first, since reading them may roll back a last step that ran out of memory.
   checkpoint.parameters = detail::download_model(model_, detail::Saved::FOR_RESUMING);
   const std::vector<Parameter *> outside = outside_parameters();
   for (std::size_t i = 0; i < outside.size(); ++i) {
@@ -194,8 +194,8 @@ void Run::save(const std::string &path) {
   // A rank whose share was empty has drawn less than the others, so each has a state of its own.
   const plan::Modes modes = runtime_of(model_).modes();
   Counts random;
-  for (const Team::Words &words : team_.meet(Team::Call::SAVE, {modes.seed, modes.draws})) {
-    random.insert(random.end(), words.begin(), words.end());
+  for (const Team::Payload &payload : team_.rendezvous(Team::Call::SAVE, {modes.seed, modes.draws})) {
+    random.insert(random.end(), payload.begin(), payload.end());
   }
   optimizer_.follow_assignments();
   optimizer_.claim_statistics();
@@ -205,7 +205,7 @@ void Run::save(const std::string &path) {
   } catch (const Error &) {
     failure = std::current_exception();
   }
-  const bool has_failed = team_.meet(Team::Call::SAVE, {failure != nullptr})[0][0] != 0;
+  const bool has_failed = team_.rendezvous(Team::Call::SAVE, {failure != nullptr})[0][0] != 0;
   if (failure) std::rethrow_exception(failure);
   PRIMITIV_REQUIRE(!has_failed, "cannot save \"{}\": rank 0 has failed to, and names the cause", path);
 }
@@ -242,9 +242,9 @@ void Run::load(const std::string &path) {
     require_same(there, here);
 
     const std::uint32_t epoch = saved.uint_configs["Optimizer.epoch"];
-    for (const Team::Words &words : team_.meet(Team::Call::LOAD, {epoch})) {
-      PRIMITIV_REQUIRE(words[0] == epoch, "the ranks see different files, saved after {} and {} updates", epoch,
-                       words[0]);
+    for (const Team::Payload &payload : team_.rendezvous(Team::Call::LOAD, {epoch})) {
+      PRIMITIV_REQUIRE(payload[0] == epoch, "the ranks see different files, saved after {} and {} updates", epoch,
+                       payload[0]);
     }
     std::vector<std::pair<Parameter *, ParameterState>> states;
     for (auto *part : {&saved.parameters, &saved.outside}) {

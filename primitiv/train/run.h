@@ -13,12 +13,13 @@
 
 namespace primitiv::nn {
 
-/// All that decides how training goes on: the model with its statistics, whatever else the optimizer trains, the
-/// optimizer and its place in the schedule, the random state of the model's device, and the position in the data. It
-/// owns none of them.
-class Run {
+/// The whole state of a training run, as one checkpoint: the model with its statistics, any other parameters that the
+/// optimizer trains, the optimizer and its place in the schedule, the random state of the model's device, and the
+/// position in the data. It owns none of them.
+class PRIMITIV_API Run {
  public:
-  /// With a team, all ranks save and load together. Rank 0 alone writes the file, and each reads it.
+  /// The arguments must outlive it. With a team, all ranks save and load together: rank 0 alone writes the file, and
+  /// each reads it.
   Run(Model &model, Optimizer &optimizer, Batches *batches = nullptr, Team *team = nullptr)
       : model_(model), optimizer_(optimizer), batches_(batches), team_(team != nullptr ? *team : alone_) {}
 
@@ -52,7 +53,7 @@ class Run {
 
 /// Keeps a run in a file as it goes. While one lives, SIGINT and SIGTERM ask for a stop instead of ending the process.
 /// So does SIGUSR1, unless the program handles or ignores it.
-class Autosave {
+class PRIMITIV_API Autosave {
  public:
   /// Loads the run if the file exists, throwing as `Run::load` does, and otherwise saves it. With an empty path this
   /// object does nothing at all.

@@ -35,7 +35,7 @@ bool StatisticsOwner::holds(Parameter &parameter) const {
   return is_in_place;
 }
 
-bool StatisticsOwner::is_stranger_to(Parameter &parameter) const {
+bool StatisticsOwner::is_used_only_by_others(Parameter &parameter) const {
   bool has_live_user = false;
   for (const auto &[owner, set_aside] : claims_on(parameter)) {
     if (owner.get() == this) return false;

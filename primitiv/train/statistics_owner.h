@@ -1,5 +1,6 @@
-// Which optimizer a parameter's statistics belong to. They are stored in the parameter under names that all optimizers
-// of one rule share, so without this a second Adam would go on from the moments of the first.
+// Tracks which optimizer a parameter's statistics (its optimizer state) belong to. They are stored in the parameter
+// under names that all optimizers of one rule share, so without this a second Adam would start from the moments of the
+// first.
 #pragma once
 
 #include <map>
@@ -35,7 +36,7 @@ class StatisticsOwner : public std::enable_shared_from_this<StatisticsOwner> {
   /// Whether the parameter has this optimizer's statistics in place, so that `claim` would have nothing to do.
   bool holds(Parameter &parameter) const;
   /// Whether this optimizer has never used the parameter, and a live one of the same rule does.
-  bool is_stranger_to(Parameter &parameter) const;
+  bool is_used_only_by_others(Parameter &parameter) const;
   /// Puts this optimizer's statistics in place, and sets those of a live one of the same rule aside for it. Returns
   /// true if it has removed statistics and had none to put there.
   bool claim(Parameter &parameter, Inherit inherit);

@@ -1,4 +1,5 @@
-// Everything about data parallelism but the transport. Tensors are packed on the device and cross it in few messages.
+// Everything about data parallelism but the transport. Tensors are packed into a few large buckets on the device, and
+// each bucket takes one all-reduce.
 #include "primitiv/train/team.h"
 
 #include <algorithm>
@@ -27,45 +28,45 @@ constexpr const char *CALL_NAMES[] = {"broadcast", "average_gradients", "sum or 
                                       "Run::load", "Autosave",          "the end of its program"};
 
 /// 32 MiB: large enough that latency is nothing, and small enough to bound the memory on the host.
-constexpr u32 MESSAGE_FLOATS = 1 << 23;
+constexpr u32 BUCKET_FLOATS = 1 << 23;
 
 /// A tensor that is to become the weighted sum of itself on all ranks.
 struct Summand {
   Tensor *tensor;
   float weight;
 };
-using Message = std::vector<Summand>;
+using Bucket = std::vector<Summand>;
 
-std::vector<Message> pack(const std::vector<Summand> &summands) {
-  std::vector<Message> messages;
+std::vector<Bucket> pack(const std::vector<Summand> &summands) {
+  std::vector<Bucket> buckets;
   std::size_t floats = 0;
   for (const Summand &summand : summands) {
     const u32 size = summand.tensor->shape().size();
-    if (messages.empty() || floats + size > MESSAGE_FLOATS ||
-        &summand.tensor->device() != &messages.back().back().tensor->device()) {
-      messages.emplace_back();
+    if (buckets.empty() || floats + size > BUCKET_FLOATS ||
+        &summand.tensor->device() != &buckets.back().back().tensor->device()) {
+      buckets.emplace_back();
       floats = 0;
     }
-    messages.back().push_back(summand);
+    buckets.back().push_back(summand);
     floats += size;
   }
-  return messages;
+  return buckets;
 }
 
-/// Equal on two ranks if their messages fit each other.
-std::uint64_t fingerprint(const std::vector<Message> &messages) {
+/// A hash of the buckets' sizes, which must be equal on all ranks.
+std::uint64_t fingerprint(const std::vector<Bucket> &buckets) {
   constexpr std::uint64_t PRIME = 0x100000001b3;
   std::uint64_t hash = 1;
-  for (const Message &message : messages) {
-    for (const Summand &summand : message) hash = (hash ^ summand.tensor->shape().size()) * PRIME;
+  for (const Bucket &bucket : buckets) {
+    for (const Summand &summand : bucket) hash = (hash ^ summand.tensor->shape().size()) * PRIME;
     hash *= PRIME;
   }
   return hash;
 }
 
-Tensor joined(const Message &message) {
+Tensor joined(const Bucket &bucket) {
   std::vector<Tensor> pieces;
-  for (const auto &[tensor, weight] : message) {
+  for (const auto &[tensor, weight] : bucket) {
     const Shape flat = {tensor->shape().size()};
     // Adding -0 changes no bit of any number, so a summand of weight 1 among others of weight 0 is copied exactly.
     pieces.push_back(weight == 0 ? ops::constant(tensor->device(), flat, -0.0f)
@@ -75,17 +76,17 @@ Tensor joined(const Message &message) {
 }
 
 template <typename AddUp>
-void sum_over_ranks(const std::vector<Message> &messages, const AddUp &add_up) {
+void sum_over_ranks(const std::vector<Bucket> &buckets, const AddUp &all_reduce) {
   // All are recorded before one is read, so that they run in one plan with the backward pass.
-  std::vector<Tensor> wholes(messages.size());
-  std::ranges::transform(messages, wholes.begin(), joined);
-  for (std::size_t i = 0; i < messages.size(); ++i) {
+  std::vector<Tensor> wholes(buckets.size());
+  std::ranges::transform(buckets, wholes.begin(), joined);
+  for (std::size_t i = 0; i < buckets.size(); ++i) {
     Device &device = wholes[i].device();
     std::vector<float> values = std::exchange(wholes[i], {}).to_vector();
-    add_up(values);
+    all_reduce(values);
     const Tensor sums = ops::upload(device, {static_cast<u32>(values.size())}, values.data());
     u32 start = 0;
-    for (const Summand &summand : messages[i]) {
+    for (const Summand &summand : buckets[i]) {
       const Shape shape = summand.tensor->shape();
       const Tensor sum = ops::reshape(ops::slice(sums, 0, start, start + shape.size()), shape);
       *summand.tensor = detail::with_result_type(sum, detail::typing_of(*summand.tensor));
@@ -132,9 +133,9 @@ std::string first_line(std::string_view text, std::size_t start) {
   return line.empty() || line[0] == '\0' ? "nothing more" : std::string(line);
 }
 
-void require_fitting(const char *name, const std::vector<std::array<std::uint64_t, 2>> &words) {
-  for (std::size_t rank = 1; rank < words.size(); ++rank) {
-    PRIMITIV_REQUIRE(words[rank][0] == words[0][0],
+void require_fitting(const char *name, const std::vector<std::array<std::uint64_t, 2>> &payload) {
+  for (std::size_t rank = 1; rank < payload.size(); ++rank) {
+    PRIMITIV_REQUIRE(payload[rank][0] == payload[0][0],
                      "{}: ranks 0 and {} differ in their parameters, in which are frozen, or in which share a device",
                      name, rank);
   }
@@ -142,22 +143,22 @@ void require_fitting(const char *name, const std::vector<std::array<std::uint64_
 
 }  // namespace
 
-void Team::gather(const void *own, std::size_t bytes, void *all) { std::memcpy(all, own, bytes); }
+void Team::all_gather(const void *own, std::size_t bytes, void *all) { std::memcpy(all, own, bytes); }
 
-std::vector<Team::Words> Team::meet(Call call, Words words) {
-  struct Greeting {
+std::vector<Team::Payload> Team::rendezvous(Call call, Payload payload) {
+  struct Arrival {
     Call call;
-    Words words;
+    Payload payload;
   };
-  const Greeting own = {call, words};
-  std::vector<Greeting> greetings(size());
-  gather(&own, sizeof own, greetings.data());
-  std::vector<Words> all;
-  for (const Greeting &greeting : greetings) {
-    PRIMITIV_REQUIRE(greeting.call == call,
-                     "all ranks must make the same calls, but rank {} is at {} and rank {} at {}", rank(),
-                     CALL_NAMES[static_cast<int>(call)], all.size(), CALL_NAMES[static_cast<int>(greeting.call)]);
-    all.push_back(greeting.words);
+  const Arrival own = {call, payload};
+  std::vector<Arrival> arrivals(size());
+  all_gather(&own, sizeof own, arrivals.data());
+  std::vector<Payload> all;
+  for (const Arrival &arrival : arrivals) {
+    PRIMITIV_REQUIRE(arrival.call == call, "all ranks must make the same calls, but rank {} is at {} and rank {} at {}",
+                     rank(), CALL_NAMES[static_cast<int>(call)], all.size(),
+                     CALL_NAMES[static_cast<int>(arrival.call)]);
+    all.push_back(arrival.payload);
   }
   return all;
 }
@@ -184,10 +185,10 @@ std::vector<u32> Team::share(const std::vector<u32> &ids) const {
 }
 
 void Team::require_alike(const std::string &description) {
-  const std::size_t length = std::ranges::max(meet(Call::BROADCAST, {description.size()}))[0] + 1;
+  const std::size_t length = std::ranges::max(rendezvous(Call::BROADCAST, {description.size()}))[0] + 1;
   std::string own = description, all(length * size(), '\0');
   own.resize(length);
-  gather(own.data(), length, all.data());
+  all_gather(own.data(), length, all.data());
   const std::string_view first(all.data(), length);
   for (u32 other = 1; other < size(); ++other) {
     const std::string_view text(all.data() + other * length, length);
@@ -210,9 +211,9 @@ void Team::broadcast(Model &model) {
       summands.push_back({&parameter->stats(name), weight});
     }
   }
-  const std::vector<Message> messages = pack(summands);
-  require_fitting("broadcast", meet(Call::BROADCAST, {fingerprint(messages)}));
-  sum_over_ranks(messages, [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
+  const std::vector<Bucket> buckets = pack(summands);
+  require_fitting("broadcast", rendezvous(Call::BROADCAST, {fingerprint(buckets)}));
+  sum_over_ranks(buckets, [&](std::vector<float> &values) { all_reduce(values.data(), values.size()); });
   for (const Summand &summand : summands) {
     *summand.tensor = ops::resident(*summand.tensor);
     detail::TensorInternals::runtime(summand.tensor->device())->change_modes([&](plan::Modes &modes) {
@@ -229,23 +230,23 @@ void Team::average_gradients(Model &model, std::size_t samples) {
   summands.reserve(parameters.size());
   for (Parameter *p : parameters) summands.push_back({p->frozen() ? &p->value() : &p->gradient(), 0});
 
-  const std::vector<Words> all = meet(Call::AVERAGE_GRADIENTS, {fingerprint(pack(summands)), samples});
+  const std::vector<Payload> all = rendezvous(Call::AVERAGE_GRADIENTS, {fingerprint(pack(summands)), samples});
   require_fitting("average_gradients", all);
   double total = 0;
-  for (const Words &words : all) total += static_cast<double>(words[1]);
+  for (const Payload &payload : all) total += static_cast<double>(payload[1]);
   PRIMITIV_REQUIRE(total > 0, "average_gradients: at least one rank must have a sample");
   for (std::size_t i = 0; i < summands.size(); ++i) {
     summands[i].weight =
         static_cast<float>(parameters[i]->frozen() ? rank() == 0 : static_cast<double>(samples) / total);
   }
   const ops::Origin origin("average_gradients");
-  sum_over_ranks(pack(summands), [&](std::vector<float> &values) { add_up(values.data(), values.size()); });
+  sum_over_ranks(pack(summands), [&](std::vector<float> &values) { all_reduce(values.data(), values.size()); });
 }
 
 double Team::sum(double number) {
   double total = 0;
-  for (const Words &words : meet(Call::SUM, {std::bit_cast<std::uint64_t>(number)})) {
-    total += std::bit_cast<double>(words[0]);
+  for (const Payload &payload : rendezvous(Call::SUM, {std::bit_cast<std::uint64_t>(number)})) {
+    total += std::bit_cast<double>(payload[0]);
   }
   return total;
 }

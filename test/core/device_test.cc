@@ -14,10 +14,10 @@ static_assert(!std::is_convertible_v<u32, devices::Naive> && !std::is_convertibl
 TEST(DeviceTypes, KeepTheirNumbers) {
   using enum DeviceType;
   Ids numbers;
-  for (const DeviceType type : {NAIVE, CPU, GROUP_CPU, EIGEN, CUDA, GROUP_CUDA, CUDA16, OPENCL, GROUP_OPENCL}) {
+  for (const DeviceType type : {NAIVE, CPU, GROUP_CPU, EIGEN, CUDA, GROUP_CUDA, OPENCL, GROUP_OPENCL}) {
     numbers.push_back(static_cast<u32>(type));
   }
-  EXPECT_EQ(numbers, (Ids{0, 0, 0, 1, 0x10000, 0x10000, 0x10001, 0x20000, 0x20000}));
+  EXPECT_EQ(numbers, (Ids{0, 0, 0, 1, 0x10000, 0x10000, 0x20000, 0x20000}));
   EXPECT_EQ(static_cast<u32>(GROUP_FILTER), 0xffff0000);
   EXPECT_EQ(devices::Naive().type(), NAIVE);
   EXPECT_EQ(devices::Eigen().type(), EIGEN);

@@ -14,30 +14,18 @@ HERE = Path(__file__).resolve().parent
 CMAKE = os.environ["CMAKE"]
 COMPILER = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
 
-# Each header path of primitiv 0.4, and code that needs what it provides.
-HEADERS = {
-    "config.h": "#ifndef PRIMITIV_USE_EIGEN\n#error\n#endif\nint x;",
-    "version.h": "const char *x = PRIMITIV_VERSION;",
-    **{
-        f"core/{name.lower()}.h": f"auto x = sizeof(primitiv::{name});"
-        for name in "Error Shape Tensor Graph Device Operator Parameter Model Initializer Optimizer".split()
-    },
-    "core/initializer_impl.h": "primitiv::initializers::XavierUniform x;",
-    "core/optimizer_impl.h": "primitiv::optimizers::Adam x;",
-    "core/functions.h": "auto f(primitiv::Node x) { return primitiv::functions::tanh(x) + 1; }",
-    "core/basic_functions.h": "auto f(primitiv::Node x) { return primitiv::functions::tanh(x); }",
-    "core/arithmetic.h": "auto f(primitiv::Node x) { return x + 1; }",
-    "contrib/functions.h": "auto f(primitiv::Node x) { return primitiv::functions::selu(x); }",
-    "devices/naive/device.h": "primitiv::devices::Naive x;",
-    "devices/eigen/device.h": "primitiv::devices::Eigen x;",
-}
-
 
 def run(*command, **variables):
     environment = os.environ | {"PRIMITIV_DEVICE": "", "LD_LIBRARY_PATH": ""} | variables
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
     return result.stdout
+
+
+def symbols(*arguments):
+    """The kind of each symbol that a library or program defines, by its name."""
+    lines = run("nm", "--defined-only", "--demangle", *arguments).splitlines()
+    return {line[19:]: line[17] for line in lines if len(line) > 19 and line[16] == " "}
 
 
 class Packages(unittest.TestCase):
@@ -105,17 +93,24 @@ class Packages(unittest.TestCase):
         run(*COMPILER, "-std=c++20", source, f"-I{prefix}/include", f"-L{lib}", "-lprimitiv", "-o", program)
         self.expect_training(program, LD_LIBRARY_PATH=lib)
 
-    def test_each_header_path_of_version_0_4_compiles_alone(self):
-        opencl = {"devices/opencl/device.h": "primitiv::devices::OpenCL x(0, 0);"} if self.has("OPENCL") else {}
+    def test_each_main_header_compiles_alone(self):
         options, source = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"], self.folder / "alone.cc"
-        for header, code in (HEADERS | opencl).items():
+        for header in ["primitiv.h", "version.h", "functions/functions.h", "data.h", "distributed/world.h"]:
+            if header in ["data.h", "distributed/world.h"] and not (self.include / "primitiv" / header).exists():
+                continue
             with self.subTest(header):
-                source.write_text(f"#include <primitiv/{header}>\n{code}\n")
+                source.write_text(f"#include <primitiv/{header}>\nint main() {{}}\n")
                 run(*COMPILER, *options, f"-I{self.include}", source)
+
+    def test_the_whole_manual_is_installed(self):
+        source, installed = HERE.parents[1], self.prefix / "share/doc/primitiv"
+        pages = [page.relative_to(source) for page in [*source.glob("*.md"), *source.glob("docs/**/*.md")]]
+        self.assertLessEqual({"guide", "internals"}, {page.parent.name for page in pages})
+        self.assertEqual([page for page in pages if not (installed / page).exists()], [])
 
     def test_headers_include_only_each_other_and_the_standard_library(self):
         headers = list(self.include.rglob("*.h"))
-        self.assertGreater(len(headers), len(HEADERS))
+        self.assertGreater(len(headers), 50)
         for header in headers:
             for name in re.findall(r'^#include ["<](.*)[">]', header.read_text(), re.MULTILINE):
                 self.assertTrue(re.fullmatch("[a-z_]+", name) or (self.include / name).exists(), f"{header}: {name}")
@@ -169,24 +164,33 @@ class Packages(unittest.TestCase):
             self.assertLessEqual(self.shared_library().stat().st_size, 5e6)
 
     def test_exactly_the_public_api_is_exported(self):
-        def symbols(*arguments):
-            lines = run("nm", "--defined-only", "--demangle", *arguments).splitlines()
-            return {line[19:]: line[17] for line in lines if len(line) > 19 and line[16] == " "}
-
         exported = symbols("--dynamic", self.shared_library())
         self.assertGreater(len(exported), 300)
+        for name in ["Error", "NotImplementedError", "Model", "Operator", "Optimizer", "devices::Eigen"]:
+            self.assertIn(f"typeinfo for primitiv::{name}", exported)
         internal = r"primitiv::(plan|ops|cpu|logging|devices::[a-z]+)::|GraphState::|Runtime::|InputFile|fmt::|spdlog::"
         self.assertEqual([name for name in exported if "primitiv::" not in name or re.search(internal, name)], [])
 
         # A function that the library defines and hides must not be one that an installed header declares.
         headers = "".join(re.sub("//.*", "", path.read_text()) for path in self.include.rglob("*.h"))
-        public = set(re.findall(r"^(?:class|struct) (\w+) [^;\n]*{|^\w.*[ &*](\w+)\(", headers, re.MULTILINE))
+        public = set(
+            re.findall(r"^(?:class|struct) (?:PRIMITIV_\w+ )?(\w+) [^;\n]*{|^\w.*[ &*](\w+)\(", headers, re.MULTILINE)
+        )
         names = "|".join(name for pair in public for name in pair if name)
         declared = rf"primitiv::((functions|nn|io|optimizers|initializers|devices|detail)::)?({names})\b"
         defined = symbols(Path(os.environ["BUILD"]) / "libprimitiv_internals.a")
         hidden = [name for name, kind in defined.items() if kind == "T" and name not in exported]
         self.assertGreater(len(hidden), 100)
         self.assertEqual([name for name in hidden if re.match(declared, name)], [])
+
+    def test_what_links_the_internals_gets_no_second_copy_of_the_library_s_state(self):
+        self.shared_library()
+        build = Path(os.environ["BUILD"])
+        self.assertIn("primitiv::detail::context", symbols(build / "lib/libprimitiv.so"))
+        for file in [build / "bin/primitiv", *build.glob("lib/libprimitiv-data.so")]:
+            self.assertNotIn("primitiv::detail::context", symbols(file), file)
+        for library in self.lib.glob("libprimitiv-data.so"):
+            self.assertEqual([name for name in symbols("--dynamic", library) if "primitiv::data::" not in name], [])
 
 
 if __name__ == "__main__":

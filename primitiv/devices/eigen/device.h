@@ -9,19 +9,21 @@
 
 namespace primitiv::devices {
 
-/// Runs fused steps on all cores with the widest instructions that the processor has. For one seed and instruction set
-/// its results have the same bits on every run, whatever the number of threads.
-class Eigen : public Device {
+/// The fast CPU device. It runs fused kernels on all cores, with the widest vector instructions that the processor has.
+/// For one seed and instruction set, its results have the same bits on every run, whatever the number of threads.
+class PRIMITIV_API Eigen : public Device {
  public:
-  /// Throws if PRIMITIV_THREADS or PRIMITIV_ISA is set to something that it cannot be.
+  /// Starts with a random seed unless one is given. Throws if PRIMITIV_THREADS or PRIMITIV_ISA has an invalid value.
   Eigen();
   explicit Eigen(std::uint32_t seed);
 
+  /// Always `DeviceType::EIGEN`.
   DeviceType type() const override { return DeviceType::EIGEN; }
 
   /// How many threads compute, the caller's included. At first it is PRIMITIV_THREADS, or else the number of cores that
-  /// the process may use. Setting it throws unless `count` is from 1 to 1024.
+  /// the process may use.
   std::uint32_t threads() const { return *threads_; }
+  /// Changes the number of threads. Throws unless `count` is from 1 to 1024.
   void set_threads(std::uint32_t count);
 
  private:

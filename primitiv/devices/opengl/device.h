@@ -6,8 +6,9 @@
 namespace primitiv::devices {
 
 /// A GPU reached through compute shaders. It needs no display, and leaves the application's own contexts alone.
-class OpenGL : public Device {
+class PRIMITIV_API OpenGL : public Device {
  public:
+  /// The version of OpenGL to ask the driver for.
   enum class Api {
     ANY,         ///< OpenGL 4.3 if the driver has it, else OpenGL ES 3.1.
     ES,          ///< OpenGL ES 3.1.
@@ -18,6 +19,7 @@ class OpenGL : public Device {
   /// Each further `local_rank` begins its search at the next GPU.
   explicit OpenGL(Api api = Api::ANY, std::uint32_t local_rank = 0);
 
+  /// Always `DeviceType::OPENGL`.
   DeviceType type() const override { return DeviceType::OPENGL; }
 };
 

@@ -265,7 +265,7 @@ void use_layers(const std::string &file) {
   nn::GRU gru(4, 4);
   nn::MultiHeadAttention attention(4, 2, nn::MultiHeadAttentionOptions{false, 0, true});
   nn::TransformerBlock block(4, 2, nn::TransformerOptions{true, 0, 8, nn::Activation::GELU, false, true});
-  nn::Conv2d conv(1, 2, nn::Size2d(3, 1), nn::Conv2dOptions{1, {1, 0}, 1, true});
+  nn::Conv2d conv(1, 2, {3, 1}, {1, {1, 0}, 1, true});
   nn::RecurrentState<Node> state;
   dropout.set_training(false);
   const Node x = gru(lstm(dropout(batch_norm(layer_norm(linear(embedding.lookup<Node>({1, 2, 3}, 3))))), state));
