@@ -25,11 +25,21 @@ class Surroundings : public testing::EmptyTestEventListener {
   std::optional<Graph> graph_;
 };
 
-const bool INSTALLED = (testing::UnitTest::GetInstance()->listeners().Append(new Surroundings), true);
+[[maybe_unused]] const bool INSTALLED = (testing::UnitTest::GetInstance()->listeners().Append(new Surroundings), true);
+
+TEST(Manual, RunsEachCaseInAnEmptyFolderWithADeviceAndAGraph) {
+  EXPECT_TRUE(std::filesystem::is_empty(std::filesystem::current_path()));
+  EXPECT_EQ(Device::get_default().type(), DeviceType::EIGEN);
+  EXPECT_EQ(Graph::get_default().num_operators(), 0);
+}
 
 TEST(Manual, HasProgramsToRun) {
-  EXPECT_TRUE(INSTALLED);
-  EXPECT_GT(testing::UnitTest::GetInstance()->total_test_count(), 1);
+  const testing::UnitTest &tests = *testing::UnitTest::GetInstance();
+  int programs = 0;
+  for (int i = 0; i < tests.total_test_suite_count(); ++i) {
+    if (tests.GetTestSuite(i)->name() == std::string("Programs")) programs += tests.GetTestSuite(i)->total_test_count();
+  }
+  EXPECT_GT(programs, 0);
 }
 
 }  // namespace
