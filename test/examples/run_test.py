@@ -44,6 +44,7 @@ class Run(unittest.TestCase):
         ]:
             folder.mkdir(parents=True)
         shutil.copy(ROOT / "run", self.project)
+        shutil.copytree(ROOT / ".ci", self.project / ".ci")
         shutil.copy(ROOT / "test/parallel.sh", self.project / "test")
 
         for tool in REAL_TOOLS.split():
@@ -164,6 +165,30 @@ class Run(unittest.TestCase):
         status, messages, calls = self.launch("check-all", "test", "speling")
         self.assertEqual((status, calls), (1, ""))
         self.assertIn("no part speling", messages)
+
+    def test_docs_installs_doxygen_and_runs_it_on_the_build_s_settings(self):
+        self.script(self.tools / "doxygen", 'echo "doxygen $* in $PWD" >>"$LOG"')
+        status, messages, calls = self.launch("docs", missing="doxygen")
+        self.assertEqual(status, 0, messages)
+        self.assertRegex(calls, r"(?s)install .*doxygen\n.*\ndoxygen .*/build/Doxyfile in .*/my project\n$")
+        self.assertNotIn("--build", calls)
+
+    def test_fuzz_gets_its_arguments(self):
+        status, messages, calls = self.launch("fuzz", "5", "speling")
+        self.assertEqual((status, calls), (1, ""))
+        self.assertIn("there is no fuzzer speling", messages)
+
+    def test_lint_and_format_reach_their_tools_and_fail_with_them(self):
+        self.script(self.tools / "clang-format-14", 'echo "clang-format $1" >>"$LOG"; exit 3')
+        (self.tools / "sort").symlink_to(shutil.which("sort"))
+        self.script(self.tools / "cmp", "true")  # The Python packages count as installed.
+        for arguments, option, expected in [
+            ("lint", "--dry-run", 3),
+            ("format", "-i", 3),
+            ("check-all lint", "--dry-run", 1),
+        ]:
+            status, _, calls = self.launch(*arguments.split())
+            self.assertEqual((status, calls.splitlines()[-1]), (expected, f"clang-format {option}"))
 
     def test_an_unknown_command_gets_the_usage(self):
         status, messages, _ = self.launch("fly")

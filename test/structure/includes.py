@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Fails if a file of the library includes one that comes later in the order of docs/internals/architecture.md."""
+"""Fails if a file of the library includes one that comes later in ORDER, or if headers include each other."""
 
+import graphlib
 import re
 import sys
 from pathlib import Path
@@ -24,13 +25,19 @@ def place_of(path):
 
 
 def main():
-    faults = []
+    faults, includes = [], {}
     for file in sorted([*LIBRARY.rglob("*.h"), *LIBRARY.rglob("*.cc")]):
         path = file.relative_to(LIBRARY).as_posix()
-        for included in re.findall(r'^\s*#\s*include [<"](.+)[">]', file.read_text(encoding="utf-8"), re.MULTILINE):
+        names = re.findall(r'^\s*#\s*include [<"](.+?)[">]', file.read_text(encoding="utf-8"), re.MULTILINE)
+        includes[f"primitiv/{path}"] = names
+        for included in names:
             is_later = included.startswith("primitiv/") and place_of(included.split("/", 1)[1]) > place_of(path)
             if is_later or included.startswith(("../", "bench/", "examples/", "test/")):
                 faults.append(f"primitiv/{path} includes {included}, against the order of folders")
+    try:
+        graphlib.TopologicalSorter(includes).prepare()
+    except graphlib.CycleError as error:
+        faults.append("these headers include each other: " + " -> ".join(reversed(error.args[1])))
     sys.exit("\n".join(faults) or None)
 
 
