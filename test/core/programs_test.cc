@@ -75,13 +75,6 @@ static_assert(HasCompoundAssignment<Tensor> && HasCompoundAssignment<Node>);
 }  // namespace
 
 #include <primitiv/config.h>
-#include <primitiv/contrib/functions.h>
-#include <primitiv/core/arithmetic.h>
-#include <primitiv/core/basic_functions.h>
-#include <primitiv/core/functions.h>
-#include <primitiv/core/initializer_impl.h>
-#include <primitiv/core/optimizer.h>
-#include <primitiv/core/optimizer_impl.h>
 #include <primitiv/devices/eigen/device.h>
 #include <primitiv/devices/naive/device.h>
 
