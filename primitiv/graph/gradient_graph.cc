@@ -1,7 +1,7 @@
 #include "primitiv/graph/gradient_graph.h"
 
-#include <map>
 #include <set>
+#include <variant>
 
 #include "primitiv/autodiff/elementwise.h"
 #include "primitiv/graph/backward_pass.h"
@@ -21,14 +21,17 @@ const Batch *batch_of(const GraphState &state, const Operation &operation) {
   return stack != NONE ? &state.batches[state.stacks[stack].batch] : nullptr;
 }
 
-/// The operations from `earliest` on to which a gradient could flow back from operation `last`.
-std::set<u32> ancestors(const GraphState &state, u32 last, u32 earliest) {
-  std::set<u32> found;
+/// The operations from `earliest` on to which a gradient could flow back from operation `last`, in ascending order.
+IndexList ancestors(const GraphState &state, u32 last, u32 earliest) {
+  IndexList found;
+  std::vector<bool> is_found(state.operations.size());
   for (std::vector<u32> open{last}; !open.empty();) {
     const u32 id = open.back();
     open.pop_back();
     const Operation &operation = state.operations[id];
-    if (id < earliest || !operation.function->traits.is_differentiable || !found.insert(id).second) continue;
+    if (id < earliest || !operation.function->traits.is_differentiable || is_found[id]) continue;
+    is_found[id] = true;
+    found.push_back(id);
     for (const u32 index : state.arguments_of(operation)) open.push_back(state.outputs[index].operation);
     // A batch may have read an equivalent of its member's own argument, and sends the gradient there.
     if (const Batch *batch = batch_of(state, operation)) {
@@ -37,6 +40,7 @@ std::set<u32> ancestors(const GraphState &state, u32 last, u32 earliest) {
       }
     }
   }
+  std::ranges::sort(found);
   return found;
 }
 
@@ -65,22 +69,22 @@ class GradientGraph {
 
  private:
   /// What has one gradient: a parameter with all its nodes, or else an output.
-  using Variable = std::pair<Parameter *, u32>;
+  using Variable = std::variant<Parameter *, u32>;
 
   Variable variable_of(u32 index) const {
-    if (state_.outputs[index].is_parameter) return {&state_.producer_of(index).parameter(), 0};
-    return {nullptr, state_.original(index)};
+    if (state_.outputs[index].is_parameter) return &state_.producer_of(index).parameter();
+    return state_.original(index);
   }
 
   bool depends_on_an_x(u32 index) const {
-    const auto [parameter, output] = variable_of(index);
-    return parameter != nullptr ? targets_.parameters.contains(parameter) : targets_.outputs.contains(output);
+    if (state_.outputs[index].is_parameter) return targets_.parameters.contains(&state_.producer_of(index).parameter());
+    return targets_.outputs.contains(state_.original(index));
   }
 
   /// Where the backward pass leaves its gradient. Asking for it makes the output a target.
   Tensor &gradient_value(u32 index) {
-    const auto [parameter, output] = variable_of(index);
-    return parameter != nullptr ? targets_.parameters[parameter] : targets_.outputs[output];
+    if (state_.outputs[index].is_parameter) return targets_.parameters[&state_.producer_of(index).parameter()];
+    return targets_.outputs[state_.original(index)];
   }
 
   /// Finds the operations between the xs and y, and makes their outputs targets.
@@ -134,7 +138,7 @@ class GradientGraph {
 
     const IndexList xs(state_.arguments_of(operation).begin(), state_.arguments_of(operation).end());
     IndexList wanted;
-    std::vector<ResultType> results;
+    RecycledVector<ResultType> results;
     for (u32 i = 0; i < xs.size(); ++i) {
       if (!depends_on_an_x(xs[i])) continue;
       wanted.push_back(i);
@@ -178,8 +182,8 @@ class GradientGraph {
   const std::set<u32> xs_;
   IndexList path_;  ///< Ascending.
   GradientTargets targets_;
-  std::map<Variable, IndexList> terms_;  ///< For each gradient that is not zero: the outputs that add up to it.
-  std::map<Variable, u32> totals_;
+  RecycledHashMap<Variable, IndexList> terms_;  ///< For each gradient that is not zero: the outputs that add up to it.
+  RecycledHashMap<Variable, u32> totals_;
 };
 
 }  // namespace
