@@ -94,8 +94,7 @@ Header read_header(InputFile &file) {
     const std::string_view key = literals.string();
     literals.expect(":");
     if (key == "descr") {
-      if (literals.accept("["))
-        throw UnsupportedElements(__FILE__, __LINE__, "it holds records, not numbers; save each field as an array");
+      if (literals.accept("[")) throw UnsupportedElements("it holds records, not numbers; save each field as an array");
       header.descr = literals.string();
     } else if (key == "fortran_order") {
       header.fortran_order = literals.boolean();
@@ -117,10 +116,8 @@ Array parse_npy(InputFile &file) {
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const TypeInfo *type = find_type(&TypeInfo::numpy_code, code);
   if (type == nullptr) {
-    throw UnsupportedElements(
-        __FILE__, __LINE__,
-        fmt::format("its elements must be booleans, or integers or floats of up to 64 bits, got \"{}\"",
-                    *header.descr));
+    throw UnsupportedElements(fmt::format(
+        "its elements must be booleans, or integers or floats of up to 64 bits, got \"{}\"", *header.descr));
   }
   Array array = {type->type, *header.shape, {}};
   array.bytes = file.read(byte_count(array));
