@@ -8,8 +8,8 @@
 #include "bench/timing.h"
 #include "primitiv/base/require.h"
 #include "primitiv/devices/blas_engine.h"
-#include "primitiv/devices/gpu/product_choice.h"
-#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/devices/gpu/matmul/choice.h"
+#include "primitiv/devices/gpu/matmul/trial.h"
 #include "primitiv/devices/gpu_choice.h"
 
 namespace bench {

@@ -8,10 +8,10 @@
 #include <functional>
 #include <set>
 
-#include "primitiv/devices/gpu/product_choice.h"
-#include "primitiv/devices/gpu/product_estimate.h"
-#include "primitiv/devices/gpu/product_source.h"
-#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/devices/gpu/matmul/choice.h"
+#include "primitiv/devices/gpu/matmul/cost_model.h"
+#include "primitiv/devices/gpu/matmul/source.h"
+#include "primitiv/devices/gpu/matmul/trial.h"
 #include "primitiv/primitiv.h"
 #include "primitiv/tensor/ops/ops.h"
 #include "test/devices/kernel_forms.h"

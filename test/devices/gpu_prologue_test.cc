@@ -1,7 +1,7 @@
 // A short loop within the matrix-vector product that follows it.
 #include "primitiv/config.h"
 #ifdef PRIMITIV_USE_OPENCL
-#include "primitiv/devices/gpu/prologue.h"
+#include "primitiv/devices/gpu/codegen/prologue.h"
 #include "primitiv/primitiv.h"
 #include "test/devices/kernel_forms.h"
 

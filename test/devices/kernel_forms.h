@@ -3,7 +3,7 @@
 
 #include "primitiv/devices/gpu/attention_launch.h"
 #include "primitiv/devices/gpu/backend.h"
-#include "primitiv/devices/gpu/product_trial.h"
+#include "primitiv/devices/gpu/matmul/trial.h"
 #include "primitiv/functions/windows.h"
 #include "primitiv/primitiv.h"
 #include "primitiv/runtime/runtime.h"

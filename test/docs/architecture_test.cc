@@ -2,7 +2,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "primitiv/devices/gpu/loop_source.h"
+#include "primitiv/devices/gpu/codegen/loop_source.h"
 #include "primitiv/runtime/runtime.h"
 #include "test/docs/pages.h"
 

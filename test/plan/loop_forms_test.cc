@@ -3,7 +3,7 @@
 #ifdef PRIMITIV_USE_OPENCL
 #include <set>
 
-#include "primitiv/devices/gpu/loop_source.h"
+#include "primitiv/devices/gpu/codegen/loop_source.h"
 #include "test/plan/plan_device.h"
 #include "test/plan/random_program.h"
 

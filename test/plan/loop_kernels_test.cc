@@ -151,7 +151,7 @@ class RandomKernels : public WithDriver {
   }
 };
 
-// Its index arithmetic meets the compiler's fault that kernels/pointers.cl avoids.
+// Its index arithmetic meets the compiler's fault that kernels/dialects/pointers.cl avoids.
 TEST_F(RandomKernels, DivideRightInUnrolledLoops) {
   if (!hardware.ptx) GTEST_SKIP() << "it needs NVIDIA's driver";
   EXPECT_TRUE(agrees_with_naive(*devices::open(hardware), 571, 5));

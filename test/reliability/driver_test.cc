@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 #include "primitiv/devices/opencl/device.h"
 #include "primitiv/functions/functions.h"
 #include "primitiv/tensor/internals.h"
@@ -157,7 +157,8 @@ bool needs_other_floats(const std::string &line) {
 TEST(KernelFiles, AreEmbeddedWholeAndUseOnlyFloat) {
   ASSERT_TRUE(needs_other_floats("x * 0.5;") && needs_other_floats("double4 x;") && !needs_other_floats("x * 0.5f;"));
   for (const plan::OpInfo &op : plan::OPS) EXPECT_FALSE(needs_other_floats(op.formula)) << op.name;
-  for (const auto &entry : std::filesystem::directory_iterator(PRIMITIV_TEST_KERNELS)) {
+  for (const auto &entry : std::filesystem::recursive_directory_iterator(PRIMITIV_TEST_KERNELS)) {
+    if (entry.is_directory()) continue;
     std::ifstream file(entry.path());
     std::string text;
     for (std::string line; std::getline(file, line); text += line + "\n") {
@@ -165,7 +166,7 @@ TEST(KernelFiles, AreEmbeddedWholeAndUseOnlyFloat) {
       if (line.find("vload_half(") != std::string::npos || line.find("vstore_half_rte(") != std::string::npos) continue;
       EXPECT_FALSE(entry.path().extension() == ".cl" && needs_other_floats(line)) << entry.path() << ": " << line;
     }
-    EXPECT_EQ(devices::gpu::kernel_file(entry.path().filename().string()), text);
+    EXPECT_EQ(devices::gpu::kernel_file(entry.path().lexically_relative(PRIMITIV_TEST_KERNELS).generic_string()), text);
   }
 }
 

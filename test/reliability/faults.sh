@@ -36,9 +36,9 @@ run() {
 # The parts of the suite that can meet a file, the cheapest first.
 stages_for() {
   case $1 in
-    */narrow.cl) printf '%s\n' 'functions Types*/opencl' ;;
-    */attention*.cl) printf '%s\n' 'devices GpuAttention.*' ;;
-    */depthwise.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
+    */dialects/narrow.cl) printf '%s\n' 'functions Types*/opencl' ;;
+    */attention/*.cl) printf '%s\n' 'devices GpuAttention.*' ;;
+    */conv/depthwise.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
     *.cl)
       printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices GpuProducts.SizesAround* oclgrind' \
         'devices GpuProducts.*:GpuTiles.*' 'functions */opencl'

@@ -13,7 +13,7 @@ void launch_alone(const gpu::Launch &launch, void *stream);
 
 class Replayer {
  public:
-  /// With `overlaps`, a kernel is started while the one before it ends; see FOLLOW_EARLIER_KERNELS in dialect.cu.
+  /// With `overlaps`, a kernel is started while the one before it ends; see FOLLOW_EARLIER_KERNELS in dialects/cuda.cu.
   Replayer(void *context, bool overlaps) : context_(context), overlaps_(overlaps) {}
 
   void launch(std::span<const gpu::Launch> launches, void *stream);

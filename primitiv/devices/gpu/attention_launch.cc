@@ -18,7 +18,7 @@ using Part = AttentionKernel::Part;
 constexpr u32 LEAST_SPLIT_KEYS = 512, LEAST_PART_KEYS = 128;
 constexpr std::size_t KEPT_ANSWERS = 4096;
 
-// Mirrors the structure in kernels/attention_tiles.cl.
+// Mirrors the structure in kernels/attention/tiles.cl.
 struct Sizes {
   i32 own_count, other_count, low, high;
   u32 heads, sharers, batch, blocks, blocks_are_inner, parts;

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
-#include "primitiv/devices/gpu/product_source.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
+#include "primitiv/devices/gpu/matmul/source.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -135,11 +135,11 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &a,
 }
 
 std::string attention_body(const Hardware &hardware, const AttentionKernel &kernel) {
-  constexpr const char *PRODUCTS[] = {"attention_wgmma.cl", "attention_mma.cl", "attention_fma.cl"};
-  std::string text(kernel_file("tiles.cl"));
-  if (hardware.ptx) text += kernel_file("product_ptx.cl");
-  for (const char *file :
-       {"attention_tiles.cl", PRODUCTS[static_cast<int>(kernel.method)], "attention_scores.cl", "attention.cl"})
+  constexpr const char *PRODUCTS[] = {"attention/wgmma.cl", "attention/mma.cl", "attention/fma.cl"};
+  std::string text(kernel_file("matmul/common.cl"));
+  if (hardware.ptx) text += kernel_file("matmul/ptx.cl");
+  for (const char *file : {"attention/tiles.cl", PRODUCTS[static_cast<int>(kernel.method)], "attention/scores.cl",
+                           "attention/attention.cl"})
     text += kernel_file(file);
   return text;
 }

@@ -1,8 +1,8 @@
-// Chooses the tiles of attention's kernels, and puts their sources together from the files kernels/attention*.cl.
+// Chooses the tiles of attention's kernels, and puts their sources together from the files of kernels/attention/.
 #pragma once
 
+#include "primitiv/devices/gpu/codegen/module_source.h"
 #include "primitiv/devices/gpu/hardware.h"
-#include "primitiv/devices/gpu/module_source.h"
 
 namespace primitiv::devices::gpu {
 

@@ -5,8 +5,8 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/gpu/attention_launch.h"
+#include "primitiv/devices/gpu/codegen/prologue.h"
 #include "primitiv/devices/gpu/depthwise_launch.h"
-#include "primitiv/devices/gpu/prologue.h"
 #include "primitiv/devices/gpu/sort_launch.h"
 
 namespace primitiv::devices::gpu {

@@ -1,7 +1,7 @@
 // The back end of OpenCL and CUDA: turns the steps of a plan into launches.
 #pragma once
 
-#include "primitiv/devices/gpu/product_choice.h"
+#include "primitiv/devices/gpu/matmul/choice.h"
 
 namespace primitiv::devices::gpu {
 

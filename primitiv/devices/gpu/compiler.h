@@ -6,9 +6,9 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "primitiv/devices/gpu/codegen/module_source.h"
 #include "primitiv/devices/gpu/disk_cache.h"
 #include "primitiv/devices/gpu/driver.h"
-#include "primitiv/devices/gpu/module_source.h"
 
 namespace primitiv::devices::gpu {
 

@@ -4,7 +4,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -26,7 +26,7 @@ constexpr u32 ITEMS_PER_UNIT = 512;
 /// while each part keeps so many pixels for each sum that it writes.
 constexpr u32 LEAST_PIXELS_PER_TAP = 3;
 
-/// How tiles cover an axis; kernels/depthwise.cl explains the words.
+/// How tiles cover an axis; kernels/conv/depthwise.cl explains the words.
 struct Axis {
   Axis(const plan::Window &window, u32 taken_taps, u32 longest_run) : taps(taken_taps) {
     const u32 common = std::gcd(window.stride, window.step);
@@ -111,7 +111,7 @@ DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::Step &step)
         tiling.bands, name_of(step.a_type), name_of(step.b_type), tiling.x.macros('X', x), tiling.y.macros('Y', y),
         epilogue_.text);
     kernel_ = queue.compiler.kernel(head, [&] {
-      return KernelSource{"depthwise", head + std::string(kernel_file("depthwise.cl")), registers};
+      return KernelSource{"depthwise", head + std::string(kernel_file("conv/depthwise.cl")), registers};
     });
     PRIMITIV_REQUIRE(kernel_->failure.empty(), "{}", kernel_->failure);
     if (kernel_->largest_group >= group_size_) break;

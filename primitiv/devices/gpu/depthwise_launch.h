@@ -1,8 +1,8 @@
 // A step with a depthwise product, compiled.
 #pragma once
 
+#include "primitiv/devices/gpu/codegen/statements.h"
 #include "primitiv/devices/gpu/queue.h"
-#include "primitiv/devices/gpu/statements.h"
 
 namespace primitiv::devices::gpu {
 
@@ -18,7 +18,7 @@ class DepthwiseLaunch {
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
 
  private:
-  // These two mirror the structures in kernels/depthwise.cl.
+  // These two mirror the structures in kernels/conv/depthwise.cl.
   struct Side {
     u32 input, output;
     plan::i32 origin;

@@ -4,7 +4,7 @@
 #include <string>
 #include <tuple>
 
-#include "primitiv/devices/gpu/loop_source.h"
+#include "primitiv/devices/gpu/codegen/loop_source.h"
 
 namespace primitiv::devices::gpu {
 

@@ -2,7 +2,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -15,7 +15,7 @@ Launch copy(Compiler &compiler, void *to, const void *from, std::size_t count, s
   const std::size_t room = words.size() <= FEW_WORDS ? FEW_WORDS : MOST_WORDS;
   const auto source = [&] {
     return KernelSource{"copy_words", fmt::format("#define WORD_COUNT {}\n#define GROUP_SIZE {}\n{}", room, GROUP_SIZE,
-                                                  kernel_file("copy_words.cl"))};
+                                                  kernel_file("loops/small_copy.cl"))};
   };
   const std::shared_ptr<Kernel> kernel = compiler.with_built_kernels([&] {
     std::shared_ptr<Kernel> found = compiler.kernel(room == FEW_WORDS ? "copy few" : "copy many", source);

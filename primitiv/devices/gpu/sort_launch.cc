@@ -2,14 +2,14 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 
 namespace primitiv::devices::gpu {
 namespace {
 
 constexpr u32 CHUNK = 8, GROUP_SIZE = 64;
 
-// Mirrors the structure in kernels/sort.cl.
+// Mirrors the structure in kernels/loops/sort.cl.
 struct Merge {
   u32 numbers_start, result_start;
   plan::Sorting sorting;
@@ -25,7 +25,7 @@ SortLaunch::SortLaunch(Queue &queue, const plan::Step &step)
       group_size_(std::min(queue.hardware.target().group_size, GROUP_SIZE)) {
   const std::string macros = fmt::format("#define GROUP_SIZE {}\n#define CHUNK {}u\n", group_size_, CHUNK);
   kernel_ = queue.compiler.kernel(macros, [&] {
-    return KernelSource{"merge_runs", macros + std::string(kernel_file("sort.cl"))};
+    return KernelSource{"merge_runs", macros + std::string(kernel_file("loops/sort.cl"))};
   });
   PRIMITIV_REQUIRE(kernel_->failure.empty(), "{}", kernel_->failure);
 }

@@ -24,8 +24,8 @@ class Module : public gpu::Module {
   Owned<cl_program> program_;
 };
 
-/// NVIDIA's binaries are PTX text. This opens the comments that HOPPER of kernels/dialect.cl made, and names the target
-/// that has those instructions. Empty if there are none.
+/// NVIDIA's binaries are PTX text. This opens the comments that HOPPER of kernels/dialects/opencl.cl made, and names
+/// the target that has those instructions. Empty if there are none.
 std::optional<std::string> with_hopper_instructions(std::string ptx);
 
 }  // namespace primitiv::devices::opencl

@@ -54,7 +54,7 @@ class Executable : public plan::Executable {
     u32 step;
   };
 
-  // See the uniform block in kernels/dialect.glsl.
+  // See the uniform block in kernels/dialects/opengl.glsl.
   void add_dispatches(Submission &run, const Task &task, std::span<const plan::Region> slots,
                       std::span<const u32> arguments) const {
     const Shader &shader = task.shader;

@@ -1,10 +1,10 @@
-// See kernels/product_fragment.glsl for the layout of the textures.
+// See kernels/matmul/fragment_shader.glsl for the layout of the textures.
 #include "primitiv/devices/opengl/gles_engine.h"
 
 #include "primitiv/base/require.h"
 #include "primitiv/base/rounding.h"
 #include "primitiv/devices/blas_operand.h"
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 #include "primitiv/devices/opengl/context.h"
 
 namespace primitiv::devices::opengl {
@@ -32,7 +32,7 @@ class GlesEngine : public detail::BlasEngine {
       side_ = static_cast<u32>(std::min<std::int64_t>(
           {LONGEST_SIDE, context_.integer(GL_MAX_TEXTURE_SIZE), context_.integer(GL_MAX_RENDERBUFFER_SIZE)}));
       const std::string shader =
-          fmt::format("#version 300 es\n#define LANES {}\n{}", lanes_, gpu::kernel_file("product_fragment.glsl"));
+          fmt::format("#version 300 es\n#define LANES {}\n{}", lanes_, gpu::kernel_file("matmul/fragment_shader.glsl"));
       program_ = context_.link({{GL_VERTEX_SHADER, VERTEX_SHADER}, {GL_FRAGMENT_SHADER, shader}});
       gl_.UseProgram(program_);
       gl_.Uniform1i(uniform("b"), 1);

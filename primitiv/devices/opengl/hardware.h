@@ -1,7 +1,7 @@
 // What an OpenGL context can do.
 #pragma once
 
-#include "primitiv/devices/gpu/loop_source.h"
+#include "primitiv/devices/gpu/codegen/loop_source.h"
 #include "primitiv/devices/opengl/context.h"
 
 namespace primitiv::devices::opengl {

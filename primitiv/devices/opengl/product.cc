@@ -1,13 +1,13 @@
-// Chooses how to cut a product, and puts its shaders together from the files kernels/product_*.
+// Chooses how to cut a product, and puts its shaders together from the files of kernels/matmul/.
 #include <array>
 #include <cmath>
 #include <regex>
 
 #include "primitiv/base/require.h"
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
-#include "primitiv/devices/gpu/product_geometry.h"
-#include "primitiv/devices/gpu/statements.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/statements.h"
+#include "primitiv/devices/gpu/matmul/geometry.h"
 #include "primitiv/devices/opengl/shader.h"
 
 namespace primitiv::devices::opengl {
@@ -18,7 +18,7 @@ using gpu::kernel_file;
 using gpu::Word;
 using Form = plan::Product::Form;
 
-/// See kernels/product_tiled.glsl.
+/// See kernels/matmul/tiled.glsl.
 struct ShaderTile {
   u32 m, n, k, fours_m, fours_n, slices;
   double efficiency;  ///< Its rate on a long product, as a share of the device's peak.
@@ -99,14 +99,14 @@ void add_geometry(Shader &shader, const plan::Step &step, const Cut &cut) {
 }
 
 std::string mover(const char *prefix) {
-  return std::regex_replace(std::string(kernel_file("product_tile.glsl")), std::regex(R"(OPERAND\((\w+)\))"),
+  return std::regex_replace(std::string(kernel_file("matmul/tile_loader.glsl")), std::regex(R"(OPERAND\((\w+)\))"),
                             fmt::format("{}_$1", prefix));
 }
 
 Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardware, std::optional<u32> partials) {
   static const std::string body =
-      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("product_operands.cl"), mover("a"),
-                  mover("b"), kernel_file("product_tiled.glsl"));
+      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("matmul/operands.cl"), mover("a"),
+                  mover("b"), kernel_file("matmul/tiled.glsl"));
   const plan::Product &p = *step.product;
   const ShaderTile &tile = cut.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
@@ -168,8 +168,8 @@ Shader finisher(const plan::Step &step, u32 parts, const Hardware &hardware, u32
   shader.groups = divide_up(sums, ITEMS / sharers);
   for (const u32 number : {sums, parts, sharers}) shader.words.push_back({Word::Kind::NUMBER, number});
   add_buffer(shader, partials, width == 4);
-  shader.text =
-      fmt::format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text, kernel_file("product_finish.glsl"));
+  shader.text = fmt::format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text,
+                            kernel_file("matmul/split_k_reduce.glsl"));
   return shader;
 }
 

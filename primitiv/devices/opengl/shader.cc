@@ -5,14 +5,14 @@
 #include <regex>
 
 #include "primitiv/base/rounding.h"
-#include "primitiv/devices/gpu/kernel_files.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
 
 namespace primitiv::devices::opengl {
 namespace {
 
 using gpu::kernel_file;
 
-// The scalar operations, with their comparisons and divisions handed to the functions of math.glsl.
+// The scalar operations, with their comparisons and divisions handed to the functions of dialects/math.glsl.
 std::string operations() {
   constexpr std::pair<const char *, const char *> OPERATORS[] = {
       {"<", "is_less"}, {"<=", "is_at_most"}, {"==", "is_equal"}, {"!=", "is_unequal"}, {"/", "divided"}};
@@ -46,8 +46,8 @@ std::string declare_buffers(const Shader &shader, const std::vector<const char *
 std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
   static const std::string shared =
       fmt::format("#define INDEX_BIAS {}u\n#define INDEX_LIMIT {}u\n{}{}{}{}{}", plan::INDEX_BIAS, plan::INDEX_LIMIT,
-                  kernel_file("dialect.glsl"), kernel_file("math.glsl"), kernel_file("narrow.cl"),
-                  kernel_file("scalar.cl"), operations());
+                  kernel_file("dialects/opengl.glsl"), kernel_file("dialects/math.glsl"),
+                  kernel_file("dialects/narrow.cl"), kernel_file("dialects/scalar.cl"), operations());
   const char *extras = !hardware.has_precise ? "#define precise\n#define fma(x, y, z) ((x) * (y) + (z))\n"
                        : es                  ? "#extension GL_EXT_gpu_shader5 : require\n"
                                              : "";

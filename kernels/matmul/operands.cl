@@ -1,0 +1,164 @@
+// What all product kernels share: their sizes, and where the elements of their operands and results lie.
+//
+// The host defines FORM, ENDING, HAS_FMA, the tile's TILE_M, TILE_N and TILE_K, and for each operand
+// whether its elements are consecutive ALONG_K. An operand is indexed by k and by an outer index: A's row, B's column.
+
+#define MATRIX 0
+#define CONVOLUTION 1
+#define KERNEL_GRADIENT 2
+#define PATCHES_AS_A 3
+#define PATCHES_AS_B 4
+#define IS_INTERLEAVED (FORM == PATCHES_AS_A || FORM == PATCHES_AS_B)
+#define A_IS_MATRIX (FORM == MATRIX || FORM == PATCHES_AS_B)
+
+// k may be cut into parts, each taken by another group. Their sums are always added in the order of the parts.
+#define WHOLE 0     // One part: the kernel applies the epilogue.
+#define PARTIAL 1   // The kernel stores each part's sums, for `finish_product`.
+#define GATHERED 2  // The last of a tile's groups to end adds the parts and applies the epilogue.
+
+#if HAS_FMA
+#define MULTIPLY_ADD(x, y, sum) fma(x, y, sum)
+#else
+#define MULTIPLY_ADD(x, y, sum) ((x) * (y) + (sum))
+#endif
+
+// These four mirror the structures in matmul/geometry.h.
+STRUCT(Denominator) {
+  uint value, multiplier, shift;
+};
+
+STRUCT(Strides) {
+  uint offset, outer_stride, k_stride, batch_stride0, batch_stride1;
+};
+
+STRUCT(ImageAxis) {
+  uint size, origin, stride, step;
+};
+
+STRUCT(Geometry) {
+  uint m, n, k, part_k, size, channels;
+  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, tap_run, taps_x;
+  Strides a, b;
+  ImageAxis x, y;
+  uint first_group, a_is_given;
+};
+
+AT_FILE_SCOPE(Geometry geometry;)
+
+#if ENDING == PARTIAL
+#define KERNEL_PARAMETERS PRODUCT_PARAMETERS
+#else
+#define KERNEL_PARAMETERS PRODUCT_PARAMETERS, EPILOGUE_PARAMETERS
+#endif
+
+STRUCT(Division) { uint whole, rest; };
+
+// By multiplication (Granlund and Montgomery, 1994).
+ALWAYS_INLINE Division divide_by(uint number, Denominator base) {
+  Division result;
+  result.whole = convert_uint((convert_ulong(mul_hi(number, base.multiplier)) + number) >> base.shift);
+  result.rest = number - result.whole * base.value;
+  return result;
+}
+
+// One group's share of the work.
+STRUCT(Share) {
+  uint row, column, k_begin, k_end, part, batch;
+  uint tile;  // Equal for the groups that differ in `part` alone.
+  uint a_start, b_start;
+};
+
+ALWAYS_INLINE Share share_of(GEOMETRY, uint group) {
+  Share share;
+  Division by_m = divide_by(group, G.tiles_m);
+  Division by_n = divide_by(by_m.whole, G.tiles_n);
+  Division by_parts = divide_by(by_n.whole, G.parts);
+  share.row = by_m.rest * TILE_M;
+  share.column = by_n.rest * TILE_N;
+  share.part = ENDING == WHOLE ? 0u : by_parts.rest;
+  share.k_begin = share.part * G.part_k;
+  share.k_end = share.k_begin + min(G.part_k, G.k - share.k_begin);
+  share.batch = ENDING == WHOLE ? by_n.whole : by_parts.whole;
+  share.tile = by_m.rest + G.tiles_m.value * (by_n.rest + G.tiles_n.value * share.batch);
+  Division batch = divide_by(share.batch, G.batches0);
+  share.a_start = G.a.offset + batch.rest * G.a.batch_stride0 + batch.whole * G.a.batch_stride1;
+  share.b_start = G.b.offset + batch.rest * G.b.batch_stride0 + batch.whole * G.b.batch_stride1;
+  return share;
+}
+
+ALWAYS_INLINE Share share_of_group(GEOMETRY) { return share_of(g, G.first_group + convert_uint(get_group_id(0))); }
+
+// An element's place is the sum of the places of its two indices. x and y are image coordinates, modulo 2^32.
+STRUCT(Place) {
+  uint offset, x, y;
+};
+
+ALWAYS_INLINE Place matrix_place(uint offset) {
+  Place place;
+  place.offset = offset;
+  place.x = place.y = 0u;
+  return place;
+}
+
+ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint channel, uint image) {
+  uint plane = IS_INTERLEAVED ? image : channel + G.channels * image, pixel = x + G.x.size * (y + G.y.size * plane);
+  Place place = matrix_place(IS_INTERLEAVED ? channel + G.channels * pixel : pixel);
+  place.x = x;
+  place.y = y;
+  return place;
+}
+
+ALWAYS_INLINE Place pixel_place(GEOMETRY, uint index) {
+  Division by_image = divide_by(index, G.pixels), by_line = divide_by(by_image.rest, G.outputs_x);
+  return image_place(g, G.x.origin + by_line.rest * G.x.stride, G.y.origin + by_line.whole * G.y.stride, 0u,
+                     by_image.whole);
+}
+
+ALWAYS_INLINE Place tap_place(GEOMETRY, uint index) {
+  Division by_run = divide_by(index, G.tap_run);
+  Division by_line = divide_by(IS_INTERLEAVED ? by_run.whole : by_run.rest, G.taps_x);
+  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, IS_INTERLEAVED ? by_run.rest : by_run.whole,
+                     0u);
+}
+
+ALWAYS_INLINE bool is_in_image(GEOMETRY, Place outer, Place k) {
+  return BOTH(outer.x + k.x < G.x.size, outer.y + k.y < G.y.size);
+}
+
+// The offset of a pixel of the first channel in [pixels, n, images].
+ALWAYS_INLINE uint output_offset(GEOMETRY, uint index) {
+  Division by_image = divide_by(index, G.pixels);
+  return by_image.rest + by_image.whole * G.pixels.value * G.n;
+}
+
+// An outer index past the edge reads the last chunk of `width` elements again. Its results are never stored.
+ALWAYS_INLINE Place a_outer_place(GEOMETRY, uint row, uint width) {
+  row = min(row, (G.m - 1u) / width * width);
+  if (A_IS_MATRIX) return matrix_place(row * G.a.outer_stride);
+  return FORM == CONVOLUTION ? pixel_place(g, row) : tap_place(g, row);
+}
+
+ALWAYS_INLINE Place a_k_place(GEOMETRY, uint k) {
+  if (A_IS_MATRIX) return matrix_place(a_ALONG_K == 1 ? k : k * G.a.k_stride);
+  return FORM == CONVOLUTION ? tap_place(g, k) : pixel_place(g, k);
+}
+
+ALWAYS_INLINE bool a_exists(GEOMETRY, Place outer, Place k) { return A_IS_MATRIX || is_in_image(g, outer, k); }
+
+ALWAYS_INLINE Place b_outer_place(GEOMETRY, uint column, uint width) {
+  column = min(column, (G.n - 1u) / width * width);
+  if (FORM == PATCHES_AS_B) return pixel_place(g, column);
+  return matrix_place(column * G.b.outer_stride);
+}
+
+ALWAYS_INLINE Place b_k_place(GEOMETRY, uint k) {
+  if (FORM == PATCHES_AS_B) return tap_place(g, k);
+  return matrix_place(FORM == KERNEL_GRADIENT ? output_offset(g, k) : b_ALONG_K == 1 ? k : k * G.b.k_stride);
+}
+
+ALWAYS_INLINE bool b_exists(GEOMETRY, Place outer, Place k) { return FORM != PATCHES_AS_B || is_in_image(g, outer, k); }
+
+ALWAYS_INLINE uint result_position(GEOMETRY, uint row, uint column, uint batch) {
+  uint within = FORM == CONVOLUTION ? output_offset(g, row) + column * G.pixels.value : row + column * G.m;
+  return within + batch * G.m * G.n;
+}

@@ -1,0 +1,209 @@
+#include "primitiv/devices/gpu/matmul/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "primitiv/devices/gpu/matmul/source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+using Form = plan::Product::Form;
+
+// Cycles of a compute unit with 128 lanes, fitted to timings on an NVIDIA H200. On other GPUs only their proportions
+// matter, and the tuner can do better.
+constexpr double LANES = 128;
+constexpr double GATHER = 21, SCALAR_MOVE = 11.5;  // Lane cycles for each element of an operand that needs them.
+constexpr double SPILLING = 2;
+constexpr double STALL = 82, ASYNC_STALL = 17;  // For each tile of k.
+constexpr double LOAD_LATENCY = 550;      // Of an operand in a training step, which is seldom in the nearest cache.
+constexpr double ALONE = 0.86;            // Of a work-item's arithmetic, when nothing else runs.
+constexpr double FLOATS_PER_CYCLE = 4.9;  // From the cache to one unit.
+constexpr double NARROW_CELLS_PER_CYCLE = 10;
+constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
+constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
+constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
+constexpr double EPILOGUE_LOAD = 700, TERM_LATENCY = 15, TERM_LANE_CYCLES = 4;
+
+// How a setting's groups fall on the busiest unit.
+struct Spread {
+  Spread(const Hardware &hardware, const plan::Product &p, const Setting &setting)
+      : mean(static_cast<double>(setting.tile.count(p)) * setting.parts / hardware.units),
+        groups(std::ceil(mean)),
+        rounds(std::ceil(groups / setting.tile.resident)),
+        area(static_cast<double>(setting.tile.m) * setting.tile.n),
+        width(p.run() % 4 == 0 ? 4 : 1),
+        turns(std::ceil(area / width / setting.tile.items())),
+        results(static_cast<double>(p.m) * p.n * p.batch_count() / hardware.units) {}
+
+  double mean, groups, rounds;
+  double area, width, turns;  ///< A work-item finishes `width` results of the tile's `area` in each of its turns.
+  double results;             ///< For each unit.
+};
+
+// A CPU skips what lies outside the result, and a second kernel costs it a compilation.
+double serial_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
+  const double area = std::min(setting.tile.m, p.m + 15) * std::min(setting.tile.n, p.n + 5);
+  return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
+}
+
+// A work-item has twelve loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
+double vector_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2;
+  const Tile &tile = setting.tile;
+  const Spread spread(hardware, *step.product, setting);
+  const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product->k), step.product->k);
+  const double loads = elements / movers_of(step, tile).first.vector / tile.items();
+  const double latency = spread.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
+  const double traffic = spread.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
+  const double instructions = spread.groups * elements * (tile.n + 1) / LANES;
+  return std::max({latency, traffic * (tile.m < 32 ? PARTIAL_LINES : 1), instructions}) +
+         (setting.ending == Ending::PARTIAL ? FINISH_LAUNCH : 0);
+}
+
+// Whether sums, fragments and 16-bit elements on their way would overflow a work-item's registers.
+bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
+  if (tile.method != Method::TENSOR16) return false;
+  const auto moving = [&](const Mover &mover, u32 per_place) {
+    const u32 places = mover.extent * mover.lanes_k / tile.items();
+    return mover.is_async ? 0 : mover.extent * tile.k / tile.items() + per_place * places;
+  };
+  constexpr u32 OTHERS = 16;
+  const u32 fragments = 4 * tile.work_m + 2 * tile.work_n;
+  return tile.work_m * tile.work_n + fragments + moving(a, form == Form::MATRIX || form == Form::PATCHES_AS_B ? 1 : 3) +
+             moving(b, 1) + OTHERS >
+         tile.registers();
+}
+
+// Hopper's kernel has costs of its own, fitted to timings on an H100. A line is 128 bytes of an operand's tile.
+struct WgmmaCosts {
+  double step, copy, load;       // Latencies: of a tile of k, of a line for each work-item, and of a fetch.
+  double a_line, b_line, split;  // A unit's cycles for a line, and the share more if it splits sectors.
+  double multiplication;         // Relative to the tensor cores' peak.
+  double start, turn, result;    // As GROUP_START and RESULT_TURN, and a unit's cycles for each sum of a tile.
+};
+constexpr WgmmaCosts WGMMA16_COSTS{106, 68, 900, 1.63, 2.9, 0.84, 1.25, 1240, 89, 0.073};
+constexpr WgmmaCosts WGMMA32_COSTS{590, 51, 1730, 3.42, 2.87, 0.3, 1.7, 1720, 43, 0.076};
+constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, PART_LOAD = 0.31;
+
+// The slowest of some costs that overlap, and somewhat the others.
+double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
+
+// Adds to the `work` of Hopper's kernels their traffic with the memory, and the launch that adds their parts.
+double with_memory(const Hardware &hardware, const plan::Step &step, const Setting &setting, double work) {
+  const plan::Product &p = *step.product;
+  const Spread spread(hardware, p, setting);
+  const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
+  const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
+  if (setting.ending == Ending::WHOLE) return cycles;
+  const double launch = hardware.replays ? REPLAYED_LAUNCH : FINISH_LAUNCH;
+  return cycles + launch + spread.results * setting.parts * PART_LOAD;
+}
+
+double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
+  const Tile &tile = setting.tile;
+  const WgmmaCosts &costs = tile.takes_16_bits() ? WGMMA16_COSTS : WGMMA32_COSTS;
+  const Spread spread(hardware, p, setting);
+  const Alignment aligned = alignment_of(step);
+  const double multiplying = spread.area / WGMMA_SUMS_PER_CYCLE;
+  const double traffic = tile.m * costs.a_line * (aligned.a_splits_sectors ? 1 + costs.split : 1) +
+                         tile.n * costs.b_line * (aligned.b_splits_sectors ? 1 + costs.split : 1);
+  const double own_work =
+      costs.step + (tile.lag() == 0 ? multiplying : 0) + costs.copy * (tile.m + tile.n) / tile.items();
+  const double latency = spread.rounds * std::max(own_work, costs.load / (tile.stages - 1 - tile.lag()));
+  const double each = overlapped(spread.groups * multiplying * costs.multiplication, spread.groups * traffic, latency);
+  const double work = each * setting.part_k(p.k) / tile.k + spread.rounds * (costs.start + costs.turn * spread.turns) +
+                      spread.groups * spread.area * costs.result;
+  return with_memory(hardware, step, setting, work);
+}
+
+// Where two teams take tiles in turns, only the last is finished with idle tensor cores.
+double streamed_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  constexpr double START = 6000, MULTIPLICATION = 0.88, LOADING_ROWS = 30, RESULT = 0.145, HIDDEN_RESULT = 0.08;
+  const Tile &tile = setting.tile;
+  const Spread spread(hardware, *step.product, setting);
+  const bool takes_turns = tile.work_n > 2;
+  const double steps = 1.0 * setting.part_k(step.product->k) / tile.k;
+  const double each =
+      steps * (MULTIPLICATION + LOADING_ROWS / tile.m) / WGMMA_SUMS_PER_CYCLE + (takes_turns ? HIDDEN_RESULT : RESULT);
+  const double work = START + spread.area * (spread.groups * each + (takes_turns ? RESULT : 0));
+  return with_memory(hardware, step, setting, work);
+}
+
+double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  const plan::Product &p = *step.product;
+  const Tile &tile = setting.tile;
+  if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
+  if (tile.method == Method::VECTOR) return vector_cycles(hardware, step, setting);
+  if (tile.is_streamed()) return streamed_cycles(hardware, step, setting);
+  if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
+  const Spread spread(hardware, p, setting);
+  const auto [a, b] = movers_of(step, tile);
+  const bool gathers = p.has_planar_images() && a.vector == 1;
+
+  // A tile of k waits for the slowest of instructions, latency and traffic, and somewhat for the other two.
+  const double moves = tile.m * (gathers         ? GATHER
+                                 : a.vector == 1 ? SCALAR_MOVE
+                                                 : 0) +
+                       tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
+  const double work = tile.k * (spread.area / tile.efficiency + moves) * (spills(tile, p.form, a, b) ? SPILLING : 1);
+  const double instructions = spread.groups * work / LANES;
+  const bool is_held = !a.is_async || !b.is_async;
+  const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (is_held ? 1 : tile.stages - 1));
+  const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
+  const double traffic = spread.mean * tile.k *
+                         ((gathers ? 0 : 1.0 * tile.m / per_cell(step.a_type)) + 1.0 * tile.n / per_cell(step.b_type)) /
+                         (tile.method == Method::TENSOR16 ? NARROW_CELLS_PER_CYCLE : FLOATS_PER_CYCLE);
+  const double each = overlapped(instructions, latency, traffic);
+
+  double cycles = each * setting.part_k(p.k) / tile.k + spread.rounds * (GROUP_START + RESULT_TURN * spread.turns);
+  cycles += spread.groups * spread.area * tile.slices * RESULT_STAGING / LANES +
+            spread.results * setting.parts * RESULT_STORE;
+  if (setting.ending == Ending::PARTIAL) cycles += FINISH_LAUNCH + spread.results * setting.parts * FINISH_LOAD;
+  if (setting.ending == Ending::GATHERED) {
+    cycles += ARRIVAL + std::ceil(setting.parts / 8.0) * spread.turns * GATHER_TURN +
+              setting.parts * spread.area * GATHER_LOAD;
+  }
+  return cycles;
+}
+
+}  // namespace
+
+double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+  if (setting.tile.method == Method::SERIAL || setting.tile.method == Method::CLBLAST) return 0;
+  double terms = 0, loads = 0;
+  for (const plan::Term &term : step.loop.terms) {
+    using Kind = plan::Term::Kind;
+    terms += term.kind == Kind::RANDOM ? 6 : term.kind == Kind::CONSTANT || term.kind == Kind::PRODUCT ? 0 : 1;
+    if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) ++loads;
+  }
+  const Spread spread(hardware, *step.product, setting);
+  const double instructions = spread.results * terms * TERM_LANE_CYCLES / LANES;
+  const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
+  if (setting.ending == Ending::PARTIAL)
+    return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
+  // Hopper's kernel starts the loads of several turns at once.
+  double turns = spread.turns / (setting.tile.is_wgmma() ? 4 : 1);
+  // Beside so many sums, a long epilogue is short of registers.
+  if (setting.tile.is_streamed() && setting.tile.m > 192) turns *= 1.5;
+  // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
+  const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
+  return std::hypot(instructions, exposed * turns * turn);
+}
+
+std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
+  std::vector<std::pair<double, Setting>> estimated;
+  for (const Setting &setting : settings_for(hardware, step, tiles)) {
+    estimated.emplace_back(product_cycles(hardware, step, setting) + epilogue_cycles(hardware, step, setting), setting);
+  }
+  std::stable_sort(estimated.begin(), estimated.end(), [](const auto &x, const auto &y) { return x.first < y.first; });
+  std::vector<Setting> ranked;
+  ranked.reserve(estimated.size());
+  for (const auto &entry : estimated) ranked.push_back(entry.second);
+  return ranked;
+}
+
+}  // namespace primitiv::devices::gpu

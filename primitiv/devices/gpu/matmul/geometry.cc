@@ -1,0 +1,97 @@
+#include "primitiv/devices/gpu/matmul/geometry.h"
+
+#include <bit>
+
+#include "primitiv/base/rounding.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Form = plan::Product::Form;
+
+Denominator denominator(u32 value) {
+  const auto shift = static_cast<u32>(std::bit_width(value - 1));
+  return {value, static_cast<u32>((((std::uint64_t{1} << shift) - value) << 32) / value + 1), shift};
+}
+
+Strides strides(const plan::Matrix &matrix, bool along_k) {
+  return {0, along_k ? matrix.leading : 1, along_k ? 1 : matrix.leading, matrix.batch_strides[0],
+          matrix.batch_strides[1]};
+}
+
+/// An operand as runs of consecutive elements.
+struct Runs {
+  u32 widest_access() const {
+    const u32 all = starts | length;
+    return all % per_vector(type) == 0 ? per_vector(type) : all % 4 == 0 ? 4 : 1;
+  }
+  bool start_at_vectors() const { return starts % per_vector(type) == 0; }
+  bool split_sectors() const { return (starts & per_vector(type)) != 0; }
+
+  plan::Type type;
+  u32 starts;  ///< Has each bit that the start of some run may have.
+  u32 length;
+};
+
+u32 batch_starts(const plan::Product &p, const plan::Matrix &matrix, u32 offset) {
+  for (const int i : {0, 1}) offset |= p.batches[i] > 1 ? matrix.batch_strides[i] : 0;
+  return offset;
+}
+
+Runs runs_of_a(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  const u32 starts = batch_starts(p, p.a, step.a.offset);
+  if (p.form == Form::PATCHES_AS_A) return {step.a_type, starts | p.channels, p.channels};
+  if (!p.has_planar_images()) return {step.a_type, starts | p.a.leading, p.a.transposed != 0 ? p.k : p.m};
+  const bool is_matrix = is_narrow(step.a_type) && std::ranges::all_of(p.windows, &plan::Window::is_pointwise);
+  const u32 length = is_matrix ? p.pixels() : 1;
+  return {step.a_type, starts | length, length};
+}
+
+Runs runs_of_b(const plan::Step &step) {
+  const plan::Product &p = *step.product;
+  const u32 starts = batch_starts(p, p.b, step.b.offset);
+  if (p.form == Form::PATCHES_AS_B) return {step.b_type, starts | p.channels, p.channels};
+  if (p.form == Form::KERNEL_GRADIENT) return {step.b_type, starts | p.pixels(), p.pixels()};
+  return {step.b_type, starts | p.b.leading, p.b.transposed != 0 ? p.n : p.k};
+}
+
+}  // namespace
+
+Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k) {
+  Geometry g{};
+  g.m = p.m;
+  g.n = p.n;
+  g.k = p.k;
+  g.part_k = part_k;
+  g.size = p.m * p.n * p.batch_count();
+  g.tiles_m = denominator(divide_up(p.m, tile_m));
+  g.tiles_n = denominator(divide_up(p.n, tile_n));
+  g.parts = denominator(parts);
+  g.batches0 = denominator(p.batches[0]);
+  g.a = strides(p.a, p.a.transposed != 0);
+  g.b = strides(p.b, p.b.transposed == 0);
+  if (p.form == Form::MATRIX) return g;
+  const auto &[x, y] = p.windows;
+  g.channels = p.channels;
+  g.pixels = denominator(p.pixels());
+  g.outputs_x = denominator(x.output);
+  g.tap_run = denominator(p.has_planar_images() ? x.taps * y.taps : p.channels);
+  g.taps_x = denominator(x.taps);
+  g.x = {x.input, x.origin, x.stride, x.step};
+  g.y = {y.input, y.origin, y.stride, y.step};
+  if (p.form == Form::KERNEL_GRADIENT) g.b.outer_stride = p.pixels();
+  return g;
+}
+
+Alignment alignment_of(const plan::Step &step) {
+  const Runs a = runs_of_a(step), b = runs_of_b(step);
+  return {a.widest_access(),
+          b.widest_access(),
+          step.product->run() % 4 == 0,
+          !step.product->has_planar_images() && a.start_at_vectors() && b.start_at_vectors(),
+          a.split_sectors(),
+          b.split_sectors()};
+}
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,221 @@
+#include "primitiv/devices/gpu/matmul/launch.h"
+
+#include <bit>
+
+#include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
+#include "primitiv/devices/gpu/codegen/kernel_files.h"
+#include "primitiv/devices/gpu/matmul/source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+
+// A watchdog may kill a kernel that runs for seconds. At half the peak of 64 lanes, so many take 0.2 s.
+constexpr double MOST_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ = 0.2e6 * 32;
+constexpr u32 LEAST_ROUNDS = 4;
+
+std::size_t most_groups(const Hardware &hardware, const Tile &tile, u32 part_k) {
+  if (hardware.serial) return ~std::size_t{0};
+  const double each = static_cast<double>(tile.m) * tile.n * part_k / (tile.is_tensor() ? tile.efficiency : 1);
+  const double rounds = MOST_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ * hardware.megahertz / each / tile.resident;
+  return std::max<std::size_t>(static_cast<std::size_t>(rounds), LEAST_ROUNDS) * tile.resident * hardware.units;
+}
+
+std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
+  if (loop.stores.size() != 1) return {};
+  const plan::Store &store = loop.stores[0];
+  if (loop.terms[store.term].kind != plan::Term::Kind::PRODUCT || loop.scatters() || !store.view.is_contiguous())
+    return {};
+  return plan::Address{store.slot, store.view.offset};
+}
+
+/// Its offset counts elements.
+plan::Region locate(plan::Address address, std::span<const plan::Region> slots, plan::Type type = plan::Type::F32) {
+  return {slots[address.slot].buffer, slots[address.slot].offset * per_cell(type) + address.offset};
+}
+
+// Whether over an eighth of what a side's tiles cover lies past its edge.
+std::string edge_macros(const plan::Product &product, const Tile &tile) {
+  if (!tile.is_wgmma() || tile.is_streamed()) return "";
+  const auto is_ragged = [](u32 side, u32 unit) { return (unit - 1 - (side - 1) % unit) * 7 > side; };
+  return fmt::format("#define a_IS_RAGGED {:d}\n#define b_IS_RAGGED {:d}\n", is_ragged(product.m, tile.m),
+                     is_ragged(product.n, tile.n));
+}
+
+std::string operand_macros(std::size_t steps) {
+  std::string parameters, choices;
+  for (std::size_t step = 1; step < steps; ++step) {
+    parameters += fmt::format(" OPERANDS_OF({})", step);
+    choices += fmt::format(" CHOOSE_IF({})", step);
+  }
+  return fmt::format("#define OTHER_OPERANDS{}\n#define CHOOSE_OPERANDS{}\n", parameters, choices);
+}
+
+}  // namespace
+
+plan::Step as_batch(std::span<const plan::Step> steps) {
+  plan::Step step = steps[0];
+  if (steps.size() == 1) return step;
+  step.product->batches[0] = static_cast<u32>(steps.size());
+  step.product->a.batch_strides[0] = step.product->b.batch_strides[0] = 0;
+  return step;
+}
+
+ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
+                             const plan::Step *prologue)
+    : product_(*as_batch(steps).product),
+      a_type_(steps[0].a_type),
+      b_type_(steps[0].b_type),
+      setting_(setting),
+      epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
+      units_(queue.hardware.units) {
+  PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
+                   "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api, setting.name(),
+                   product_.k);
+  for (const plan::Step &each : steps) operands_.emplace_back(each.a, each.b);
+  finish_vector_ = steps[0].loop.size % 4 == 0 && !queue.hardware.serial ? 4 : 1;
+  if (setting.tile.method == Method::CLBLAST) {
+    plain_result_ = plain_result_of(steps[0].loop);
+  } else {
+    request_product(queue, steps);
+  }
+  if (kernel_ ? setting.ending == Ending::PARTIAL : !plain_result_) request_finish(queue);
+  std::string().swap(epilogue_.text);
+}
+
+void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> steps) {
+  const Tile &tile = setting_.tile;
+  const u32 registers = queue.hardware.ptx ? tile.registers() : 0;
+  const std::string head = product_macros(queue.hardware, as_batch(steps), setting_) + operand_macros(steps.size()) +
+                           edge_macros(product_, tile) + (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
+  kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
+    // The kernel for vectors declares its few cells itself.
+    const u32 local_bytes = tile.method == Method::VECTOR ? 0 : tile.local_floats() * sizeof(float);
+    return KernelSource{"product", head + product_body(tile), registers, local_bytes};
+  });
+  geometry_ = geometry_of(product_, tile.m, tile.n, setting_.parts, setting_.part_k(product_.k));
+  geometry_.a_is_given = std::ranges::all_of(steps, &plan::Step::a_is_given);
+}
+
+void ProductLaunch::request_finish(Queue &queue) {
+  for (finish_items_ = std::min(queue.hardware.target().group_size, 128U);; finish_items_ /= 2) {
+    PRIMITIV_REQUIRE(finish_items_ > 0, "{}: a product's epilogue does not fit {}", queue.hardware.api,
+                     queue.hardware.name);
+    const std::string head =
+        fmt::format("#define ITEMS {}\n#define RESULT_VECTOR {}\n{}", finish_items_, finish_vector_, epilogue_.text);
+    finish_ = queue.compiler.kernel(head, [&] {
+      return KernelSource{"finish_product",
+                          fmt::format("{}{}{}{}", head, kernel_file("matmul/common.cl"),
+                                      kernel_file("matmul/parameters.cl"), kernel_file("matmul/split_k_reduce.cl"))};
+    });
+    PRIMITIV_REQUIRE(finish_->failure.empty(), "{}", finish_->failure);
+    if (finish_->largest_group >= finish_items_) return;
+  }
+}
+
+std::string ProductLaunch::obstacle() const {
+  if (kernel_ == nullptr) return "";
+  return kernel_->failure.empty() && kernel_->largest_group < setting_.tile.items() ? "its kernel does not fit"
+                                                                                    : kernel_->failure;
+}
+
+ProductLaunch ProductLaunch::rehearsal(const plan::Step &plain) const {
+  ProductLaunch twin = *this;
+  twin.product_ = *plain.product;
+  std::ranges::fill(twin.operands_, std::pair(plain.a, plain.b));
+  twin.setting_.parts = std::min(setting_.parts, 2U);
+  twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.parts,
+                               twin.setting_.part_k(twin.product_.k));
+  twin.units_ = 1;
+  twin.plain_result_ = plain_result_of(plain.loop);
+  if (kernel_ == nullptr) twin.finish_ = nullptr;
+  return twin;
+}
+
+void ProductLaunch::add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const {
+  if (plain_result_) {
+    for (std::size_t i = 0; i < epilogue_.buffers.size(); ++i) list.add(NO_BUFFER);
+    list.append(epilogue_.words.size() * sizeof(u32));
+  } else {
+    add_buffers(list, epilogue_, slots);
+    add_words(list, epilogue_, slots, arguments);
+  }
+}
+
+u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> arguments) const {
+  const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
+  void *partials = plain_result_          ? Memory::of(slots[plain_result_->slot]).buffer()
+                   : finish_ || parts > 1 ? queue.workspace(std::size_t{size} * parts).buffer()
+                                          : NO_BUFFER;
+  const auto at = [&](plan::Address address) {
+    return Memory::of(slots[address.slot]).at(locate(address, slots).offset);
+  };
+  const u32 launches = kernel_ ? enqueue_product(queue, partials, slots, arguments)
+                               : queue.multiply(product_, at(operands_[0].first), at(operands_[0].second),
+                                                finish_ ? Location{partials} : at(*plain_result_));
+  if (!finish_) return launches;
+
+  // A work-item adds eight parts at once. More share a sum while the device has room for them.
+  const u32 sums = size / finish_vector_, room = queue.hardware.target().resident_items / sums;
+  const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 4), 1U, std::max(1U, finish_items_ / 4)));
+  Arguments list;
+  list.add(partials);
+  for (const u32 number : {size, parts, sharers}) list.add(number);
+  add_epilogue(list, slots, arguments);
+  queue.launch({finish_, std::move(list), divide_up(sums, finish_items_ / sharers), finish_items_});
+  return launches + 1;
+}
+
+void ProductLaunch::add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const {
+  const auto map = [&](plan::Region start, plan::Type type, u32 outer, u32 leading, bool along_k) {
+    const Location location{Memory::of(start).buffer(), std::size_t{start.offset} * bytes_of(type)};
+    const u32 length = along_k ? product_.k : outer, count = along_k ? outer : product_.k;
+    return queue.driver->map_matrix({location, type, length, count, leading});
+  };
+  const std::optional<TensorMap> a_map = map(a, a_type_, product_.m, product_.a.leading, product_.a.transposed != 0);
+  const std::optional<TensorMap> b_map = map(b, b_type_, product_.n, product_.b.leading, product_.b.transposed == 0);
+  if (a_map && b_map) {
+    list.add(*a_map);
+    list.add(*b_map);
+  } else {
+    list.add(queue.tensor_maps().buffer());
+  }
+}
+
+u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const {
+  const plan::Region a = locate(operands_[0].first, slots, a_type_), b = locate(operands_[0].second, slots, b_type_);
+  Geometry geometry = geometry_;
+  geometry.a.offset = a.offset;
+  geometry.b.offset = b.offset;
+  const std::size_t tiles = setting_.tile.count(product_), groups = tiles * setting_.parts;
+  const std::size_t stretch = std::min(groups, most_groups(queue.hardware, setting_.tile, geometry.part_k));
+  u32 launches = 0;
+  for (std::size_t first = 0; first < groups; first += stretch, ++launches) {
+    Arguments list;
+    std::size_t count = std::min(stretch, groups - first);
+    if (setting_.tile.is_streamed()) {
+      add_tensor_maps(list, queue, a, b);
+      list.add(static_cast<u32>(first + count));
+      count = std::min<std::size_t>(count, units_);
+    }
+    for (const plan::Region &operand : {a, b}) list.add(Memory::of(operand).buffer());
+    for (const auto &[a_address, b_address] : std::span(operands_).subspan(1)) {
+      const plan::Region other_a = locate(a_address, slots, a_type_), other_b = locate(b_address, slots, b_type_);
+      list.add(other_a.buffer != a.buffer ? Memory::of(other_a).buffer() : NO_BUFFER);
+      list.add(other_b.buffer != b.buffer ? Memory::of(other_b).buffer() : NO_BUFFER);
+      list.add(std::array{other_a.offset, other_b.offset});
+    }
+    list.add(partials);
+    list.add(setting_.ending == Ending::GATHERED ? queue.counters(tiles).buffer() : NO_BUFFER);
+    geometry.first_group = static_cast<u32>(first);
+    list.add(geometry);
+    if (!finish_) add_epilogue(list, slots, arguments);
+    queue.launch({kernel_, std::move(list), count, setting_.tile.items()});
+  }
+  return launches;
+}
+
+}  // namespace primitiv::devices::gpu

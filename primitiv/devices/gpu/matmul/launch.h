@@ -1,0 +1,54 @@
+// Steps with products of one geometry, compiled under one setting to run as a batch.
+#pragma once
+
+#include "primitiv/devices/gpu/matmul/geometry.h"
+#include "primitiv/devices/gpu/matmul/setting.h"
+#include "primitiv/devices/gpu/queue.h"
+
+namespace primitiv::devices::gpu {
+
+/// The first step, with as many times its work as there are steps. If there are several, none may have batches.
+plan::Step as_batch(std::span<const plan::Step> steps);
+
+class ProductLaunch {
+ public:
+  /// Asks the queue's compiler for the kernels. Throws if the epilogue fails to build. CLBlast takes one step at a
+  /// time. A `prologue` needs a setting that takes one.
+  ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
+                const plan::Step *prologue = nullptr);
+
+  const Setting &setting() const { return setting_; }
+  /// The product's own kernel, and the one that adds its parts. Each is null if there is none.
+  std::array<Kernel *, 2> kernels() const { return {kernel_.get(), finish_.get()}; }
+  /// Why the product's kernel cannot run; empty if it can.
+  std::string obstacle() const;
+
+  /// The same kernels, set to skip their epilogue and compute a `plain_step` that needs the same macros. The
+  /// result's buffer needs room for two parts.
+  ProductLaunch rehearsal(const plan::Step &plain) const;
+
+  /// Returns the number of launches.
+  u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
+
+ private:
+  using Slots = std::span<const plan::Region>;
+
+  void request_product(Queue &queue, std::span<const plan::Step> steps);
+  void request_finish(Queue &queue);
+  u32 enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const;
+  void add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const;
+  void add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const;
+
+  plan::Product product_;
+  plan::Type a_type_, b_type_;
+  std::vector<std::pair<plan::Address, plan::Address>> operands_;  ///< Of each step.
+  Setting setting_;
+  LoopSource epilogue_;
+  Geometry geometry_ = {};
+  std::shared_ptr<Kernel> kernel_, finish_;
+  u32 units_;  ///< A streamed launch has at most so many groups.
+  u32 finish_items_ = 1, finish_vector_ = 1;
+  std::optional<plan::Address> plain_result_;  ///< Set if the product is merely stored, and no epilogue runs.
+};
+
+}  // namespace primitiv::devices::gpu

@@ -1,0 +1,207 @@
+#include "primitiv/devices/gpu/matmul/setting.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "primitiv/base/rounding.h"
+#include "primitiv/devices/gpu/matmul/geometry.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Method = Tile::Method;
+using Ending = Setting::Ending;
+
+// The efficiencies are fitted with the costs in matmul/cost_model.cc. Those of Hopper's tiles only bound a launch's
+// time.
+// clang-format off
+constexpr Tile TILES[] = {
+  // method            m    n    k   work  slices stages resident efficiency
+  {Method::SERIAL,    64,  96, 128, 16,  6,   1,    1,    1,    1},
+
+  {Method::PORTABLE, 128,  64,  16,  8,  8,   1,    2,    3,    0.74F},
+  {Method::PORTABLE,  64,  64,  16,  8,  8,   2,    2,    3,    0.68F},
+  {Method::PORTABLE,  64,  32,  32,  8,  8,   4,    2,    3,    0.62F},
+  {Method::PORTABLE,  64,  24,  32,  4, 12,   4,    2,    4,    0.54F},
+  {Method::PORTABLE,  32,  32,  16,  4,  4,   2,    2,    6,    0.55F},
+  {Method::PORTABLE,  32,  32,  32,  4,  4,   4,    2,    3,    0.43F},
+  {Method::PORTABLE,  16,  16,  64,  4,  4,  16,    2,    3,    0.25F},
+  {Method::PORTABLE, 128,  16,  16,  4,  8,   2,    2,    4,    0.55F},
+  {Method::PORTABLE, 128,   8,  16,  4,  4,   2,    2,    5,    0.45F},
+  {Method::PORTABLE,  32,  16,  32,  4,  8,   8,    2,    4,    0.45F},
+  {Method::PORTABLE,  32,   8,  32,  4,  4,   4,    2,   10,    0.35F},
+
+  {Method::VECTOR,    16,   1, 128,  1,  1,  16,    1,    3,    0.02F},
+  {Method::VECTOR,    32,   1, 128,  1,  1,   8,    1,    3,    0.02F},
+  {Method::VECTOR,    16,   4, 128,  1,  4,  16,    1,    2,    0.08F},
+
+  {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
+  {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
+  {Method::ASYNC,    256,  64,   8,  8, 16,   1,    4,    2,    0.80F},
+  {Method::ASYNC,     64,  24,  32,  4, 12,   4,    4,    4,    0.53F},
+
+  {Method::TF32,     256, 128,   8,  8, 16,   1,    4,    1,    2.2F},
+  {Method::TF32,     128, 128,  16,  8, 16,   1,    3,    2,    2.8F},
+  {Method::TF32,     128,  64,  32,  8,  8,   1,    2,    3,    1.8F},
+  {Method::TF32,      64,  64,  32,  4,  8,   1,    3,    4,    1.7F},
+  {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
+  {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
+
+  {Method::TENSOR16, 128, 128,  32,  8, 16,   1,    3,    2,    6.9F},
+  {Method::TENSOR16, 128, 256,  16,  8, 16,   1,    4,    1,    3.6F},
+  {Method::TENSOR16, 128,  64,  32,  8,  8,   1,    3,    3,    5.6F},
+  {Method::TENSOR16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
+  {Method::TENSOR16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
+  {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    3.2F},
+
+  {Method::WGMMA16,  256, 128,  64, 64,  2,   1,    4,    1,    10},
+  {Method::WGMMA16,  256,  64,  64, 64,  2,   1,    2,    2,    10},
+  {Method::WGMMA16,  192, 256,  64, 48,  4,   1,    4,    1,    10},
+  {Method::WGMMA16,  192, 128,  64, 48,  2,   1,    5,    1,    10},
+  {Method::WGMMA16,  192,  64,  64, 48,  2,   1,    3,    2,    10},
+  {Method::WGMMA16,  128, 256,  64, 32,  4,   1,    4,    1,    10},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    6,    1,    10},
+  {Method::WGMMA16,  128, 128,  64, 32,  2,   1,    3,    2,    10},
+  {Method::WGMMA16,  128,  64,  64, 32,  2,   1,    4,    2,    10},
+  {Method::WGMMA16,   64, 128,  64, 16,  4,   1,    3,    3,    10},
+  {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    4,    2,    10},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    6,    2,    10},
+  {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    3,    4,    10},
+
+  {Method::WGMMA32,  192, 128,  32, 48,  2,   1,    5,    1,    4},
+  {Method::WGMMA32,  192,  64,  32, 48,  2,   1,    3,    2,    4},
+  {Method::WGMMA32,  128, 256,  32, 32,  4,   1,    4,    1,    4},
+  {Method::WGMMA32,  128, 128,  32, 32,  4,   1,    3,    2,    4},
+  {Method::WGMMA32,  128, 128,  32, 32,  2,   1,    3,    2,    4},
+  {Method::WGMMA32,  128,  64,  32, 32,  2,   1,    3,    3,    4},
+  {Method::WGMMA32,   64, 128,  32, 16,  4,   1,    3,    3,    4},
+  {Method::WGMMA32,   64,  64,  32, 16,  2,   1,    6,    2,    4},
+
+  {Method::STREAM16, 256, 128,  64, 64,  2,   1,    4,    1,    12},
+  {Method::STREAM16, 192, 128,  64, 48,  2,   1,    4,    1,    12},
+  {Method::STREAM16, 128, 128,  64, 32,  4,   1,    6,    1,    12},
+
+  {Method::STREAM32, 256, 128,  32, 64,  2,   1,    4,    1,    6},
+  {Method::STREAM32, 192, 128,  32, 48,  2,   1,    4,    1,    6},
+  {Method::STREAM32, 128, 128,  32, 32,  4,   1,    6,    1,    6},
+};
+// clang-format on
+
+// The most floats that the parts of a product may take.
+constexpr double WORKSPACE_FLOATS = 1 << 24;
+
+u32 pipeline_floats(const Tile &tile) {
+  return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) / (tile.takes_16_bits() ? 2 : 1);
+}
+
+bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
+  if (tile.takes_16_bits()) return is_narrow(a) && a == b;
+  if (tile.is_async() && (is_narrow(a) || is_narrow(b))) return false;
+  return !tile.is_tensor() || precision == (tile.method == Method::TF32X3 ? Precision::TF32X3 : Precision::TF32);
+}
+
+bool runs_on(const Tile &tile, const Hardware &hardware) {
+  if (tile.items() > hardware.group_size || (hardware.serial && tile.method != Method::SERIAL)) return false;
+  if (tile.method == Method::WGMMA32 && hardware.overwrites_fragments) return false;
+  if (tile.is_wgmma()) return hardware.wgmma && (hardware.maps_tensors || !tile.is_streamed());
+  return tile.local_floats() * sizeof(float) <= hardware.local_bytes && (hardware.ptx || !tile.is_async());
+}
+
+u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
+
+// How many tiles of k one group may take. Only a single work-item has long loops: to pack, to multiply and to finish.
+u32 most_steps(const Hardware &hardware, const Tile &tile) {
+  if (tile.method != Method::SERIAL || hardware.most_turns == ~u32{0}) return ~u32{0};
+  const u32 blocks = tile.m / tile.work_m * (tile.n / tile.work_n);
+  return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
+}
+
+// The copy engine counts in 31 bits, cannot transpose floats, and takes no lines that overlap.
+bool suits_copy_engine(const Tile &tile, const plan::Product &p) {
+  const bool are_along_k = p.a.transposed != 0 && p.b.transposed == 0;
+  const bool are_apart =
+      p.a.leading >= (p.a.transposed != 0 ? p.k : p.m) && p.b.leading >= (p.b.transposed != 0 ? p.n : p.k);
+  return p.form == plan::Product::Form::MATRIX && p.batch_count() == 1 && (tile.takes_16_bits() || are_along_k) &&
+         are_apart && std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
+}
+
+}  // namespace
+
+u32 Tile::items() const {
+  constexpr u32 THREE_TEAMS = 3 * 128;
+  return method == Method::SERIAL ? 1 : is_streamed() ? THREE_TEAMS : m / work_m * (n / work_n) * slices;
+}
+
+u32 Tile::pass_n() const {
+  if (is_wgmma()) return work_n;
+  u32 columns = work_n;
+  while (columns > 1 && (work_n % columns != 0 || pass_floats(*this, columns) > pipeline_floats(*this))) --columns;
+  return columns;
+}
+
+bool Tile::can_run(const plan::Step &step) const {
+  if (method == Method::VECTOR) return step.product->form == plan::Product::Form::MATRIX;
+  if (is_streamed() && !suits_copy_engine(*this, *step.product)) return false;
+  return !is_wgmma() || alignment_of(step).lines;
+}
+
+u32 Tile::local_floats() const {
+  constexpr u32 LINE = 32, PIECES = 8 * 64 * 16, SIGNALS = 64;
+  if (is_streamed()) return stages * (m + n) * LINE + PIECES + SIGNALS;
+  if (method == Method::VECTOR) return items() * per_vector(plan::Type::BF16);
+  return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
+}
+
+std::size_t Tile::count(const plan::Product &product) const {
+  return std::size_t{divide_up(product.m, m)} * divide_up(product.n, n) * product.batch_count();
+}
+
+std::string Setting::name() const {
+  constexpr const char *METHODS[] = {"serial",   "portable", "vector",  "async",    "tf32",    "tf32x3",
+                                     "tensor16", "wgmma16",  "wgmma32", "stream16", "stream32"};
+  constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
+  if (tile.method == Method::CLBLAST) return "clblast";
+  return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
+                     METHODS[static_cast<int>(tile.method)], tile.m, tile.n, tile.k, tile.work_m, tile.work_n,
+                     tile.slices, tile.stages, tile.resident, parts, ENDINGS[static_cast<int>(ending)]);
+}
+
+std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a, plan::Type b) {
+  std::vector<Tile> tiles;
+  for (const Tile &tile : TILES) {
+    if (runs_on(tile, hardware) && takes(tile, precision, a, b)) tiles.push_back(tile);
+  }
+  // On a GPU, single work-items are the last resort.
+  if (tiles.size() > 1) std::erase_if(tiles, [](const Tile &tile) { return tile.method == Method::SERIAL; });
+  return tiles;
+}
+
+const Tile &serial_tile() { return TILES[0]; }
+
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
+  const plan::Product &product = *step.product;
+  const double size = static_cast<double>(product.m) * product.n * product.batch_count();
+  std::vector<Setting> settings;
+  for (const Tile &tile : tiles) {
+    if (!tile.can_run(step) || (tile.method == Method::VECTOR && product.n > tile.n)) continue;
+    const u32 steps = divide_up(product.k, tile.k);
+    if (const u32 most = most_steps(hardware, tile); steps > most) {
+      settings.push_back({tile, divide_up(steps, most), Ending::PARTIAL});
+      continue;
+    }
+    settings.push_back({tile});
+    // The numbers of parts that just give each unit half a group, one group, two...
+    for (u32 halves = 1, last = 1; halves <= 8 * tile.resident; halves += halves == 1 ? 1 : 2) {
+      const std::size_t wanted = std::clamp<std::size_t>(halves * hardware.units / 2 / tile.count(product), 1, steps);
+      const u32 parts = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
+      if (parts == std::exchange(last, parts) || parts * size > WORKSPACE_FLOATS) continue;
+      settings.push_back({tile, parts, Ending::PARTIAL});
+      if (tile.can_gather(hardware)) settings.push_back({tile, parts, Ending::GATHERED});
+    }
+  }
+  return settings;
+}
+
+}  // namespace primitiv::devices::gpu

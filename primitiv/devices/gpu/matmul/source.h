@@ -1,0 +1,34 @@
+// Puts a product's kernel together from the files of kernels/matmul/.
+#pragma once
+
+#include <fmt/format.h>
+
+#include "primitiv/devices/gpu/matmul/geometry.h"
+#include "primitiv/devices/gpu/matmul/setting.h"
+
+namespace primitiv::devices::gpu {
+
+template <typename Value>
+void define(std::string &text, std::string_view name, const Value &value) {
+  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
+}
+
+/// What PTX calls the type in which tensor cores take such elements, and their product within a warp.
+const char *operand_type(plan::Type type);
+std::string mma_shape(plan::Type type);
+
+/// How an operand reaches local memory; see kernels/matmul/tile_loader.cl.
+struct Mover {
+  bool along_k;
+  u32 extent, vector, lanes_k;
+  bool is_async;  ///< Otherwise it passes through registers.
+};
+std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile);
+
+/// The macros that select a kernel. They hold no size, so that many products share them.
+std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting);
+
+/// The source of the kernel `product`, which follows the prelude, the macros and the epilogue.
+std::string product_body(const Tile &tile);
+
+}  // namespace primitiv::devices::gpu

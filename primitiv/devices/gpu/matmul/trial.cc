@@ -1,0 +1,211 @@
+#include "primitiv/devices/gpu/matmul/trial.h"
+
+#include <chrono>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "primitiv/base/require.h"
+#include "primitiv/base/rounding.h"
+#include "primitiv/devices/gpu/matmul/source.h"
+
+namespace primitiv::devices::gpu {
+namespace {
+
+using Form = plan::Product::Form;
+
+// Lays the matrices of a batch one after another, and returns the floats that they take.
+std::size_t lay_out(plan::Matrix &matrix, const u32 batches[2], std::size_t floats) {
+  for (const int i : {0, 1}) {
+    if (matrix.batch_strides[i] == 0) continue;
+    floats = (floats + 7) / 8 * 8;
+    matrix.batch_strides[i] = static_cast<u32>(floats);
+    floats *= batches[i];
+  }
+  return floats;
+}
+
+std::size_t batch_start(const plan::Product &p, const plan::Matrix &matrix, u32 batch) {
+  return batch % p.batches[0] * matrix.batch_strides[0] + batch / p.batches[0] * matrix.batch_strides[1];
+}
+
+// With these offsets, operands of any sizes are no better aligned than those of `like`.
+plan::Step misaligned_step(const plan::Product &product, const plan::Step &like, bool misaligns) {
+  const Alignment aligned = alignment_of(like);
+  plan::Step step = !misaligns
+                        ? plain_step(product)
+                        : plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
+  step.a_type = like.a_type;
+  step.b_type = like.b_type;
+  return step;
+}
+
+// Gives a convolution small windows, and sides that are at least what they were.
+void shrink_windows(plan::Product &p, u32 unit, u32 odd, const Alignment &aligned) {
+  const bool forward = p.form == Form::CONVOLUTION;
+  u32 &patches = forward ? p.m : p.form == Form::PATCHES_AS_B ? p.n : p.k;
+  u32 &taps = forward || p.form == Form::PATCHES_AS_B ? p.k : p.m;
+  const bool splits = p.form == Form::PATCHES_AS_B ? aligned.b_splits_sectors : aligned.a_splits_sectors;
+  if (p.has_planar_images() && aligned.a > 1) {
+    p.windows[0] = {unit, unit, 1, 0, 1, 1};
+    p.windows[1] = {5, 5, 1, 0, 1, 1};
+  } else {
+    p.windows[0] = {2 * unit - 1, forward ? unit + odd : unit, 3, -1, 2, 1};
+    p.windows[1] = {4, 5, 2, 1, 1, -2};
+    taps = round_up(taps, 12 * unit) + 6 * (p.form == Form::KERNEL_GRADIENT ? odd : splits ? unit : 0);
+  }
+  patches = round_up(patches, p.pixels());
+  p.channels = taps / (p.windows[0].taps * p.windows[1].taps);
+}
+
+}  // namespace
+
+plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a, bool transpose_b) {
+  plan::Product p{};
+  p.m = m;
+  p.n = n;
+  p.k = k;
+  p.batches[0] = p.batches[1] = 1;
+  p.a = {u32{transpose_a}, transpose_a ? k : m, {}};
+  p.b = {u32{transpose_b}, transpose_b ? n : k, {}};
+  return p;
+}
+
+plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) {
+  plan::Step step;
+  step.product = product;
+  step.a = {1, a_offset};
+  step.b = {2, b_offset};
+  step.loop.size = product.m * product.n * product.batch_count();
+  step.loop.terms.push_back({plan::Term::Kind::PRODUCT});
+  step.loop.stores.push_back({0, 3, plan::View::dense(step.loop.size)});
+  step.loop.phases.push_back({{}, {}, {0}, {0}, {}});
+  return step;
+}
+
+plan::Step small_example(const plan::Step &step, const Setting &setting) {
+  const Tile &tile = setting.tile;
+  const Alignment aligned = alignment_of(step);
+  const u32 odd = aligned.result ? 0 : 1;
+  plan::Product p = *step.product;
+  p.batches[0] = p.batches[1] = 1;
+  const u32 unit = std::max(per_vector(step.a_type), per_vector(step.b_type));
+  p.m = tile.m + 3 * unit + odd;
+  // Hopper's kernel is the same for rows that end within a vector.
+  const u32 ragged = tile.is_wgmma() ? 3 : 0;
+  // The kernel that adds the parts may take the whole result four at a time, however odd its columns are.
+  p.n = odd > 0 ? round_up(tile.n + unit + ragged, 4U) : tile.n + unit + ragged;
+  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
+  if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, aligned);
+  p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 2 * unit) + (aligned.a_splits_sectors ? 1 : 2) * unit;
+  p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, 2 * unit) + (aligned.b_splits_sectors ? 3 : 4) * unit;
+  return misaligned_step(p, step, !tile.is_wgmma());
+}
+
+Trial::Trial(Queue &queue, const plan::Step &step, Data data)
+    : queue_(queue), step_(misaligned_step(*step.product, step, !alignment_of(step).lines)), product_(*step_.product) {
+  plan::Product &p = *step_.product;
+  a_.resize(step_.a.offset + lay_out(p.a, p.batches, p.a_extent()));
+  b_.resize(step_.b.offset + lay_out(p.b, p.batches, p.b_extent()));
+
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): trials repeat exactly.
+  for (const int i : {0, 1}) {
+    std::vector<float> &values = i == 0 ? a_ : b_;
+    for (float &value : values) {
+      value = data == Data::EXACT ? static_cast<float>(random() % 5) - 2 : static_cast<float>(random()) * 0x1p-30F - 1;
+    }
+    const plan::Type type = i == 0 ? step.a_type : step.b_type;
+    std::vector<float> cells(cells_for(type, values.size()));
+    narrow(type, values, cells.data());
+    widen(type, cells.data(), 0, values);
+    queue.upload(queue.reserve(memory_[i], cells.size()), 0, std::as_bytes(std::span(cells)));
+  }
+  queue.reserve(memory_[2], step_.loop.size);
+}
+
+double Trial::a_at(u32 i, u32 k, u32 batch) const {
+  const std::optional<std::size_t> address = product_.a_address(i, k);
+  return address ? a_[step_.a.offset + batch_start(product_, product_.a, batch) + *address] : 0;
+}
+
+double Trial::b_at(u32 k, u32 j, u32 batch) const {
+  const std::optional<std::size_t> address = product_.b_address(k, j);
+  return address ? b_[step_.b.offset + batch_start(product_, product_.b, batch) + *address] : 0;
+}
+
+void Trial::run(const ProductLaunch &launch, std::size_t count) {
+  const plan::Region slots[] = {{}, {memory_[0].get()}, {memory_[1].get()}, {memory_[2].get()}};
+  for (std::size_t i = 0; i < count; ++i) launch.enqueue(queue_, slots, {});
+  queue_.finish();
+}
+
+ProductLaunch Trial::launch_for(const Setting &setting) {
+  ProductLaunch launch = queue_.compiler.with_built_kernels([&] {
+    return ProductLaunch(queue_, {&step_, 1}, setting);
+  });
+  PRIMITIV_REQUIRE(launch.obstacle().empty(), "{}", launch.obstacle());
+  return launch;
+}
+
+std::vector<float> Trial::result(const ProductLaunch &launch) {
+  std::vector<float> c(step_.loop.size, std::numeric_limits<float>::quiet_NaN());
+  queue_.upload(*memory_[2], 0, std::as_bytes(std::span(c)));
+  run(launch, 1);
+  queue_.download(*memory_[2], 0, c);
+  return c;
+}
+
+// Freivalds's test: C r = A (B r) for random weights r. All numbers are integers that a double holds.
+bool Trial::is_correct(const ProductLaunch &launch) {
+  const plan::Product &p = product_;
+  const std::vector<float> c = result(launch);
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (u32 batch = 0; batch < p.batch_count(); ++batch) {
+    std::vector<double> weighted_b(p.k), difference(p.m);
+    for (u32 j = 0; j < p.n; ++j) {
+      const auto weight = static_cast<double>(random() % 4096 + 1);
+      for (u32 k = 0; k < p.k; ++k) weighted_b[k] += b_at(k, j, batch) * weight;
+      for (u32 i = 0; i < p.m; ++i) difference[i] += c[p.position(i, j, batch)] * weight;
+    }
+    for (u32 k = 0; k < p.k; ++k) {
+      for (u32 i = 0; i < p.m; ++i) difference[i] -= a_at(i, k, batch) * weighted_b[k];
+    }
+    if (std::any_of(difference.begin(), difference.end(), [](double x) { return x != 0; })) return false;
+  }
+  return true;
+}
+
+bool Trial::rehearses_correctly(const ProductLaunch &launch) {
+  const ProductLaunch rehearsal = launch.rehearsal(step_);
+  queue_.reserve(memory_[2], std::size_t{step_.loop.size} * rehearsal.setting().parts);
+  return is_correct(rehearsal);
+}
+
+double Trial::microseconds(const Setting &setting, double seconds) {
+  const ProductLaunch launch = launch_for(setting);
+  const auto mean_seconds = [&](std::size_t count) {
+    const auto start = std::chrono::steady_clock::now();
+    run(launch, count);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(count);
+  };
+  run(launch, 1);
+  return 1e6 * mean_seconds(static_cast<std::size_t>(seconds / mean_seconds(2)) + 1);
+}
+
+double Trial::error(const Setting &setting) {
+  const plan::Product &p = product_;
+  const std::vector<float> c = result(launch_for(setting));
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  double errors = 0, values = 0;
+  for (int sample = 0; sample < 1000; ++sample) {
+    const auto draw = [&](u32 bound) { return static_cast<u32>(random() % bound); };
+    const u32 i = draw(p.m), j = draw(p.n), batch = draw(p.batch_count());
+    double exact = 0;
+    for (u32 k = 0; k < p.k; ++k) exact += a_at(i, k, batch) * b_at(k, j, batch);
+    errors += std::pow(c[p.position(i, j, batch)] - exact, 2);
+    values += exact * exact;
+  }
+  return std::sqrt(errors / values);
+}
+
+}  // namespace primitiv::devices::gpu
