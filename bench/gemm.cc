@@ -130,7 +130,7 @@ class GpuTimer : public Timer {
   Row time(const Problem &p, double window) override {
     plan::Product product = gpu::matrix_product(p.m, p.n, p.k, p.transpose_a, p.transpose_b);
     product.precision = PRECISIONS.at(precision_);
-    plan::Step step = gpu::plain_step(product);
+    plan::ProductStep step = gpu::plain_step(product);
     if (product.precision == Precision::BF16) step.a_type = step.b_type = plan::Type::BF16;
     const gpu::Setting setting = chooser_.choose(step);
     gpu::Trial trial(queue_, step, gpu::Trial::Data::RANDOM);

@@ -66,17 +66,86 @@ class Drafting {
     }
   }
 
-  Draft draft(const ShortList &members) {
-    Draft draft{{}, {}, members.front()};
-    step_ = &draft.step;
+  void fill(Draft &draft, const ShortList &members) {
+    draft.first_instruction = members.front();
     group_ = group_of_[members.front()];
     origins_.clear();
-    terms_.clear();
     for (const u32 id : members) {
-      describe_loop(program_[id]);
+      add_to_name(draft.step.name, program_[id].origin);
       for_each_input(program_[id], [&](u32 input) {
         if (group_of_[input] != NONE && group_of_[input] != group_) draft.after.push_back(group_of_[input]);
       });
+    }
+    // Attention and sorting are never fused, so each is the only member of its group.
+    const Instruction &first = program_[members.front()];
+    draft.size = first.size;
+    if (first.kind == Kind::ATTENTION) {
+      draft.step.work = attention_step(members.front());
+    } else if (first.kind == Kind::SORT) {
+      draft.step.work = sort_step(members.front());
+    } else {
+      write_loop(start_loop(draft.step, members), members);
+      draft.size = loop_->size;
+      draft.has_work = !loop_->stores.empty();
+    }
+  }
+
+ private:
+  void add_to_name(std::string &name, std::string_view origin) {
+    if (std::ranges::count(origins_, origin) > 0) return;
+    if (!origins_.empty()) name += '+';
+    name += origins_.emplace_back(origin);
+  }
+
+  /// Where a value is stored, for a step that writes consecutive elements.
+  Array result_array(u32 id) const {
+    const Home &target = homes_[id];
+    const bool is_aliased = target.value != NONE;
+    return {is_aliased ? target.value : id, is_aliased ? target.view.offset : 0, program_[id].size, program_[id].type};
+  }
+
+  AttentionStep attention_step(u32 id) const {
+    AttentionStep step{program_[id].attention, program_[id].argument, {}, result_array(id)};
+    step.operands.reserve(Attention::OPERANDS);
+    for (const Operand &operand : program_[id].operands) {
+      step.operands.push_back({{operand.id, 0, program_[operand.id].size, type_of(operand)}, operand.view.offset});
+    }
+    return step;
+  }
+
+  SortStep sort_step(u32 id) const {
+    const Sorting &sorting = program_[id].sorting;
+    const Operand &input = program_[id].operands[0];
+    return {sorting, {input.id, input.view.offset, sorting.length * sorting.rows, type_of(input)}, result_array(id)};
+  }
+
+  /// Makes the step a product if a member is one. Returns the loop that the members go into.
+  Loop &start_loop(Step &step, const ShortList &members) const {
+    const u32 *found = std::ranges::find(members, Kind::PRODUCT, [&](u32 id) { return program_[id].kind; });
+    if (found == members.end()) return std::get<Loop>(step.work);
+    const Operand &a = program_[*found].operands[0], &b = program_[*found].operands[1];
+    step.work = ProductStep{.product = program_[*found].product,
+                            .a = {a.id, a.view.offset},
+                            .b = {b.id, b.view.offset},
+                            .a_type = type_of(a),
+                            .b_type = type_of(b),
+                            .a_is_given = program_[a.id].kind == Kind::INPUT,
+                            .epilogue = {}};
+    return std::get<ProductStep>(step.work).epilogue;
+  }
+
+  void write_loop(Loop &loop, const ShortList &members) {
+    loop_ = &loop;
+    terms_.clear();
+    for (const u32 id : members) {
+      const Instruction &instruction = program_[id];
+      if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) {
+        loop.rows = instruction.rows;
+        loop.size = instruction.rows.inner * instruction.rows.length * instruction.rows.outer;
+      } else {
+        loop.size = std::max(loop.size, instruction.size);
+      }
+      loop.deterministic |= instruction.deterministic;
     }
     for (const u32 id : members) {
       if (program_[id].kind == Kind::SCATTER) {
@@ -86,24 +155,8 @@ class Drafting {
         if (stored_[id]) add_store(id);
       }
     }
-    draft.step.loop.terms = terms_;
-    assign_phases(draft.step.loop);
-    return draft;
-  }
-
- private:
-  void describe_loop(const Instruction &instruction) {
-    Loop &loop = step_->loop;
-    if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) {
-      loop.rows = instruction.rows;
-      loop.size = instruction.rows.inner * instruction.rows.length * instruction.rows.outer;
-    } else {
-      loop.size = std::max(loop.size, instruction.size);
-    }
-    step_->deterministic |= instruction.deterministic;
-    if (std::ranges::count(origins_, std::string_view(instruction.origin)) > 0) return;
-    if (!origins_.empty()) step_->name += '+';
-    step_->name += origins_.emplace_back(instruction.origin);
+    loop.terms = terms_;
+    assign_phases(loop);
   }
 
   Type type_of(const Operand &operand) const { return operand.is_value() ? program_[operand.id].type : Type::F32; }
@@ -131,27 +184,12 @@ class Drafting {
 
   u32 add_instruction(const Instruction &instruction) {
     const auto &operands = instruction.operands;
-    Term term{.kind = Term::Kind::APPLY, .op = instruction.op, .per_row = instruction.size != step_->loop.size};
+    Term term{.kind = Term::Kind::APPLY, .op = instruction.op, .per_row = instruction.size != loop_->size};
     if (instruction.kind == Kind::RANDOM) {
       term.kind = Term::Kind::RANDOM;
       term.argument = instruction.argument;
     } else if (instruction.kind == Kind::PRODUCT) {
       term.kind = Term::Kind::PRODUCT;
-      step_->product = instruction.product;
-      step_->a = {operands[0].id, operands[0].view.offset};
-      step_->b = {operands[1].id, operands[1].view.offset};
-      step_->a_type = type_of(operands[0]);
-      step_->b_type = type_of(operands[1]);
-    } else if (instruction.kind == Kind::ATTENTION) {
-      term.kind = Term::Kind::PRODUCT;
-      step_->attention =
-          std::make_shared<AttentionStep>(AttentionStep{instruction.attention, instruction.argument, {}});
-      for (u32 i = 0; i < operands.size(); ++i)
-        step_->attention->operands[i] = {operands[i].id, operands[i].view.offset};
-    } else if (instruction.kind == Kind::SORT) {
-      term.kind = Term::Kind::PRODUCT;
-      step_->sorting = instruction.sorting;
-      step_->a = {operands[0].id, operands[0].view.offset};
     } else if (instruction.kind == Kind::GATHER) {
       term.kind = Term::Kind::GATHER;
       term.inputs[0] = add_operand(operands[1], term.per_row);
@@ -172,15 +210,15 @@ class Drafting {
 
   void add_store(u32 id) {
     const Home &home = homes_[id];
-    step_->loop.stores.push_back(home.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
-                                                    : Store{term_of_[id], home.value, home.view});
-    step_->loop.stores.back().type = program_[id].type;
+    loop_->stores.push_back(home.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
+                                               : Store{term_of_[id], home.value, home.view});
+    loop_->stores.back().type = program_[id].type;
   }
 
   void add_scatter(u32 id) {
     const Instruction &scatter = program_[id];
     const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
-    step_->loop.stores.push_back(
+    loop_->stores.push_back(
         {term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
   }
 
@@ -188,7 +226,7 @@ class Drafting {
   const std::vector<Home> &homes_;
   std::vector<u32> group_of_, term_of_;
   std::vector<bool> stored_;
-  Step *step_ = nullptr;
+  Loop *loop_ = nullptr;
   std::vector<Term> terms_;  ///< Most of a cached plan's memory, so the step gets a copy that just fits.
   std::vector<std::string_view> origins_;
   u32 group_ = NONE;
@@ -198,9 +236,8 @@ class Drafting {
 
 std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups) {
   Drafting drafting(lowered, groups);
-  std::vector<Draft> drafts;
-  drafts.reserve(groups.size());
-  for (const ShortList &members : groups) drafts.push_back(drafting.draft(members));
+  std::vector<Draft> drafts(groups.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) drafting.fill(drafts[i], groups[i]);
   return drafts;
 }
 

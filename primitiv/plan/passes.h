@@ -33,17 +33,18 @@ Groups fuse(const Lowered &lowered, const Limits &limits);
 struct Draft {
   Step step;
   ShortList after;
-  u32 first_instruction;
-
-  bool has_work() const { return !step.loop.stores.empty(); }
+  u32 first_instruction = 0;
+  u32 size = 0;          ///< The positions of its loop, or the elements of its result.
+  bool has_work = true;  ///< False for an ASSEMBLE, whose pieces other steps write.
 };
 std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups);
 
-/// Orders the steps, as recorded where nothing speaks against it, and gathers small alike ones.
-std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits);
+/// Returns the order in which the drafts run, which is close to the recorded one, and sets their `joins_previous`.
+std::vector<u32> schedule(std::vector<Draft> &drafts, const Limits &limits);
 
-/// Gives every stored value an address, reusing memory after its last reader.
-Plan place(const Lowered &lowered, std::vector<Step> steps, const Limits &limits);
+/// Gives every stored value an address, reusing memory after its last reader, and builds the dependency graph.
+Plan assign_buffers(const Lowered &lowered, std::vector<Draft> drafts, std::span<const u32> order,
+                    const Limits &limits);
 
 /// Calls `visit(id)`, with a reference, for each value that an instruction reads.
 template <typename AnyInstruction, typename Visit>

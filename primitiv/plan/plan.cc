@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "primitiv/plan/passes.h"
+#include "primitiv/plan/verify.h"
 
 namespace primitiv::plan {
 namespace {
@@ -46,30 +47,62 @@ std::string describe(const Term &term) {
   return text;
 }
 
+std::string describe(const Loop &loop) {
+  std::string text;
+  for (std::size_t t = 0; t < loop.terms.size(); ++t) text += fmt::format("  t{} = {}\n", t, describe(loop.terms[t]));
+  for (const Store &store : loop.stores) {
+    text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view, store.type),
+                        store.index == NONE || store.replaces ? "=" : "+=", store.term);
+  }
+  return text;
+}
+
+std::string describe_output(const Array &result) {
+  const std::string target = describe(result.slot, View::dense(result.size, result.offset), result.type);
+  return fmt::format("  t0 = output\n  {} = t0\n", target);
+}
+
+std::string kind_and_sizes(const Loop &loop) {
+  if (!loop.rows) return fmt::format("map {}", loop.size);
+  return fmt::format("rows {}x{}x{}", loop.rows->inner, loop.rows->length, loop.rows->outer);
+}
+
+std::string kind_and_sizes(const ProductStep &step) {
+  constexpr const char *FORMS[] = {"product",     "convolution", "kernel gradient",   "kernel gradient",
+                                   "convolution", "depthwise",   "depthwise gradient"};
+  const Product &p = step.product;
+  return fmt::format("{} {}x{}x{} {}{} x{}{}{}", FORMS[static_cast<u32>(p.form)], p.m, p.n, p.k, letter(p.a),
+                     letter(p.b), p.batch_count(), suffix(step.a_type), suffix(step.b_type));
+}
+
+std::string kind_and_sizes(const AttentionStep &step) {
+  const Attention &a = step.sizes;
+  return fmt::format("attention{} {}x{}x{} x{}{}", a.is_gradient ? " gradient" : "", a.queries, a.most_keys,
+                     a.key_width, a.heads * a.batch, suffix(a.type));
+}
+
+std::string kind_and_sizes(const SortStep &step) {
+  return fmt::format("sort {}x{}", step.sorting.length, step.sorting.rows);
+}
+
+Plan run_passes(Program program, const Limits &limits) {
+  const Lowered lowered = lower(std::move(program), limits);
+  std::vector<Draft> drafts = draft_steps(lowered, fuse(lowered, limits));
+  const std::vector<u32> order = schedule(drafts, limits);
+  return assign_buffers(lowered, std::move(drafts), order, limits);
+}
+
 }  // namespace
 
 Plan make_plan(Program program, const Limits &limits) {
-  const Lowered lowered = lower(std::move(program), limits);
-  return place(lowered, schedule(draft_steps(lowered, fuse(lowered, limits)), limits), limits);
+  if (!verifies_plans()) return run_passes(std::move(program), limits);
+  Plan plan = run_passes(program, limits);
+  verify(plan, program, limits);
+  return plan;
 }
 
 std::string title(const Step &step) {
-  if (step.attention) {
-    const Attention &a = step.attention->sizes;
-    return fmt::format("attention{} {}x{}x{} x{}{}: {}", a.is_gradient ? " gradient" : "", a.queries, a.most_keys,
-                       a.key_width, a.heads * a.batch, suffix(a.type), step.name);
-  }
-  if (const auto &s = step.sorting) return fmt::format("sort {}x{}: {}", s->length, s->rows, step.name);
-  if (const auto &p = step.product) {
-    const char *forms[] = {"product",     "convolution", "kernel gradient",   "kernel gradient",
-                           "convolution", "depthwise",   "depthwise gradient"};
-    return fmt::format("{} {}x{}x{} {}{} x{}{}{}: {}", forms[static_cast<u32>(p->form)], p->m, p->n, p->k, letter(p->a),
-                       letter(p->b), p->batch_count(), suffix(step.a_type), suffix(step.b_type), step.name);
-  }
-  if (const auto &rows = step.loop.rows) {
-    return fmt::format("rows {}x{}x{}: {}", rows->inner, rows->length, rows->outer, step.name);
-  }
-  return fmt::format("map {}: {}", step.loop.size, step.name);
+  return step.visit([](const auto &work) { return kind_and_sizes(work); }) + ": " + step.name;
 }
 
 std::string describe(const Program &program) {
@@ -91,13 +124,26 @@ std::string describe(const Plan &plan) {
   std::string text;
   for (const Step &step : plan.steps) {
     text += fmt::format("{}{}\n", step.joins_previous ? "with " : "", title(step));
-    for (std::size_t t = 0; t < step.loop.terms.size(); ++t) {
-      text += fmt::format("  t{} = {}\n", t, describe(step.loop.terms[t]));
-    }
-    for (const Store &store : step.loop.stores) {
-      text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view, store.type),
-                          store.index == NONE || store.replaces ? "=" : "+=", store.term);
-    }
+    text += step.visit([](const Loop &loop) { return describe(loop); },
+                       [](const ProductStep &product) { return describe(product.epilogue); },
+                       [](const AttentionStep &attention) { return describe_output(attention.result); },
+                       [](const SortStep &sort) { return describe_output(sort.result); });
+  }
+  return text;
+}
+
+std::string describe(const Dependencies &dependencies) {
+  const auto name_of_node = [&](u32 node) {
+    const u32 step = dependencies.nodes[node].step;
+    return step == NONE ? fmt::format("barrier {}", node) : fmt::format("step {}", step);
+  };
+  std::string text;
+  for (u32 node = 0; node < dependencies.nodes.size(); ++node) {
+    text += name_of_node(node);
+    const char *separator = " after ";
+    for (const u32 earlier : dependencies.predecessors(node))
+      text += std::exchange(separator, ", ") + name_of_node(earlier);
+    text += '\n';
   }
   return text;
 }

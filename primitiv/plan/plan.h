@@ -1,12 +1,12 @@
 // What a device runs: a program after fusion, as a list of steps over numbered regions of memory.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "primitiv/plan/program.h"
+#include "primitiv/plan/dependencies.h"
 
 namespace primitiv::plan {
 
@@ -91,6 +91,8 @@ struct Loop {
   std::vector<Term> terms;
   std::vector<Store> stores;
   std::vector<Phase> phases;
+  /// Whether the order of every sum must depend on sizes alone. In an epilogue, that includes the sums of the product.
+  bool deterministic = false;
 
   bool scatters() const { return stores.size() == 1 && stores[0].index != NONE; }
   bool has_narrow_access() const {
@@ -99,35 +101,85 @@ struct Loop {
   }
 };
 
-struct AttentionStep {
-  Attention sizes;
-  u32 argument;
-  std::array<Address, Attention::OPERANDS> operands;
+/// A matrix product or a convolution. Its result goes to the epilogue as the term PRODUCT, and is stored only by that.
+struct ProductStep {
+  Product product;
+  Address a, b;
+  Type a_type = Type::F32, b_type = Type::F32;
+  /// Whether A is an input that no earlier step writes, so that a kernel may fetch it before those steps have ended.
+  bool a_is_given = false;
+  Loop epilogue;  ///< It has no rows.
 };
 
-/// One kernel: a loop, or a product whose result feeds a loop without rows. Or attention or a sorting of `a`, whose
-/// loop merely names the memory of its result.
-struct Step {
-  bool stands_alone() const { return attention || sorting; }
+/// Consecutive elements of a slot. A step that the planner does not look into names its memory by these.
+struct Array {
+  u32 slot = 0, offset = 0, size = 0;
+  Type type = Type::F32;
 
-  std::shared_ptr<AttentionStep> attention;
-  std::optional<Sorting> sorting;
-  std::optional<Product> product;
-  Address a, b;                                 ///< The product's operands,
-  Type a_type = Type::F32, b_type = Type::F32;  ///< which are floats.
-  bool a_is_given = false;                      ///< No step writes the first before this one has read it.
-  Loop loop;
-  bool deterministic = false;
-  /// A run of such steps and the one before it are independent of each other and may share a launch. They are loops
-  /// that differ in sizes, addresses and arguments alone, or any loops without rows, or products of equal geometry.
+  Address address() const { return {slot, offset}; }
+};
+
+struct AttentionStep {
+  struct Operand {
+    Array array;  ///< The whole value, since the number of keys that are read is known only at run time.
+    u32 start;    ///< The element of the array from which the operand's strides count.
+
+    Address address() const { return {array.slot, array.offset + start}; }
+  };
+
+  Attention sizes;
+  u32 argument = 0;               ///< The first of its run-time arguments.
+  std::vector<Operand> operands;  ///< In the order of Attention::Operand.
+  Array result;
+};
+
+struct SortStep {
+  Sorting sorting;
+  Array input, result;
+};
+
+/// The work of one kernel. To add a kind, add it to `work`: the compiler then points out each `visit` that lacks it.
+struct Step {
+  /// Null if the step is of another kind.
+  template <typename Kind>
+  const Kind *as() const {
+    return std::get_if<Kind>(&work);
+  }
+
+  /// Calls the one of `cases` that takes the step's kind.
+  template <typename... Cases>
+  auto visit(Cases... cases) const {
+    return std::visit(Overloads<Cases...>{cases...}, work);
+  }
+  template <typename... Cases>
+  auto visit(Cases... cases) {
+    return std::visit(Overloads<Cases...>{cases...}, work);
+  }
+
+  /// The step's own loop or its product's epilogue. Null for the other kinds.
+  const Loop *loop() const {
+    const auto *product = as<ProductStep>();
+    return product != nullptr ? &product->epilogue : as<Loop>();
+  }
+
+  std::variant<Loop, ProductStep, AttentionStep, SortStep> work;
+  /// Whether it may share a launch with the step before it (horizontal fusion). Steps that are joined so are
+  /// independent of each other. They are loops of one form, or any loops without rows, or products of equal geometry.
   bool joins_previous = false;
   std::string name;  ///< The operations that it came from.
+
+ private:
+  template <typename... Cases>
+  struct Overloads : Cases... {
+    using Cases::operator()...;
+  };
 };
 
 struct Plan {
   std::vector<Slot> slots;
   std::vector<Result> results;
-  std::vector<Step> steps;
+  std::vector<Step> steps;  ///< In an order that respects the dependencies.
+  Dependencies dependencies;
 };
 
 /// What the planner must know of a device.
@@ -150,5 +202,7 @@ Plan make_plan(Program program, const Limits &limits);
 std::string title(const Step &step);
 std::string describe(const Program &program);
 std::string describe(const Plan &plan);
+/// A line for each node, with its predecessors.
+std::string describe(const Dependencies &dependencies);
 
 }  // namespace primitiv::plan

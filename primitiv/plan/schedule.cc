@@ -55,8 +55,7 @@ std::vector<Depths> find_depths(const std::vector<Draft> &drafts) {
   std::vector<Depths> depths(drafts.size());
   for (const u32 d : order_sets(drafts, own_sets(drafts))) {
     u32 &early = depths[d].early;
-    for (const u32 earlier : drafts[d].after)
-      early = std::max(early, depths[earlier].early + drafts[earlier].has_work());
+    for (const u32 earlier : drafts[d].after) early = std::max(early, depths[earlier].early + drafts[earlier].has_work);
     for (const u32 earlier : drafts[d].after) depths[earlier].late = std::min(depths[earlier].late, early - 1);
   }
   return depths;
@@ -65,8 +64,8 @@ std::vector<Depths> find_depths(const std::vector<Draft> &drafts) {
 /// The large draft that a small one should stay close to, or NONE. To gather drafts with different anchors would keep
 /// the large values of all of them alive at once.
 std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &limits) {
-  const auto is_large = [&](u32 d) { return drafts[d].step.loop.size > limits.small_loop; };
-  const auto does_much = [&](u32 d) { return is_large(d) && drafts[d].has_work(); };
+  const auto is_large = [&](u32 d) { return drafts[d].size > limits.small_loop; };
+  const auto does_much = [&](u32 d) { return is_large(d) && drafts[d].has_work; };
   std::vector<u32> anchors(drafts.size(), NONE);
   for (u32 large = 0; large < drafts.size(); ++large) {
     if (!is_large(large)) continue;
@@ -74,20 +73,19 @@ std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &li
       if (is_large(small)) continue;
       const ShortList &sources = drafts[small].after;
       // A piece of a large array that needs nothing, as padding does, waits for that array.
-      if (!drafts[large].has_work() && sources.empty()) anchors[small] = large;
+      if (!drafts[large].has_work && sources.empty()) anchors[small] = large;
       // A link between two large steps stays with the first.
       const u32 *source = std::ranges::find_if(sources, does_much);
-      if (drafts[large].has_work() && source != sources.end()) anchors[small] = *source;
+      if (drafts[large].has_work && source != sources.end()) anchors[small] = *source;
     }
   }
   return anchors;
 }
 
 /// All of a step but its sizes, addresses and arguments. Loops of one form can share a launch.
-Key form_of(const Step &step) {
-  const Loop &loop = step.loop;
+Key form_of(const Loop &loop) {
   const bool has_strided_rows = loop.rows && loop.rows->inner > 1;
-  Key key{step.deterministic, loop.rows.has_value(), has_strided_rows};
+  Key key{loop.deterministic, loop.rows.has_value(), has_strided_rows};
   for (const Term &term : loop.terms) {
     key.append(term.inputs);
     append_words(key, term.kind, term.op, term.per_row, term.view.rank, term.type);
@@ -101,15 +99,17 @@ Key form_of(const Step &step) {
 /// Steps of different forms can share a launch too, if this is equal: any small maps, and small matrix products of one
 /// size whose operands lie alike. Other steps get nothing.
 std::optional<Key> geometry_of(const Step &step, const Limits &limits) {
-  if (step.stands_alone() || step.loop.rows || step.loop.size > limits.small_loop) return std::nullopt;
+  const Loop *loop = step.loop();
+  if (loop == nullptr || loop->rows || loop->size > limits.small_loop) return std::nullopt;
   Key key;
-  if (!step.product) return key;
-  const Product &p = *step.product;
+  const auto *product = step.as<ProductStep>();
+  if (product == nullptr) return key;
+  const Product &p = product->product;
   const bool is_one_matrix = p.form == Product::Form::MATRIX && p.batch_count() == 1;
-  if (!is_one_matrix || std::uint64_t{step.loop.size} * p.k > limits.small_product) return std::nullopt;
-  append_words(key, p.m, p.n, p.k, p.precision, step.deterministic);
-  append_words(key, p.a.transposed, p.a.leading, step.a_type, step.a.offset % per_vector(step.a_type));
-  append_words(key, p.b.transposed, p.b.leading, step.b_type, step.b.offset % per_vector(step.b_type));
+  if (!is_one_matrix || std::uint64_t{loop->size} * p.k > limits.small_product) return std::nullopt;
+  append_words(key, p.m, p.n, p.k, p.precision, loop->deterministic);
+  append_words(key, p.a.transposed, p.a.leading, product->a_type, product->a.offset % per_vector(product->a_type));
+  append_words(key, p.b.transposed, p.b.leading, product->b_type, product->b.offset % per_vector(product->b_type));
   return key;
 }
 
@@ -128,13 +128,13 @@ class Gathering {
     std::unordered_map<Key, std::vector<u32>, KeyHash> by_form;
     for (u32 d = 0; d < drafts_.size(); ++d) {
       const Step &step = drafts_[d].step;
-      if (!drafts_[d].has_work() || step.stands_alone() || step.loop.size > limits_.small_loop) continue;
-      std::vector<u32> &alike = by_form[form_of(step)];
+      if (!drafts_[d].has_work || step.loop() == nullptr || drafts_[d].size > limits_.small_loop) continue;
+      std::vector<u32> &alike = by_form[form_of(*step.loop())];
       alike.push_back(d);
       form_[d] = alike.front();
     }
     for (const auto &[form, alike] : by_form) {
-      if (!drafts_[alike.front()].step.product) gather_alike(alike);
+      if (drafts_[alike.front()].step.as<Loop>() != nullptr) gather_alike(alike);
     }
     gather_regulars();
     return std::move(set_of_);
@@ -163,7 +163,7 @@ class Gathering {
   void gather_regulars() {
     std::map<std::pair<u32, Key>, std::vector<u32>> meetings;  // By depth and geometry.
     for (u32 d = 0; d < drafts_.size(); ++d) {
-      if (!drafts_[d].has_work() || anchors_[d] != NONE) continue;
+      if (!drafts_[d].has_work || anchors_[d] != NONE) continue;
       if (std::optional<Key> geometry = geometry_of(drafts_[d].step, limits_))
         meetings[{depths_[d].early, std::move(*geometry)}].push_back(d);
     }
@@ -193,20 +193,20 @@ class Gathering {
 
 }  // namespace
 
-std::vector<Step> schedule(std::vector<Draft> drafts, const Limits &limits) {
+std::vector<u32> schedule(std::vector<Draft> &drafts, const Limits &limits) {
   const std::vector<u32> set_of = limits.small_loop > 0 ? Gathering(drafts, limits).run() : own_sets(drafts);
   std::vector<ShortList> sets(drafts.size());
   for (u32 d = 0; d < drafts.size(); ++d) sets[set_of[d]].push_back(d);
 
-  std::vector<Step> steps;
-  steps.reserve(std::ranges::count_if(drafts, &Draft::has_work));
+  std::vector<u32> order;
+  order.reserve(drafts.size());
   for (const u32 set : order_sets(drafts, set_of)) {
     for (const u32 d : sets[set]) {
       drafts[d].step.joins_previous = d != sets[set].front();
-      if (drafts[d].has_work()) steps.push_back(std::move(drafts[d].step));
+      order.push_back(d);
     }
   }
-  return steps;
+  return order;
 }
 
 }  // namespace primitiv::plan

@@ -31,22 +31,33 @@ struct Totals {
 
   /// Counts the least that a step must move and compute.
   void add(const Step &step) {
-    const auto size_of = [](Type type) { return static_cast<double>(bytes_of(type)); };
-    for (const Term &term : step.loop.terms) {
+    step.visit([&](const Loop &loop) { add_loop(loop); }, [&](const ProductStep &product) { add_product(product); },
+               [&](const AttentionStep &attention) { bytes += size_of(attention.result.type) * attention.result.size; },
+               [&](const SortStep &sort) { bytes += size_of(sort.result.type) * sort.result.size; });
+  }
+
+ private:
+  static double size_of(Type type) { return static_cast<double>(bytes_of(type)); }
+
+  void add_loop(const Loop &loop) {
+    for (const Term &term : loop.terms) {
       if (term.kind == Term::Kind::LOAD) bytes += size_of(term.type) * reach(term.view);
       if (term.kind == Term::Kind::GATHER) bytes += size_of(term.type) * term.view.size();
       if (term.kind == Term::Kind::APPLY || term.kind == Term::Kind::REDUCE) {
-        flops += term.per_row && term.kind == Term::Kind::APPLY ? step.loop.rows->count() : step.loop.size;
+        flops += term.per_row && term.kind == Term::Kind::APPLY ? loop.rows->count() : loop.size;
       }
     }
-    for (const Store &store : step.loop.stores) bytes += size_of(store.type) * store.view.size();
-    if (const auto &p = step.product) {
-      const double m = p->m, n = p->n, k = p->k;
-      const double overlap = p->form == Product::Form::MATRIX ? 1 : p->windows[0].taps * p->windows[1].taps;
-      flops += 2 * m * n * k * p->batch_count();
-      const double a = size_of(step.a_type) * m * k, b = size_of(step.b_type) * k * n;
-      bytes += (p->form == Product::Form::PATCHES_AS_B ? a + b / overlap : a / overlap + b) * p->batch_count();
-    }
+    for (const Store &store : loop.stores) bytes += size_of(store.type) * store.view.size();
+  }
+
+  void add_product(const ProductStep &step) {
+    add_loop(step.epilogue);
+    const Product &p = step.product;
+    const double m = p.m, n = p.n, k = p.k;
+    const double overlap = p.form == Product::Form::MATRIX ? 1 : p.windows[0].taps * p.windows[1].taps;
+    flops += 2 * m * n * k * p.batch_count();
+    const double a = size_of(step.a_type) * m * k, b = size_of(step.b_type) * k * n;
+    bytes += (p.form == Product::Form::PATCHES_AS_B ? a + b / overlap : a / overlap + b) * p.batch_count();
   }
 };
 

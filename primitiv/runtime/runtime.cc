@@ -6,6 +6,7 @@
 #include "primitiv/base/log.h"
 #include "primitiv/base/prefetch.h"
 #include "primitiv/base/require.h"
+#include "primitiv/plan/verify.h"
 #include "primitiv/runtime/profiler.h"
 
 namespace primitiv::detail {
@@ -366,7 +367,10 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
   if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "program:\n{}", describe(program));
   Executable &made = *cache_.insert(tape.key, backend_->prepare(std::move(program)));
   PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.entries.size(), made.plan.steps.size());
-  if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
+  if (logging::enabled(logging::Level::TRACE)) {
+    PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));
+    PRIMITIV_LOG(TRACE, "dependencies:\n{}", describe(made.plan.dependencies));
+  }
   return made;
 }
 
@@ -411,6 +415,10 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
     }
     profile.finish(executable.plan, *pool_);
     return std::nullopt;
+  } catch (const InvalidPlan &error) {
+    // A retry in parts might succeed, and would hide the bug.
+    PRIMITIV_LOG(WARN, "{}", error.what());
+    return Setback{error.what(), true};
   } catch (const std::exception &error) {
     return Setback{message_of(error), started};
   }

@@ -66,15 +66,15 @@ void expect_layers_like_naive(Device &device) {
 void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &tiles, std::size_t shares,
                   std::size_t first_tile = 0, std::size_t tile_stride = 1) {
   Queue queue(make_driver(hardware));
-  std::vector<std::pair<plan::Step, Setting>> cases;
+  std::vector<std::pair<plan::ProductStep, Setting>> cases;
   for (std::size_t t = first_tile; t < tiles.size(); t += tile_stride) {
     const Tile &tile = tiles[t].tile;
-    const std::vector<plan::Step> steps = kinds_of_step(tile);
+    const std::vector<plan::ProductStep> steps = kinds_of_step(tile);
     for (std::size_t s = 0; s < steps.size(); ++s) {
       if (tile.method != Tile::Method::SERIAL && s % shares != t % shares) continue;
       const auto ending = static_cast<Ending>((s + t + t / 2) % (tile.can_gather(hardware) ? 3 : 2));
       const Setting setting{tile, ending == Ending::WHOLE ? 1U : 2U, ending};
-      const plan::Step step = tiles[t].typed(steps[s]), example = small_example(step, setting);
+      const plan::ProductStep step = tiles[t].typed(steps[s]), example = small_example(step, setting);
       EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, step, setting));
       cases.emplace_back(example, setting);
     }
@@ -82,7 +82,7 @@ void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &
   const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
     std::vector<ProductLaunch> all;
     all.reserve(cases.size());
-    for (const auto &[example, setting] : cases) all.emplace_back(queue, std::span(&example, 1), setting);
+    for (const auto &[example, setting] : cases) all.emplace_back(queue, ProductSteps{&example}, setting);
     return all;
   });
   for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -161,14 +161,14 @@ TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
   std::erase_if(vectors, [](const Tile &tile) { return tile.method != Tile::Method::VECTOR; });
   for (u32 kind = 0; kind < 6; ++kind) {
     const u32 odd = kind / 4;
-    plan::Step step = plain_step(matrix_product(40 + odd, kind % 3 == 2 ? 3 : 1, 2312 + odd, kind % 2 == 1));
+    plan::ProductStep step = plain_step(matrix_product(40 + odd, kind % 3 == 2 ? 3 : 1, 2312 + odd, kind % 2 == 1));
     step.a_type = kind < 3 ? plan::Type::BF16 : plan::Type::F32;
     step.b_type = kind == 2 ? plan::Type::F32 : step.a_type;
     const Setting setting = rank_settings(as_gpu(), step, vectors)[0];
     EXPECT_TRUE(Trial(queue, step, Trial::Data::EXACT).is_correct(setting)) << kind;
   }
   const Hardware large = test::offline_gpu();
-  const plan::Step layer = plain_step(matrix_product(768, 1, 3072));
+  const plan::ProductStep layer = plain_step(matrix_product(768, 1, 3072));
   EXPECT_EQ(rank_settings(large, layer, tiles_for(large, Precision::FP32))[0].tile.method, Tile::Method::VECTOR);
 }
 
@@ -193,8 +193,9 @@ TEST(GpuProductsOffline, AVerificationKeepsTheResultsSizeAligned) {
   plan::Product odd_rows = matrix_product(650, 20, 2600);
   odd_rows.a.leading = 656;
   for (const test::TypedTile &typed : test::all_tiles(hopper)) {
-    const plan::Step example = small_example(typed.typed(plain_step(odd_rows)), {typed.tile, 2, Ending::PARTIAL});
-    EXPECT_EQ(example.loop.size % 4, 0U) << Setting{typed.tile}.name();
+    const plan::ProductStep example =
+        small_example(typed.typed(plain_step(odd_rows)), {typed.tile, 2, Ending::PARTIAL});
+    EXPECT_EQ(example.epilogue.size % 4, 0U) << Setting{typed.tile}.name();
   }
 }
 
@@ -335,7 +336,7 @@ TEST_F(GpuProducts, TuningResultsAreStoredAndIgnoredWhenDeterministic) {
   Queue queue(make_driver(hardware));
   const test::TemporaryFolder folder;
   const test::ScopedVariable cache("XDG_CACHE_HOME", folder.path());
-  plan::Step step = plain_step(matrix_product(36, 20, 1000));
+  plan::ProductStep step = plain_step(matrix_product(36, 20, 1000));
   const std::string estimated = ProductChooser(queue, Policy::ESTIMATE).choose(step).name();
   EXPECT_FALSE(std::filesystem::exists(folder / "primitiv/tuning"));
   const std::string tuned = ProductChooser(queue, Policy::TUNE).choose(step).name();
@@ -356,7 +357,7 @@ TEST_F(GpuProducts, TuningResultsAreStoredAndIgnoredWhenDeterministic) {
                                 : rank_settings(hardware, step, tiles_for(hardware, Precision::FP32))[1].name();
   results.store(key, other);
   EXPECT_EQ(ProductChooser(queue, Policy::ESTIMATE).choose(step).name(), other);
-  step.deterministic = true;
+  step.epilogue.deterministic = true;
   EXPECT_EQ(ProductChooser(queue, Policy::TUNE).choose(step).name(), estimated);
 }
 

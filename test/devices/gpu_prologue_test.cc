@@ -40,10 +40,10 @@ TEST_F(GpuPrologue, ANormalisationSharesTheLaunchOfItsProduct) {
 // A group that ends early must not change what a late one still reads, nor have its results overwritten by it.
 TEST(GpuPrologueOffline, SharedMemoryRulesItOut) {
   const auto suits = [](plan::Address read, plan::Address written, u32 product_offset) {
-    plan::Step product = plain_step(matrix_product(100, 1, 64));
+    plan::ProductStep product = plain_step(matrix_product(100, 1, 64));
     product.b = written;
-    product.loop.stores[0].view.offset = product_offset;
-    return suits_prologue(test::copying_row(read, written), {&product, 1}, Target());
+    product.epilogue.stores[0].view.offset = product_offset;
+    return suits_prologue(test::copying_row(read, written), {&product}, Target());
   };
   EXPECT_TRUE(suits({4, 0}, {2, 0}, 0));
   EXPECT_TRUE(suits({3, 0}, {3, 64}, 128));

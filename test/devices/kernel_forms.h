@@ -66,11 +66,11 @@ inline devices::gpu::Hardware offline_gpu() {
 }
 
 /// A step for each kernel that a tile has: every form and transpose, aligned and not.
-inline std::vector<plan::Step> kinds_of_step() {
+inline std::vector<plan::ProductStep> kinds_of_step() {
   using devices::gpu::matrix_product;
   using devices::gpu::plain_step;
   using Form = plan::Product::Form;
-  std::vector<plan::Step> steps;
+  std::vector<plan::ProductStep> steps;
   for (const std::uint32_t side : {8, 7}) {
     for (const int flags : {0, 1, 2, 3})
       steps.push_back(plain_step(matrix_product(side, side, side, flags & 1, flags & 2)));
@@ -101,29 +101,28 @@ inline std::vector<plan::Step> kinds_of_step() {
 }
 
 /// The kinds of step that a tile can take.
-inline std::vector<plan::Step> kinds_of_step(const devices::gpu::Tile &tile) {
-  std::vector<plan::Step> steps = kinds_of_step();
-  std::erase_if(steps, [&](const plan::Step &step) { return !tile.can_run(step); });
+inline std::vector<plan::ProductStep> kinds_of_step(const devices::gpu::Tile &tile) {
+  std::vector<plan::ProductStep> steps = kinds_of_step();
+  std::erase_if(steps, [&](const plan::ProductStep &step) { return !tile.can_run(step); });
   return steps;
 }
 
-/// A step with one row, which copies 64 floats.
-inline plan::Step copying_row(plan::Address from, plan::Address to) {
-  plan::Step step;
-  step.loop.size = 64;
-  step.loop.rows = plan::Rows{1, 64, 1, 1};
-  step.loop.terms.push_back(
-      {.kind = plan::Term::Kind::LOAD, .slot = from.slot, .view = plan::View::dense(64, from.offset)});
-  step.loop.stores.push_back({0, to.slot, plan::View::dense(64, to.offset)});
-  step.loop.phases.push_back({{}, {}, {0}, {0}, {}});
-  return step;
+/// A loop with one row, which copies 64 floats.
+inline plan::Loop copying_row(plan::Address from, plan::Address to) {
+  plan::Loop loop;
+  loop.size = 64;
+  loop.rows = plan::Rows{1, 64, 1, 1};
+  loop.terms.push_back({.kind = plan::Term::Kind::LOAD, .slot = from.slot, .view = plan::View::dense(64, from.offset)});
+  loop.stores.push_back({0, to.slot, plan::View::dense(64, to.offset)});
+  loop.phases.push_back({{}, {}, {0}, {0}, {}});
+  return loop;
 }
 
 struct TypedTile {
   devices::gpu::Tile tile;
   plan::Type a = plan::Type::F32, b = plan::Type::F32;
 
-  plan::Step typed(plan::Step step) const {
+  plan::ProductStep typed(plan::ProductStep step) const {
     step.a_type = a;
     step.b_type = b;
     return step;
@@ -232,9 +231,7 @@ inline std::uint64_t compile_attention_forms(const devices::gpu::Hardware &hardw
         if (!has_attention_kernels(hardware, a)) continue;
         for (const bool is_gradient : {false, true}) {
           a.is_gradient = is_gradient;
-          plan::Step step = plain_step(matrix_product(1, 1, 1));
-          step.attention = std::make_shared<plan::AttentionStep>(plan::AttentionStep{a, 0, {}});
-          made.emplace_back(queue, step);
+          made.emplace_back(queue, plan::AttentionStep{a, 0, {}, {}});
         }
       }
     }
@@ -253,18 +250,20 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
   const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
     std::vector<ProductLaunch> made;
     for (std::size_t t = 0; t < tiles.size(); ++t) {
-      const std::vector<plan::Step> steps = kinds_of_step(tiles[t].tile);
+      const std::vector<plan::ProductStep> steps = kinds_of_step(tiles[t].tile);
       for (std::size_t s = 0; s < steps.size(); ++s) {
         if (!takes_all && s != t % steps.size()) continue;
         const auto ending =
             static_cast<Setting::Ending>((s + t + t / 3) % (tiles[t].tile.can_gather(hardware) ? 3 : 2));
-        made.emplace_back(queue, std::vector(s == 0 ? 2 : 1, tiles[t].typed(steps[s])),
+        const plan::ProductStep step = tiles[t].typed(steps[s]);
+        made.emplace_back(queue, s == 0 ? ProductSteps{&step, &step} : ProductSteps{&step},
                           Setting{tiles[t].tile, 1, ending});
       }
     }
-    const plan::Step matrix_times_vector = plain_step(matrix_product(64, 1, 64)), prologue = copying_row({4}, {2});
+    const plan::ProductStep matrix_times_vector = plain_step(matrix_product(64, 1, 64));
+    const plan::Loop prologue = copying_row({4}, {2});
     const auto is_vector = [](const TypedTile &typed) { return typed.tile.method == Tile::Method::VECTOR; };
-    made.emplace_back(queue, std::span(&matrix_times_vector, 1), Setting{std::ranges::find_if(tiles, is_vector)->tile},
+    made.emplace_back(queue, ProductSteps{&matrix_times_vector}, Setting{std::ranges::find_if(tiles, is_vector)->tile},
                       &prologue);
     return made;
   });

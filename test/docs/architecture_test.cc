@@ -52,7 +52,8 @@ TEST(Architecture, ShowsTheRealProgramPlanAndKernel) {
   const plan::Plan plan = plan::make_plan(program, gpu::limits_for({}));
   std::stringstream page;
   page << std::ifstream(PRIMITIV_TEST_DOCS "/internals/architecture.md").rdbuf();
-  for (const std::string &text : {describe(program), describe(plan), gpu::epilogue_statements(plan.steps[0], 1).text}) {
+  for (const std::string &text :
+       {describe(program), describe(plan), gpu::epilogue_statements(*plan.steps[0].as<plan::ProductStep>(), 1).text}) {
     EXPECT_NE(page.str().find("```text\n" + text + "```\n"), std::string::npos) << "the page lacks:\n" << text;
   }
 }

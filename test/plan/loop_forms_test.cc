@@ -14,7 +14,8 @@ namespace gpu = devices::gpu;
 
 std::string text_of(const plan::Step &step, gpu::Dialect dialect) {
   const gpu::Target target{.dialect = dialect, .has_ampere = true, .adds_vectors = true};
-  return (step.product ? gpu::epilogue_source({&step, 1}, target) : gpu::loop_source(step, target)).text;
+  const auto *product = step.as<plan::ProductStep>();
+  return (product != nullptr ? gpu::epilogue_source({product}, target) : gpu::loop_source(*step.loop(), target)).text;
 }
 
 // The two dialects have the same texts, but keep them apart. If a form left out a fact, the step that came first would
@@ -25,7 +26,7 @@ TEST(LoopForms, GiveTheSameTextsInAnyOrder) {
   PlanDevice::step_log = &steps;
   run_programs(device, 0, 20);
   PlanDevice::step_log = nullptr;
-  std::erase_if(steps, [](const plan::Step &step) { return step.stands_alone(); });
+  std::erase_if(steps, [](const plan::Step &step) { return step.loop() == nullptr; });
 
   std::vector<std::string> texts;
   texts.reserve(steps.size());

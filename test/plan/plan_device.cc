@@ -1,8 +1,10 @@
+// Interprets the steps of a plan one position at a time, in the planned order or in another that its edges allow.
 #include "test/plan/plan_device.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <random>
 
 #include "primitiv/devices/host_backend.h"
 #include "primitiv/devices/naive/interpreter.h"
@@ -13,8 +15,7 @@ namespace {
 
 using namespace plan;
 using devices::naive::apply;
-
-thread_local const Plan *last = nullptr;
+using Order = PlanDevice::Order;
 
 /// How many elements the left or the right operand of a product spans.
 std::size_t extent(const Product &p, bool is_left) {
@@ -27,12 +28,13 @@ std::size_t extent(const Product &p, bool is_left) {
 class StepRun {
  public:
   StepRun(const Step &step, const std::vector<float *> &slots, std::span<const u32> arguments)
-      : loop_(step.loop), slots_(slots), arguments_(arguments), numbers_(loop_.terms.size()) {
-    if (!step.product) return;
-    std::vector<float> a(extent(*step.product, true)), b(extent(*step.product, false));
-    widen(step.a_type, slots[step.a.slot], step.a.offset, a);
-    widen(step.b_type, slots[step.b.slot], step.b.offset, b);
-    product_ = devices::naive::multiply(*step.product, a.data(), b.data());
+      : loop_(*step.loop()), slots_(slots), arguments_(arguments), numbers_(loop_.terms.size()) {
+    const auto *product = step.as<ProductStep>();
+    if (product == nullptr) return;
+    std::vector<float> a(extent(product->product, true)), b(extent(product->product, false));
+    widen(product->a_type, slots[product->a.slot], product->a.offset, a);
+    widen(product->b_type, slots[product->b.slot], product->b.offset, b);
+    product_ = devices::naive::multiply(product->product, a.data(), b.data());
   }
 
   void run() {
@@ -96,48 +98,68 @@ class StepRun {
   std::vector<float> numbers_, product_;
 };
 
-bool overwrites(const Store &store, Address address, Type type) {
-  const std::size_t byte = address.offset * bytes_of(type), first = store.view.offset * bytes_of(store.type);
-  return store.slot == address.slot && store.view.is_contiguous() && first <= byte &&
-         byte < first + store.view.size() * bytes_of(store.type);
+/// The launches in their order. The steps of a launch run in reverse, to show that their order is free.
+std::vector<u32> planned_order(const Plan &plan) {
+  std::vector<u32> order;
+  for (u32 first = 0, end = 1; first < plan.steps.size(); first = end++) {
+    while (end < plan.steps.size() && plan.steps[end].joins_previous) ++end;
+    for (u32 step = end; step-- > first;) order.push_back(step);
+  }
+  return order;
 }
 
-/// The rules that a real backend counts on, and that running steps one by one would not show to be broken.
-void check(const Step &step, const Limits &limits) {
-  std::size_t accesses = step.loop.stores.size() + (step.product ? 2 : 0);
-  for (const Term &term : step.loop.terms) accesses += term.kind == Term::Kind::LOAD || term.kind == Term::Kind::GATHER;
-  EXPECT_LE(accesses, limits.accesses) << title(step);
-  EXPECT_FALSE(step.product && step.loop.rows);
-  for (const Store &store : step.loop.stores) {
-    EXPECT_NE(store.slot, 0U);
-    EXPECT_FALSE(store.index != NONE && !store.replaces && is_narrow(store.type)) << title(step);
-    const bool clobbers = overwrites(store, step.a, step.a_type) || overwrites(store, step.b, step.b_type);
-    EXPECT_FALSE(step.product && clobbers) << title(step);
+/// An order that respects nothing but the dependency graph. Of the nodes that are ready, it takes the latest or a
+/// random one.
+std::vector<u32> reordered(const Dependencies &graph, bool is_random) {
+  std::vector<std::vector<u32>> successors(graph.nodes.size());
+  std::vector<std::size_t> waiting;
+  std::vector<u32> ready, order;
+  for (u32 node = 0; node < graph.nodes.size(); ++node) {
+    for (const u32 earlier : graph.predecessors(node)) successors[earlier].push_back(node);
+    if (waiting.emplace_back(graph.predecessors(node).size()) == 0) ready.push_back(node);
   }
+  std::minstd_rand random(graph.edges.size() + 1);
+  while (!ready.empty()) {
+    std::swap(is_random ? ready[random() % ready.size()] : *std::ranges::max_element(ready), ready.back());
+    const u32 node = ready.back();
+    ready.pop_back();
+    if (graph.nodes[node].step != NONE) order.push_back(graph.nodes[node].step);
+    for (const u32 later : successors[node]) {
+      if (--waiting[later] == 0) ready.push_back(later);
+    }
+  }
+  return order;
 }
 
 class PlanExecutable final : public Executable {
  public:
-  using Executable::Executable;
+  PlanExecutable(Program recorded, const Limits &limits, Order order)
+      : Executable(make_plan(recorded, limits)),
+        program(std::move(recorded)),
+        order_(order == Order::PLANNED ? planned_order(plan) : reordered(plan.dependencies, order == Order::RANDOM)) {}
 
   u32 run(const Bindings &bindings) override {
-    last = &plan;
-    if (PlanDevice::step_log != nullptr) std::ranges::copy(plan.steps, std::back_inserter(*PlanDevice::step_log));
+    last = this;
     const std::vector<float *> slots = devices::HostBackend::pointers(bindings);
     for (std::size_t s = 0; s < slots.size(); ++s) std::fill_n(slots[s], plan.slots[s].size, NAN);
-    // Steps that may share a launch run in reverse, to show that their order is free.
-    u32 launches = 0;
-    for (std::size_t first = 0, end = 1; first < plan.steps.size(); first = end++, ++launches) {
-      while (end < plan.steps.size() && plan.steps[end].joins_previous) ++end;
-      for (std::size_t s = end; s-- > first;) StepRun(plan.steps[s], slots, bindings.arguments).run();
+    for (const u32 step : order_) {
+      if (PlanDevice::step_log != nullptr) PlanDevice::step_log->push_back(plan.steps[step]);
+      StepRun(plan.steps[step], slots, bindings.arguments).run();
     }
-    return launches;
+    return static_cast<u32>(std::ranges::count(plan.steps, false, &Step::joins_previous));
   }
+
+  static inline thread_local const PlanExecutable *last = nullptr;
+  const Program program;
+
+ private:
+  std::vector<u32> order_;
 };
 
 class PlanBackend final : public devices::HostBackend {
  public:
-  PlanBackend(const Limits &limits, u32 tensor_side) : limits_(limits), tensor_side_(tensor_side) {}
+  PlanBackend(const Limits &limits, u32 tensor_side, Order order)
+      : limits_(limits), tensor_side_(tensor_side), order_(order) {}
 
   std::string description() const override { return "a plan interpreter"; }
 
@@ -146,9 +168,7 @@ class PlanBackend final : public devices::HostBackend {
   }
 
   std::unique_ptr<Executable> prepare(Program program) override {
-    auto executable = std::make_unique<PlanExecutable>(make_plan(std::move(program), limits_));
-    for (const Step &step : executable->plan.steps) check(step, limits_);
-    return executable;
+    return std::make_unique<PlanExecutable>(std::move(program), limits_, order_);
   }
 
   u32 least_tensor_side(Type, Precision) const override { return tensor_side_; }
@@ -156,13 +176,16 @@ class PlanBackend final : public devices::HostBackend {
  private:
   Limits limits_;
   u32 tensor_side_;
+  Order order_;
 };
 
 }  // namespace
 
-PlanDevice::PlanDevice(const Limits &limits, u32 tensor_side)
-    : Device(make_runtime(std::make_unique<PlanBackend>(limits, tensor_side))) {}
+PlanDevice::PlanDevice(const Limits &limits, u32 tensor_side, Order order)
+    : Device(make_runtime(std::make_unique<PlanBackend>(limits, tensor_side, order))) {}
 
-const Plan &PlanDevice::last_plan() { return *last; }
+const Plan &PlanDevice::last_plan() { return PlanExecutable::last->plan; }
+
+const Program &PlanDevice::last_program() { return PlanExecutable::last->program; }
 
 }  // namespace primitiv::test

@@ -39,7 +39,7 @@ class Planner : public ::testing::Test {
 
   static std::size_t products() {
     return std::ranges::count_if(PlanDevice::last_plan().steps,
-                                 [](const plan::Step &s) { return s.product.has_value(); });
+                                 [](const plan::Step &s) { return s.as<plan::ProductStep>() != nullptr; });
   }
 
   PlanDevice device;

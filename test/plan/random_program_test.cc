@@ -1,3 +1,4 @@
+// Random programs must give the results of Naive, on the plan interpreter and on every device.
 #include "test/plan/random_program.h"
 
 #include "test/plan/plan_device.h"
@@ -25,6 +26,16 @@ TEST(RandomPlans, AgreeWithNaiveUnderTheTightestLimits) {
 TEST(RandomPlans, AgreeWithNaiveOnInterleavedImages) {
   PlanDevice device(PlanDevice::gpu_limits(), 2);
   run_programs(device, 700000, 120);
+}
+
+TEST(RandomPlans, AgreeWithNaiveWhenEachStepRunsAsEarlyAsItsEdgesAllow) {
+  PlanDevice device(PlanDevice::gpu_limits(), 0, PlanDevice::Order::LATEST_FIRST);
+  run_programs(device, 800000, 60);
+}
+
+TEST(RandomPlans, AgreeWithNaiveInARandomOrderThatTheEdgesAllow) {
+  PlanDevice device({.accesses = 4, .terms = 6, .small_loop = 64}, 2, PlanDevice::Order::RANDOM);
+  run_programs(device, 900000, 60);
 }
 
 PRIMITIV_TEST_ON_DEVICES(RandomPrograms);

@@ -65,9 +65,10 @@ check_random() {
 check_soak() { PRIMITIV_TEST_STEPS=100000 cases reliability 'Soak.*/eigen:Soak.*/opencl'; }
 
 # instructions CASE REPEATS counts those of a Growth case, which unlike its time does not depend on the machine's load.
+# The plan verifier is off, as it is for users.
 instructions() {
-  PRIMITIV_TEST_REPEATS=$2 cases reliability "Growth.$1" valgrind --tool=cachegrind --cache-sim=no \
-    --cachegrind-out-file="$work/counts" >"$work/log" || die "Growth.$1 fails: $(cat "$work/log")"
+  PRIMITIV_VERIFY_PLANS=0 PRIMITIV_TEST_REPEATS=$2 cases reliability "Growth.$1" valgrind --tool=cachegrind \
+    --cache-sim=no --cachegrind-out-file="$work/counts" >"$work/log" || die "Growth.$1 fails: $(cat "$work/log")"
   sed -n 's/^summary: //p' "$work/counts"
 }
 

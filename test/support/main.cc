@@ -13,6 +13,8 @@ int main(int argc, char **argv) {
   if (!error) setenv("XDG_CACHE_HOME", cache, 1);
   // Otherwise PoCL compiles each kernel once more for every work-group size.
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  // Every plan of every test passes through the verifier of primitiv/plan/verify.h.
+  setenv("PRIMITIV_VERIFY_PLANS", "1", 0);
 
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();

@@ -55,14 +55,14 @@ Grid transposed(const Grid &grid) { return {grid.data, grid.pitch, grid.step}; }
 /// Some queries of one head and sample, against all their keys.
 class Sweep : Room {
  public:
-  Sweep(const Kernels &kernels, const plan::Step &step, const Context &context, u32 thread, u32 batch)
-      : Room(step.attention->sizes, context.workspaces[thread].floats),
+  Sweep(const Kernels &kernels, const plan::AttentionStep &step, const Context &context, u32 thread, u32 batch)
+      : Room(step.sizes, context.workspaces[thread].floats),
         kernels_(kernels),
-        step_(*step.attention),
+        step_(step),
         a_(step_.sizes),
         slots_(context.slots),
         words_(context.arguments + step_.argument),
-        result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset},
+        result_(step.result.address()),
         layout_(a_.is_gradient ? a_.gradient_layout() : a_.forward_layout()),
         keys_(words_[Attention::KEYS]),
         scale_(std::bit_cast<float>(words_[Attention::SCALE])),
@@ -147,7 +147,7 @@ class Sweep : Room {
 
   void load(const Grid &to, Attention::Operand which, Attention::Strides strides, u32 head, u32 first, u32 width,
             u32 rows) const {
-    const auto [slot, offset] = step_.operands[which];
+    const auto [slot, offset] = step_.operands[which].address();
     const u32 start = offset + at(strides, head, first);
     const std::ptrdiff_t pitch = static_cast<plan::i32>(strides.position);
     if (!is_narrow(a_.type)) return kernels_.copy(to, {slots_[slot] + start, 1, pitch}, width, rows);
@@ -198,7 +198,7 @@ class Sweep : Room {
 
   void finish_scores(float *line, u32 key) const {
     const auto pair = [&](Attention::Operand which, Attention::Strides strides, u32 i) {
-      const auto [slot, offset] = step_.operands[which];
+      const auto [slot, offset] = step_.operands[which].address();
       return slots_[slot][offset + at(strides, head_, first_ + i) + key * strides.key];
     };
     for (u32 i = 0; a_.has_bias && i < count_; ++i) line[i] += pair(Attention::BIAS, a_.bias, i);
@@ -240,7 +240,8 @@ class Sweep : Room {
     kernels_.fold(Op::ADD, false, mean.data, sums, count_, a_.value_width);
     for (Grid *line : {&top, &total}) {
       std::fill_n(line->data, QUERIES, 0.0f);
-      kernels_.copy(*line, {moments_in(step_.operands[Attention::Y]) + (line == &top ? 0 : 1), 2, 0}, count_, 1);
+      kernels_.copy(*line, {moments_in(step_.operands[Attention::Y].address()) + (line == &top ? 0 : 1), 2, 0}, count_,
+                    1);
     }
     for_each_tile([&](bool is_first) { backward_tile(is_first); });
     apply(Op::MULTIPLY, sums, sums, {&scale_, 0, 0}, a_.key_width);
@@ -287,11 +288,11 @@ bool CompiledAttention::suits(const Attention &a) {
   return a.queries <= Attention::DRAWN_QUERIES || a.key_heads * a.batch >= LEAST_SHARED_HEADS;
 }
 
-Needs CompiledAttention::needs() const { return {Room(step_->attention->sizes, nullptr).floats}; }
+Needs CompiledAttention::needs() const { return {Room(step_->sizes, nullptr).floats}; }
 
 void CompiledAttention::run(const Context &context) const {
-  const Attention &a = step_->attention->sizes;
-  const u32 keys = context.arguments[step_->attention->argument + Attention::KEYS];
+  const Attention &a = step_->sizes;
+  const u32 keys = context.arguments[step_->argument + Attention::KEYS];
   const double cycles = 1.0 * a.batch * a.heads * round_up(a.queries, kernels_->lanes) * keys *
                         (a.key_width + a.value_width) / kernels_->lanes;
   if (a.is_gradient) {

@@ -9,7 +9,7 @@ namespace primitiv::cpu {
 class CompiledAttention {
  public:
   /// `step` must outlive this.
-  CompiledAttention(const Kernels &kernels, const plan::Step &step) : kernels_(&kernels), step_(&step) {}
+  CompiledAttention(const Kernels &kernels, const plan::AttentionStep &step) : kernels_(&kernels), step_(&step) {}
 
   /// A thread takes all of the gradient for one head of keys, so a long attention with few heads is better composed.
   static bool suits(const plan::Attention &attention);
@@ -19,7 +19,7 @@ class CompiledAttention {
 
  private:
   const Kernels *kernels_;
-  const plan::Step *step_;
+  const plan::AttentionStep *step_;
 };
 
 }  // namespace primitiv::cpu

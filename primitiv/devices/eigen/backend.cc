@@ -17,9 +17,11 @@ namespace {
 using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledAttention, CompiledSort>;
 
 CompiledStep compile(const Kernels &kernels, const plan::Step &step) {
-  if (step.attention) return CompiledAttention(kernels, step);
-  if (step.sorting) return CompiledSort(step);
-  return step.product ? CompiledStep(CompiledProduct(kernels, step)) : CompiledLoop(kernels, step);
+  return step.visit(
+      [&](const plan::Loop &loop) -> CompiledStep { return CompiledLoop(kernels, loop); },
+      [&](const plan::ProductStep &product) -> CompiledStep { return CompiledProduct(kernels, product); },
+      [&](const plan::AttentionStep &attention) -> CompiledStep { return CompiledAttention(kernels, attention); },
+      [&](const plan::SortStep &sort) -> CompiledStep { return CompiledSort(sort); });
 }
 
 class Backend final : public devices::HostBackend {

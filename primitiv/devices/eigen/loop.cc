@@ -8,9 +8,10 @@ namespace primitiv::cpu {
 using plan::NONE;
 using plan::Term;
 
-CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Step &step) : kernels_(&kernels), loop_(&step.loop) {
-  if (step.product) {
-    shape_ = {0, 1, step.product->run(), 0, 0};
+CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const plan::Product *product)
+    : kernels_(&kernels), loop_(&loop) {
+  if (product != nullptr) {
+    shape_ = {0, 1, product->run(), 0, 0};
   } else if (loop_->rows) {
     choose_row_strips();
   } else {

@@ -11,8 +11,8 @@ namespace primitiv::cpu {
 
 class CompiledLoop {
  public:
-  /// `step` must outlive this.
-  CompiledLoop(const Kernels &kernels, const plan::Step &step);
+  /// `loop` must outlive this. If it is an epilogue, `product` is its product.
+  CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const plan::Product *product = nullptr);
 
   Needs needs() const;
   /// A rough cost of the whole loop.

@@ -139,7 +139,7 @@ class CompiledProduct::Task {
   NarrowLines narrow_a(u32 row, u32 k) const {
     const plan::Matrix &a = product_.a;
     const std::size_t within = a.transposed != 0 ? k + std::size_t{row} * a.leading : row + std::size_t{k} * a.leading;
-    const plan::Step &step = *owner_.step_;
+    const plan::ProductStep &step = *owner_.step_;
     return {step.a_type, context_.slots[step.a.slot], step.a.offset + start_of(a, batch_, product_.batches[0]) + within,
             a.leading};
   }
@@ -309,11 +309,11 @@ class CompiledProduct::Task {
   PatchColumns patch_columns_;
 };
 
-CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::Step &step)
+CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::ProductStep &step)
     : kernels_(&kernels),
       step_(&step),
-      product_(&*step.product),
-      loop_(kernels, step),
+      product_(&step.product),
+      loop_(kernels, step.epilogue, &step.product),
       panel_rows_(kernels.lanes * kernels.panel_packets) {
   const plan::Product &product = *product_;
   streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;

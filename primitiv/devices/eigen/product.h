@@ -9,7 +9,7 @@ namespace primitiv::cpu {
 class CompiledProduct {
  public:
   /// `step` must outlive this.
-  CompiledProduct(const Kernels &kernels, const plan::Step &step);
+  CompiledProduct(const Kernels &kernels, const plan::ProductStep &step);
 
   Needs needs() const;
   void run(const Context &context);
@@ -34,7 +34,7 @@ class CompiledProduct {
   Grid part_sums(const Context &context, u32 batch, u32 part) const;
 
   const Kernels *kernels_;
-  const plan::Step *step_;
+  const plan::ProductStep *step_;
   const plan::Product *product_;
   CompiledLoop loop_;
   u32 panel_rows_;

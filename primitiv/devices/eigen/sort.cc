@@ -60,15 +60,14 @@ void sort_row(const plan::Sorting &sorting, const float *numbers, std::uint64_t 
 }  // namespace
 
 Needs CompiledSort::needs() const {
-  return {.shared_floats = FLOATS_PER_NUMBER * step_->sorting->length * step_->sorting->rows + 1};
+  return {.shared_floats = FLOATS_PER_NUMBER * step_->sorting.length * step_->sorting.rows + 1};
 }
 
 void CompiledSort::run(const Context &context) const {
   constexpr double CYCLES_PER_NUMBER = 50;
-  const plan::Sorting &sorting = *step_->sorting;
-  const plan::Store &store = step_->loop.stores[0];
-  const float *numbers = context.slots[step_->a.slot] + step_->a.offset;
-  float *result = context.slots[store.slot] + store.view.offset;
+  const plan::Sorting &sorting = step_->sorting;
+  const float *numbers = context.slots[step_->input.slot] + step_->input.offset;
+  float *result = context.slots[step_->result.slot] + step_->result.offset;
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(context.shared) % alignof(std::uint64_t) == 0;
   auto *room = reinterpret_cast<std::uint64_t *>(context.shared + (is_aligned ? 0 : 1));
   context.pool.for_each(sorting.rows, CYCLES_PER_NUMBER * sorting.length * sorting.rows, [&](u32, u32 row) {

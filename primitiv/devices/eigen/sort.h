@@ -9,13 +9,13 @@ namespace primitiv::cpu {
 class CompiledSort {
  public:
   /// `step` must outlive this.
-  explicit CompiledSort(const plan::Step &step) : step_(&step) {}
+  explicit CompiledSort(const plan::SortStep &step) : step_(&step) {}
 
   Needs needs() const;
   void run(const Context &context) const;
 
  private:
-  const plan::Step *step_;
+  const plan::SortStep *step_;
 };
 
 }  // namespace primitiv::cpu

@@ -98,10 +98,8 @@ bool AttentionSupport::can_run(const Attention &attention) {
   return answers_[std::move(key)] = answer;
 }
 
-AttentionLaunch::AttentionLaunch(Queue &queue, const plan::Step &step)
-    : step_(*step.attention),
-      result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset},
-      passes_(queue, step_.sizes) {
+AttentionLaunch::AttentionLaunch(Queue &queue, const plan::AttentionStep &step)
+    : step_(step), passes_(queue, step_.sizes) {
   PRIMITIV_REQUIRE(passes_.failure.empty(), "{}: no kernel computes attention on {}: {}", queue.hardware.api,
                    queue.hardware.name, passes_.failure);
 }
@@ -115,10 +113,10 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   };
   const auto operand = [&](Attention::Operand which, Attention::Strides strides) {
     const bool is_float = which == Attention::MASK || which == Attention::BIAS;
-    return Attention::Array{start_of(step_.operands[which], is_float ? plan::Type::F32 : a.type), strides};
+    return Attention::Array{start_of(step_.operands[which].address(), is_float ? plan::Type::F32 : a.type), strides};
   };
-  const u32 result = start_of(result_, a.type),
-            y = a.is_gradient ? start_of(step_.operands[Attention::Y], a.type) : result;
+  const u32 result = start_of(step_.result.address(), a.type),
+            y = a.is_gradient ? start_of(step_.operands[Attention::Y].address(), a.type) : result;
   const Attention::Layout layout = a.is_gradient ? a.gradient_layout() : a.forward_layout();
   const auto stored = [&](Attention::Array array) { return Attention::Array{result + array.offset, array.strides}; };
   Sizes sizes{};
@@ -152,8 +150,8 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
     set_sweep(sizes, a, words[Attention::KEYS], form);
     Arguments list;
     for (u32 i = 0; i < Attention::OPERANDS; ++i)
-      list.add(is_read[i] ? Memory::of(slots[step_.operands[i].slot]).buffer() : NO_BUFFER);
-    list.add(Memory::of(slots[result_.slot]).buffer());
+      list.add(is_read[i] ? Memory::of(slots[step_.operands[i].array.slot]).buffer() : NO_BUFFER);
+    list.add(Memory::of(slots[step_.result.slot]).buffer());
     list.add(partials);
     list.add(sizes);
     const std::size_t heads = form.part == Part::KEY_GRADIENT ? a.key_heads : a.heads;

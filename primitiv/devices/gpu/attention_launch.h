@@ -48,14 +48,13 @@ class AttentionSupport {
 class AttentionLaunch {
  public:
   /// Asks the queue's compiler for the kernels. Throws if none can run.
-  AttentionLaunch(Queue &queue, const plan::Step &step);
+  AttentionLaunch(Queue &queue, const plan::AttentionStep &step);
 
   /// Returns the number of launches.
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
 
  private:
   plan::AttentionStep step_;
-  plan::Address result_;
   AttentionPasses passes_;
 };
 

@@ -52,13 +52,29 @@ bool have_equal_buffers(const LoopSource &x, const LoopSource &y, Slots slots) {
                     [&](u32 i, u32 j) { return slots[i].buffer == slots[j].buffer; });
 }
 
+/// The first of some joined steps, up to as many as one kernel can splice. Empty if they are of another kind.
+template <typename Kind>
+detail::SmallVector<const Kind *, 4> spliceable(Steps steps) {
+  detail::SmallVector<const Kind *, 4> found;
+  for (const plan::Step &step : steps.first(std::min(steps.size(), MOST_SPLICED_STEPS))) {
+    if (step.as<Kind>() == nullptr || (!found.empty() && !step.joins_previous)) break;
+    found.push_back(step.as<Kind>());
+  }
+  return found;
+}
+
 class Executable : public plan::Executable {
  public:
   Executable(plan::Plan made, Queue &queue, ProductChooser &chooser)
       : plan::Executable(std::move(made)), queue_(queue), last_writers_(plan.slots.size()) {
     tasks_ = queue.compiler.with_built_kernels([&] { return make_tasks(chooser); });
     for (u32 step = 0; step < plan.steps.size(); ++step) {
-      for (const plan::Store &store : plan.steps[step].loop.stores) last_writers_[store.slot] = step;
+      const auto note_stores = [&](const plan::Loop &loop) {
+        for (const plan::Store &store : loop.stores) last_writers_[store.slot] = step;
+      };
+      plan.steps[step].visit(
+          note_stores, [&](const plan::ProductStep &product) { note_stores(product.epilogue); },
+          [&](const auto &other) { last_writers_[other.result.slot] = step; });
     }
   }
 
@@ -88,48 +104,47 @@ class Executable : public plan::Executable {
     std::vector<Task> tasks;
     for (u32 first = 0, end = 0; first < plan.steps.size(); first += tasks.back().steps) {
       while (end <= first || (end < plan.steps.size() && plan.steps[end].joins_previous)) ++end;
-      const Steps joined = std::span(plan.steps).subspan(first, end - first);
-      if (joined[0].attention) {
-        tasks.push_back(Task::of(AttentionLaunch(queue_, joined[0])));
-      } else if (joined[0].sorting) {
-        tasks.push_back(Task::of(SortLaunch(queue_, joined[0])));
-      } else if (joined[0].product && joined[0].product->is_depthwise()) {
-        tasks.push_back(Task::of(DepthwiseLaunch(queue_, joined[0])));
-      } else if (std::optional<Task> task = task_with_prologue(first, end, chooser)) {
-        tasks.push_back(*std::move(task));
-      } else {
-        tasks.push_back(joined[0].product ? product_task(joined, chooser) : loop_task(joined));
-      }
+      const Steps joined = std::span(plan.steps).subspan(first, end - first),
+                  later = std::span(plan.steps).subspan(end);
+      tasks.push_back(joined[0].visit(
+          [&](const plan::Loop &loop) {
+            std::optional<Task> task = joined.size() == 1 ? task_with_prologue(loop, later, chooser) : std::nullopt;
+            return task ? *std::move(task) : loop_task(joined);
+          },
+          [&](const plan::ProductStep &step) {
+            return step.product.is_depthwise() ? Task::of(DepthwiseLaunch(queue_, step))
+                                               : product_task(joined, chooser);
+          },
+          [&](const plan::AttentionStep &step) { return Task::of(AttentionLaunch(queue_, step)); },
+          [&](const plan::SortStep &step) { return Task::of(SortLaunch(queue_, step)); }));
       tasks.back().first_step = first;
     }
     return tasks;
   }
 
-  // The step from `first` to `end`, if that is one, together with the products after it.
-  std::optional<Task> task_with_prologue(u32 first, u32 end, ProductChooser &chooser) const {
-    if (end != first + 1 || end == plan.steps.size()) return std::nullopt;
-    const Steps later = std::span(plan.steps).subspan(end);
-    u32 count = 1;
-    while (count < std::min(later.size(), MOST_SPLICED_STEPS) && later[count].joins_previous) ++count;
-    if (!suits_prologue(plan.steps[first], later.first(count), queue_.hardware.target())) return std::nullopt;
-    std::optional<ProductLaunch> launch = chooser.prepare(later.first(count), &plan.steps[first]);
-    return launch ? std::optional(Task::of(*std::move(launch), 1 + count)) : std::nullopt;
+  // Runs the loop as the prologue of the products that come next, if it suits them.
+  std::optional<Task> task_with_prologue(const plan::Loop &loop, Steps later, ProductChooser &chooser) const {
+    const ProductSteps products = spliceable<plan::ProductStep>(later);
+    if (products.empty() || !suits_prologue(loop, products, queue_.hardware.target())) return std::nullopt;
+    std::optional<ProductLaunch> launch = chooser.prepare(products, &loop);
+    return launch ? std::optional(Task::of(*std::move(launch), 1 + static_cast<u32>(products.size()))) : std::nullopt;
   }
 
-  // These two take as many of the joined steps as can share a kernel.
+  // This and `loop_task` take as many of the joined steps as can share a kernel.
   static Task product_task(Steps joined, ProductChooser &chooser) {
-    for (auto count = static_cast<u32>(std::min(joined.size(), MOST_SPLICED_STEPS));; --count) {
-      if (auto launch = chooser.prepare(joined.first(count))) return Task::of(*std::move(launch), count);
+    for (ProductSteps steps = spliceable<plan::ProductStep>(joined);; steps.pop_back()) {
+      if (auto launch = chooser.prepare(steps)) return Task::of(*std::move(launch), static_cast<u32>(steps.size()));
     }
   }
 
   // A kernel may allow smaller groups than its device does, so the size is halved until it fits.
   Task loop_task(Steps joined) {
     for (const plan::Step &step : joined) {
-      const bool is_ordered = step.loop.scatters() && (step.deterministic || queue_.hardware.serial);
-      PRIMITIV_REQUIRE(!is_ordered || step.loop.rows->length <= queue_.hardware.most_turns,
+      const plan::Loop &loop = *step.loop();
+      const bool is_ordered = loop.scatters() && (loop.deterministic || queue_.hardware.serial);
+      PRIMITIV_REQUIRE(!is_ordered || loop.rows->length <= queue_.hardware.most_turns,
                        "{}: {} can add at most {} values at their indices in one step, got {}", queue_.hardware.api,
-                       queue_.hardware.name, queue_.hardware.most_turns, step.loop.rows->length);
+                       queue_.hardware.name, queue_.hardware.most_turns, loop.rows->length);
     }
     Task task;
     for (Target target = queue_.hardware.target();; target.group_size /= 2) {
@@ -137,13 +152,13 @@ class Executable : public plan::Executable {
                        joined[0].name, queue_.hardware.name);
       task.loops.clear();
       for (const plan::Step &step : joined) {
-        LoopSource next = loop_source(step, target);
+        LoopSource next = loop_source(*step.loop(), target);
         if (!task.loops.empty() && next.text != task.loops[0].text) break;
         task.loops.push_back(std::move(next));
       }
       task.steps = static_cast<u32>(task.loops.size());
-      if (task.steps < joined.size() && joined.size() <= MOST_SPLICED_STEPS && !joined[0].loop.rows) {
-        LoopSource spliced = maps_source(joined, target);
+      if (task.steps < joined.size() && joined.size() <= MOST_SPLICED_STEPS && !joined[0].loop()->rows) {
+        LoopSource spliced = maps_source(spliceable<plan::Loop>(joined), target);
         if (spliced.parameter_bytes() <= queue_.hardware.parameter_bytes) {
           task.loops = {std::move(spliced)};
           task.steps = static_cast<u32>(joined.size());

@@ -83,16 +83,16 @@ u32 depthwise_parts(const Hardware &hardware, const Product &product) {
   return divide_up(tiling.tiles, divide_up(tiling.tiles, std::max(most, 1U)));
 }
 
-DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::Step &step)
+DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::ProductStep &step)
     : a_{Word::Kind::ADDRESS, step.a.offset, step.a.slot, step.a_type},
       b_{Word::Kind::ADDRESS, step.b.offset, step.b.slot, step.b_type},
-      epilogue_(epilogue_source({&step, 1}, queue.hardware.target())),
-      vector_((step.product->channels | step.a.offset | step.b.offset) % VECTOR == 0 ? VECTOR : 1) {
-  const Product &p = *step.product;
+      epilogue_(epilogue_source({&step}, queue.hardware.target())),
+      vector_((step.product.channels | step.a.offset | step.b.offset) % VECTOR == 0 ? VECTOR : 1) {
+  const Product &p = step.product;
   const auto &[x, y] = p.windows;
   const Tiling tiling(p);
   sizes_.tiles = tiling.tiles;
-  sizes_.parts = tiling.is_gradient ? step.loop.size / p.channels / tiling.taps : tiling.tiles;
+  sizes_.parts = tiling.is_gradient ? step.epilogue.size / p.channels / tiling.taps : tiling.tiles;
   sizes_.vectors = Divisor::of(p.channels / vector_);
   sizes_.x = {x.input, x.output, x.origin, Divisor::of(tiling.x.runs)};
   sizes_.y = {y.input, y.output, y.origin, Divisor::of(tiling.y.runs)};
@@ -101,7 +101,7 @@ DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::Step &step)
   const u32 registers = queue.hardware.ptx && tiling.taps <= FEW_TAPS ? REGISTERS : 0;
   // A kernel may allow smaller groups than its device does.
   for (group_size_ = std::min(queue.hardware.target().group_size, GROUP_SIZE);; group_size_ /= 2) {
-    PRIMITIV_REQUIRE(group_size_ > 0, "{}: the kernel for {} does not fit {}", queue.hardware.api, step.name,
+    PRIMITIV_REQUIRE(group_size_ > 0, "{}: the depthwise kernel does not fit {}", queue.hardware.api,
                      queue.hardware.name);
     const std::string head = fmt::format(
         "#define ITEMS {}\n#define LIMITS_REGISTERS {:d}\n#define HAS_FMA {:d}\n#define IS_GRADIENT {:d}\n"

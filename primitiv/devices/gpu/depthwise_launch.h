@@ -12,7 +12,7 @@ u32 depthwise_parts(const Hardware &hardware, const plan::Product &product);
 class DepthwiseLaunch {
  public:
   /// Asks the queue's compiler for the kernel, and throws if that failed.
-  DepthwiseLaunch(Queue &queue, const plan::Step &step);
+  DepthwiseLaunch(Queue &queue, const plan::ProductStep &step);
 
   /// Returns the number of launches.
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;

@@ -18,10 +18,10 @@ struct Merge {
 
 }  // namespace
 
-SortLaunch::SortLaunch(Queue &queue, const plan::Step &step)
-    : sorting_(*step.sorting),
-      numbers_(step.a),
-      result_{step.loop.stores[0].slot, step.loop.stores[0].view.offset},
+SortLaunch::SortLaunch(Queue &queue, const plan::SortStep &step)
+    : sorting_(step.sorting),
+      numbers_(step.input.address()),
+      result_(step.result.address()),
       group_size_(std::min(queue.hardware.target().group_size, GROUP_SIZE)) {
   const std::string macros = fmt::format("#define GROUP_SIZE {}\n#define CHUNK {}u\n", group_size_, CHUNK);
   kernel_ = queue.compiler.kernel(macros, [&] {

@@ -8,7 +8,7 @@ namespace primitiv::devices::gpu {
 class SortLaunch {
  public:
   /// Asks the queue's compiler for the kernel, and throws if that failed.
-  SortLaunch(Queue &queue, const plan::Step &step);
+  SortLaunch(Queue &queue, const plan::SortStep &step);
 
   /// Returns the number of launches.
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;

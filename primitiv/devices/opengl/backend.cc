@@ -18,9 +18,11 @@ class Executable : public plan::Executable {
  public:
   Executable(plan::Plan made, Queue &queue) : plan::Executable(std::move(made)), queue_(queue) {
     for (u32 i = 0; i < plan.steps.size(); ++i) {
-      const plan::Step &step = plan.steps[i];
-      for (Shader &shader : step.product ? product_shaders(step, queue.hardware, static_cast<u32>(plan.slots.size()))
-                                         : std::vector{loop_shader(step, queue.hardware)}) {
+      // This backend takes no other kinds of step than these two.
+      const auto *product = plan.steps[i].as<plan::ProductStep>();
+      for (Shader &shader : product != nullptr
+                                ? product_shaders(*product, queue.hardware, static_cast<u32>(plan.slots.size()))
+                                : std::vector{loop_shader(std::get<plan::Loop>(plan.steps[i].work), queue.hardware)}) {
         if (shader.workspace > 0) queue.workspace(workspace_ = std::max(workspace_, shader.workspace));
         std::shared_ptr<const GLuint> program = queue.program(shader);
         std::string().swap(shader.text);

@@ -85,9 +85,9 @@ Shader begin_shader(gpu::LoopSource epilogue, u32 items, bool by_fours) {
   return shader;
 }
 
-void add_geometry(Shader &shader, const plan::Step &step, const Cut &cut) {
+void add_geometry(Shader &shader, const plan::ProductStep &step, const Cut &cut) {
   using gpu::Geometry;
-  const Geometry geometry = gpu::geometry_of(*step.product, cut.tile.m, cut.tile.n, cut.parts, cut.part_k);
+  const Geometry geometry = gpu::geometry_of(step.product, cut.tile.m, cut.tile.n, cut.parts, cut.part_k);
   const std::size_t start = shader.words.size();
   for (const u32 number : std::bit_cast<std::array<u32, sizeof geometry / sizeof(u32)>>(geometry)) {
     shader.words.push_back({Word::Kind::NUMBER, number});
@@ -103,11 +103,12 @@ std::string mover(const char *prefix) {
                             fmt::format("{}_$1", prefix));
 }
 
-Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardware, std::optional<u32> partials) {
+Shader multiplier(const plan::ProductStep &step, const Cut &cut, const Hardware &hardware,
+                  std::optional<u32> partials) {
   static const std::string body =
       fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("matmul/operands.cl"), mover("a"),
                   mover("b"), kernel_file("matmul/tiled.glsl"));
-  const plan::Product &p = *step.product;
+  const plan::Product &p = step.product;
   const ShaderTile &tile = cut.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
@@ -159,9 +160,9 @@ Shader multiplier(const plan::Step &step, const Cut &cut, const Hardware &hardwa
   return shader;
 }
 
-Shader finisher(const plan::Step &step, u32 parts, const Hardware &hardware, u32 partials) {
+Shader finisher(const plan::ProductStep &step, u32 parts, const Hardware &hardware, u32 partials) {
   constexpr u32 ITEMS = 128;
-  const u32 width = gpu::alignment_of(step).result ? 4 : 1, sums = step.loop.size / width;
+  const u32 width = gpu::alignment_of(step).result ? 4 : 1, sums = step.epilogue.size / width;
   const u32 room = hardware.target().resident_items / sums;
   const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 2), 1U, ITEMS / 4));
   Shader shader = begin_shader(gpu::epilogue_statements(step, width), ITEMS, width == 4);
@@ -175,9 +176,9 @@ Shader finisher(const plan::Step &step, u32 parts, const Hardware &hardware, u32
 
 }  // namespace
 
-std::vector<Shader> product_shaders(const plan::Step &step, const Hardware &hardware, u32 workspace_slot) {
+std::vector<Shader> product_shaders(const plan::ProductStep &step, const Hardware &hardware, u32 workspace_slot) {
   constexpr u32 LONGEST_SIDE = 0x7fff0000;
-  const plan::Product &p = *step.product;
+  const plan::Product &p = step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE,
                    "OpenGL: a product's sides must be at most {}, got {}x{}x{}", LONGEST_SIDE, p.m, p.n, p.k);
   const Cut cut = choose_cut(p, hardware);

@@ -55,10 +55,10 @@ std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
                      shader.group_size, (shader.words.size() + 3) / 4, shared);
 }
 
-Shader loop_shader(const plan::Step &step, const Hardware &hardware) {
-  Shader shader{gpu::loop_source(step, hardware.target()), hardware.group_size};
-  if (step.loop.scatters() && step.loop.rows && step.deterministic) {
-    shader.rounds = divide_up(step.loop.rows->length, hardware.longest_loop);
+Shader loop_shader(const plan::Loop &loop, const Hardware &hardware) {
+  Shader shader{gpu::loop_source(loop, hardware.target()), hardware.group_size};
+  if (loop.scatters() && loop.rows && loop.deterministic) {
+    shader.rounds = divide_up(loop.rows->length, hardware.longest_loop);
     shader.text.insert(0, fmt::format("#define ROUND_LENGTH {}u\n", hardware.longest_loop));
   }
   shader.text.insert(0, declare_buffers(shader));

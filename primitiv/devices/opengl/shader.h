@@ -13,9 +13,9 @@ struct Shader : gpu::LoopSource {
   std::size_t workspace = 0;  ///< The floats that it needs in the workspace.
 };
 
-Shader loop_shader(const plan::Step &step, const Hardware &hardware);
+Shader loop_shader(const plan::Loop &loop, const Hardware &hardware);
 /// The product and, if that is cut along k, a second shader that adds the parts, which lie in `workspace_slot`.
-std::vector<Shader> product_shaders(const plan::Step &step, const Hardware &hardware, u32 workspace_slot);
+std::vector<Shader> product_shaders(const plan::ProductStep &step, const Hardware &hardware, u32 workspace_slot);
 
 /// Declares the buffers as b0, b1..., except that the last ones get `names`.
 std::string declare_buffers(const Shader &shader, const std::vector<const char *> &names = {});

@@ -107,12 +107,12 @@ class Map {
 };
 
 /// The loops in two halves, which hand the loaded terms over in a structure.
-std::string epilogue_functions(std::span<const plan::Step> steps, std::span<Statements> of_steps,
-                               std::span<const Number> sizes, u32 width) {
+std::string epilogue_functions(const ProductSteps &steps, std::span<Statements> of_steps, std::span<const Number> sizes,
+                               u32 width) {
   std::string all_loading, all_finishing;
   u32 most_loaded = 0;
   for (std::size_t s = 0; s < steps.size(); ++s) {
-    const Loop &loop = steps[s].loop;
+    const Loop &loop = steps[s]->epilogue;
     Statements &statements = of_steps[s];
     std::string loading, finishing;
     u32 loaded = 0;
@@ -185,14 +185,13 @@ std::string prefetch_function(const Loop &loop, Statements &statements) {
 /// How loops/rows.cl shares out a loop. A work-item takes `width` positions of a contiguous row, or one of each of
 /// `across` others.
 struct RowLayout {
-  RowLayout(const plan::Step &step, const Target &target, SourceBuilder &builder) {
-    const plan::Rows &rows = *step.loop.rows;
+  RowLayout(const Loop &loop, const Target &target, SourceBuilder &builder) {
+    const plan::Rows &rows = *loop.rows;
     const bool is_contiguous = rows.inner == 1;
     // In deterministic mode that must not depend on types, since what is fused decides which of them a loop meets.
-    if (is_contiguous)
-      width = widest_span(step.loop, target, rows.length | rows.part_length(), step.deterministic ? 4 : 8);
-    if (rows.go_in_vectors() && !step.deterministic) across = widest_span(step.loop, target, rows.inner);
-    const u32 lanes = choose_lanes(step.loop, target, width, across), group_rows = target.group_size / lanes;
+    if (is_contiguous) width = widest_span(loop, target, rows.length | rows.part_length(), loop.deterministic ? 4 : 8);
+    if (rows.go_in_vectors() && !loop.deterministic) across = widest_span(loop, target, rows.inner);
+    const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
     has_lanes = lanes > 1;
     groups = divide_up(rows.count() / across, group_rows);
 
@@ -296,11 +295,11 @@ std::string loop_heading(const Target &target, bool table) {
                      kernel_file("loops/arguments.cl"));
 }
 
-LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) {
+LoopSource maps_source(const Loops &loops, const Target &target) {
   SourceBuilder builder(target, MAPS);
   std::vector<Map> maps;
   u32 items = 0;
-  for (const plan::Step &step : steps) items += maps.emplace_back(step.loop, target, builder).items();
+  for (const Loop *loop : loops) items += maps.emplace_back(*loop, target, builder).items();
   builder.source.groups = divide_up(items, target.group_size);
   return builder.finish([&] {
     std::string body;
@@ -309,31 +308,31 @@ LoopSource maps_source(std::span<const plan::Step> steps, const Target &target) 
   });
 }
 
-LoopSource loop_source(const plan::Step &step, const Target &target) {
+LoopSource loop_source(const Loop &loop, const Target &target) {
   // A scatter adds either atomically, or in order with one work-item for each row.
-  const bool is_atomic = step.loop.scatters() && !step.deterministic && !target.serial;
-  if (!step.loop.rows || is_atomic) return maps_source({&step, 1}, target);
+  const bool is_atomic = loop.scatters() && !loop.deterministic && !target.serial;
+  if (!loop.rows || is_atomic) return maps_source({&loop}, target);
   SourceBuilder builder(target, ROWS);
-  const RowLayout layout(step, target, builder);
-  Statements statements(step.loop, builder, layout.across > 1);
+  const RowLayout layout(loop, target, builder);
+  Statements statements(loop, builder, layout.across > 1);
   builder.source.groups = layout.groups;
-  return builder.finish([&] { return rows_text(step.loop, layout, statements, target, false); });
+  return builder.finish([&] { return rows_text(loop, layout, statements, target, false); });
 }
 
-LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target, const plan::Step *prologue) {
+LoopSource epilogue_source(const ProductSteps &steps, const Target &target, const plan::Loop *prologue) {
   SourceBuilder builder(target, EPILOGUE);
   builder.word(1);
   builder.note(std::array<u32, 2>{static_cast<u32>(steps.size()), prologue != nullptr});
   std::vector<Statements> statements;
   std::vector<Number> sizes;
-  for (const plan::Step &step : steps) {
-    statements.emplace_back(step.loop, builder);
-    if (&step != &steps.back()) sizes.push_back(builder.word(step.loop.size));
+  for (const plan::ProductStep *step : steps) {
+    statements.emplace_back(step->epilogue, builder);
+    if (statements.size() < steps.size()) sizes.push_back(builder.word(step->epilogue.size));
   }
   std::optional<RowLayout> layout;
   if (prologue != nullptr) {
     layout.emplace(*prologue, target, builder);
-    statements.emplace_back(prologue->loop, builder);
+    statements.emplace_back(*prologue, builder);
   }
   return builder.finish([&] {
     std::string body;
@@ -341,15 +340,15 @@ LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &targ
     std::string text = splice("loops/epilogue.cl", body);
     if (!layout) return text;
     text += fmt::format("#define PROLOGUE_FLOATS {}\n#define GROUP_SIZE {}\n", LONGEST_PROLOGUE, target.group_size);
-    return text + rows_text(prologue->loop, *layout, statements.back(), target, true);
+    return text + rows_text(*prologue, *layout, statements.back(), target, true);
   });
 }
 
-LoopSource epilogue_statements(const plan::Step &step, u32 width) {
+LoopSource epilogue_statements(const plan::ProductStep &step, u32 width) {
   SourceBuilder builder({.dialect = Dialect::GLSL}, BARE_STATEMENTS);
   builder.literal(width);
-  Statements statements(step.loop, builder);
-  return builder.finish([&] { return flat_body(statements, step.loop, width); });
+  Statements statements(step.epilogue, builder);
+  return builder.finish([&] { return flat_body(statements, step.epilogue, width); });
 }
 
 }  // namespace primitiv::devices::gpu

@@ -11,6 +11,10 @@ namespace primitiv::devices::gpu {
 
 using plan::u32;
 
+/// Steps that share one kernel.
+using Loops = detail::SmallVector<const plan::Loop *, 4>;
+using ProductSteps = detail::SmallVector<const plan::ProductStep *, 4>;
+
 enum class Dialect : std::uint8_t {
   OPENCL,
   CUDA,
@@ -71,9 +75,9 @@ std::string loop_heading(const Target &target, bool table);
 /// - without a table: the words, as one structure passed by value;
 /// - with one: `__global const uint *table, uint start, uint steps`. From `start` on, the table holds for each step the
 ///   number of groups up to and including it, and then each step's words. The launch has the groups of all steps.
-LoopSource loop_source(const plan::Step &step, const Target &target);
+LoopSource loop_source(const plan::Loop &loop, const Target &target);
 /// The same for independent steps without rows or products, of any forms.
-LoopSource maps_source(std::span<const plan::Step> steps, const Target &target);
+LoopSource maps_source(const Loops &loops, const Target &target);
 
 inline constexpr u32 LONGEST_PROLOGUE = 4096;
 
@@ -86,10 +90,9 @@ inline constexpr u32 LONGEST_PROLOGUE = 4096;
 /// - given a `prologue` that suits the steps (see prologue.h), PROLOGUE_FLOATS is defined, `prologue` runs it,
 ///   and prefetch_loads sends for what one of its positions reads.
 /// The planner keeps the words of each step within 512 bytes.
-LoopSource epilogue_source(std::span<const plan::Step> steps, const Target &target,
-                           const plan::Step *prologue = nullptr);
+LoopSource epilogue_source(const ProductSteps &steps, const Target &target, const plan::Loop *prologue = nullptr);
 
 /// The same loop as bare statements, which finish `product`, a float or a float4 as `width` says, at position `i`.
-LoopSource epilogue_statements(const plan::Step &step, u32 width);
+LoopSource epilogue_statements(const plan::ProductStep &step, u32 width);
 
 }  // namespace primitiv::devices::gpu

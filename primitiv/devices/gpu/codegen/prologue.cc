@@ -3,7 +3,7 @@
 namespace primitiv::devices::gpu {
 namespace {
 
-using plan::Step;
+using plan::ProductStep;
 
 /// Bytes that include all that an access touches.
 struct Reach {
@@ -25,9 +25,9 @@ struct Reach {
 };
 
 /// What a step's loop reads.
-std::vector<Reach> loads_of(const Step &step) {
+std::vector<Reach> loads_of(const plan::Loop &loop) {
   std::vector<Reach> loads;
-  for (const plan::Term &term : step.loop.terms) {
+  for (const plan::Term &term : loop.terms) {
     const bool is_indexed = term.kind == plan::Term::Kind::GATHER;
     if (term.kind == plan::Term::Kind::LOAD || is_indexed)
       loads.emplace_back(term.slot, term.view, term.type, is_indexed);
@@ -36,9 +36,9 @@ std::vector<Reach> loads_of(const Step &step) {
 }
 
 /// Whether the store writes, in order, just the product's second operand.
-bool makes_vector(const plan::Store &store, u32 size, const Step &step) {
-  if (!step.product || step.product->form != plan::Product::Form::MATRIX) return false;
-  const plan::Product &p = *step.product;
+bool makes_vector(const plan::Store &store, u32 size, const ProductStep &step) {
+  if (step.product.form != plan::Product::Form::MATRIX) return false;
+  const plan::Product &p = step.product;
   const bool is_dense = p.b.transposed == 0 && p.b.leading == p.k && p.batch_count() == 1;
   return is_dense && size == std::uint64_t{p.k} * p.n && store.index == plan::NONE && store.type == step.b_type &&
          store.slot == step.b.slot && store.view == plan::View::dense(size, step.b.offset);
@@ -46,26 +46,24 @@ bool makes_vector(const plan::Store &store, u32 size, const Step &step) {
 
 }  // namespace
 
-bool suits_prologue(const Step &step, std::span<const Step> products, const Target &target) {
-  const plan::Loop &loop = step.loop;
-  if (step.product || step.stands_alone() || !loop.rows || loop.rows->inner > 1 || loop.stores.size() != 1)
-    return false;
+bool suits_prologue(const plan::Loop &loop, const ProductSteps &products, const Target &target) {
+  if (!loop.rows || loop.rows->inner > 1 || loop.stores.size() != 1) return false;
   const plan::Store &store = loop.stores[0];
   if (loop.size > LONGEST_PROLOGUE || loop.terms[store.term].per_row) return false;
 
   // Groups are not ordered, so nothing else in the launch may touch what one of them writes.
-  const std::vector<Reach> read = loads_of(step);
+  const std::vector<Reach> read = loads_of(loop);
   std::vector<Reach> touched = read;
-  for (const Step &product : products) {
-    if (!makes_vector(store, loop.size, product)) return false;
-    const auto a_size = static_cast<u32>(product.product->a_extent());
-    touched.emplace_back(product.a.slot, plan::View::dense(a_size, product.a.offset), product.a_type, false);
-    std::ranges::copy(loads_of(product), std::back_inserter(touched));
-    for (const plan::Store &later : product.loop.stores) {
+  for (const ProductStep *product : products) {
+    if (!makes_vector(store, loop.size, *product)) return false;
+    const auto a_size = static_cast<u32>(product->product.a_extent());
+    touched.emplace_back(product->a.slot, plan::View::dense(a_size, product->a.offset), product->a_type, false);
+    std::ranges::copy(loads_of(product->epilogue), std::back_inserter(touched));
+    for (const plan::Store &later : product->epilogue.stores) {
       if (touched.emplace_back(later).meets_any(read)) return false;
     }
   }
-  return !Reach(store).meets_any(touched) && loop_source(step, target).groups == 1;
+  return !Reach(store).meets_any(touched) && loop_source(loop, target).groups == 1;
 }
 
 }  // namespace primitiv::devices::gpu

@@ -7,6 +7,6 @@
 namespace primitiv::devices::gpu {
 
 /// Whether `step` is worth repeating in each group of `products`, and no group can disturb another by it.
-bool suits_prologue(const plan::Step &step, std::span<const plan::Step> products, const Target &target);
+bool suits_prologue(const plan::Loop &loop, const ProductSteps &products, const Target &target);
 
 }  // namespace primitiv::devices::gpu

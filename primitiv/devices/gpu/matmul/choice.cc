@@ -20,8 +20,8 @@ constexpr std::size_t PRODUCT_PARAMETER_BYTES = 384;
 constexpr u32 LONGEST_SIDE = 0xffff0000;
 
 // All that the speed of a setting depends on.
-std::string problem_of(const plan::Step &step) {
-  const plan::Product &p = *step.product;
+std::string problem_of(const plan::ProductStep &step) {
+  const plan::Product &p = step.product;
   const Alignment aligned = alignment_of(step);
   std::string text =
       fmt::format("{}x{}x{} {}{} batches {}x{} form {} precision {} aligned {:d}{:d}", p.m, p.n, p.k,
@@ -31,7 +31,7 @@ std::string problem_of(const plan::Step &step) {
     text += fmt::format(" {} by {} and {} by {}", name_of(step.a_type), aligned.a, name_of(step.b_type), aligned.b);
   }
   if (aligned.lines && (aligned.a < per_vector(step.a_type) || aligned.b < per_vector(step.b_type))) text += " lines";
-  text += fmt::format(" terms {}", step.loop.terms.size());
+  text += fmt::format(" terms {}", step.epilogue.terms.size());
   if (p.form == Form::MATRIX) return text;
   for (const plan::Window &w : p.windows)
     text += fmt::format(" window {} {} {} {}", w.input, w.output, w.taps, w.stride);
@@ -41,8 +41,8 @@ std::string problem_of(const plan::Step &step) {
 bool is_clblast(const Setting &setting) { return setting.tile.method == Tile::Method::CLBLAST; }
 
 // It has no convolutions, no mixed precision, and no strides that go backward.
-bool clblast_applies(const plan::Step &step) {
-  const plan::Product &p = *step.product;
+bool clblast_applies(const plan::ProductStep &step) {
+  const plan::Product &p = step.product;
   return p.form == Form::MATRIX && !is_narrow(step.a_type) && !is_narrow(step.b_type) &&
          (p.a.leading | p.b.leading | p.a.batch_strides[0] | p.b.batch_strides[0] | p.a.batch_strides[1] |
           p.b.batch_strides[1]) >>
@@ -68,13 +68,13 @@ Precision ProductChooser::precision_for(Precision wanted) const {
 
 // CLBlast picks its kernels by size, so it is judged at each. A driver that fails with Hopper's instructions would do
 // so in every tile.
-std::string ProductChooser::verdict_key(const plan::Step &step, const Setting &setting) const {
+std::string ProductChooser::verdict_key(const plan::ProductStep &step, const Setting &setting) const {
   if (setting.tile.is_wgmma()) return setting.tile.is_streamed() ? "streamed" : "wgmma";
   return is_clblast(setting) ? problem_of(step) : product_macros(queue_.hardware, step, setting);
 }
 
 // Empty if the launch is right, or if its kernels are not built yet.
-std::string ProductChooser::fault_of(const plan::Step &step, const ProductLaunch &launch) {
+std::string ProductChooser::fault_of(const plan::ProductStep &step, const ProductLaunch &launch) {
   if (std::string obstacle = launch.obstacle(); !obstacle.empty()) return obstacle;
   const bool foreign = is_clblast(launch.setting());
   bool is_verified = !foreign || verdicts_.contains(verdict_key(step, launch.setting()));
@@ -97,23 +97,23 @@ std::string ProductChooser::fault_of(const plan::Step &step, const ProductLaunch
   return "";
 }
 
-void ProductChooser::reject(const plan::Step &step, const Setting &setting, const std::string &fault) {
+void ProductChooser::reject(const plan::ProductStep &step, const Setting &setting, const std::string &fault) {
   PRIMITIV_LOG(WARN, "products on {} avoid the setting '{}': {}", queue_.hardware.name, setting.name(), fault);
   verdicts_[verdict_key(step, setting)] = false;
   last_failure_ = fault;
   chosen_.clear();
 }
 
-std::optional<Setting> ProductChooser::tune(const plan::Step &step, const std::vector<Setting> &ranked) {
+std::optional<Setting> ProductChooser::tune(const plan::ProductStep &step, const std::vector<Setting> &ranked) {
   Trial trial(queue_, step, Trial::Data::RANDOM);
-  const plan::Step plain = trial.step();
+  const plan::ProductStep plain = trial.step();
   const std::vector<ProductLaunch> launches = queue_.compiler.with_built_kernels([&] {
     std::vector<ProductLaunch> likely;
     for (const Setting &setting : ranked) {
       // Beyond the first ones, each tile is tried once, since the estimate knows only some devices well.
       const auto same_tile = [&](const ProductLaunch &other) { return other.setting().tile == setting.tile; };
       if (likely.size() < TUNED_SETTINGS || std::ranges::none_of(likely, same_tile)) {
-        likely.emplace_back(queue_, std::span(&plain, 1), setting);
+        likely.emplace_back(queue_, ProductSteps{&plain}, setting);
       }
     }
     return likely;
@@ -137,14 +137,14 @@ std::optional<Setting> ProductChooser::tune(const plan::Step &step, const std::v
   return best;
 }
 
-std::vector<Setting> ProductChooser::candidates(const plan::Step &step, const std::string &problem) {
-  const plan::Product &product = *step.product;
+std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, const std::string &problem) {
+  const plan::Product &product = step.product;
   if (policy_ == Policy::CLBLAST && clblast_applies(step)) return {Setting()};
   std::vector<Setting> ranked =
       rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision, step.a_type, step.b_type));
   if (queue_.driver->has_clblast() && clblast_applies(step)) ranked.emplace_back();
   // Timings vary between runs, and with the setting the order of a sum would.
-  if (step.deterministic) return ranked;
+  if (step.epilogue.deterministic) return ranked;
 
   const std::string key = queue_.hardware.identity + problem;
   std::optional<std::string> stored = tuned_.load(key);
@@ -156,13 +156,13 @@ std::vector<Setting> ProductChooser::candidates(const plan::Step &step, const st
   return ranked;
 }
 
-Setting ProductChooser::first_choice(const plan::Step &step) {
+Setting ProductChooser::first_choice(const plan::ProductStep &step) {
   const Hardware &hardware = queue_.hardware;
-  const plan::Product &p = *step.product;
+  const plan::Product &p = step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE, "{}: a product's sides must be at most {}, got {}x{}x{}",
                    hardware.api, LONGEST_SIDE, p.m, p.n, p.k);
   const std::string problem = problem_of(step),
-                    key = fmt::format("{} {} {}", problem, step.deterministic, clblast_applies(step));
+                    key = fmt::format("{} {} {}", problem, step.epilogue.deterministic, clblast_applies(step));
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
   if (chosen_.size() >= KEPT_CHOICES) chosen_.clear();
   std::vector<Setting> settings = candidates(step, problem);
@@ -185,14 +185,15 @@ Setting ProductChooser::first_choice(const plan::Step &step) {
                 last_failure_);
 }
 
-std::optional<ProductLaunch> ProductChooser::prepare(std::span<const plan::Step> steps, const plan::Step *prologue) {
+std::optional<ProductLaunch> ProductChooser::prepare(const ProductSteps &steps, const plan::Loop *prologue) {
   const Hardware &hardware = queue_.hardware;
   if ((steps.size() > 1 || prologue != nullptr) &&
       epilogue_source(steps, hardware.target(), prologue).parameter_bytes() + PRODUCT_PARAMETER_BYTES >
           hardware.parameter_bytes) {
     return std::nullopt;
   }
-  const plan::Step step = as_batch(steps);
+  std::optional<plan::ProductStep> batch;
+  const plan::ProductStep &step = steps.size() == 1 ? *steps[0] : batch.emplace(as_batch(steps));
   for (;;) {
     const Setting setting = first_choice(step);
     if (steps.size() > 1 && is_clblast(setting)) return std::nullopt;
@@ -210,8 +211,8 @@ std::optional<ProductLaunch> ProductChooser::prepare(std::span<const plan::Step>
   }
 }
 
-Setting ProductChooser::choose(const plan::Step &step) {
-  return queue_.compiler.with_built_kernels([&] { return prepare({&step, 1})->setting(); });
+Setting ProductChooser::choose(const plan::ProductStep &step) {
+  return queue_.compiler.with_built_kernels([&] { return prepare({&step})->setting(); });
 }
 
 }  // namespace primitiv::devices::gpu

@@ -23,19 +23,19 @@ class ProductChooser {
   /// Empty if there are several steps, or a prologue, and they cannot share a launch. Throws if nothing computes the
   /// product correctly on this device. The choice is final only once its kernels are built: see
   /// `Compiler::with_built_kernels`.
-  std::optional<ProductLaunch> prepare(std::span<const plan::Step> steps, const plan::Step *prologue = nullptr);
+  std::optional<ProductLaunch> prepare(const ProductSteps &steps, const plan::Loop *prologue = nullptr);
   /// The final choice for one step.
-  Setting choose(const plan::Step &step);
+  Setting choose(const plan::ProductStep &step);
   /// As a backend's.
   Precision precision_for(Precision wanted) const;
 
  private:
-  Setting first_choice(const plan::Step &step);
-  std::vector<Setting> candidates(const plan::Step &step, const std::string &problem);
-  std::optional<Setting> tune(const plan::Step &step, const std::vector<Setting> &ranked);
-  std::string verdict_key(const plan::Step &step, const Setting &setting) const;
-  std::string fault_of(const plan::Step &step, const ProductLaunch &launch);
-  void reject(const plan::Step &step, const Setting &setting, const std::string &fault);
+  Setting first_choice(const plan::ProductStep &step);
+  std::vector<Setting> candidates(const plan::ProductStep &step, const std::string &problem);
+  std::optional<Setting> tune(const plan::ProductStep &step, const std::vector<Setting> &ranked);
+  std::string verdict_key(const plan::ProductStep &step, const Setting &setting) const;
+  std::string fault_of(const plan::ProductStep &step, const ProductLaunch &launch);
+  void reject(const plan::ProductStep &step, const Setting &setting, const std::string &fault);
 
   Queue &queue_;
   Policy policy_;

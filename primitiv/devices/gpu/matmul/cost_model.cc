@@ -50,11 +50,11 @@ double serial_cycles(const Hardware &hardware, const plan::Product &p, const Set
 }
 
 // A work-item has twelve loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
-double vector_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+double vector_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2;
   const Tile &tile = setting.tile;
-  const Spread spread(hardware, *step.product, setting);
-  const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product->k), step.product->k);
+  const Spread spread(hardware, step.product, setting);
+  const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product.k), step.product.k);
   const double loads = elements / movers_of(step, tile).first.vector / tile.items();
   const double latency = spread.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
   const double traffic = spread.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
@@ -92,8 +92,8 @@ constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH 
 double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
 
 // Adds to the `work` of Hopper's kernels their traffic with the memory, and the launch that adds their parts.
-double with_memory(const Hardware &hardware, const plan::Step &step, const Setting &setting, double work) {
-  const plan::Product &p = *step.product;
+double with_memory(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting, double work) {
+  const plan::Product &p = step.product;
   const Spread spread(hardware, p, setting);
   const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
   const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
@@ -102,8 +102,8 @@ double with_memory(const Hardware &hardware, const plan::Step &step, const Setti
   return cycles + launch + spread.results * setting.parts * PART_LOAD;
 }
 
-double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
-  const plan::Product &p = *step.product;
+double wgmma_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
+  const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   const WgmmaCosts &costs = tile.takes_16_bits() ? WGMMA16_COSTS : WGMMA32_COSTS;
   const Spread spread(hardware, p, setting);
@@ -121,20 +121,20 @@ double wgmma_cycles(const Hardware &hardware, const plan::Step &step, const Sett
 }
 
 // Where two teams take tiles in turns, only the last is finished with idle tensor cores.
-double streamed_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+double streamed_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   constexpr double START = 6000, MULTIPLICATION = 0.88, LOADING_ROWS = 30, RESULT = 0.145, HIDDEN_RESULT = 0.08;
   const Tile &tile = setting.tile;
-  const Spread spread(hardware, *step.product, setting);
+  const Spread spread(hardware, step.product, setting);
   const bool takes_turns = tile.work_n > 2;
-  const double steps = 1.0 * setting.part_k(step.product->k) / tile.k;
+  const double steps = 1.0 * setting.part_k(step.product.k) / tile.k;
   const double each =
       steps * (MULTIPLICATION + LOADING_ROWS / tile.m) / WGMMA_SUMS_PER_CYCLE + (takes_turns ? HIDDEN_RESULT : RESULT);
   const double work = START + spread.area * (spread.groups * each + (takes_turns ? RESULT : 0));
   return with_memory(hardware, step, setting, work);
 }
 
-double product_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
-  const plan::Product &p = *step.product;
+double product_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
+  const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
   if (tile.method == Method::VECTOR) return vector_cycles(hardware, step, setting);
@@ -172,15 +172,15 @@ double product_cycles(const Hardware &hardware, const plan::Step &step, const Se
 
 }  // namespace
 
-double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
+double epilogue_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   if (setting.tile.method == Method::SERIAL || setting.tile.method == Method::CLBLAST) return 0;
   double terms = 0, loads = 0;
-  for (const plan::Term &term : step.loop.terms) {
+  for (const plan::Term &term : step.epilogue.terms) {
     using Kind = plan::Term::Kind;
     terms += term.kind == Kind::RANDOM ? 6 : term.kind == Kind::CONSTANT || term.kind == Kind::PRODUCT ? 0 : 1;
     if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) ++loads;
   }
-  const Spread spread(hardware, *step.product, setting);
+  const Spread spread(hardware, step.product, setting);
   const double instructions = spread.results * terms * TERM_LANE_CYCLES / LANES;
   const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
   if (setting.ending == Ending::PARTIAL)
@@ -194,7 +194,8 @@ double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const S
   return std::hypot(instructions, exposed * turns * turn);
 }
 
-std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
+std::vector<Setting> rank_settings(const Hardware &hardware, const plan::ProductStep &step,
+                                   std::span<const Tile> tiles) {
   std::vector<std::pair<double, Setting>> estimated;
   for (const Setting &setting : settings_for(hardware, step, tiles)) {
     estimated.emplace_back(product_cycles(hardware, step, setting) + epilogue_cycles(hardware, step, setting), setting);

@@ -6,9 +6,10 @@
 namespace primitiv::devices::gpu {
 
 /// What a step's epilogue adds to its product, in cycles.
-double epilogue_cycles(const Hardware &hardware, const plan::Step &step, const Setting &setting);
+double epilogue_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting);
 
 /// The settings that these tiles allow, the likely fastest first.
-std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles);
+std::vector<Setting> rank_settings(const Hardware &hardware, const plan::ProductStep &step,
+                                   std::span<const Tile> tiles);
 
 }  // namespace primitiv::devices::gpu

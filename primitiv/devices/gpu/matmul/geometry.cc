@@ -38,8 +38,8 @@ u32 batch_starts(const plan::Product &p, const plan::Matrix &matrix, u32 offset)
   return offset;
 }
 
-Runs runs_of_a(const plan::Step &step) {
-  const plan::Product &p = *step.product;
+Runs runs_of_a(const plan::ProductStep &step) {
+  const plan::Product &p = step.product;
   const u32 starts = batch_starts(p, p.a, step.a.offset);
   if (p.form == Form::PATCHES_AS_A) return {step.a_type, starts | p.channels, p.channels};
   if (!p.has_planar_images()) return {step.a_type, starts | p.a.leading, p.a.transposed != 0 ? p.k : p.m};
@@ -48,8 +48,8 @@ Runs runs_of_a(const plan::Step &step) {
   return {step.a_type, starts | length, length};
 }
 
-Runs runs_of_b(const plan::Step &step) {
-  const plan::Product &p = *step.product;
+Runs runs_of_b(const plan::ProductStep &step) {
+  const plan::Product &p = step.product;
   const u32 starts = batch_starts(p, p.b, step.b.offset);
   if (p.form == Form::PATCHES_AS_B) return {step.b_type, starts | p.channels, p.channels};
   if (p.form == Form::KERNEL_GRADIENT) return {step.b_type, starts | p.pixels(), p.pixels()};
@@ -84,14 +84,12 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, 
   return g;
 }
 
-Alignment alignment_of(const plan::Step &step) {
+Alignment alignment_of(const plan::ProductStep &step) {
   const Runs a = runs_of_a(step), b = runs_of_b(step);
-  return {a.widest_access(),
-          b.widest_access(),
-          step.product->run() % 4 == 0,
-          !step.product->has_planar_images() && a.start_at_vectors() && b.start_at_vectors(),
-          a.split_sectors(),
-          b.split_sectors()};
+  return {
+      a.widest_access(),           b.widest_access(),
+      step.product.run() % 4 == 0, !step.product.has_planar_images() && a.start_at_vectors() && b.start_at_vectors(),
+      a.split_sectors(),           b.split_sectors()};
 }
 
 }  // namespace primitiv::devices::gpu

@@ -41,6 +41,6 @@ struct Alignment {
   bool lines;   ///< Whether each row or column of both operands starts at a multiple of 16 bytes, wherever it ends.
   bool a_splits_sectors, b_splits_sectors;  ///< Whether some start at an odd multiple.
 };
-Alignment alignment_of(const plan::Step &step);
+Alignment alignment_of(const plan::ProductStep &step);
 
 }  // namespace primitiv::devices::gpu

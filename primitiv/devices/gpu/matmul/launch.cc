@@ -54,31 +54,37 @@ std::string operand_macros(std::size_t steps) {
   return fmt::format("#define OTHER_OPERANDS{}\n#define CHOOSE_OPERANDS{}\n", parameters, choices);
 }
 
+plan::Product batched_product(const ProductSteps &steps) {
+  plan::Product product = steps[0]->product;
+  if (steps.size() == 1) return product;
+  product.batches[0] = static_cast<u32>(steps.size());
+  product.a.batch_strides[0] = product.b.batch_strides[0] = 0;
+  return product;
+}
+
 }  // namespace
 
-plan::Step as_batch(std::span<const plan::Step> steps) {
-  plan::Step step = steps[0];
-  if (steps.size() == 1) return step;
-  step.product->batches[0] = static_cast<u32>(steps.size());
-  step.product->a.batch_strides[0] = step.product->b.batch_strides[0] = 0;
+plan::ProductStep as_batch(const ProductSteps &steps) {
+  plan::ProductStep step = *steps[0];
+  step.product = batched_product(steps);
   return step;
 }
 
-ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
-                             const plan::Step *prologue)
-    : product_(*as_batch(steps).product),
-      a_type_(steps[0].a_type),
-      b_type_(steps[0].b_type),
+ProductLaunch::ProductLaunch(Queue &queue, const ProductSteps &steps, const Setting &setting,
+                             const plan::Loop *prologue)
+    : product_(batched_product(steps)),
+      a_type_(steps[0]->a_type),
+      b_type_(steps[0]->b_type),
       setting_(setting),
       epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
       units_(queue.hardware.units) {
   PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
                    "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api, setting.name(),
                    product_.k);
-  for (const plan::Step &each : steps) operands_.emplace_back(each.a, each.b);
-  finish_vector_ = steps[0].loop.size % 4 == 0 && !queue.hardware.serial ? 4 : 1;
+  for (const plan::ProductStep *each : steps) operands_.emplace_back(each->a, each->b);
+  finish_vector_ = steps[0]->epilogue.size % 4 == 0 && !queue.hardware.serial ? 4 : 1;
   if (setting.tile.method == Method::CLBLAST) {
-    plain_result_ = plain_result_of(steps[0].loop);
+    plain_result_ = plain_result_of(steps[0]->epilogue);
   } else {
     request_product(queue, steps);
   }
@@ -86,10 +92,10 @@ ProductLaunch::ProductLaunch(Queue &queue, std::span<const plan::Step> steps, co
   std::string().swap(epilogue_.text);
 }
 
-void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> steps) {
+void ProductLaunch::request_product(Queue &queue, const ProductSteps &steps) {
   const Tile &tile = setting_.tile;
   const u32 registers = queue.hardware.ptx ? tile.registers() : 0;
-  const std::string head = product_macros(queue.hardware, as_batch(steps), setting_) + operand_macros(steps.size()) +
+  const std::string head = product_macros(queue.hardware, *steps[0], setting_) + operand_macros(steps.size()) +
                            edge_macros(product_, tile) + (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
     // The kernel for vectors declares its few cells itself.
@@ -97,7 +103,7 @@ void ProductLaunch::request_product(Queue &queue, std::span<const plan::Step> st
     return KernelSource{"product", head + product_body(tile), registers, local_bytes};
   });
   geometry_ = geometry_of(product_, tile.m, tile.n, setting_.parts, setting_.part_k(product_.k));
-  geometry_.a_is_given = std::ranges::all_of(steps, &plan::Step::a_is_given);
+  geometry_.a_is_given = std::ranges::all_of(steps, &plan::ProductStep::a_is_given);
 }
 
 void ProductLaunch::request_finish(Queue &queue) {
@@ -122,15 +128,15 @@ std::string ProductLaunch::obstacle() const {
                                                                                     : kernel_->failure;
 }
 
-ProductLaunch ProductLaunch::rehearsal(const plan::Step &plain) const {
+ProductLaunch ProductLaunch::rehearsal(const plan::ProductStep &plain) const {
   ProductLaunch twin = *this;
-  twin.product_ = *plain.product;
+  twin.product_ = plain.product;
   std::ranges::fill(twin.operands_, std::pair(plain.a, plain.b));
   twin.setting_.parts = std::min(setting_.parts, 2U);
   twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.parts,
                                twin.setting_.part_k(twin.product_.k));
   twin.units_ = 1;
-  twin.plain_result_ = plain_result_of(plain.loop);
+  twin.plain_result_ = plain_result_of(plain.epilogue);
   if (kernel_ == nullptr) twin.finish_ = nullptr;
   return twin;
 }

@@ -8,14 +8,13 @@
 namespace primitiv::devices::gpu {
 
 /// The first step, with as many times its work as there are steps. If there are several, none may have batches.
-plan::Step as_batch(std::span<const plan::Step> steps);
+plan::ProductStep as_batch(const ProductSteps &steps);
 
 class ProductLaunch {
  public:
   /// Asks the queue's compiler for the kernels. Throws if the epilogue fails to build. CLBlast takes one step at a
   /// time. A `prologue` needs a setting that takes one.
-  ProductLaunch(Queue &queue, std::span<const plan::Step> steps, const Setting &setting,
-                const plan::Step *prologue = nullptr);
+  ProductLaunch(Queue &queue, const ProductSteps &steps, const Setting &setting, const plan::Loop *prologue = nullptr);
 
   const Setting &setting() const { return setting_; }
   /// The product's own kernel, and the one that adds its parts. Each is null if there is none.
@@ -25,7 +24,7 @@ class ProductLaunch {
 
   /// The same kernels, set to skip their epilogue and compute a `plain_step` that needs the same macros. The
   /// result's buffer needs room for two parts.
-  ProductLaunch rehearsal(const plan::Step &plain) const;
+  ProductLaunch rehearsal(const plan::ProductStep &plain) const;
 
   /// Returns the number of launches.
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
@@ -33,7 +32,7 @@ class ProductLaunch {
  private:
   using Slots = std::span<const plan::Region>;
 
-  void request_product(Queue &queue, std::span<const plan::Step> steps);
+  void request_product(Queue &queue, const ProductSteps &steps);
   void request_finish(Queue &queue);
   u32 enqueue_product(Queue &queue, void *partials, Slots slots, std::span<const u32> arguments) const;
   void add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const;

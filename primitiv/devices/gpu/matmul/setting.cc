@@ -141,9 +141,9 @@ u32 Tile::pass_n() const {
   return columns;
 }
 
-bool Tile::can_run(const plan::Step &step) const {
-  if (method == Method::VECTOR) return step.product->form == plan::Product::Form::MATRIX;
-  if (is_streamed() && !suits_copy_engine(*this, *step.product)) return false;
+bool Tile::can_run(const plan::ProductStep &step) const {
+  if (method == Method::VECTOR) return step.product.form == plan::Product::Form::MATRIX;
+  if (is_streamed() && !suits_copy_engine(*this, step.product)) return false;
   return !is_wgmma() || alignment_of(step).lines;
 }
 
@@ -180,8 +180,9 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
 
 const Tile &serial_tile() { return TILES[0]; }
 
-std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles) {
-  const plan::Product &product = *step.product;
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::ProductStep &step,
+                                  std::span<const Tile> tiles) {
+  const plan::Product &product = step.product;
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {

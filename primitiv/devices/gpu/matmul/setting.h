@@ -42,7 +42,7 @@ struct Tile {
     return hardware.ptx && method != Method::SERIAL && method != Method::VECTOR && !is_wgmma();
   }
   /// Whether its kernel has the step's form and alignment.
-  bool can_run(const plan::Step &step) const;
+  bool can_run(const plan::ProductStep &step) const;
   u32 items() const;
   /// The most for a work-item on NVIDIA, where a unit has 65,536 that are given out in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
@@ -78,6 +78,6 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
 const Tile &serial_tile();
 
 /// Each sensible way to run the step's product with those of the tiles that can.
-std::vector<Setting> settings_for(const Hardware &hardware, const plan::Step &step, std::span<const Tile> tiles);
+std::vector<Setting> settings_for(const Hardware &hardware, const plan::ProductStep &step, std::span<const Tile> tiles);
 
 }  // namespace primitiv::devices::gpu

@@ -50,7 +50,7 @@ void define_mover(std::string &text, const std::string &prefix, const Mover &mov
 }
 
 // The instruction's rows are our columns, so its first operand is B.
-void define_wgmma(std::string &text, const plan::Step &step, const Tile &tile, const Mover &a, const Mover &b) {
+void define_wgmma(std::string &text, const plan::ProductStep &step, const Tile &tile, const Mover &a, const Mover &b) {
   std::vector<std::string> registers, sums;
   for (u32 i = 0; i < tile.m / 2; ++i) {
     registers.push_back(fmt::format("%{}", i));
@@ -86,8 +86,8 @@ std::string mma_shape(plan::Type type) {
   return fmt::format(R"("m16n8k{0}.row.col.f32.{1}.{1}.f32")", is_narrow(type) ? 16 : 8, operand_type(type));
 }
 
-std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
-  const plan::Product &p = *step.product;
+std::pair<Mover, Mover> movers_of(const plan::ProductStep &step, const Tile &tile) {
+  const plan::Product &p = step.product;
   const Alignment aligned = alignment_of(step);
   if (tile.method == Method::VECTOR) {
     const bool a_along_k = p.a.transposed != 0, b_along_k = p.b.transposed == 0;
@@ -100,8 +100,8 @@ std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile) {
           mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
 }
 
-std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting) {
-  const plan::Product &p = *step.product;
+std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
+  const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   const Alignment aligned = alignment_of(step);
   const bool tiled = tile.method != Method::SERIAL;

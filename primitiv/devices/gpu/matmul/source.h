@@ -23,10 +23,10 @@ struct Mover {
   u32 extent, vector, lanes_k;
   bool is_async;  ///< Otherwise it passes through registers.
 };
-std::pair<Mover, Mover> movers_of(const plan::Step &step, const Tile &tile);
+std::pair<Mover, Mover> movers_of(const plan::ProductStep &step, const Tile &tile);
 
 /// The macros that select a kernel. They hold no size, so that many products share them.
-std::string product_macros(const Hardware &hardware, const plan::Step &step, const Setting &setting);
+std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting);
 
 /// The source of the kernel `product`, which follows the prelude, the macros and the epilogue.
 std::string product_body(const Tile &tile);

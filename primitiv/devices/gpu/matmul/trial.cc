@@ -30,11 +30,11 @@ std::size_t batch_start(const plan::Product &p, const plan::Matrix &matrix, u32 
 }
 
 // With these offsets, operands of any sizes are no better aligned than those of `like`.
-plan::Step misaligned_step(const plan::Product &product, const plan::Step &like, bool misaligns) {
+plan::ProductStep misaligned_step(const plan::Product &product, const plan::ProductStep &like, bool misaligns) {
   const Alignment aligned = alignment_of(like);
-  plan::Step step = !misaligns
-                        ? plain_step(product)
-                        : plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
+  plan::ProductStep step =
+      !misaligns ? plain_step(product)
+                 : plain_step(product, aligned.a % per_vector(like.a_type), aligned.b % per_vector(like.b_type));
   step.a_type = like.a_type;
   step.b_type = like.b_type;
   return step;
@@ -71,23 +71,23 @@ plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a, bool transpo
   return p;
 }
 
-plan::Step plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) {
-  plan::Step step;
+plan::ProductStep plain_step(const plan::Product &product, u32 a_offset, u32 b_offset) {
+  plan::ProductStep step{};
   step.product = product;
   step.a = {1, a_offset};
   step.b = {2, b_offset};
-  step.loop.size = product.m * product.n * product.batch_count();
-  step.loop.terms.push_back({plan::Term::Kind::PRODUCT});
-  step.loop.stores.push_back({0, 3, plan::View::dense(step.loop.size)});
-  step.loop.phases.push_back({{}, {}, {0}, {0}, {}});
+  step.epilogue.size = product.m * product.n * product.batch_count();
+  step.epilogue.terms.push_back({plan::Term::Kind::PRODUCT});
+  step.epilogue.stores.push_back({0, 3, plan::View::dense(step.epilogue.size)});
+  step.epilogue.phases.push_back({{}, {}, {0}, {0}, {}});
   return step;
 }
 
-plan::Step small_example(const plan::Step &step, const Setting &setting) {
+plan::ProductStep small_example(const plan::ProductStep &step, const Setting &setting) {
   const Tile &tile = setting.tile;
   const Alignment aligned = alignment_of(step);
   const u32 odd = aligned.result ? 0 : 1;
-  plan::Product p = *step.product;
+  plan::Product p = step.product;
   p.batches[0] = p.batches[1] = 1;
   const u32 unit = std::max(per_vector(step.a_type), per_vector(step.b_type));
   p.m = tile.m + 3 * unit + odd;
@@ -102,9 +102,9 @@ plan::Step small_example(const plan::Step &step, const Setting &setting) {
   return misaligned_step(p, step, !tile.is_wgmma());
 }
 
-Trial::Trial(Queue &queue, const plan::Step &step, Data data)
-    : queue_(queue), step_(misaligned_step(*step.product, step, !alignment_of(step).lines)), product_(*step_.product) {
-  plan::Product &p = *step_.product;
+Trial::Trial(Queue &queue, const plan::ProductStep &step, Data data)
+    : queue_(queue), step_(misaligned_step(step.product, step, !alignment_of(step).lines)), product_(step_.product) {
+  plan::Product &p = step_.product;
   a_.resize(step_.a.offset + lay_out(p.a, p.batches, p.a_extent()));
   b_.resize(step_.b.offset + lay_out(p.b, p.batches, p.b_extent()));
 
@@ -120,7 +120,7 @@ Trial::Trial(Queue &queue, const plan::Step &step, Data data)
     widen(type, cells.data(), 0, values);
     queue.upload(queue.reserve(memory_[i], cells.size()), 0, std::as_bytes(std::span(cells)));
   }
-  queue.reserve(memory_[2], step_.loop.size);
+  queue.reserve(memory_[2], step_.epilogue.size);
 }
 
 double Trial::a_at(u32 i, u32 k, u32 batch) const {
@@ -140,15 +140,13 @@ void Trial::run(const ProductLaunch &launch, std::size_t count) {
 }
 
 ProductLaunch Trial::launch_for(const Setting &setting) {
-  ProductLaunch launch = queue_.compiler.with_built_kernels([&] {
-    return ProductLaunch(queue_, {&step_, 1}, setting);
-  });
+  ProductLaunch launch = queue_.compiler.with_built_kernels([&] { return ProductLaunch(queue_, {&step_}, setting); });
   PRIMITIV_REQUIRE(launch.obstacle().empty(), "{}", launch.obstacle());
   return launch;
 }
 
 std::vector<float> Trial::result(const ProductLaunch &launch) {
-  std::vector<float> c(step_.loop.size, std::numeric_limits<float>::quiet_NaN());
+  std::vector<float> c(step_.epilogue.size, std::numeric_limits<float>::quiet_NaN());
   queue_.upload(*memory_[2], 0, std::as_bytes(std::span(c)));
   run(launch, 1);
   queue_.download(*memory_[2], 0, c);
@@ -177,7 +175,7 @@ bool Trial::is_correct(const ProductLaunch &launch) {
 
 bool Trial::rehearses_correctly(const ProductLaunch &launch) {
   const ProductLaunch rehearsal = launch.rehearsal(step_);
-  queue_.reserve(memory_[2], std::size_t{step_.loop.size} * rehearsal.setting().parts);
+  queue_.reserve(memory_[2], std::size_t{step_.epilogue.size} * rehearsal.setting().parts);
   return is_correct(rehearsal);
 }
 

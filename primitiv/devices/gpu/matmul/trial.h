@@ -9,10 +9,10 @@ namespace primitiv::devices::gpu {
 plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool transpose_b = false);
 
 /// The step that stores `product` of slots 1 and 2, from these offsets on, in slot 3.
-plan::Step plain_step(const plan::Product &product, u32 a_offset = 0, u32 b_offset = 0);
+plan::ProductStep plain_step(const plan::Product &product, u32 a_offset = 0, u32 b_offset = 0);
 
 /// A small step that takes the same kernel as `step` does, with unequal sizes that cross each edge of the tile.
-plan::Step small_example(const plan::Step &step, const Setting &setting);
+plan::ProductStep small_example(const plan::ProductStep &step, const Setting &setting);
 
 class Trial {
  public:
@@ -22,9 +22,9 @@ class Trial {
   };
 
   /// Takes the product and the operands' types and alignment from `step`. Throws if memory is short.
-  Trial(Queue &queue, const plan::Step &step, Data data);
+  Trial(Queue &queue, const plan::ProductStep &step, Data data);
 
-  const plan::Step &step() const { return step_; }
+  const plan::ProductStep &step() const { return step_; }
 
   /// Needs EXACT data. Takes time in proportion to the sizes of the matrices, not of the product.
   bool is_correct(const Setting &setting) { return is_correct(launch_for(setting)); }
@@ -44,7 +44,7 @@ class Trial {
   void run(const ProductLaunch &launch, std::size_t count);
 
   Queue &queue_;
-  plan::Step step_;
+  plan::ProductStep step_;
   const plan::Product &product_;
   std::vector<float> a_, b_;
   std::unique_ptr<Memory> memory_[3];
