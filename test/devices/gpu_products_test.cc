@@ -361,6 +361,32 @@ TEST_F(GpuProducts, TuningResultsAreStoredAndIgnoredWhenDeterministic) {
   EXPECT_EQ(ProductChooser(queue, Policy::TUNE).choose(step).name(), estimated);
 }
 
+// The key, the setting's name and both checksums are written out as releases 0.5.0 and 0.6.0 stored them.
+TEST_F(GpuProducts, TuningResultsOfEarlierReleasesStillServe) {
+  if (hardware.group_size < 128) GTEST_SKIP() << "the groups are too small";
+  Queue queue(make_driver(as_gpu()));
+  const test::TemporaryFolder folder;
+  const test::ScopedVariable cache("XDG_CACHE_HOME", folder.path());
+  const auto choice = [&] {
+    return ProductChooser(queue, Policy::ESTIMATE).choose(plain_step(matrix_product(36, 20, 1000))).name();
+  };
+  const std::string key = hardware.identity + "36x20x1000 NN batches 1x1 form 0 precision 0 aligned 11 terms 1";
+  const std::string tuned = "portable 128x64x16 work 8x8 slices 1 stages 2 resident 3 parts 1 whole";
+  const std::string estimated = choice();
+  ASSERT_NE(estimated, tuned);
+
+  const auto hash = [](const std::string &text) { return fmt::format("{:016x}", std::hash<std::string>()(text)); };
+  const auto header = [&](const std::string &text) { return fmt::format("{} {:016x}\n", hash(text), key.size()); };
+  const std::string path = folder / ("primitiv/tuning/" + hash(key));
+  std::filesystem::create_directories(folder / "primitiv/tuning");
+  for (const std::string &first_line : {header(key + tuned), header(header(key + tuned))}) {
+    std::ofstream(path) << first_line << key << tuned;
+    EXPECT_EQ(choice(), tuned);
+  }
+  std::filesystem::resize_file(path, std::filesystem::file_size(path) - 1);
+  EXPECT_EQ(choice(), estimated);
+}
+
 TEST_F(GpuProducts, ClblastServesWhenOurKernelsFailToBuild) {
   if (hardware.ptx) GTEST_SKIP() << "this driver accepts NVIDIA's options";
   hardware = as_gpu();

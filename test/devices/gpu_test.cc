@@ -285,15 +285,17 @@ TEST(DiskCache, RefusesEveryDamagedEntry) {
   }
 }
 
-TEST(DiskCache, OpensTheFirstReleasesEntriesAndNoticesAWrongKeyLength) {
+TEST(DiskCache, IgnoresAnotherChecksumOnlyOnRequestAndNoticesAWrongKeyLength) {
   const test::TemporaryFolder folder;
   const DiskCache cache(folder.path(), 1000);
   const auto hash = [](const char *text) { return fmt::format("{:016x}", std::hash<std::string>()(text)); };
   std::ofstream(folder / hash("old")) << hash("oldvalue") << " 0000000000000003\noldvalue";
-  EXPECT_EQ(cache.load("old"), "value");
+  EXPECT_EQ(cache.load("old"), std::nullopt);
+  EXPECT_EQ(cache.load("old", DiskCache::Checksum::IGNORE), "value");
 
   cache.store("key", "value");
   fs::rename(folder / hash("key"), folder / hash("ke"));
+  EXPECT_EQ(cache.load("ke", DiskCache::Checksum::IGNORE), std::nullopt);
   std::fstream(folder / hash("ke")).seekp(32) << '2';
   EXPECT_EQ(cache.load("ke"), std::nullopt);
 }

@@ -1,6 +1,4 @@
 // One entry of the kernel cache. A driver may crash on a damaged binary, so only a whole entry may be loaded.
-#include <fmt/format.h>
-
 #include <filesystem>
 
 #include "primitiv/devices/gpu/disk_cache.h"
@@ -25,15 +23,7 @@ void primitiv::fuzz::try_input(std::string_view input) {
   expect(entry != whole || loaded == binary, "a whole entry is loaded");
   // The fuzzer learns checksums from comparisons, and so can write another entry that is whole.
   if (loaded) cache.store(source, *loaded);
-  // Its checksum may be of the first release's kind.
-  const auto past_checksum = [](const std::string &text) {
-    return text.substr(std::min<std::size_t>(text.size(), 16));
-  };
-  expect(past_checksum(contents_of(path)) == past_checksum(entry),
-         "what is loaded comes from a file as `store` writes it");
-  const std::string rewritten = contents_of(path);
-  const auto first_checksum = [&] { return fmt::format("{:016x}", std::hash<std::string>()(entry.substr(34))); };
-  expect(rewritten == entry || entry.starts_with(first_checksum()), "what is loaded has a right checksum");
+  expect(contents_of(path) == entry, "what is loaded comes from a file just as `store` writes it");
   cache.store(source, binary);
   expect(cache.load(source) == binary, "a damaged entry can be replaced");
 }

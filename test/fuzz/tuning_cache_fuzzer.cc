@@ -43,5 +43,7 @@ void primitiv::fuzz::try_input(std::string_view input) {
   for (std::size_t problem = 0; problem < PROBLEMS; ++problem) {
     const auto loaded = cache.load(key(problem));
     expect(!loaded || stored[problem].contains(*loaded), "a result is one that was stored for its problem");
+    const auto unverified = cache.load(key(problem), devices::gpu::DiskCache::Checksum::IGNORE);
+    expect(!loaded || unverified == loaded, "a whole entry reads the same without its checksum");
   }
 }

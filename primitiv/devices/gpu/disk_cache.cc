@@ -1,4 +1,5 @@
-// An entry is a line with its checksum and the length of its key, then the key, then the value.
+// An entry is a file. Its first line holds a checksum of all that follows, and the length of the key. Then come the key
+// and the value.
 #include "primitiv/devices/gpu/disk_cache.h"
 
 #include <algorithm>
@@ -15,18 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t HEADER_BYTES = 34;
+constexpr std::size_t CHECKSUM_BYTES = 16;
 
 std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
-// The checksum of release 0.5.0 leaves out the key's length. Its tuning results still serve.
-std::string first_header(std::string_view body, std::size_t key_bytes) {
-  return fmt::format("{:016x} {:016x}\n", hash_of(body), key_bytes);
-}
+std::string checksum_of(std::string_view contents) { return fmt::format("{:016x}", hash_of(contents)); }
 
-std::string header(std::string_view body, std::size_t key_bytes) {
-  return fmt::format("{:016x} {:016x}\n", hash_of(first_header(body, key_bytes)), key_bytes);
-}
+/// What lies between an entry's checksum and its value.
+std::string key_section(std::string_view key) { return fmt::format(" {:016x}\n{}", key.size(), key); }
 
 }  // namespace
 
@@ -39,30 +36,30 @@ fs::path DiskCache::user_folder(std::string_view name) {
 
 fs::path DiskCache::path_of(std::string_view key) const { return folder_ / fmt::format("{:016x}", hash_of(key)); }
 
-std::optional<std::string> DiskCache::load(std::string_view key) const {
+std::optional<std::string> DiskCache::load(std::string_view key, Checksum checksum) const {
   if (folder_.empty()) return {};
   const fs::path path = path_of(key);
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
-  if (error || size < HEADER_BYTES + key.size() || size > capacity_) return {};
+  if (error || size < CHECKSUM_BYTES || size > capacity_) return {};
   std::string entry(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(size))) return {};
-  const std::string_view body = std::string_view(entry).substr(HEADER_BYTES);
-  const bool is_whole =
-      entry.starts_with(header(body, key.size())) || entry.starts_with(first_header(body, key.size()));
-  if (!is_whole || !body.starts_with(key)) return {};
+  const std::string_view body = std::string_view(entry).substr(CHECKSUM_BYTES);
+  const std::string expected_start = key_section(key);
+  if (!body.starts_with(expected_start)) return {};
+  if (checksum == Checksum::VERIFY && !entry.starts_with(checksum_of(body))) return {};
   fs::last_write_time(path, fs::file_time_type::clock::now(), error);
-  return std::string(body.substr(key.size()));
+  return std::string(body.substr(expected_start.size()));
 }
 
 void DiskCache::store(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
-  const std::string body = std::string(key).append(value);
+  const std::string body = key_section(key).append(value);
   const fs::path path = path_of(key), draft = fmt::format("{}.{:08x}", path.string(), std::random_device()());
   std::error_code error;
   fs::create_directories(folder_, error);
   std::ofstream file(draft, std::ios::binary);
-  file << header(body, key.size()) << body;
+  file << checksum_of(body) << body;
   file.close();
   if (file) fs::rename(draft, path, error);
   if (!file || error) {

@@ -13,13 +13,16 @@ namespace primitiv::devices::gpu {
 /// read or written, counts as absent; nothing here throws for it.
 class DiskCache {
  public:
+  /// IGNORE is for a caller that can tell a valid value by itself. The key is compared in either case.
+  enum class Checksum { VERIFY, IGNORE };
+
   /// Above about `capacity` bytes, the entries unused for longest go. An empty `folder` keeps nothing.
   DiskCache(std::filesystem::path folder, std::uintmax_t capacity) : folder_(std::move(folder)), capacity_(capacity) {}
 
   /// primitiv/`name` under XDG_CACHE_HOME or ~/.cache; empty if neither is known.
   static std::filesystem::path user_folder(std::string_view name);
 
-  std::optional<std::string> load(std::string_view key) const;
+  std::optional<std::string> load(std::string_view key, Checksum checksum = Checksum::VERIFY) const;
   void store(std::string_view key, std::string_view value) const;
 
  private:

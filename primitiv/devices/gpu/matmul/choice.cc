@@ -148,6 +148,11 @@ std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, c
 
   const std::string key = queue_.hardware.identity + problem;
   std::optional<std::string> stored = tuned_.load(key);
+  if (!stored) {
+    // Checksums differ between releases. An entry that names a candidate needs none, since any candidate is correct.
+    stored = tuned_.load(key, DiskCache::Checksum::IGNORE);
+    if (stored && std::ranges::count(ranked, *stored, &Setting::name) == 0) stored.reset();
+  }
   if (!stored && policy_ == Policy::TUNE) {
     if (const auto best = tune(step, ranked)) tuned_.store(key, stored.emplace(best->name()));
   }
