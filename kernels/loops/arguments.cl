@@ -1,4 +1,6 @@
 // How a loop kernel gets its words, WORD(i), and the number of its work-group within its step.
+//
+// Declares: Words run_loop
 
 #if HAS_TABLE
 #define WORD_PARAMETERS __global const uint *restrict table, uint start, uint steps

@@ -1,5 +1,7 @@
 // A fused loop that finishes a product: the product's kernel calls it for each position of its result. Its loads come
 // apart from the rest, so that those of several positions can be in flight while none has yet been stored.
+//
+// Declares: Loaded1 Loaded4 load1 load4 finish1 finish4 prefetch_loads
 
 #define WORD(i) words.at[i]
 #define EPILOGUE_PARAMETERS BUFFER_PARAMETERS, Words words

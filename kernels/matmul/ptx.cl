@@ -44,6 +44,7 @@ ALWAYS_INLINE uint arrive(__global uint *count, uint last) {
                  : "memory");                                                       \
     return FLOAT4(as_float(x), as_float(y), as_float(z), as_float(w));              \
   }
+// Declares: load_matrices load_turned_matrices
 LOAD_MATRICES(load_matrices, "")
 LOAD_MATRICES(load_turned_matrices, ".trans")
 

@@ -2,21 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <sstream>
-
 #include "primitiv/devices/gpu/codegen/kernel_files.h"
 
 namespace primitiv::devices::gpu {
 namespace {
 
-// A macro for each name of kernels/names.txt gives it a suffix.
+// Macros that give a suffix to every name that a kernel may declare.
 std::string renamings(std::string_view suffix) {
   std::string text;
-  std::istringstream lines{std::string(kernel_file("names.txt"))};
-  for (std::string line; std::getline(lines, line);) {
-    std::istringstream names(line.substr(0, line.find('#')));
-    for (std::string name; names >> name;) text += fmt::format("#define {0} {0}_{1}\n", name, suffix);
-  }
+  for (const char *name : kernel_declarations()) text += fmt::format("#define {0} {0}_{1}\n", name, suffix);
   return text;
 }
 
