@@ -1,3 +1,4 @@
+// A device that plans as a real one does, computes nothing, and writes its plans to a dump.
 #include "bench/plans/dry_run_device.h"
 
 #include "bench/plans/dry_run_driver.h"
@@ -77,8 +78,10 @@ class RecordingBackend final : public plan::Backend {
   bool prefers_along_k(plan::Type operands, Precision precision) const override {
     return real_->prefers_along_k(operands, precision);
   }
-  bool attends(const plan::Attention &attention) const override { return real_->attends(attention); }
-  bool sorts() const override { return real_->sorts(); }
+  bool supports_attention(const plan::Attention &attention) const override {
+    return real_->supports_attention(attention);
+  }
+  bool supports_sort() const override { return real_->supports_sort(); }
   bool wants_batches() const override { return real_->wants_batches(); }
   std::size_t shortest_run() const override { return real_->shortest_run(); }
 

@@ -1,3 +1,4 @@
+// Describes a few GPUs, and records the kernels and launches that the back end would give them.
 #include "bench/plans/dry_run_driver.h"
 
 #include <cstdlib>
@@ -32,7 +33,7 @@ gpu::Hardware h100_through_opencl() {
   hardware.name = "H100";
   hardware.vendor = gpu::Hardware::NVIDIA;
   hardware.nvidia_compiler = hardware.ptx = hardware.skips_copies = true;
-  hardware.adds_vectors = hardware.wgmma = hardware.maps_tensors = true;
+  hardware.adds_vectors = hardware.wgmma = hardware.has_tma = true;
   hardware.units = 132;
   hardware.megahertz = 1980;
   hardware.group_size = 1024;

@@ -1,3 +1,4 @@
+// Collects the plans, kernels and launches of one workload, and writes them to files.
 #include "bench/plans/dump.h"
 
 #include <fmt/core.h>

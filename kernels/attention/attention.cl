@@ -1,5 +1,6 @@
-// Attention with online softmax, and its gradient in two kernels, each of which alone adds to its rows of the result.
-// A group makes a slice of at most 128 columns, since no more fit its registers.
+// FlashAttention: attention with an online softmax, and its gradient. The gradient takes two kernels, one for the
+// queries and one for the keys and values, so that no two groups add to the same row. A group computes a slice of at
+// most 128 columns, since no more fit its registers.
 
 #define LEAST(x, y) ((x) < (y) ? (x) : (y))
 #define KEY_COLUMNS LEAST(KEY_PADDED, 128)
@@ -15,33 +16,33 @@
 #define STATISTICS_START (OWN_BYTES + STAGES * STAGE_BYTES)
 #define SCRATCH_START (STATISTICS_START + (PART == KEY_GRADIENT ? STAGES * TILE * 16 : 0))
 
-#define ATTENTION_PARAMETERS                                                                                    \
-  __global const Element *q, __global const Element *k, __global const Element *v, __global const float *mask, \
+#define ATTENTION_PARAMETERS                                                                                       \
+  __global const Element *q, __global const Element *k, __global const Element *v, __global const float *mask,     \
       __global const float *bias, __global const Element *y, __global const Element *gy, __global Element *result, \
       __global float *partials, Sizes sizes
 
-#define FETCH_KEYS(to, rows, first, end)                                                                      \
+#define FETCH_KEYS(to, rows, first, end)                                                                       \
   fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, k, g->k, start_of(g->k, work.key_head, work.batch), first, end); \
   fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, v, g->v,                      \
              start_of(g->v, work.key_head, work.batch), first, end)
-#define FETCH_QUERIES(to, rows, head, first, end)                                                    \
+#define FETCH_QUERIES(to, rows, head, first, end)                                                     \
   fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, q, g->q, start_of(g->q, head, work.batch), first, end); \
-  if (PART != FORWARD)                                                                               \
+  if (PART != FORWARD)                                                                                \
   fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, gy, g->gy,           \
              start_of(g->gy, head, work.batch), first, end)
 
 // Starts to fetch the tile that `next` points to, and moves that on.
 #if PART == KEY_GRADIENT
-#define FETCH_TILE(stage)                                                                                         \
-  FETCH_QUERIES(memory + OWN_BYTES + (stage) * STAGE_BYTES, TILE, next.head, next.begin, work.end);                \
-  for (uint i = get_local_id(0); i < TILE; i += ITEMS) {                                                           \
-    copy_async(statistics + (stage) * TILE + i,                                                                    \
-               (__global const float4 *)(result + g->statistics) + query_number(g, &next, next.begin + i), 16,     \
-               next.begin + (int)i < work.end);                                                                    \
-  }                                                                                                                \
+#define FETCH_TILE(stage)                                                                                      \
+  FETCH_QUERIES(memory + OWN_BYTES + (stage) * STAGE_BYTES, TILE, next.head, next.begin, work.end);            \
+  for (uint i = get_local_id(0); i < TILE; i += ITEMS) {                                                       \
+    copy_async(statistics + (stage) * TILE + i,                                                                \
+               (__global const float4 *)(result + g->statistics) + query_number(g, &next, next.begin + i), 16, \
+               next.begin + (int)i < work.end);                                                                \
+  }                                                                                                            \
   move_on(&next, &work)
 #else
-#define FETCH_TILE(stage)                                                            \
+#define FETCH_TILE(stage)                                                             \
   FETCH_KEYS(memory + OWN_BYTES + (stage) * STAGE_BYTES, TILE, next.begin, work.end); \
   move_on(&next, &work)
 #endif
@@ -69,7 +70,8 @@ ALWAYS_INLINE void store_rows(__global Element *result, Array array, uint head, 
   }
 }
 
-// Turns scores into powers under each row's new top, and rescales what was summed under the old one.
+// One step of the online softmax. It updates each row's running maximum (`tops`), exponentiates the scores relative to
+// it, and rescales the sums that were made under the old maximum.
 ALWAYS_INLINE void advance_softmax(float *s, float *sums, float *tops, float *totals, __local float *scratch) {
   float highest[2] = {tops[0], tops[1]}, decay[2];
   UNROLLED for (uint i = 0; i < SCORES; ++i) highest[SIDE(i)] = fmax(highest[SIDE(i)], s[i]);
@@ -83,7 +85,8 @@ ALWAYS_INLINE void advance_softmax(float *s, float *sums, float *tops, float *to
   UNROLLED for (uint i = 0; i < SCORES; ++i) totals[SIDE(i)] += s[i] = power_of_two(s[i] - tops[SIDE(i)]);
 }
 
-// This work-item's share of a query's sum of weights times their gradients, which is its result times that one's gradient.
+// This work-item's share of the dot product of a query's result and that result's gradient. It equals the sum of the
+// query's weights times their gradients, which FlashAttention calls D.
 ALWAYS_INLINE float share_of_mean(__global const Element *y, __global const Element *gy) {
   float sum = 0;
   UNROLLED for (uint first = 0; first < VALUE_WIDTH; first += 16) {
@@ -95,7 +98,8 @@ ALWAYS_INLINE float share_of_mean(__global const Element *y, __global const Elem
   return sum;
 }
 
-// A part of the keys leaves for each query its unscaled sums, then its top and its total.
+// With split-KV, each part of the keys leaves these floats for each query: its unscaled sums, its maximum and its
+// total.
 #define PARTIAL_FLOATS (VALUE_WIDTH + 2)
 
 #if JOINS_PARTS

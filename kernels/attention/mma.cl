@@ -41,7 +41,7 @@ ALWAYS_INLINE void accumulate(float *sums, const float *p, __local const uchar *
 #endif
     UNROLLED for (uint column = 0; column < columns; column += 16) {
 #if NARROW
-      const float4 b = load_turned_matrices(tile + byte_of(TILE, LANE % 16, column + LANE / 16 * 8) + k * 128);
+      const float4 b = load_transposed_matrices(tile + byte_of(TILE, LANE % 16, column + LANE / 16 * 8) + k * 128);
 #else
 #define WEIGHED(row, right) *(__local const float *)(tile + byte_of(TILE, COLUMN(row), column + right + LANE / 4) + k * 128)
       const float4 b = unbiased(FLOAT4(WEIGHED(0, 0), WEIGHED(1, 0), WEIGHED(0, 8), WEIGHED(1, 8)));

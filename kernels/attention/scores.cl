@@ -52,7 +52,8 @@ ALWAYS_INLINE uint address_of(Array array, const Work *work, Pair pair) {
   return start_of(array, work->head, work->batch) + pair.query * array.position + pair.key * array.key;
 }
 
-// Whether the rows from `team` on, which a tensor core takes together, meet none of the tile, or all of it.
+// Whether the rows from `team` on, which a tensor core takes together, see none of the tile. The next function tells
+// whether they see all of it.
 ALWAYS_INLINE bool meets_none(const Sizes *g, int team, int start) {
   return (start + TILE <= team + g->low) | (start >= team + TEAM_ROWS + g->high) | (team >= g->own_count);
 }
@@ -95,7 +96,8 @@ ALWAYS_INLINE float dropout_factor(const Sizes *g, const Work *work, Pair pair) 
   return drawn <= g->keep ? 1 / g->keep : 0;
 }
 
-// A query's moments are its top score, and the share that makes its powers weights. In 16 bits, the first holds both.
+// The statistics that the gradient needs of a query: its maximum score, and the reciprocal of its sum of exponentials.
+// For 16-bit types, the first holds the log-sum-exp and the second is 1.
 ALWAYS_INLINE float2 moments_of(float top, float sum) {
   return NARROW ? FLOAT2(top + log2(fmax(sum, 1.0f)), 1) : FLOAT2(top, 1 / fmax(sum, 1.0f));
 }

@@ -8,8 +8,8 @@
 
 #define EIGHT(as, x) as((x)[0]), as((x)[1]), as((x)[2]), as((x)[3]), as((x)[4]), as((x)[5]), as((x)[6]), as((x)[7])
 #define BLOCK(as, x) EIGHT(as, x), EIGHT(as, x + 8), EIGHT(as, x + 16), EIGHT(as, x + 24)
-#define MULTIPLY_BLOCK                                                                                         \
-  HOPPER "wgmma.mma_async.sync.aligned.m64n64k16.f32." TYPE_NAME "." TYPE_NAME                                 \
+#define MULTIPLY_BLOCK                                                                                       \
+  HOPPER "wgmma.mma_async.sync.aligned.m64n64k16.f32." TYPE_NAME "." TYPE_NAME                               \
          " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, " \
          "%21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
 

@@ -1,4 +1,4 @@
-// A depthwise convolution of interleaved images, or the gradient of its kernels. A work-item takes VECTOR neighbouring
+// A depthwise convolution of channels-last images, or the gradient of its kernels. A work-item takes VECTOR neighbouring
 // channels and a tile of RUN_X by RUN_Y outputs, and loads each input that they need once.
 //
 // Along an axis, a tile's outputs lie GAP apart, so that even with a dilation they share their inputs. Those lie STEP
@@ -74,13 +74,13 @@ ALWAYS_INLINE void add_products(Channels *sum, Channels x, Channels y, bool coun
 
 #if VECTOR == 4
 #define LOADED Loaded4
-#define LOAD_EPILOGUE(address, loaded) load4((address) * 4, &loaded, BUFFER_ARGUMENTS, words)
+#define LOAD_EPILOGUE(address, loaded) load4((address) * 4, &loaded, BUFFER_ARGUMENTS, args)
 #define FINISH_EPILOGUE(address, sum, loaded) \
-  finish4((address) * 4, FLOAT4(sum.at[0], sum.at[1], sum.at[2], sum.at[3]), &loaded, BUFFER_ARGUMENTS, words)
+  finish4((address) * 4, FLOAT4(sum.at[0], sum.at[1], sum.at[2], sum.at[3]), &loaded, BUFFER_ARGUMENTS, args)
 #else
 #define LOADED Loaded1
-#define LOAD_EPILOGUE(address, loaded) load1(address, &loaded, BUFFER_ARGUMENTS, words)
-#define FINISH_EPILOGUE(address, sum, loaded) finish1(address, sum.at[0], &loaded, BUFFER_ARGUMENTS, words)
+#define LOAD_EPILOGUE(address, loaded) load1(address, &loaded, BUFFER_ARGUMENTS, args)
+#define FINISH_EPILOGUE(address, sum, loaded) finish1(address, sum.at[0], &loaded, BUFFER_ARGUMENTS, args)
 #endif
 
 // A tile's first output and first input. Coordinates before the image wrap around, and so count as beyond it.
@@ -101,7 +101,7 @@ ALWAYS_INLINE Place place_of_tile(const Sizes *s, uint tile, uint band) {
 
 // Whether a pixel of the tile exists, and its address or else that of another.
 #define HAS(side, i, j) BOTH(p.side##_x + (i) < s.x.side, p.side##_y + (j) < s.y.side)
-#define AT(side, i, j)                                             \
+#define AT(side, i, j)                                              \
   (vector + s.vectors.value * min(p.side##_x + (i), s.x.side - 1) + \
    s.vectors.value * s.x.side * (min(p.side##_y + (j), s.y.side - 1) + s.y.side * p.image))
 #define HAS_OUTPUT(i, j) HAS(output, (i) * GAP_X, (j) * GAP_Y)

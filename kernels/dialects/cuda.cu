@@ -57,8 +57,9 @@ ALWAYS_INLINE uint narrow_F16(float x) {
   return bits;
 }
 
-// In a graph, a kernel may start before its predecessor has ended. It must wait before it touches their buffers. One that
-// leaves most of the device idle then lets its own successor start, which would spread unevenly beside a larger one.
+// Programmatic dependent launch: in a CUDA graph, a kernel may start before its predecessor has ended, so it must wait
+// before it touches any buffer. A small kernel then lets its own successor start early. A large one does not, since the
+// successor's groups would be spread unevenly over the device.
 #if __CUDA_ARCH__ >= 900
 #define AWAIT_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory");
 #define ADMIT_NEXT_KERNEL asm volatile("griddepcontrol.launch_dependents;");

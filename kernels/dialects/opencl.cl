@@ -1,7 +1,9 @@
-// What kernels need beyond OpenCL C's own words; dialects/cuda.cu and dialects/opengl.glsl are the other dialects. CUDA shares every
-// file but matmul/serial.cl, so they use no vector literals or swizzles. GLSL shares dialects/scalar.cl, dialects/narrow.cl, loops/map.cl, loops/rows.cl,
-// matmul/operands.cl and generated statements, which also have no pointers, casts, typedefs, braced initializers or
-// token pasting, and a `u` on every unsigned literal.
+// The OpenCL dialect: the macros and functions that kernels need beyond OpenCL C itself. The files of this folder form
+// the prelude of every kernel.
+//
+// CUDA compiles every .cl file but matmul/serial.cl, so those files use no vector literals or swizzles. GLSL compiles
+// scalar.cl, narrow.cl, loops/map.cl, loops/rows.cl, matmul/operands.cl and the generated statements. Those also have
+// no pointers, casts, typedefs, braced initializers or token pasting, and every unsigned literal in them ends in `u`.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -16,7 +18,8 @@
 #define AWAIT_EARLIER_KERNELS
 #define ADMIT_NEXT_KERNEL
 #define PREFETCH(pointer)
-// NVIDIA's OpenCL compiler refuses Hopper's instructions. They pass it as comments, which the host then opens.
+// NVIDIA's OpenCL compiler refuses Hopper's instructions. So they pass through it as comments, and the host uncomments
+// them in the PTX.
 #define HOPPER "//@"
 
 #define ADD4_ATOMICALLY(cell, a, b, c, d) \

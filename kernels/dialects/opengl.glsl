@@ -5,11 +5,11 @@ precision highp int;
 layout(local_size_x = GROUP_SIZE) in;
 
 // A kernel with more groups than one dispatch may have, or with loops too long for one, is dispatched several times.
-layout(std140, binding = 0) uniform Words {
+layout(std140, binding = 0) uniform Args {
   uvec4 dispatch;
-  uvec4 words[WORD_FOURS];
+  uvec4 args[ARG_FOURS];
 };
-#define WORD(i) words[(i) / 4][(i) % 4]
+#define ARG(i) args[(i) / 4][(i) % 4]
 #define ROUND dispatch.y
 #define get_group_id(axis) (dispatch.x + gl_WorkGroupID.x)
 #define get_local_id(axis) gl_LocalInvocationID.x
@@ -31,11 +31,11 @@ uint mul_hi(uint x, uint y) {
   return high;
 }
 
-void meet() {
+void sync_group() {
   memoryBarrierShared();
   barrier();
 }
-#define barrier(fence) meet()
+#define barrier(fence) sync_group()
 
 #define ALWAYS_INLINE
 #define STRUCT(name) struct name
@@ -76,7 +76,7 @@ uint narrow_F16(float x) {
 #define AFTER_LOADS if (dispatch.z == 0u)
 
 // Takes the cell's sum out and puts it back increased. What another invocation has put there meanwhile is added next.
-#define ADD_ATOMICALLY(cell, x)              \
+#define ADD_ATOMICALLY(cell, x)             \
   for (uint rest = as_uint(x); rest != 0u;) \
   rest = atomicExchange(cell, as_uint(as_float(atomicExchange(cell, 0u)) + as_float(rest)))
 

@@ -1,4 +1,4 @@
-// What OpenCL C and CUDA say alike, and GLSL without pointers; see dialects/opencl.cl.
+// The macros that OpenCL C and CUDA share. GLSL has no pointers, and defines its own versions in opengl.glsl.
 
 #define STRUCT(name)        \
   typedef struct name name; \
@@ -34,7 +34,8 @@ ALWAYS_INLINE float from_lane_across(float x, uint far) {
   return x;
 }
 
-// A division has a branch, which would keep a work-item's elements from overlapping. This is its usual path.
+// A full division has a branch, which would keep the arithmetic of a work-item's elements from overlapping. This is the
+// division's fast path alone.
 ALWAYS_INLINE float nvidia_sigmoid(float x) {
   const float divisor = 1.0f + exp(-x);
   float rough;
@@ -44,7 +45,7 @@ ALWAYS_INLINE float nvidia_sigmoid(float x) {
 #endif
 
 #define LOOP_KERNEL \
-  __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(BUFFER_PARAMETERS, WORD_PARAMETERS)
+  __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run_loop(BUFFER_PARAMETERS, ARG_PARAMETERS)
 #define AT_FILE_SCOPE(declarations)
 #define AT_KERNEL_SCOPE(declarations) declarations
 

@@ -1,10 +1,11 @@
-// How a loop kernel gets its words, WORD(i), and the number of its work-group within its step.
+// How a loop kernel gets its scalar arguments, ARG(i), and the number of its work-group within its step. With a table,
+// one launch serves several steps, and each group finds its step by binary search.
 //
-// Declares: Words run_loop
+// Declares: Args run_loop
 
 #if HAS_TABLE
-#define WORD_PARAMETERS __global const uint *restrict table, uint start, uint steps
-#define WORD(i) words[i]
+#define ARG_PARAMETERS __global const uint *restrict table, uint start, uint steps
+#define ARG(i) args[i]
 #define FIND_GROUP                                                                 \
   SHARE_BUFFERS                                                                    \
   FOLLOW_EARLIER_KERNELS                                                           \
@@ -16,9 +17,9 @@
     above = is_later ? above : middle;                                             \
   }                                                                                \
   group -= step == 0u ? 0u : table[start + step - 1u];                             \
-  __global const uint *restrict words = table + start + steps + step * WORD_COUNT;
+  __global const uint *restrict args = table + start + steps + step * ARG_COUNT;
 #else
-#define WORD_PARAMETERS Words words
-#define WORD(i) words.at[i]
+#define ARG_PARAMETERS Args args
+#define ARG(i) args.at[i]
 #define FIND_GROUP SHARE_BUFFERS uint group = get_group_id(0); FOLLOW_EARLIER_KERNELS
 #endif

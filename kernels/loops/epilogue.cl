@@ -1,10 +1,10 @@
-// A fused loop that finishes a product: the product's kernel calls it for each position of its result. Its loads come
-// apart from the rest, so that those of several positions can be in flight while none has yet been stored.
+// The skeleton of a product's epilogue, which the product kernel calls for each position of its result. Loading is a
+// separate function, so that the loads of several positions can be in flight before any of them is stored.
 //
 // Declares: Loaded1 Loaded4 load1 load4 finish1 finish4 prefetch_loads
 
-#define WORD(i) words.at[i]
-#define EPILOGUE_PARAMETERS BUFFER_PARAMETERS, Words words
+#define ARG(i) args.at[i]
+#define EPILOGUE_PARAMETERS BUFFER_PARAMETERS, Args args
 #define LOAD(width)                                                   \
   typedef struct {                                                    \
     float at[LOADED_FLOATS##width > 0 ? LOADED_FLOATS##width : 1];    \

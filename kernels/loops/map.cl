@@ -1,5 +1,5 @@
-// Fused loops without rows. Each takes its number of work-items, which take one, four or eight positions, and leaves the rest
-// to the next.
+// The skeleton of fused elementwise loops. A work-item takes one, four or eight positions. If several loops share the
+// kernel, each claims as many work-items as it needs and leaves the rest to the next loop.
 
 LOOP_KERNEL {
   FIND_GROUP

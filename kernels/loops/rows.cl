@@ -1,16 +1,18 @@
-// A fused loop with rows. LANES work-items, a power of two, share a row: each takes every LANES-th run of WIDTH
-// positions, and their partial results meet in local memory. Neighbouring work-items are lanes of one row if rows are
-// contiguous, and belong to neighbouring rows if not; then each may take ACROSS rows at once. Work-items past the last
-// row idle, but reach every barrier.
+// The skeleton of a fused loop with reductions. LANES work-items, a power of two, share a row. Each takes every
+// LANES-th run of WIDTH positions, and their partial results are combined in local memory.
+//
+// If rows are contiguous, neighbouring work-items are lanes of one row. Otherwise they belong to neighbouring rows, and
+// each may take ACROSS rows at once. Work-items past the last row do nothing, but still reach every barrier.
 
 #define FOR_EACH_POSITION                                                               \
   for (uint j = lane * WIDTH, i = first + j * INNER; j < count; j += LANES * WIDTH, i += LANES * WIDTH * INNER)
-// The same for a WIDTH of 1. Its turns are counted first, so that an unrolled loop can start several loads at once.
+// The same for a WIDTH of 1. The iterations are counted first, so that an unrolled loop can start several loads at
+// once.
 #define FOR_COUNTED_POSITIONS \
   for (uint left = (count + LANES - 1u - lane) / LANES, i = first + lane * INNER; left > 0u; --left, i += LANES * INNER)
 
-// Leaves the results of all lanes' partial ones in each of them. The three arguments are lists of these statements, with
-// one for each result.
+// COMBINE_LANES is an all-reduce: it leaves the combined result in every lane. Its three arguments are lists of OFFER,
+// FOLD and TAKE statements, with one statement for each result.
 #define OFFER(n, partial) cells[n * GROUP_SIZE + item] = partial;
 #define FOLD(n, op) OFFER(n, op(cells[n * GROUP_SIZE + item], cells[n * GROUP_SIZE + item + (span << LANE_SHIFT)]))
 #define FOLD_DOWN_TO(last, offering, folding) \

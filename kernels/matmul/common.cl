@@ -22,7 +22,7 @@
 // Declares a kernel's one large array of local memory. Neither language can declare more than 48 KiB, so CUDA gets it from
 // the launch, and Hopper's OpenCL from PTX.
 #ifndef __OPENCL_VERSION__
-#define LOCAL_MEMORY(name, bytes)                                                \
+#define LOCAL_MEMORY(name, bytes)                                                      \
   extern LOCAL __attribute__((aligned(IS_HOPPER ? 1024 : 16))) uchar dynamic_memory[]; \
   uchar *const name = dynamic_memory
 #elif IS_HOPPER

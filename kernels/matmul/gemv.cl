@@ -1,5 +1,5 @@
-// The product kernel for a matrix and a few columns. No element of A is used twice, so they go from memory straight to
-// registers, many at a time. A group takes TILE_M rows, and its work-items share out k.
+// The matrix-vector kernel (GEMV), for a matrix times a few columns. No element of A is used twice, so A goes from
+// memory straight to registers, many elements at a time. A group takes TILE_M rows, and its work-items share out k.
 
 // A work-item reads RUN_M rows by RUN_K of k in one access.
 #define RUN_M (a_ALONG_K ? 1 : a_VECTOR)
@@ -17,9 +17,9 @@ ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists)
 }
 #define READ_RUN(x, offset, exists) read_run(x + (uint)(offset), sizeof(x##_Element) * x##_VECTOR, exists)
 
-#define READ_RUNS(first)                                                                             \
-  UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {                                       \
-    const bool exists = first + step * STEP_K < share.k_end;                                         \
+#define READ_RUNS(first)                                                                                  \
+  UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {                                            \
+    const bool exists = first + step * STEP_K < work.k_end;                                               \
     runs[step] = READ_RUN(a, rows + a_k_place(g, exists ? first + step * STEP_K : first).offset, exists); \
   }
 
@@ -32,39 +32,40 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL float factors[PROLOGUE_FLOATS];
 #endif
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g);
+  WorkTile work = work_tile_of_group(g);
   CHOOSE_OPERANDS
   const uint item = get_local_id(0);
   const uint lane_m = a_ALONG_K ? item / LANES_K : item % LANES_M, lane_k = a_ALONG_K ? item % LANES_K : item / LANES_M;
-  const uint rows = share.a_start + a_outer_place(g, share.row + lane_m * RUN_M, RUN_M).offset;
-  const uint k_begin = share.k_begin + lane_k * RUN_K;
+  const uint rows = work.a_start + a_outer_place(g, work.row + lane_m * RUN_M, RUN_M).offset;
+  const uint k_begin = work.k_begin + lane_k * RUN_K;
 
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
   SHARE_BUFFERS
 #endif
 
-  // Weights can travel while the kernels before this one end: the first to registers, and the next to the cache.
+  // Weights can be fetched while earlier kernels are still ending. The first go to registers, and the next ones to the
+  // cache.
   uint4 runs[STEPS_AT_ONCE];
-  if (!g->a_is_given) {
+  if (!g->a_is_input) {
     AWAIT_EARLIER_KERNELS
   }
-  if (k_begin < share.k_end) {
+  if (k_begin < work.k_end) {
     READ_RUNS(k_begin)
   }
-  ROLLED for (uint step = STEPS_AT_ONCE; step < PREFETCHED_STEPS && k_begin + step * STEP_K < share.k_end; ++step) {
+  ROLLED for (uint step = STEPS_AT_ONCE; step < PREFETCHED_STEPS && k_begin + step * STEP_K < work.k_end; ++step) {
     PREFETCH(a + (rows + a_k_place(g, k_begin + step * STEP_K).offset));
   }
 #ifdef PROLOGUE_FLOATS
-  if (HAS_EPILOGUE && item * 16 < g->k * g->n) prefetch_loads(item * 16, BUFFER_ARGUMENTS, words);
+  if (HAS_EPILOGUE && item * 16 < g->k * g->n) prefetch_loads(item * 16, BUFFER_ARGUMENTS, args);
 #endif
   AWAIT_EARLIER_KERNELS
   ADMIT_NEXT_KERNEL
 
   // The first work-items finish one result each.
-  const uint row = share.row + item % TILE_M, column = share.column + item / TILE_M;
+  const uint row = work.row + item % TILE_M, column = work.column + item / TILE_M;
   const bool finishes = (item < TILE_M * TILE_N) & (row < g->m) & (column < g->n);
-  const uint position = result_position(g, row, column, share.batch);
-#if ENDING == WHOLE
+  const uint position = result_position(g, row, column, work.batch);
+#if SPLIT_K_MODE == SPLIT_K_NONE
   LOADED loaded;
   if (finishes) LOAD_EPILOGUE(position, loaded);
 #endif
@@ -73,30 +74,30 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   // A verification has no prologue, and gives B as it is.
   // Each branch has its own barrier: with one after both, PoCL sends all work-items the way of the first.
   if (HAS_EPILOGUE) {
-    prologue(cells, factors, BUFFER_ARGUMENTS, words);
+    prologue(cells, factors, BUFFER_ARGUMENTS, args);
     barrier(CLK_LOCAL_MEM_FENCE);
   } else {
     for (uint i = item; i < g->k * g->n; i += ITEMS) {
-      factors[i] = b_widen(b[share.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);
+      factors[i] = b_widen(b[work.b_start + b_outer_place(g, i / g->k, 1).offset + b_k_place(g, i % g->k).offset]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 #endif
 
   float sums[TILE_N][RUN_M] = {{0}};
-  ROLLED for (uint first = k_begin; first < share.k_end; first += STEPS_AT_ONCE * STEP_K) {
+  ROLLED for (uint first = k_begin; first < work.k_end; first += STEPS_AT_ONCE * STEP_K) {
     if (first > k_begin) {
       READ_RUNS(first)
     }
     UNROLLED for (uint step = 0; step < STEPS_AT_ONCE; ++step) {
-      const bool exists = first + step * STEP_K < share.k_end;
+      const bool exists = first + step * STEP_K < work.k_end;
       const uint k = exists ? first + step * STEP_K : first;
       UNROLLED for (uint j = 0; j < TILE_N; ++j) {
-        const uint b_column = share.b_start + b_outer_place(g, share.column + j, 1).offset;
+        const uint b_column = work.b_start + b_outer_place(g, work.column + j, 1).offset;
         uint4 run;
         UNROLLED for (uint i = 0; i < a_VECTOR; ++i) {
 #ifdef PROLOGUE_FLOATS
-          const float factor = exists ? factors[min(share.column + j, g->n - 1) * g->k + k + i % RUN_K] : 0.0f;
+          const float factor = exists ? factors[min(work.column + j, g->n - 1) * g->k + k + i % RUN_K] : 0.0f;
 #else
           if (i < RUN_K && i % b_VECTOR == 0) run = READ_RUN(b, b_column + b_k_place(g, k + i).offset, exists);
           const float factor = MEMBER(b, run, i % b_VECTOR);
@@ -119,9 +120,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     }
   }
   if (!finishes) return;
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
   FINISH_EPILOGUE(position, total, loaded);
 #else
-  partials[share.part * g->size + position] = total;
+  partials[work.split * g->size + position] = total;
 #endif
 }

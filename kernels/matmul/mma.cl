@@ -11,12 +11,12 @@ typedef struct {
   float4 blocks[WORK_N / 2][WORK_M / 2];
 } Accumulators;
 
-ALWAYS_INLINE uint2 seat_of(uint item) {
+ALWAYS_INLINE uint2 thread_coord_of(uint item) {
   const uint warp = item / 32, lane = item % 32;
   return UINT2(warp % (ITEMS_M / 8) * 8 + lane / 4, warp / (ITEMS_M / 8) * 4 + lane % 4);
 }
 
-ALWAYS_INLINE uint column_of(uint seat, uint j) { return seat / 4 * 4 * WORK_N + b_member(j / 2, seat % 4 * 2 + j % 2); }
+ALWAYS_INLINE uint column_of(uint thread_coord, uint j) { return thread_coord / 4 * 4 * WORK_N + b_member(j / 2, thread_coord % 4 * 2 + j % 2); }
 
 ALWAYS_INLINE void clear(Accumulators *sums) {
   UNROLLED for (uint j = 0; j < WORK_N / 2; ++j) {
@@ -24,12 +24,12 @@ ALWAYS_INLINE void clear(Accumulators *sums) {
   }
 }
 
-ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float *b, uint2 seat, uint k, uint k_step) {
-  a_read_blocks(f->a, a, seat.x / 8 * 8 * WORK_M, k, k_step);
-  b_read_blocks(f->b, b, seat.y / 4 * 4 * WORK_N, k, k_step);
+ALWAYS_INLINE void read_fragments(Fragments *f, __local float *a, __local float *b, uint2 thread_coord, uint k, uint k_step) {
+  a_read_blocks(f->a, a, thread_coord.x / 8 * 8 * WORK_M, k, k_step);
+  b_read_blocks(f->b, b, thread_coord.y / 4 * 4 * WORK_N, k, k_step);
 }
 
-#define UNBIASED(x) (TENSOR == 1 && !TENSOR16 ? UNBIASED_TF32(x) : (x))
+#define UNBIASED(x) (TENSOR == 1 && !MMA16 ? UNBIASED_TF32(x) : (x))
 
 ALWAYS_INLINE void advance(Fragments *now, const Fragments *next) {
   UNROLLED for (uint side = 0; side < 2; ++side) {
@@ -61,13 +61,13 @@ ALWAYS_INLINE void multiply(Accumulators *sums, const Fragments *f) {
 }
 
 // Writes this work-item's rows of its column j.
-ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 seat, __local float *column) {
-  column += seat.x / 8 * 8 * WORK_M + a_member(0, seat.x % 8);
+ALWAYS_INLINE void write_column(const Accumulators *sums, uint j, uint2 thread_coord, __local float *column) {
+  column += thread_coord.x / 8 * 8 * WORK_M + a_member(0, thread_coord.x % 8);
   UNROLLED for (uint i = 0; i < WORK_M; i += 4) {
     const float4 first = sums->blocks[j / 2][i / 2], second = sums->blocks[j / 2][i / 2 + 1];
     const float4 rows =
         j % 2 == 0 ? FLOAT4(first.x, first.z, second.x, second.z) : FLOAT4(first.y, first.w, second.y, second.w);
-#if a_ALONG_K || TENSOR16
+#if a_ALONG_K || MMA16
     column[8 * i] = rows.x;
     column[8 * i + 8] = rows.y;
     column[8 * i + 16] = rows.z;

@@ -1,6 +1,6 @@
 // What all product kernels share: their sizes, and where the elements of their operands and results lie.
 //
-// The host defines FORM, ENDING, HAS_FMA, the tile's TILE_M, TILE_N and TILE_K, and for each operand
+// The host defines FORM, SPLIT_K_MODE, HAS_FMA, the tile's TILE_M, TILE_N and TILE_K, and for each operand
 // whether its elements are consecutive ALONG_K. An operand is indexed by k and by an outer index: A's row, B's column.
 
 #define MATRIX 0
@@ -8,13 +8,13 @@
 #define KERNEL_GRADIENT 2
 #define PATCHES_AS_A 3
 #define PATCHES_AS_B 4
-#define IS_INTERLEAVED (FORM == PATCHES_AS_A || FORM == PATCHES_AS_B)
+#define IS_CHANNELS_LAST (FORM == PATCHES_AS_A || FORM == PATCHES_AS_B)
 #define A_IS_MATRIX (FORM == MATRIX || FORM == PATCHES_AS_B)
 
-// k may be cut into parts, each taken by another group. Their sums are always added in the order of the parts.
-#define WHOLE 0     // One part: the kernel applies the epilogue.
-#define PARTIAL 1   // The kernel stores each part's sums, for `finish_product`.
-#define GATHERED 2  // The last of a tile's groups to end adds the parts and applies the epilogue.
+// Split-K: k may be divided among several groups. Their partial sums are always added in the order of the splits.
+#define SPLIT_K_NONE 0  // One split: the kernel applies the epilogue.
+#define SPLIT_K_PARALLEL 1  // The kernel stores partial sums, and `finish_product` adds them.
+#define SPLIT_K_FIXUP 2  // The last of a tile's groups to finish adds them and applies the epilogue.
 
 #if HAS_FMA
 #define MULTIPLY_ADD(x, y, sum) fma(x, y, sum)
@@ -23,7 +23,7 @@
 #endif
 
 // These four mirror the structures in matmul/geometry.h.
-STRUCT(Denominator) {
+STRUCT(FastDivmod) {
   uint value, multiplier, shift;
 };
 
@@ -36,16 +36,16 @@ STRUCT(ImageAxis) {
 };
 
 STRUCT(Geometry) {
-  uint m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x, tap_run, taps_x;
+  uint m, n, k, k_per_split, size, channels;
+  FastDivmod tiles_m, tiles_n, splits, batches0, pixels, outputs_x, tap_run, taps_x;
   Strides a, b;
   ImageAxis x, y;
-  uint first_group, a_is_given;
+  uint first_group, a_is_input;
 };
 
 AT_FILE_SCOPE(Geometry geometry;)
 
-#if ENDING == PARTIAL
+#if SPLIT_K_MODE == SPLIT_K_PARALLEL
 #define KERNEL_PARAMETERS PRODUCT_PARAMETERS
 #else
 #define KERNEL_PARAMETERS PRODUCT_PARAMETERS, EPILOGUE_PARAMETERS
@@ -54,39 +54,39 @@ AT_FILE_SCOPE(Geometry geometry;)
 STRUCT(Division) { uint whole, rest; };
 
 // By multiplication (Granlund and Montgomery, 1994).
-ALWAYS_INLINE Division divide_by(uint number, Denominator base) {
+ALWAYS_INLINE Division divide_by(uint number, FastDivmod base) {
   Division result;
   result.whole = convert_uint((convert_ulong(mul_hi(number, base.multiplier)) + number) >> base.shift);
   result.rest = number - result.whole * base.value;
   return result;
 }
 
-// One group's share of the work.
-STRUCT(Share) {
-  uint row, column, k_begin, k_end, part, batch;
-  uint tile;  // Equal for the groups that differ in `part` alone.
+// The work of one group: a tile of the result, and a range of k.
+STRUCT(WorkTile) {
+  uint row, column, k_begin, k_end, split, batch;
+  uint tile;  // Equal for the groups that differ only in `split`.
   uint a_start, b_start;
 };
 
-ALWAYS_INLINE Share share_of(GEOMETRY, uint group) {
-  Share share;
+ALWAYS_INLINE WorkTile work_tile_of(GEOMETRY, uint group) {
+  WorkTile work;
   Division by_m = divide_by(group, G.tiles_m);
   Division by_n = divide_by(by_m.whole, G.tiles_n);
-  Division by_parts = divide_by(by_n.whole, G.parts);
-  share.row = by_m.rest * TILE_M;
-  share.column = by_n.rest * TILE_N;
-  share.part = ENDING == WHOLE ? 0u : by_parts.rest;
-  share.k_begin = share.part * G.part_k;
-  share.k_end = share.k_begin + min(G.part_k, G.k - share.k_begin);
-  share.batch = ENDING == WHOLE ? by_n.whole : by_parts.whole;
-  share.tile = by_m.rest + G.tiles_m.value * (by_n.rest + G.tiles_n.value * share.batch);
-  Division batch = divide_by(share.batch, G.batches0);
-  share.a_start = G.a.offset + batch.rest * G.a.batch_stride0 + batch.whole * G.a.batch_stride1;
-  share.b_start = G.b.offset + batch.rest * G.b.batch_stride0 + batch.whole * G.b.batch_stride1;
-  return share;
+  Division by_splits = divide_by(by_n.whole, G.splits);
+  work.row = by_m.rest * TILE_M;
+  work.column = by_n.rest * TILE_N;
+  work.split = SPLIT_K_MODE == SPLIT_K_NONE ? 0u : by_splits.rest;
+  work.k_begin = work.split * G.k_per_split;
+  work.k_end = work.k_begin + min(G.k_per_split, G.k - work.k_begin);
+  work.batch = SPLIT_K_MODE == SPLIT_K_NONE ? by_n.whole : by_splits.whole;
+  work.tile = by_m.rest + G.tiles_m.value * (by_n.rest + G.tiles_n.value * work.batch);
+  Division batch = divide_by(work.batch, G.batches0);
+  work.a_start = G.a.offset + batch.rest * G.a.batch_stride0 + batch.whole * G.a.batch_stride1;
+  work.b_start = G.b.offset + batch.rest * G.b.batch_stride0 + batch.whole * G.b.batch_stride1;
+  return work;
 }
 
-ALWAYS_INLINE Share share_of_group(GEOMETRY) { return share_of(g, G.first_group + convert_uint(get_group_id(0))); }
+ALWAYS_INLINE WorkTile work_tile_of_group(GEOMETRY) { return work_tile_of(g, G.first_group + convert_uint(get_group_id(0))); }
 
 // An element's place is the sum of the places of its two indices. x and y are image coordinates, modulo 2^32.
 STRUCT(Place) {
@@ -101,8 +101,8 @@ ALWAYS_INLINE Place matrix_place(uint offset) {
 }
 
 ALWAYS_INLINE Place image_place(GEOMETRY, uint x, uint y, uint channel, uint image) {
-  uint plane = IS_INTERLEAVED ? image : channel + G.channels * image, pixel = x + G.x.size * (y + G.y.size * plane);
-  Place place = matrix_place(IS_INTERLEAVED ? channel + G.channels * pixel : pixel);
+  uint plane = IS_CHANNELS_LAST ? image : channel + G.channels * image, pixel = x + G.x.size * (y + G.y.size * plane);
+  Place place = matrix_place(IS_CHANNELS_LAST ? channel + G.channels * pixel : pixel);
   place.x = x;
   place.y = y;
   return place;
@@ -116,8 +116,8 @@ ALWAYS_INLINE Place pixel_place(GEOMETRY, uint index) {
 
 ALWAYS_INLINE Place tap_place(GEOMETRY, uint index) {
   Division by_run = divide_by(index, G.tap_run);
-  Division by_line = divide_by(IS_INTERLEAVED ? by_run.whole : by_run.rest, G.taps_x);
-  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, IS_INTERLEAVED ? by_run.rest : by_run.whole,
+  Division by_line = divide_by(IS_CHANNELS_LAST ? by_run.whole : by_run.rest, G.taps_x);
+  return image_place(g, by_line.rest * G.x.step, by_line.whole * G.y.step, IS_CHANNELS_LAST ? by_run.rest : by_run.whole,
                      0u);
 }
 

@@ -2,15 +2,15 @@
 
 // Starts to copy 4, 8 or 16 bytes, or zeros unless `exists`, without passing through registers.
 #if SKIPS_COPIES
-#define COPY_ASYNC(cache, bytes)                                                                                   \
+#define COPY_ASYNC(cache, bytes)                                                                                     \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async." cache ".shared.global [%0], [%1], " #bytes ", p; }" \
-               :                                                                                                   \
+               :                                                                                                     \
                : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"((uint)!exists))
 #else
 // This older form counts the bytes that exist, which takes more instructions.
-#define COPY_ASYNC(cache, bytes)                                            \
+#define COPY_ASYNC(cache, bytes)                                              \
   asm volatile("cp.async." cache ".shared.global [%0], [%1], " #bytes ", %2;" \
-               :                                                            \
+               :                                                              \
                : "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(exists ? bytes : 0))
 #endif
 ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint bytes, bool exists) {
@@ -23,8 +23,8 @@ ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint 
 #define END_COPY_BATCH() asm volatile("cp.async.commit_group;")
 #define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" : : "n"(pending) : "memory")
 
-// Counts this group as arrived, after all that it has written, and returns how many came before. OpenCL orders no
-// memory between groups; PTX does. The count returns to 0 once `last` has been reached.
+// Counts this group as arrived, after all its writes, and returns how many groups came before. The count returns to 0
+// once `last` has been reached. This needs PTX, since OpenCL does not order memory between groups.
 ALWAYS_INLINE uint arrive(__global uint *count, uint last) {
   uint before;
   asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
@@ -34,19 +34,20 @@ ALWAYS_INLINE uint arrive(__global uint *count, uint last) {
   return before;
 }
 
-// Each lane names a row of 16 bytes, and gets four bytes from each run of 8 rows: of a row, or if turned of a column.
-#define LOAD_MATRICES(name, mode)                                                   \
-  ALWAYS_INLINE float4 name(__local const void *row) {                              \
-    uint x, y, z, w;                                                                \
+// `ldmatrix`: each lane names a row of 16 bytes, and gets four bytes from each run of 8 rows. Those come from a row, or
+// in the transposed form from a column.
+#define LOAD_MATRICES(name, mode)                                                           \
+  ALWAYS_INLINE float4 name(__local const void *row) {                                      \
+    uint x, y, z, w;                                                                        \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" mode ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                               \
-                 : "r"(LOCAL_ADDRESS(row))                                          \
-                 : "memory");                                                       \
-    return FLOAT4(as_float(x), as_float(y), as_float(z), as_float(w));              \
+                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                                       \
+                 : "r"(LOCAL_ADDRESS(row))                                                  \
+                 : "memory");                                                               \
+    return FLOAT4(as_float(x), as_float(y), as_float(z), as_float(w));                      \
   }
-// Declares: load_matrices load_turned_matrices
+// Declares: load_matrices load_transposed_matrices
 LOAD_MATRICES(load_matrices, "")
-LOAD_MATRICES(load_turned_matrices, ".trans")
+LOAD_MATRICES(load_transposed_matrices, ".trans")
 
 // A warp's 16 x 8 product plus `sums`. Each float of an operand is two 16-bit elements, or one whose low 13 bits are
 // ignored.

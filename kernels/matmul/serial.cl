@@ -16,16 +16,16 @@ ALWAYS_INLINE float b_element(const Geometry *g, __global const b_Element *b, Pl
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g);
+  WorkTile work = work_tile_of_group(g);
   CHOOSE_OPERANDS
-  const uint rows = min((uint)TILE_M, g->m - share.row), columns = min((uint)TILE_N, g->n - share.column);
-  a += share.a_start;
-  b += share.b_start;
+  const uint rows = min((uint)TILE_M, g->m - work.row), columns = min((uint)TILE_N, g->n - work.column);
+  a += work.a_start;
+  b += work.b_start;
 
   Sixteen sums[TILE_N][PANELS], panels[PANELS][TILE_K];
   Place a_places[TILE_K], b_places[TILE_K];
-  for (uint k_begin = share.k_begin, depth; k_begin < share.k_end; k_begin += depth) {
-    depth = min((uint)TILE_K, share.k_end - k_begin);
+  for (uint k_begin = work.k_begin, depth; k_begin < work.k_end; k_begin += depth) {
+    depth = min((uint)TILE_K, work.k_end - k_begin);
     ROLLED for (uint k = 0; k < depth; ++k) {
       a_places[k] = a_k_place(g, k_begin + k);
       b_places[k] = b_k_place(g, k_begin + k);
@@ -35,11 +35,11 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
     const uint copied = FORM == MATRIX && !a_NARROW && g->a.outer_stride == 1 ? rows / 16 : 0;
 #if !a_NARROW
     ROLLED for (uint k = 0; k < depth; ++k) {
-      ROLLED for (uint p = 0; p < copied; ++p) panels[p][k].vector = vload16(p, a + (share.row + a_places[k].offset));
+      ROLLED for (uint p = 0; p < copied; ++p) panels[p][k].vector = vload16(p, a + (work.row + a_places[k].offset));
     }
 #endif
     ROLLED for (uint i = copied * 16; i < (rows + 15) / 16 * 16; ++i) {
-      const Place outer = a_outer_place(g, share.row + i, 1);
+      const Place outer = a_outer_place(g, work.row + i, 1);
       ROLLED for (uint k = 0; k < depth; ++k) {
         panels[i / 16][k].floats[i % 16] =
             a_exists(g, outer, a_places[k]) ? a_widen(a[outer.offset + a_places[k].offset]) : 0;
@@ -48,7 +48,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
 
     ROLLED for (uint first = 0; first < columns; first += WORK_N) {
       Place b_columns[WORK_N];
-      UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b_outer_place(g, share.column + first + j, 1);
+      UNROLLED for (uint j = 0; j < WORK_N; ++j) b_columns[j] = b_outer_place(g, work.column + first + j, 1);
       ROLLED for (uint p = 0; p * 16 < rows; ++p) {
         float16 block[WORK_N];
         UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] = 0;
@@ -57,25 +57,25 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
           UNROLLED for (uint j = 0; j < WORK_N; ++j) block[j] += panels[p][k].vector * b_element(g, b, b_columns[j], b_places[k]);
         }
         UNROLLED for (uint j = 0; j < WORK_N; ++j) {
-          sums[first + j][p].vector = k_begin == share.k_begin ? block[j] : sums[first + j][p].vector + block[j];
+          sums[first + j][p].vector = k_begin == work.k_begin ? block[j] : sums[first + j][p].vector + block[j];
         }
       }
     }
   }
 
-#if ENDING != PARTIAL
+#if SPLIT_K_MODE != SPLIT_K_PARALLEL
   SHARE_BUFFERS
 #endif
   ROLLED for (uint j = 0; j < columns; ++j) {
     ROLLED for (uint i = 0; i < rows; ++i) {
-      const uint position = result_position(g, share.row + i, share.column + j, share.batch);
+      const uint position = result_position(g, work.row + i, work.column + j, work.batch);
       const float sum = sums[j][i / 16].floats[i % 16];
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
       LOADED loaded;
       LOAD_EPILOGUE(position, loaded);
       FINISH_EPILOGUE(position, sum, loaded);
 #else
-      partials[share.part * g->size + position] = sum;
+      partials[work.split * g->size + position] = sum;
 #endif
     }
   }

@@ -1,8 +1,8 @@
-// Adds the stored parts of a product and applies the epilogue. Each sum is shared among `sharers` work-items, a power
-// of two, so that a small result with many parts still fills the device.
+// The second kernel of split-K: adds the partial sums and applies the epilogue. `sharers` work-items, a power of two,
+// share each sum, so that a small result with many splits still fills the device.
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(__global float *partials, uint size,
-                                                                                uint parts, uint sharers,
+                                                                                uint splits, uint sharers,
                                                                                 EPILOGUE_PARAMETERS) {
   LOCAL Sums shares[ITEMS];
   SHARE_BUFFERS
@@ -12,7 +12,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void finish_product(
   FOLLOW_EARLIER_KERNELS
   LOADED loaded;
   if (inside && item < width) LOAD_EPILOGUE(position, loaded);
-  shares[item] = add_parts(partials + position, size, item / width, sharers, inside ? parts : 0);
+  shares[item] = add_splits(partials + position, size, item / width, sharers, inside ? splits : 0);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (inside && item < width) {
     Sums sum = shares[item];

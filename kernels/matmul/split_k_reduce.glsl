@@ -1,15 +1,15 @@
-// Adds the stored parts of a product and applies the epilogue. Each sum is shared among `sharers` invocations, a power
-// of two, so that a small result with many parts still fills the device.
+// The second kernel of split-K: adds the partial sums and applies the epilogue. `sharers` invocations, a power of two,
+// share each sum, so that a small result with many splits still fills the device.
 
 shared SUMS shares[ITEMS];
 
 void main() {
-  uint count = WORD(OWN_WORDS), parts = WORD(OWN_WORDS + 1), sharers = WORD(OWN_WORDS + 2);
+  uint count = ARG(OWN_ARGS), splits = ARG(OWN_ARGS + 1), sharers = ARG(OWN_ARGS + 2);
   uint item = get_local_id(0), width = ITEMS / sharers, index = get_group_id(0) * width + (item & (width - 1u));
   SUMS sum = SUMS(0.0);
-  for (uint part = item / width; part < parts && index < count; part += sharers) sum += partials[part * count + index];
+  for (uint split = item / width; split < splits && index < count; split += sharers) sum += partials[split * count + index];
   shares[item] = sum;
-  meet();
+  sync_group();
   if (index >= count || item >= width) return;
   for (uint i = 1u; i < sharers; ++i) sum += shares[item + i * width];
   finish(index * RESULT_VECTOR, sum);

@@ -1,5 +1,5 @@
-// Moves one operand's tiles from global to local memory. This file is included once for each operand, with OPERAND(x)
-// standing for a_x or b_x.
+// The tile loader: copies the tiles of one operand from global to local memory. This file is included once for each
+// operand, with OPERAND(x) standing for a_x or b_x.
 //
 // A tile is EXTENT x TILE_K, and moves in chunks of VECTOR elements that are consecutive in global memory. The group
 // covers it as a grid with LANES_K work-items along k. If the operand is ASYNC, chunks go straight to local memory;
@@ -11,11 +11,11 @@
 #define SPAN_K (OPERAND(LANES_K) * CHUNK_K)
 #define MOVES_OUTER ((OPERAND(EXTENT) + SPAN_OUTER - 1) / SPAN_OUTER)
 #define MOVES_K (TILE_K / SPAN_K)
-#define IN_TILE(i) ((i + 1) * SPAN_OUTER <= OPERAND(EXTENT) || mover->outer + i * SPAN_OUTER < OPERAND(EXTENT))
-#define CELL_OF(i, j) OPERAND(cell)(tile, mover->outer, mover->k, i * SPAN_OUTER, j * SPAN_K)
+#define IN_TILE(i) ((i + 1) * SPAN_OUTER <= OPERAND(EXTENT) || loader->outer + i * SPAN_OUTER < OPERAND(EXTENT))
+#define CELL_OF(i, j) OPERAND(cell)(tile, loader->outer, loader->k, i * SPAN_OUTER, j * SPAN_K)
 
 // A local tile holds floats, or for tensor cores 16-bit elements as they are.
-#if TENSOR16
+#if MMA16
 #define Cell ushort
 #define VECTOR_CELLS 8
 #else
@@ -29,7 +29,7 @@
 #if OPERAND(VECTOR) == 1
 typedef OPERAND(Element) OPERAND(Chunk);
 #define CELLS Cell
-#if TENSOR16
+#if MMA16
 ALWAYS_INLINE Cell OPERAND(cells)(Cell x) { return x; }
 #else
 ALWAYS_INLINE Cell OPERAND(cells)(OPERAND(Chunk) x) { return OPERAND(widen)(x); }
@@ -53,7 +53,7 @@ typedef struct {
   uint start;     // Of the operand in its buffer.
   Place places[MOVES_OUTER];
   OPERAND(Chunk) held[MOVES_OUTER][MOVES_K];
-} OPERAND(Mover);
+} OPERAND(TileLoader);
 
 // Where an element lies in the local tile. Padding, or for tensor cores a swizzle, spreads accesses over the banks.
 ALWAYS_INLINE uint OPERAND(index)(uint outer, uint k) {
@@ -71,56 +71,56 @@ ALWAYS_INLINE __local Cell *OPERAND(cell)(__local float *tile, uint outer, uint 
          OPERAND(index)(outer_step - outer_rest, k_step - k_rest);
 }
 
-ALWAYS_INLINE void OPERAND(begin)(OPERAND(Mover) * mover, const Geometry *g, uint start, uint first) {
+ALWAYS_INLINE void OPERAND(begin)(OPERAND(TileLoader) * loader, const Geometry *g, uint start, uint first) {
   const uint item = get_local_id(0);
-  mover->start = start;
+  loader->start = start;
   if (OPERAND(ALONG_K)) {
     // 32 neighbours take at most 8 chunks along k, so that their transposed stores fall in different banks.
     const uint near = OPERAND(LANES_K) < 8 ? OPERAND(LANES_K) : 8, far = OPERAND(LANES_K) / near;
-    mover->k = (item % near + item / 32 % far * near) * CHUNK_K;
-    mover->outer = item % 32 / near + item / 32 / far * (32 / near);
+    loader->k = (item % near + item / 32 % far * near) * CHUNK_K;
+    loader->outer = item % 32 / near + item / 32 / far * (32 / near);
   } else {
-    mover->k = item / (ITEMS / OPERAND(LANES_K));
-    mover->outer = item % (ITEMS / OPERAND(LANES_K)) * CHUNK_OUTER;
+    loader->k = item / (ITEMS / OPERAND(LANES_K));
+    loader->outer = item % (ITEMS / OPERAND(LANES_K)) * CHUNK_OUTER;
   }
   UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
-    mover->places[i] = OPERAND(outer_place)(g, first + mover->outer + i * SPAN_OUTER, CHUNK_OUTER);
-    mover->places[i].offset += start;
+    loader->places[i] = OPERAND(outer_place)(g, first + loader->outer + i * SPAN_OUTER, CHUNK_OUTER);
+    loader->places[i].offset += start;
   }
 }
 
 // Starts to move the tile that begins at `k_begin`. What lies at or past `k_end`, or outside an image, is zero.
-ALWAYS_INLINE void OPERAND(fetch)(OPERAND(Mover) * mover, const Geometry *g, __global const OPERAND(Element) *source,
+ALWAYS_INLINE void OPERAND(fetch)(OPERAND(TileLoader) * loader, const Geometry *g, __global const OPERAND(Element) *source,
                                   __local float *tile, uint k_begin, uint k_end) {
   UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
-    const uint k = k_begin + mover->k + j * SPAN_K;
+    const uint k = k_begin + loader->k + j * SPAN_K;
     const Place k_place = OPERAND(k_place)(g, k);
     UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
-      const bool exists = (k < k_end) & OPERAND(exists)(g, mover->places[i], k_place);
-      __global const OPERAND(Element) *from = source + (mover->places[i].offset + k_place.offset);
+      const bool exists = (k < k_end) & OPERAND(exists)(g, loader->places[i], k_place);
+      __global const OPERAND(Element) *from = source + (loader->places[i].offset + k_place.offset);
 #if OPERAND(ASYNC)
       if (IN_TILE(i)) copy_async(CELL_OF(i, j), from, OPERAND(VECTOR) * sizeof *from, exists);
 #elif IS_NVIDIA
-      mover->held[i][j] = NO_CHUNK;
-      if (exists & IN_TILE(i)) mover->held[i][j] = *(__global const OPERAND(Chunk) *)from;
+      loader->held[i][j] = NO_CHUNK;
+      if (exists & IN_TILE(i)) loader->held[i][j] = *(__global const OPERAND(Chunk) *)from;
 #else
       // Only NVIDIA can skip a load without a branch, and AMD's compiler spills registers around one. The chunk that
       // stands in must be the operand's own, since this launch may be writing to the rest of the buffer.
-      const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source + mover->start);
-      mover->held[i][j] = exists ? chunk : NO_CHUNK;
+      const OPERAND(Chunk) chunk = *(__global const OPERAND(Chunk) *)(exists ? from : source + loader->start);
+      loader->held[i][j] = exists ? chunk : NO_CHUNK;
 #endif
     }
   }
 }
 
 // Stores the chunks that wait in registers.
-ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(Mover) * mover, __local float *tile) {
+ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(TileLoader) * loader, __local float *tile) {
 #if !OPERAND(ASYNC)
   UNROLLED for (uint j = 0; j < MOVES_K; ++j) {
     UNROLLED for (uint i = 0; i < MOVES_OUTER; ++i) {
       if (!IN_TILE(i)) continue;
       __local Cell *const cell = CELL_OF(i, j);
-      const CELLS cells = OPERAND(cells)(mover->held[i][j]);
+      const CELLS cells = OPERAND(cells)(loader->held[i][j]);
 #if OPERAND(VECTOR) == 4 && OPERAND(ALONG_K)
       cell[OPERAND(index)(0, 0)] = cells.x;
       cell[OPERAND(index)(0, 1)] = cells.y;
@@ -137,20 +137,20 @@ ALWAYS_INLINE void OPERAND(deliver)(const OPERAND(Mover) * mover, __local float 
 #if TENSOR
 // A warp's outer indices form BLOCKS blocks of 8, chosen so that one wide read serves several. This is member x of one.
 ALWAYS_INLINE uint OPERAND(member)(uint block, uint x) {
-  return OPERAND(ALONG_K) || TENSOR16 ? block * 8 + x : block / 4 * 32 + x * 4 + block % 4;
+  return OPERAND(ALONG_K) || MMA16 ? block * 8 + x : block / 4 * 32 + x * 4 + block % 4;
 }
 
 // Reads this lane's two words of each block, from outer index `first` and from `k + k_step` on.
 ALWAYS_INLINE void OPERAND(read_blocks)(float halves[2][OPERAND(BLOCKS)], __local float *tile, uint first, uint k,
                                         uint k_step) {
   const uint lane = get_local_id(0) % 32;
-#if OPERAND(ALONG_K) || TENSOR16
+#if OPERAND(ALONG_K) || MMA16
   // The four matrices come in the order in which the tensor core wants its registers.
   const uint block = OPERAND(IS_A) ? lane / 8 % 2 : lane / 16, side = OPERAND(IS_A) ? lane / 16 : lane / 8 % 2;
   UNROLLED for (uint i = 0; i < OPERAND(BLOCKS); i += 2) {
     const uint outer = first + block * 8, k_side = k + side * VECTOR_CELLS;
     const float4 four = OPERAND(ALONG_K) ? load_matrices(OPERAND(cell)(tile, outer + lane % 8, k_side, i * 8, k_step))
-                                         : load_turned_matrices(OPERAND(cell)(tile, outer, k_side + lane % 8, i * 8, k_step));
+                                         : load_transposed_matrices(OPERAND(cell)(tile, outer, k_side + lane % 8, i * 8, k_step));
     halves[0][i] = four.x;
     halves[1][i] = OPERAND(IS_A) ? four.z : four.y;
     halves[0][i + 1] = OPERAND(IS_A) ? four.y : four.z;

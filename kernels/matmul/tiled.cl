@@ -8,15 +8,16 @@
 // How many tiles are in local memory or on their way. Through registers, one travels while one is multiplied.
 #define AHEAD (ASYNC ? STAGES : 2)
 
-// The sums leave through local memory, PASS_N of each work-item's columns at a time. That adds up the slices, makes
-// the stores consecutive, and lets one copy of the epilogue serve the whole tile.
+// The sums pass through local memory, PASS_N of each work-item's columns at a time. That adds up the slices, makes the
+// stores coalesced, and lets one copy of the epilogue serve the whole tile.
 #define PASS_COLUMNS (PASS_N * ITEMS_N)
 #define COLUMN_FLOATS (TILE_M + 8)
 #define COLUMN_SUMS (TILE_M / RESULT_VECTOR)
 #define PASS_SUMS (PASS_COLUMNS * COLUMN_SUMS)
 
-// A work-item finishes one Sums in each turn. It starts the epilogue's loads for as many turns as fit its spare registers.
-#if ENDING == WHOLE
+// A work-item finishes one Sums in each iteration, or turn. It starts the epilogue's loads for as many turns as fit its
+// spare registers.
+#if SPLIT_K_MODE == SPLIT_K_NONE
 #define LESSER(x, y) ((x) < (y) ? (x) : (y))
 #define TURNS_THAT_FIT (OF_WIDTH(LOADED_FLOATS) == 0 ? 0 : WORK_M * WORK_N / 2 / OF_WIDTH(LOADED_FLOATS))
 #define TURNS_AT_ONCE (TURNS_THAT_FIT == 0 ? 1 : LESSER(LESSER(TURNS_THAT_FIT, 8), (PASS_SUMS - 1) / ITEMS + 1))
@@ -25,13 +26,13 @@
 #endif
 
 #define FETCH(tile, k)                           \
-  a_fetch(&a_mover, g, a, tile, k, share.k_end); \
-  b_fetch(&b_mover, g, b, tile + A_FLOATS, k, share.k_end)
-#define DELIVER(tile)        \
-  a_deliver(&a_mover, tile); \
-  b_deliver(&b_mover, (tile) + A_FLOATS)
+  a_fetch(&a_loader, g, a, tile, k, work.k_end); \
+  b_fetch(&b_loader, g, b, tile + A_FLOATS, k, work.k_end)
+#define DELIVER(tile)         \
+  a_deliver(&a_loader, tile); \
+  b_deliver(&b_loader, (tile) + A_FLOATS)
 #define READ(fragments, tile, step) \
-  read_fragments(fragments, tile, tile + A_FLOATS, seat, slice * STEP_K, (step) * SLICES * STEP_K)
+  read_fragments(fragments, tile, tile + A_FLOATS, thread_coord, slice * STEP_K, (step) * SLICES * STEP_K)
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_FLOATS ? 0 : start + STAGE_FLOATS; }
 
@@ -41,12 +42,12 @@ typedef struct {
 } Result;
 
 // Where one of the PASS_SUMS of the pass from column `first` belongs.
-ALWAYS_INLINE Result result_of(const Geometry *g, const Share *share, uint first, uint index) {
-  const uint j = index / COLUMN_SUMS, row = share->row + index % COLUMN_SUMS * RESULT_VECTOR;
-  const uint column = share->column + column_of(j % ITEMS_N, first + j / ITEMS_N);
+ALWAYS_INLINE Result result_of(const Geometry *g, const WorkTile *work, uint first, uint index) {
+  const uint j = index / COLUMN_SUMS, row = work->row + index % COLUMN_SUMS * RESULT_VECTOR;
+  const uint column = work->column + column_of(j % ITEMS_N, first + j / ITEMS_N);
   Result result;
   result.exists = (index < PASS_SUMS) & (row < g->m) & (column < g->n);
-  result.position = result_position(g, row, column, share->batch);
+  result.position = result_position(g, row, column, work->batch);
   return result;
 }
 
@@ -54,22 +55,22 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL_MEMORY(aligned_memory, LOCAL_FLOATS * 4);
   __local float *const memory = (__local float *)aligned_memory;
   const Geometry *const g = &geometry;
-  Share share = share_of_group(g);
+  WorkTile work = work_tile_of_group(g);
   CHOOSE_OPERANDS
   const uint item = get_local_id(0) % ITEMS, slice = item / (ITEMS / SLICES);
-  const uint2 seat = seat_of(item % (ITEMS / SLICES));
+  const uint2 thread_coord = thread_coord_of(item % (ITEMS / SLICES));
 
-  a_Mover a_mover;
-  b_Mover b_mover;
-  a_begin(&a_mover, g, share.a_start, share.row);
-  b_begin(&b_mover, g, share.b_start, share.column);
+  a_TileLoader a_loader;
+  b_TileLoader b_loader;
+  a_begin(&a_loader, g, work.a_start, work.row);
+  b_begin(&b_loader, g, work.b_start, work.column);
   Accumulators sums;
   clear(&sums);
   FOLLOW_EARLIER_KERNELS
 #if ASYNC
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
-    if (share.k_begin + i * TILE_K < share.k_end) {
-      FETCH(memory + i * STAGE_FLOATS, share.k_begin + i * TILE_K);
+    if (work.k_begin + i * TILE_K < work.k_end) {
+      FETCH(memory + i * STAGE_FLOATS, work.k_begin + i * TILE_K);
       if (i < AHEAD - 1) {
         DELIVER(memory + i * STAGE_FLOATS);
       }
@@ -78,9 +79,9 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   }
   AWAIT_COPIES(AHEAD - 1);
 #else
-  FETCH(memory, share.k_begin);
+  FETCH(memory, work.k_begin);
   DELIVER(memory);
-  FETCH(memory, share.k_begin + TILE_K);
+  FETCH(memory, work.k_begin + TILE_K);
 #endif
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -96,7 +97,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
 #else
 #pragma unroll 1
 #endif
-  for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
+  for (uint k = work.k_begin; k < work.k_end; k += TILE_K) {
     __local float *const tile = memory + stage;
     stage = next_stage(stage);
 #if IS_NVIDIA
@@ -124,7 +125,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     READ(&next, memory + stage, 0);
     // A matrix's few loads mix best with the arithmetic when no branch surrounds them. On AMD's GPUs a branch
     // would cost registers.
-    if (FORM == MATRIX || !IS_NVIDIA || k + AHEAD * TILE_K < share.k_end) {
+    if (FORM == MATRIX || !IS_NVIDIA || k + AHEAD * TILE_K < work.k_end) {
       FETCH(tile, k + AHEAD * TILE_K);
     }
 #if ASYNC
@@ -137,59 +138,59 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   AWAIT_COPIES(0);
 #endif
 
-#if ENDING != PARTIAL
+#if SPLIT_K_MODE != SPLIT_K_PARALLEL
   SHARE_BUFFERS
 #endif
   // Registers need constant indices. Given `pass == first`, compilers would use the variable; `bit` hides it.
   ROLLED for (uint first = 0, bit = 1; first < WORK_N; first += PASS_N, bit <<= PASS_N) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    __local float *const columns = memory + (slice * PASS_COLUMNS + seat.y) * COLUMN_FLOATS;
+    __local float *const columns = memory + (slice * PASS_COLUMNS + thread_coord.y) * COLUMN_FLOATS;
     UNROLLED for (uint pass = 0; pass < WORK_N; pass += PASS_N) {
       if ((bit & 1u << pass) == 0) continue;
-      UNROLLED for (uint j = 0; j < PASS_N; ++j) write_column(&sums, pass + j, seat, columns + j * ITEMS_N * COLUMN_FLOATS);
+      UNROLLED for (uint j = 0; j < PASS_N; ++j) write_column(&sums, pass + j, thread_coord, columns + j * ITEMS_N * COLUMN_FLOATS);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (uint start = item; start < PASS_SUMS; start += TURNS_AT_ONCE * ITEMS) {
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
       LOADED loaded[TURNS_AT_ONCE];
       UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
-        const Result result = result_of(g, &share, first, start + turn * ITEMS);
+        const Result result = result_of(g, &work, first, start + turn * ITEMS);
         if (result.exists) LOAD_EPILOGUE(result.position, loaded[turn]);
       }
 #endif
       ROLLED for (uint index = start; index < start + TURNS_AT_ONCE * ITEMS; index += ITEMS) {
-        const Result result = result_of(g, &share, first, index);
+        const Result result = result_of(g, &work, first, index);
         if (result.exists) {
           __local const float *const source = memory + index / COLUMN_SUMS * COLUMN_FLOATS;
           const uint i = index % COLUMN_SUMS * RESULT_VECTOR;
           Sums sum = read_column(source, i);
           UNROLLED for (uint s = 1; s < SLICES; ++s) sum += read_column(source + s * PASS_COLUMNS * COLUMN_FLOATS, i);
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
           FINISH_EPILOGUE(result.position, sum, loaded[0]);
 #else
-          *(__global Sums *)(partials + (share.part * g->size + result.position)) = sum;
+          *(__global Sums *)(partials + (work.split * g->size + result.position)) = sum;
 #endif
         }
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
         UNROLLED for (uint turn = 1; turn < TURNS_AT_ONCE; ++turn) loaded[turn - 1] = loaded[turn];
 #endif
       }
     }
   }
 
-#if ENDING == GATHERED
+#if SPLIT_K_MODE == SPLIT_K_FIXUP
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  const uint parts = g->parts.value;
-  if (item == 0) memory[0] = arrive(arrivals + share.tile, parts - 1) == parts - 1;
+  const uint splits = g->splits.value;
+  if (item == 0) memory[0] = arrive(arrivals + work.tile, splits - 1) == splits - 1;
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   if (memory[0] == 0) return;
   ROLLED for (uint index = item; index < TILE_N * COLUMN_SUMS; index += ITEMS) {
-    const uint row = share.row + index % COLUMN_SUMS * RESULT_VECTOR, column = share.column + index / COLUMN_SUMS;
+    const uint row = work.row + index % COLUMN_SUMS * RESULT_VECTOR, column = work.column + index / COLUMN_SUMS;
     if (row >= g->m || column >= g->n) continue;
-    const uint position = result_position(g, row, column, share.batch);
+    const uint position = result_position(g, row, column, work.batch);
     LOADED loaded;
     LOAD_EPILOGUE(position, loaded);
-    const Sums sum = add_parts(partials + position, g->size, 0, 1, parts);
+    const Sums sum = add_splits(partials + position, g->size, 0, 1, splits);
     FINISH_EPILOGUE(position, sum, loaded);
   }
 #endif

@@ -2,37 +2,37 @@
 // through STAGES buffers in shared memory. Its invocations form SLICES teams that share out each tile's k. Each holds
 // FOURS_M x FOURS_N blocks of 4 x 4 sums, which are spread over the tile.
 
-const uint SEATS_M = a_FOURS / FOURS_M, SEATS_N = b_FOURS / FOURS_N;
+const uint THREADS_M = a_FOURS / FOURS_M, THREADS_N = b_FOURS / FOURS_N;
 const uint A_SIZE = TILE_K * a_LINE, STAGE_SIZE = A_SIZE + TILE_K * b_LINE;
 // The sums leave through shared memory, four of each invocation's columns at a time. That adds up the slices, makes
 // the stores consecutive, and lets one copy of the epilogue serve the whole tile.
-const uint PASS_SIZE = 4u * SEATS_N * a_FOURS;
+const uint PASS_SIZE = 4u * THREADS_N * a_FOURS;
 
 vec4 sums[4u * FOURS_N * FOURS_M];
 
-Denominator denominator_at(int i) { return Denominator(WORD(i), WORD(i + 1), WORD(i + 2)); }
-Strides strides_at(int i) { return Strides(WORD(i), WORD(i + 1), WORD(i + 2), WORD(i + 3), WORD(i + 4)); }
-ImageAxis axis_at(int i) { return ImageAxis(WORD(i), WORD(i + 1), WORD(i + 2), WORD(i + 3)); }
+FastDivmod fast_divmod_at(int i) { return FastDivmod(ARG(i), ARG(i + 1), ARG(i + 2)); }
+Strides strides_at(int i) { return Strides(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3), ARG(i + 4)); }
+ImageAxis axis_at(int i) { return ImageAxis(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3)); }
 
 Geometry geometry_at(int i) {
-  return Geometry(WORD(i), WORD(i + 1), WORD(i + 2), WORD(i + 3), WORD(i + 4), WORD(i + 5), denominator_at(i + 6),
-                  denominator_at(i + 9), denominator_at(i + 12), denominator_at(i + 15), denominator_at(i + 18),
-                  denominator_at(i + 21), denominator_at(i + 24), denominator_at(i + 27), strides_at(i + 30),
-                  strides_at(i + 35), axis_at(i + 40), axis_at(i + 44), WORD(i + 48), 0u);
+  return Geometry(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3), ARG(i + 4), ARG(i + 5), fast_divmod_at(i + 6),
+                  fast_divmod_at(i + 9), fast_divmod_at(i + 12), fast_divmod_at(i + 15), fast_divmod_at(i + 18),
+                  fast_divmod_at(i + 21), fast_divmod_at(i + 24), fast_divmod_at(i + 27), strides_at(i + 30),
+                  strides_at(i + 35), axis_at(i + 40), axis_at(i + 44), ARG(i + 48), 0u);
 }
 
 // Neighbours share their rows or their columns, so that shared memory serves them with one read.
-uvec2 seat_of(uint item) {
-  const uint RUN = min(SEATS_M, 8u), PAIRS = SEATS_N / 2u;
+uvec2 thread_coord_of(uint item) {
+  const uint RUN = min(THREADS_M, 8u), PAIRS = THREADS_N / 2u;
   uint block = item / 2u / RUN;
   return uvec2(item / 2u % RUN + block / PAIRS * RUN, item % 2u + block % PAIRS * 2u);
 }
 
 void multiply(uint a_at, uint b_at) {
   for (uint j = 0u; j < FOURS_N; ++j) {
-    vec4 right = memory[b_at + j * SEATS_N];
+    vec4 right = memory[b_at + j * THREADS_N];
     for (uint i = 0u; i < FOURS_M; ++i) {
-      vec4 left = memory[a_at + i * SEATS_M];
+      vec4 left = memory[a_at + i * THREADS_M];
       uint at = 4u * (j * FOURS_M + i);
       sums[at] = fma(left, right.xxxx, sums[at]);
       sums[at + 1u] = fma(left, right.yyyy, sums[at + 1u]);
@@ -42,57 +42,57 @@ void multiply(uint a_at, uint b_at) {
   }
 }
 
-void store(Share share, uint row, uint column, SUMS sum) {
+void store(WorkTile work, uint row, uint column, SUMS sum) {
   if (row >= G.m || column >= G.n) return;
-  uint position = result_position(g, row, column, share.batch);
-#if ENDING == WHOLE
+  uint position = result_position(g, row, column, work.batch);
+#if SPLIT_K_MODE == SPLIT_K_NONE
   finish(position, sum);
 #else
-  uint at = (share.part * G.size + position) / RESULT_VECTOR;
+  uint at = (work.split * G.size + position) / RESULT_VECTOR;
   partials[at] = ROUND == 0u ? sum : partials[at] + sum;
 #endif
 }
 
 void main() {
-  geometry = geometry_at(OWN_WORDS);
-  Share share = share_of_group(g);
-  uint k_begin = share.k_begin + ROUND * ROUND_LENGTH, k_end = min(share.k_end, k_begin + ROUND_LENGTH);
+  geometry = geometry_at(OWN_ARGS);
+  WorkTile work = work_tile_of_group(g);
+  uint k_begin = work.k_begin + ROUND * ROUND_LENGTH, k_end = min(work.k_end, k_begin + ROUND_LENGTH);
   uint item = get_local_id(0), slice = item / (ITEMS / SLICES), stage = 0u;
-  uvec2 seat = seat_of(item % (ITEMS / SLICES));
+  uvec2 thread_coord = thread_coord_of(item % (ITEMS / SLICES));
   for (uint i = 0u; i < 4u * FOURS_N * FOURS_M; ++i) sums[i] = vec4(0.0);
 
-  a_begin(share.a_start, share.row);
-  b_begin(share.b_start, share.column);
+  a_begin(work.a_start, work.row);
+  b_begin(work.b_start, work.column);
   a_fetch(k_begin, k_end);
   b_fetch(k_begin, k_end);
   for (uint k = k_begin; k < k_end; k += TILE_K) {
     a_deliver(stage);
     b_deliver(stage + A_SIZE);
-    meet();
+    sync_group();
     a_fetch(k + TILE_K, k_end);
     b_fetch(k + TILE_K, k_end);
-    uint a_at = stage + slice * a_LINE + seat.x, b_at = stage + A_SIZE + slice * b_LINE + seat.y;
+    uint a_at = stage + slice * a_LINE + thread_coord.x, b_at = stage + A_SIZE + slice * b_LINE + thread_coord.y;
     for (uint line = 0u; line < TILE_K; line += SLICES) multiply(a_at + line * a_LINE, b_at + line * b_LINE);
 #if STAGES == 1
-    meet();
+    sync_group();
 #else
     stage = STAGE_SIZE - stage;
 #endif
   }
 
   for (uint pass = 0u; pass < FOURS_N; ++pass) {
-    meet();
-    uint own = slice * PASS_SIZE + 4u * seat.y * a_FOURS + seat.x;
-    for (uint i = 0u; i < 4u * FOURS_M; ++i) memory[own + i % 4u * a_FOURS + i / 4u * SEATS_M] = sums[i];
+    sync_group();
+    uint own = slice * PASS_SIZE + 4u * thread_coord.y * a_FOURS + thread_coord.x;
+    for (uint i = 0u; i < 4u * FOURS_M; ++i) memory[own + i % 4u * a_FOURS + i / 4u * THREADS_M] = sums[i];
     // Registers need constant indices, so the next pass's sums move to the front.
     for (uint i = 4u * FOURS_M; i < 4u * FOURS_N * FOURS_M; ++i) sums[i - 4u * FOURS_M] = sums[i];
-    meet();
+    sync_group();
     for (uint index = item; index < PASS_SIZE; index += ITEMS) {
       vec4 sum = memory[index];
       for (uint other = 1u; other < SLICES; ++other) sum += memory[index + other * PASS_SIZE];
-      uint row = share.row + index % a_FOURS * 4u, column = share.column + pass * 4u * SEATS_N + index / a_FOURS;
+      uint row = work.row + index % a_FOURS * 4u, column = work.column + pass * 4u * THREADS_N + index / a_FOURS;
       for (uint i = 0u; i < 4u && row + i < G.m; i += RESULT_VECTOR) {
-        store(share, row + i, column, SUMS(sum));
+        store(work, row + i, column, SUMS(sum));
         sum = sum.yzwx;
       }
     }

@@ -1,12 +1,14 @@
-// The kernel for large matrices on Hopper. It lays out and multiplies tiles as matmul/wgmma.cl does.
+// The persistent, warp-specialised kernel for large matrices on Hopper. It lays out and multiplies tiles as wgmma.cl
+// does.
 //
-// A group takes tile after tile. One of its work-items keeps the copy engine filling a ring of stages, and two teams of four
-// warps multiply. They share a tile's columns or, if one team can hold them all, take tiles in turns, so that one finishes
-// while the other multiplies.
+// A group computes one tile after another. One work-item, the producer, keeps TMA filling a ring of stages, and two
+// consumer warpgroups multiply. The consumers share each tile's columns (the cooperative schedule). If one warpgroup
+// can hold all columns, they take tiles in turn instead (the ping-pong schedule), so that one runs its epilogue while
+// the other multiplies.
 
-#define SHARING_TEAMS (TILE_N / 64 / SLABS)
-#define TAKES_TURNS (SHARING_TEAMS == 1)
-#define FETCHER 256
+#define COOPERATING_WARPGROUPS (TILE_N / 64 / SLABS)
+#define IS_PING_PONG (COOPERATING_WARPGROUPS == 1)
+#define PRODUCER 256
 
 // In a rolled loop over the pieces, OpenCL's compiler would keep the sums in memory.
 #ifdef __OPENCL_VERSION__
@@ -15,11 +17,11 @@
 #define PIECE_LOOP ROLLED
 #endif
 
-STRUCT(Signals) {
-  Signal filled[STAGES], emptied[STAGES], has_turn[2];
+STRUCT(Pipeline) {
+  Mbarrier full[STAGES], empty[STAGES], has_turn[2];
 };
 
-ALWAYS_INLINE uint steps_of(Share share) { return (share.k_end - share.k_begin - 1) / TILE_K + 1; }
+ALWAYS_INLINE uint steps_of(WorkTile work) { return (work.k_end - work.k_begin - 1) / TILE_K + 1; }
 
 // `turn` counts the tiles of this group.
 #define FOR_EACH_TILE \
@@ -28,40 +30,41 @@ ALWAYS_INLINE uint steps_of(Share share) { return (share.k_end - share.k_begin -
 #define MAP_OPERAND(x, outer, map, draft)                                                                           \
   map_matrix(map, (__local uint *)(draft), x + g->x.offset, x##_ALONG_K ? g->k : outer, x##_ALONG_K ? outer : g->k, \
              x##_ALONG_K ? g->x.outer_stride : g->x.k_stride)
-#define FETCH_OPERAND(x, to, first)                                                                                   \
-  UNROLLED for (uint i = 0; i < x##_EXTENT; i += 64) {                                                                \
-    copy_block(to + i * LINE_BYTES, x##_map, x##_ALONG_K ? k : first + i, x##_ALONG_K ? first + i : k, filled); \
+#define FETCH_OPERAND(x, to, first)                                                                         \
+  UNROLLED for (uint i = 0; i < x##_EXTENT; i += 64) {                                                      \
+    tma_load(to + i * LINE_BYTES, x##_map, x##_ALONG_K ? k : first + i, x##_ALONG_K ? first + i : k, full); \
   }
 
 ALWAYS_INLINE void fetch_tiles(const Geometry *g, uint end, __global const uchar *a_map, __global const uchar *b_map,
-                               __local uchar *stages, __local Signals *signals) {
+                               __local uchar *stages, __local Pipeline *pipeline) {
   uint count = 0;
   FOR_EACH_TILE {
-    const Share share = share_in_bands(g, index);
-    ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K, ++count) {
+    const WorkTile work = rasterized_work_tile(g, index);
+    ROLLED for (uint k = work.k_begin; k < work.k_end; k += TILE_K, ++count) {
       __local uchar *const tile = stages + count % STAGES * STAGE_BYTES;
-      __local Signal *const filled = &signals->filled[count % STAGES];
-      await_round(&signals->emptied[count % STAGES], count / STAGES - 1);
-      expect_bytes(filled, STAGE_BYTES);
-      FETCH_OPERAND(a, tile, share.row)
-      FETCH_OPERAND(b, tile + A_BYTES, share.column)
+      __local Mbarrier *const full = &pipeline->full[count % STAGES];
+      mbarrier_wait(&pipeline->empty[count % STAGES], count / STAGES - 1);
+      mbarrier_expect_bytes(full, STAGE_BYTES);
+      FETCH_OPERAND(a, tile, work.row)
+      FETCH_OPERAND(b, tile + A_BYTES, work.column)
     }
   }
 }
 
-// Starts to multiply so many stages, from the one that `count` others preceded, and frees all but the last.
-ALWAYS_INLINE void multiply_stages(float sums[SLABS][SLAB_SUMS], __local const uchar *stages, __local Signals *signals,
+// Starts to multiply `steps` stages, beginning with stage number `count`, and releases all but the last to the
+// producer.
+ALWAYS_INLINE void multiply_stages(float sums[SLABS][SLAB_SUMS], __local const uchar *stages, __local Pipeline *pipeline,
                                    uint first_slab, uint count, uint steps) {
   ROLLED for (uint step = 0; step < steps; ++step, ++count) {
     __local const uchar *const tile = stages + count % STAGES * STAGE_BYTES;
-    await_round(&signals->filled[count % STAGES], count / STAGES);
+    mbarrier_wait(&pipeline->full[count % STAGES], count / STAGES);
     BEGIN_PRODUCTS();
     UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) {
       multiply_slab(sums[i % SLABS], tile, tile + A_BYTES + (first_slab + i % SLABS) * BLOCK_BYTES, i / SLABS);
     }
     END_PRODUCTS();
     AWAIT_PRODUCTS(1);
-    signal_if(&signals->emptied[(count - 1) % STAGES], step > 0);
+    mbarrier_arrive_if(&pipeline->empty[(count - 1) % STAGES], step > 0);
   }
 }
 
@@ -77,14 +80,14 @@ ALWAYS_INLINE void write_piece(const float *sums, __local float *cells) {
 __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
   LOCAL_MEMORY(stages, LOCAL_FLOATS * 4);
   __local float *const pieces = (__local float *)(stages + STAGES * STAGE_BYTES);
-  __local Signals *const signals = (__local Signals *)(pieces + 8 * PIECE_M * PIECE_N);
+  __local Pipeline *const pipeline = (__local Pipeline *)(pieces + 8 * PIECE_M * PIECE_N);
   // Does not compile if Tile::local_floats() leaves too little room for these three.
-  (void)sizeof(char[STAGES * STAGE_BYTES + 8 * PIECE_M * PIECE_N * 4 + sizeof(Signals) <= LOCAL_FLOATS * 4 ? 1 : -1]);
+  (void)sizeof(char[STAGES * STAGE_BYTES + 8 * PIECE_M * PIECE_N * 4 + sizeof(Pipeline) <= LOCAL_FLOATS * 4 ? 1 : -1]);
   const Geometry *const g = &geometry;
-  const uint item = get_local_id(0), warp = warp_number(), team = warp / 4;
+  const uint item = get_local_id(0), warp = warp_number(), warpgroup = warp / 4;
   __local float *const cells = pieces + warp * PIECE_M * PIECE_N;
 #ifdef __OPENCL_VERSION__
-  // No earlier launch of this kernel still runs, since it admits no successor.
+  // No earlier launch of this kernel is still running, since this kernel never lets its successor start early.
   __global uchar *const a_map = maps + get_group_id(0) * 2 * MAP_BYTES, *const b_map = a_map + MAP_BYTES;
   if (warp == 1) MAP_OPERAND(a, g->m, a_map, cells);
   if (warp == 2) MAP_OPERAND(b, g->n, b_map, cells);
@@ -93,54 +96,54 @@ __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
 #endif
   if (item == 0) {
     UNROLLED for (uint i = 0; i < STAGES; ++i) {
-      prepare_signal(&signals->filled[i], 1);
-      prepare_signal(&signals->emptied[i], SHARING_TEAMS * 4);
+      mbarrier_init(&pipeline->full[i], 1);
+      mbarrier_init(&pipeline->empty[i], COOPERATING_WARPGROUPS * 4);
     }
-    UNROLLED for (uint i = 0; i < 2; ++i) prepare_signal(&signals->has_turn[i], 4);
+    UNROLLED for (uint i = 0; i < 2; ++i) mbarrier_init(&pipeline->has_turn[i], 4);
   }
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if (item == FETCHER) {
+  if (item == PRODUCER) {
     acquire_map(a_map);
     acquire_map(b_map);
   }
   AWAIT_EARLIER_KERNELS
 
-  if (team == 2) {
+  if (warpgroup == 2) {
     SET_REGISTERS(dec, 40);
-    if (item == FETCHER) fetch_tiles(g, end, a_map, b_map, stages, signals);
+    if (item == PRODUCER) fetch_tiles(g, end, a_map, b_map, stages, pipeline);
   } else {
     SET_REGISTERS(inc, 232);
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
     SHARE_BUFFERS
 #endif
-    const uint first_slab = TAKES_TURNS ? 0 : team * SLABS;
+    const uint first_slab = IS_PING_PONG ? 0 : warpgroup * SLABS;
     uint count = 0;
     FOR_EACH_TILE {
-      const Share share = share_in_bands(g, index);
-      count += steps_of(share);
-      if (TAKES_TURNS && turn % 2 != team) continue;
+      const WorkTile work = rasterized_work_tile(g, index);
+      count += steps_of(work);
+      if (IS_PING_PONG && turn % 2 != warpgroup) continue;
       float sums[SLABS][SLAB_SUMS];
       CLEAR_SUMS(sums);
-      if (TAKES_TURNS) await_round(&signals->has_turn[team], turn / 2 - 1 + team);
-      multiply_stages(sums, stages, signals, first_slab, count - steps_of(share), steps_of(share));
-      if (TAKES_TURNS) signal_if(&signals->has_turn[1 - team], true);
+      if (IS_PING_PONG) mbarrier_wait(&pipeline->has_turn[warpgroup], turn / 2 - 1 + warpgroup);
+      multiply_stages(sums, stages, pipeline, first_slab, count - steps_of(work), steps_of(work));
+      if (IS_PING_PONG) mbarrier_arrive_if(&pipeline->has_turn[1 - warpgroup], true);
       AWAIT_SUMS(sums);
-      signal_if(&signals->emptied[(count - 1) % STAGES], true);
+      mbarrier_arrive_if(&pipeline->empty[(count - 1) % STAGES], true);
 
       PIECE_LOOP for (uint piece = 0; piece < SLABS * TILE_M / PIECE_M; ++piece) {
-        const uint row = share.row + piece * PIECE_M % TILE_M;
-        const uint column = share.column + (first_slab + piece * PIECE_M / TILE_M) * 64 + warp % 4 * PIECE_N;
+        const uint row = work.row + piece * PIECE_M % TILE_M;
+        const uint column = work.column + (first_slab + piece * PIECE_M / TILE_M) * 64 + warp % 4 * PIECE_N;
         // Only a constant can index registers.
         UNROLLED for (uint i = 0; i < SLABS * TILE_M / PIECE_M; ++i) {
           if (i == piece) write_piece(sums[i * PIECE_M / TILE_M] + i * PIECE_M % TILE_M / 2, cells);
         }
-        MEET_WARP();
+        SYNC_WARP();
         if (row + PIECE_M <= g->m && column + PIECE_N <= g->n) {
-          finish_piece(g, share, row, column, true, cells, FINISH_ARGUMENTS);
+          finish_piece(g, work, row, column, true, cells, FINISH_ARGUMENTS);
         } else {
-          finish_piece(g, share, row, column, false, cells, FINISH_ARGUMENTS);
+          finish_piece(g, work, row, column, false, cells, FINISH_ARGUMENTS);
         }
-        MEET_WARP();
+        SYNC_WARP();
       }
     }
   }

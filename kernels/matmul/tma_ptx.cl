@@ -1,11 +1,12 @@
-// Hopper's copy engine, and the signals by which the work-items of a group wait for it and for each other.
+// Hopper's Tensor Memory Accelerator (TMA), and the mbarriers by which work-items wait for it and for each other.
 
-// It completes a round when a set number of work-items has signalled, and the bytes that they expect have come.
-typedef ulong Signal;
+// An mbarrier completes a phase when a set number of work-items has arrived, and the bytes that they expect have
+// landed.
+typedef ulong Mbarrier;
 #define MAP_BYTES 128
 
 #define SET_REGISTERS(direction, count) asm volatile(HOPPER "setmaxnreg." #direction ".sync.aligned.u32 " #count ";")
-#define MEET_WARP() asm volatile("bar.warp.sync -1;" : : : "memory")
+#define SYNC_WARP() asm volatile("bar.warp.sync -1;" : : : "memory")
 
 // Tells the compiler that a whole warp has this number.
 ALWAYS_INLINE uint warp_number() {
@@ -14,33 +15,33 @@ ALWAYS_INLINE uint warp_number() {
   return warp;
 }
 
-ALWAYS_INLINE void prepare_signal(__local Signal *signal, uint signallers) {
+ALWAYS_INLINE void mbarrier_init(__local Mbarrier *mbarrier, uint arrivals) {
   asm volatile(HOPPER "mbarrier.init.shared.b64 [%0], %1; fence.proxy.async.shared::cta;"
                :
-               : "r"(LOCAL_ADDRESS(signal)), "r"(signallers)
+               : "r"(LOCAL_ADDRESS(mbarrier)), "r"(arrivals)
                : "memory");
 }
 
-// The round must be the current one or the last. Round -1 is complete from the start.
-ALWAYS_INLINE void await_round(__local Signal *signal, uint round) {
+// Waits for a phase, which must be the current one or the one before. Phase -1 is complete from the start.
+ALWAYS_INLINE void mbarrier_wait(__local Mbarrier *mbarrier, uint phase) {
   asm volatile(HOPPER "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
                :
-               : "r"(LOCAL_ADDRESS(signal)), "r"(round % 2)
+               : "r"(LOCAL_ADDRESS(mbarrier)), "r"(phase % 2)
                : "memory");
 }
 
-// A warp signals once. A branch would make its products wait for each other.
-ALWAYS_INLINE void signal_if(__local Signal *signal, bool is_due) {
+// One lane of the warp arrives. It is predicated, since a branch would make the warp's products wait for each other.
+ALWAYS_INLINE void mbarrier_arrive_if(__local Mbarrier *mbarrier, bool is_due) {
   asm volatile(HOPPER "{ .reg .pred due; setp.ne.u32 due, %1, 0; @due mbarrier.arrive.shared.b64 _, [%0]; }"
                :
-               : "r"(LOCAL_ADDRESS(signal)), "r"((uint)(is_due && get_local_id(0) % 32 == 0))
+               : "r"(LOCAL_ADDRESS(mbarrier)), "r"((uint)(is_due && get_local_id(0) % 32 == 0))
                : "memory");
 }
 
-ALWAYS_INLINE void expect_bytes(__local Signal *signal, uint bytes) {
+ALWAYS_INLINE void mbarrier_expect_bytes(__local Mbarrier *mbarrier, uint bytes) {
   asm volatile(HOPPER "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
                :
-               : "r"(LOCAL_ADDRESS(signal)), "r"(bytes)
+               : "r"(LOCAL_ADDRESS(mbarrier)), "r"(bytes)
                : "memory");
 }
 
@@ -49,14 +50,14 @@ ALWAYS_INLINE void expect_bytes(__local Signal *signal, uint bytes) {
 // OpenCL's host cannot make a tensor map, so the launch has room for two of each group.
 #define MAP_PARAMETERS __global uchar *maps
 
-// One warp describes a matrix to the copy engine: `count` lines of `length` elements, which start `leading` apart. A copy
-// takes 128 bytes of 64 of them, with zeros past the edges, and rounds floats to TF32.
+// One warp writes the TMA descriptor of a matrix: `count` lines of `length` elements, which start `leading` apart. One
+// copy fetches 128 bytes from each of 64 lines, fills what lies past the edges with zeros, and rounds floats to TF32.
 #define SET_FIELD(field, value) \
   asm volatile(HOPPER "tensormap.replace.tile." field ";" : : "r"(LOCAL_ADDRESS(draft)), value : "memory")
 ALWAYS_INLINE void map_matrix(__global uchar *map, __local uint *draft, __global const void *start, uint length, uint count,
                               uint leading) {
   draft[get_local_id(0) % 32] = 0;
-  MEET_WARP();
+  SYNC_WARP();
   if (get_local_id(0) % 32 == 0) {
     SET_FIELD("global_address.shared::cta.b1024.b64 [%0], %1", "l"((ulong)start));
     SET_FIELD("rank.shared::cta.b1024.b32 [%0], %1", "n"(2 - 1));
@@ -70,7 +71,7 @@ ALWAYS_INLINE void map_matrix(__global uchar *map, __local uint *draft, __global
     SET_FIELD("element_stride.shared::cta.b1024.b32 [%0], 0, %1", "n"(1));
     SET_FIELD("element_stride.shared::cta.b1024.b32 [%0], 1, %1", "n"(1));
   }
-  MEET_WARP();
+  SYNC_WARP();
   asm volatile(HOPPER
                "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"
                :
@@ -101,9 +102,9 @@ ALWAYS_INLINE void acquire_map(const uchar *map) { asm volatile("prefetch.tensor
 #endif
 
 // Starts to copy a block, from element `start` of `line` on.
-ALWAYS_INLINE void copy_block(__local uchar *to, __global const uchar *map, uint start, uint line, __local Signal *signal) {
+ALWAYS_INLINE void tma_load(__local uchar *to, __global const uchar *map, uint start, uint line, __local Mbarrier *mbarrier) {
   asm volatile(HOPPER "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
                :
-               : "r"(LOCAL_ADDRESS(to)), "l"((ulong)map), "r"(start), "r"(line), "r"(LOCAL_ADDRESS(signal))
+               : "r"(LOCAL_ADDRESS(to)), "l"((ulong)map), "r"(start), "r"(line), "r"(LOCAL_ADDRESS(mbarrier))
                : "memory");
 }

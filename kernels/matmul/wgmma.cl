@@ -1,22 +1,22 @@
-// The product kernel for Hopper, whose tensor cores read local memory by themselves while the work-items fetch more.
-// A group computes a TILE_M x TILE_N tile of the result, and each team of four warps takes SLABS slabs of 64 columns.
+// The product kernel for Hopper, whose tensor cores read local memory by themselves while the work-items fetch more. A
+// group computes a TILE_M x TILE_N tile of the result. Each warpgroup (four warps) takes SLABS slabs of 64 columns.
 
 // A tile may still be multiplied while the next is begun, and the others are on their way.
 #define AHEAD (STAGES - 1 - LAG)
 
 #define FETCH(tile, k)                                       \
-  if (k < share.k_end) {                                     \
-    a_fetch(&a_mover, g, a, tile, k, share.k_end);           \
-    b_fetch(&b_mover, g, b, tile + A_BYTES, k, share.k_end); \
+  if (k < work.k_end) {                                      \
+    a_fetch(&a_loader, g, a, tile, k, work.k_end);           \
+    b_fetch(&b_loader, g, b, tile + A_BYTES, k, work.k_end); \
   }                                                          \
   END_COPY_BATCH()
-#define SETTLE(tile)       \
-  AWAIT_COPIES(AHEAD - 1); \
-  settle(tile)
+#define AWAIT_AND_CONVERT(tile) \
+  AWAIT_COPIES(AHEAD - 1);      \
+  convert_to_tf32(tile)
 
 ALWAYS_INLINE uint next_stage(uint start) { return start == (STAGES - 1) * STAGE_BYTES ? 0 : start + STAGE_BYTES; }
 
-// For each step, the slabs of this team.
+// Collects the slabs of this warpgroup for each step.
 ALWAYS_INLINE void take_slabs(Slab *slabs, __local const uchar *first) {
 #if a_NARROW
   UNROLLED for (uint i = 0; i < STEPS * SLABS; ++i) slabs[i] = first + i % SLABS * BLOCK_BYTES;
@@ -58,25 +58,25 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL float4 fragments[ITEMS];
 #endif
   const Geometry *const g = &geometry;
-  Share share = share_in_bands(g, g->first_group + get_group_id(0));
+  WorkTile work = rasterized_work_tile(g, g->first_group + get_group_id(0));
   CHOOSE_OPERANDS
   const uint item = get_local_id(0) % ITEMS, first_slab = item / 128 * SLABS;
 
-  a_Mover a_mover;
-  b_Mover b_mover;
-  a_begin(&a_mover, g, share.a_start, share.row);
-  b_begin(&b_mover, g, share.b_start, share.column);
+  a_TileLoader a_loader;
+  b_TileLoader b_loader;
+  a_begin(&a_loader, g, work.a_start, work.row);
+  b_begin(&b_loader, g, work.b_start, work.column);
   FOLLOW_EARLIER_KERNELS
   ROLLED for (uint i = 0; i < AHEAD; ++i) {
-    FETCH(memory + i * STAGE_BYTES, share.k_begin + i * TILE_K);
+    FETCH(memory + i * STAGE_BYTES, work.k_begin + i * TILE_K);
   }
   float sums[SLABS][SLAB_SUMS];
   CLEAR_SUMS(sums);
 
-  SETTLE(memory);
+  AWAIT_AND_CONVERT(memory);
 
   uint stage = 0, free_stage = AHEAD * STAGE_BYTES;
-  ROLLED for (uint k = share.k_begin; k < share.k_end; k += TILE_K) {
+  ROLLED for (uint k = work.k_begin; k < work.k_end; k += TILE_K) {
     __local uchar *const tile = memory + stage;
     stage = next_stage(stage);
     PUBLISH_WRITES();
@@ -92,8 +92,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
       if (step == 0) {
         FETCH(memory + free_stage, k + AHEAD * TILE_K);
       }
-      if (step == (a_NARROW ? STEPS - 1 : 1) && k + TILE_K < share.k_end) {
-        SETTLE(memory + stage);
+      if (step == (a_NARROW ? STEPS - 1 : 1) && k + TILE_K < work.k_end) {
+        AWAIT_AND_CONVERT(memory + stage);
       }
     }
     free_stage = next_stage(free_stage);
@@ -110,8 +110,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
-#if ENDING == WHOLE
+#if SPLIT_K_MODE == SPLIT_K_NONE
   SHARE_BUFFERS
 #endif
-  finish_piece(g, share, share.row, share.column, false, columns, FINISH_ARGUMENTS);
+  finish_piece(g, work, work.row, work.column, false, columns, FINISH_ARGUMENTS);
 }

@@ -1,5 +1,5 @@
-// What Hopper's two kernels multiply with: its instructions, and plain twins of them with which any device can test
-// matmul/wgmma.cl.
+// The `wgmma` instructions of Hopper's two kernels, and portable twins of them, with which any device can test
+// wgmma.cl.
 
 #define SLABS (WORK_N / 2)
 #define SLAB_SUMS (TILE_M / 2)
@@ -8,7 +8,7 @@
 #define STAGE_BYTES (A_BYTES + TILE_N * LINE_BYTES)
 
 // B stays in local memory, unless each work-item holds a fragment of its floats.
-#define HOLDS_FRAGMENTS (!a_NARROW && !IS_STREAMED)
+#define HOLDS_FRAGMENTS (!a_NARROW && !USES_TMA)
 #if HOLDS_FRAGMENTS
 typedef float4 Slab;
 #else
@@ -25,17 +25,18 @@ typedef __local const uchar *Slab;
   AWAIT_PRODUCTS(0);     \
   UNROLLED for (uint i = 0; i < SLABS * SLAB_SUMS; ++i) PIN(sums[i / SLAB_SUMS][i % SLAB_SUMS])
 
-// Groups go through the result in bands of so many columns of tiles, so that those that run together share operands.
+// Rasterisation: groups go through the result in bands of this many columns of tiles, so that the groups that run
+// together share their operands in the L2 cache.
 #define BAND (2048 / TILE_N)
 
-ALWAYS_INLINE Share share_in_bands(const Geometry *g, uint group) {
-  Share share = share_of(g, group);
-  const uint column = share.column / TILE_N, first = column / BAND * BAND;
+ALWAYS_INLINE WorkTile rasterized_work_tile(const Geometry *g, uint group) {
+  WorkTile work = work_tile_of(g, group);
+  const uint column = work.column / TILE_N, first = column / BAND * BAND;
   const uint width = min((uint)BAND, g->tiles_n.value - first);
-  const uint index = share.row / TILE_M + (column - first) * g->tiles_m.value;
-  share.row = index / width * TILE_M;
-  share.column = (first + index % width) * TILE_N;
-  return share;
+  const uint index = work.row / TILE_M + (column - first) * g->tiles_m.value;
+  work.row = index / width * TILE_M;
+  work.column = (first + index % width) * TILE_N;
+  return work;
 }
 
 #if IS_HOPPER
@@ -49,7 +50,7 @@ ALWAYS_INLINE void copy_chunk(__local uchar *to, __global const void *from, uint
   if (!through_cache) COPY_CHUNK("cg");
 }
 
-// Four warps start to add a quarter of a tile's k to their sums: all rows of A, and a slab of 64 columns of B.
+// A warpgroup starts to add a quarter of a tile's k to its sums, from all rows of A and a slab of 64 columns of B.
 ALWAYS_INLINE void multiply_slab(float *sums, __local const uchar *a, Slab b, uint step) {
   asm volatile(HOPPER "wgmma.mma_async.sync.aligned." WGMMA_TEXT
                : WGMMA_SUMS

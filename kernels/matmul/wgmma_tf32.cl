@@ -4,7 +4,7 @@
 
 #define a_member(row) (row)
 #define b_member(column) (column)
-#define settle(tile)
+#define convert_to_tf32(tile)
 
 #else
 
@@ -15,7 +15,7 @@
 #define OPERAND(x) a_##x
 
 // Rewrites the chunks of A that this work-item has copied, and transposes its squares. The whole group must call it.
-ALWAYS_INLINE void settle(__local uchar *tile) {
+ALWAYS_INLINE void convert_to_tf32(__local uchar *tile) {
   float x[MOVES][4];
   UNROLLED for (uint i = 0; i < MOVES; ++i) {
     if (a_chunk(i).is_in_tile) unpack((__local const float *)(tile + a_chunk(i).byte), x[i]);

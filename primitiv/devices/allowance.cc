@@ -1,3 +1,4 @@
+// Reads the limits on cores and memory from the affinity mask, the control groups and the system.
 #include "primitiv/devices/allowance.h"
 
 #include <sched.h>

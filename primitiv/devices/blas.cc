@@ -1,3 +1,4 @@
+// The class Blas: checks the arguments of sgemm, and hands a column-major call to an engine.
 #include "primitiv/blas.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 namespace primitiv {
 namespace {
 
-constexpr std::int64_t MOST_ELEMENTS = std::numeric_limits<std::uint32_t>::max();
+constexpr std::int64_t MAX_ELEMENTS = std::numeric_limits<std::uint32_t>::max();
 
 // `run` is the length of the stored columns or rows, and `runs` their number.
 void check_matrix(char name, const void *values, bool is_needed, std::int64_t run, std::int64_t runs,
@@ -18,8 +19,8 @@ void check_matrix(char name, const void *values, bool is_needed, std::int64_t ru
   PRIMITIV_REQUIRE(leading >= least, "sgemm: ld{} must be at least {}, got {}", name, least, leading);
   if (!is_needed) return;
   PRIMITIV_REQUIRE(values != nullptr, "sgemm: {} must not be null", name);
-  PRIMITIV_REQUIRE(run <= MOST_ELEMENTS / runs, "sgemm: {} must have at most {} elements, got {} x {}", name,
-                   MOST_ELEMENTS, run, runs);
+  PRIMITIV_REQUIRE(run <= MAX_ELEMENTS / runs, "sgemm: {} must have at most {} elements, got {} x {}", name,
+                   MAX_ELEMENTS, run, runs);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The table of GPU drivers, and the search for the best GPU among them.
 #include "primitiv/devices/gpu_choice.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Allocates the buffers of host devices, within the memory that the process may use.
 #include "primitiv/devices/host_backend.h"
 
 #include <sys/mman.h>
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::size_t LINE = 64;
 /// Larger buffers bypass the heap, which keeps what is freed and cannot reuse it when sizes keep growing.
-constexpr std::size_t MOST_HEAP_BYTES = 1 << 20;
+constexpr std::size_t MAX_HEAP_BYTES = 1 << 20;
 
 std::atomic<std::size_t> total_bytes = 0;
 
@@ -24,7 +25,7 @@ std::unique_ptr<plan::Buffer> HostBackend::allocate(std::size_t floats) {
   const std::size_t bytes = round_up(floats * sizeof(float), LINE);
   if (static_cast<double>(total_bytes + bytes) > usable_bytes) return nullptr;
   auto buffer = std::make_unique<HostBuffer>();
-  void *data = bytes <= MOST_HEAP_BYTES
+  void *data = bytes <= MAX_HEAP_BYTES
                    ? std::aligned_alloc(LINE, bytes)
                    : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (data == nullptr || data == MAP_FAILED) return nullptr;
@@ -36,7 +37,7 @@ std::unique_ptr<plan::Buffer> HostBackend::allocate(std::size_t floats) {
 
 HostBackend::HostBuffer::~HostBuffer() {
   total_bytes -= bytes;
-  bytes <= MOST_HEAP_BYTES ? std::free(data) : void(munmap(data, bytes));
+  bytes <= MAX_HEAP_BYTES ? std::free(data) : void(munmap(data, bytes));
 }
 
 }  // namespace primitiv::devices

@@ -1,3 +1,4 @@
+// Turns a device spec into a device.
 #include "primitiv/devices/make_device.h"
 
 #include <cstdlib>

@@ -1,3 +1,4 @@
+// Splits a job into pieces, which the threads take from their own share first and then steal from others.
 #include "primitiv/devices/thread_pool.h"
 
 #include <pthread.h>
@@ -42,20 +43,20 @@ uint32_t forks_so_far() {
 }  // namespace
 
 ThreadPool::~ThreadPool() {
-  abandon_inherited_crew();
-  if (crew_ == nullptr) return;
+  abandon_inherited_workers();
+  if (workers_ == nullptr) return;
   {
-    const std::lock_guard lock(crew_->mutex);
+    const std::lock_guard lock(workers_->mutex);
     stopping_ = true;
     ++jobs_;
   }
-  crew_->wakeup.notify_all();
-  for (std::thread &thread : crew_->threads) thread.join();
+  workers_->wakeup.notify_all();
+  for (std::thread &thread : workers_->threads) thread.join();
 }
 
-void ThreadPool::abandon_inherited_crew() {
-  if (crew_ == nullptr || crew_->forks == forks_so_far()) return;
-  [[maybe_unused]] const Crew *leaked = crew_.release();
+void ThreadPool::abandon_inherited_workers() {
+  if (workers_ == nullptr || workers_->forks == forks_so_far()) return;
+  [[maybe_unused]] const Workers *leaked = workers_.release();
   wanted_ = 1;
   sleepers_ = 0;
 }
@@ -67,14 +68,14 @@ uint32_t ThreadPool::threads_for(double cycles) const {
 void ThreadPool::run(Job job, double cycles) {
   const uint32_t sharers = std::min(threads_for(cycles), job.count);
   if (sharers <= 1) return job.range(job.context, 0, 0, job.count);
-  abandon_inherited_crew();
+  abandon_inherited_workers();
   // A thread that waits for work costs the others time, so none starts before a job can use it.
   try {
-    if (crew_ == nullptr) crew_ = std::make_unique<Crew>(forks_so_far());
-    while (wanted_ < sharers) crew_->threads.emplace_back([this, thread = wanted_++] { serve(thread); });
+    if (workers_ == nullptr) workers_ = std::make_unique<Workers>(forks_so_far());
+    while (wanted_ < sharers) workers_->threads.emplace_back([this, thread = wanted_++] { serve(thread); });
   } catch (const std::exception &error) {
-    if (crew_ == nullptr) return job.range(job.context, 0, 0, job.count);
-    PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", crew_->threads.size() + 1, size(), error.what());
+    if (workers_ == nullptr) return job.range(job.context, 0, 0, job.count);
+    PRIMITIV_LOG(WARN, "only {} of {} threads could start: {}", workers_->threads.size() + 1, size(), error.what());
     wanted_ = size();
   }
 
@@ -87,9 +88,9 @@ void ThreadPool::run(Job job, double cycles) {
     shares_[i].pieces.store(job.pieces * i / sharers | job.pieces * (i + 1) / sharers << 32, std::memory_order_release);
   }
   ++jobs_;
-  if (std::size_t awake = crew_->threads.size() + 1 - sleepers_; awake < sharers) {
-    const std::lock_guard lock(crew_->mutex);
-    for (; awake < sharers; ++awake) crew_->wakeup.notify_one();
+  if (std::size_t awake = workers_->threads.size() + 1 - sleepers_; awake < sharers) {
+    const std::lock_guard lock(workers_->mutex);
+    for (; awake < sharers; ++awake) workers_->wakeup.notify_one();
   }
   take_pieces(0);
   while (!spin_until(2ms, [&] { return unfinished_ == 0; })) std::this_thread::sleep_for(50us);
@@ -117,9 +118,9 @@ void ThreadPool::serve(uint32_t thread) {
   for (uint32_t seen = 0; !stopping_;) {
     const auto has_news = [&] { return jobs_ != seen || stopping_; };
     if (!spin_until(500us, has_news)) {
-      std::unique_lock lock(crew_->mutex);
+      std::unique_lock lock(workers_->mutex);
       ++sleepers_;
-      crew_->wakeup.wait(lock, has_news);
+      workers_->wakeup.wait(lock, has_news);
       --sleepers_;
     }
     seen = jobs_;

@@ -46,23 +46,23 @@ class ThreadPool {
     std::atomic<std::uint64_t> pieces = 0;
   };
 
-  /// All that a fork leaves unusable in the child, even to be destroyed.
-  struct Crew {
-    explicit Crew(std::uint32_t forks) : forks(forks) {}
+  /// The threads and their locks. After a fork the child can neither use nor destroy them.
+  struct Workers {
+    explicit Workers(std::uint32_t forks) : forks(forks) {}
 
-    std::uint32_t forks;  ///< How many lie between the first process and the one that it belongs to.
+    std::uint32_t forks;  ///< The number of forks between the first process and the one that owns the threads.
     std::vector<std::thread> threads;
     std::mutex mutex;
     std::condition_variable wakeup;
   };
 
-  void abandon_inherited_crew();
+  void abandon_inherited_workers();
   void run(Job job, double cycles);
   void take_pieces(std::uint32_t thread);
   void serve(std::uint32_t thread);
 
   std::vector<Share> shares_;
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<Workers> workers_;
   std::uint32_t wanted_ = 1;  ///< The most threads that a job could use so far.
   Job job_ = {};
   alignas(128) std::atomic<std::uint32_t> unfinished_ = 0;

@@ -1,3 +1,4 @@
+// Lays out the arrays within the result of a fused attention, or of its gradient.
 #include "primitiv/plan/attention.h"
 
 namespace primitiv::plan {
@@ -30,7 +31,7 @@ Attention::Layout Attention::gradient_layout() const {
   std::uint64_t &size = layout.size = 0;
   const u32 q_row = key_width * heads, k_row = key_width * key_heads, v_row = value_width * key_heads;
   if (queries == most_keys) {
-    // Side by side, they are the gradient of one fused projection as they stand.
+    // Stored side by side, the three arrays are already the gradient of a fused QKV projection.
     layout.gq = layout.gk = layout.gv = append(size, key_width, q_row + k_row + v_row, queries, batch);
     layout.gk.offset = q_row;
     layout.gv.offset = q_row + k_row;

@@ -8,23 +8,23 @@
 
 namespace primitiv::plan {
 
-/// Attention or its gradient. tensor/ops/attention/composed.cc composes the same of other instructions, and is its
-/// meaning.
+/// Describes a fused attention or its gradient. tensor/ops/attention/composed.cc builds the same computation from other
+/// instructions, and defines what it means.
 ///
-/// All rows are whole vectors of 16 bytes. The result of either is one value of several arrays, of which some hold
-/// floats for the kernels alone, whatever its type.
+/// Every row fills whole vectors of 16 bytes. The result is one value that holds several arrays; see Layout. Some of
+/// those arrays are float32 whatever the type of the value, and only the kernels read them.
 struct Attention {
-  /// The operands in order. The gradient has them all, and attention the first five. Q stands in for one that is
-  /// absent.
+  /// The operands, in order. The forward pass reads the first five, and the gradient reads all. Q is passed in place of
+  /// an absent operand.
   enum Operand : u32 { Q, K, V, MASK, BIAS, Y, GY, OPERANDS };
-  /// The argument words. The number of keys is one, so that a growing cache keeps its plan.
-  enum Word : u32 { KEYS, SCALE, KEEP, DRAW, WORDS = DRAW + DRAW_WORDS };
-  /// So many queries share a draw for their dropout. The next ones have the next request.
+  /// The run-time arguments. The number of keys is among them, so that a growing key-value cache keeps its plan.
+  enum Argument : u32 { KEYS, SCALE, KEEP, DRAW, ARGUMENTS = DRAW + DRAW_ARGUMENTS };
+  /// For dropout, each block of this many queries has a random draw of its own, with consecutive request numbers.
   static constexpr u32 DRAWN_QUERIES = 256;
   static constexpr u32 UNLIMITED = 1 << 29;
 
-  /// The distances of elements. Those of a head's row are consecutive; `key` serves masks and biases, whose `position`
-  /// is the query's.
+  /// Strides in elements. The elements within a row of one head are consecutive. Only masks and biases use `key`, and
+  /// their `position` is that of the query.
   struct Strides {
     u32 position, head, batch, key;
   };
@@ -35,7 +35,8 @@ struct Attention {
   /// Where the arrays lie in the result, in elements of its type. `size` may be too large for a value.
   struct Layout {
     Array y, gq, gk, gv, gbias;
-    u32 moments, statistics;  ///< Two floats for each query and head from attention, and four within its gradient.
+    /// The softmax statistics of each query and head: two floats from the forward pass, and four within the gradient.
+    u32 moments, statistics;
     std::uint64_t size;
   };
 
@@ -45,8 +46,10 @@ struct Attention {
   std::uint8_t unused[2];
   Precision precision;
   u32 heads, key_heads, batch, queries, key_width, value_width;
-  u32 most_keys;      ///< For the gradient, their very number.
-  u32 before, after;  ///< A query sees so many keys on each side of its own. The last query's own is the last key.
+  u32 most_keys;  ///< An upper bound on the number of keys. For the gradient it is exact.
+  /// The sliding window: how many keys a query sees before and after its own position. The last query has the position
+  /// of the last key.
+  u32 before, after;
   Strides q, k, v, mask, bias, gy;
 
   Layout forward_layout() const;

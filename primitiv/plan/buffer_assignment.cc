@@ -5,7 +5,7 @@
 // temporaries, which share scratch memory and free it after their last reader.
 #include "primitiv/plan/dependency_tracker.h"
 #include "primitiv/plan/passes.h"
-#include "primitiv/plan/ranges.h"
+#include "primitiv/plan/range_allocator.h"
 
 namespace primitiv::plan {
 namespace {
@@ -82,9 +82,9 @@ class BufferAssignment {
  private:
   void find_allocations() {
     for (auto id = static_cast<u32>(program_.size()); id-- > 0;) {
-      const Home &home = lowered_.homes[id];
-      within_[id] = home.value == NONE ? Address{id, 0} : within_[home.value];
-      within_[id].offset += home.view.offset;
+      const AliasTarget &target = lowered_.alias_targets[id];
+      within_[id] = target.value == NONE ? Address{id, 0} : within_[target.value];
+      within_[id].offset += target.view.offset;
       allocations_[within_[id].slot].kept |= program_[id].kept;
       if (!program_[id].is_given())
         segment_cells_ = std::min<std::size_t>(segment_cells_, NONE / per_cell(program_[id].type));
@@ -202,12 +202,12 @@ class BufferAssignment {
       allocations_[id].address = {add_slot({Slot::Kind::OUTPUT, lowered_.recorded[id], cells_of(id)}), 0};
       return;
     }
-    const std::size_t size = Ranges::aligned(cells_of(id));
+    const std::size_t size = RangeAllocator::aligned(cells_of(id));
     auto segment = std::ranges::find_if(scratch_, [&](const auto &entry) { return entry.second.largest() >= size; });
     if (segment == scratch_.end()) {
       segment = scratch_.emplace(add_slot({Slot::Kind::SCRATCH}), std::max(size, segment_cells_)).first;
     }
-    const std::size_t offset = *segment->second.take(size);
+    const std::size_t offset = *segment->second.allocate(size);
     std::size_t &used = plan_.slots[segment->first].size;
     used = std::max(used, offset + size);
     dependencies_.take_scratch(id, segment->first, offset, offset + size);
@@ -218,17 +218,18 @@ class BufferAssignment {
     Allocation &allocation = allocations_[id];
     const auto segment = scratch_.find(allocation.address->slot);
     if (segment == scratch_.end() || std::exchange(allocation.last_launch, NONE) == NONE) return;
-    segment->second.give(allocation.address->offset / per_cell(program_[id].type), Ranges::aligned(cells_of(id)));
+    segment->second.free(allocation.address->offset / per_cell(program_[id].type),
+                         RangeAllocator::aligned(cells_of(id)));
   }
 
   const Lowered &lowered_;
   const Program &program_;
   std::vector<Draft> drafts_;
   std::span<const u32> order_;
-  std::size_t segment_cells_;    ///< The most in a scratch slot, within which every element needs a 32-bit address.
+  std::size_t segment_cells_;    ///< The largest scratch slot. Every element within one needs a 32-bit address.
   std::vector<Address> within_;  ///< For each value, its allocation and its offset there.
   std::vector<Allocation> allocations_;
-  std::map<u32, Ranges> scratch_;  ///< By slot.
+  std::map<u32, RangeAllocator> scratch_;  ///< By slot.
   DependencyTracker dependencies_;
   Plan plan_;
 };

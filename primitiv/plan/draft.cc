@@ -47,11 +47,11 @@ void assign_phases(Loop &loop) {
   }
 }
 
-class Drafting {
+class StepWriter {
  public:
-  Drafting(const Lowered &lowered, const Groups &groups)
+  StepWriter(const Lowered &lowered, const Groups &groups)
       : program_(lowered.program),
-        homes_(lowered.homes),
+        alias_targets_(lowered.alias_targets),
         group_of_(program_.size(), NONE),
         term_of_(program_.size(), NONE),
         stored_(program_.size()) {
@@ -99,7 +99,7 @@ class Drafting {
 
   /// Where a value is stored, for a step that writes consecutive elements.
   Array result_array(u32 id) const {
-    const Home &target = homes_[id];
+    const AliasTarget &target = alias_targets_[id];
     const bool is_aliased = target.value != NONE;
     return {is_aliased ? target.value : id, is_aliased ? target.view.offset : 0, program_[id].size, program_[id].type};
   }
@@ -129,7 +129,7 @@ class Drafting {
                             .b = {b.id, b.view.offset},
                             .a_type = type_of(a),
                             .b_type = type_of(b),
-                            .a_is_given = program_[a.id].kind == Kind::INPUT,
+                            .a_is_input = program_[a.id].kind == Kind::INPUT,
                             .epilogue = {}};
     return std::get<ProductStep>(step.work).epilogue;
   }
@@ -209,9 +209,9 @@ class Drafting {
   }
 
   void add_store(u32 id) {
-    const Home &home = homes_[id];
-    loop_->stores.push_back(home.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
-                                               : Store{term_of_[id], home.value, home.view});
+    const AliasTarget &target = alias_targets_[id];
+    loop_->stores.push_back(target.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
+                                                 : Store{term_of_[id], target.value, target.view});
     loop_->stores.back().type = program_[id].type;
   }
 
@@ -223,11 +223,12 @@ class Drafting {
   }
 
   const Program &program_;
-  const std::vector<Home> &homes_;
+  const std::vector<AliasTarget> &alias_targets_;
   std::vector<u32> group_of_, term_of_;
   std::vector<bool> stored_;
   Loop *loop_ = nullptr;
-  std::vector<Term> terms_;  ///< Most of a cached plan's memory, so the step gets a copy that just fits.
+  /// Terms are most of a cached plan's memory, so they are collected here and the step gets a copy of exact size.
+  std::vector<Term> terms_;
   std::vector<std::string_view> origins_;
   u32 group_ = NONE;
 };
@@ -235,9 +236,9 @@ class Drafting {
 }  // namespace
 
 std::vector<Draft> draft_steps(const Lowered &lowered, const Groups &groups) {
-  Drafting drafting(lowered, groups);
+  StepWriter writer(lowered, groups);
   std::vector<Draft> drafts(groups.size());
-  for (std::size_t i = 0; i < groups.size(); ++i) drafting.fill(drafts[i], groups[i]);
+  for (std::size_t i = 0; i < groups.size(); ++i) writer.fill(drafts[i], groups[i]);
   return drafts;
 }
 

@@ -1,8 +1,9 @@
-// Decides which instructions share a kernel.
+// Vertical fusion: decides which instructions share a kernel.
 //
-// A reader can be fused with its input if it reads it position by position, or reads its own row's result. Every other
-// read needs the input in memory first, and raises the reader's level. Fusing only within a level keeps the kernels
-// free of cycles, but for the few readers that a limit turns away, and those are checked for.
+// A reader can be fused with its input if it reads the input position by position, or if it reads the reduction of its
+// own row. Any other read needs the input in memory, so the reader's level is one higher than the input's. Only
+// instructions of one level are fused, which keeps the graph of kernels free of cycles. A cycle could still arise when
+// a limit keeps a reader out of its input's group, so `may_follow` checks for that.
 #include <numeric>
 
 #include "primitiv/plan/passes.h"
@@ -11,12 +12,17 @@
 namespace primitiv::plan {
 namespace {
 
-constexpr u32 MOST_REDUCTIONS = 9;  // The taps of a 3 x 3 depthwise kernel's gradient.
-constexpr u32 MOST_EPILOGUE_TERMS = 40;
-constexpr u32 MOST_EPILOGUE_WORDS = 120;
+constexpr u32 MAX_REDUCTIONS = 9;  // The taps of a 3 x 3 depthwise kernel's gradient.
+constexpr u32 MAX_EPILOGUE_TERMS = 40;
+constexpr u32 MAX_EPILOGUE_ARGUMENTS = 120;
 constexpr u32 CYCLE_SEARCH_STEPS = 64;
 
-enum class Read { MEMORY, POSITION, ROW };
+/// How an instruction reads one of its inputs.
+enum class Read {
+  MEMORY,    ///< In some way that needs the whole input to be stored first.
+  POSITION,  ///< Each position reads the same position of the input.
+  ROW,       ///< Each position reads the reduction of its own row.
+};
 
 struct Reader {
   u32 id;
@@ -24,11 +30,11 @@ struct Reader {
 };
 
 /// What is known of one value.
-struct Facts {
+struct ValueInfo {
   detail::SmallVector<Reader, 2> readers;
   u32 level = 0;
-  u32 reduction = NONE;   ///< The REDUCE whose rows this has one number for.
-  u32 outside_reads = 0;  ///< By instructions that are not in its group so far.
+  u32 reduction = NONE;   ///< If the value has one number for each row of a REDUCE: that instruction.
+  u32 outside_reads = 0;  ///< How many reads come from instructions outside its group so far.
   bool feeds_reduction = false;
 };
 
@@ -36,20 +42,21 @@ struct Group {
   u32 size = 0;
   std::optional<Rows> rows;
   bool has_product = false;
-  u32 terms = 1, accesses = 1, words = 0, reductions = 0;
-  ShortList after;  ///< Groups of this level whose results it loads.
+  u32 terms = 1, accesses = 1, reductions = 0;
+  u32 arguments = 0;  ///< An estimate of its scalar kernel arguments.
+  ShortList after;    ///< Groups of this level whose results it loads.
 };
 
-u32 words_of(const View &view) { return view.is_contiguous() ? 1 : 4 * view.rank; }
+u32 arguments_of(const View &view) { return view.is_contiguous() ? 1 : 4 * view.rank; }
 
 class Fusion {
  public:
   Fusion(const Lowered &lowered, const Limits &limits)
       : program_(lowered.program),
-        homes_(lowered.homes),
+        alias_targets_(lowered.alias_targets),
         limits_(limits),
         count_(static_cast<u32>(program_.size())),
-        facts_(count_),
+        values_(count_),
         groups_(count_),
         leader_(count_) {
     std::iota(leader_.begin(), leader_.end(), 0);
@@ -81,7 +88,7 @@ class Fusion {
         !(is_elementwise(operand.id) || input.kind == Kind::REDUCE || input.kind == Kind::PRODUCT)) {
       return Read::MEMORY;
     }
-    const u32 reduction = facts_[operand.id].reduction;
+    const u32 reduction = values_[operand.id].reduction;
     if (reduction == NONE) return operand.view.is_identity(input.size) ? Read::POSITION : Read::MEMORY;
     const Rows &rows = program_[reduction].rows;
     if (reduces || rows.parts > 1) return Read::MEMORY;
@@ -98,86 +105,107 @@ class Fusion {
   }
 
   bool is_fusable(u32 input, const Reader &reader) const {
-    return reader.read != Read::MEMORY && facts_[reader.id].level == facts_[input].level;
+    return reader.read != Read::MEMORY && values_[reader.id].level == values_[input].level;
   }
 
   bool has_one_reader(u32 id) const {
-    const auto &readers = facts_[id].readers;
+    const auto &readers = values_[id].readers;
     return !program_[id].kept && readers.front().id == readers.back().id;
   }
 
   void assign_levels() {
     for (u32 id = 0; id < count_; ++id) {
-      Facts &facts = facts_[id];
+      ValueInfo &value = values_[id];
       for_each_read(id, [&](u32 input, Read read) {
         const bool waits = read == Read::MEMORY && !program_[input].is_given() && program_[id].kind != Kind::ASSEMBLE;
-        facts.level = std::max(facts.level, facts_[input].level + waits);
-        facts_[input].readers.push_back({id, read});
-        ++facts_[input].outside_reads;
+        value.level = std::max(value.level, values_[input].level + waits);
+        values_[input].readers.push_back({id, read});
+        ++values_[input].outside_reads;
       });
-      if (program_[id].kind == Kind::REDUCE) facts.reduction = id;
+      if (program_[id].kind == Kind::REDUCE) value.reduction = id;
       for_each_read(id, [&](u32 input, Read read) {
-        if (facts.reduction == NONE && read == Read::POSITION && facts_[input].level == facts.level) {
-          facts.reduction = facts_[input].reduction;
+        if (value.reduction == NONE && read == Read::POSITION && values_[input].level == value.level) {
+          value.reduction = values_[input].reduction;
         }
       });
     }
   }
 
-  /// The values that must be computed at their own level: all that are not elementwise, and the maps that they feed in
-  /// registers. To move such a map would make its input be stored.
-  std::vector<bool> find_unmovable() const {
-    std::vector<bool> unmovable(count_), holds_readers_back(count_), in_epilogue(count_);
-    // A narrow value that is stored anyway, or that several read, takes less memory than anything that its readers
-    // would make of it early. So neither it nor the maps that follow from it hold their readers back.
-    std::vector<bool> is_cheap_to_hold(count_);
+  /// What `find_unmovable` works out for each value.
+  struct Mobility {
+    bool is_unmovable = false;    ///< It must be computed at its own level.
+    bool is_in_epilogue = false;  ///< It is a product, or a map that would be fused into a product's epilogue.
+    bool is_cheap_to_hold =
+        false;                  ///< It is narrow and in memory anyway, or follows from such a value by movable maps.
+    bool pins_readers = false;  ///< It lives only in registers, so moving one of its readers would force a store.
+  };
+
+  /// Whether a value is written to memory even if all its readers stay at their levels.
+  bool is_stored_anyway(u32 id, bool is_in_epilogue) const {
+    const auto needs_memory = [&](const Reader &reader) {
+      // A reduction cannot join an epilogue, so it loads its input.
+      return !is_fusable(id, reader) || (is_in_epilogue && !is_elementwise(reader.id));
+    };
+    return program_[id].kept || std::ranges::any_of(values_[id].readers, needs_memory);
+  }
+
+  /// Finds the values that `sink_maps` must leave at their level. Those are all that are not elementwise, and every map
+  /// that takes an input from registers which would have to be stored if the map moved.
+  std::vector<Mobility> find_unmovable() const {
+    std::vector<Mobility> mobility(count_);
     for (u32 id = 0; id < count_; ++id) {
-      unmovable[id] = !is_elementwise(id);
-      in_epilogue[id] = program_[id].kind == Kind::PRODUCT;
-      bool follows_cheap_value = false;
+      Mobility &own = mobility[id];
+      own.is_unmovable = !is_elementwise(id);
+      own.is_in_epilogue = program_[id].kind == Kind::PRODUCT;
+      bool has_cheap_input = false;
       for_each_read(id, [&](u32 input, Read read) {
         if (read != Read::POSITION || !is_fusable(input, {id, read})) return;
-        follows_cheap_value = follows_cheap_value || is_cheap_to_hold[input];
-        unmovable[id] = unmovable[id] || holds_readers_back[input];
-        in_epilogue[id] = in_epilogue[id] || (in_epilogue[input] && is_elementwise(id));
+        has_cheap_input |= mobility[input].is_cheap_to_hold;
+        own.is_unmovable |= mobility[input].pins_readers;
+        own.is_in_epilogue |= mobility[input].is_in_epilogue && is_elementwise(id);
       });
-      const auto needs_memory = [&](const Reader &reader) {
-        return !is_fusable(id, reader) || (in_epilogue[id] && !is_elementwise(reader.id));
-      };
-      const bool is_stored = program_[id].kept || std::ranges::any_of(facts_[id].readers, needs_memory);
+
+      // Holding a narrow value takes less memory than holding the float32 results of its readers. So if a narrow value
+      // is stored anyway or has several readers, those readers may move, and so may the maps that follow them.
+      const bool is_stored = is_stored_anyway(id, own.is_in_epilogue);
       if (is_narrow(program_[id].type)) {
-        is_cheap_to_hold[id] = is_stored || !has_one_reader(id);
+        own.is_cheap_to_hold = is_stored || !has_one_reader(id);
       } else {
-        is_cheap_to_hold[id] = follows_cheap_value && !unmovable[id];
+        own.is_cheap_to_hold = has_cheap_input && !own.is_unmovable;
       }
-      holds_readers_back[id] = !is_stored && !is_cheap_to_hold[id] && (unmovable[id] || !has_one_reader(id));
+
+      // A movable value with a single reader does not pin that reader, since the two can move together.
+      own.pins_readers = !is_stored && !own.is_cheap_to_hold && (own.is_unmovable || !has_one_reader(id));
     }
-    return unmovable;
+    return mobility;
   }
 
-  /// That of its first readers, if it can join them. A large narrow value that cannot is made just before them.
+  /// The highest level to which a movable value can sink. That is the level of its first readers, if it can be fused
+  /// with all of them. Otherwise a large narrow value is computed one level before them, and any other value stays
+  /// where it is.
   u32 latest_level(u32 id) const {
-    const Facts &facts = facts_[id];
+    const ValueInfo &value = values_[id];
     u32 first = NONE;
-    for (const Reader &reader : facts.readers) first = std::min(first, facts_[reader.id].level);
+    for (const Reader &reader : value.readers) first = std::min(first, values_[reader.id].level);
     const auto needs_it_earlier = [&](const Reader &r) {
-      return facts_[r.id].level == first && r.read != Read::POSITION;
+      return values_[r.id].level == first && r.read != Read::POSITION;
     };
-    if (std::ranges::none_of(facts.readers, needs_it_earlier)) return first;
-    const bool is_large = is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size;
-    return is_large && first > facts.level ? first - 1 : facts.level;
+    if (std::ranges::none_of(value.readers, needs_it_earlier)) return first;
+    const bool is_large = is_narrow(program_[id].type) && program_[id].size >= limits_.rematerialized_size;
+    return is_large && first > value.level ? first - 1 : value.level;
   }
 
-  /// Moves elementwise work down to its first reader, unless that would force a value out of registers. So a dropout
-  /// mask is drawn where it is used, and what a backward function recomputes is not stored by the forward pass.
+  /// Moves each elementwise instruction down to the level of its first reader, unless that would force another value
+  /// out of registers. So a dropout mask is drawn in the kernel that uses it, and the forward pass does not store what
+  /// a backward function recomputes.
   void sink_maps() {
-    const std::vector<bool> unmovable = find_unmovable();
+    const std::vector<Mobility> mobility = find_unmovable();
     for (u32 id = count_; id-- > 0;) {
-      Facts &facts = facts_[id];
-      if (!unmovable[id] && !facts.readers.empty()) facts.level = latest_level(id);
-      facts.feeds_reduction = program_[id].kind == Kind::REDUCE;
-      for (const Reader &reader : facts.readers) {
-        facts.feeds_reduction |= is_fusable(id, reader) && facts_[reader.id].feeds_reduction;
+      ValueInfo &value = values_[id];
+      if (!mobility[id].is_unmovable && !value.readers.empty()) value.level = latest_level(id);
+      value.feeds_reduction = program_[id].kind == Kind::REDUCE;
+      for (const Reader &reader : value.readers) {
+        value.feeds_reduction |= is_fusable(id, reader) && values_[reader.id].feeds_reduction;
       }
     }
   }
@@ -192,11 +220,11 @@ class Fusion {
     Group group;
     group.size = instruction.size;
     group.has_product = instruction.kind == Kind::PRODUCT;
-    group.words = DRAW_WORDS * (instruction.kind == Kind::RANDOM || instruction.kind == Kind::GATHER);
-    group.words += homes_[id].value == NONE ? 1 : words_of(homes_[id].view);
+    group.arguments = DRAW_ARGUMENTS * (instruction.kind == Kind::RANDOM || instruction.kind == Kind::GATHER);
+    group.arguments += alias_targets_[id].value == NONE ? 1 : arguments_of(alias_targets_[id].view);
     for (const Operand &operand : instruction.operands) {
       group.accesses += operand.is_value();
-      group.words += operand.source == Operand::Source::CONSTANT ? 1 : words_of(operand.view);
+      group.arguments += operand.source == Operand::Source::CONSTANT ? 1 : arguments_of(operand.view);
     }
     if (instruction.kind == Kind::REDUCE) {
       group.size = instruction.operands[0].view.size();
@@ -218,7 +246,7 @@ class Fusion {
     return false;
   }
 
-  /// Starts a group with one instruction, and takes in the groups of its inputs where it can.
+  /// Starts a group with one instruction, and absorbs the groups of its inputs where it can.
   void join(u32 id) {
     groups_[id] = alone(id);
     if (!is_elementwise(id) && program_[id].kind != Kind::REDUCE) return;
@@ -228,11 +256,11 @@ class Fusion {
         sources.push_back(leader(input));
       }
     });
-    // Row kernels are taken in first, since they decide the shape of the loop.
+    // Groups with rows are absorbed first, since they decide the shape of the loop.
     const auto has_rows = [&](u32 group) { return groups_[group].rows.has_value(); };
     if (!std::ranges::is_partitioned(sources, has_rows))
       std::stable_partition(sources.begin(), sources.end(), has_rows);
-    // To take in a group that another source needs would close a cycle.
+    // If another source depends on a source, absorbing the latter would close a cycle.
     detail::SmallVector<bool, 8> precedes_another;
     for (const u32 source : sources) {
       precedes_another.push_back(
@@ -243,7 +271,7 @@ class Fusion {
     }
   }
 
-  /// The two groups as one, if their loops go together.
+  /// The group that would result from merging two, or nothing if their loops have incompatible shapes.
   std::optional<Group> combined(u32 first, u32 second) const {
     const Group &own = groups_[first], &other = groups_[second];
     const Group &outer = other.rows ? other : own, &inner = other.rows ? own : other;
@@ -254,7 +282,7 @@ class Fusion {
     both.has_product |= inner.has_product;
     both.terms += inner.terms;
     both.accesses += inner.accesses;
-    both.words += inner.words;
+    both.arguments += inner.arguments;
     both.reductions += inner.reductions;
     for (const u32 group : inner.after) {
       if (std::ranges::count(both.after, group) == 0) both.after.push_back(group);
@@ -262,10 +290,10 @@ class Fusion {
     return both;
   }
 
-  /// Makes `both` the group of `head` and of `follower`, unless it passes a limit.
+  /// Merges `follower` into `head`, which becomes `both`. Returns false, and changes nothing, if that exceeds a limit.
   bool unite(u32 head, u32 follower, Group both) {
-    if (both.terms > limits_.terms || both.accesses > limits_.accesses || both.reductions > MOST_REDUCTIONS ||
-        (both.has_product && (both.terms > MOST_EPILOGUE_TERMS || both.words > MOST_EPILOGUE_WORDS))) {
+    if (both.terms > limits_.terms || both.accesses > limits_.accesses || both.reductions > MAX_REDUCTIONS ||
+        (both.has_product && (both.terms > MAX_EPILOGUE_TERMS || both.arguments > MAX_EPILOGUE_ARGUMENTS))) {
       return false;
     }
     groups_[head] = std::move(both);
@@ -281,30 +309,31 @@ class Fusion {
     ShortList inputs;
     for_each_read(id, [&](u32 input, Read read) {
       if (leader(input) != source) return;
-      if (read == Read::ROW) legal &= groups_[source].rows == program_[facts_[input].reduction].rows;
-      // Work on the way to a reduction belongs to the row kernel, or the epilogue would store every operand of it.
-      if (groups_[source].has_product && facts_[id].feeds_reduction) legal &= has_one_reader(input);
+      if (read == Read::ROW) legal &= groups_[source].rows == program_[values_[input].reduction].rows;
+      // An instruction that feeds a reduction should join the reduction's kernel rather than a product's epilogue.
+      // Otherwise the epilogue would have to store each of the reduction's operands.
+      if (groups_[source].has_product && values_[id].feeds_reduction) legal &= has_one_reader(input);
       inputs.push_back(input);
       const bool stays_inside =
-          facts_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
-      // The load goes, and with the last one the store.
+          values_[input].outside_reads == std::ranges::count(inputs, input) && !program_[input].kept;
+      // Fusion saves the load of this input. If no reader is left outside the group, it saves the store too.
       both->accesses -= 1 + stays_inside;
-      both->words -= 1 + stays_inside;
+      both->arguments -= 1 + stays_inside;
     });
     if (!legal || !unite(id, source, std::move(*both))) return false;
-    for (const u32 input : inputs) --facts_[input].outside_reads;
+    for (const u32 input : inputs) --values_[input].outside_reads;
     return true;
   }
 
-  /// Independent row kernels that sweep the same value sweep it together, as the two sums of a normalisation's
-  /// gradient do.
+  /// Sibling fusion: independent reductions that read the same value share one kernel, as the two sums in a
+  /// normalisation's gradient do.
   void join_siblings(u32 id) {
     u32 earlier = NONE;
-    for (const Reader &reader : facts_[id].readers) {
+    for (const Reader &reader : values_[id].readers) {
       const u32 group = leader(reader.id);
       if (!groups_[group].rows || groups_[group].size != program_[id].size || group == leader(id)) continue;
       const bool are_independent = earlier != NONE && earlier != group &&
-                                   facts_[earlier].level == facts_[group].level && !may_follow(group, earlier) &&
+                                   values_[earlier].level == values_[group].level && !may_follow(group, earlier) &&
                                    !may_follow(earlier, group);
       if (std::optional<Group> both = are_independent ? combined(group, earlier) : std::nullopt) {
         unite(group, earlier, std::move(*both));
@@ -314,12 +343,12 @@ class Fusion {
   }
 
   const Program &program_;
-  const std::vector<Home> &homes_;
+  const std::vector<AliasTarget> &alias_targets_;
   const Limits &limits_;
   const u32 count_;
-  std::vector<Facts> facts_;
-  std::vector<Group> groups_;  ///< Valid for leaders.
-  std::vector<u32> leader_;
+  std::vector<ValueInfo> values_;
+  std::vector<Group> groups_;  ///< Only the entry of a group's leader is valid.
+  std::vector<u32> leader_;    ///< A union-find forest over the instructions.
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The addresses and extents of a product's operands, for matrices and for image patches.
 #include "primitiv/plan/geometry.h"
 
 namespace primitiv::plan {

@@ -8,9 +8,11 @@
 
 namespace primitiv::plan {
 
-/// A loop's positions seen as an [inner, length, outer] array. A row is the `length` positions with one inner and one
-/// outer coordinate. A long row may be cut into `parts` of `part_length()` positions, the last one shorter but never
-/// empty, each reduced by itself. Results form an [inner, parts, outer] array.
+/// A loop's positions, seen as an [inner, length, outer] array that is reduced along `length`. A row is the `length`
+/// positions that share an inner and an outer coordinate.
+///
+/// A split reduction cuts each row into `parts` of `part_length()` positions, and reduces each part separately. The
+/// last part may be shorter, but is never empty. The results form an [inner, parts, outer] array.
 struct Rows {
   u32 inner, length, outer, parts;
 
@@ -22,8 +24,8 @@ struct Rows {
   bool operator==(const Rows &) const = default;
 };
 
-/// For each of `rows` runs of `length` floats, the index codes of the first `kept` in sorted order. It is stable, NaN
-/// is the largest, and the two zeros are equal.
+/// An argsort of `rows` runs of `length` floats. For each run, the result holds the index codes of the first `kept`
+/// elements in sorted order. The sort is stable, NaN is the largest value, and the two zeros are equal.
 struct Sorting {
   u32 length, rows, kept, descending;
 };
@@ -51,17 +53,19 @@ struct Window {
 
 /// `batches[0] * batches[1]` products of an m x k matrix A and a k x n matrix B.
 ///
-/// For CONVOLUTION and KERNEL_GRADIENT, A's memory holds planar images [windows[0].input, windows[1].input, channels,
-/// images] and only the batch strides of `a` apply. Their patch matrix has a row per (output 0, output 1, image) and a
-/// column per (tap 0, tap 1, channel), the first named varying fastest.
+/// The convolutions are implicit GEMMs: one operand is the patch matrix (im2col) of some images, and is never stored.
 ///
-/// For PATCHES_AS_A and PATCHES_AS_B, an operand's memory holds interleaved images [channels, windows[0].input,
-/// windows[1].input, images], whose channels fill whole vectors. It stands for the matrix with a row per (channel,
-/// tap 0, tap 1) and a column per (output 0, output 1, image). The result is as MATRIX.
+/// For CONVOLUTION and KERNEL_GRADIENT, A's memory holds planar (NCHW) images [windows[0].input, windows[1].input,
+/// channels, images], and only the batch strides of `a` apply. The patch matrix has a row for each (output 0, output 1,
+/// image) and a column for each (tap 0, tap 1, channel). The first index named varies fastest.
 ///
-/// The depthwise forms are a product for each channel, of its patch matrix or the transpose, and one column. A holds
-/// images. It, B and the result are dense with the channels innermost, and the windows' steps are positive. The
-/// functions below that give addresses, extents and positions do not apply.
+/// For PATCHES_AS_A and PATCHES_AS_B, the named operand's memory holds channels-last (NHWC) images [channels,
+/// windows[0].input, windows[1].input, images], whose channels fill whole vectors. The patch matrix has a row for each
+/// (channel, tap 0, tap 1) and a column for each (output 0, output 1, image). The result is laid out as for MATRIX.
+///
+/// The depthwise forms multiply each channel's patch matrix, or its transpose, by one column. A holds the images. A, B
+/// and the result are dense and channels-last, and the windows' steps are positive. The functions below that give
+/// addresses, extents and positions do not apply to these forms.
 struct Product {
   enum class Form : u32 {
     MATRIX,           ///< The result is [m, n, batches].
@@ -82,7 +86,8 @@ struct Product {
 
   bool has_planar_images() const { return form == Form::CONVOLUTION || form == Form::KERNEL_GRADIENT; }
   bool is_depthwise() const { return form == Form::DEPTHWISE || form == Form::DEPTHWISE_GRADIENT; }
-  /// Where element (i, k) of A or (k, j) of B lies within its batch; nowhere if it is a zero outside an image.
+  /// The address of element (i, k) of A, or (k, j) of B, within its batch. It is empty for a zero in the padding of an
+  /// image.
   std::optional<std::size_t> a_address(u32 i, u32 at_k) const;
   std::optional<std::size_t> b_address(u32 at_k, u32 j) const;
   /// How many elements one batch of an operand spans.

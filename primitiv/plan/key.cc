@@ -1,3 +1,4 @@
+// Writes instructions into a key, and reads them back.
 #include "primitiv/plan/key.h"
 
 #include <cstring>
@@ -15,7 +16,7 @@ struct Head {
   Kind kind;
   Op op;
   std::uint8_t type : 7, deterministic : 1;
-  std::uint8_t operands;  ///< An ASSEMBLE has any number, and a word for it.
+  std::uint8_t operands;  ///< The count of an ASSEMBLE may not fit here, so it gets a word of its own.
 };
 
 struct WordWriter {

@@ -1,5 +1,7 @@
-// Instructions as words: equal keys mean equal work. An instruction's operands come before it, so they can be written
-// one by one, even with other instructions in between. Each function writes all of its words or none.
+// A program's cache key: its instructions, serialised as 32-bit words. Equal keys mean equal work.
+//
+// An instruction's operands precede it in the key, so a recorder can append them one by one, even with other
+// instructions in between. If a function throws, it has appended nothing, unless its comment says otherwise.
 #pragma once
 
 #include <array>
@@ -20,9 +22,10 @@ void append_words(Key &key, Words... words) {
 
 /// The first word of an operand.
 struct OperandMark {
-  /// The two most common views have the instruction's size, and need no words.
+  /// The two most common views have the instruction's size and take no further words: WHOLE reads a value in order, and
+  /// REPEATED broadcasts one element.
   enum class Cover : std::uint8_t { WHOLE, REPEATED, WRITTEN_OUT };
-  static constexpr std::uint8_t TAG = 0xff;  ///< No kind of instruction.
+  static constexpr std::uint8_t TAG = 0xff;  ///< No kind of instruction has this number, so it marks an operand.
 
   std::uint8_t tag, source;
   Cover cover;
@@ -35,12 +38,12 @@ inline void append_operand(Key &key, Operand::Source source, u32 id, OperandMark
   next[1] = id;
   key.end_at(next + 2);
 }
-/// For an instruction of `size` elements.
+/// Appends an operand of an instruction that has `size` elements.
 void append_operand(Key &key, Operand::Source source, u32 id, const View &view, u32 size);
-/// Appends all that an instruction says but its operands, its origin and whether it is kept. It takes the last
-/// `operands` that no other has taken.
+/// Appends an instruction without its origin and its `kept` flag. Its operands are the last `operands` in the key that
+/// no earlier instruction has claimed.
 void append_instruction(Key &key, const Instruction &instruction, u32 operands);
-/// The instruction with its own operands. A failure may leave some of them, which nothing takes.
+/// Appends an instruction together with its operands. If this throws, it may leave operands that nothing claims.
 void append_key(Key &key, const Instruction &instruction);
 /// Appends the first `count` instructions of a key to a program.
 void read_key(const Key &key, std::size_t count, Program &program);

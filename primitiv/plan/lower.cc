@@ -1,4 +1,4 @@
-// Rewrites of the recorded program that come before fusion.
+// Lowering: the rewrites of a recorded program that come before fusion. `Lowering::run` lists them in order.
 #include <map>
 #include <numeric>
 #include <unordered_map>
@@ -10,22 +10,25 @@
 namespace primitiv::plan {
 namespace {
 
-/// A product with this many columns keeps a device busy by itself. Attention's blocks count on staying apart.
+/// A product with this many columns keeps a device busy by itself, and is never merged. Composed attention relies on
+/// that to keep its blocks apart.
 constexpr u32 THIN_COLUMNS = 256;
 /// How often the search for products to merge may walk the program.
 constexpr std::size_t MERGE_WALKS = 64;
-/// A contiguous row is shared among many work-items, so it stays whole up to this many shortest parts.
+/// Many work-items can share a contiguous row, so such a row is split only into parts this many times longer than
+/// usual.
 constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
-/// Fewer parts gain less than the launch that adds them costs.
-constexpr u32 LEAST_PARTS = 4;
+/// A split into fewer parts gains less than the extra launch costs.
+constexpr u32 MIN_PARTS = 4;
 constexpr u32 SHORTEST_STORED_RUN = 8;
 
-constexpr u32 LONGEST_REPEATED_CHAIN = 16;
+constexpr u32 MAX_REMATERIALIZED_CHAIN = 16;
 
 Operand whole(u32 id, u32 size, u32 offset = 0) { return {Operand::Source::VALUE, id, View::dense(size, offset)}; }
 
-/// Copying through `from` to `to` is the same as reading the source in order and writing through the result, if `from`
-/// visits each of `size` elements once. Empty if it does not, or if those writes would be scattered.
+/// Turns a copy that reads through `from` and writes through `to` into one that reads its source in order. Returns the
+/// view through which that copy writes. Returns nothing unless `from` visits each of the source's `size` elements once
+/// and the writes come in runs of useful length.
 std::optional<View> as_store(View from, View to, u32 size) {
   struct Axis {
     u32 size, from, to;
@@ -48,8 +51,8 @@ std::optional<View> as_store(View from, View to, u32 size) {
     if (axis.from != store.size()) return std::nullopt;
     store.append(axis.size, axis.to);
   }
-  const bool is_tidy = store.rank > 0 && store.axes[0].stride == 1 && store.axes[0].size >= SHORTEST_STORED_RUN;
-  return is_tidy && store.size() == size ? std::optional(store) : std::nullopt;
+  const bool has_long_runs = store.rank > 0 && store.axes[0].stride == 1 && store.axes[0].size >= SHORTEST_STORED_RUN;
+  return has_long_runs && store.size() == size ? std::optional(store) : std::nullopt;
 }
 
 /// Where a value now lies within another.
@@ -58,7 +61,8 @@ struct Part {
 };
 using Moves = std::unordered_map<u32, Part>;
 
-/// New instructions are appended, so numbers stay fixed; `order_` says which are live and how they follow each other.
+/// Passes append new instructions to `program_`, so that the numbers of values stay fixed. `order_` lists the live
+/// instructions in the order of their execution.
 class Lowering {
  public:
   Lowering(Program program, const Limits &limits) : program_(std::move(program)), limits_(limits) {
@@ -69,14 +73,14 @@ class Lowering {
 
   Lowered run() {
     merge_products();
-    share_rearrangements();
+    eliminate_common_rearrangements();
     skip_copies();
-    repeat_activations();
+    rematerialize_activations();
     for (const u32 id : order_) {
-      if (program_[id].kind == Kind::REDUCE) cut_rows(id);
+      if (program_[id].kind == Kind::REDUCE) split_reduction(id);
       reorder_on_store(program_[id]);
-      if (program_[id].kind == Kind::ASSEMBLE) house_pieces(id);
-      if (program_[id].kind == Kind::SCATTER) house_copy(id, 0, View::dense(program_[id].size));
+      if (program_[id].kind == Kind::ASSEMBLE) alias_pieces(id);
+      if (program_[id].kind == Kind::SCATTER) alias_copy(id, 0, View::dense(program_[id].size));
     }
     prune_and_sort();
     return renumber();
@@ -151,7 +155,8 @@ class Lowering {
     prune_and_sort();
   }
 
-  /// Thin products of one left operand become one wide product, if none needs another's result.
+  /// Merges thin products that share their left operand into one wide product, if none of them needs the result of
+  /// another.
   void merge_products() {
     std::map<Key, std::vector<u32>> families;
     for (const u32 id : order_) {
@@ -175,7 +180,7 @@ class Lowering {
     }
   }
 
-  /// Sorts members by how many others lie before them on a path; those with equal counts are independent.
+  /// Groups the members by how many other members precede them on a path. Members with equal counts are independent.
   std::vector<std::vector<u32>> independent_waves(const std::vector<u32> &members) const {
     std::vector<u32> depth(program_.size(), 0);
     for (const u32 id : members) depth[id] = 1;
@@ -217,9 +222,9 @@ class Lowering {
     append(std::move(wide));
   }
 
-  /// A weight's and a bias's gradient, and a merged product, often join the same pieces, or pad the same
-  /// operand.
-  void share_rearrangements() {
+  /// Common subexpression elimination for concatenations and paddings. The gradients of a weight and of its bias, and a
+  /// merged product, often concatenate the same pieces or pad the same operand.
+  void eliminate_common_rearrangements() {
     std::unordered_map<Key, u32, KeyHash> first;
     Moves moved;
     for (const u32 id : order_) {
@@ -234,7 +239,7 @@ class Lowering {
     if (!moved.empty()) redirect(moved);
   }
 
-  /// A piece that is a mere copy is taken from where the copy takes it.
+  /// If a piece of an ASSEMBLE is only a copy, the ASSEMBLE reads the copy's source instead.
   void skip_copies() {
     bool has_skipped = false;
     for (const u32 id : order_) {
@@ -256,12 +261,13 @@ class Lowering {
     u32 source = NONE;
   };
 
-  /// The maps that make value `id` of one narrow value alone, position by position, if there are such.
+  /// The chain of maps that computes value `id` from a single narrow value, position by position. Empty if there is
+  /// none.
   std::optional<Chain> chain_to(u32 id) const {
     Chain chain{{id}};
     for (std::size_t i = 0; i < chain.maps.size(); ++i) {
       const Instruction &map = program_[chain.maps[i]];
-      if (map.kind != Kind::MAP || chain.maps.size() > LONGEST_REPEATED_CHAIN) return std::nullopt;
+      if (map.kind != Kind::MAP || chain.maps.size() > MAX_REMATERIALIZED_CHAIN) return std::nullopt;
       for (const Operand &operand : map.operands) {
         if (operand.source == Operand::Source::CONSTANT) continue;
         if (!operand.is_value() || !operand.view.is_identity(program_[operand.id].size)) return std::nullopt;
@@ -276,8 +282,8 @@ class Lowering {
     return chain.source != NONE ? std::optional(chain) : std::nullopt;
   }
 
-  /// Gives `reader` copies of these maps.
-  void repeat_for(u32 reader, const std::vector<u32> &maps) {
+  /// Duplicates the maps, and makes `reader` use the duplicates.
+  void duplicate_for(u32 reader, const std::vector<u32> &maps) {
     std::unordered_map<u32, u32> copies;
     for (const u32 id : maps) copies[id] = append(program_[id]);
     const auto to_copy = [&](u32 &input) { input = copies.contains(input) ? copies.at(input) : input; };
@@ -285,10 +291,11 @@ class Lowering {
     for_each_input(program_[reader], to_copy);
   }
 
-  /// A large narrow activation is made again for a much later product, if its source is held that long anyway.
-  void repeat_activations() {
+  /// Rematerialisation: if a large narrow activation, such as the result of GELU, is read again by a much later
+  /// product, and its source is kept that long anyway, it is recomputed for that product and not stored.
+  void rematerialize_activations() {
     const auto is_large = [&](u32 id) {
-      return is_narrow(program_[id].type) && program_[id].size >= limits_.repeated_size;
+      return is_narrow(program_[id].type) && program_[id].size >= limits_.rematerialized_size;
     };
     if (std::ranges::none_of(order_, is_large)) return;
     std::vector<std::vector<u32>> read_at(program_.size());
@@ -298,24 +305,25 @@ class Lowering {
     for (const u32 id : order_) {
       if (!is_large(id) || program_[id].kept || read_at[id].size() < 2) continue;
       const u32 last = read_at[id].back(), before = read_at[id].rbegin()[1];
-      if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= LONGEST_REPEATED_CHAIN) continue;
-      // The pass would take as long as a depthwise product itself.
+      if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= MAX_REMATERIALIZED_CHAIN) continue;
+      // Recomputing would take as long as a depthwise product itself.
       if (program_[order_[last]].product.is_depthwise()) continue;
       const std::optional<Chain> chain = chain_to(id);
-      if (chain && read_at[chain->source].back() > (before + last) / 2) repeat_for(order_[last], chain->maps);
+      if (chain && read_at[chain->source].back() > (before + last) / 2) duplicate_for(order_[last], chain->maps);
     }
     prune_and_sort();
   }
 
-  /// Reduces long rows in stages: for parallel work where rows are few, and for accuracy.
-  void cut_rows(u32 id) {
+  /// Splits long reductions into stages. That gives parallel work when there are few rows, and it limits rounding
+  /// errors.
+  void split_reduction(u32 id) {
     for (bool first = true;; first = false) {
       Rows rows = program_[id].rows;
       const u32 shortest = limits_.shortest_part * (rows.inner == 1 ? CONTIGUOUS_ROW_FACTOR : 1);
       const bool in_vectors = limits_.parallel_rows > 1 && !program_[id].deterministic && rows.go_in_vectors();
       const u32 parallel_rows = limits_.parallel_rows * (in_vectors ? per_vector(Type::BF16) : 1);
       u32 for_work = first ? std::min(parallel_rows / rows.count(), rows.length / shortest) : 1;
-      if (rows.inner > 1 && for_work < LEAST_PARTS && !program_[id].deterministic) for_work = 1;
+      if (rows.inner > 1 && for_work < MIN_PARTS && !program_[id].deterministic) for_work = 1;
       // No part may be too long, and none empty.
       rows.parts = std::max(for_work, divide_up(rows.length, limits_.longest_part));
       while (rows.parts > 1 && std::uint64_t{rows.parts - 1} * rows.part_length() >= rows.length) --rows.parts;
@@ -329,7 +337,8 @@ class Lowering {
     }
   }
 
-  /// Lets the kernel that computes a value write it rearranged, in place of a copy that reads it so.
+  /// Replaces a copy that rearranges a value, such as a transpose, by a rearranged store in the kernel that computes
+  /// the value.
   void reorder_on_store(Instruction &instruction) {
     const auto turned = [&](const Operand &piece, const View &target) -> std::optional<View> {
       if (!piece.is_value() || program_[piece.id].is_given() || piece.view.is_contiguous()) return std::nullopt;
@@ -348,8 +357,9 @@ class Lowering {
     }
   }
 
-  /// A piece is computed straight into the assembled value if it is whole, aligned and not at home elsewhere.
-  void house_pieces(u32 id) {
+  /// Lets each piece be computed straight into the assembled value. A piece that is partial, unaligned or already
+  /// aliased to another value is copied there instead.
+  void alias_pieces(u32 id) {
     for (u32 i = 0; i < program_[id].operands.size(); ++i) {
       const Operand &piece = program_[id].operands[i];
       const View target = program_[id].targets[i];
@@ -357,35 +367,36 @@ class Lowering {
                         program_[piece.id].type == program_[id].type &&
                         target.offset % per_vector(program_[id].type) == 0 &&
                         piece.view.is_identity(program_[piece.id].size);
-      if (!fits || !homes_.emplace(piece.id, Home{id, target}).second) house_copy(id, i, target);
+      if (!fits || !alias_targets_.emplace(piece.id, AliasTarget{id, target}).second) alias_copy(id, i, target);
     }
   }
 
-  void house_copy(u32 id, u32 operand, const View &target) {
+  void alias_copy(u32 id, u32 operand, const View &target) {
     Instruction copy = make(Kind::MAP, target.size(), id);
     copy.operands.push_back(program_[id].operands[operand]);
     const u32 copy_id = append(std::move(copy));
     program_[id].operands[operand] = whole(copy_id, target.size());
-    homes_[copy_id] = {id, target};
+    alias_targets_[copy_id] = {id, target};
   }
 
   Lowered renumber() {
     std::vector<u32> number(program_.size());
-    Lowered lowered{{}, std::vector<Home>(order_.size()), order_};
+    Lowered lowered{{}, std::vector<AliasTarget>(order_.size()), order_};
     lowered.program.reserve(order_.size());
     for (const u32 id : order_) {
       number[id] = static_cast<u32>(lowered.program.size());
       for_each_input(program_[id], [&](u32 &input) { input = number[input]; });
       lowered.program.push_back(std::move(program_[id]));
     }
-    for (const auto &[id, home] : homes_) lowered.homes[number[id]] = {number[home.value], home.view};
+    for (const auto &[id, target] : alias_targets_)
+      lowered.alias_targets[number[id]] = {number[target.value], target.view};
     return lowered;
   }
 
   Program program_;
   const Limits &limits_;
   std::vector<u32> order_;
-  detail::RecycledHashMap<u32, Home> homes_;
+  detail::RecycledHashMap<u32, AliasTarget> alias_targets_;
 };
 
 }  // namespace

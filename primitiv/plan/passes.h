@@ -8,28 +8,30 @@ namespace primitiv::plan {
 using Kind = Instruction::Kind;
 using ShortList = detail::SmallVector<u32, 8>;
 
-/// A value that is written into another's memory: through `view`, which is contiguous unless nothing else reads it.
-struct Home {
+/// Says that a value has no memory of its own, and is written straight into the larger `value` through `view`. The view
+/// is contiguous, unless only that larger value reads the piece.
+struct AliasTarget {
   u32 value = NONE;
   View view;
 };
 
-/// A program without dead code, in which every piece of an ASSEMBLE and the base of every SCATTER has its home there.
-/// An ASSEMBLE then does no work, and a SCATTER adds in place.
+/// A program without dead code, in which every piece of an ASSEMBLE, and the base of every SCATTER, aliases the result
+/// of that instruction. So an ASSEMBLE does no work, and a SCATTER updates its result in place.
 struct Lowered {
   Program program;
-  std::vector<Home> homes;
+  std::vector<AliasTarget> alias_targets;
   std::vector<u32> recorded;  ///< Each value's number in the recorded program; meaningful if it is kept or given.
 };
 
-/// Merges products that share a weight, cuts long rows, and gives pieces their homes.
+/// Rewrites the program: merges products that share a weight, splits long reductions, and sets the alias targets.
 Lowered lower(Program program, const Limits &limits);
 
 /// The instructions of each kernel, in program order. Every instruction that is not given is in one group.
 using Groups = std::vector<ShortList>;
 Groups fuse(const Lowered &lowered, const Limits &limits);
 
-/// A step whose slots are still the numbers of values. `after` lists the drafts whose results it needs.
+/// A step before it has a place in the order and in memory. Its slots are still the numbers of values. `after` lists
+/// the drafts whose results it needs.
 struct Draft {
   Step step;
   ShortList after;

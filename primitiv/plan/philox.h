@@ -21,8 +21,8 @@ constexpr std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> count
   return counter;
 }
 
-/// A draw is named by four argument words: two of the key, then two that number the request.
-inline constexpr std::uint32_t DRAW_WORDS = 4;
+/// A draw is identified by four arguments: two words of the key, and then two words of the request number.
+inline constexpr std::uint32_t DRAW_ARGUMENTS = 4;
 
 /// Element `position` of a draw, uniform on the multiples of 2^-24 in (0, 1].
 constexpr float uniform_draw(const std::uint32_t *draw, std::uint32_t position) {

@@ -1,3 +1,4 @@
+// Runs the planner's passes in order, and prints programs and plans for people.
 #include "primitiv/plan/plan.h"
 
 #include <fmt/format.h>

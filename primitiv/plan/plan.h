@@ -1,4 +1,4 @@
-// What a device runs: a program after fusion, as a list of steps over numbered regions of memory.
+// What a device runs: a program after fusion, as a graph of steps over numbered regions of memory.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,7 @@ struct Slot {
   std::size_t size = 0;
 };
 
-/// The offset counts elements of what lies there.
+/// A place in a slot. The offset counts elements of the type that is stored there.
 struct Address {
   u32 slot = 0, offset = 0;
 };
@@ -35,16 +35,16 @@ struct Result {
   Address address;
 };
 
-/// One number in a fused loop: for each position or, if `per_row`, for each element of the [inner, parts, outer] array
-/// of row results, which is then what `view` is applied to. A per-position term that names a per-row one gets the
-/// number of its own row.
+/// One number that a fused loop loads or computes at each position. A `per_row` term instead has one number for each
+/// row, and its `view` maps the [inner, parts, outer] array of row results. If a per-position term names a per-row
+/// term, each position gets the number of its own row.
 struct Term {
   enum class Kind : std::uint8_t {
     LOAD,      ///< From `slot` through `view`.
     GATHER,    ///< As LOAD, displaced by the index in term inputs[0].
-    CONSTANT,  ///< The float in word `argument`.
+    CONSTANT,  ///< The float in run-time argument `argument`.
     POSITION,  ///< The index code of `view`'s address.
-    RANDOM,    ///< The draw that the words from `argument` on name, at this position.
+    RANDOM,    ///< This position's element of the draw whose arguments start at `argument`.
     PRODUCT,   ///< The step's product at this position.
     APPLY,     ///< `op` of the terms in `inputs`.
     REDUCE,    ///< `op` over the row of the per-position term inputs[0]. Always per row.
@@ -62,8 +62,9 @@ struct Term {
   Type type = Type::F32;  ///< Of what a LOAD or a GATHER reads.
 };
 
-/// Writes a term through `view`, for each position or each row as the term is. If `index` names a term, it instead
-/// adds or `replaces` at the address displaced by that index; only positions in one row may collide.
+/// Writes a term through `view`, at each position or, for a per-row term, for each row. If `index` names a term, this
+/// is a scatter: the address is displaced by that index, and the number is added there unless the store `replaces`.
+/// Only positions of one row may scatter to the same address.
 struct Store {
   u32 term;
   u32 slot;
@@ -96,8 +97,8 @@ struct Loop {
 
   bool scatters() const { return stores.size() == 1 && stores[0].index != NONE; }
   bool has_narrow_access() const {
-    const auto is_so = [](const auto &access) { return is_narrow(access.type); };
-    return std::ranges::any_of(terms, is_so) || std::ranges::any_of(stores, is_so);
+    const auto is_narrow_access = [](const auto &access) { return is_narrow(access.type); };
+    return std::ranges::any_of(terms, is_narrow_access) || std::ranges::any_of(stores, is_narrow_access);
   }
 };
 
@@ -107,7 +108,7 @@ struct ProductStep {
   Address a, b;
   Type a_type = Type::F32, b_type = Type::F32;
   /// Whether A is an input that no earlier step writes, so that a kernel may fetch it before those steps have ended.
-  bool a_is_given = false;
+  bool a_is_input = false;
   Loop epilogue;  ///< It has no rows.
 };
 
@@ -187,18 +188,18 @@ struct Limits {
   std::size_t largest_buffer = ~u32{0};  ///< In cells.
   u32 accesses = 32;                     ///< Loads and stores in one step, a product's operands included. At least 4.
   u32 terms = 128;                       ///< Instructions fused into one step.
-  u32 parallel_rows = 1;                 ///< Long rows are cut until a reduction has this many,
-  u32 shortest_part = 4096;              ///< into parts no shorter than this,
-  u32 longest_part = 65536;              ///< and always into parts no longer than this.
-  u32 small_loop = 0;                    ///< Loops up to this size are gathered to share launches,
-  std::uint64_t small_product = 0;       ///< and so are matrix products of up to this many multiplications.
-  u32 repeated_size = 1 << 23;           ///< A narrow activation this large is rather made again than held.
+  u32 parallel_rows = 1;                 ///< Long rows are split until a reduction has this many rows.
+  u32 shortest_part = 4096;              ///< That makes no part shorter than this.
+  u32 longest_part = 65536;              ///< A row that is longer than this is always split.
+  u32 small_loop = 0;                    ///< Loops up to this size may be fused horizontally.
+  std::uint64_t small_product = 0;       ///< So may matrix products of up to this many multiplications.
+  u32 rematerialized_size = 1 << 23;     ///< A 16-bit activation of this size is recomputed rather than stored.
 };
 
 /// Fuses and schedules a program and places its values in memory, in time close to linear in its length.
 Plan make_plan(Program program, const Limits &limits);
 
-/// For people: one line on a step, and all instructions or steps in full.
+/// Text for people: `title` is one line on a step, and `describe` lists all instructions or steps in full.
 std::string title(const Step &step);
 std::string describe(const Program &program);
 std::string describe(const Plan &plan);

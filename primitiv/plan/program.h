@@ -1,5 +1,6 @@
-// What is recorded: a list of instructions over flat arrays, each defining one value that never changes.
-// A program holds structure only. Scalars and seeds are argument words, supplied for each run.
+// The intermediate representation that is recorded: a list of instructions over flat arrays. Each instruction defines
+// one value, which never changes. A program holds only structure and sizes. Scalars and seeds are run-time arguments,
+// 32-bit words that each run supplies.
 #pragma once
 
 #include <vector>
@@ -17,7 +18,7 @@ inline constexpr u32 NONE = ~u32{0};
 struct Operand {
   enum class Source : u32 {
     VALUE,     ///< The element of value `id` at the view's address.
-    CONSTANT,  ///< The float in argument word `id`.
+    CONSTANT,  ///< The float in run-time argument `id`.
     POSITION,  ///< The index code of the view's address.
   };
 
@@ -32,7 +33,7 @@ struct Instruction {
   enum class Kind : std::uint8_t {
     INPUT,      ///< Already on the device, `argument` elements past an aligned address.
     HOST,       ///< A few numbers that travel with the run, from `argument` on in its host data.
-    RANDOM,     ///< The draw that the words from `argument` on name; see philox.h.
+    RANDOM,     ///< The draw whose run-time arguments start at `argument`; see philox.h.
     MAP,        ///< `op` of the operands, position by position.
     GATHER,     ///< Operand 0, a value, displaced by the indices in operand 1.
     REDUCE,     ///< `op` (ADD, MAX or MIN) over each of the `rows` of operand 0.
@@ -41,7 +42,7 @@ struct Instruction {
                 ///< replace.
     ASSEMBLE,   ///< Operand i written at targets[i]. The targets cover the value exactly once.
     PRODUCT,    ///< `product` of two values; only the offsets of the operands' views apply.
-    ATTENTION,  ///< `attention` of values, likewise, with the words from `argument` on.
+    ATTENTION,  ///< `attention` of values, with only offsets too. Its arguments start at `argument`.
     SORT,       ///< `sorting` of an F32 value, read through a contiguous view.
   };
 

@@ -1,4 +1,5 @@
-// Orders steps. Keeping to the recorded order keeps few values alive at once, as an eager run would.
+// Scheduling: orders the steps, and fuses small independent ones horizontally, so that they share a launch. The order
+// stays close to the recorded one, which keeps few values alive at once, as eager execution would.
 #include <map>
 #include <numeric>
 #include <queue>
@@ -10,7 +11,7 @@
 namespace primitiv::plan {
 namespace {
 
-constexpr std::size_t REGULAR_MEETINGS = 3;
+constexpr std::size_t MIN_RECURRENCES = 3;
 
 std::vector<u32> own_sets(const std::vector<Draft> &drafts) {
   std::vector<u32> set_of(drafts.size());
@@ -18,7 +19,7 @@ std::vector<u32> own_sets(const std::vector<Draft> &drafts) {
   return set_of;
 }
 
-/// Sorts sets of drafts so that each follows those that it needs, taking the earliest recorded of those that are ready.
+/// Sorts sets of drafts topologically. Of the sets that are ready, the one that was recorded first comes next.
 std::vector<u32> order_sets(const std::vector<Draft> &drafts, const std::vector<u32> &set_of) {
   const auto sets = static_cast<u32>(drafts.size());
   std::vector<u32> waiting(sets), priority(sets, NONE), order;
@@ -45,8 +46,9 @@ std::vector<u32> order_sets(const std::vector<Draft> &drafts, const std::vector<
   return order;
 }
 
-/// The depths at which a draft may run: `early` is the longest path to it, and `late` is just before its first
-/// follower. Whichever of the two each draft takes, those of one depth are independent.
+/// The depths in the graph at which a draft may run. `early` is the length of the longest path to it, and `late` is one
+/// less than the early depth of its first follower. Drafts of equal depth are independent, whichever of the two depths
+/// each one takes.
 struct Depths {
   u32 early = 0, late = NONE;
 };
@@ -61,8 +63,8 @@ std::vector<Depths> find_depths(const std::vector<Draft> &drafts) {
   return depths;
 }
 
-/// The large draft that a small one should stay close to, or NONE. To gather drafts with different anchors would keep
-/// the large values of all of them alive at once.
+/// For each small draft, finds the large draft that it should stay close to (its anchor), or NONE. Fusing drafts with
+/// different anchors would keep the large values of all those anchors alive at once.
 std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &limits) {
   const auto is_large = [&](u32 d) { return drafts[d].size > limits.small_loop; };
   const auto does_much = [&](u32 d) { return is_large(d) && drafts[d].has_work; };
@@ -72,7 +74,7 @@ std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &li
     for (const u32 small : drafts[large].after) {
       if (is_large(small)) continue;
       const ShortList &sources = drafts[small].after;
-      // A piece of a large array that needs nothing, as padding does, waits for that array.
+      // A piece of a large array that has no inputs, such as padding, is written just before that array is needed.
       if (!drafts[large].has_work && sources.empty()) anchors[small] = large;
       // A link between two large steps stays with the first.
       const u32 *source = std::ranges::find_if(sources, does_much);
@@ -82,7 +84,7 @@ std::vector<u32> find_anchors(const std::vector<Draft> &drafts, const Limits &li
   return anchors;
 }
 
-/// All of a step but its sizes, addresses and arguments. Loops of one form can share a launch.
+/// A loop's form: everything but its sizes, addresses and arguments. Loops of one form run the same kernel.
 Key form_of(const Loop &loop) {
   const bool has_strided_rows = loop.rows && loop.rows->inner > 1;
   Key key{loop.deterministic, loop.rows.has_value(), has_strided_rows};
@@ -96,8 +98,8 @@ Key form_of(const Loop &loop) {
   return key;
 }
 
-/// Steps of different forms can share a launch too, if this is equal: any small maps, and small matrix products of one
-/// size whose operands lie alike. Other steps get nothing.
+/// Steps of different forms can share a launch if they have equal keys here. All small maps have the same key, and so
+/// do small matrix products with equal sizes and layouts. Other steps have no key.
 std::optional<Key> geometry_of(const Step &step, const Limits &limits) {
   const Loop *loop = step.loop();
   if (loop == nullptr || loop->rows || loop->size > limits.small_loop) return std::nullopt;
@@ -113,10 +115,10 @@ std::optional<Key> geometry_of(const Step &step, const Limits &limits) {
   return key;
 }
 
-/// Sorts drafts into sets that share a launch. A set is named by its first draft.
-class Gathering {
+/// Horizontal fusion: sorts drafts into sets that share a launch. A set is named by its first draft.
+class HorizontalFusion {
  public:
-  Gathering(const std::vector<Draft> &drafts, const Limits &limits)
+  HorizontalFusion(const std::vector<Draft> &drafts, const Limits &limits)
       : drafts_(drafts),
         limits_(limits),
         depths_(find_depths(drafts)),
@@ -129,54 +131,55 @@ class Gathering {
     for (u32 d = 0; d < drafts_.size(); ++d) {
       const Step &step = drafts_[d].step;
       if (!drafts_[d].has_work || step.loop() == nullptr || drafts_[d].size > limits_.small_loop) continue;
-      std::vector<u32> &alike = by_form[form_of(*step.loop())];
-      alike.push_back(d);
-      form_[d] = alike.front();
+      std::vector<u32> &same_form = by_form[form_of(*step.loop())];
+      same_form.push_back(d);
+      form_[d] = same_form.front();
     }
-    for (const auto &[form, alike] : by_form) {
-      if (drafts_[alike.front()].step.as<Loop>() != nullptr) gather_alike(alike);
+    for (const auto &[form, same_form] : by_form) {
+      if (drafts_[same_form.front()].step.as<Loop>() != nullptr) fuse_same_form(same_form);
     }
-    gather_regulars();
+    fuse_recurring();
     return std::move(set_of_);
   }
 
  private:
-  /// Loops of one form and depth become one set. Each takes the depth at which it finds more company: early for the
-  /// look-ups of all time steps, late for their gradients and for parameters' updates.
-  void gather_alike(const std::vector<u32> &alike) {
-    std::map<u32, u32> company;  // By depth.
-    for (const u32 d : alike) {
-      ++company[depths_[d].early];
-      if (depths_[d].late != depths_[d].early) ++company[depths_[d].late];
+  /// Loops of one form and one depth become one set. Each loop takes whichever of its two depths more loops of that
+  /// form can have. That is the early one for the embedding lookups of all time steps, and the late one for their
+  /// gradients and for the updates of parameters.
+  void fuse_same_form(const std::vector<u32> &same_form) {
+    std::map<u32, u32> loops_at;  // By depth.
+    for (const u32 d : same_form) {
+      ++loops_at[depths_[d].early];
+      if (depths_[d].late != depths_[d].early) ++loops_at[depths_[d].late];
     }
     std::map<std::pair<u32, u32>, u32> sets;  // By depth and anchor.
-    for (const u32 d : alike) {
+    for (const u32 d : same_form) {
       const auto [early, late] = depths_[d];
-      const u32 depth = company[late] > company[early] ? late : early;
+      const u32 depth = loops_at[late] > loops_at[early] ? late : early;
       depths_[d] = {depth, depth};
       set_of_[d] = sets.try_emplace({depth, anchors_[d]}, d).first->second;
     }
   }
 
-  /// Steps of any forms that meet at one depth again and again, as the layers of a recurrent network do, become one set
-  /// each time. A meeting that is rare would not repay the kernel that it needs.
-  void gather_regulars() {
-    std::map<std::pair<u32, Key>, std::vector<u32>> meetings;  // By depth and geometry.
+  /// Fuses steps of different forms that have the same depth, such as two layers of a recurrent network one time step
+  /// apart. Each combination of forms needs a kernel of its own, so only combinations that recur are fused.
+  void fuse_recurring() {
+    std::map<std::pair<u32, Key>, std::vector<u32>> candidates;  // By depth and geometry.
     for (u32 d = 0; d < drafts_.size(); ++d) {
       if (!drafts_[d].has_work || anchors_[d] != NONE) continue;
       if (std::optional<Key> geometry = geometry_of(drafts_[d].step, limits_))
-        meetings[{depths_[d].early, std::move(*geometry)}].push_back(d);
+        candidates[{depths_[d].early, std::move(*geometry)}].push_back(d);
     }
-    // Meetings need the same kernel if they have one geometry and the same forms.
+    // Two candidates need the same kernel if they have the same geometry and the same forms.
     std::map<Key, std::vector<std::vector<u32>>> by_kernel;
-    for (auto &[place, members] : meetings) {
+    for (auto &[place, members] : candidates) {
       std::ranges::stable_sort(members, {}, [&](u32 d) { return form_[d]; });
       Key kernel = place.second;
       for (const u32 d : members) kernel.push_back(form_[d]);
       if (members.size() > 1) by_kernel[kernel].push_back(std::move(members));
     }
     for (const auto &[kernel, times] : by_kernel) {
-      if (times.size() < REGULAR_MEETINGS) continue;
+      if (times.size() < MIN_RECURRENCES) continue;
       for (const std::vector<u32> &members : times) {
         for (const u32 d : members) set_of_[d] = members.front();
       }
@@ -194,7 +197,7 @@ class Gathering {
 }  // namespace
 
 std::vector<u32> schedule(std::vector<Draft> &drafts, const Limits &limits) {
-  const std::vector<u32> set_of = limits.small_loop > 0 ? Gathering(drafts, limits).run() : own_sets(drafts);
+  const std::vector<u32> set_of = limits.small_loop > 0 ? HorizontalFusion(drafts, limits).run() : own_sets(drafts);
   std::vector<ShortList> sets(drafts.size());
   for (u32 d = 0; d < drafts.size(); ++d) sets[set_of[d]].push_back(d);
 

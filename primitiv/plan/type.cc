@@ -1,3 +1,4 @@
+// Loads and stores elements of each storage type on the host.
 #include "primitiv/plan/type.h"
 
 #include <cmath>

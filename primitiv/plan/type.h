@@ -1,5 +1,6 @@
-// How a value's elements are stored. Arithmetic is float32 whatever they are: a load widens, and a store only narrows
-// what a ROUND operation has already made to fit. Memory is counted in cells of four bytes, and addresses in elements.
+// How a value's elements are stored. Arithmetic is float32 for every type. A load widens its element, and a store
+// narrows only numbers that a ROUND operation has already made to fit. A narrow type is one of fewer than 32 bits.
+// Memory is counted in cells of four bytes, and addresses in elements.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ enum class Type : std::uint8_t {
   BF16,
   F16,
   U8,
-  U32,  ///< Index codes, which only functions tell from F32.
+  U32,  ///< Index codes. The planner and the devices treat them as F32.
 };
 
 constexpr std::uint32_t per_cell(Type type) {
@@ -38,7 +39,7 @@ float rounded(Type type, float x);
 float load(Type type, const void *array, std::size_t address);
 void store(Type type, void *array, std::size_t address, float x);
 
-/// Consecutive elements, from `first` on or from the start.
+/// Convert consecutive elements. `widen` starts at element `first`, and `narrow` at the start of the array.
 void widen(Type type, const void *array, std::size_t first, std::span<float> numbers);
 void narrow(Type type, std::span<const float> numbers, void *array);
 

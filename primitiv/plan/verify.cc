@@ -100,7 +100,7 @@ class StepVerifier {
     require(p.is_depthwise() || step.epilogue.size == std::uint64_t{p.m} * p.n * p.batch_count(),
             "the epilogue and the product differ in size");
     require(
-        !step.a_is_given || (step.a.slot < plan_.slots.size() && plan_.slots[step.a.slot].kind == Slot::Kind::INPUT),
+        !step.a_is_input || (step.a.slot < plan_.slots.size() && plan_.slots[step.a.slot].kind == Slot::Kind::INPUT),
         "its first operand is marked as an input, but is none");
     check_loop(step.epilogue, true);
   }

@@ -185,7 +185,7 @@ class OrderVerifier {
   /// A kernel may fetch an operand that is marked as an input before the steps that precede it have ended.
   void check_early_read(u32 step, const Writers &latest) const {
     const auto *product = plan_.steps[step].as<ProductStep>();
-    if (product == nullptr || !product->a_is_given) return;
+    if (product == nullptr || !product->a_is_input) return;
     latest.for_each(footprints_[step].reads[0].bounds, [&](u32 writer) {
       if (writer != NONE) fail(step, "its first operand is marked as an input, but step {} writes it", writer);
     });

@@ -1,3 +1,4 @@
+// Strided views, through which instructions and steps address flat arrays.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// All that a device must supply. The runtime calls a backend under one lock; only buffers die outside it.
+// The interface that a device implements. The runtime makes all calls to a backend under one lock. Only buffers are
+// destroyed outside that lock.
 #pragma once
 
 #include <chrono>
@@ -37,15 +38,14 @@ struct Bindings {
   std::span<const float> host_data;
   std::span<const u32> arguments;
   std::vector<Timing> *timings = nullptr;  ///< If set, the run is waited for and its launches are appended.
-  /// A result of `awaited_floats` whole cells that will be downloaded next. That need not wait for the steps after its
-  /// last writer.
+  /// The result that will be downloaded next, and its size in cells. A backend may start that download right after the
+  /// last step that writes the result.
   Address awaited = {};
   u32 awaited_floats = 0;
 };
 
-/// Queued work that never ran, because the driver refused its first command: that of the tickets from `first` to
-/// `last`.
-struct Loss {
+/// Queued work that never ran, because the driver refused its first command. It has the tickets from `first` to `last`.
+struct DroppedWork {
   std::uint64_t first, last;
   std::string cause;
 };
@@ -55,10 +55,10 @@ class Executable {
  public:
   explicit Executable(Plan made) : plan(std::move(made)) {}
   virtual ~Executable() = default;
-  /// Queues the steps in order, and returns the number of launches. Bounds the work in flight.
+  /// Queues the steps, and returns the number of launches. It may wait, so that only a few runs are in flight.
   virtual u32 run(const Bindings &bindings) = 0;
-  /// Whether a run that throws leaves its inputs as they were, so that parts of it can be tried again.
-  virtual bool spares_inputs() const { return false; }
+  /// Whether a run that throws leaves its inputs unchanged, so that the runtime can retry parts of the program.
+  virtual bool preserves_inputs_on_failure() const { return false; }
 
   const Plan plan;
 };
@@ -78,30 +78,30 @@ class Backend {
   virtual std::unique_ptr<Executable> prepare(Program program) = 0;
   virtual void wait() {}
 
-  /// Rises with each upload and each run, where their failure may show only later.
+  /// The number of the latest upload or run. A backend needs it only if such work can fail after its call has returned.
   virtual std::uint64_t ticket() const { return 0; }
-  /// After such a failure, says what was lost and accepts work again.
-  virtual std::optional<Loss> recover() { return std::nullopt; }
-  /// Frees the pool's idle buffers. For a backend that is short of memory of its own, outside `allocate`.
+  /// After such a failure, returns the work that was dropped, and accepts new work again.
+  virtual std::optional<DroppedWork> recover() { return std::nullopt; }
+  /// The runtime sets this to free the pool's idle buffers. A backend calls it when it lacks memory outside `allocate`.
   std::function<void()> release_idle = [] {};
 
   /// The arithmetic that products get when `wanted` is asked for.
   virtual Precision precision_for(Precision /*wanted*/) const { return Precision::FP32; }
-  /// From what length of their sides products of such operands want aligned matrices and interleaved images, as tensor
-  /// cores do. If never, this is 0, and the backend does not get the forms PATCHES_AS_A and PATCHES_AS_B.
+  /// The shortest side from which a product of such operands should get aligned matrices and channels-last images, as
+  /// tensor cores need. A backend that returns 0 never gets the forms PATCHES_AS_A and PATCHES_AS_B.
   virtual u32 least_tensor_side(Type /*operands*/, Precision /*precision*/) const { return 0; }
-  /// Into how many parts it would cut the sums of a depthwise product: 1 unless that is a gradient, and 0 if it does
-  /// not take the product.
+  /// The number of partial sums into which the backend splits a depthwise product. It is 1 unless the product is a
+  /// gradient, and 0 if the backend has no kernel for the product.
   virtual u32 depthwise_parts(const Product & /*product*/) const { return 0; }
   /// Whether large products of such operands are much faster if k is consecutive in both.
   virtual bool prefers_along_k(Type /*operands*/, Precision /*precision*/) const { return false; }
-  /// Whether it takes this attention and its gradient as instructions. The strides are not yet known.
-  virtual bool attends(const Attention & /*attention*/) const { return false; }
-  /// Whether it takes a sorting as an instruction.
-  virtual bool sorts() const { return false; }
-  /// Whether a graph should batch its alike operations. The oracle takes them one by one.
+  /// Whether the backend has a fused kernel for this attention. The strides are not yet known.
+  virtual bool supports_attention(const Attention & /*attention*/) const { return false; }
+  /// Whether the backend has a kernel for SORT instructions.
+  virtual bool supports_sort() const { return false; }
+  /// Whether a graph should batch its operations automatically. The reference device runs them one by one.
   virtual bool wants_batches() const { return true; }
-  /// The fewest instructions that are worth a run of their own, where nothing waits for them.
+  /// The fewest instructions that are worth a run of their own when nothing waits for their results.
   virtual std::size_t shortest_run() const { return 0; }
   /// Kernels compiled from source so far.
   virtual std::uint64_t compilations() const { return 0; }

@@ -24,7 +24,7 @@ void Runtime::end_check(ErrorFlag::Status status) {
 // Work that could not run has an error of its own.
 bool Runtime::is_lost(const ErrorFlag::Status &status) const {
   const auto has_failed = [&](const plan::ValuePtr &value) {
-    return value != nullptr && (value->state == Value::State::FAILED || loss_of(*value) != nullptr);
+    return value != nullptr && (value->state == Value::State::FAILED || dropped_work_of(*value) != nullptr);
   };
   return has_failed(status.first_failure) || has_failed(status.bad_value);
 }
@@ -38,7 +38,7 @@ std::shared_ptr<ErrorFlag> Runtime::flag_of(const plan::Tape &tape) const {
 }
 
 void Runtime::watch(const std::shared_ptr<ErrorFlag> &flag) {
-  if (!flag->is_news_to(std::this_thread::get_id())) return;
+  if (!flag->is_unreported_to(std::this_thread::get_id())) return;
   plan::WatchedFlags &watched = watched_flags_[std::this_thread::get_id()];
   if (flag != watched.own && std::ranges::count(watched.of_inputs, flag) == 0) watched.of_inputs.push_back(flag);
 }
@@ -71,7 +71,7 @@ void Runtime::report_watched_flags() {
   std::string message;
   for (const std::shared_ptr<ErrorFlag> &flag : flags) {
     fetch(*flag);
-    if (!flag->is_news_to(self)) continue;
+    if (!flag->is_unreported_to(self)) continue;
     flag->informed_threads.push_back(self);
     if (message.empty()) message = flag->message;
   }

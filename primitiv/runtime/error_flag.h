@@ -27,14 +27,14 @@ struct ErrorFlag {
     ValuePtr bad_value;      ///< A value that broke its rule.
   };
 
-  /// Whether it may hold a failure of which the thread has not heard.
-  bool is_news_to(std::thread::id thread) const {
+  /// Whether the flag may hold a failure that has not been reported to the thread.
+  bool is_unreported_to(std::thread::id thread) const {
     if (message.empty()) return status.first_failure != nullptr;
     return std::ranges::count(informed_threads, thread) == 0;
   }
 
   Status status;
-  std::map<Check, u32> numbers;  ///< They start at 1.
+  std::map<Check, u32> numbers;  ///< The number of each check, from 1 on.
   std::string message;           ///< Set once the host has read a failure.
   std::vector<std::thread::id> informed_threads;
 };
@@ -42,7 +42,8 @@ struct ErrorFlag {
 /// The flags that a thread reads at its next read or wait.
 struct WatchedFlags {
   std::shared_ptr<ErrorFlag> own;
-  std::vector<std::shared_ptr<ErrorFlag>> of_inputs;  ///< Of other threads, whose results this one has used.
+  /// The flags of other threads whose results this thread has used.
+  std::vector<std::shared_ptr<ErrorFlag>> of_inputs;
 };
 
 }  // namespace primitiv::plan

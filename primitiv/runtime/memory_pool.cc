@@ -1,3 +1,4 @@
+// A caching allocator: lends out device buffers, takes them back, and frees those that stay idle.
 #include "primitiv/runtime/memory_pool.h"
 
 #include <algorithm>
@@ -13,11 +14,12 @@ namespace primitiv::plan {
 namespace {
 
 constexpr std::size_t SMALL_CHUNK = 1 << 23;
-constexpr std::size_t MOST_IDLE_BUFFERS = 1024;
+constexpr std::size_t MAX_IDLE_BUFFERS = 1024;
 constexpr std::size_t IDLE_ALLOWANCE = 1 << 22;
 constexpr std::size_t FLOATS_BETWEEN_HEAP_TRIMS = 1 << 22;
 
-/// The next of eight sizes in each octave, so that a value that grows a little at each step finds its last buffer.
+/// Rounds up to one of eight sizes between two powers of two, so that a value that grows a little at each step can
+/// reuse its last buffer.
 std::size_t with_room_to_grow(std::size_t floats) {
   const std::size_t grain = std::max<std::size_t>(std::bit_floor(floats) / 8, 1);
   return std::max(floats, std::min<std::size_t>(round_up(floats, grain), ~u32{0}));
@@ -33,7 +35,7 @@ Pool::Block::Block(std::shared_ptr<Pool> from, Chunks::iterator part_of, std::si
 
 std::shared_ptr<Block> Pool::allocate(Backend &backend, std::size_t floats, Use use) {
   const std::lock_guard lock(mutex_);
-  floats = Ranges::aligned(floats);
+  floats = RangeAllocator::aligned(floats);
   if (use == Use::RESULT && floats <= SMALL_BLOCK) {
     if (auto block = allocate_small(backend, floats)) return block;
   }
@@ -70,21 +72,22 @@ bool Pool::add_chunk(Backend &backend, Chunks &list, std::size_t floats, Use use
     if (buffer == nullptr) return false;
   }
   Index spare{{{use, floats}, {}}};
-  list.push_back({std::move(buffer), floats, use, use == Use::SMALL ? std::optional<Ranges>(floats) : std::nullopt,
+  list.push_back({std::move(buffer), floats, use,
+                  use == Use::SMALL ? std::optional<RangeAllocator>(floats) : std::nullopt,
                   spare.extract(spare.begin())});
   list.back().entry.mapped() = std::prev(list.end());
   return true;
 }
 
 std::shared_ptr<Block> Pool::allocate_small(Backend &backend, std::size_t floats) {
-  auto chunk = std::ranges::find_if(small_, [&](const Chunk &c) { return c.free->largest() >= floats; });
+  auto chunk = std::ranges::find_if(small_, [&](const Chunk &c) { return c.ranges->largest() >= floats; });
   if (chunk == small_.end()) {
     make_room();
     if (!add_chunk(backend, small_, SMALL_CHUNK, Use::SMALL)) return nullptr;
     chunk = std::prev(small_.end());
   }
-  return std::allocate_shared<Block>(detail::Recycling<Block>(), shared_from_this(), chunk, *chunk->free->take(floats),
-                                     floats);
+  return std::allocate_shared<Block>(detail::Recycling<Block>(), shared_from_this(), chunk,
+                                     *chunk->ranges->allocate(floats), floats);
 }
 
 std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats, Use use) {
@@ -93,7 +96,8 @@ std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats
   const bool any_fits = first != end;
   auto best = first;
   if (use == Use::UPLOAD) {
-    // Of one size, the longest idle comes first, and is the first that the device is done with.
+    // Among buffers of one size, the one that has been idle for longest comes first. If that is busy, so are the
+    // others.
     while (best != end && best->second->buffer->is_busy()) best = idle_index_.upper_bound(best->first);
   } else if (best != end) {
     best = std::prev(idle_index_.upper_bound(best->first));  // The last used may still be in the cache.
@@ -104,14 +108,14 @@ std::shared_ptr<Block> Pool::allocate_whole(Backend &backend, std::size_t floats
     idle_floats_ -= chunk->size;
     lent_.splice(lent_.end(), idle_, chunk);
   } else {
-    // An idle buffer that is a little too small has probably been outgrown, and any scratch buffer has.
+    // An idle buffer that is slightly too small has probably been outgrown, and so has any smaller scratch buffer.
     const auto outgrown = idle_index_.lower_bound({use, floats - floats / 8});
     const bool is_growing = outgrown != first;
     if (is_growing) drop_idle(outgrown->second);
     for (auto smaller = idle_index_.lower_bound({use, 0}); use == Use::SCRATCH && smaller != first;)
       drop_idle(smaller++->second);
-    // Where buffers fit but are busy, one more is needed for the steps in flight. To drop one of those for it would
-    // wait for the device, and again at each step.
+    // If buffers fit but are busy, the steps in flight need one more. Freeing a busy buffer to make room would wait for
+    // the device, and would do so again at every step.
     if (!any_fits) make_room();
     const bool has_room = is_growing && add_chunk(backend, lent_, with_room_to_grow(floats), use);
     if (!has_room && !add_chunk(backend, lent_, floats, use)) return nullptr;
@@ -127,18 +131,18 @@ void Pool::drop_idle(Chunks::iterator chunk) {
 }
 
 void Pool::trim(std::size_t idle_floats) {
-  while (idle_floats_ > idle_floats || idle_.size() > MOST_IDLE_BUFFERS) drop_idle(idle_.begin());
-  if (idle_floats == 0) small_.remove_if([](const Chunk &chunk) { return chunk.free->largest() == chunk.size; });
+  while (idle_floats_ > idle_floats || idle_.size() > MAX_IDLE_BUFFERS) drop_idle(idle_.begin());
+  if (idle_floats == 0) small_.remove_if([](const Chunk &chunk) { return chunk.ranges->largest() == chunk.size; });
 }
 
 void Pool::take_back(const Block &block) {
   const std::lock_guard lock(mutex_);
   usage_.in_use -= block.size;
-  if (block.chunk->free) {
+  if (block.chunk->ranges) {
     try {
-      block.chunk->free->give(block.region.offset, block.size);
+      block.chunk->ranges->free(block.region.offset, block.size);
     } catch (const std::bad_alloc &) {
-      return;  // This runs in a destructor, so without memory for the note the range stays out of use.
+      return;  // A destructor calls this and must not throw, so the range stays out of use.
     }
   } else {
     idle_.splice(idle_.end(), lent_, block.chunk);

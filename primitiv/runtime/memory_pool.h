@@ -1,11 +1,12 @@
-// A device's memory pool. It needs no size: what it keeps idle is bounded by what has been in use.
+// A device's caching memory allocator. It needs no configured size: the idle memory that it keeps is bounded by the
+// peak that has been in use.
 #pragma once
 
 #include <list>
 #include <map>
 #include <mutex>
 
-#include "primitiv/plan/ranges.h"
+#include "primitiv/plan/range_allocator.h"
 #include "primitiv/runtime/backend.h"
 
 namespace primitiv::plan {
@@ -29,8 +30,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::unique_ptr<Buffer> buffer;
     std::size_t size;
     Use use;
-    std::optional<Ranges> free;  ///< Of a chunk of small blocks.
-    /// Its entry in the index of idle chunks, while it is not there, so that taking it back allocates nothing.
+    std::optional<RangeAllocator> ranges;  ///< Set only for a chunk that is divided into small blocks.
+    /// While the chunk is in use, this holds its node of the idle index, so that taking it back allocates nothing.
     Index::node_type entry = {};
     Index::iterator place = {};
   };
@@ -69,7 +70,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void take_back(const Block &block);
 
   std::mutex mutex_;
-  Chunks small_, lent_, idle_;  ///< The longest idle comes first.
+  Chunks small_, lent_, idle_;  ///< `idle_` starts with the chunk that has been idle for longest.
   Index idle_index_;
   std::size_t idle_floats_ = 0, dropped_floats_ = 0;
   Usage usage_;

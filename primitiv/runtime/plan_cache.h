@@ -1,3 +1,4 @@
+// The plan cache, which lets a repeated program skip planning and compilation.
 #pragma once
 
 #include <algorithm>
@@ -11,18 +12,19 @@
 
 namespace primitiv::plan {
 
-/// The most recently used executables, by the whole key of their programs. Those that have been asked for only once get
-/// less room, since a script whose sizes keep growing would fill all of it for nothing.
+/// A least-recently-used cache of executables, keyed by their whole programs. Plans that have been used only once have
+/// a smaller budget, since a script whose sizes keep growing would otherwise fill the cache with plans that never come
+/// again.
 class PlanCache {
  public:
   Executable *find(const Key &key) {
-    // Most steps repeat the one before, which is quicker to see than a long key is to hash.
-    if (latest_ != nullptr && latest_->second.has_recurred && latest_->first == key)
+    // Most training steps repeat the one before, and comparing a long key is quicker than hashing it.
+    if (latest_ != nullptr && latest_->second.was_reused && latest_->first == key)
       return latest_->second.executable.get();
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
     Entry &entry = found->second;
-    if (!std::exchange(entry.has_recurred, true)) novel_.remove(key);
+    if (!std::exchange(entry.was_reused, true)) used_once_.remove(key);
     recency_.splice(recency_.end(), recency_, entry.place);
     latest_ = &*found;
     return entry.executable.get();
@@ -30,23 +32,23 @@ class PlanCache {
 
   Executable *insert(const Key &key, std::unique_ptr<Executable> executable) {
     latest_ = nullptr;
-    const bool has_recurred = std::ranges::count(dropped_, KeyHash()(key)) > 0;
-    while (!all_.has_room_for(key)) drop(recency_.begin());
-    while (!has_recurred && !novel_.has_room_for(key)) {
-      drop(std::ranges::find_if(recency_, [](const auto *known) { return !known->second.has_recurred; }));
+    const bool was_reused = std::ranges::count(evicted_, KeyHash()(key)) > 0;
+    while (!all_.has_room_for(key)) evict(recency_.begin());
+    while (!was_reused && !used_once_.has_room_for(key)) {
+      evict(std::ranges::find_if(recency_, [](const auto *known) { return !known->second.was_reused; }));
     }
     Recency last(1);
-    latest_ = last.front() = &*entries_.emplace(key, Entry{std::move(executable), last.begin(), has_recurred}).first;
+    latest_ = last.front() = &*entries_.emplace(key, Entry{std::move(executable), last.begin(), was_reused}).first;
     recency_.splice(recency_.end(), last);
     all_.add(key);
-    if (!has_recurred) novel_.add(key);
+    if (!was_reused) used_once_.add(key);
     return latest_->second.executable.get();
   }
 
  private:
-  static constexpr std::size_t MOST_PLANS = 512;
+  static constexpr std::size_t MAX_PLANS = 512;
 
-  /// A plan takes 40 to 80 bytes for each word of its key. One alone may be of any size.
+  /// A plan takes 40 to 80 bytes for each word of its key. A single plan may exceed the budget.
   struct Budget {
     bool has_room_for(const Key &key) const {
       return plans == 0 || (plans < most_plans && words + key.size() <= most_words);
@@ -68,14 +70,14 @@ class PlanCache {
   struct Entry {
     std::unique_ptr<Executable> executable;
     Recency::iterator place;
-    bool has_recurred;
+    bool was_reused;
   };
 
-  void drop(Recency::iterator place) {
+  void evict(Recency::iterator place) {
     const auto &[key, entry] = **place;
     all_.remove(key);
-    if (!entry.has_recurred) novel_.remove(key);
-    dropped_[drops_++ % MOST_PLANS] = KeyHash()(key);
+    if (!entry.was_reused) used_once_.remove(key);
+    evicted_[evictions_++ % MAX_PLANS] = KeyHash()(key);
     entries_.erase(entries_.find(key));
     recency_.erase(place);
   }
@@ -83,9 +85,9 @@ class PlanCache {
   std::unordered_map<Key, Entry, KeyHash> entries_;
   Recency recency_;
   Recency::value_type latest_ = nullptr;
-  std::array<std::size_t, MOST_PLANS> dropped_ = {};  ///< The hashes of the last keys to go.
-  std::size_t drops_ = 0;
-  Budget all_{MOST_PLANS, 5 << 20}, novel_{128, 5 << 15};
+  std::array<std::size_t, MAX_PLANS> evicted_ = {};  ///< The hashes of the keys that were evicted last.
+  std::size_t evictions_ = 0;
+  Budget all_{MAX_PLANS, 5 << 20}, used_once_{128, 5 << 15};
 };
 
 }  // namespace primitiv::plan

@@ -1,3 +1,4 @@
+// Collects the timings of launches, and writes the trace file and the table of kernels.
 #include "primitiv/runtime/profiler.h"
 
 #include <fmt/format.h>
@@ -13,8 +14,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t MOST_TRACE_EVENTS = 1000000;
-constexpr std::size_t MOST_TABLE_ROWS = 60;
+constexpr std::size_t MAX_TRACE_EVENTS = 1000000;
+constexpr std::size_t MAX_TABLE_ROWS = 60;
 
 double microseconds(Clock::duration duration) { return std::chrono::duration<double, std::micro>(duration).count(); }
 
@@ -25,7 +26,7 @@ double reach(const View &view) {
   return count;
 }
 
-struct Totals {
+struct KernelTotals {
   std::size_t launches = 0;
   double microseconds = 0, bytes = 0, flops = 0;
 
@@ -87,7 +88,7 @@ class Profile {
         --others;
       }
       if (others > 0) name += fmt::format(" (and {} alike)", others);
-      Totals &row = rows_[name];
+      KernelTotals &row = rows_[name];
       ++row.launches;
       row.microseconds += microseconds(timing.end - timing.start);
       // One step may take several launches.
@@ -102,14 +103,14 @@ class Profile {
     const std::lock_guard lock(mutex_);
     trace_ << "]\n";
     trace_.close();
-    std::vector<std::pair<std::string, Totals>> rows(rows_.begin(), rows_.end());
+    std::vector<std::pair<std::string, KernelTotals>> rows(rows_.begin(), rows_.end());
     std::ranges::stable_sort(rows, std::greater(), [](const auto &entry) { return entry.second.microseconds; });
-    Totals total;
+    KernelTotals total;
     for (const auto &[name, row] : rows) {
       total.launches += row.launches;
       total.microseconds += row.microseconds;
     }
-    rows.resize(std::min(rows.size(), MOST_TABLE_ROWS));
+    rows.resize(std::min(rows.size(), MAX_TABLE_ROWS));
     fmt::print(stderr, "{:>6} {:>9} {:>10} {:>9} {:>8} {:>9}  kernel\n", "time", "launches", "us each", "MB each",
                "GB/s", "GFLOP/s");
     for (const auto &[name, row] : rows) {
@@ -128,7 +129,7 @@ class Profile {
 
  private:
   void add_event(const std::string &name, int track, Clock::time_point start, Clock::time_point end) {
-    if (++events_ > MOST_TRACE_EVENTS) return;
+    if (++events_ > MAX_TRACE_EVENTS) return;
     trace_ << fmt::format(",\n{{\"name\":{},\"ph\":\"X\",\"pid\":1,\"tid\":{},\"ts\":{:.3f},\"dur\":{:.3f}}}",
                           nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), track,
                           microseconds(start - origin_), microseconds(end - start));
@@ -136,7 +137,7 @@ class Profile {
 
   std::mutex mutex_;
   std::ofstream trace_;
-  std::map<std::string, Totals> rows_;
+  std::map<std::string, KernelTotals> rows_;
   Clock::time_point origin_, last_end_;
   std::size_t runs_ = 0, events_ = 0, peak_floats_ = 0;
   double script_ = 0, planning_ = 0;

@@ -1,5 +1,6 @@
-// What a runtime does when a tape cannot run: it takes back the steps that do not fit, so that parameters keep their
-// values, and computes what it can of the rest.
+// Recovery from a run that failed, usually for lack of memory. The runtime retries the tape in parts. It rolls back the
+// training steps that do not fit, so that parameters keep their values, and computes as many of the other values as it
+// can.
 #include "primitiv/base/require.h"
 #include "primitiv/plan/passes.h"
 #include "primitiv/runtime/runtime.h"
@@ -13,16 +14,16 @@ using Ids = std::vector<u32>;
 using Replacements = std::span<const Tape::Replacement>;
 
 /// How many instructions may be planned in the search for the values that fit.
-constexpr std::size_t MOST_REPLANNED = 1 << 18;
+constexpr std::size_t MAX_REPLANNED = 1 << 18;
 
-std::string blame(const char *origin, const std::string &cause) {
+std::string failure_message(const char *origin, const std::string &cause) {
   return fmt::format("{}: the result could not be computed: {}", origin, cause);
 }
 
 std::shared_ptr<const std::string> fail_values(const Tape &tape, std::span<const u32> ids, const std::string &cause) {
   std::shared_ptr<const std::string> failure;
   for (const u32 id : ids) {
-    failure = std::make_shared<const std::string>(blame(tape.entries[id].origin, cause));
+    failure = std::make_shared<const std::string>(failure_message(tape.entries[id].origin, cause));
     tape.entries[id].value->failure = failure;
     tape.entries[id].value->state = State::FAILED;
   }
@@ -35,12 +36,19 @@ void mark_descendants(const Program &program, std::vector<bool> &marks) {
   }
 }
 
+void mark_ancestors(const Program &program, std::vector<bool> &marks) {
+  for (auto id = static_cast<u32>(program.size()); id-- > 0;) {
+    if (marks[id]) for_each_input(program[id], [&](u32 input) { marks[input] = true; });
+  }
+}
+
 }  // namespace
 
-class Runtime::Salvage {
+/// Retries a failed tape in parts: each training step in turn, and then all other values.
+class Runtime::PartialRetry {
  public:
-  Salvage(Runtime &runtime, Tape &tape, const Setback &setback)
-      : runtime_(runtime), tape_(tape), program_(tape.program({})), cause_(setback.cause) {}
+  PartialRetry(Runtime &runtime, Tape &tape, const RunError &run_error)
+      : runtime_(runtime), tape_(tape), program_(tape.program({})), cause_(run_error.cause) {}
 
   Failure run() {
     const Replacements all = tape_.replacements;
@@ -54,14 +62,14 @@ class Runtime::Salvage {
       if (is_refused) refuse(step, own, end);
       adopt_results();
     }
-    // State that changes ahead of an update, as running statistics do, changes only if all else works.
+    // State that changes before an update, such as running statistics, changes only if everything else succeeds.
     const Replacements open = all.subspan(done);
     const Ids changed = results_of(open);
     Ids others = wanted();
     std::erase_if(others, [&](u32 id) { return std::ranges::binary_search(changed, id); });
     run_in_parts(others);
     if (failure_ != nullptr || !try_together(changed)) {
-      revoke(open);
+      roll_back(open);
       if (!open.empty() && failure_ == nullptr) note(std::make_shared<const std::string>(cause_));
     }
     return failure_;
@@ -73,7 +81,7 @@ class Runtime::Salvage {
     if (failure_ == nullptr) failure_ = failure;
   }
 
-  /// Without those that a read has postponed.
+  /// The values that still have to be computed, without those that a read has postponed.
   Ids wanted() const {
     Ids ids = tape_.readable();
     std::erase_if(ids, [&](u32 id) { return id < tape_.postponed && tape_.entries[id].is_spent(); });
@@ -87,31 +95,39 @@ class Runtime::Salvage {
     return ids;
   }
 
-  /// What a step computes from the state that it replaces, on the way to the new state, and all that follows from that
-  /// other than through the new state.
+  /// Marks the values that belong to one training step, and so fail if it is refused. Those are its activations and
+  /// gradients, and whatever was computed from them, such as the loss. The state is left out, and so is all that
+  /// depends on the step only through the new state, since a rollback gives the new state a valid value.
   std::vector<bool> own_values(Replacements step) const {
-    std::vector<bool> own(program_.size()), is_needed(program_.size()), is_state(program_.size());
-    for (const auto &[before, after] : step) own[before] = is_needed[after] = is_state[before] = is_state[after] = true;
-    mark_descendants(program_, own);
-    for (auto id = static_cast<u32>(program_.size()); id-- > 0;) {
-      if (is_needed[id]) for_each_input(program_[id], [&](u32 input) { is_needed[input] = true; });
+    std::vector<bool> is_state(program_.size()), follows_old_state(program_.size()), feeds_new_state(program_.size());
+    for (const auto &[before, after] : step) {
+      is_state[before] = is_state[after] = true;
+      follows_old_state[before] = true;
+      feeds_new_state[after] = true;
     }
+    mark_descendants(program_, follows_old_state);
+    mark_ancestors(program_, feeds_new_state);
+
+    std::vector<bool> own(program_.size());
     for (u32 id = 0; id < program_.size(); ++id) {
-      own[id] = own[id] && is_needed[id];
-      for_each_input(program_[id], [&](u32 input) { own[id] = own[id] || own[input]; });
-      if (is_state[id]) own[id] = false;
+      if (is_state[id]) continue;
+      const bool lies_between_states = follows_old_state[id] && feeds_new_state[id];
+      bool has_own_input = false;
+      for_each_input(program_[id], [&](u32 input) { has_own_input = has_own_input || own[input]; });
+      own[id] = lies_between_states || has_own_input;
     }
     return own;
   }
 
   bool try_together(const Ids &ids) {
     if (std::ranges::any_of(ids, [&](u32 id) { return value(id).state == State::FAILED; })) return false;
-    const std::optional<Setback> setback = ids.empty() ? std::nullopt : runtime_.try_run(tape_, ids, false);
-    if (setback) cause_ = setback->cause;
-    return !setback;
+    const std::optional<RunError> run_error = ids.empty() ? std::nullopt : runtime_.try_run(tape_, ids, false);
+    if (run_error) cause_ = run_error->cause;
+    return !run_error;
   }
 
-  /// A step may fit once the tape's other work is left out.
+  /// Retries one training step without the tape's other work. Returns false at once if there is no other work to leave
+  /// out and nothing was dropped, since the same run would fail again.
   bool try_step(Replacements step, const std::vector<bool> &own) {
     const Ids results = results_of(step), all = wanted();
     if (results.empty()) return true;
@@ -119,16 +135,16 @@ class Runtime::Salvage {
     std::ranges::copy_if(all, std::back_inserter(ids), [&](u32 id) { return own[id] && id < results.back(); });
     const bool is_other_work = std::ranges::any_of(
         all, [&](u32 id) { return !std::ranges::binary_search(results, id) && !(own[id] && id < results.back()); });
-    return (is_other_work || !runtime_.losses_.empty()) && try_together(ids);
+    return (is_other_work || !runtime_.dropped_work_.empty()) && try_together(ids);
   }
 
   void refuse(Replacements step, const std::vector<bool> &own, const Tape::StepEnd &end) {
-    Ids doomed = tape_.readable();
-    std::erase_if(doomed, [&](u32 id) { return !own[id]; });
+    Ids failing = tape_.readable();
+    std::erase_if(failing, [&](u32 id) { return !own[id]; });
     const auto refusal = std::make_shared<const std::string>(
         fmt::format("Optimizer::update: the step was refused, and has changed no parameter: {}", cause_));
-    fail_values(tape_, doomed, cause_);
-    revoke(step);
+    fail_values(tape_, failing, cause_);
+    roll_back(step);
     if (end.count != nullptr) --*end.count;
     note(refusal);
     for (const auto &[owner, tape] : runtime_.tapes_) {
@@ -136,8 +152,8 @@ class Runtime::Salvage {
     }
   }
 
-  /// Each new value becomes the old one, and shares its memory.
-  void revoke(Replacements replacements) {
+  /// Rolls replacements back: each new value becomes the old one, and shares its memory.
+  void roll_back(Replacements replacements) {
     const Ids results = results_of(replacements);
     Ids pending;
     for (const auto &[before, after] : replacements) {
@@ -161,13 +177,13 @@ class Runtime::Salvage {
     }
   }
 
-  /// Makes the values that are known by now inputs of the tape, so that later work starts from them.
+  /// Turns the values that have been computed by now into inputs of the tape, so that later retries start from them.
   void adopt_results() {
     Key key;
     for (u32 id = 0; id < program_.size(); ++id) {
       const State state = tape_.entries[id].value != nullptr ? value(id).state.load() : State::PENDING;
       if (!program_[id].is_given() && (state == State::STORED || state == State::HOST)) {
-        program_[id] = tape_.bring_in(value(id));
+        program_[id] = tape_.import_value(value(id));
       }
       append_key(key, program_[id]);
     }
@@ -175,8 +191,8 @@ class Runtime::Salvage {
     for (u32 id = 0; id < program_.size(); ++id) tape_.entries[id].kind = program_[id].kind;
   }
 
-  /// Tries the values in halves, so that one that is too large takes no others along. The cheapest go first, so that
-  /// on a long tape the search can end at a failure.
+  /// Computes the values by bisection, so that one value that is too large does not make the others fail. The cheapest
+  /// values go first, so that on a long tape the search can stop at the first failure.
   void run_in_parts(Ids ids) {
     std::vector<std::uint64_t> costs(program_.size());
     for (u32 id = 0; id < program_.size(); ++id) {
@@ -188,15 +204,15 @@ class Runtime::Salvage {
     for (std::size_t planned = 0; !ids.empty() && !parts.empty(); planned += program_.size()) {
       const std::span<const u32> part = parts.back();
       parts.pop_back();
-      const std::optional<Setback> setback = runtime_.try_run(tape_, part, false);
-      if (!setback) continue;
-      if (part.size() > 1 && !setback->is_final) {
+      const std::optional<RunError> run_error = runtime_.try_run(tape_, part, false);
+      if (!run_error) continue;
+      if (part.size() > 1 && !run_error->is_final) {
         parts.insert(parts.end(), {part.subspan(part.size() / 2), part.first(part.size() / 2)});
         continue;
       }
-      note(fail_values(tape_, part, setback->cause));
-      if (planned < MOST_REPLANNED) continue;
-      for (const std::span<const u32> rest : std::exchange(parts, {})) fail_values(tape_, rest, setback->cause);
+      note(fail_values(tape_, part, run_error->cause));
+      if (planned < MAX_REPLANNED) continue;
+      for (const std::span<const u32> rest : std::exchange(parts, {})) fail_values(tape_, rest, run_error->cause);
     }
   }
 
@@ -207,8 +223,9 @@ class Runtime::Salvage {
   Failure failure_;
 };
 
-Runtime::Failure Runtime::salvage(Tape &tape, const Setback &setback) {
-  return setback.is_final ? fail_values(tape, tape.readable(), setback.cause) : Salvage(*this, tape, setback).run();
+Runtime::Failure Runtime::retry_in_parts(Tape &tape, const RunError &run_error) {
+  return run_error.is_final ? fail_values(tape, tape.readable(), run_error.cause)
+                            : PartialRetry(*this, tape, run_error).run();
 }
 
 void Runtime::report_refusal() {
@@ -217,35 +234,35 @@ void Runtime::report_refusal() {
 }
 
 Runtime::Failure Runtime::recover() {
-  std::optional<Loss> loss = backend_->recover();
-  if (!loss) return nullptr;
+  std::optional<DroppedWork> work = backend_->recover();
+  if (!work) return nullptr;
   pool_->release_idle();
-  return std::make_shared<const std::string>(losses_.emplace_back(*std::move(loss)).cause);
+  return std::make_shared<const std::string>(dropped_work_.emplace_back(*std::move(work)).cause);
 }
 
-const Loss *Runtime::loss_of(const Value &value) const {
-  const auto loss = std::ranges::lower_bound(losses_, value.ticket, {}, &Loss::last);
-  return loss != losses_.end() && loss->first <= value.ticket ? &*loss : nullptr;
+const DroppedWork *Runtime::dropped_work_of(const Value &value) const {
+  const auto work = std::ranges::lower_bound(dropped_work_, value.ticket, {}, &DroppedWork::last);
+  return work != dropped_work_.end() && work->first <= value.ticket ? &*work : nullptr;
 }
 
-void Runtime::require_sound(const Value &value) const {
+void Runtime::require_computed(const Value &value) const {
   PRIMITIV_REQUIRE(value.state != State::FAILED, "{}", *value.failure);
-  if (const Loss *loss = loss_of(value)) PRIMITIV_FAIL("{}", blame(value.origin, loss->cause));
+  if (const DroppedWork *work = dropped_work_of(value)) PRIMITIV_FAIL("{}", failure_message(value.origin, work->cause));
 }
 
-// Instructions may have been recorded on a value before its loss was known.
-Runtime::Failure Runtime::drop_lost(Tape &tape) const {
-  const auto own_loss = [&](const Tape::Entry &entry) {
-    return entry.value != nullptr ? loss_of(*entry.value) : nullptr;
+// Fails the pending values that depend on dropped work. They were recorded before the backend reported it.
+Runtime::Failure Runtime::fail_dependents_of_dropped_work(Tape &tape) const {
+  const auto own_drop = [&](const Tape::Entry &entry) {
+    return entry.value != nullptr ? dropped_work_of(*entry.value) : nullptr;
   };
-  if (losses_.empty() || std::ranges::none_of(tape.entries, own_loss)) return nullptr;
-  std::vector<const Loss *> causes;
+  if (dropped_work_.empty() || std::ranges::none_of(tape.entries, own_drop)) return nullptr;
+  std::vector<const DroppedWork *> causes;
   for (const Instruction &instruction : tape.program({})) {
-    const Loss *cause = own_loss(tape.entries[causes.size()]);
+    const DroppedWork *cause = own_drop(tape.entries[causes.size()]);
     for_each_input(instruction, [&](u32 input) { cause = cause != nullptr ? cause : causes[input]; });
     causes.push_back(cause);
   }
-  // A new state that a later step has replaced again is not readable, but its step must be refused all the same.
+  // New state that a later training step has replaced again is not readable, but its own step must still be refused.
   Ids ids = tape.readable();
   for (const auto &[before, after] : tape.replacements) ids.insert(ids.end(), {before, after});
   Failure failure;

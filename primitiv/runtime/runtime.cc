@@ -1,3 +1,5 @@
+// Records instructions on a tape, and runs the tape: it finds or makes the plan, binds memory to its slots, and hands
+// the results to their values. recovery.cc takes over if that fails.
 #include "primitiv/runtime/runtime.h"
 
 #include <cstring>
@@ -16,19 +18,22 @@ using namespace plan;
 using Kind = Instruction::Kind;
 using State = Value::State;
 
-constexpr std::size_t MOST_HOST_FLOATS = 4096;
+constexpr std::size_t MAX_HOST_FLOATS = 4096;
 // A tape that has grown this far is run, so that a loop that never reads keeps level memory.
-constexpr std::size_t MOST_INSTRUCTIONS = 1 << 17;
-constexpr std::size_t MOST_UPLOADED_FLOATS = 1 << 25;
-// Each holds the inputs of a step, so a graph that is never cleared gets its values computed instead.
-constexpr std::ptrdiff_t MOST_POSTPONED_TAPES = 4;
+constexpr std::size_t MAX_INSTRUCTIONS = 1 << 17;
+constexpr std::size_t MAX_UPLOADED_FLOATS = 1 << 25;
+// A postponed tape keeps a training step's inputs alive. Past this many, as with a graph that is never cleared, spent
+// values are computed instead.
+constexpr std::ptrdiff_t MAX_POSTPONED_TAPES = 4;
 
-// A long tape does not fit the cache, and each atomic operation waits for all stores before it.
+// A long tape does not fit the processor's cache, and each atomic operation waits for all earlier stores. So the
+// recorder prefetches this far ahead.
 constexpr std::size_t PREFETCHED_VALUE = 4, PREFETCHED_BYTES = 512;
-// Most values are dead so many instructions later, and still in the cache.
+// Most values are dead this many instructions later, when their objects are still in the processor's cache and can be
+// reused.
 constexpr std::size_t SHORT_LIFE = 64;
 
-/// While it lives, a key ends with the values that its program keeps.
+/// Appends the list of kept values to a key, and removes it again at the end of the scope.
 class KeptSuffix {
  public:
   KeptSuffix(Key &key, std::span<const u32> kept) : key_(key), length_(key.size()) {
@@ -49,7 +54,7 @@ class KeptSuffix {
 
 Runtime::Recorder::Recorder(Runtime &runtime, Kind kind, u32 size, const char *origin)
     : runtime_(runtime), lock_(runtime.mutex_), tape_(runtime.own_tape()) {
-  if (tape_.is_due || tape_.entries.size() >= MOST_INSTRUCTIONS || tape_.uploaded_floats >= MOST_UPLOADED_FLOATS) {
+  if (tape_.is_due || tape_.entries.size() >= MAX_INSTRUCTIONS || tape_.uploaded_floats >= MAX_UPLOADED_FLOATS) {
     runtime.run(tape_);
   }
   if (!runtime.refusals_.empty()) runtime.report_refusal();
@@ -96,7 +101,7 @@ u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
   compute_locked(*value);
   if (const auto known = tape.given.find(value.get()); known != tape.given.end()) return known->second;
   if (value->error_flag != nullptr) watch(value->error_flag);
-  return tape.given[value.get()] = tape.append(tape.bring_in(*value), 0, value);
+  return tape.given[value.get()] = tape.append(tape.import_value(*value), 0, value);
 }
 
 inline ValuePtr Runtime::Recorder::unused_value() {
@@ -152,7 +157,7 @@ std::shared_ptr<Block> Runtime::allocate(std::size_t floats, Pool::Use use) {
 }
 
 ValuePtr Runtime::upload(Type type, const void *elements, u32 count) {
-  if (count <= MOST_HOST_FLOATS) {
+  if (count <= MAX_HOST_FLOATS) {
     auto value = make_value(State::HOST, count, is_narrow(type) ? Type::F32 : type);
     value->host.resize(count);
     if (is_narrow(type)) {
@@ -182,7 +187,7 @@ ValuePtr Runtime::upload(Type type, const void *elements, u32 count) {
 ValuePtr Runtime::round(const ValuePtr &value, Type type, bool is_weight, const char *origin) {
   Recorder recorder(*this, Kind::MAP, value->size, origin);
   if (const ValuePtr &kept = value->rounded;
-      kept && kept->type == type && kept->state == State::STORED && !loss_of(*kept)) {
+      kept && kept->type == type && kept->state == State::STORED && !dropped_work_of(*kept)) {
     return kept;
   }
   std::vector<Tape::Entry> &entries = recorder.tape_.entries;
@@ -203,7 +208,7 @@ void Runtime::compute_locked(const Value &value) {
     run(*value.tape);
     report_refusal();
   }
-  if (value.state == State::FAILED || !losses_.empty()) require_sound(value);
+  if (value.state == State::FAILED || !dropped_work_.empty()) require_computed(value);
 }
 
 void Runtime::compute(const Value &value) {
@@ -297,17 +302,18 @@ void Runtime::wait() {
   report_all_flags();
 }
 
-// A read between `backward` and `Graph::clear` then gets almost the plan that `clear` would have made.
+// Takes the spent values out of `wanted`. A read between `backward` and `Graph::clear` then gets almost the plan that
+// `clear` would have made.
 void Runtime::postpone_spent(Tape &tape, std::vector<u32> &wanted) {
   const auto is_postponed = [](const auto &owned) { return owned.second.postponed > 0; };
-  if (std::ranges::count_if(tapes_, is_postponed) >= MOST_POSTPONED_TAPES) return;
+  if (std::ranges::count_if(tapes_, is_postponed) >= MAX_POSTPONED_TAPES) return;
   std::erase_if(wanted, [&](const u32 id) {
     if (tape.entries[id].is_spent()) tape.postponed = id + 1;
     return tape.postponed == id + 1;
   });
 }
 
-// Drops all of a tape but its postponed instructions, with which it leaves its thread.
+// Empties a tape after its run. If it has postponed instructions, it keeps those and is detached from its thread.
 void Runtime::retire(Tape &tape) {
   for (Tape::Entry &entry : std::span(tape.entries).first(tape.postponed)) entry.keeps_rounded = false;
   tape.replacements.clear();
@@ -330,19 +336,19 @@ Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
     other.postponed = 0;
     retire(other);
   }
-  const Failure earlier = recover(), dropped = drop_lost(tape);
+  const Failure earlier = recover(), dropped = fail_dependents_of_dropped_work(tape);
   for (const Tape::Entry &entry : tape.entries) {
     if (entry.keeps_rounded && entry.value.use_count() > 1) entry.value->rounded = tape.entries[entry.rounded].value;
   }
   std::vector<u32> wanted = tape.readable();
   if (awaited != nullptr && !tape.entries[awaited->index].is_spent()) postpone_spent(tape, wanted);
-  std::optional<Setback> setback;
+  std::optional<RunError> run_error;
   if (dropped != nullptr) {
-    setback = {*dropped, false};
+    run_error = {*dropped, false};
   } else if (!wanted.empty()) {
-    setback = try_run(tape, wanted, true, awaited);
+    run_error = try_run(tape, wanted, true, awaited);
   }
-  const Failure failure = setback ? salvage(tape, *setback) : nullptr;
+  const Failure failure = run_error ? retry_in_parts(tape, *run_error) : nullptr;
   retire(tape);
   if (dropped != nullptr) return dropped;
   return failure != nullptr ? failure : earlier;
@@ -375,8 +381,8 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
 }
 
 // All memory is taken before the first step starts.
-std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32> wanted, bool is_all,
-                                                 const Value *awaited) {
+std::optional<Runtime::RunError> Runtime::try_run(Tape &tape, std::span<const u32> wanted, bool is_all,
+                                                  const Value *awaited) {
   ++counts_.interruptions;
   bool started = false;
   try {
@@ -399,7 +405,7 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
       bindings.awaited = address;
       bindings.awaited_floats = awaited->size;
     }
-    started = !executable.spares_inputs();
+    started = !executable.preserves_inputs_on_failure();
     counts_.launches += executable.run(bindings);
     const std::uint64_t ticket = backend_->ticket();
     const std::shared_ptr<ErrorFlag> error_flag = flag_of(tape);
@@ -418,9 +424,9 @@ std::optional<Runtime::Setback> Runtime::try_run(Tape &tape, std::span<const u32
   } catch (const InvalidPlan &error) {
     // A retry in parts might succeed, and would hide the bug.
     PRIMITIV_LOG(WARN, "{}", error.what());
-    return Setback{error.what(), true};
+    return RunError{error.what(), true};
   } catch (const std::exception &error) {
-    return Setback{message_of(error), started};
+    return RunError{message_of(error), started};
   }
 }
 
@@ -433,7 +439,7 @@ Tape Runtime::snapshot() {
   return copy;
 }
 
-std::array<u32, DRAW_WORDS> Runtime::next_draw() {
+std::array<u32, DRAW_ARGUMENTS> Runtime::next_draw() {
   const std::lock_guard lock(mutex_);
   const std::uint64_t request = modes_.draws++;
   return {modes_.seed, modes_.substream, static_cast<u32>(request), static_cast<u32>(request >> 32)};

@@ -1,4 +1,5 @@
-// The part of a device that all devices share: it records, decides when to run, and keeps plans and memory.
+// The part of a device that all devices share. It records instructions, decides when to run them, and owns the plan
+// cache and the memory pool.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@
 
 namespace primitiv::plan {
 
-/// All that later instructions take from their device.
+/// The settings of a device that apply to the instructions recorded from now on.
 struct Modes {
   Precision precision = Precision::FP32;
   bool deterministic = false;
@@ -47,7 +48,7 @@ class Runtime {
       append_operand(tape_.key, plan::Operand::Source::VALUE, value->index, plan::OperandMark::Cover::WHOLE);
       ++operands_;
     }
-    /// The number at each of `count` positions.
+    /// Adds an operand that is `constant` at each of `count` positions.
     void read(float constant, plan::u32 count);
     void set_arguments(std::span<const plan::u32> words);
     plan::ValuePtr finish();
@@ -67,21 +68,22 @@ class Runtime {
     plan::u32 operands_ = 0;
   };
 
-  /// Copies the elements at once. A small array waits on the host for the runs that read it, as F32 if it is narrow.
+  /// Copies the elements before it returns. A small array stays on the host, widened to F32, and is sent with each run
+  /// that reads it.
   plan::ValuePtr upload(plan::Type type, const void *elements, plan::u32 count);
-  /// The whole value rounded to a narrow type. A tape rounds each once, and a stored weight keeps the result.
+  /// Returns the whole value rounded to a narrow type. A tape rounds each value only once, and a stored weight keeps
+  /// its rounded copy for later tapes.
   plan::ValuePtr round(const plan::ValuePtr &value, plan::Type type, bool is_weight, const char *origin);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
-  /// As `compute`, for a `read` that follows. Values with only spent owners stay pending until someone needs them.
+  /// As `compute`, when a `read` follows. Values whose owners are all spent stay pending until something needs them.
   void compute_to_read(const Value &value);
-  /// Gives the elements widened.
+  /// Copies elements to the host, widened to float.
   void read(const Value &value, plan::u32 offset, std::span<float> data);
-  /// Runs this thread's tape. Failures wait in the values that they concern, and the refusal of a step for the
-  /// thread's next instruction or `wait`.
-  /// A tape of fewer than `least` instructions is left to grow.
+  /// Runs this thread's tape, unless it has fewer than `least` instructions. This does not throw: a failure is reported
+  /// when an affected value is read, and a refused training step at the thread's next instruction or `wait`.
   void flush(std::size_t least = 0);
-  /// Has it run before anything more is recorded.
+  /// Makes this thread's tape run before the next instruction is recorded.
   void flush_soon();
   struct Replaced {
     const plan::ValuePtr &before;
@@ -89,7 +91,8 @@ class Runtime {
   };
   /// As `ops::make_revocable`, of whole values.
   void make_revocable(std::span<const Replaced> replaced);
-  /// Runs this thread's tape if it already holds a whole step.
+  /// Marks the end of a training step, and runs this thread's tape if it already holds an earlier one. `count` is
+  /// decreased if the step is refused.
   void end_step(std::shared_ptr<std::atomic<plan::u32>> count);
   void wait();
   /// Drops pending work, before the device goes.
@@ -108,9 +111,9 @@ class Runtime {
   /// A copy of this thread's tape that holds only its given values.
   plan::Tape snapshot();
   /// Names the next random request: the arguments of a RANDOM instruction.
-  std::array<plan::u32, plan::DRAW_WORDS> next_draw();
+  std::array<plan::u32, plan::DRAW_ARGUMENTS> next_draw();
   plan::Modes modes();
-  /// What products get. It takes no lock.
+  /// The precision that products really get. This takes no lock.
   Precision precision() const {
     const Precision wanted = wanted_precision_;
     return wanted == Precision::BF16 ? wanted : backend_->precision_for(wanted);
@@ -128,8 +131,8 @@ class Runtime {
  private:
   using Failure = std::shared_ptr<const std::string>;
 
-  /// Why a run did not happen. Unless `is_final`, it has left its inputs alone.
-  struct Setback {
+  /// Why a run failed. Unless the failure `is_final`, the inputs are unchanged and parts of the run can be retried.
+  struct RunError {
     std::string cause;
     bool is_final;
   };
@@ -147,18 +150,18 @@ class Runtime {
   void postpone_spent(plan::Tape &tape, std::vector<plan::u32> &wanted);
   void retire(plan::Tape &tape);
   Failure run(plan::Tape &tape, const Value *awaited = nullptr);
-  std::optional<Setback> try_run(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
-                                 const Value *awaited = nullptr);
+  std::optional<RunError> try_run(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all,
+                                  const Value *awaited = nullptr);
   plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
   std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
 
   // What follows a failure, in recovery.cc.
-  class Salvage;
-  Failure salvage(plan::Tape &tape, const Setback &setback);
+  class PartialRetry;
+  Failure retry_in_parts(plan::Tape &tape, const RunError &run_error);
   Failure recover();
-  const plan::Loss *loss_of(const Value &value) const;
-  void require_sound(const Value &value) const;
-  Failure drop_lost(plan::Tape &tape) const;
+  const plan::DroppedWork *dropped_work_of(const Value &value) const;
+  void require_computed(const Value &value) const;
+  Failure fail_dependents_of_dropped_work(plan::Tape &tape) const;
   void report_refusal();
 
   // Error flags, in error_flag.cc.
@@ -174,11 +177,13 @@ class Runtime {
   std::unique_ptr<plan::Backend> backend_;
   std::shared_ptr<plan::Pool> pool_ = std::make_shared<plan::Pool>();
   plan::PlanCache cache_;
-  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;  ///< One with postponed instructions has no thread.
-  std::vector<plan::Loss> losses_;                           ///< In the order of their tickets.
-  std::map<std::thread::id, Failure> refusals_;              ///< Of steps, until their threads have heard of them.
+  /// A tape with postponed instructions belongs to no thread.
+  std::list<std::pair<std::thread::id, plan::Tape>> tapes_;
+  std::vector<plan::DroppedWork> dropped_work_;  ///< In the order of their tickets.
+  std::map<std::thread::id, Failure> refusals_;  ///< Refused training steps that have not been reported yet.
   std::map<std::thread::id, plan::WatchedFlags> watched_flags_;
-  /// Values that were never computed or read. The next step reuses them in order, which a cache can foresee.
+  /// Value objects that were never computed or read. The next training step reuses them in order, which lets them be
+  /// prefetched.
   std::vector<plan::ValuePtr> spare_;
   plan::Modes modes_;
   std::atomic<Precision> wanted_precision_ = modes_.precision;

@@ -34,19 +34,21 @@ struct Value {
   plan::u32 size;
   float constant = 0;
   plan::u32 index = 0, offset = 0;
-  /// Of a pending value: its owners that need it only if a backward pass is repeated. A guess that costs time if wrong.
+  /// For a pending value: how many of its owners are spent, which means that they need the value only if a backward
+  /// pass is repeated. It is a hint: a wrong count costs time, but changes no result.
   std::atomic<plan::u32> spent_owners = 0;
   /// If it holds indices, as codes or as numbers: a bound that all of them are known to lie below.
   plan::u32 index_bound = plan::NONE;
   plan::Tape *tape = nullptr;
   std::shared_ptr<plan::Block> block;
   RecycledVector<float> host;
-  std::shared_ptr<Value> rounded;  ///< Of a stored weight: its narrow copy, once a product has needed it.
+  std::shared_ptr<Value> rounded;  ///< For a stored weight: its narrow copy, once a product has needed one.
   std::shared_ptr<const std::string> failure;
-  /// Of a stored value: the backend's ticket for the work that writes it, and the operation to blame if that is lost.
+  /// For a stored value: the backend's ticket for the work that writes it, and the operation that an error names if
+  /// that work is dropped.
   std::uint64_t ticket = 0;
   const char *origin = "input";
-  /// Of a stored value: the flag of its thread's checks, if those had not been read when it was computed.
+  /// For a stored value: the error flag of the thread that computed it, if that flag had not been read by then.
   std::shared_ptr<plan::ErrorFlag> error_flag;
 };
 
@@ -61,32 +63,33 @@ inline ValuePtr make_value(Value::State state, u32 size, Type type = Type::F32) 
   return std::allocate_shared<Value>(detail::Recycling<Value>(), state, size, type);
 }
 
-/// A program with all that a run of it needs. The program is held as its key, which is compact and is all that a cache
-/// hit reads. The tape holds each of its values once, so a value with no other owner can never be read from outside.
-/// Values form no chains, so nothing recurses when they die.
+/// A program, with all that a run of it needs. The program is stored as its cache key, which is compact and is all that
+/// a cache hit reads. The tape holds one reference to each of its values, so a value with no other owner can never be
+/// read from outside. Values do not refer to their inputs, so destroying one never recurses.
 struct Tape {
   struct Entry {
     Entry(ValuePtr held, const Instruction &instruction)
         : value(std::move(held)), origin(instruction.origin), kind(instruction.kind) {}
 
-    ValuePtr value;  ///< Null once nothing can read it, if a later instruction has taken it over.
+    ValuePtr value;  ///< Null if nothing can read it and a later instruction has reused the object.
     const char *origin;
     Instruction::Kind kind;
-    bool keeps_rounded = false;  ///< It is a weight that outlasts this tape.
-    bool is_named = false;       ///< A replacement or another entry has its number, so it keeps its value.
-    u32 rounded = NONE;          ///< The latest instruction that rounds it.
+    bool keeps_rounded = false;  ///< The value is a weight that outlasts this tape, so its narrow copy is kept.
+    bool is_named = false;  ///< A replacement or another entry refers to this entry, so its value must not be reused.
+    u32 rounded = NONE;     ///< The latest instruction that rounds it.
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
     bool is_unused() const { return value.use_count() == 1 && value->state == Value::State::PENDING; }
     bool is_spent() const { return value.use_count() == 1 + value->spent_owners.load(); }
   };
-  /// Long-lived state that goes from one instruction's value to another's, unless its step is refused.
+  /// An update of long-lived state, such as a parameter, from the value of one instruction to that of another. It is
+  /// rolled back if its training step is refused.
   struct Replacement {
     u32 before, after;
   };
   struct StepEnd {
-    std::size_t replacements;  ///< How many there were by then.
+    std::size_t replacements;  ///< How many replacements the tape had when the training step ended.
     std::shared_ptr<std::atomic<u32>> count;
   };
 
@@ -96,7 +99,7 @@ struct Tape {
   std::vector<float> host_data;
   detail::RecycledHashMap<const Value *, u32> given;  ///< The instructions that stand for stored and host values.
   std::size_t uploaded_floats = 0;
-  /// The first so many instructions may have to run again, for spent values that a run left uncomputed.
+  /// How many of the first instructions may have to run again, because a run left spent values among them uncomputed.
   u32 postponed = 0;
   std::vector<Replacement> replacements;
   std::vector<StepEnd> step_ends;
@@ -110,8 +113,9 @@ struct Tape {
     return static_cast<u32>(entries.size() - 1);
   }
 
-  /// The instruction that stands for a stored or a host value. The numbers of the latter join the tape's.
-  Instruction bring_in(const Value &value) {
+  /// Returns the instruction that stands for a stored value or a host value. A host value's numbers are appended to
+  /// `host_data`.
+  Instruction import_value(const Value &value) {
     Instruction instruction;
     instruction.size = value.size;
     instruction.type = value.type;

@@ -1,3 +1,4 @@
+// Runs the shared cases of attention on the Eigen device.
 #include "test/devices/attention_cases.h"
 
 namespace primitiv::test {

@@ -20,7 +20,6 @@ namespace primitiv::devices::gpu {
 namespace {
 
 namespace F = functions;
-using Ending = Setting::Ending;
 using Policy = ProductChooser::Policy;
 using test::Floats;
 using test::kinds_of_step;
@@ -72,8 +71,8 @@ void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &
     const std::vector<plan::ProductStep> steps = kinds_of_step(tile);
     for (std::size_t s = 0; s < steps.size(); ++s) {
       if (tile.method != Tile::Method::SERIAL && s % shares != t % shares) continue;
-      const auto ending = static_cast<Ending>((s + t + t / 2) % (tile.can_gather(hardware) ? 3 : 2));
-      const Setting setting{tile, ending == Ending::WHOLE ? 1U : 2U, ending};
+      const auto split_k_mode = static_cast<SplitKMode>((s + t + t / 2) % (tile.supports_fixup(hardware) ? 3 : 2));
+      const Setting setting{tile, split_k_mode == SplitKMode::NONE ? 1U : 2U, split_k_mode};
       const plan::ProductStep step = tiles[t].typed(steps[s]), example = small_example(step, setting);
       EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, step, setting));
       cases.emplace_back(example, setting);
@@ -88,7 +87,7 @@ void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &
   for (std::size_t i = 0; i < cases.size(); ++i) {
     Trial trial(queue, cases[i].first, Trial::Data::EXACT);
     EXPECT_TRUE(trial.is_correct(cases[i].second)) << cases[i].second.name() << ", case " << i;
-    EXPECT_TRUE(trial.rehearses_correctly(launches[i])) << cases[i].second.name() << ", case " << i;
+    EXPECT_TRUE(trial.is_correct_without_epilogue(launches[i])) << cases[i].second.name() << ", case " << i;
   }
 }
 
@@ -122,27 +121,27 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
 }
 
 // Each group takes many tiles, whose numbers of steps differ, and its ring of stages goes round many times.
-TEST_F(GpuProducts, StreamedTilesAreExact) {
-  if (!hardware.maps_tensors) GTEST_SKIP() << "needs Hopper's copy engine";
+TEST_F(GpuProducts, TmaTilesAreExact) {
+  if (!hardware.has_tma) GTEST_SKIP() << "needs TMA";
   Hardware few_units = hardware;
   few_units.units = 5;
   Queue queue(make_driver(few_units));
   u32 count = 0;
   for (const test::TypedTile &typed : test::all_tiles(hardware)) {
-    if (!typed.tile.is_streamed()) continue;
+    if (!typed.tile.uses_tma()) continue;
     const bool any_layout = typed.tile.takes_16_bits();
     plan::Product p = matrix_product(603, 705, 413, !any_layout || count % 2 == 0, any_layout && count % 3 == 0);
     p.a.leading = p.b.leading = 712;
     Trial trial(queue, typed.typed(plain_step(p)), Trial::Data::EXACT);
     EXPECT_TRUE(trial.is_correct({typed.tile})) << Setting{typed.tile}.name();
-    EXPECT_TRUE(trial.is_correct({typed.tile, 3, Ending::PARTIAL})) << Setting{typed.tile}.name();
+    EXPECT_TRUE(trial.is_correct({typed.tile, 3, SplitKMode::PARALLEL})) << Setting{typed.tile}.name();
     ++count;
   }
   EXPECT_GE(count, 6U);
 }
 
 TEST_F(GpuProducts, LargeTf32OperandsAreLaidAlongK) {
-  if (!hardware.maps_tensors) GTEST_SKIP() << "needs Hopper's copy engine";
+  if (!hardware.has_tma) GTEST_SKIP() << "needs TMA";
   const auto device = open(hardware);
   device->set_precision(Precision::TF32);
   const auto product = [](Device &on) {
@@ -158,7 +157,7 @@ TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
   if (hardware.group_size < 256) GTEST_SKIP() << "the groups are too small";
   Queue queue(make_driver(hardware));
   std::vector<Tile> vectors = tiles_for(as_gpu(), Precision::FP32);
-  std::erase_if(vectors, [](const Tile &tile) { return tile.method != Tile::Method::VECTOR; });
+  std::erase_if(vectors, [](const Tile &tile) { return tile.method != Tile::Method::GEMV; });
   for (u32 kind = 0; kind < 6; ++kind) {
     const u32 odd = kind / 4;
     plan::ProductStep step = plain_step(matrix_product(40 + odd, kind % 3 == 2 ? 3 : 1, 2312 + odd, kind % 2 == 1));
@@ -169,12 +168,12 @@ TEST_F(GpuProducts, MatrixTimesVectorsIsExact) {
   }
   const Hardware large = test::offline_gpu();
   const plan::ProductStep layer = plain_step(matrix_product(768, 1, 3072));
-  EXPECT_EQ(rank_settings(large, layer, tiles_for(large, Precision::FP32))[0].tile.method, Tile::Method::VECTOR);
+  EXPECT_EQ(rank_settings(large, layer, tiles_for(large, Precision::FP32))[0].tile.method, Tile::Method::GEMV);
 }
 
 TEST(GpuProductsOffline, ACompilerThatOverwritesFragmentsGetsNoTileThatHoldsThem) {
   Hardware hopper = test::offline_gpu();
-  hopper.ptx = hopper.wgmma = hopper.maps_tensors = true;
+  hopper.ptx = hopper.wgmma = hopper.has_tma = true;
   hopper.group_size = 1024;
   const auto has = [&](Tile::Method method) {
     return std::ranges::count(tiles_for(hopper, Precision::TF32), method, &Tile::method) > 0;
@@ -182,19 +181,19 @@ TEST(GpuProductsOffline, ACompilerThatOverwritesFragmentsGetsNoTileThatHoldsThem
   EXPECT_TRUE(has(Tile::Method::WGMMA32));
   hopper.overwrites_fragments = true;
   EXPECT_FALSE(has(Tile::Method::WGMMA32));
-  EXPECT_TRUE(has(Tile::Method::STREAM32));
+  EXPECT_TRUE(has(Tile::Method::TMA32));
 }
 
 // The second kernel is compiled for the real result's size, and may then read vectors.
 TEST(GpuProductsOffline, AVerificationKeepsTheResultsSizeAligned) {
   Hardware hopper = test::offline_gpu();
-  hopper.ptx = hopper.wgmma = hopper.maps_tensors = true;
+  hopper.ptx = hopper.wgmma = hopper.has_tma = true;
   hopper.group_size = 1024;
   plan::Product odd_rows = matrix_product(650, 20, 2600);
   odd_rows.a.leading = 656;
   for (const test::TypedTile &typed : test::all_tiles(hopper)) {
     const plan::ProductStep example =
-        small_example(typed.typed(plain_step(odd_rows)), {typed.tile, 2, Ending::PARTIAL});
+        small_example(typed.typed(plain_step(odd_rows)), {typed.tile, 2, SplitKMode::PARALLEL});
     EXPECT_EQ(example.epilogue.size % 4, 0U) << Setting{typed.tile}.name();
   }
 }
@@ -207,12 +206,12 @@ TEST_F(GpuProducts, SizesAroundTileEdgesAndBatches) {
     p.batches[0] = 2;
     p.batches[1] = 1 + extra;
     p.a.batch_strides[0] = p.b.batch_strides[1] = 1;
-    const Setting setting{tile, 1 + extra, Ending::PARTIAL};
+    const Setting setting{tile, 1 + extra, SplitKMode::PARALLEL};
     EXPECT_TRUE(Trial(queue, plain_step(p, 1, 1), Trial::Data::EXACT).is_correct(setting)) << extra;
-    EXPECT_ERROR(Trial(queue, plain_step(p), Trial::Data::EXACT).is_correct({tile, 7, Ending::PARTIAL}), "empty");
+    EXPECT_ERROR(Trial(queue, plain_step(p), Trial::Data::EXACT).is_correct({tile, 7, SplitKMode::PARALLEL}), "empty");
   }
   EXPECT_TRUE(Trial(queue, plain_step(matrix_product(1, 1, 1), 1, 1), Trial::Data::EXACT)
-                  .is_correct({tile, 1, Ending::PARTIAL}));
+                  .is_correct({tile, 1, SplitKMode::PARALLEL}));
 }
 
 TEST_F(GpuProducts, VerificationSeesAWrongKernel) {
@@ -234,7 +233,7 @@ TEST_F(GpuProducts, LayersAgreeWithNaiveInGroupsOfOne) {
 }
 
 // Naive keeps its images planar, and rounds at the same places.
-TEST_F(GpuProducts, InterleavedImagesAgreeWithNaive) {
+TEST_F(GpuProducts, ChannelsLastImagesAgreeWithNaive) {
   const auto device = open(as_gpu()), naive = make_device("naive");
   const auto run = [](Device &on) {
     on.set_precision(Precision::BF16);
@@ -284,7 +283,7 @@ TEST_F(GpuProducts, LayersAgreeWithNaiveOnClblast) {
   });
 }
 
-TEST_F(GpuProducts, SettingsObeyTheLimitsAndLeaveNoPartEmpty) {
+TEST_F(GpuProducts, SettingsObeyTheLimitsAndLeaveNoSplitEmpty) {
   Hardware large = hardware;
   large.serial = false;
   large.units = 132;
@@ -301,12 +300,12 @@ TEST_F(GpuProducts, SettingsObeyTheLimitsAndLeaveNoPartEmpty) {
         EXPECT_LE(setting.tile.items(), group_size);
         EXPECT_LE(setting.tile.local_floats() * sizeof(float), local_bytes);
         EXPECT_FALSE(setting.tile.is_tensor());
-        EXPECT_TRUE(large.ptx || (!setting.tile.is_async() && setting.ending != Ending::GATHERED));
-        EXPECT_LT((setting.parts - 1) * setting.part_k(k), k) << setting.name();
-        EXPECT_GE(setting.parts * setting.part_k(k), k) << setting.name();
+        EXPECT_TRUE(large.ptx || (!setting.tile.is_async() && setting.split_k_mode != SplitKMode::FIXUP));
+        EXPECT_LT((setting.splits - 1) * setting.k_per_split(k), k) << setting.name();
+        EXPECT_GE(setting.splits * setting.k_per_split(k), k) << setting.name();
       }
       if (k > 2000) {
-        EXPECT_GT(ranked[0].parts, 1U) << "a product of few tiles should fill the device";
+        EXPECT_GT(ranked[0].splits, 1U) << "a product of few tiles should fill the device";
       }
     }
   }

@@ -240,8 +240,8 @@ inline std::uint64_t compile_attention_forms(const devices::gpu::Hardware &hardw
   return queue.compiler.compilations();
 }
 
-/// Every tile. They share out the kinds of step, the endings, and launches of two steps, unless PRIMITIV_TEST_ALL_FORMS
-/// gives each tile every kind. Returns the number of kernels.
+/// Every tile. They share out the kinds of step, the modes of split-K, and launches of two steps, unless
+/// PRIMITIV_TEST_ALL_FORMS gives each tile every kind. Returns the number of kernels.
 inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardware, const Compile &compile) {
   using namespace devices::gpu;
   Queue queue(std::make_unique<OfflineDriver>(hardware, compile));
@@ -253,16 +253,16 @@ inline std::uint64_t compile_product_forms(const devices::gpu::Hardware &hardwar
       const std::vector<plan::ProductStep> steps = kinds_of_step(tiles[t].tile);
       for (std::size_t s = 0; s < steps.size(); ++s) {
         if (!takes_all && s != t % steps.size()) continue;
-        const auto ending =
-            static_cast<Setting::Ending>((s + t + t / 3) % (tiles[t].tile.can_gather(hardware) ? 3 : 2));
+        const auto split_k_mode =
+            static_cast<SplitKMode>((s + t + t / 3) % (tiles[t].tile.supports_fixup(hardware) ? 3 : 2));
         const plan::ProductStep step = tiles[t].typed(steps[s]);
         made.emplace_back(queue, s == 0 ? ProductSteps{&step, &step} : ProductSteps{&step},
-                          Setting{tiles[t].tile, 1, ending});
+                          Setting{tiles[t].tile, 1, split_k_mode});
       }
     }
     const plan::ProductStep matrix_times_vector = plain_step(matrix_product(64, 1, 64));
     const plan::Loop prologue = copying_row({4}, {2});
-    const auto is_vector = [](const TypedTile &typed) { return typed.tile.method == Tile::Method::VECTOR; };
+    const auto is_vector = [](const TypedTile &typed) { return typed.tile.method == Tile::Method::GEMV; };
     made.emplace_back(queue, ProductSteps{&matrix_times_vector}, Setting{std::ranges::find_if(tiles, is_vector)->tile},
                       &prologue);
     return made;

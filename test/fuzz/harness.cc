@@ -1,3 +1,4 @@
+// The entry point and the helpers that all fuzzers share.
 #include "test/fuzz/harness.h"
 
 #include <unistd.h>

@@ -57,7 +57,7 @@ std::vector<Floats> run_chain(Device &device, u32 seed, u32 &interleaved) {
   return results;
 }
 
-TEST(Layouts, InterleavedImagesAgreeWithPlanarOnes) {
+TEST(Layouts, ChannelsLastImagesAgreeWithPlanarOnes) {
   constexpr u32 CHAINS = 150;
   u32 interleaved = 0, interleaved_on_naive = 0;
   for (u32 seed = 0; seed < CHAINS; ++seed) {

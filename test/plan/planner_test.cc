@@ -296,8 +296,8 @@ TEST(PlannerLimits, AValueThatIsTooLargeFailsAloneAndNeverReadsAsData) {
 
 TEST(PlannerLimits, HoldsOneNarrowValueForEachActivation) {
   constexpr u32 LAYERS = 12, WIDTH = 8, BATCH = 512;
-  const auto gradient_and_scratch = [](u32 repeated_size) {
-    PlanDevice device({.repeated_size = repeated_size});
+  const auto gradient_and_scratch = [](u32 rematerialized_size) {
+    PlanDevice device({.rematerialized_size = rematerialized_size});
     device.set_precision(Precision::BF16);
     Graph graph;
     const Graph::Scope scope(graph);

@@ -1,3 +1,4 @@
+// Builds the graph of a random program from a table of calls.
 #include "test/plan/random_graph.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Runs one random program on two devices, and compares all that it reads.
 #include "test/plan/random_program.h"
 
 #include <array>

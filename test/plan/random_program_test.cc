@@ -19,11 +19,11 @@ TEST(RandomPlans, AgreeWithNaiveUnderTheTightestLimits) {
                      .shortest_part = 2,
                      .longest_part = 8,
                      .small_loop = 64,
-                     .repeated_size = 1});
+                     .rematerialized_size = 1});
   run_programs(device, 200000, 80);
 }
 
-TEST(RandomPlans, AgreeWithNaiveOnInterleavedImages) {
+TEST(RandomPlans, AgreeWithNaiveOnChannelsLastImages) {
   PlanDevice device(PlanDevice::gpu_limits(), 2);
   run_programs(device, 700000, 120);
 }

@@ -198,8 +198,8 @@ class Forgetful : public Device {
     std::string description() const override { return "forgetful"; }
     std::unique_ptr<plan::Executable> prepare(plan::Program) override { return nullptr; }
     std::uint64_t ticket() const override { return 1; }
-    std::optional<plan::Loss> recover() override {
-      return ++calls == 2 ? std::optional(plan::Loss{1, 1, "refused by the driver"}) : std::nullopt;
+    std::optional<plan::DroppedWork> recover() override {
+      return ++calls == 2 ? std::optional(plan::DroppedWork{1, 1, "refused by the driver"}) : std::nullopt;
     }
     int calls = 0;
   };

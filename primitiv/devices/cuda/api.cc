@@ -1,3 +1,4 @@
+// Loads CUDA's driver library and its functions.
 #include "primitiv/devices/cuda/api.h"
 
 #include "primitiv/base/require.h"

@@ -1,3 +1,4 @@
+// Retains each device's primary context, and releases CUDA objects within it.
 #include "primitiv/devices/cuda/context.h"
 
 #include <map>

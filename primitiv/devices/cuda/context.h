@@ -10,12 +10,12 @@ namespace primitiv::devices::cuda {
 void *context_of(std::uint32_t ordinal);
 
 /// Makes a context current for a scope, and then gives the thread back the one that it had.
-class Entered {
+class ContextGuard {
  public:
-  explicit Entered(void *context) { check(api().cuCtxPushCurrent_v2(context), "entering the context"); }
-  Entered(const Entered &) = delete;
-  Entered &operator=(const Entered &) = delete;
-  ~Entered() { leave_(&left_); }
+  explicit ContextGuard(void *context) { check(api().cuCtxPushCurrent_v2(context), "entering the context"); }
+  ContextGuard(const ContextGuard &) = delete;
+  ContextGuard &operator=(const ContextGuard &) = delete;
+  ~ContextGuard() { leave_(&left_); }
 
  private:
   Status (*leave_)(void **) = api().cuCtxPopCurrent_v2;

@@ -1,3 +1,4 @@
+// The public CUDA device: the GPU back end on the CUDA driver.
 #include "primitiv/devices/cuda/device.h"
 
 #include "primitiv/base/error.h"

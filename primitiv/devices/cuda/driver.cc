@@ -1,3 +1,4 @@
+// Implements gpu::Driver with CUDA's driver API: modules, memory, two streams and events.
 #include "primitiv/devices/cuda/driver.h"
 
 #include <utility>
@@ -13,7 +14,7 @@ using gpu::Location;
 using plan::u32;
 
 constexpr unsigned NON_BLOCKING_STREAM = 1, TIMED_EVENT = 0, UNTIMED_EVENT = 2;
-constexpr int LARGEST_GROUP = 0, MOST_DYNAMIC_BYTES = 8;
+constexpr int LARGEST_GROUP = 0, MAX_DYNAMIC_BYTES = 8;
 // For tensor maps.
 constexpr int UINT16 = 1, TFLOAT32 = 11, NO_INTERLEAVE = 0, SWIZZLE_128_BYTES = 3, NO_PROMOTION = 0, FILL_ZEROS = 0;
 constexpr u32 BOX_LINE_BYTES = 128, BOX_LINES = 64;
@@ -23,19 +24,19 @@ void *address_of(Location location) { return static_cast<std::byte *>(location.b
 class Module : public gpu::Module {
  public:
   Module(void *context, std::string image) : context_(context), image_(std::move(image)) {
-    const Entered entered(context);
+    const ContextGuard guard(context);
     void *module = nullptr;
     check(api().cuModuleLoadData(&module, image_.c_str()), "loading a kernel");
     module_ = own(context, module, api().cuModuleUnload, Release::WHEN_IDLE);
   }
 
   gpu::Kernel kernel(const std::string &name, u32 local_bytes) const override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     void *function = nullptr;
     int group = 0;
     check(api().cuModuleGetFunction(&function, module_.get(), name.c_str()), "finding a kernel");
     check(api().cuFuncGetAttribute(&group, LARGEST_GROUP, function), "querying a kernel");
-    const Status status = api().cuFuncSetAttribute(function, MOST_DYNAMIC_BYTES, static_cast<int>(local_bytes));
+    const Status status = api().cuFuncSetAttribute(function, MAX_DYNAMIC_BYTES, static_cast<int>(local_bytes));
     const bool fits = status != INVALID_VALUE;
     if (fits) check(status, "granting a kernel its shared memory");
     return {.handle = Handle(module_, function),
@@ -71,7 +72,7 @@ class Driver : public gpu::Driver {
   }
 
   Handle allocate(std::size_t bytes) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     void *address = nullptr;
     const Status status = cu_.cuMemAlloc_v2(&address, bytes);
     if (status == OUT_OF_MEMORY) return nullptr;
@@ -80,26 +81,26 @@ class Driver : public gpu::Driver {
   }
 
   Handle pin(std::size_t bytes) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     void *address = nullptr;
     check(cu_.cuMemHostAlloc(&address, bytes, 0), "allocating pinned memory");
     return own(context_, address, cu_.cuMemFreeHost, Release::WHEN_IDLE);
   }
 
   void upload(Location to, std::span<const std::byte> data, Handle &end) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     check(cu_.cuMemcpyHtoDAsync_v2(address_of(to), data.data(), data.size(), uploads_.get()), "uploading");
     record(end, uploads_);
     last_upload_ = end;
   }
 
   void write(Location to, std::span<const std::byte> data) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     check(cu_.cuMemcpyHtoDAsync_v2(address_of(to), data.data(), data.size(), kernels_.get()), "uploading");
   }
 
   void read(Location from, std::span<std::byte> data, Handle *end) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     follow_uploads();
     check(cu_.cuMemcpyDtoHAsync_v2(data.data(), address_of(from), data.size(), kernels_.get()), "reading a result");
     if (end != nullptr) return record(*end, kernels_);
@@ -107,7 +108,7 @@ class Driver : public gpu::Driver {
   }
 
   void launch(std::span<const gpu::Launch> launches, Handle *end) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     follow_uploads();
     if (is_timing_) {
       for (const gpu::Launch &launch : launches) {
@@ -122,7 +123,7 @@ class Driver : public gpu::Driver {
   }
 
   std::optional<gpu::TensorMap> map_matrix(const gpu::MatrixLines &matrix) const override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     const u32 element_bytes = bytes_of(matrix.type);
     const std::uint64_t sizes[] = {matrix.length, matrix.count}, stride = std::uint64_t{matrix.leading} * element_bytes;
     const unsigned box[] = {BOX_LINE_BYTES / element_bytes, BOX_LINES}, steps[] = {1, 1};
@@ -135,12 +136,12 @@ class Driver : public gpu::Driver {
   }
 
   void wait(const Handle &event) override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     check(cu_.cuEventSynchronize(event.get()), "queued work");
   }
 
   void finish() override {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     for (const Handle &stream : {uploads_, kernels_}) check(cu_.cuStreamSynchronize(stream.get()), "queued work");
     last_upload_.reset();
   }
@@ -152,7 +153,7 @@ class Driver : public gpu::Driver {
 
   std::vector<gpu::Interval> stop_timing() override {
     is_timing_ = false;
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     const auto time_of = [&](const Handle &event) {
       float milliseconds = 0;
       check(cu_.cuEventElapsedTime(&milliseconds, timed_[0].get(), event.get()), "reading a kernel's time");
@@ -166,7 +167,7 @@ class Driver : public gpu::Driver {
 
  private:
   Handle make_stream() const {
-    const Entered entered(context_);
+    const ContextGuard guard(context_);
     void *stream = nullptr;
     check(cu_.cuStreamCreate(&stream, NON_BLOCKING_STREAM), "creating a stream");
     return own(context_, stream, cu_.cuStreamDestroy_v2);

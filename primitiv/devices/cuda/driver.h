@@ -1,3 +1,4 @@
+// The CUDA driver of the GPU back end.
 #pragma once
 
 #include "primitiv/devices/gpu/driver.h"

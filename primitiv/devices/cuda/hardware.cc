@@ -1,3 +1,4 @@
+// Queries a CUDA device's attributes, and decides which instructions its kernels may use.
 #include "primitiv/devices/cuda/hardware.h"
 
 #include <algorithm>
@@ -64,7 +65,7 @@ void set_instructions(gpu::Hardware &hardware, const Nvrtc &compiler) {
   hardware.nvidia_compiler = true;
   hardware.ptx = compiler.target() >= 80;
   hardware.skips_copies = hardware.ptx && compiler.version() >= Nvrtc::Version(11, 5);
-  hardware.wgmma = hardware.maps_tensors = gpu::may_use_wgmma() && compiler.has_wgmma();
+  hardware.wgmma = hardware.has_tma = gpu::may_use_wgmma() && compiler.has_wgmma();
   hardware.adds_vectors = hardware.wgmma && compiler.version() >= Nvrtc::Version(12, 1);
   hardware.overwrites_fragments = compiler.version() == Nvrtc::Version(12, 0);
 }

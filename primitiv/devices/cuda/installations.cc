@@ -1,3 +1,4 @@
+// Lists the folders in which pip, conda and the CUDA toolkit install libraries.
 #include "primitiv/devices/cuda/installations.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Loads a shared library at run time.
 #pragma once
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+// Finds an NVRTC that suits the driver and the GPU, and compiles kernels with it.
 #include "primitiv/devices/cuda/nvrtc.h"
 
 #include <algorithm>

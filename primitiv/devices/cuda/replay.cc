@@ -1,3 +1,4 @@
+// Builds a CUDA graph for each repeated sequence of kernels, and updates its nodes before each replay.
 #include "primitiv/devices/cuda/replay.h"
 
 #include <algorithm>
@@ -6,8 +7,9 @@ namespace primitiv::devices::cuda {
 namespace {
 
 // A node takes a few kilobytes on the device.
-constexpr std::size_t LEAST_LAUNCHES = 2, MOST_LAUNCHES = 1 << 15, MOST_REPLAYS = 512;
-// From the port that opens as a kernel's groups end, to a kernel that waits for their writes itself.
+constexpr std::size_t MIN_LAUNCHES = 2, MAX_LAUNCHES = 1 << 15, MAX_REPLAYS = 512;
+// A programmatic dependent launch: the next kernel may start as this one's groups end, and waits for their writes
+// itself.
 constexpr Edge OVERLAPPING{.from_port = 1, .to_port = 0, .type = 1, .reserved = {}};
 
 class Parameters : public NodeParameters {
@@ -41,7 +43,7 @@ void Replayer::launch(std::span<const gpu::Launch> launches, void *stream) {
   const auto one_by_one = [&] {
     for (const gpu::Launch &launch : launches) launch_alone(launch, stream);
   };
-  if (launches.size() < LEAST_LAUNCHES || launches.size() > MOST_LAUNCHES) return one_by_one();
+  if (launches.size() < MIN_LAUNCHES || launches.size() > MAX_LAUNCHES) return one_by_one();
   Kernels kernels(launches.size());
   std::ranges::transform(launches, kernels.begin(), &gpu::Launch::kernel);
   const auto found = replays_.find(kernels);
@@ -90,7 +92,7 @@ bool Replayer::build(Replay &replay, std::span<const gpu::Launch> launches) cons
 
 void Replayer::make_room(std::size_t launches) {
   kept_launches_ += launches;
-  while (kept_launches_ > MOST_LAUNCHES || replays_.size() >= MOST_REPLAYS) {
+  while (kept_launches_ > MAX_LAUNCHES || replays_.size() >= MAX_REPLAYS) {
     const auto oldest = std::ranges::min_element(replays_, {}, [](const auto &entry) { return entry.second.last_use; });
     kept_launches_ -= oldest->first.size();
     replays_.erase(oldest);

@@ -1,3 +1,4 @@
+// Fused attention and its gradient on the CPU, computed tile by tile as in FlashAttention.
 #include "primitiv/devices/eigen/attention.h"
 
 #include <algorithm>
@@ -14,13 +15,14 @@ using plan::Attention;
 using plan::Op;
 
 constexpr u32 QUERIES = 64, KEYS = 96;  // Of a tile.
-constexpr u32 LEAST_SHARED_HEADS = 4;
+constexpr u32 MIN_SHARED_HEADS = 4;
 constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
 
-/// A thread's arrays. Those named by their lines have QUERIES floats in each; the others have a row in each.
-struct Room {
+/// A thread's buffers. Those whose names end in `_lines`, and the sums and scores, have one float for each of QUERIES
+/// in a line. The others hold one query or key in a line.
+struct Buffers {
   /// With a null `start` it only counts.
-  Room(const Attention &a, float *start) {
+  Buffers(const Attention &a, float *start) {
     const auto take = [&](std::size_t lines, u32 length) {
       const u32 pitch = round_up(length, MAX_LANES);
       const std::size_t first = std::exchange(floats, floats + lines * pitch);
@@ -53,19 +55,19 @@ struct Room {
 Grid transposed(const Grid &grid) { return {grid.data, grid.pitch, grid.step}; }
 
 /// Some queries of one head and sample, against all their keys.
-class Sweep : Room {
+class Sweep : Buffers {
  public:
   Sweep(const Kernels &kernels, const plan::AttentionStep &step, const Context &context, u32 thread, u32 batch)
-      : Room(step.sizes, context.workspaces[thread].floats),
+      : Buffers(step.sizes, context.workspaces[thread].floats),
         kernels_(kernels),
         step_(step),
         a_(step_.sizes),
         slots_(context.slots),
-        words_(context.arguments + step_.argument),
+        arguments_(context.arguments + step_.argument),
         result_(step.result.address()),
         layout_(a_.is_gradient ? a_.gradient_layout() : a_.forward_layout()),
-        keys_(words_[Attention::KEYS]),
-        scale_(std::bit_cast<float>(words_[Attention::SCALE])),
+        keys_(arguments_[Attention::KEYS]),
+        scale_(std::bit_cast<float>(arguments_[Attention::SCALE])),
         batch_(batch) {}
 
   void forward(u32 head, u32 first) {
@@ -170,7 +172,7 @@ class Sweep : Room {
     kernels_.copy(lines, transposed(rows), count_, width);
   }
 
-  /// The queries take the scale.
+  /// Starts a block of queries, and multiplies them by the scale.
   void begin(u32 head, u32 first) {
     head_ = head;
     first_ = first;
@@ -213,9 +215,9 @@ class Sweep : Room {
     const u32 block = first_ / Attention::DRAWN_QUERIES, start = block * Attention::DRAWN_QUERIES;
     const u32 queries = std::min(Attention::DRAWN_QUERIES, a_.queries - start);
     const auto [first_key, end_key] = keys_of(start, start + queries);
-    const u32 *named = words_ + Attention::DRAW, request = named[2] + block;
+    const u32 *named = arguments_ + Attention::DRAW, request = named[2] + block;
     const u32 draw[] = {named[0], named[1], request, named[3] + (request < named[2] ? 1 : 0)};
-    const auto keep = std::bit_cast<float>(words_[Attention::KEEP]);
+    const auto keep = std::bit_cast<float>(arguments_[Attention::KEEP]);
     // For the bias's gradient, a tile may start before the keys that were drawn for.
     const u32 skipped = std::min(first_key - std::min(first_key, key_), height_);
     std::fill_n(factors.data, height_ * QUERIES, 0.0f);
@@ -272,7 +274,7 @@ class Sweep : Room {
   const plan::AttentionStep &step_;
   const Attention &a_;
   std::span<float *const> slots_;
-  const u32 *words_;
+  const u32 *arguments_;
   plan::Address result_;
   Attention::Layout layout_;
   u32 keys_;
@@ -285,10 +287,10 @@ class Sweep : Room {
 }  // namespace
 
 bool CompiledAttention::suits(const Attention &a) {
-  return a.queries <= Attention::DRAWN_QUERIES || a.key_heads * a.batch >= LEAST_SHARED_HEADS;
+  return a.queries <= Attention::DRAWN_QUERIES || a.key_heads * a.batch >= MIN_SHARED_HEADS;
 }
 
-Needs CompiledAttention::needs() const { return {Room(step_->sizes, nullptr).floats}; }
+WorkspaceSize CompiledAttention::workspace_size() const { return {Buffers(step_->sizes, nullptr).floats}; }
 
 void CompiledAttention::run(const Context &context) const {
   const Attention &a = step_->sizes;

@@ -14,7 +14,7 @@ class CompiledAttention {
   /// A thread takes all of the gradient for one head of keys, so a long attention with few heads is better composed.
   static bool suits(const plan::Attention &attention);
 
-  Needs needs() const;
+  WorkspaceSize workspace_size() const;
   void run(const Context &context) const;
 
  private:

@@ -1,3 +1,4 @@
+// Compiles each step of a plan for the CPU, and runs the steps in order on a thread pool.
 #include "primitiv/devices/eigen/backend.h"
 
 #include <sys/mman.h>
@@ -50,13 +51,15 @@ class Backend final : public devices::HostBackend {
   }
 
   std::unique_ptr<plan::Executable> prepare(plan::Program program) override;
-  bool attends(const plan::Attention &attention) const override { return CompiledAttention::suits(attention); }
-  bool sorts() const override { return true; }
+  bool supports_attention(const plan::Attention &attention) const override {
+    return CompiledAttention::suits(attention);
+  }
+  bool supports_sort() const override { return true; }
 
   /// Readies the threads and the memory for one run.
-  Context begin_run(const plan::Bindings &bindings, const Needs &needs) {
+  Context begin_run(const plan::Bindings &bindings, const WorkspaceSize &workspace_size) {
     if (const u32 threads = *threads_; !pool_ || pool_->size() != threads) pool_.emplace(threads);
-    const std::size_t threads = pool_->size(), floats = threads * needs.floats + needs.shared_floats;
+    const std::size_t threads = pool_->size(), floats = threads * workspace_size.floats + workspace_size.shared_floats;
     if (floats > memory_floats_) {
       auto larger = allocate(floats);
       PRIMITIV_REQUIRE(larger != nullptr, "Eigen: out of memory for {} bytes of workspace", floats * sizeof(float));
@@ -64,10 +67,11 @@ class Backend final : public devices::HostBackend {
       memory_floats_ = floats;
     }
     float *memory = pointer({memory_.get()});
-    const std::size_t values = needs.values + 8;  // The gap keeps threads off each other's cache lines.
+    const std::size_t values = workspace_size.values + 8;  // The gap keeps threads off each other's cache lines.
     values_.resize(std::max(values_.size(), threads * values));
     workspaces_.resize(threads);
-    for (std::size_t i = 0; i < threads; ++i) workspaces_[i] = {memory + i * needs.floats, &values_[i * values]};
+    for (std::size_t i = 0; i < threads; ++i)
+      workspaces_[i] = {memory + i * workspace_size.floats, &values_[i * values]};
 
     // Host data is copied because kernels read past the end of it.
     const std::size_t host_floats = bindings.host_data.size();
@@ -77,8 +81,12 @@ class Backend final : public devices::HostBackend {
                            [](u32 word) { return std::bit_cast<float>(word); });
     slots_ = pointers(bindings);
     slots_[0] = given_.data();
-    return {
-        *pool_, workspaces_, memory + threads * needs.floats, slots_, bindings.arguments.data(), &given_[host_floats]};
+    return {*pool_,
+            workspaces_,
+            memory + threads * workspace_size.floats,
+            slots_,
+            bindings.arguments.data(),
+            &given_[host_floats]};
   }
 
  private:
@@ -100,19 +108,21 @@ class Executable final : public plan::Executable {
     steps_.reserve(plan.steps.size());
     for (const plan::Step &step : plan.steps) {
       steps_.push_back(compile(kernels, step));
-      const Needs needs = std::visit([](const auto &compiled) { return compiled.needs(); }, steps_.back());
-      needs_ = {std::max(needs_.floats, needs.floats), std::max(needs_.values, needs.values),
-                std::max(needs_.shared_floats, needs.shared_floats)};
+      const WorkspaceSize workspace_size =
+          std::visit([](const auto &compiled) { return compiled.workspace_size(); }, steps_.back());
+      workspace_size_ = {std::max(workspace_size_.floats, workspace_size.floats),
+                         std::max(workspace_size_.values, workspace_size.values),
+                         std::max(workspace_size_.shared_floats, workspace_size.shared_floats)};
     }
   }
 
   /// Only `begin_run` can throw.
-  bool spares_inputs() const override { return true; }
+  bool preserves_inputs_on_failure() const override { return true; }
 
   u32 run(const plan::Bindings &bindings) override {
     if (steps_.empty()) return 0;
     using Clock = std::chrono::steady_clock;
-    const Context context = backend_.begin_run(bindings, needs_);
+    const Context context = backend_.begin_run(bindings, workspace_size_);
     for (u32 i = 0; i < steps_.size(); ++i) {
       const auto start = bindings.timings != nullptr ? Clock::now() : Clock::time_point();
       std::visit([&](auto &compiled) { compiled.run(context); }, steps_[i]);
@@ -124,7 +134,7 @@ class Executable final : public plan::Executable {
  private:
   Backend &backend_;
   std::vector<CompiledStep> steps_;
-  Needs needs_;
+  WorkspaceSize workspace_size_;
 };
 
 std::unique_ptr<plan::Executable> Backend::prepare(plan::Program program) {

@@ -16,7 +16,7 @@ struct Workspace {
 };
 
 /// How much memory a step needs.
-struct Needs {
+struct WorkspaceSize {
   std::size_t floats = 0, values = 0;  ///< In each workspace.
   std::size_t shared_floats = 0;
 };

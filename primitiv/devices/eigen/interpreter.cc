@@ -164,7 +164,7 @@ class CompiledLoop::Interpreter {
   u32 padded_width_ = 0;
 };
 
-Needs CompiledLoop::needs() const {
+WorkspaceSize CompiledLoop::workspace_size() const {
   return {(registers_ + Interpreter::SPARE_REGISTERS) * Interpreter::REGISTER_FLOATS, loop_->terms.size()};
 }
 
@@ -183,7 +183,7 @@ void CompiledLoop::run_map(const Context &context) const {
 void CompiledLoop::run_rows(const Context &context) const {
   const plan::Rows &rows = *loop_->rows;
   const u32 part_length = rows.part_length(), strip_length = along_ ? shape_.width : shape_.height;
-  // Rows do not meet, so only here may the number of threads matter.
+  // Rows are independent, so sharing them out by the number of threads cannot change a result.
   const u32 groups_wanted = divide_up(context.pool.threads_for(cycles_), fixed_.size * rows.parts);
   const u32 fewest_groups = divide_up(grouped_.size, along_ ? shape_.height : shape_.width);
   const u32 group = round_up(divide_up(grouped_.size, round_up(fewest_groups, groups_wanted)), along_ ? 1 : MAX_LANES);

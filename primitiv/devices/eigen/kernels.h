@@ -25,9 +25,9 @@ struct Grid {
   std::ptrdiff_t step, pitch;
 };
 
-/// What a tile fetches into the cache as it works: the first eight elements of `depth / 16` lines of each of `count`
-/// grids, which lie `gap` apart.
-struct Ahead {
+/// What the microkernel prefetches as it works: the first eight elements of `depth / 16` lines in each of `count`
+/// grids. The grids lie `gap` apart.
+struct Prefetch {
   Grid first;
   u32 count;
   std::ptrdiff_t gap;
@@ -39,7 +39,7 @@ struct Panels {
   u32 depth;
   bool adds;
   float *packed_a;  ///< Unless null, gets a dense copy of `a`, and nothing is fetched.
-  Ahead ahead;
+  Prefetch ahead;
 };
 
 /// Consecutive columns of a convolution's patch matrix. Those that lie `taps` apart differ in their channel alone.
@@ -77,7 +77,7 @@ struct Kernels {
   void (*widen)(const Grid &to, const NarrowLines &from, u32 width, u32 height);
   void (*narrow)(const NarrowLines &to, const Grid &from, u32 width, u32 height);
 
-  /// By the number of packets and of columns, each less one.
+  /// The microkernels, indexed by the number of packets minus one and the number of columns minus one.
   void (*multiply[MAX_PANEL_PACKETS][PANEL_COLUMNS])(const Panels &panels);
   /// Writes part of the patch matrix, with a line for each column, in whole packets.
   void (*gather_patches)(const Grid &output, const plan::Product &product, const float *images, u32 first_row, u32 rows,

@@ -31,8 +31,9 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const
   assign_memory();
 }
 
-/// Lines end where the first axes of the views do, so that broadcasts and slices can be read in place. If a view is
-/// transposed, in that a slow axis stays within a cache line and a faster one does not, strips extend along both.
+/// Lines end where the first axes of the views end, so that broadcasts and slices can be read in place. If a view is
+/// transposed, which means that a slow axis has a stride within a cache line and a faster axis does not, strips extend
+/// along both axes.
 void CompiledLoop::choose_map_strips() {
   u32 line = loop_->size, transposed_line = 0;
   const auto consider = [&](const plan::View &view) {

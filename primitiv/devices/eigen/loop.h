@@ -14,16 +14,17 @@ class CompiledLoop {
   /// `loop` must outlive this. If it is an epilogue, `product` is its product.
   CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const plan::Product *product = nullptr);
 
-  Needs needs() const;
+  WorkspaceSize workspace_size() const;
   /// A rough cost of the whole loop.
   double cycles() const { return cycles_; }
   /// Runs a step that has no product.
   void run(const Context &context) const;
   /// Runs the loop over a strip of any height, whose lines are parts of columns of the step's `product`.
   void finish_product(const Context &context, u32 thread, const Strip &strip, const Grid &product) const;
-  /// Where such a strip belongs, if the loop does nothing but store it there in lines.
+  /// The memory for such a strip, if the epilogue does nothing but store it in contiguous lines.
   std::optional<Grid> plain_destination(const Context &context, const Strip &strip) const;
-  /// Lists as many as fit of the arrays that the loop streams through for such a strip.
+  /// Fills `room` with the arrays that the epilogue reads or writes in contiguous lines for such a strip, as far as
+  /// they fit.
   std::span<Grid> streams(const Context &context, const Strip &strip, std::span<Grid> room) const;
 
  private:
@@ -34,10 +35,11 @@ class CompiledLoop {
     enum class Kind : std::uint8_t { EVALUATE, STORE, REDUCE };
 
     Kind kind;
-    bool copies = false;      ///< This LOAD may not be left where it lies, since a store may come before its last use.
-    u32 term;                 ///< What is evaluated, stored or fed.
-    u32 store = plan::NONE;   ///< Of a STORE, or the one whose memory this term may be computed straight into.
-    u32 access = plan::NONE;  ///< For the view of that store if there is one, or else of the term.
+    bool copies = false;  ///< This LOAD must be copied, since a store may overwrite it before its last use.
+    u32 term;             ///< What is evaluated, stored or fed.
+    /// The store that a STORE makes, or the store into whose memory this term may be computed directly.
+    u32 store = plan::NONE;
+    u32 access = plan::NONE;  ///< The walk for the view of that store if there is one, and otherwise of the term.
     u32 target = plan::NONE;  ///< The register.
   };
   struct Sweep {
@@ -61,7 +63,7 @@ class CompiledLoop {
   const plan::Loop *loop_;
   Strip shape_ = {};    ///< The largest strip.
   bool along_ = false;  ///< Each line of a strip lies in one row. Otherwise each line crosses the strip's rows.
-  RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of a strip are neighbours on the first.
+  RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of one strip are neighbours along `grouped_`.
   bool whole_rows_ = true;             ///< One strip holds its rows whole, so terms last from phase to phase.
   std::vector<Sweep> sweeps_;
   std::vector<ViewWalk> accesses_;

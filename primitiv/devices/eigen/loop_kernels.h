@@ -198,7 +198,7 @@ void draw_packets(float *output, const u32 *draw, u32 counter, std::integer_sequ
 }
 
 [[gnu::flatten]] inline void draw(float *output, const u32 *draw, u32 counter, u32 count) {
-  const u32 words[plan::DRAW_WORDS] = {draw[0], draw[1], draw[2], draw[3]};  // Stores cannot alias a copy.
+  const u32 words[plan::DRAW_ARGUMENTS] = {draw[0], draw[1], draw[2], draw[3]};  // Stores cannot alias a copy.
   for (u32 i = 0; i < count; i += 2 * LANES) {
     draw_packets(output + i, words, counter + i / 4, std::make_integer_sequence<u32, LANES / 2>());
   }

@@ -1,3 +1,4 @@
+// The CPU's blocked matrix product: splits the result into tasks, packs their operands, and calls the microkernel.
 #include "primitiv/devices/eigen/product.h"
 
 #include <algorithm>
@@ -17,7 +18,7 @@ constexpr u32 SLAB_DEPTH = 288, STREAMED_SLAB_DEPTH = 64;
 constexpr u32 TASK_ROWS = 1536, TASK_COLUMNS = 264;
 constexpr u32 FEW_COLUMNS = 4 * PANEL_COLUMNS;
 /// With so few columns, a narrow A is not worth widening into panels.
-constexpr u32 MOST_VECTORS = 4, VECTOR_STRETCH = 64;
+constexpr u32 MAX_VECTORS = 4, VECTOR_STRETCH = 64;
 /// The rows that are handed to the loop together.
 constexpr u32 BLOCK_ROWS = 128;
 /// Pitches are odd multiples of a cache line, so that columns spread over the cache's sets.
@@ -97,7 +98,7 @@ class CompiledProduct::Task {
         columns_(columns),
         a_(matrix(owner.operand(context, 0), product_.a, batch, product_.batches[0])),
         b_(matrix(owner.operand(context, 1), product_.b, batch, product_.batches[0])),
-        panel_(context.workspaces[thread].floats + owner.loop_.needs().floats),
+        panel_(context.workspaces[thread].floats + owner.loop_.workspace_size().floats),
         patches_(panel_ + PANEL_FLOATS),
         slab_(patches_ + PATCH_FLOATS),
         sums_(slab_ + SLAB_FLOATS) {
@@ -163,7 +164,8 @@ class CompiledProduct::Task {
     if (owner_.parts_ == 1) owner_.finish(context_, thread_, batch_, rows_, columns_, sums);
   }
 
-  /// Sums grow in the destination only if the loop just stores them: any other loop may yet have to read it.
+  /// Accumulates straight into the destination only if the epilogue is a plain store. Any other epilogue may still have
+  /// to read what lies there.
   void run_block(Range block, Range slab) {
     const u32 run = product_.run();
     const Strip tile{product_.position(block.first, columns_.first, batch_), 1, run, block.size, columns_.size};
@@ -200,7 +202,8 @@ class CompiledProduct::Task {
 
   bool is_b_reused() const { return rows_.size > 2 * owner_.panel_rows_; }
 
-  /// Called at a panel's first use. Columns that are whole pages apart would crowd into a few of the cache's sets.
+  /// Packs a panel of B at its first use if its columns are whole pages apart, since those would crowd into a few sets
+  /// of the cache.
   void spread_out(PanelOfB &panel, u32 depth) const {
     constexpr u32 CROWDING_PITCH = 256;
     if (panel.grid.step != 1 || panel.grid.pitch % CROWDING_PITCH != 0 || !is_b_reused()) return;
@@ -228,7 +231,7 @@ class CompiledProduct::Task {
     });
   }
 
-  /// Meanwhile fetches the same block of the `streams` into the cache.
+  /// Multiplies one block, and meanwhile prefetches the same block of the epilogue's `streams`.
   void multiply_block(Range block, Range slab, const Grid &sums, bool adds, std::span<Grid> streams = {}) {
     Grid source = {};
     if (a_.data == nullptr && product_.a.transposed != 0) {
@@ -267,8 +270,8 @@ class CompiledProduct::Task {
         panels.b = grid;
         panels.sums = subgrid(sums, row, columns.first);
         panels.ahead = is_b_new && grid.step == 1 && i + 1 < b_panel_count_
-                           ? Ahead{{b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE}, 1, 0}
-                           : coming_part_of_a(unpacked, slab.size, i);
+                           ? Prefetch{{b_panels_[i + 1].grid.data, b_panels_[i + 1].grid.pitch, CACHE_LINE}, 1, 0}
+                           : prefetch_of_a(unpacked, slab.size, i);
         for (const Grid &stream : streams) prefetch(subgrid(stream, row, columns.first), rows.size, columns.size);
         kernels_.multiply[packets - 1][columns.size - 1](panels);
         if (std::exchange(panels.packed_a, nullptr) != nullptr) panels.a = packed;
@@ -276,10 +279,11 @@ class CompiledProduct::Task {
     }
   }
 
-  /// What to fetch while `panel` meets panel `i` of B. The next panel of A is cut into shares, which the last panels of
-  /// B divide among them. With many columns it is also fetched early, and the cache may drop it in between. With few
-  /// there is little time, so a narrow panel looks further ahead.
-  Ahead coming_part_of_a(const Grid &panel, u32 depth, u32 i) const {
+  /// Returns what to prefetch while `panel` of A is multiplied by panel `i` of B. The next panel of A is cut into
+  /// shares, and each of the last panels of B prefetches some of them. If B has many columns, the first panels prefetch
+  /// the shares too, though the cache may drop them again. If B has few, there is little time, so a narrow panel looks
+  /// further ahead.
+  Prefetch prefetch_of_a(const Grid &panel, u32 depth, u32 i) const {
     constexpr u32 THIN_LEAD = 32;
     const u32 shares = std::max(CACHE_LINE, owner_.panel_rows_) / 8;
     const u32 fetchers = std::clamp(std::bit_floor(b_panel_count_), 2U, shares);
@@ -318,7 +322,7 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::ProductStep
   const plan::Product &product = *product_;
   streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
   const bool is_matrix = product.form == Form::MATRIX;
-  multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step.a_type) ? MOST_VECTORS : 1);
+  multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step.a_type) ? MAX_VECTORS : 1);
   if (is_narrow(step.a_type) && !is_matrix) {
     const std::size_t images = (product.form == Form::CONVOLUTION ? product.m : product.k) / product.pixels();
     widened_[0] =
@@ -339,15 +343,15 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::ProductStep
   slab_depth_ = even_piece(part_depth_, streams_a_ ? STREAMED_SLAB_DEPTH : SLAB_DEPTH, MAX_LANES);
 }
 
-Needs CompiledProduct::needs() const {
-  Needs needs = loop_.needs();
-  needs.floats += PANEL_FLOATS + PATCH_FLOATS + SLAB_FLOATS + SUM_FLOATS;
+WorkspaceSize CompiledProduct::workspace_size() const {
+  WorkspaceSize workspace_size = loop_.workspace_size();
+  workspace_size.floats += PANEL_FLOATS + PATCH_FLOATS + SLAB_FLOATS + SUM_FLOATS;
   if (parts_ > 1) {
-    needs.shared_floats =
+    workspace_size.shared_floats =
         std::size_t{round_up(product_->m, MAX_LANES)} * product_->n * product_->batch_count() * parts_;
   }
-  needs.shared_floats += widened_[0] + widened_[1];
-  return needs;
+  workspace_size.shared_floats += widened_[0] + widened_[1];
+  return workspace_size;
 }
 
 float *CompiledProduct::operand(const Context &context, u32 side) const {
@@ -423,7 +427,7 @@ void CompiledProduct::join_parts(const Context &context) const {
   const plan::Product &product = *product_;
   constexpr u32 COLUMNS = 16;
   const u32 down = divide_up(product.m, BLOCK_ROWS), across = divide_up(product.n, COLUMNS);
-  const double cycles = 0.5 * static_cast<double>(needs().shared_floats) + loop_.cycles();
+  const double cycles = 0.5 * static_cast<double>(workspace_size().shared_floats) + loop_.cycles();
   context.pool.for_each(down * across * product.batch_count(), cycles, [&](u32 thread, u32 item) {
     const u32 row = item % down * BLOCK_ROWS, column = item / down % across * COLUMNS, batch = item / down / across;
     const Range rows{row, std::min(BLOCK_ROWS, product.m - row)},

@@ -11,7 +11,7 @@ class CompiledProduct {
   /// `step` must outlive this.
   CompiledProduct(const Kernels &kernels, const plan::ProductStep &step);
 
-  Needs needs() const;
+  WorkspaceSize workspace_size() const;
   void run(const Context &context);
 
  private:
@@ -41,7 +41,7 @@ class CompiledProduct {
   bool streams_a_;  ///< A is used so few times that it is read where it lies.
   bool multiplies_vectors_;
   std::size_t widened_[2] = {};  ///< The floats of each operand that are widened into shared memory first.
-  /// A small result is summed in `parts_` over the inner dimension. These alone fix the order of each sum.
+  /// Split-K: a small result is summed in `parts_` along k. Only these three sizes decide the order of each sum.
   u32 parts_, part_depth_, slab_depth_;
   TaskSize task_size_;  ///< As last chosen.
 };

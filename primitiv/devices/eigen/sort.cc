@@ -1,3 +1,4 @@
+// Sorts each row by radix, or selects its first few elements with a heap.
 #include "primitiv/devices/eigen/sort.h"
 
 #include <algorithm>
@@ -59,7 +60,7 @@ void sort_row(const plan::Sorting &sorting, const float *numbers, std::uint64_t 
 
 }  // namespace
 
-Needs CompiledSort::needs() const {
+WorkspaceSize CompiledSort::workspace_size() const {
   return {.shared_floats = FLOATS_PER_NUMBER * step_->sorting.length * step_->sorting.rows + 1};
 }
 

@@ -11,7 +11,7 @@ class CompiledSort {
   /// `step` must outlive this.
   explicit CompiledSort(const plan::SortStep &step) : step_(&step) {}
 
-  Needs needs() const;
+  WorkspaceSize workspace_size() const;
   void run(const Context &context) const;
 
  private:

@@ -1,3 +1,4 @@
+// Walks a strip through a view in runs of evenly spaced addresses, to load, store, gather or scatter it.
 #include "primitiv/devices/eigen/view_walk.h"
 
 #include <algorithm>

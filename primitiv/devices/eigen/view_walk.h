@@ -78,8 +78,8 @@ class ViewWalk {
   const Kernels *kernels_;
   const plan::View *view_;
   Direction along_, across_;
-  /// With short first axes, `offsets_` lists the addresses of the first positions. From any multiple of `period_` they
-  /// recur, shifted, up to the next multiple of `span_`.
+  /// If the first axes are short, `offsets_` is a table of the addresses of the first positions. The same pattern,
+  /// shifted, starts again at every multiple of `period_`, and holds up to the next multiple of `span_`.
   std::vector<u32> offsets_;
   u32 period_ = 1, span_ = 1;
 };

@@ -1,3 +1,4 @@
+// The argument list of a kernel launch, in a form that any driver can pass on.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Picks the kernels of an attention step, and fills in their arguments for each run.
 #include "primitiv/devices/gpu/attention_launch.h"
 
 #include <algorithm>
@@ -14,25 +15,25 @@ using plan::Attention;
 using plan::i32;
 using Part = AttentionKernel::Part;
 
-/// Fewer keys than these are not worth a second launch, nor fewer than those a group of their own.
-constexpr u32 LEAST_SPLIT_KEYS = 512, LEAST_PART_KEYS = 128;
+/// Keys are split only if there are enough to repay a second launch, and each part gets enough to repay its group.
+constexpr u32 MIN_SPLIT_KEYS = 512, MIN_PART_KEYS = 128;
 constexpr std::size_t KEPT_ANSWERS = 4096;
 
 // Mirrors the structure in kernels/attention/tiles.cl.
 struct Sizes {
   i32 own_count, other_count, low, high;
   u32 heads, sharers, batch, blocks, blocks_are_inner, parts;
-  u32 scale, keep, draw[plan::DRAW_WORDS];
+  u32 scale, keep, draw[plan::DRAW_ARGUMENTS];
   Attention::Array q, k, v, mask, bias, y, gy, gq, gk, gv, gbias;
   u32 moments, statistics;
 };
 
 /// The parts of the keys that give each unit about two groups.
 u32 parts_for(const Hardware &hardware, const Attention &a, const AttentionKernel &kernel) {
-  if (kernel.part != Part::FORWARD || a.most_keys < LEAST_SPLIT_KEYS) return 1;
+  if (kernel.part != Part::FORWARD || a.most_keys < MIN_SPLIT_KEYS) return 1;
   const std::uint64_t groups = std::uint64_t{divide_up(a.queries, kernel.rows)} * a.heads * a.batch * kernel.slices;
   const auto parts =
-      static_cast<u32>(std::min<std::uint64_t>(2 * hardware.units / groups, a.most_keys / LEAST_PART_KEYS));
+      static_cast<u32>(std::min<std::uint64_t>(2 * hardware.units / groups, a.most_keys / MIN_PART_KEYS));
   return parts < 3 ? 1 : parts;
 }
 
@@ -107,7 +108,7 @@ AttentionLaunch::AttentionLaunch(Queue &queue, const plan::AttentionStep &step)
 u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const {
   const Attention &a = step_.sizes;
   const u32 parts = passes_.key_parts;
-  const std::span<const u32> words = arguments.subspan(step_.argument, Attention::WORDS);
+  const std::span<const u32> own_arguments = arguments.subspan(step_.argument, Attention::ARGUMENTS);
   const auto start_of = [&](plan::Address address, plan::Type type) {
     return slots[address.slot].offset * per_cell(type) + address.offset;
   };
@@ -123,12 +124,12 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   sizes.heads = a.heads;
   sizes.sharers = a.heads / a.key_heads;
   sizes.batch = a.batch;
-  // Where sweeps are equally long, the groups that read the same tiles had better run together.
+  // If all groups loop over equally many tiles, those that read the same tiles should run together.
   sizes.blocks_are_inner = a.before == a.after || a.before != Attention::UNLIMITED ? 1 : 0;
   sizes.parts = parts;
-  sizes.scale = words[Attention::SCALE];
-  sizes.keep = words[Attention::KEEP];
-  std::ranges::copy(words.subspan(Attention::DRAW), sizes.draw);
+  sizes.scale = own_arguments[Attention::SCALE];
+  sizes.keep = own_arguments[Attention::KEEP];
+  std::ranges::copy(own_arguments.subspan(Attention::DRAW), sizes.draw);
   sizes.q = operand(Attention::Q, a.q);
   sizes.k = operand(Attention::K, a.k);
   sizes.v = operand(Attention::V, a.v);
@@ -147,7 +148,7 @@ u32 AttentionLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   void *partials = parts > 1 ? queue.workspace(rows * parts * (a.value_width + 2)).buffer() : NO_BUFFER;
   const bool is_read[] = {true, true, true, a.has_mask, a.has_bias, a.is_gradient, a.is_gradient};
   for (const auto &[form, split, kernel] : passes_.list) {
-    set_sweep(sizes, a, words[Attention::KEYS], form);
+    set_sweep(sizes, a, own_arguments[Attention::KEYS], form);
     Arguments list;
     for (u32 i = 0; i < Attention::OPERANDS; ++i)
       list.add(is_read[i] ? Memory::of(slots[step_.operands[i].array.slot]).buffer() : NO_BUFFER);

@@ -24,14 +24,14 @@ struct AttentionPasses {
 
   std::vector<Pass> list;
   u32 key_parts = 1;
-  std::string failure;  ///< Why the last one was passed over, if none was left. Otherwise empty.
+  std::string failure;  ///< If no kernel could be used, the reason for the last one. Otherwise empty.
 
  private:
   void request(Queue &queue, const plan::Attention &attention, AttentionKernel::Part part);
 };
 
-/// Tells whether an attention can be one instruction, while it is recorded and can still be composed of others.
-/// Any thread may ask.
+/// Tells whether the device has a fused kernel for an attention. The recorder asks while it can still compose the
+/// attention from other instructions instead. Any thread may ask.
 class AttentionSupport {
  public:
   explicit AttentionSupport(Queue &queue) : queue_(queue) {}

@@ -1,3 +1,4 @@
+// Fits attention's tiles to the device's local memory and registers, and writes the kernels' macros.
 #include "primitiv/devices/gpu/attention_source.h"
 
 #include <utility>
@@ -14,21 +15,21 @@ using Part = AttentionKernel::Part;
 
 constexpr u32 LONGEST_SHORT_SIDE = 512;
 constexpr u32 SLICE = 128, LINE_BYTES = 128, WIDEST = 256;
-constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, LEAST_UNIT_LOCAL_BYTES = 99 << 10, STATIC_LOCAL_BYTES = 48 << 10;
-constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, LEAST_REGISTERS = 128;
+constexpr u32 HOPPER_LOCAL_BYTES = 226 << 10, MIN_UNIT_LOCAL_BYTES = 99 << 10, STATIC_LOCAL_BYTES = 48 << 10;
+constexpr u32 UNIT_REGISTERS = 65536, SPARE_REGISTERS = 30, MIN_REGISTERS = 128;
 
 struct Blocking {
   u32 rows, tile, stages;
 };
 
-/// To whole lines of a tile, or whole slices.
+/// Rounds a width up to whole lines of a tile, or to whole slices.
 u32 padded(const plan::Attention &a, u32 width) {
   const u32 unit = width > SLICE ? SLICE : LINE_BYTES / bytes_of(a.type);
   return round_up(width, unit);
 }
 
-/// The most that a group should take. Without Hopper's products, one of NVIDIA's units is kept busy by two groups,
-/// for each of which the driver sets 1 KiB aside.
+/// The most local memory that a group should take. Without `wgmma`, it takes two groups to keep one of NVIDIA's units
+/// busy, and the driver reserves 1 KiB for each.
 std::size_t local_budget(const Hardware &hardware) {
   if (hardware.wgmma) return HOPPER_LOCAL_BYTES;
   if (!hardware.nvidia_compiler || hardware.local_bytes <= STATIC_LOCAL_BYTES) return hardware.local_bytes;
@@ -67,13 +68,13 @@ AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Me
                      (method == Method::FMA ? blocking.rows * (blocking.tile + 4) : 0);
   kernel.local_bytes = elements * bytes_of(a.type) + floats * sizeof(float);
   if (!hardware.ptx) return kernel;
-  // As few as leave room for the most groups.
+  // Limits the registers so that as many groups fit a unit as its local memory allows.
   const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
   const u32 needed = sums + blocking.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
   const u32 unit_bytes =
-      hardware.wgmma ? HOPPER_LOCAL_BYTES : std::max(static_cast<u32>(hardware.local_bytes), LEAST_UNIT_LOCAL_BYTES);
+      hardware.wgmma ? HOPPER_LOCAL_BYTES : std::max(static_cast<u32>(hardware.local_bytes), MIN_UNIT_LOCAL_BYTES);
   const u32 by_memory = unit_bytes / kernel.local_bytes;
-  const u32 by_registers = UNIT_REGISTERS / (std::max(needed, LEAST_REGISTERS) * kernel.items());
+  const u32 by_registers = UNIT_REGISTERS / (std::max(needed, MIN_REGISTERS) * kernel.items());
   const u32 resident = std::max(std::min(by_memory, by_registers), 1U);
   kernel.registers = std::min(255U, UNIT_REGISTERS / (resident * kernel.items()) / 8 * 8);
   return kernel;

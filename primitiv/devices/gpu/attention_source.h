@@ -13,7 +13,7 @@ struct AttentionKernel {
 
   Method method;
   Part part;
-  u32 rows, tile, stages;  ///< A group owns `rows`, and sweeps the other side a `tile` at a time.
+  u32 rows, tile, stages;  ///< A group owns `rows` queries or keys, and loops over the other side a `tile` at a time.
   u32 slices = 1;          ///< Groups that share out the result's columns.
   u32 local_bytes = 0, registers = 0;
 
@@ -25,7 +25,8 @@ struct AttentionKernel {
 std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const plan::Attention &attention,
                                                AttentionKernel::Part part);
 
-/// How the keys are shared out: not at all, or among groups whose parts a second kernel joins.
+/// Split-KV, as in FlashDecoding. With PARTS, several groups share out the keys, and a JOIN kernel combines their
+/// results.
 enum class KeySplit : std::uint8_t { NONE, PARTS, JOIN };
 
 /// The macros that select a kernel. They hold no length.

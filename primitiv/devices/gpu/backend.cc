@@ -1,3 +1,4 @@
+// Compiles each plan into tasks, one for each kernel, and enqueues those tasks for every run.
 #include "primitiv/devices/gpu/backend.h"
 
 #include <algorithm>
@@ -15,17 +16,17 @@ namespace {
 using Slots = std::span<const plan::Region>;
 using Steps = std::span<const plan::Step>;
 
-// Up to this many steps that differ in more than their words become one kernel.
-constexpr std::size_t MOST_SPLICED_STEPS = 4;
+// Up to this many steps of different forms are spliced into one kernel.
+constexpr std::size_t MAX_SPLICED_STEPS = 4;
 constexpr std::uint64_t SMALL_PRODUCT = 1 << 29;
 // A shorter side would leave most of a tensor core's tile empty.
-constexpr u32 LEAST_TENSOR_SIDE = 32;
-// In instructions. Unless it is replayed, a run costs as much as two launches.
+constexpr u32 MIN_TENSOR_SIDE = 32;
+// In instructions. Without CUDA graphs, a run costs as much as two launches.
 constexpr std::size_t SHORTEST_LAUNCHED_RUN = 128;
 
 // Consecutive steps with one kernel.
 struct Task {
-  /// Of a class such as ProductLaunch, which knows its kernels and their arguments.
+  /// Makes a task from an object, such as a ProductLaunch, that knows its kernels and their arguments.
   template <typename Launches>
   static Task of(Launches launches, u32 steps = 1) {
     return {.steps = steps, .enqueue = std::bind_front(&Launches::enqueue, std::move(launches))};
@@ -33,15 +34,16 @@ struct Task {
 
   u32 first_step = 0, steps = 1;
   std::function<u32(Queue &, Slots, std::span<const u32> arguments)> enqueue = nullptr;
-  // Without that: one loop for all steps, or a loop for each, with its words in the table.
+  // A task without `enqueue` is a loop kernel. It has one source for all its steps, or one for each step, in which case
+  // their scalar arguments go into a table.
   std::vector<LoopSource> loops = {};
   std::shared_ptr<Kernel> kernel = nullptr;
   u32 group_size = 0;
   bool uses_table = false;
 };
 
-// The part of a task that one launch serves in this run.
-struct Portion {
+// The part of a task that one launch serves. Steps share a launch only if this run binds them to the same buffers.
+struct TaskLaunch {
   const Task *task;
   u32 first_loop = 0, loops = 1;
   u32 table_start = 0, groups = 0;
@@ -56,7 +58,7 @@ bool have_equal_buffers(const LoopSource &x, const LoopSource &y, Slots slots) {
 template <typename Kind>
 detail::SmallVector<const Kind *, 4> spliceable(Steps steps) {
   detail::SmallVector<const Kind *, 4> found;
-  for (const plan::Step &step : steps.first(std::min(steps.size(), MOST_SPLICED_STEPS))) {
+  for (const plan::Step &step : steps.first(std::min(steps.size(), MAX_SPLICED_STEPS))) {
     if (step.as<Kind>() == nullptr || (!found.empty() && !step.joins_previous)) break;
     found.push_back(step.as<Kind>());
   }
@@ -81,12 +83,12 @@ class Executable : public plan::Executable {
   u32 run(const plan::Bindings &bindings) override {
     slots_.assign(bindings.slots.begin(), bindings.slots.end());
     slots_[0] = {};
-    lay_out_portions(bindings);
+    lay_out_launches(bindings);
     if (bindings.timings != nullptr) {
       queue_.finish();
       queue_.driver->start_timing();
     }
-    slots_[0].buffer = &queue_.begin_run(slots_, words_);
+    slots_[0].buffer = &queue_.begin_run(slots_, host_words_);
     u32 count = 0;
     try {
       count = enqueue_all(bindings);
@@ -142,9 +144,9 @@ class Executable : public plan::Executable {
     for (const plan::Step &step : joined) {
       const plan::Loop &loop = *step.loop();
       const bool is_ordered = loop.scatters() && (loop.deterministic || queue_.hardware.serial);
-      PRIMITIV_REQUIRE(!is_ordered || loop.rows->length <= queue_.hardware.most_turns,
+      PRIMITIV_REQUIRE(!is_ordered || loop.rows->length <= queue_.hardware.max_loop_iterations,
                        "{}: {} can add at most {} values at their indices in one step, got {}", queue_.hardware.api,
-                       queue_.hardware.name, queue_.hardware.most_turns, loop.rows->length);
+                       queue_.hardware.name, queue_.hardware.max_loop_iterations, loop.rows->length);
     }
     Task task;
     for (Target target = queue_.hardware.target();; target.group_size /= 2) {
@@ -157,7 +159,7 @@ class Executable : public plan::Executable {
         task.loops.push_back(std::move(next));
       }
       task.steps = static_cast<u32>(task.loops.size());
-      if (task.steps < joined.size() && joined.size() <= MOST_SPLICED_STEPS && !joined[0].loop()->rows) {
+      if (task.steps < joined.size() && joined.size() <= MAX_SPLICED_STEPS && !joined[0].loop()->rows) {
         LoopSource spliced = maps_source(spliceable<plan::Loop>(joined), target);
         if (spliced.parameter_bytes() <= queue_.hardware.parameter_bytes) {
           task.loops = {std::move(spliced)};
@@ -179,34 +181,36 @@ class Executable : public plan::Executable {
   }
 
   // The run's one transfer holds the host data and then the tables.
-  void lay_out_portions(const plan::Bindings &bindings) {
-    words_.resize(bindings.host_data.size());
-    if (!words_.empty()) std::memcpy(words_.data(), bindings.host_data.data(), bindings.host_data.size_bytes());
-    portions_.clear();
+  void lay_out_launches(const plan::Bindings &bindings) {
+    host_words_.resize(bindings.host_data.size());
+    if (!host_words_.empty())
+      std::memcpy(host_words_.data(), bindings.host_data.data(), bindings.host_data.size_bytes());
+    launches_.clear();
     for (const Task &task : tasks_) {
       if (!task.uses_table) {
-        portions_.push_back({&task});
+        launches_.push_back({&task});
         continue;
       }
       for (u32 first = 0, end = 0; first < task.loops.size(); first = end) {
-        Portion portion{&task, first, 0, static_cast<u32>(words_.size())};
+        TaskLaunch launch{&task, first, 0, static_cast<u32>(host_words_.size())};
         for (; end < task.loops.size() && have_equal_buffers(task.loops[first], task.loops[end], slots_); ++end) {
-          words_.push_back(portion.groups += task.loops[end].groups);
+          host_words_.push_back(launch.groups += task.loops[end].groups);
         }
-        portion.loops = end - first;
-        for (const LoopSource &loop : std::span(task.loops).subspan(first, portion.loops)) {
-          for (const Word &word : loop.words) words_.push_back(word.resolve(slots_, bindings.arguments));
+        launch.loops = end - first;
+        for (const LoopSource &loop : std::span(task.loops).subspan(first, launch.loops)) {
+          for (const ScalarArgument &scalar : loop.scalars)
+            host_words_.push_back(scalar.resolve(slots_, bindings.arguments));
         }
-        portions_.push_back(portion);
+        launches_.push_back(launch);
       }
     }
   }
 
   u32 enqueue_all(const plan::Bindings &bindings) {
     u32 count = 0;
-    for (const Portion &portion : portions_) {
-      const u32 launches = enqueue(portion, bindings.arguments), first = portion.task->first_step + portion.first_loop;
-      const u32 steps = portion.task->loops.size() > 1 ? portion.loops : portion.task->steps;
+    for (const TaskLaunch &launch : launches_) {
+      const u32 launches = enqueue(launch, bindings.arguments), first = launch.task->first_step + launch.first_loop;
+      const u32 steps = launch.task->loops.size() > 1 ? launch.loops : launch.task->steps;
       count += launches;
       if (bindings.timings != nullptr)
         bindings.timings->insert(bindings.timings->end(), launches, {first, steps, {}, {}});
@@ -219,20 +223,20 @@ class Executable : public plan::Executable {
     return count;
   }
 
-  u32 enqueue(const Portion &portion, std::span<const u32> arguments) {
-    const Task &task = *portion.task;
+  u32 enqueue(const TaskLaunch &launch, std::span<const u32> arguments) {
+    const Task &task = *launch.task;
     if (task.enqueue) return task.enqueue(queue_, slots_, arguments);
-    const LoopSource &loop = task.loops[portion.first_loop];
+    const LoopSource &loop = task.loops[launch.first_loop];
     Arguments list;
     add_buffers(list, loop, slots_);
     if (task.uses_table) {
       list.add(Memory::of(slots_[0]).buffer());
-      list.add(portion.table_start);
-      list.add(portion.loops);
+      list.add(launch.table_start);
+      list.add(launch.loops);
     } else {
-      add_words(list, loop, slots_, arguments);
+      add_scalars(list, loop, slots_, arguments);
     }
-    queue_.launch({task.kernel, std::move(list), task.uses_table ? portion.groups : loop.groups, task.group_size});
+    queue_.launch({task.kernel, std::move(list), task.uses_table ? launch.groups : loop.groups, task.group_size});
     return 1;
   }
 
@@ -254,8 +258,8 @@ class Executable : public plan::Executable {
   std::vector<u32> last_writers_;  ///< The step, for each slot.
   // Of the current run; members so that a run allocates nothing.
   std::vector<plan::Region> slots_;
-  std::vector<u32> words_;
-  std::vector<Portion> portions_;
+  std::vector<u32> host_words_;
+  std::vector<TaskLaunch> launches_;
 };
 
 class Backend : public plan::Backend {
@@ -285,20 +289,20 @@ class Backend : public plan::Backend {
   }
   void wait() override { queue_.finish(); }
   std::uint64_t ticket() const override { return queue_.ticket(); }
-  std::optional<plan::Loss> recover() override { return queue_.recover(); }
+  std::optional<plan::DroppedWork> recover() override { return queue_.recover(); }
 
   Precision precision_for(Precision wanted) const override { return chooser_.precision_for(wanted); }
   u32 least_tensor_side(plan::Type operands, Precision precision) const override {
-    return !queue_.hardware.serial && (is_narrow(operands) || precision == Precision::TF32) ? LEAST_TENSOR_SIDE : 0;
+    return !queue_.hardware.serial && (is_narrow(operands) || precision == Precision::TF32) ? MIN_TENSOR_SIDE : 0;
   }
   u32 depthwise_parts(const plan::Product &product) const override {
     return gpu::depthwise_parts(queue_.hardware, product);
   }
   bool prefers_along_k(plan::Type operands, Precision precision) const override {
-    return queue_.hardware.maps_tensors && !is_narrow(operands) && precision == Precision::TF32;
+    return queue_.hardware.has_tma && !is_narrow(operands) && precision == Precision::TF32;
   }
-  bool attends(const plan::Attention &attention) const override { return attention_.can_run(attention); }
-  bool sorts() const override { return true; }
+  bool supports_attention(const plan::Attention &attention) const override { return attention_.can_run(attention); }
+  bool supports_sort() const override { return true; }
   std::size_t shortest_run() const override { return queue_.hardware.replays ? 0 : SHORTEST_LAUNCHED_RUN; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 

@@ -1,3 +1,4 @@
+// Prints the notice about compilation from a thread that watches the clock.
 #include "primitiv/devices/gpu/compile_notice.h"
 
 #include <unistd.h>

@@ -1,3 +1,4 @@
+// Tells the user why a first run is slow.
 #pragma once
 
 #include <chrono>
@@ -6,8 +7,8 @@
 
 namespace primitiv::devices::gpu {
 
-/// Lives while kernels are compiled. When the process has spent two seconds so, it says why, once, if standard error is
-/// a terminal.
+/// Lives while kernels are compiled. Once the process has spent two seconds compiling, it prints one line of
+/// explanation, if standard error is a terminal.
 class CompileNotice {
  public:
   explicit CompileNotice(const std::string &device);

@@ -1,4 +1,5 @@
-// On disk, a kernel's entry holds its name in a module and the key of that module's entry, which holds the binary.
+// Loads kernels from the disk cache, or compiles them in modules on several threads. On disk, a module's entry holds
+// its binary. A kernel's entry holds the kernel's name within a module, and the key of that module's entry.
 #include "primitiv/devices/gpu/compiler.h"
 
 #include <fmt/format.h>

@@ -16,12 +16,14 @@ class Compiler {
  public:
   explicit Compiler(Driver &driver);
 
-  /// The kernel of `source()`, which is called only if `key` is new: the key must determine it. One that has to be
-  /// compiled comes back unbuilt, and seems to fit any group. It is called within `with_built_kernels`.
+  /// Returns the kernel for `key`, which must determine the source. `source()` is called only if the key is new. A
+  /// kernel that still has to be compiled comes back unbuilt, and appears to fit any group size. Call this only within
+  /// `with_built_kernels`.
   std::shared_ptr<Kernel> kernel(const std::string &key, const std::function<KernelSource()> &source);
 
-  /// Calls `make` and builds the kernels that it asked for, until it has met only finished ones. Returns what it made
-  /// then. If it throws, failed kernels are forgotten, so that a later call tries them again. Threads take turns.
+  /// Calls `make`, builds all kernels that it asked for together, and repeats until `make` has met only finished
+  /// kernels. Returns the result of that last call. If `make` throws, failed kernels are forgotten, so that a later
+  /// call tries them again. Only one thread runs this at a time.
   template <typename Make>
   auto with_built_kernels(const Make &make) {
     const std::lock_guard lock(mutex_);

@@ -1,3 +1,4 @@
+// Tiles a depthwise convolution, and launches kernels/conv/depthwise.cl for it.
 #include "primitiv/devices/gpu/depthwise_launch.h"
 
 #include <numeric>
@@ -19,14 +20,14 @@ constexpr u32 LONGEST_ROW = 16;
 /// With so few taps, all the loads of a tile can be in flight together. With more, a tile has one row, and each row of
 /// taps has its own work-items for the gradient.
 constexpr u32 FEW_TAPS = 9;
-/// Unless it is told that it may use so many, NVIDIA's compiler delays those loads to save registers.
+/// NVIDIA's compiler delays those loads to save registers, unless it is told that it may use this many.
 constexpr u32 REGISTERS = 128;
-/// A gradient is cut into parts until each compute unit has so many work-items,
+/// A gradient is split into parts until each compute unit has this many work-items.
 constexpr u32 ITEMS_PER_UNIT = 512;
-/// while each part keeps so many pixels for each sum that it writes.
-constexpr u32 LEAST_PIXELS_PER_TAP = 3;
+/// Each part keeps at least this many pixels for each sum that it writes.
+constexpr u32 MIN_PIXELS_PER_TAP = 3;
 
-/// How tiles cover an axis; kernels/conv/depthwise.cl explains the words.
+/// How tiles cover an axis. kernels/conv/depthwise.cl explains the terms.
 struct Axis {
   Axis(const plan::Window &window, u32 taken_taps, u32 longest_run) : taps(taken_taps) {
     const u32 common = std::gcd(window.stride, window.step);
@@ -77,15 +78,14 @@ u32 depthwise_parts(const Hardware &hardware, const Product &product) {
   if (hardware.serial || tiling.x.taps > LONGEST_ROW) return 0;
   if (!tiling.is_gradient) return 1;
   const u32 items = divide_up(product.channels, VECTOR) * tiling.bands;
-  const u32 most =
-      std::min(hardware.units * ITEMS_PER_UNIT / items, tiling.pixels / tiling.taps / LEAST_PIXELS_PER_TAP);
-  // The fewest parts that need no more turns.
+  const u32 most = std::min(hardware.units * ITEMS_PER_UNIT / items, tiling.pixels / tiling.taps / MIN_PIXELS_PER_TAP);
+  // The fewest parts that give each work-item no more tiles than `most` parts would.
   return divide_up(tiling.tiles, divide_up(tiling.tiles, std::max(most, 1U)));
 }
 
 DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::ProductStep &step)
-    : a_{Word::Kind::ADDRESS, step.a.offset, step.a.slot, step.a_type},
-      b_{Word::Kind::ADDRESS, step.b.offset, step.b.slot, step.b_type},
+    : a_{ScalarArgument::Kind::ADDRESS, step.a.offset, step.a.slot, step.a_type},
+      b_{ScalarArgument::Kind::ADDRESS, step.b.offset, step.b.slot, step.b_type},
       epilogue_(epilogue_source({&step}, queue.hardware.target())),
       vector_((step.product.channels | step.a.offset | step.b.offset) % VECTOR == 0 ? VECTOR : 1) {
   const Product &p = step.product;
@@ -124,10 +124,10 @@ u32 DepthwiseLaunch::enqueue(Queue &queue, std::span<const plan::Region> slots, 
   sizes.a_start = a_.resolve(slots, arguments) / vector_;
   sizes.b_start = b_.resolve(slots, arguments) / vector_;
   Arguments list;
-  for (const Word &operand : {a_, b_}) list.add(Memory::of(slots[operand.slot]).buffer());
+  for (const ScalarArgument &operand : {a_, b_}) list.add(Memory::of(slots[operand.slot]).buffer());
   list.add(sizes);
   add_buffers(list, epilogue_, slots);
-  add_words(list, epilogue_, slots, arguments);
+  add_scalars(list, epilogue_, slots, arguments);
   queue.launch({kernel_, std::move(list), divide_up(items_, group_size_), group_size_});
   return 1;
 }

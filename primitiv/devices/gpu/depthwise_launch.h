@@ -30,7 +30,7 @@ class DepthwiseLaunch {
     Side x, y;
   };
 
-  Word a_, b_;
+  ScalarArgument a_, b_;
   LoopSource epilogue_;
   Sizes sizes_ = {};
   u32 vector_, items_ = 0, group_size_ = 0;

@@ -1,3 +1,4 @@
+// Notes when the process begins to exit, after which no driver may be called.
 #include "primitiv/devices/gpu/driver.h"
 
 #include <cstdlib>

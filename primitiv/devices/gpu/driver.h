@@ -57,8 +57,8 @@ struct MatrixLines {
   u32 length, count, leading;
 };
 
-/// What Hopper's copy engine knows of a matrix. A copy takes 128 bytes of 64 lines, with zeros past the edges, and
-/// rounds floats to TF32.
+/// A TMA descriptor of a matrix. One copy fetches 128 bytes from each of 64 lines, fills what lies past the edges with
+/// zeros, and rounds floats to TF32.
 struct alignas(64) TensorMap {
   std::byte bytes[128];
 };
@@ -118,8 +118,8 @@ class Driver {
   const Hardware hardware;
 };
 
-/// To be called once a driver has started. When `exit` comes to unload it, all posted commands end first, and then
-/// `is_exiting` tells that its objects must be abandoned.
+/// Call this once a driver has started. When `exit` is about to unload the driver, all posted commands are finished
+/// first. From then on `is_exiting` is true, and the driver's objects must be abandoned, not released.
 void watch_for_exit();
 bool is_exiting();
 

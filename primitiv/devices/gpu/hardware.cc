@@ -1,3 +1,4 @@
+// Derives the code generator's target from a device's description, and reads the switches that affect it.
 #include "primitiv/devices/gpu/hardware.h"
 
 #include <algorithm>

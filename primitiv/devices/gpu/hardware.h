@@ -19,21 +19,22 @@ struct Hardware {
   u32 vendor = 0;        ///< The PCI id.
   bool is_gpu = false;
   bool serial = false;         ///< A CPU driver, which runs a group's work-items one after another.
-  bool shares_memory = false;  ///< With the host.
+  bool shares_memory = false;  ///< Whether the device shares its memory with the host.
   bool submits_in_thread = false;
-  bool replays = false;  ///< A run that comes again is one command, in which a launch costs little.
+  bool replays = false;  ///< A repeated run is replayed as a CUDA graph, in which a launch costs little.
   bool has_fma = false, rounds_division = false;
-  bool nvidia_compiler = false;  ///< It takes inline PTX. Mesa and PoCL also run NVIDIA's GPUs, with other compilers.
-  bool ptx = false;              ///< That compiler, and a GPU with TF32 tensor cores and asynchronous copies.
-  bool skips_copies = false;     ///< A predicate can turn such a copy into zeros, which takes CUDA 11.5.
-  bool adds_vectors = false;     ///< One atomic addition can take four floats, which takes Hopper and CUDA 12.1.
-  bool wgmma = false;         ///< Hopper's products by groups of four warps, and its 227 KiB of local memory for them.
-  bool maps_tensors = false;  ///< Its copy engine too.
-  /// The assembler of CUDA 12.0 gives two register operands of those products the same registers, if a branch lies
-  /// between their uses.
+  /// Whether the compiler is NVIDIA's, which takes inline PTX. Mesa and PoCL run NVIDIA's GPUs with other compilers.
+  bool nvidia_compiler = false;
+  bool ptx = false;           ///< NVIDIA's compiler, and a GPU with TF32 tensor cores and `cp.async` (Ampere or later).
+  bool skips_copies = false;  ///< A predicate can make `cp.async` write zeros, which needs CUDA 11.5.
+  bool adds_vectors = false;  ///< One atomic addition can take four floats, which takes Hopper and CUDA 12.1.
+  bool wgmma = false;         ///< Hopper's warpgroup products, with 227 KiB of local memory for them.
+  bool has_tma = false;       ///< Hopper's Tensor Memory Accelerator (TMA).
+  /// Whether the assembler has the bug of CUDA 12.0, which gives two register operands of `wgmma` the same registers if
+  /// a branch lies between their uses.
   bool overwrites_fragments = false;
-  /// The turns that a work-item's loops may make together. llvmpipe ends them at 65,535, with no error.
-  u32 most_turns = ~u32{0};
+  /// How many iterations all loops of a work-item may make together. llvmpipe ends them at 65,535, with no error.
+  u32 max_loop_iterations = ~u32{0};
   u32 units = 1, megahertz = 0;  ///< A unit runs whole work-groups, in 64 to 128 lanes.
   u32 group_size = 1;            ///< The largest along dimension 0.
   std::size_t local_bytes = 0, parameter_bytes = 0, largest_buffer_bytes = 0, memory_bytes = 0;

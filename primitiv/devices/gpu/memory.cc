@@ -1,9 +1,11 @@
+// Adds the buffers and scalar arguments of a generated loop to a launch.
 #include "primitiv/devices/gpu/memory.h"
 
 namespace primitiv::devices::gpu {
 
 void add_buffers(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots) {
-  // Each buffer costs NVIDIA's OpenCL half a microsecond, even a repeated one. Null costs nothing.
+  // Each buffer argument costs NVIDIA's OpenCL half a microsecond, even a repeated one, but null costs nothing. So a
+  // repeated buffer is passed as null, and the kernel's SHARE_BUFFERS fills it in.
   void *previous = NO_BUFFER;
   for (const u32 slot : loop.buffers) {
     void *buffer = Memory::of(slots[slot]).buffer();
@@ -12,11 +14,11 @@ void add_buffers(Arguments &list, const LoopSource &loop, std::span<const plan::
   }
 }
 
-void add_words(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots,
-               std::span<const u32> arguments) {
-  std::byte *next = list.append(loop.words.size() * sizeof(u32));
-  for (const Word &word : loop.words) {
-    const u32 value = word.resolve(slots, arguments);
+void add_scalars(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots,
+                 std::span<const u32> arguments) {
+  std::byte *next = list.append(loop.scalars.size() * sizeof(u32));
+  for (const ScalarArgument &scalar : loop.scalars) {
+    const u32 value = scalar.resolve(slots, arguments);
     std::memcpy(next, &value, sizeof value);
     next += sizeof value;
   }

@@ -6,9 +6,10 @@
 
 namespace primitiv::devices::gpu {
 
-/// What a queue shares with its buffers, which may outlive it.
-struct Ledger {
-  explicit Ledger(bool threaded) : submitter(threaded) {}
+/// Counts the bytes that a device has allocated and the runs that have ended. A queue shares it with its buffers, which
+/// may outlive the queue.
+struct MemoryAccounting {
+  explicit MemoryAccounting(bool threaded) : submitter(threaded) {}
 
   std::atomic<std::uint64_t> finished_runs{0};
   std::atomic<std::size_t> bytes{0};
@@ -17,21 +18,21 @@ struct Ledger {
 
 class Memory : public plan::Buffer {
  public:
-  Memory(Handle made, std::size_t size, std::shared_ptr<Ledger> ledger)
-      : floats(size), handle_(std::move(made)), ledger_(std::move(ledger)) {
-    ledger_->bytes += floats * sizeof(float);
+  Memory(Handle made, std::size_t size, std::shared_ptr<MemoryAccounting> accounting)
+      : floats(size), handle_(std::move(made)), accounting_(std::move(accounting)) {
+    accounting_->bytes += floats * sizeof(float);
   }
   Memory(const Memory &) = delete;
   Memory &operator=(const Memory &) = delete;
   /// The driver keeps a buffer for the commands that it has, but knows nothing of those still to be submitted.
   ~Memory() override {
-    ledger_->submitter.await_all();
-    ledger_->bytes -= floats * sizeof(float);
+    accounting_->submitter.await_all();
+    accounting_->bytes -= floats * sizeof(float);
   }
 
   static Memory &of(const plan::Region &region) { return *static_cast<Memory *>(region.buffer); }
-  bool is_busy() override { return last_run > ledger_->finished_runs; }
-  /// As a kernel takes it.
+  bool is_busy() override { return last_run > accounting_->finished_runs; }
+  /// The driver's handle, as a kernel argument.
   void *buffer() const { return handle_.get(); }
   Location at(std::size_t offset) const { return {buffer(), offset * sizeof(float)}; }
 
@@ -40,14 +41,14 @@ class Memory : public plan::Buffer {
 
  private:
   Handle handle_;
-  std::shared_ptr<Ledger> ledger_;
+  std::shared_ptr<MemoryAccounting> accounting_;
 };
 
 inline constexpr void *NO_BUFFER = nullptr;
 
-/// Add the arguments for a loop's buffers, and the one for its words.
+/// These add a loop's buffers, and the structure of its scalar arguments, to the arguments of a launch.
 void add_buffers(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots);
-void add_words(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots,
-               std::span<const u32> arguments);
+void add_scalars(Arguments &list, const LoopSource &loop, std::span<const plan::Region> slots,
+                 std::span<const u32> arguments);
 
 }  // namespace primitiv::devices::gpu

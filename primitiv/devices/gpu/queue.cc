@@ -1,3 +1,4 @@
+// Orders the uploads, launches and reads of one device, and recovers when the driver refuses a command.
 #include "primitiv/devices/gpu/queue.h"
 
 #include <algorithm>
@@ -14,8 +15,8 @@ Queue::Queue(std::unique_ptr<Driver> opened)
     : driver(std::move(opened)),
       hardware(driver->hardware),
       compiler(*driver),
-      ledger_(std::make_shared<Ledger>(hardware.submits_in_thread)),
-      submitter_(ledger_->submitter),
+      accounting_(std::make_shared<MemoryAccounting>(hardware.submits_in_thread)),
+      submitter_(accounting_->submitter),
       staging_(*driver) {}
 
 Queue::~Queue() {
@@ -29,8 +30,8 @@ Queue::~Queue() {
 
 std::unique_ptr<Memory> Queue::allocate(std::size_t floats) {
   const std::size_t bytes = floats * sizeof(float);
-  if (bytes > hardware.largest_buffer_bytes || ledger_->bytes + bytes > hardware.memory_bytes) return nullptr;
-  if (Handle made = driver->allocate(bytes)) return std::make_unique<Memory>(std::move(made), floats, ledger_);
+  if (bytes > hardware.largest_buffer_bytes || accounting_->bytes + bytes > hardware.memory_bytes) return nullptr;
+  if (Handle made = driver->allocate(bytes)) return std::make_unique<Memory>(std::move(made), floats, accounting_);
   // Released buffers return their memory when the work that uses them ends, so a second attempt may succeed.
   finish();
   return nullptr;
@@ -63,7 +64,8 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
   prefetch_ = {};
   for (std::size_t done = 0; done < data.size(); done += staging_.piece_bytes) {
     const Location start = to.at(offset + done / sizeof(float));
-    // Each upload waits for the one half a ring before it, whose piece is then free for the one half a ring after it.
+    // The pieces form a ring. Each upload waits for the one that came half a ring earlier, so that piece is free again
+    // by the time the ring comes back to it.
     const std::size_t piece = pieces_++ % PIECES, opposite = (piece + PIECES / 2) % PIECES;
     submitter_.await(piece_tickets_[opposite]);
     const auto source = staging_.stage(piece, data.subspan(done, std::min(staging_.piece_bytes, data.size() - done)));
@@ -72,7 +74,7 @@ void Queue::upload(const Memory &to, std::size_t offset, std::span<const std::by
       driver->upload(start, source, piece_ends_[piece]);
       if (!staging_.is_pinned()) return await(piece_ends_[piece]);
       // If a later run has ended, so has the upload.
-      if (ledger_->finished_runs <= earlier_runs) await(piece_ends_[opposite]);
+      if (accounting_->finished_runs <= earlier_runs) await(piece_ends_[opposite]);
     });
   }
   if (!staging_.is_pinned()) submitter_.await_all();
@@ -92,7 +94,7 @@ void Queue::await(const Handle &event) {
   if (event != nullptr) check_accepted_work([&] { driver->wait(event); });
 }
 
-std::optional<plan::Loss> Queue::recover() {
+std::optional<plan::DroppedWork> Queue::recover() {
   try {
     submitter_.check_health();
     return std::nullopt;
@@ -103,11 +105,11 @@ std::optional<plan::Loss> Queue::recover() {
     } catch (const Error &) {
     }
     if (damaged_) return std::nullopt;
-    const plan::Loss loss{submitter_.failed_ticket(), ticket(), detail::message_of(error)};
+    const plan::DroppedWork loss{submitter_.failed_ticket(), ticket(), detail::message_of(error)};
     submitter_.resume();
     prefetch_ = {};
-    counters_.reset();  // Their zeros may be lost too, or a product's launches cut short.
-    ledger_->finished_runs = runs_;
+    counters_.reset();  // The upload that cleared them may have been dropped, or a product may have stopped halfway.
+    accounting_->finished_runs = runs_;
     return loss;
   }
 }
@@ -117,22 +119,22 @@ void Queue::check_health() const {
   PRIMITIV_REQUIRE(!damaged_, "{}: queued work failed, so no value on {} can be trusted", hardware.api, hardware.name);
 }
 
-void Queue::settle() {
+void Queue::drain() {
   post_held_launches(nullptr);
   submitter_.await_all();
   check_health();
 }
 
 void Queue::prefetch(const Memory &from, std::size_t offset, std::size_t floats) {
-  if (floats * sizeof(float) > staging_.inbox().size()) return;
+  if (floats * sizeof(float) > staging_.download_buffer().size()) return;
   if (copies_by_kernel(hardware, floats)) {
-    launch(copy_to_host(compiler, staging_.inbox().data(), from.at(offset), floats));
+    launch(copy_to_host(compiler, staging_.download_buffer().data(), from.at(offset), floats));
     prefetch_ = {&from, offset, floats, post_held_launches(&prefetch_end_)};
     return;
   }
   post_held_launches(nullptr);
   const auto read = [this, start = from.at(offset), floats] {
-    driver->read(start, staging_.inbox().first(floats * sizeof(float)), &prefetch_end_);
+    driver->read(start, staging_.download_buffer().first(floats * sizeof(float)), &prefetch_end_);
   };
   prefetch_ = {&from, offset, floats, submitter_.post(read)};
 }
@@ -143,14 +145,14 @@ void Queue::download(const Memory &from, std::size_t offset, std::span<float> da
     submitter_.await(ticket);
     check_health();
     await(prefetch_end_);
-    std::memcpy(data.data(), &staging_.inbox()[(offset - first) * sizeof(float)], data.size_bytes());
+    std::memcpy(data.data(), &staging_.download_buffer()[(offset - first) * sizeof(float)], data.size_bytes());
     return;
   }
-  settle();
+  drain();
   driver->read(from.at(offset), std::as_writable_bytes(data), nullptr);
   // A read may succeed after a kernel that the driver killed.
   for (const Handle &end : run_ends_) await(end);
-  ledger_->finished_runs = runs_;
+  accounting_->finished_runs = runs_;
 }
 
 std::uint64_t Queue::post_held_launches(Handle *end) {
@@ -161,22 +163,22 @@ std::uint64_t Queue::post_held_launches(Handle *end) {
 void Queue::launch(Launch launch) {
   ran_new_kernel_ |= !std::exchange(launch.kernel->has_run, true);
   if (defers_) return held_.push_back(std::move(launch));
-  settle();
+  drain();
   driver->launch({&launch, 1}, nullptr);
 }
 
 u32 Queue::multiply(const plan::Product &product, Location a, Location b, Location c) {
-  settle();
+  drain();
   return driver->multiply(product, a, b, c);
 }
 
 void Queue::finish() {
-  settle();
+  drain();
   if (is_exiting()) return;
   check_accepted_work([&] { driver->finish(); });
   // In Mesa 22's rusticl, that does not wait for work that was already flushed.
   for (const Handle &end : run_ends_) await(end);
-  ledger_->finished_runs = runs_;
+  accounting_->finished_runs = runs_;
 }
 
 Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u32> words) {
@@ -190,8 +192,9 @@ Memory &Queue::begin_run(std::span<const plan::Region> slots, std::span<const u3
     copier = copy_from_host(compiler, memory.buffer(), std::exchange(words, {}));
   submitter_.post([this, run = runs_, to = memory.at(0), copy = std::vector(words.begin(), words.end())]() mutable {
     await(run_ends_[run % FRAMES]);
-    if (run >= ledger_->finished_runs + FRAMES) ledger_->finished_runs = run + 1 - FRAMES;
-    // So few bytes travel most cheaply in order with the kernels. They must stay as they are until the run ends.
+    if (run >= accounting_->finished_runs + FRAMES) accounting_->finished_runs = run + 1 - FRAMES;
+    // So few bytes are cheapest to send on the queue of the kernels. The host copy must stay unchanged until the run
+    // ends.
     const std::vector<u32> &kept = run_words_[run % FRAMES] = std::move(copy);
     if (!kept.empty()) driver->write(to, std::as_bytes(std::span(kept)));
   });

@@ -20,25 +20,25 @@ class Queue {
   Memory &reserve(std::unique_ptr<Memory> &memory, std::size_t floats);
   /// Room for a product's partial sums, which the next product may overwrite.
   Memory &workspace(std::size_t floats) { return reserve(workspace_, floats); }
-  /// Room for each unit's two descriptions of matrices, of 128 bytes.
+  /// Room for two TMA descriptors of 128 bytes for each compute unit.
   Memory &tensor_maps() { return reserve(tensor_maps_, 64 * hardware.units); }
-  /// Words that are zero before and after each launch.
+  /// Counters that are zero before and after each launch.
   Memory &counters(std::size_t count);
 
   /// Does not wait for queued kernels, but precedes all later ones. `data` may be changed once this returns.
   void upload(const Memory &to, std::size_t offset, std::span<const std::byte> data);
-  /// Sends a few floats to the host after the run's launches so far. Until the next run or upload, their `download`
-  /// waits for nothing else.
+  /// Starts to copy a few floats to the host, after the launches so far in this run. Until the next run or upload, a
+  /// `download` of those floats waits only for that copy.
   void prefetch(const Memory &from, std::size_t offset, std::size_t floats);
   void download(const Memory &from, std::size_t offset, std::span<float> data);
   /// Within a run the launch is deferred, and its failure stops the queue until `recover`. Outside one, it throws.
   void launch(Launch launch);
-  /// As a driver's.
+  /// As `Driver::multiply`.
   u32 multiply(const plan::Product &product, Location a, Location b, Location c);
   void finish();
-  /// As a backend's.
+  /// As `Backend::ticket` and `Backend::recover`.
   std::uint64_t ticket() const { return submitter_.ticket(); }
-  std::optional<plan::Loss> recover();
+  std::optional<plan::DroppedWork> recover();
 
   /// Starts a run that touches `slots`, once few enough are in flight. Returns a buffer that holds `words`.
   Memory &begin_run(std::span<const plan::Region> slots, std::span<const u32> words);
@@ -60,16 +60,17 @@ class Queue {
 
   std::uint64_t post_held_launches(Handle *end);
   void check_health() const;
-  void settle();
+  void drain();
   template <typename Wait>
   void check_accepted_work(const Wait &wait);
   void await(const Handle &event);
 
-  std::shared_ptr<Ledger> ledger_;
+  std::shared_ptr<MemoryAccounting> accounting_;
   Submitter &submitter_;
   std::unique_ptr<Memory> words_, workspace_, tensor_maps_, counters_;
 
-  // The runs in flight. Events and words belong to the submitter; others may use them once it has passed their command.
+  // The runs in flight. Their events and host data belong to the submitter's thread. Other threads may use them only
+  // after that thread has run the command that sets them.
   std::uint64_t runs_ = 0;
   std::atomic<bool> damaged_{false};  ///< Work that the driver had accepted failed, so any buffer may be wrong.
   std::array<std::uint64_t, FRAMES> run_tickets_ = {};
@@ -82,7 +83,7 @@ class Queue {
   Prefetch prefetch_;
   Handle prefetch_end_;
 
-  // Uploads take the pieces in turn.
+  // Uploads use the pieces of the staging buffer in turn.
   Staging staging_;
   std::size_t pieces_ = 0;
   std::array<std::uint64_t, PIECES> piece_tickets_ = {};

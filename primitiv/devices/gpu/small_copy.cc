@@ -1,3 +1,4 @@
+// Launches kernels/loops/small_copy.cl to move a few words to or from the host.
 #include "primitiv/devices/gpu/small_copy.h"
 
 #include "primitiv/base/require.h"
@@ -8,13 +9,13 @@ namespace primitiv::devices::gpu {
 namespace {
 
 // A launch pays for the room that its arguments take, and may have 4,096 bytes.
-constexpr std::size_t FEW_WORDS = 256, MOST_WORDS = 1000;
+constexpr std::size_t FEW_WORDS = 256, MAX_WORDS = 1000;
 constexpr u32 GROUP_SIZE = 128;
 
 Launch copy(Compiler &compiler, void *to, const void *from, std::size_t count, std::span<const u32> words) {
-  const std::size_t room = words.size() <= FEW_WORDS ? FEW_WORDS : MOST_WORDS;
+  const std::size_t room = words.size() <= FEW_WORDS ? FEW_WORDS : MAX_WORDS;
   const auto source = [&] {
-    return KernelSource{"copy_words", fmt::format("#define WORD_COUNT {}\n#define GROUP_SIZE {}\n{}", room, GROUP_SIZE,
+    return KernelSource{"copy_words", fmt::format("#define ARG_COUNT {}\n#define GROUP_SIZE {}\n{}", room, GROUP_SIZE,
                                                   kernel_file("loops/small_copy.cl"))};
   };
   const std::shared_ptr<Kernel> kernel = compiler.with_built_kernels([&] {
@@ -33,7 +34,7 @@ Launch copy(Compiler &compiler, void *to, const void *from, std::size_t count, s
 }  // namespace
 
 bool copies_by_kernel(const Hardware &hardware, std::size_t words) {
-  return hardware.replays && words > 0 && words <= MOST_WORDS;
+  return hardware.replays && words > 0 && words <= MAX_WORDS;
 }
 
 Launch copy_from_host(Compiler &compiler, void *to, std::span<const u32> words) {

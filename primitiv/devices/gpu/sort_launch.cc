@@ -1,3 +1,4 @@
+// Launches the passes of the merge sort in kernels/loops/sort.cl.
 #include "primitiv/devices/gpu/sort_launch.h"
 
 #include "primitiv/base/require.h"

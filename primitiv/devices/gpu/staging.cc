@@ -1,3 +1,4 @@
+// Copies uploads into pinned memory, with several threads if they are large.
 #include "primitiv/devices/gpu/staging.h"
 
 #include <algorithm>
@@ -12,10 +13,10 @@
 namespace primitiv::devices::gpu {
 namespace {
 
-constexpr std::size_t MOST_PIECE_BYTES = 4 << 20, SHARE_OF_MEMORY = 64, INBOX_BYTES = 64 << 10;
-// One core fills pinned memory at a quarter of the rate at which a GPU empties it. But each copier that waits for work
-// slows the driver's calls, so each must have much to do.
-constexpr u32 MOST_COPIERS = 4, CORES_PER_COPIER = 3;
+constexpr std::size_t MAX_PIECE_BYTES = 4 << 20, SHARE_OF_MEMORY = 64, DOWNLOAD_BYTES = 64 << 10;
+// One core fills pinned memory at a quarter of the rate at which a GPU empties it. But a thread that spins while it
+// waits for work slows the driver's calls, so only a few threads copy.
+constexpr u32 MAX_COPIERS = 4, CORES_PER_COPIER = 3;
 constexpr std::size_t COPIED_BYTES = 1 << 14;
 constexpr double COPY_CYCLES_PER_BYTE = 0.0625;
 
@@ -37,12 +38,12 @@ void copy_past_cache(std::byte *to, const std::byte *from, std::size_t bytes) {
 }  // namespace
 
 Staging::Staging(Driver &driver)
-    : piece_bytes(std::min(MOST_PIECE_BYTES, std::bit_floor(driver.hardware.memory_bytes / SHARE_OF_MEMORY / PIECES))),
-      pinned_(driver.hardware.serial ? nullptr : driver.pin(PIECES * piece_bytes + INBOX_BYTES)),
-      copiers_(std::clamp(cpu::usable_cores() / CORES_PER_COPIER, 1U, MOST_COPIERS)) {}
+    : piece_bytes(std::min(MAX_PIECE_BYTES, std::bit_floor(driver.hardware.memory_bytes / SHARE_OF_MEMORY / PIECES))),
+      pinned_(driver.hardware.serial ? nullptr : driver.pin(PIECES * piece_bytes + DOWNLOAD_BYTES)),
+      copiers_(std::clamp(cpu::usable_cores() / CORES_PER_COPIER, 1U, MAX_COPIERS)) {}
 
-std::span<std::byte> Staging::inbox() const {
-  return is_pinned() ? std::span(start_of(PIECES), INBOX_BYTES) : std::span<std::byte>();
+std::span<std::byte> Staging::download_buffer() const {
+  return is_pinned() ? std::span(start_of(PIECES), DOWNLOAD_BYTES) : std::span<std::byte>();
 }
 
 std::span<const std::byte> Staging::stage(std::size_t piece, std::span<const std::byte> data) {

@@ -16,10 +16,11 @@ class Staging {
   explicit Staging(Driver &driver);
 
   bool is_pinned() const { return pinned_ != nullptr; }
-  /// Where the driver may read `data`, which must fit a piece: in that piece, or without pinned memory where it is.
+  /// Copies `data`, which must fit a piece, into that piece and returns the copy. Without pinned memory, it returns
+  /// `data`.
   std::span<const std::byte> stage(std::size_t piece, std::span<const std::byte> data);
   /// Room for a small download; none without pinned memory.
-  std::span<std::byte> inbox() const;
+  std::span<std::byte> download_buffer() const;
 
   const std::size_t piece_bytes;
 

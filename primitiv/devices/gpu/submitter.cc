@@ -1,3 +1,4 @@
+// A ring of commands between the thread that posts them and the thread that calls the driver.
 #include "primitiv/devices/gpu/submitter.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Waits for a thread's queues in the destructor of a thread-local object.
 #include "primitiv/devices/gpu/thread_end.h"
 
 #include <unistd.h>

@@ -1,3 +1,4 @@
+// The backend of the Naive device, which interprets a program without planning it.
 #include "primitiv/devices/naive/device.h"
 
 #include <list>
@@ -32,7 +33,7 @@ class NaiveExecutable final : public Executable {
   NaiveExecutable(Program program, Backend &backend)
       : Executable(slots_of(program)), program_(std::move(program)), backend_(backend) {}
 
-  bool spares_inputs() const override { return true; }
+  bool preserves_inputs_on_failure() const override { return true; }
 
   /// Temporaries come from the host's heap, not from the pool. Whether they fit is asked before any work.
   u32 run(const Bindings &bindings) override {
@@ -79,7 +80,7 @@ class NaiveExecutable final : public Executable {
 class NaiveBackend final : public HostBackend {
  public:
   std::string description() const override { return "Naive (the reference, on one CPU thread)"; }
-  bool sorts() const override { return true; }
+  bool supports_sort() const override { return true; }
   bool wants_batches() const override { return false; }
 
   std::unique_ptr<Executable> prepare(Program program) override {

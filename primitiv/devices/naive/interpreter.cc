@@ -1,3 +1,4 @@
+// Computes each kind of instruction with plain loops. Sums are in double precision.
 #include "primitiv/devices/naive/interpreter.h"
 
 #if defined(__AVX512F__) && !defined(__clang__)  // With -march=native, GCC 12 warns about its own intrinsics.

@@ -1,3 +1,4 @@
+// Parses an OpenCL device spec, and ranks the devices if the spec names none.
 #include "primitiv/devices/opencl/choice.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Translates a product into a call of CLBlast's GEMM.
 #include "primitiv/devices/opencl/clblast.h"
 
 #include <clblast.h>

@@ -1,3 +1,4 @@
+// The public OpenCL device: the GPU back end on the OpenCL driver.
 #include "primitiv/devices/opencl/device.h"
 
 #include "primitiv/base/error.h"

@@ -1,3 +1,4 @@
+// Implements gpu::Driver with OpenCL 1.2: programs, buffers, two command queues and events.
 #include "primitiv/devices/opencl/driver.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// The OpenCL driver of the GPU back end.
 #pragma once
 
 #include "primitiv/devices/gpu/driver.h"

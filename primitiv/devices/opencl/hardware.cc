@@ -1,3 +1,4 @@
+// Lists OpenCL's platforms and devices, and queries their limits and features.
 #include "primitiv/devices/opencl/hardware.h"
 
 #include <CL/cl_ext.h>
@@ -109,9 +110,9 @@ Hardware find_hardware(u32 platform, u32 device) {
     found.wgmma = gpu::may_use_wgmma() && capability == 9 && driver >= DRIVER_OF_CUDA_12_0;
     found.overwrites_fragments = driver < DRIVER_OF_CUDA_12_1;
     // Kernels write their own tensor maps, whose strides earlier compilers count in another unit.
-    found.maps_tensors = found.adds_vectors = found.wgmma && driver >= DRIVER_OF_CUDA_12_8;
+    found.has_tma = found.adds_vectors = found.wgmma && driver >= DRIVER_OF_CUDA_12_8;
   }
-  if (found.name.starts_with("llvmpipe")) found.most_turns = 65000;
+  if (found.name.starts_with("llvmpipe")) found.max_loop_iterations = 65000;
   found.units = number<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
   if (found.is_gpu && found.vendor == Hardware::INTEL) found.units = (found.units + INTEL_CLUSTER - 1) / INTEL_CLUSTER;
   found.megahertz = number<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY);

@@ -1,3 +1,4 @@
+// Builds an OpenCL program from source or from a binary, and creates its kernels.
 #include "primitiv/devices/opencl/module.h"
 
 namespace primitiv::devices::opencl {

@@ -24,8 +24,9 @@ class Module : public gpu::Module {
   Owned<cl_program> program_;
 };
 
-/// NVIDIA's binaries are PTX text. This opens the comments that HOPPER of kernels/dialects/opencl.cl made, and names
-/// the target that has those instructions. Empty if there are none.
+/// NVIDIA's binaries are PTX text. This uncomments the instructions that the macro HOPPER of kernels/dialects/opencl.cl
+/// hid from the compiler, and changes the target to one that has them. Returns nothing if there are no such
+/// instructions.
 std::optional<std::string> with_hopper_instructions(std::string ptx);
 
 }  // namespace primitiv::devices::opencl

@@ -1,3 +1,4 @@
+// Compiles the steps of a plan into compute shaders, and lists their dispatches for each run.
 #include "primitiv/devices/opengl/backend.h"
 
 #include <fmt/format.h>
@@ -68,7 +69,7 @@ class Executable : public plan::Executable {
         pad(run.words, BLOCK_ALIGNMENT);
         const auto start = static_cast<u32>(run.words.size());
         run.words.insert(run.words.end(), {first, round, 0, 0});
-        for (const gpu::Word &word : shader.words) run.words.push_back(word.resolve(slots, arguments));
+        for (const gpu::ScalarArgument &scalar : shader.scalars) run.words.push_back(scalar.resolve(slots, arguments));
         pad(run.words, 4);
         const bool follows = first == 0 && (round > 0 || !plan.steps[task.step].joins_previous);
         run.dispatches.push_back({*task.program, groups, start, static_cast<u32>(run.words.size()) - start,

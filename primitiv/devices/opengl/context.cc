@@ -1,3 +1,4 @@
+// Opens an EGL context without a window, and runs commands on the context's thread.
 #include "primitiv/devices/opengl/context.h"
 
 #include <algorithm>

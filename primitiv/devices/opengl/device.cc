@@ -1,3 +1,4 @@
+// The public OpenGL device.
 #include "primitiv/devices/opengl/device.h"
 
 #include "primitiv/devices/opengl/backend.h"

@@ -1,3 +1,4 @@
+// Loads libEGL, and looks up the functions of EGL and OpenGL.
 #include "primitiv/devices/opengl/functions.h"
 
 #include <dlfcn.h>

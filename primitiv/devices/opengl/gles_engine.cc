@@ -1,4 +1,5 @@
-// See kernels/matmul/fragment_shader.glsl for the layout of the textures.
+// SGEMM by fragment shader, in blocks that fit a texture. kernels/matmul/fragment_shader.glsl describes the layout of
+// the textures.
 #include "primitiv/devices/opengl/gles_engine.h"
 
 #include "primitiv/base/require.h"

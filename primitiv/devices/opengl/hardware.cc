@@ -1,3 +1,4 @@
+// Queries a context's limits, and passes them on to the planner and the code generator.
 #include "primitiv/devices/opengl/hardware.h"
 
 namespace primitiv::devices::opengl {

@@ -16,8 +16,8 @@ struct Hardware {
   u32 shared_bytes = 16384;
   std::size_t buffer_bytes = 1 << 27;
   bool has_precise = false;  ///< And `fma`.
-  /// Positions of a row, or values of k, for one invocation. llvmpipe ends a shader's loops, with no error, once they
-  /// have made 65,535 turns together.
+  /// The most positions of a row, or values of k, that one invocation loops over. llvmpipe ends a shader's loops, with
+  /// no error, once they have made 65,535 iterations together.
   u32 longest_loop = 4096;
   u32 units = 16;  ///< A guess, unless the driver tells.
 

@@ -15,7 +15,7 @@ namespace {
 
 using gpu::Cell;
 using gpu::kernel_file;
-using gpu::Word;
+using gpu::ScalarArgument;
 using Form = plan::Product::Form;
 
 /// See kernels/matmul/tiled.glsl.
@@ -33,36 +33,37 @@ constexpr ShaderTile TILES[] = {{128, 128, 8, 2, 2, 1, 0.7},
                                 {128, 16, 16, 1, 2, 2, 0.4},
                                 {32, 32, 32, 1, 1, 2, 0.3},
                                 {16, 16, 32, 1, 1, 8, 0.25}};
-constexpr u32 MOST_PARTS = 256;
-constexpr double MOST_PARTIAL_FLOATS = 1 << 24;
+constexpr u32 MAX_SPLITS = 256;
+constexpr double MAX_PARTIAL_FLOATS = 1 << 24;
 
-/// Groups share out k in `parts` of `part_k`, none empty.
-struct Cut {
+/// A tile with its split-K: k is divided into `splits` of length `k_per_split`, none of them empty.
+struct Config {
   ShaderTile tile;
-  u32 parts, part_k;
+  u32 splits, k_per_split;
 };
 
-// In cycles of a compute unit: its arithmetic or its waits for memory, and a second dispatch that adds the parts.
-double estimate(const plan::Product &p, const Cut &cut, u32 units) {
-  const ShaderTile &tile = cut.tile;
-  const double groups = std::ceil(1.0 * tile.count(p) * cut.parts / units), area = tile.m * tile.n;
+// The time in cycles of a compute unit: its arithmetic or its waits for memory, plus the dispatch that reduces the
+// splits.
+double estimate(const plan::Product &p, const Config &config, u32 units) {
+  const ShaderTile &tile = config.tile;
+  const double groups = std::ceil(1.0 * tile.count(p) * config.splits / units), area = tile.m * tile.n;
   const double gather = p.form == Form::MATRIX ? 0 : 12.0 * tile.m;
-  const double busy = groups * (cut.part_k * (area / tile.efficiency + gather) + 16 * area) / 128;
-  const double waiting = std::ceil(groups * tile.items() / 512) * (1500 + 900.0 * cut.part_k / tile.k);
+  const double busy = groups * (config.k_per_split * (area / tile.efficiency + gather) + 16 * area) / 128;
+  const double waiting = std::ceil(groups * tile.items() / 512) * (1500 + 900.0 * config.k_per_split / tile.k);
   return std::max(busy, waiting) + std::min(busy, waiting) / 2 +
-         (cut.parts > 1 ? 9000 + 1.0 * p.m * p.n * p.batch_count() * cut.parts / units / 3 : 0);
+         (config.splits > 1 ? 9000 + 1.0 * p.m * p.n * p.batch_count() * config.splits / units / 3 : 0);
 }
 
-Cut choose_cut(const plan::Product &p, const Hardware &hardware) {
-  std::optional<Cut> best;
+Config choose_config(const plan::Product &p, const Hardware &hardware) {
+  std::optional<Config> best;
   for (const ShaderTile &tile : TILES) {
     if (tile.items() > hardware.group_size || tile.shared_fours(1) * 16 > hardware.shared_bytes) continue;
     const u32 steps = divide_up(p.k, tile.k);
-    for (u32 wanted = 1; wanted <= std::min(steps, MOST_PARTS); wanted += wanted / 4 + 1) {
-      if (wanted > 1 && 1.0 * p.m * p.n * p.batch_count() * wanted > MOST_PARTIAL_FLOATS) break;
-      const u32 part_steps = divide_up(steps, wanted);
-      const Cut cut{tile, divide_up(steps, part_steps), part_steps * tile.k};
-      if (!best || estimate(p, cut, hardware.units) < estimate(p, *best, hardware.units)) best = cut;
+    for (u32 wanted = 1; wanted <= std::min(steps, MAX_SPLITS); wanted += wanted / 4 + 1) {
+      if (wanted > 1 && 1.0 * p.m * p.n * p.batch_count() * wanted > MAX_PARTIAL_FLOATS) break;
+      const u32 steps_per_split = divide_up(steps, wanted);
+      const Config config{tile, divide_up(steps, steps_per_split), steps_per_split * tile.k};
+      if (!best || estimate(p, config, hardware.units) < estimate(p, *best, hardware.units)) best = config;
     }
   }
   PRIMITIV_REQUIRE(best, "OpenGL: a product needs groups of 128 invocations, and the driver allows {}",
@@ -75,41 +76,43 @@ void add_buffer(Shader &shader, u32 slot, bool by_fours, plan::Type type = plan:
   shader.cells.push_back(is_narrow(type) ? Cell::WORD : by_fours ? Cell::VECTOR : Cell::FLOAT);
 }
 
-// Starts a shader from an epilogue, which may be empty. The words that it adds begin at OWN_WORDS.
+// Starts a shader from an epilogue, which may be empty. The shader's own scalar arguments follow the epilogue's, from
+// OWN_ARGS on.
 Shader begin_shader(gpu::LoopSource epilogue, u32 items, bool by_fours) {
   Shader shader{std::move(epilogue), items};
   shader.text = fmt::format(
-      "#define ITEMS {}u\n#define RESULT_VECTOR {}u\n#define SUMS {}\n#define OWN_WORDS {}\n"
+      "#define ITEMS {}u\n#define RESULT_VECTOR {}u\n#define SUMS {}\n#define OWN_ARGS {}\n"
       "void finish(uint i, SUMS product) {{\n{}}}\n",
-      items, by_fours ? 4 : 1, by_fours ? "vec4" : "float", shader.words.size(), shader.text);
+      items, by_fours ? 4 : 1, by_fours ? "vec4" : "float", shader.scalars.size(), shader.text);
   return shader;
 }
 
-void add_geometry(Shader &shader, const plan::ProductStep &step, const Cut &cut) {
+void add_geometry(Shader &shader, const plan::ProductStep &step, const Config &config) {
   using gpu::Geometry;
-  const Geometry geometry = gpu::geometry_of(step.product, cut.tile.m, cut.tile.n, cut.parts, cut.part_k);
-  const std::size_t start = shader.words.size();
+  const Geometry geometry =
+      gpu::geometry_of(step.product, config.tile.m, config.tile.n, config.splits, config.k_per_split);
+  const std::size_t start = shader.scalars.size();
   for (const u32 number : std::bit_cast<std::array<u32, sizeof geometry / sizeof(u32)>>(geometry)) {
-    shader.words.push_back({Word::Kind::NUMBER, number});
+    shader.scalars.push_back({ScalarArgument::Kind::NUMBER, number});
   }
-  shader.words[start + offsetof(Geometry, a.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.a.offset, step.a.slot,
-                                                                      step.a_type};
-  shader.words[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {Word::Kind::ADDRESS, step.b.offset, step.b.slot,
-                                                                      step.b_type};
+  shader.scalars[start + offsetof(Geometry, a.offset) / sizeof(u32)] = {ScalarArgument::Kind::ADDRESS, step.a.offset,
+                                                                        step.a.slot, step.a_type};
+  shader.scalars[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {ScalarArgument::Kind::ADDRESS, step.b.offset,
+                                                                        step.b.slot, step.b_type};
 }
 
-std::string mover(const char *prefix) {
+std::string loader(const char *prefix) {
   return std::regex_replace(std::string(kernel_file("matmul/tile_loader.glsl")), std::regex(R"(OPERAND\((\w+)\))"),
                             fmt::format("{}_$1", prefix));
 }
 
-Shader multiplier(const plan::ProductStep &step, const Cut &cut, const Hardware &hardware,
-                  std::optional<u32> partials) {
+Shader product_shader(const plan::ProductStep &step, const Config &config, const Hardware &hardware,
+                      std::optional<u32> partials) {
   static const std::string body =
-      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("matmul/operands.cl"), mover("a"),
-                  mover("b"), kernel_file("matmul/tiled.glsl"));
+      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("matmul/operands.cl"), loader("a"),
+                  loader("b"), kernel_file("matmul/tiled.glsl"));
   const plan::Product &p = step.product;
-  const ShaderTile &tile = cut.tile;
+  const ShaderTile &tile = config.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
   const bool a_along_k = gradient || (p.form == Form::MATRIX && p.a.transposed != 0);
@@ -120,18 +123,18 @@ Shader multiplier(const plan::ProductStep &step, const Cut &cut, const Hardware 
 
   Shader shader = begin_shader(partials ? gpu::LoopSource() : gpu::epilogue_statements(step, aligned.result ? 4 : 1),
                                tile.items(), aligned.result);
-  shader.groups = tile.count(p) * cut.parts;
+  shader.groups = tile.count(p) * config.splits;
   // A small GPU takes under a second for so many multiplications.
-  shader.most_groups = static_cast<u32>(std::max(0x1p35 / tile.m / tile.n / cut.part_k, 1.0));
-  shader.rounds = divide_up(cut.part_k, hardware.longest_loop);
-  add_geometry(shader, step, cut);
+  shader.most_groups = static_cast<u32>(std::max(0x1p35 / tile.m / tile.n / config.k_per_split, 1.0));
+  shader.rounds = divide_up(config.k_per_split, hardware.longest_loop);
+  add_geometry(shader, step, config);
   add_buffer(shader, step.a.slot, a_vector, step.a_type);
   add_buffer(shader, step.b.slot, b_vector, step.b_type);
   std::vector<const char *> names{"a_data", "b_data"};
   if (partials) {
     add_buffer(shader, *partials, aligned.result);
     names.push_back("partials");
-    shader.workspace = std::size_t{p.m} * p.n * p.batch_count() * cut.parts;
+    shader.workspace = std::size_t{p.m} * p.n * p.batch_count() * config.splits;
   }
   const auto define = [&](const char *name, auto value) {
     shader.text += fmt::format("#define {} {:d}{}\n", name, value, std::is_same_v<decltype(value), u32> ? "u" : "");
@@ -139,7 +142,7 @@ Shader multiplier(const plan::ProductStep &step, const Cut &cut, const Hardware 
   shader.text += fmt::format("#define a_read(i) {}\n#define b_read(i) {}\n",
                              gpu::element_at(step.a_type, "a_data", "i"), gpu::element_at(step.b_type, "b_data", "i"));
   define("FORM", static_cast<int>(p.form));
-  define("ENDING", partials.has_value());
+  define("SPLIT_K_MODE", partials.has_value());
   define("HAS_FMA", hardware.has_precise);
   define("STAGES", static_cast<int>(stages));
   define("a_ALONG_K", a_along_k);
@@ -160,14 +163,14 @@ Shader multiplier(const plan::ProductStep &step, const Cut &cut, const Hardware 
   return shader;
 }
 
-Shader finisher(const plan::ProductStep &step, u32 parts, const Hardware &hardware, u32 partials) {
+Shader split_k_reduce_shader(const plan::ProductStep &step, u32 splits, const Hardware &hardware, u32 partials) {
   constexpr u32 ITEMS = 128;
   const u32 width = gpu::alignment_of(step).result ? 4 : 1, sums = step.epilogue.size / width;
   const u32 room = hardware.target().resident_items / sums;
-  const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 2), 1U, ITEMS / 4));
+  const u32 sharers = std::bit_floor(std::clamp(std::min(room, splits / 2), 1U, ITEMS / 4));
   Shader shader = begin_shader(gpu::epilogue_statements(step, width), ITEMS, width == 4);
   shader.groups = divide_up(sums, ITEMS / sharers);
-  for (const u32 number : {sums, parts, sharers}) shader.words.push_back({Word::Kind::NUMBER, number});
+  for (const u32 number : {sums, splits, sharers}) shader.scalars.push_back({ScalarArgument::Kind::NUMBER, number});
   add_buffer(shader, partials, width == 4);
   shader.text = fmt::format("{}{}{}", declare_buffers(shader, {"partials"}), shader.text,
                             kernel_file("matmul/split_k_reduce.glsl"));
@@ -181,9 +184,11 @@ std::vector<Shader> product_shaders(const plan::ProductStep &step, const Hardwar
   const plan::Product &p = step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE,
                    "OpenGL: a product's sides must be at most {}, got {}x{}x{}", LONGEST_SIDE, p.m, p.n, p.k);
-  const Cut cut = choose_cut(p, hardware);
-  if (cut.parts == 1 && cut.part_k <= hardware.longest_loop) return {multiplier(step, cut, hardware, std::nullopt)};
-  return {multiplier(step, cut, hardware, workspace_slot), finisher(step, cut.parts, hardware, workspace_slot)};
+  const Config config = choose_config(p, hardware);
+  if (config.splits == 1 && config.k_per_split <= hardware.longest_loop)
+    return {product_shader(step, config, hardware, std::nullopt)};
+  return {product_shader(step, config, hardware, workspace_slot),
+          split_k_reduce_shader(step, config.splits, hardware, workspace_slot)};
 }
 
 }  // namespace primitiv::devices::opengl

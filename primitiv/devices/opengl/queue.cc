@@ -1,3 +1,4 @@
+// Allocates OpenGL buffers, caches shader programs, and submits runs to the context's thread.
 #include "primitiv/devices/opengl/queue.h"
 
 #include <cstring>
@@ -86,7 +87,7 @@ void Queue::download(plan::Region from, std::span<float> data) {
 }
 
 std::shared_ptr<const GLuint> Queue::program(const Shader &shader) {
-  const std::string key = fmt::format("{} {}\n{}", shader.group_size, shader.words.size(), shader.text);
+  const std::string key = fmt::format("{} {}\n{}", shader.group_size, shader.scalars.size(), shader.text);
   if (const auto found = programs_.find(key); found != programs_.end()) return found->second;
   PRIMITIV_REQUIRE(shader.buffers.size() <= hardware.storage_buffers,
                    "OpenGL: a shader needs {} buffers, of {} allowed", shader.buffers.size(), hardware.storage_buffers);

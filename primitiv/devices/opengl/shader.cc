@@ -1,3 +1,4 @@
+// Wraps generated loops in GLSL: the prelude, the scalar operations and the buffer declarations.
 #include "primitiv/devices/opengl/shader.h"
 
 #include <fmt/format.h>
@@ -51,8 +52,8 @@ std::string prelude(const Shader &shader, const Hardware &hardware, bool es) {
   const char *extras = !hardware.has_precise ? "#define precise\n#define fma(x, y, z) ((x) * (y) + (z))\n"
                        : es                  ? "#extension GL_EXT_gpu_shader5 : require\n"
                                              : "";
-  return fmt::format("#version {}\n{}#define GROUP_SIZE {}u\n#define WORD_FOURS {}\n{}", es ? "310 es" : "430", extras,
-                     shader.group_size, (shader.words.size() + 3) / 4, shared);
+  return fmt::format("#version {}\n{}#define GROUP_SIZE {}u\n#define ARG_FOURS {}\n{}", es ? "310 es" : "430", extras,
+                     shader.group_size, (shader.scalars.size() + 3) / 4, shared);
 }
 
 Shader loop_shader(const plan::Loop &loop, const Hardware &hardware) {

@@ -5,7 +5,7 @@
 
 namespace primitiv::devices::opengl {
 
-/// `text` is the shader's own part, `buffers` are in the order of their bindings, and `words` form its uniform block.
+/// `text` is the shader's own part. `buffers` are in the order of their bindings, and `scalars` form its uniform block.
 struct Shader : gpu::LoopSource {
   u32 group_size = 0;
   u32 rounds = 1;             ///< It is dispatched once for each stretch of its longest loop.
@@ -14,7 +14,7 @@ struct Shader : gpu::LoopSource {
 };
 
 Shader loop_shader(const plan::Loop &loop, const Hardware &hardware);
-/// The product and, if that is cut along k, a second shader that adds the parts, which lie in `workspace_slot`.
+/// The product's shader. With split-K a second shader follows, which adds up the partial sums in `workspace_slot`.
 std::vector<Shader> product_shaders(const plan::ProductStep &step, const Hardware &hardware, u32 workspace_slot);
 
 /// Declares the buffers as b0, b1..., except that the last ones get `names`.

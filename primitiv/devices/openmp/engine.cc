@@ -1,3 +1,4 @@
+// Loads the OpenMP module, and presents it as an engine of Blas.
 #include "primitiv/devices/openmp/engine.h"
 
 #include <dlfcn.h>

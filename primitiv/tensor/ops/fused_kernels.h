@@ -15,9 +15,9 @@ bool has_fused_kernel(const Device &device, const Kernel &kernel) {
   if (detail::context.trace != nullptr || !detail::may_take_fast_path()) return false;
   const plan::Backend &backend = detail::TensorInternals::runtime(device)->backend();
   if constexpr (std::same_as<Kernel, plan::Attention>) {
-    return backend.attends(kernel);
+    return backend.supports_attention(kernel);
   } else if constexpr (std::same_as<Kernel, plan::Sorting>) {
-    return backend.sorts();
+    return backend.supports_sort();
   } else {
     return backend.depthwise_parts(kernel) > 0;
   }

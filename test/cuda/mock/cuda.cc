@@ -1,3 +1,4 @@
+// A mock of CUDA's driver library, which keeps device memory on the host and checks how it is called.
 #include <chrono>
 #include <cstdlib>
 #include <cstring>

@@ -1,3 +1,4 @@
+// Compiles a CUDA kernel with the host's compiler, so that the mock driver can run it.
 #include "test/cuda/mock/host_kernel.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+// Decides how work-items share out a loop, and splices its statements into a skeleton from kernels/loops/.
 #include "primitiv/devices/gpu/codegen/loop_source.h"
 
 #include <fmt/format.h>
@@ -12,18 +13,19 @@ namespace {
 using plan::Loop;
 using plan::Op;
 
-/// A smaller loop needs all the work-items that it can get more than it needs wide accesses.
-constexpr u32 LEAST_VECTOR_LOOP = 1 << 15;
-/// Atomic additions cost by the sectors that an instruction touches, so neighbouring floats, or vectors of them, go to
-/// neighbouring work-items. A 16-bit source, a fifth of the traffic, is then read 8 bytes at a time.
+/// A smaller loop gains more from having many work-items than from wide accesses.
+constexpr u32 MIN_VECTOR_LOOP = 1 << 15;
+/// An atomic addition costs in proportion to the memory sectors that a warp touches, so neighbouring work-items add
+/// neighbouring floats or vectors. A 16-bit source is then read only 8 bytes at a time, but it is just a fifth of the
+/// traffic.
 constexpr u32 WIDEST_ADDITION = 4;
 /// Rows this short are not worth a barrier.
 constexpr u32 LONGEST_SERIAL_ROW = 9;
-/// So many neighbouring rows make a full memory transaction.
-constexpr u32 LEAST_NEIGHBOUR_ROWS = 8;
+/// It takes this many neighbouring rows to fill a memory transaction.
+constexpr u32 MIN_NEIGHBOUR_ROWS = 8;
 
-/// So many partial results of a work-item meet those of the other lanes at a time.
-constexpr u32 MOST_COMBINED = 8;
+/// How many partial results of a work-item are reduced across the lanes at a time.
+constexpr u32 MAX_COMBINED = 8;
 
 enum Skeleton : std::uint8_t { MAPS, ROWS, EPILOGUE, BARE_STATEMENTS };
 
@@ -57,8 +59,8 @@ u32 transposed_line(const plan::View &view) {
   return 0;
 }
 
-/// How many blocks make a line of a map that transposes, or 0. In such a map 32 neighbouring work-items take a block of
-/// 4 spans by 8 lines, so that both its loads and its stores fill the memory's sectors.
+/// For a map that transposes, the number of blocks in a line; otherwise 0. In such a map, 32 neighbouring work-items
+/// take a block of 4 spans by 8 lines, so that both the loads and the stores are coalesced.
 u32 blocks_in_line(const Loop &loop, u32 width) {
   u32 line = 0;
   for (const plan::Term &term : loop.terms) {
@@ -69,7 +71,7 @@ u32 blocks_in_line(const Loop &loop, u32 width) {
   return has_blocks ? line / width / 4 : 0;
 }
 
-/// Runs `body` and ends if `counter` is below `count`, and otherwise goes on with what is left of the counter.
+/// Text that runs `body` and returns if `counter` is below `count`, and otherwise subtracts `count` from the counter.
 std::string in_turn(const char *counter, const std::string &count, const std::string &body) {
   return fmt::format("if ({0} < {1}) {{\n{2}return;\n}}\n{0} -= {1};\n", counter, count, body);
 }
@@ -80,11 +82,11 @@ class Map {
   Map(const Loop &loop, const Target &target, SourceBuilder &builder)
       : loop_(loop),
         statements_(loop, builder),
-        width_(builder.literal(loop.size >= LEAST_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1)),
-        items_(builder.word(items())) {
+        width_(builder.literal(loop.size >= MIN_VECTOR_LOOP ? widest_span(loop, target, loop.size) : 1)),
+        items_(builder.scalar(items())) {
     if (const u32 blocks = blocks_in_line(loop, width_.value); blocks > 0) {
       const Divisor divisor = Divisor::of(blocks);
-      blocks_ = {builder.word(blocks), builder.word(divisor.multiplier), builder.word(divisor.shift)};
+      blocks_ = {builder.scalar(blocks), builder.scalar(divisor.multiplier), builder.scalar(divisor.shift)};
     }
   }
 
@@ -106,7 +108,8 @@ class Map {
   std::vector<Number> blocks_;
 };
 
-/// The loops in two halves, which hand the loaded terms over in a structure.
+/// Writes the epilogues as two functions. The first loads their inputs into a structure, and the second computes and
+/// stores.
 std::string epilogue_functions(const ProductSteps &steps, std::span<Statements> of_steps, std::span<const Number> sizes,
                                u32 width) {
   std::string all_loading, all_finishing;
@@ -126,9 +129,9 @@ std::string epilogue_functions(const ProductSteps &steps, std::span<Statements> 
       const char *keeping = is_packed ? "loaded->at[{}] = as_float({});\n" : "loaded->at[{}] = {};\n";
       const char *taking = is_packed ? "uint {1} = as_uint(loaded->at[{0}]);\n" : "float {1} = loaded->at[{0}];\n";
       loading += load.fetch;
-      for (const std::string &word : load.words) {
-        loading += fmt::format(fmt::runtime(keeping), loaded, word);
-        finishing += fmt::format(fmt::runtime(taking), loaded++, word);
+      for (const std::string &variable : load.variables) {
+        loading += fmt::format(fmt::runtime(keeping), loaded, variable);
+        finishing += fmt::format(fmt::runtime(taking), loaded++, variable);
       }
       finishing += load.unpack;
     }
@@ -150,7 +153,7 @@ u32 choose_lanes(const Loop &loop, const Target &target, u32 width, u32 across) 
   const u32 for_device = std::bit_ceil(divide_up(target.resident_items, rows.count() / across));
   const u32 for_row = std::bit_ceil(divide_up(rows.part_length(), width));
   const u32 wanted = rows.inner == 1 ? std::max({for_device, for_row / 4, 8U}) : for_device;
-  const u32 most = rows.inner == 1 ? target.group_size : target.group_size / LEAST_NEIGHBOUR_ROWS;
+  const u32 most = rows.inner == 1 ? target.group_size : target.group_size / MIN_NEIGHBOUR_ROWS;
   return std::max(std::min({wanted, for_row, most}), 2U);
 }
 
@@ -161,9 +164,9 @@ struct Partial {
 
 std::string combine_lanes(std::span<const Partial> partials) {
   std::string text;
-  for (std::size_t first = 0; first < partials.size(); first += MOST_COMBINED) {
+  for (std::size_t first = 0; first < partials.size(); first += MAX_COMBINED) {
     std::string offering, folding, taking;
-    for (std::size_t i = 0; i < MOST_COMBINED && first + i < partials.size(); ++i) {
+    for (std::size_t i = 0; i < MAX_COMBINED && first + i < partials.size(); ++i) {
       const auto &[variable, op] = partials[first + i];
       offering += fmt::format("OFFER({}u, {}) ", i, variable);
       folding += fmt::format("FOLD({}u, {}) ", i, op);
@@ -188,16 +191,17 @@ struct RowLayout {
   RowLayout(const Loop &loop, const Target &target, SourceBuilder &builder) {
     const plan::Rows &rows = *loop.rows;
     const bool is_contiguous = rows.inner == 1;
-    // In deterministic mode that must not depend on types, since what is fused decides which of them a loop meets.
+    // In deterministic mode the width must not depend on the types in the loop, since those vary with what is fused
+    // into it.
     if (is_contiguous) width = widest_span(loop, target, rows.length | rows.part_length(), loop.deterministic ? 4 : 8);
     if (rows.go_in_vectors() && !loop.deterministic) across = widest_span(loop, target, rows.inner);
     const u32 lanes = choose_lanes(loop, target, width, across), group_rows = target.group_size / lanes;
     has_lanes = lanes > 1;
     groups = divide_up(rows.count() / across, group_rows);
 
-    // Each is a word if it can vary among loops of this form, and a literal if it cannot.
+    // A value is a kernel argument if it can vary among loops of this form, and a literal if it cannot.
     const auto define = [&](const char *name, u32 value, bool varies) {
-      macros.emplace_back(name, varies ? builder.word(value) : builder.literal(value));
+      macros.emplace_back(name, varies ? builder.scalar(value) : builder.literal(value));
     };
     define("WIDTH", width, false);
     define("ACROSS", across, false);
@@ -257,7 +261,7 @@ std::string rows_text(const Loop &loop, const RowLayout &layout, Statements &sta
     const bool only_loads = phase.stores.empty() && width == 1 && !target.serial;
     body += fmt::format("{} {{\n{}}}\n{}", only_loads ? "#pragma unroll 4\nFOR_COUNTED_POSITIONS" : "FOR_EACH_POSITION",
                         sweep, combine_lanes(partials));
-    combined = std::clamp<std::size_t>(partials.size(), combined, MOST_COMBINED);
+    combined = std::clamp<std::size_t>(partials.size(), combined, MAX_COMBINED);
   }
   const std::string cells = combined > 0 ? fmt::format(" LOCAL float cells[{}u * GROUP_SIZE];", combined) : "";
   if (is_prologue) text += prefetch_function(loop, statements);
@@ -321,13 +325,13 @@ LoopSource loop_source(const Loop &loop, const Target &target) {
 
 LoopSource epilogue_source(const ProductSteps &steps, const Target &target, const plan::Loop *prologue) {
   SourceBuilder builder(target, EPILOGUE);
-  builder.word(1);
+  builder.scalar(1);
   builder.note(std::array<u32, 2>{static_cast<u32>(steps.size()), prologue != nullptr});
   std::vector<Statements> statements;
   std::vector<Number> sizes;
   for (const plan::ProductStep *step : steps) {
     statements.emplace_back(step->epilogue, builder);
-    if (statements.size() < steps.size()) sizes.push_back(builder.word(step->epilogue.size));
+    if (statements.size() < steps.size()) sizes.push_back(builder.scalar(step->epilogue.size));
   }
   std::optional<RowLayout> layout;
   if (prologue != nullptr) {

@@ -1,3 +1,4 @@
+// Concatenates kernels, with macros around each that keep its names apart from those of the others.
 #include "primitiv/devices/gpu/codegen/module_source.h"
 
 #include <fmt/format.h>

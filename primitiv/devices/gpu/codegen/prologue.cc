@@ -1,3 +1,4 @@
+// Checks whether a loop can be fused into the matrix-vector product that follows it.
 #include "primitiv/devices/gpu/codegen/prologue.h"
 
 namespace primitiv::devices::gpu {

@@ -1,3 +1,4 @@
+// Collects a kernel's form, and caches the text of each form for the whole process.
 #include "primitiv/devices/gpu/codegen/source_builder.h"
 
 #include <fmt/format.h>
@@ -27,16 +28,16 @@ Texts &texts() {
 
 }  // namespace
 
-std::string Number::text() const { return is_word ? fmt::format("WORD({})", value) : fmt::format("{}u", value); }
+std::string Number::text() const { return is_argument ? fmt::format("ARG({})", value) : fmt::format("{}u", value); }
 
 SourceBuilder::SourceBuilder(const Target &target, u32 skeleton) : dialect_(target.dialect) {
   note(std::array<u32, 5>{skeleton, static_cast<u32>(dialect_), target.group_size, target.serial, target.has_ampere});
 }
 
-Number SourceBuilder::word(const Word &word) {
+Number SourceBuilder::scalar(const ScalarArgument &scalar) {
   form_.push_back(1);
-  source.words.push_back(word);
-  return {static_cast<u32>(source.words.size() - 1), true};
+  source.scalars.push_back(scalar);
+  return {static_cast<u32>(source.scalars.size() - 1), true};
 }
 
 Number SourceBuilder::literal(u32 value) {
@@ -64,9 +65,9 @@ std::string SourceBuilder::declarations() const {
     if (i > 0) sharing += fmt::format("b{0} = b{0} ? b{0} : b{1}; ", i, i - 1);
   }
   return fmt::format(
-      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define WORD_COUNT {}u\n"
-      "typedef struct {{ uint at[WORD_COUNT]; }} Words;\n",
-      parameters, arguments, sharing, source.words.size());
+      "#define BUFFER_PARAMETERS {}\n#define BUFFER_ARGUMENTS {}\n#define SHARE_BUFFERS {}\n#define ARG_COUNT {}u\n"
+      "typedef struct {{ uint at[ARG_COUNT]; }} Args;\n",
+      parameters, arguments, sharing, source.scalars.size());
 }
 
 LoopSource SourceBuilder::finish(const std::function<std::string()> &write) {

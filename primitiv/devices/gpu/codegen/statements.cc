@@ -1,3 +1,5 @@
+// Generates the C text of addresses, loads, arithmetic and stores. In that text, term t at lane l is the variable
+// `t<t>_<l>`, and its address is `a<t>_<l>`.
 #include "primitiv/devices/gpu/codegen/statements.h"
 
 #include <fmt/format.h>
@@ -25,8 +27,8 @@ bool repeats(const Term &index, u32 count) {
   return has_view && index.view.rank > 0 && index.view.axes[0].stride == 0 && keeps_together(index.view, count);
 }
 
-/// How many of a span's elements each access of a term or a store takes: 1, or the 4 or 8 of an aligned vector.
-/// `index` is the term that displaces it, if any.
+/// The width of a term's or a store's memory accesses: 4 or 8 elements if they form aligned vectors, and otherwise 1.
+/// `index` is the term that displaces the address, if there is one.
 u32 vector_of(const plan::Loop &loop, const auto &access, u32 index, u32 width) {
   const View &view = access.view;
   if (view.rank == 0 || view.axes[0].stride != 1) return 1;
@@ -39,6 +41,14 @@ u32 vector_of(const plan::Loop &loop, const auto &access, u32 index, u32 width) 
     }
   }
   return 1;
+}
+
+/// The expression that reads `count` consecutive elements with one access. The macros are in kernels/dialects/.
+std::string read_expression(Type type, const std::string &buffer, const std::string &address, u32 count) {
+  if (!is_narrow(type))
+    return count == 1 ? element_at(type, buffer, address) : fmt::format("LOAD4({}, {})", buffer, address);
+  if (count == 1) return fmt::format("LOAD_BITS{}({}, {})", 8 * bytes_of(type), buffer, address);
+  return fmt::format("LOAD_WORDS{}({}, {} / {}u)", count / per_cell(type), buffer, address, count);
 }
 
 }  // namespace
@@ -55,7 +65,8 @@ std::string element_at(Type type, const std::string &buffer, const std::string &
 
 bool scatters_vectors(const plan::Loop &loop) { return vector_of(loop, loop.stores[0], loop.stores[0].index, 4) == 4; }
 
-// Strides of 0 and 1 are structure and go into the source. `slot` is NONE for a view of positions.
+// Strides of 0 and 1 become literals in the source, and other numbers become kernel arguments. `slot` is NONE for a
+// POSITION term, which reads no memory.
 Statements::Access Statements::access_of(const auto &accessor, u32 slot, u32 index) {
   const View &view = accessor.view;
   Access access;
@@ -63,21 +74,21 @@ Statements::Access Statements::access_of(const auto &accessor, u32 slot, u32 ind
   access.vector = slot == NONE ? 1 : vector_of(loop_, accessor, index, 8);
   builder_.note(std::array{static_cast<u32>(accessor.type), view.rank, access.together, access.vector});
   if (slot != NONE) access.buffer = builder_.buffer(slot, accessor.type);
-  access.offset = slot == NONE ? builder_.word(view.offset)
-                               : builder_.word({Word::Kind::ADDRESS, view.offset, slot, accessor.type});
+  access.offset = slot == NONE ? builder_.scalar(view.offset)
+                               : builder_.scalar({ScalarArgument::Kind::ADDRESS, view.offset, slot, accessor.type});
   if (index != NONE) {
-    access.index_stride = builder_.word(accessor.indexing.stride);
-    access.index_bound = builder_.word(accessor.indexing.bound);
+    access.index_stride = builder_.scalar(accessor.indexing.stride);
+    access.index_bound = builder_.scalar(accessor.indexing.bound);
   }
   for (u32 i = 0; i < view.rank; ++i) {
     const auto [size, stride] = view.axes[i];
     Access::Axis axis;
-    axis.stride = stride <= 1 ? builder_.literal(stride) : builder_.word(stride);
+    axis.stride = stride <= 1 ? builder_.literal(stride) : builder_.scalar(stride);
     if (i + 1 < view.rank) {
       const Divisor divisor = Divisor::of(size);
-      axis.size = builder_.word(size);
-      axis.multiplier = builder_.word(divisor.multiplier);
-      axis.shift = builder_.word(divisor.shift);
+      axis.size = builder_.scalar(size);
+      axis.multiplier = builder_.scalar(divisor.multiplier);
+      axis.shift = builder_.scalar(divisor.shift);
     }
     access.axes.push_back(axis);
   }
@@ -95,9 +106,10 @@ Statements::Statements(const plan::Loop &loop, SourceBuilder &builder, bool span
     const bool loads = term.kind == Term::Kind::LOAD || term.kind == Term::Kind::GATHER;
     if (loads || term.kind == Term::Kind::POSITION)
       terms_[t].access = access_of(term, loads ? term.slot : NONE, term.inputs[0]);
-    terms_[t].first_argument = static_cast<u32>(builder.source.words.size());
-    const u32 arguments = term.kind == Term::Kind::RANDOM ? plan::DRAW_WORDS : u32{term.kind == Term::Kind::CONSTANT};
-    for (u32 i = 0; i < arguments; ++i) builder.word({Word::Kind::ARGUMENT, term.argument + i});
+    terms_[t].first_argument = static_cast<u32>(builder.source.scalars.size());
+    const u32 arguments =
+        term.kind == Term::Kind::RANDOM ? plan::DRAW_ARGUMENTS : u32{term.kind == Term::Kind::CONSTANT};
+    for (u32 i = 0; i < arguments; ++i) builder.scalar({ScalarArgument::Kind::ARGUMENT, term.argument + i});
   }
   for (const plan::Store &store : loop.stores) {
     builder.note(std::array<u32, 3>{store.term, store.index, store.replaces});
@@ -138,8 +150,8 @@ std::string Statements::addresses(const Access &access, const std::string &varia
   return text;
 }
 
-// Displaces the address of each access by its index, and declares `variable`fits0, ...: whether that is within bounds.
-// If it is not, the address stays that of index 0.
+// Displaces each access's address by its index, and declares `variable`fits0, ..., which say whether the index is
+// within bounds. An index that is out of bounds leaves the address at that of index 0.
 std::string Statements::displacements(u32 index, const Access &access, const std::string &variable, Span span,
                                       u32 vector) const {
   std::string text;
@@ -151,36 +163,39 @@ std::string Statements::displacements(u32 index, const Access &access, const std
   return text;
 }
 
+// One access reads `vector` lanes. A narrow type is read as 32-bit words, which `unpack` then splits into floats.
 Statements::Load Statements::load(u32 t, Span span) {
   const Term &term = loop_.terms[t];
+  const Access &access = terms_[t].access;
   const u32 index = term.inputs[0];
-  const Access &place = terms_[t].access;
-  const u32 vector = std::min(place.vector, span.width), bits = 8 * bytes_of(term.type);
-  const u32 per_word = std::min(vector, per_cell(term.type)), words = vector / per_word;
   const bool is_packed = is_narrow(term.type);
-  if (!is_packed && vector > 1) builder_.source.cells[place.buffer] = Cell::VECTOR;
-  const std::string at = fmt::format("a{}_", t);
+  const u32 vector = std::min(access.vector, span.width);
+  const u32 lanes_per_word = std::min(vector, per_cell(term.type)), words_per_access = vector / lanes_per_word;
   const char *word_type = is_packed ? "uint" : "float";
-  Load load{addresses(place, at, span) + displacements(index, place, at, span, vector), {}, {}};
-  for (u32 lane = 0; lane < span.width; ++lane) {
-    const std::string whole = fmt::format("v{}_{}", t, lane / vector);
-    if (lane % vector == 0) {
-      const char *packed = vector == 1 ? "LOAD_BITS{3}({0}, {1}{2})" : "LOAD_WORDS{4}({0}, {1}{2} / {5}u)";
-      const char *access = is_packed ? packed : vector == 1 ? "{0}[{1}{2}]" : "LOAD4({0}, {1}{2})";
-      load.fetch += fmt::format("{}{} {} = {};\n", word_type, words > 1 ? std::to_string(words) : "", whole,
-                                fmt::format(fmt::runtime(access), place.buffer_name(), at, lane, bits, words, vector));
+  const std::string access_type = words_per_access > 1 ? fmt::format("{}{}", word_type, words_per_access) : word_type;
+  if (!is_packed && vector > 1) builder_.source.cells[access.buffer] = Cell::VECTOR;
+
+  const std::string address = fmt::format("a{}_", t);
+  Load load;
+  load.fetch = addresses(access, address, span) + displacements(index, access, address, span, vector);
+  for (u32 first = 0; first < span.width; first += vector) {
+    const std::string loaded = fmt::format("v{}_{}", t, first / vector);
+    load.fetch +=
+        fmt::format("{} {} = {};\n", access_type, loaded,
+                    read_expression(term.type, access.buffer_name(), address + std::to_string(first), vector));
+    for (u32 i = 0; i < words_per_access; ++i) {
+      std::string value = words_per_access > 1 ? fmt::format("{}.{}", loaded, COMPONENTS[i]) : loaded;
+      // A gather whose index is out of bounds gives zero.
+      if (index != NONE) value = fmt::format("{}fits{} ? {} : {}", address, first, value, is_packed ? "0u" : "0.0f");
+      const std::string variable = is_packed ? fmt::format("w{}_{}", t, load.variables.size()) : name(t, first + i);
+      load.fetch += fmt::format("{} {} = {};\n", word_type, variable, value);
+      load.variables.push_back(variable);
     }
-    if (lane % per_word == 0) {
-      std::string word = words > 1 ? fmt::format("{}.{}", whole, COMPONENTS[lane % vector / per_word]) : whole;
-      if (index != NONE)
-        word = fmt::format("{}fits{} ? {} : {}", at, lane - lane % vector, word, is_packed ? "0u" : "0.0f");
-      load.words.push_back(is_packed ? fmt::format("w{}_{}", t, lane / per_word) : name(t, lane));
-      load.fetch += fmt::format("{} {} = {};\n", word_type, load.words.back(), word);
-    }
-    if (is_packed) {
-      load.unpack += fmt::format("float {} = widen_{}({} >> {});\n", name(t, lane), name_of(term.type),
-                                 load.words.back(), lane % per_word * bits);
-    }
+  }
+  for (u32 lane = 0; is_packed && lane < span.width; ++lane) {
+    const std::size_t shift = lane % lanes_per_word * 8 * bytes_of(term.type);
+    load.unpack += fmt::format("float {} = widen_{}({} >> {});\n", name(t, lane), name_of(term.type),
+                               load.variables[lane / lanes_per_word], shift);
   }
   return load;
 }
@@ -282,7 +297,7 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
       text += store_lanes(store, place.buffer_name(), at + std::to_string(lane), lane, vector, atomically);
     }
   }
-  // A store may overwrite what was loaded for a later one.
+  // One store may overwrite an input of another, so all loads must come first.
   return stores.size() > 1 ? fmt::format("AFTER_LOADS {{\n{}}}\n", text) : text;
 }
 

@@ -5,7 +5,7 @@
 
 namespace primitiv::devices::gpu {
 
-/// A number, and what the kernels' `quotient` needs to divide by it if it is at least 2.
+/// A divisor, with the magic numbers by which a kernel's `quotient` divides by it. Those need a value of at least 2.
 struct Divisor {
   static Divisor of(u32 value);
 
@@ -26,15 +26,17 @@ class Statements {
     u32 width;
   };
 
-  /// A load or a gather in two halves, so that nothing waits for it before the second.
+  /// A load or a gather in two halves. Nothing waits for the memory until the second half, so other work can go
+  /// between.
   struct Load {
-    std::string fetch;  ///< Declares and reads `words`: floats, or uints for a narrow type.
-    std::vector<std::string> words;
-    std::string unpack;  ///< Declares the term's variables, unless they are the words.
+    std::string fetch;  ///< Declares the `variables` and reads them: floats, or packed uints for a narrow type.
+    std::vector<std::string> variables;
+    std::string unpack;  ///< Declares the term's floats. It is empty unless the type is narrow.
   };
 
-  /// Gives the builder the loop's form, buffers and words. The other members only write text, and read no size. If
-  /// `spans_rows`, a span's positions lie in as many neighbouring rows, and otherwise in one.
+  /// Gives the builder the loop's form, buffers and scalar arguments. The other members only write text, and depend on
+  /// no size. If `spans_rows` is set, each position of a span lies in another of some neighbouring rows. Otherwise all
+  /// lie in one row.
   Statements(const plan::Loop &loop, SourceBuilder &builder, bool spans_rows = false);
 
   /// The variable that holds a term at one of a span's positions.
@@ -43,12 +45,12 @@ class Statements {
   /// Declares and computes terms.
   std::string evaluate(std::span<const u32> terms, Span span);
   Load load(u32 term, Span span);
-  /// Sends for what a LOAD reads at a position, without waiting for it.
+  /// Prefetches what a LOAD reads at a position.
   std::string prefetch(u32 term, const char *position);
   std::string store(std::span<const u32> stores, Span span, bool atomically = false);
 
  private:
-  /// What is left of a view when its sizes have become words.
+  /// A view whose sizes have been replaced by kernel arguments.
   struct Access {
     struct Axis {
       Number stride, size, multiplier, shift;
@@ -56,14 +58,14 @@ class Statements {
     u32 buffer = 0;
     Number offset, index_stride, index_bound;
     detail::SmallVector<Axis, 2> axes;
-    u32 together = 1;  ///< So many positions of a span lie on the first axis: 1, 4 or 8.
-    u32 vector = 1;    ///< So many make an aligned vector.
+    u32 together = 1;  ///< How many positions of a span always lie together on the first axis: 1, 4 or 8.
+    u32 vector = 1;    ///< How many of them form an aligned vector.
 
     std::string buffer_name() const { return "b" + std::to_string(buffer); }
   };
-  struct TermWords {
+  struct TermArguments {
     Access access;
-    u32 first_argument = 0;  ///< The place of its word.
+    u32 first_argument = 0;  ///< The index of its first scalar argument.
   };
 
   Access access_of(const auto &accessor, u32 slot, u32 index);
@@ -76,7 +78,7 @@ class Statements {
   const plan::Loop &loop_;
   SourceBuilder &builder_;
   bool spans_rows_;
-  std::vector<TermWords> terms_;
+  std::vector<TermArguments> terms_;
   std::vector<Access> stores_;
 };
 

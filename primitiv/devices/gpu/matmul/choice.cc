@@ -1,3 +1,4 @@
+// Ranks, tunes and verifies the settings of a product, and remembers the choice for each problem.
 #include "primitiv/devices/gpu/matmul/choice.h"
 
 #include "primitiv/base/environment.h"
@@ -14,12 +15,13 @@ using Form = plan::Product::Form;
 constexpr std::uintmax_t TUNING_BYTES = 4 << 20;
 constexpr std::size_t KEPT_CHOICES = 4096;
 constexpr std::size_t TUNED_SETTINGS = 24;
-// Besides its epilogue's, with the operands of several steps.
+// The bytes of a product kernel's own parameters, including the operands of several steps.
 constexpr std::size_t PRODUCT_PARAMETER_BYTES = 384;
-// Kernels step past the end of a side, in 32 bits.
+// Kernels count past the end of a side, and that must not overflow 32 bits.
 constexpr u32 LONGEST_SIDE = 0xffff0000;
 
-// All that the speed of a setting depends on.
+// Describes all that the speed of a setting depends on. Tuning results are stored under this text, so it must not
+// change.
 std::string problem_of(const plan::ProductStep &step) {
   const plan::Product &p = step.product;
   const Alignment aligned = alignment_of(step);
@@ -40,7 +42,7 @@ std::string problem_of(const plan::ProductStep &step) {
 
 bool is_clblast(const Setting &setting) { return setting.tile.method == Tile::Method::CLBLAST; }
 
-// It has no convolutions, no mixed precision, and no strides that go backward.
+// CLBlast has no convolutions, no mixed precision, and no negative strides.
 bool clblast_applies(const plan::ProductStep &step) {
   const plan::Product &p = step.product;
   return p.form == Form::MATRIX && !is_narrow(step.a_type) && !is_narrow(step.b_type) &&
@@ -66,14 +68,16 @@ Precision ProductChooser::precision_for(Precision wanted) const {
                                                                                                  : Precision::FP32;
 }
 
-// CLBlast picks its kernels by size, so it is judged at each. A driver that fails with Hopper's instructions would do
-// so in every tile.
+// The key under which a setting is remembered as right or wrong. CLBlast picks its kernels by size, so it gets a
+// verdict for each problem. A driver that fails with Hopper's instructions would fail in every tile, so those tiles
+// share a verdict.
 std::string ProductChooser::verdict_key(const plan::ProductStep &step, const Setting &setting) const {
-  if (setting.tile.is_wgmma()) return setting.tile.is_streamed() ? "streamed" : "wgmma";
+  if (setting.tile.is_wgmma()) return setting.tile.uses_tma() ? "tma" : "wgmma";
   return is_clblast(setting) ? problem_of(step) : product_macros(queue_.hardware, step, setting);
 }
 
-// Empty if the launch is right, or if its kernels are not built yet.
+// Verifies a launch, and returns what is wrong with it. The text is empty if it is right, or if its kernels are not
+// built yet.
 std::string ProductChooser::fault_of(const plan::ProductStep &step, const ProductLaunch &launch) {
   if (std::string obstacle = launch.obstacle(); !obstacle.empty()) return obstacle;
   const bool foreign = is_clblast(launch.setting());
@@ -86,7 +90,7 @@ std::string ProductChooser::fault_of(const plan::ProductStep &step, const Produc
   if (is_verified) return "";
   Trial trial(queue_, foreign ? step : small_example(step, launch.setting()), Trial::Data::EXACT);
   try {
-    if (!trial.rehearses_correctly(launch)) return "its results are wrong";
+    if (!trial.is_correct_without_epilogue(launch)) return "its results are wrong";
   } catch (const Error &error) {
     return detail::message_of(error);
   }
@@ -143,7 +147,7 @@ std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, c
   std::vector<Setting> ranked =
       rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision, step.a_type, step.b_type));
   if (queue_.driver->has_clblast() && clblast_applies(step)) ranked.emplace_back();
-  // Timings vary between runs, and with the setting the order of a sum would.
+  // Timings vary between runs, so a tuned setting would make the order of a sum vary too.
   if (step.epilogue.deterministic) return ranked;
 
   const std::string key = queue_.hardware.identity + problem;
@@ -205,10 +209,10 @@ std::optional<ProductLaunch> ProductChooser::prepare(const ProductSteps &steps, 
     if (prologue != nullptr && !setting.takes_prologue()) return std::nullopt;
     ProductLaunch launch(queue_, steps, setting, prologue);
     if (prologue != nullptr && !launch.obstacle().empty()) return std::nullopt;
-    // A long epilogue may take the registers that the group needed. Apart from the product, it takes few.
-    if (!launch.obstacle().empty() && setting.ending != Setting::Ending::PARTIAL) {
+    // A long epilogue may leave the group too few registers. In a kernel of its own, it needs few.
+    if (!launch.obstacle().empty() && setting.split_k_mode != SplitKMode::PARALLEL) {
       PRIMITIV_LOG(INFO, "an epilogue runs apart from its product: {}", launch.obstacle());
-      launch = ProductLaunch(queue_, steps, {setting.tile, setting.parts, Setting::Ending::PARTIAL});
+      launch = ProductLaunch(queue_, steps, {setting.tile, setting.splits, SplitKMode::PARALLEL});
     }
     const std::string fault = fault_of(step, launch);
     if (fault.empty()) return launch;

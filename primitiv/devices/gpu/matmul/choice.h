@@ -20,13 +20,13 @@ class ProductChooser {
   /// TUNE if PRIMITIV_TUNE is 1, and ESTIMATE if it is 0, empty or unset. Throws for other values.
   static Policy policy_of_environment();
 
-  /// Empty if there are several steps, or a prologue, and they cannot share a launch. Throws if nothing computes the
-  /// product correctly on this device. The choice is final only once its kernels are built: see
+  /// Returns nothing if several steps, or a step and its prologue, cannot share a launch. Throws if no kernel computes
+  /// the product correctly on this device. The choice is final only once its kernels are built; see
   /// `Compiler::with_built_kernels`.
   std::optional<ProductLaunch> prepare(const ProductSteps &steps, const plan::Loop *prologue = nullptr);
   /// The final choice for one step.
   Setting choose(const plan::ProductStep &step);
-  /// As a backend's.
+  /// As `Backend::precision_for`.
   Precision precision_for(Precision wanted) const;
 
  private:

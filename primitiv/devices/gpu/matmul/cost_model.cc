@@ -1,3 +1,4 @@
+// The cost model of the product kernels. Every estimate counts the cycles of the busiest compute unit.
 #include "primitiv/devices/gpu/matmul/cost_model.h"
 
 #include <algorithm>
@@ -9,7 +10,6 @@ namespace primitiv::devices::gpu {
 namespace {
 
 using Method = Tile::Method;
-using Ending = Setting::Ending;
 using Form = plan::Product::Form;
 
 // Cycles of a compute unit with 128 lanes, fitted to timings on an NVIDIA H200. On other GPUs only their proportions
@@ -18,19 +18,19 @@ constexpr double LANES = 128;
 constexpr double GATHER = 21, SCALAR_MOVE = 11.5;  // Lane cycles for each element of an operand that needs them.
 constexpr double SPILLING = 2;
 constexpr double STALL = 82, ASYNC_STALL = 17;  // For each tile of k.
-constexpr double LOAD_LATENCY = 550;      // Of an operand in a training step, which is seldom in the nearest cache.
-constexpr double ALONE = 0.86;            // Of a work-item's arithmetic, when nothing else runs.
-constexpr double FLOATS_PER_CYCLE = 4.9;  // From the cache to one unit.
+constexpr double LOAD_LATENCY = 550;            // For an operand in a training step, which is seldom in the L1 cache.
+constexpr double ALONE = 0.86;                  // Cycles for each of a work-item's operations when nothing else runs.
+constexpr double FLOATS_PER_CYCLE = 4.9;        // From the cache to one unit.
 constexpr double NARROW_CELLS_PER_CYCLE = 10;
 constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
 constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
-constexpr double ARRIVAL = 2250, GATHER_TURN = 680, GATHER_LOAD = 0.054;
+constexpr double ARRIVAL = 2250, FIXUP_TURN = 680, FIXUP_LOAD = 0.054;
 constexpr double EPILOGUE_LOAD = 700, TERM_LATENCY = 15, TERM_LANE_CYCLES = 4;
 
-// How a setting's groups fall on the busiest unit.
-struct Spread {
-  Spread(const Hardware &hardware, const plan::Product &p, const Setting &setting)
-      : mean(static_cast<double>(setting.tile.count(p)) * setting.parts / hardware.units),
+// How many of a setting's groups the busiest unit gets, and in how many waves (`rounds`) it runs them.
+struct Waves {
+  Waves(const Hardware &hardware, const plan::Product &p, const Setting &setting)
+      : mean(static_cast<double>(setting.tile.count(p)) * setting.splits / hardware.units),
         groups(std::ceil(mean)),
         rounds(std::ceil(groups / setting.tile.resident)),
         area(static_cast<double>(setting.tile.m) * setting.tile.n),
@@ -39,36 +39,37 @@ struct Spread {
         results(static_cast<double>(p.m) * p.n * p.batch_count() / hardware.units) {}
 
   double mean, groups, rounds;
-  double area, width, turns;  ///< A work-item finishes `width` results of the tile's `area` in each of its turns.
-  double results;             ///< For each unit.
+  /// In each of `turns` iterations, a work-item finishes `width` results of the tile's `area`.
+  double area, width, turns;
+  double results;  ///< For each unit.
 };
 
 // A CPU skips what lies outside the result, and a second kernel costs it a compilation.
 double serial_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
   const double area = std::min(setting.tile.m, p.m + 15) * std::min(setting.tile.n, p.n + 5);
-  return Spread(hardware, p, setting).groups * area * setting.part_k(p.k) / 16 + (setting.parts > 1 ? 1e6 : 0);
+  return Waves(hardware, p, setting).groups * area * setting.k_per_split(p.k) / 16 + (setting.splits > 1 ? 1e6 : 0);
 }
 
 // A work-item has twelve loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
 double vector_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2;
   const Tile &tile = setting.tile;
-  const Spread spread(hardware, step.product, setting);
-  const double elements = 1.0 * tile.m * std::min(setting.part_k(step.product.k), step.product.k);
-  const double loads = elements / movers_of(step, tile).first.vector / tile.items();
-  const double latency = spread.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
-  const double traffic = spread.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
-  const double instructions = spread.groups * elements * (tile.n + 1) / LANES;
+  const Waves waves(hardware, step.product, setting);
+  const double elements = 1.0 * tile.m * std::min(setting.k_per_split(step.product.k), step.product.k);
+  const double loads = elements / loaders_of(step, tile).first.vector / tile.items();
+  const double latency = waves.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
+  const double traffic = waves.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
+  const double instructions = waves.groups * elements * (tile.n + 1) / LANES;
   return std::max({latency, traffic * (tile.m < 32 ? PARTIAL_LINES : 1), instructions}) +
-         (setting.ending == Ending::PARTIAL ? FINISH_LAUNCH : 0);
+         (setting.split_k_mode == SplitKMode::PARALLEL ? FINISH_LAUNCH : 0);
 }
 
 // Whether sums, fragments and 16-bit elements on their way would overflow a work-item's registers.
-bool spills(const Tile &tile, Form form, const Mover &a, const Mover &b) {
-  if (tile.method != Method::TENSOR16) return false;
-  const auto moving = [&](const Mover &mover, u32 per_place) {
-    const u32 places = mover.extent * mover.lanes_k / tile.items();
-    return mover.is_async ? 0 : mover.extent * tile.k / tile.items() + per_place * places;
+bool spills(const Tile &tile, Form form, const TileLoader &a, const TileLoader &b) {
+  if (tile.method != Method::MMA16) return false;
+  const auto moving = [&](const TileLoader &loader, u32 per_place) {
+    const u32 places = loader.extent * loader.lanes_k / tile.items();
+    return loader.is_async ? 0 : loader.extent * tile.k / tile.items() + per_place * places;
   };
   constexpr u32 OTHERS = 16;
   const u32 fragments = 4 * tile.work_m + 2 * tile.work_n;
@@ -86,50 +87,51 @@ struct WgmmaCosts {
 };
 constexpr WgmmaCosts WGMMA16_COSTS{106, 68, 900, 1.63, 2.9, 0.84, 1.25, 1240, 89, 0.073};
 constexpr WgmmaCosts WGMMA32_COSTS{590, 51, 1730, 3.42, 2.87, 0.3, 1.7, 1720, 43, 0.076};
-constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, PART_LOAD = 0.31;
+constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, SPLIT_LOAD = 0.31;
 
-// The slowest of some costs that overlap, and somewhat the others.
+// Combines costs that overlap in time: the result is the largest of them, plus a little for the others.
 double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
 
-// Adds to the `work` of Hopper's kernels their traffic with the memory, and the launch that adds their parts.
+// Adds the memory traffic, and the launch that reduces the splits, to the `work` of one of Hopper's kernels.
 double with_memory(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting, double work) {
   const plan::Product &p = step.product;
-  const Spread spread(hardware, p, setting);
-  const double elements = spread.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
+  const Waves waves(hardware, p, setting);
+  const double elements = waves.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
   const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
-  if (setting.ending == Ending::WHOLE) return cycles;
+  if (setting.split_k_mode == SplitKMode::NONE) return cycles;
   const double launch = hardware.replays ? REPLAYED_LAUNCH : FINISH_LAUNCH;
-  return cycles + launch + spread.results * setting.parts * PART_LOAD;
+  return cycles + launch + waves.results * setting.splits * SPLIT_LOAD;
 }
 
 double wgmma_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   const WgmmaCosts &costs = tile.takes_16_bits() ? WGMMA16_COSTS : WGMMA32_COSTS;
-  const Spread spread(hardware, p, setting);
+  const Waves waves(hardware, p, setting);
   const Alignment aligned = alignment_of(step);
-  const double multiplying = spread.area / WGMMA_SUMS_PER_CYCLE;
+  const double multiplying = waves.area / WGMMA_SUMS_PER_CYCLE;
   const double traffic = tile.m * costs.a_line * (aligned.a_splits_sectors ? 1 + costs.split : 1) +
                          tile.n * costs.b_line * (aligned.b_splits_sectors ? 1 + costs.split : 1);
   const double own_work =
       costs.step + (tile.lag() == 0 ? multiplying : 0) + costs.copy * (tile.m + tile.n) / tile.items();
-  const double latency = spread.rounds * std::max(own_work, costs.load / (tile.stages - 1 - tile.lag()));
-  const double each = overlapped(spread.groups * multiplying * costs.multiplication, spread.groups * traffic, latency);
-  const double work = each * setting.part_k(p.k) / tile.k + spread.rounds * (costs.start + costs.turn * spread.turns) +
-                      spread.groups * spread.area * costs.result;
+  const double latency = waves.rounds * std::max(own_work, costs.load / (tile.stages - 1 - tile.lag()));
+  const double each = overlapped(waves.groups * multiplying * costs.multiplication, waves.groups * traffic, latency);
+  const double work = each * setting.k_per_split(p.k) / tile.k +
+                      waves.rounds * (costs.start + costs.turn * waves.turns) +
+                      waves.groups * waves.area * costs.result;
   return with_memory(hardware, step, setting, work);
 }
 
-// Where two teams take tiles in turns, only the last is finished with idle tensor cores.
-double streamed_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
+// In the ping-pong schedule, two warpgroups take tiles in turn, so only the last epilogue leaves the tensor cores idle.
+double tma_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   constexpr double START = 6000, MULTIPLICATION = 0.88, LOADING_ROWS = 30, RESULT = 0.145, HIDDEN_RESULT = 0.08;
   const Tile &tile = setting.tile;
-  const Spread spread(hardware, step.product, setting);
-  const bool takes_turns = tile.work_n > 2;
-  const double steps = 1.0 * setting.part_k(step.product.k) / tile.k;
+  const Waves waves(hardware, step.product, setting);
+  const bool is_ping_pong = tile.work_n > 2;
+  const double steps = 1.0 * setting.k_per_split(step.product.k) / tile.k;
   const double each =
-      steps * (MULTIPLICATION + LOADING_ROWS / tile.m) / WGMMA_SUMS_PER_CYCLE + (takes_turns ? HIDDEN_RESULT : RESULT);
-  const double work = START + spread.area * (spread.groups * each + (takes_turns ? RESULT : 0));
+      steps * (MULTIPLICATION + LOADING_ROWS / tile.m) / WGMMA_SUMS_PER_CYCLE + (is_ping_pong ? HIDDEN_RESULT : RESULT);
+  const double work = START + waves.area * (waves.groups * each + (is_ping_pong ? RESULT : 0));
   return with_memory(hardware, step, setting, work);
 }
 
@@ -137,35 +139,36 @@ double product_cycles(const Hardware &hardware, const plan::ProductStep &step, c
   const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
-  if (tile.method == Method::VECTOR) return vector_cycles(hardware, step, setting);
-  if (tile.is_streamed()) return streamed_cycles(hardware, step, setting);
+  if (tile.method == Method::GEMV) return vector_cycles(hardware, step, setting);
+  if (tile.uses_tma()) return tma_cycles(hardware, step, setting);
   if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
-  const Spread spread(hardware, p, setting);
-  const auto [a, b] = movers_of(step, tile);
+  const Waves waves(hardware, p, setting);
+  const auto [a, b] = loaders_of(step, tile);
   const bool gathers = p.has_planar_images() && a.vector == 1;
 
-  // A tile of k waits for the slowest of instructions, latency and traffic, and somewhat for the other two.
+  // A tile of k is bound by instructions, latency or traffic.
   const double moves = tile.m * (gathers         ? GATHER
                                  : a.vector == 1 ? SCALAR_MOVE
                                                  : 0) +
                        tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
-  const double work = tile.k * (spread.area / tile.efficiency + moves) * (spills(tile, p.form, a, b) ? SPILLING : 1);
-  const double instructions = spread.groups * work / LANES;
+  const double work = tile.k * (waves.area / tile.efficiency + moves) * (spills(tile, p.form, a, b) ? SPILLING : 1);
+  const double instructions = waves.groups * work / LANES;
   const bool is_held = !a.is_async || !b.is_async;
   const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (is_held ? 1 : tile.stages - 1));
-  const double latency = spread.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
-  const double traffic = spread.mean * tile.k *
+  const double latency = waves.rounds * ((tile.is_async() ? ASYNC_STALL : STALL) + alone);
+  const double traffic = waves.mean * tile.k *
                          ((gathers ? 0 : 1.0 * tile.m / per_cell(step.a_type)) + 1.0 * tile.n / per_cell(step.b_type)) /
-                         (tile.method == Method::TENSOR16 ? NARROW_CELLS_PER_CYCLE : FLOATS_PER_CYCLE);
+                         (tile.method == Method::MMA16 ? NARROW_CELLS_PER_CYCLE : FLOATS_PER_CYCLE);
   const double each = overlapped(instructions, latency, traffic);
 
-  double cycles = each * setting.part_k(p.k) / tile.k + spread.rounds * (GROUP_START + RESULT_TURN * spread.turns);
-  cycles += spread.groups * spread.area * tile.slices * RESULT_STAGING / LANES +
-            spread.results * setting.parts * RESULT_STORE;
-  if (setting.ending == Ending::PARTIAL) cycles += FINISH_LAUNCH + spread.results * setting.parts * FINISH_LOAD;
-  if (setting.ending == Ending::GATHERED) {
-    cycles += ARRIVAL + std::ceil(setting.parts / 8.0) * spread.turns * GATHER_TURN +
-              setting.parts * spread.area * GATHER_LOAD;
+  double cycles = each * setting.k_per_split(p.k) / tile.k + waves.rounds * (GROUP_START + RESULT_TURN * waves.turns);
+  cycles +=
+      waves.groups * waves.area * tile.slices * RESULT_STAGING / LANES + waves.results * setting.splits * RESULT_STORE;
+  if (setting.split_k_mode == SplitKMode::PARALLEL)
+    cycles += FINISH_LAUNCH + waves.results * setting.splits * FINISH_LOAD;
+  if (setting.split_k_mode == SplitKMode::FIXUP) {
+    cycles +=
+        ARRIVAL + std::ceil(setting.splits / 8.0) * waves.turns * FIXUP_TURN + setting.splits * waves.area * FIXUP_LOAD;
   }
   return cycles;
 }
@@ -180,17 +183,18 @@ double epilogue_cycles(const Hardware &hardware, const plan::ProductStep &step, 
     terms += term.kind == Kind::RANDOM ? 6 : term.kind == Kind::CONSTANT || term.kind == Kind::PRODUCT ? 0 : 1;
     if (term.kind == Kind::LOAD || term.kind == Kind::GATHER) ++loads;
   }
-  const Spread spread(hardware, step.product, setting);
-  const double instructions = spread.results * terms * TERM_LANE_CYCLES / LANES;
-  const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * spread.width * TERM_LATENCY;
-  if (setting.ending == Ending::PARTIAL)
-    return turn + std::max(instructions, spread.results * loads / FLOATS_PER_CYCLE);
+  const Waves waves(hardware, step.product, setting);
+  const double instructions = waves.results * terms * TERM_LANE_CYCLES / LANES;
+  const double turn = (loads > 0 ? EPILOGUE_LOAD : 0) + terms * waves.width * TERM_LATENCY;
+  if (setting.split_k_mode == SplitKMode::PARALLEL)
+    return turn + std::max(instructions, waves.results * loads / FLOATS_PER_CYCLE);
   // Hopper's kernel starts the loads of several turns at once.
-  double turns = spread.turns / (setting.tile.is_wgmma() ? 4 : 1);
+  double turns = waves.turns / (setting.tile.is_wgmma() ? 4 : 1);
   // Beside so many sums, a long epilogue is short of registers.
-  if (setting.tile.is_streamed() && setting.tile.m > 192) turns *= 1.5;
-  // A work-item's turns cannot overlap, since each may store what the next loads. Other groups can fill the waits.
-  const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(spread.rounds / setting.parts);
+  if (setting.tile.uses_tma() && setting.tile.m > 192) turns *= 1.5;
+  // A work-item's iterations cannot overlap, since each may store what the next one loads. Other groups can hide the
+  // latency.
+  const double exposed = setting.tile.resident > 1 ? 1 : std::ceil(waves.rounds / setting.splits);
   return std::hypot(instructions, exposed * turns * turn);
 }
 

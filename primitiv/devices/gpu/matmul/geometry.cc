@@ -1,3 +1,4 @@
+// Converts a product's sizes into kernel arguments, and finds the alignment of its operands.
 #include "primitiv/devices/gpu/matmul/geometry.h"
 
 #include <bit>
@@ -9,7 +10,7 @@ namespace {
 
 using Form = plan::Product::Form;
 
-Denominator denominator(u32 value) {
+FastDivmod fast_divmod(u32 value) {
   const auto shift = static_cast<u32>(std::bit_width(value - 1));
   return {value, static_cast<u32>((((std::uint64_t{1} << shift) - value) << 32) / value + 1), shift};
 }
@@ -29,7 +30,7 @@ struct Runs {
   bool split_sectors() const { return (starts & per_vector(type)) != 0; }
 
   plan::Type type;
-  u32 starts;  ///< Has each bit that the start of some run may have.
+  u32 starts;  ///< The bitwise OR of the start of every run.
   u32 length;
 };
 
@@ -58,26 +59,26 @@ Runs runs_of_b(const plan::ProductStep &step) {
 
 }  // namespace
 
-Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k) {
+Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 splits, u32 k_per_split) {
   Geometry g{};
   g.m = p.m;
   g.n = p.n;
   g.k = p.k;
-  g.part_k = part_k;
+  g.k_per_split = k_per_split;
   g.size = p.m * p.n * p.batch_count();
-  g.tiles_m = denominator(divide_up(p.m, tile_m));
-  g.tiles_n = denominator(divide_up(p.n, tile_n));
-  g.parts = denominator(parts);
-  g.batches0 = denominator(p.batches[0]);
+  g.tiles_m = fast_divmod(divide_up(p.m, tile_m));
+  g.tiles_n = fast_divmod(divide_up(p.n, tile_n));
+  g.splits = fast_divmod(splits);
+  g.batches0 = fast_divmod(p.batches[0]);
   g.a = strides(p.a, p.a.transposed != 0);
   g.b = strides(p.b, p.b.transposed == 0);
   if (p.form == Form::MATRIX) return g;
   const auto &[x, y] = p.windows;
   g.channels = p.channels;
-  g.pixels = denominator(p.pixels());
-  g.outputs_x = denominator(x.output);
-  g.tap_run = denominator(p.has_planar_images() ? x.taps * y.taps : p.channels);
-  g.taps_x = denominator(x.taps);
+  g.pixels = fast_divmod(p.pixels());
+  g.outputs_x = fast_divmod(x.output);
+  g.tap_run = fast_divmod(p.has_planar_images() ? x.taps * y.taps : p.channels);
+  g.taps_x = fast_divmod(x.taps);
   g.x = {x.input, x.origin, x.stride, x.step};
   g.y = {y.input, y.origin, y.stride, y.step};
   if (p.form == Form::KERNEL_GRADIENT) g.b.outer_stride = p.pixels();

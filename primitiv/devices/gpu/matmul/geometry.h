@@ -8,7 +8,7 @@ namespace primitiv::devices::gpu {
 using plan::u32;
 
 // These four mirror the structures in kernels/matmul/operands.cl.
-struct Denominator {
+struct FastDivmod {
   u32 value, multiplier, shift;
 };
 
@@ -22,24 +22,26 @@ struct ImageAxis {
 };
 
 struct Geometry {
-  u32 m, n, k, part_k, size, channels;
-  Denominator tiles_m, tiles_n, parts, batches0, pixels, outputs_x;
-  Denominator tap_run, taps_x;  ///< A patch starts with a run of a planar image's taps, or of interleaved channels.
+  u32 m, n, k, k_per_split, size, channels;
+  FastDivmod tiles_m, tiles_n, splits, batches0, pixels, outputs_x;
+  /// A patch starts with a run of taps if the images are planar, and with a run of channels if they are channels-last.
+  FastDivmod tap_run, taps_x;
   Strides a, b;
   ImageAxis x, y;
-  u32 first_group;  ///< Of this launch, if a product takes several.
-  u32 a_is_given;   ///< Whether A was there before the run, so that a kernel may read it before its turn.
+  u32 first_group;  ///< The first group of this launch, if a product takes several launches.
+  u32 a_is_input;   ///< Whether a kernel may read A before earlier kernels have ended.
 };
 
-/// For groups that each take a tile of the result and one of `parts` stretches of k. The operands' offsets are left 0.
-Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 parts, u32 part_k);
+/// The geometry for groups that each take one tile of the result and one of the splits of k. The offsets of the
+/// operands are left at 0.
+Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 splits, u32 k_per_split);
 
 /// How many elements of a product's arrays can be accessed at a time.
 struct Alignment {
   u32 a, b;     ///< 1 or 4, or 8 of 16 bits.
-  bool result;  ///< Whether four can.
+  bool result;  ///< Whether four elements of the result can.
   bool lines;   ///< Whether each row or column of both operands starts at a multiple of 16 bytes, wherever it ends.
-  bool a_splits_sectors, b_splits_sectors;  ///< Whether some start at an odd multiple.
+  bool a_splits_sectors, b_splits_sectors;  ///< Whether some lines start at an odd multiple of 16 bytes.
 };
 Alignment alignment_of(const plan::ProductStep &step);
 

@@ -1,3 +1,4 @@
+// Requests the kernels of a product, and fills in their arguments for each run.
 #include "primitiv/devices/gpu/matmul/launch.h"
 
 #include <bit>
@@ -11,17 +12,17 @@ namespace primitiv::devices::gpu {
 namespace {
 
 using Method = Tile::Method;
-using Ending = Setting::Ending;
 
-// A watchdog may kill a kernel that runs for seconds. At half the peak of 64 lanes, so many take 0.2 s.
-constexpr double MOST_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ = 0.2e6 * 32;
-constexpr u32 LEAST_ROUNDS = 4;
+// A watchdog may kill a kernel that runs for seconds. This many multiplications take 0.2 s at half the peak of 64
+// lanes.
+constexpr double MAX_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ = 0.2e6 * 32;
+constexpr u32 MIN_ROUNDS = 4;
 
-std::size_t most_groups(const Hardware &hardware, const Tile &tile, u32 part_k) {
+std::size_t most_groups(const Hardware &hardware, const Tile &tile, u32 k_per_split) {
   if (hardware.serial) return ~std::size_t{0};
-  const double each = static_cast<double>(tile.m) * tile.n * part_k / (tile.is_tensor() ? tile.efficiency : 1);
-  const double rounds = MOST_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ * hardware.megahertz / each / tile.resident;
-  return std::max<std::size_t>(static_cast<std::size_t>(rounds), LEAST_ROUNDS) * tile.resident * hardware.units;
+  const double each = static_cast<double>(tile.m) * tile.n * k_per_split / (tile.is_tensor() ? tile.efficiency : 1);
+  const double rounds = MAX_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ * hardware.megahertz / each / tile.resident;
+  return std::max<std::size_t>(static_cast<std::size_t>(rounds), MIN_ROUNDS) * tile.resident * hardware.units;
 }
 
 std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
@@ -32,14 +33,14 @@ std::optional<plan::Address> plain_result_of(const plan::Loop &loop) {
   return plan::Address{store.slot, store.view.offset};
 }
 
-/// Its offset counts elements.
+/// The region's offset counts elements of `type`, not cells.
 plan::Region locate(plan::Address address, std::span<const plan::Region> slots, plan::Type type = plan::Type::F32) {
   return {slots[address.slot].buffer, slots[address.slot].offset * per_cell(type) + address.offset};
 }
 
-// Whether over an eighth of what a side's tiles cover lies past its edge.
+// A side is ragged if more than an eighth of what its tiles cover lies past its edge.
 std::string edge_macros(const plan::Product &product, const Tile &tile) {
-  if (!tile.is_wgmma() || tile.is_streamed()) return "";
+  if (!tile.is_wgmma() || tile.uses_tma()) return "";
   const auto is_ragged = [](u32 side, u32 unit) { return (unit - 1 - (side - 1) % unit) * 7 > side; };
   return fmt::format("#define a_IS_RAGGED {:d}\n#define b_IS_RAGGED {:d}\n", is_ragged(product.m, tile.m),
                      is_ragged(product.n, tile.n));
@@ -78,8 +79,8 @@ ProductLaunch::ProductLaunch(Queue &queue, const ProductSteps &steps, const Sett
       setting_(setting),
       epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
       units_(queue.hardware.units) {
-  PRIMITIV_REQUIRE((setting.parts - 1) * setting.part_k(product_.k) < product_.k,
-                   "{}: the setting '{}' leaves a part of k = {} empty", queue.hardware.api, setting.name(),
+  PRIMITIV_REQUIRE((setting.splits - 1) * setting.k_per_split(product_.k) < product_.k,
+                   "{}: the setting '{}' leaves a split of k = {} empty", queue.hardware.api, setting.name(),
                    product_.k);
   for (const plan::ProductStep *each : steps) operands_.emplace_back(each->a, each->b);
   finish_vector_ = steps[0]->epilogue.size % 4 == 0 && !queue.hardware.serial ? 4 : 1;
@@ -88,7 +89,7 @@ ProductLaunch::ProductLaunch(Queue &queue, const ProductSteps &steps, const Sett
   } else {
     request_product(queue, steps);
   }
-  if (kernel_ ? setting.ending == Ending::PARTIAL : !plain_result_) request_finish(queue);
+  if (kernel_ ? setting.split_k_mode == SplitKMode::PARALLEL : !plain_result_) request_finish(queue);
   std::string().swap(epilogue_.text);
 }
 
@@ -96,14 +97,15 @@ void ProductLaunch::request_product(Queue &queue, const ProductSteps &steps) {
   const Tile &tile = setting_.tile;
   const u32 registers = queue.hardware.ptx ? tile.registers() : 0;
   const std::string head = product_macros(queue.hardware, *steps[0], setting_) + operand_macros(steps.size()) +
-                           edge_macros(product_, tile) + (setting_.ending == Ending::PARTIAL ? "" : epilogue_.text);
+                           edge_macros(product_, tile) +
+                           (setting_.split_k_mode == SplitKMode::PARALLEL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
     // The kernel for vectors declares its few cells itself.
-    const u32 local_bytes = tile.method == Method::VECTOR ? 0 : tile.local_floats() * sizeof(float);
+    const u32 local_bytes = tile.method == Method::GEMV ? 0 : tile.local_floats() * sizeof(float);
     return KernelSource{"product", head + product_body(tile), registers, local_bytes};
   });
-  geometry_ = geometry_of(product_, tile.m, tile.n, setting_.parts, setting_.part_k(product_.k));
-  geometry_.a_is_given = std::ranges::all_of(steps, &plan::ProductStep::a_is_given);
+  geometry_ = geometry_of(product_, tile.m, tile.n, setting_.splits, setting_.k_per_split(product_.k));
+  geometry_.a_is_input = std::ranges::all_of(steps, &plan::ProductStep::a_is_input);
 }
 
 void ProductLaunch::request_finish(Queue &queue) {
@@ -128,13 +130,13 @@ std::string ProductLaunch::obstacle() const {
                                                                                     : kernel_->failure;
 }
 
-ProductLaunch ProductLaunch::rehearsal(const plan::ProductStep &plain) const {
+ProductLaunch ProductLaunch::without_epilogue(const plan::ProductStep &plain) const {
   ProductLaunch twin = *this;
   twin.product_ = plain.product;
   std::ranges::fill(twin.operands_, std::pair(plain.a, plain.b));
-  twin.setting_.parts = std::min(setting_.parts, 2U);
-  twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.parts,
-                               twin.setting_.part_k(twin.product_.k));
+  twin.setting_.splits = std::min(setting_.splits, 2U);
+  twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.splits,
+                               twin.setting_.k_per_split(twin.product_.k));
   twin.units_ = 1;
   twin.plain_result_ = plain_result_of(plain.epilogue);
   if (kernel_ == nullptr) twin.finish_ = nullptr;
@@ -144,18 +146,18 @@ ProductLaunch ProductLaunch::rehearsal(const plan::ProductStep &plain) const {
 void ProductLaunch::add_epilogue(Arguments &list, Slots slots, std::span<const u32> arguments) const {
   if (plain_result_) {
     for (std::size_t i = 0; i < epilogue_.buffers.size(); ++i) list.add(NO_BUFFER);
-    list.append(epilogue_.words.size() * sizeof(u32));
+    list.append(epilogue_.scalars.size() * sizeof(u32));
   } else {
     add_buffers(list, epilogue_, slots);
-    add_words(list, epilogue_, slots, arguments);
+    add_scalars(list, epilogue_, slots, arguments);
   }
 }
 
 u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> arguments) const {
-  const u32 size = product_.m * product_.n * product_.batch_count(), parts = setting_.parts;
-  void *partials = plain_result_          ? Memory::of(slots[plain_result_->slot]).buffer()
-                   : finish_ || parts > 1 ? queue.workspace(std::size_t{size} * parts).buffer()
-                                          : NO_BUFFER;
+  const u32 size = product_.m * product_.n * product_.batch_count(), splits = setting_.splits;
+  void *partials = plain_result_           ? Memory::of(slots[plain_result_->slot]).buffer()
+                   : finish_ || splits > 1 ? queue.workspace(std::size_t{size} * splits).buffer()
+                                           : NO_BUFFER;
   const auto at = [&](plan::Address address) {
     return Memory::of(slots[address.slot]).at(locate(address, slots).offset);
   };
@@ -164,12 +166,12 @@ u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> argum
                                                 finish_ ? Location{partials} : at(*plain_result_));
   if (!finish_) return launches;
 
-  // A work-item adds eight parts at once. More share a sum while the device has room for them.
+  // A work-item adds eight splits at once. Several work-items share one sum as long as the device has room for them.
   const u32 sums = size / finish_vector_, room = queue.hardware.target().resident_items / sums;
-  const u32 sharers = std::bit_floor(std::clamp(std::min(room, parts / 4), 1U, std::max(1U, finish_items_ / 4)));
+  const u32 sharers = std::bit_floor(std::clamp(std::min(room, splits / 4), 1U, std::max(1U, finish_items_ / 4)));
   Arguments list;
   list.add(partials);
-  for (const u32 number : {size, parts, sharers}) list.add(number);
+  for (const u32 number : {size, splits, sharers}) list.add(number);
   add_epilogue(list, slots, arguments);
   queue.launch({finish_, std::move(list), divide_up(sums, finish_items_ / sharers), finish_items_});
   return launches + 1;
@@ -196,13 +198,13 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
   Geometry geometry = geometry_;
   geometry.a.offset = a.offset;
   geometry.b.offset = b.offset;
-  const std::size_t tiles = setting_.tile.count(product_), groups = tiles * setting_.parts;
-  const std::size_t stretch = std::min(groups, most_groups(queue.hardware, setting_.tile, geometry.part_k));
+  const std::size_t tiles = setting_.tile.count(product_), groups = tiles * setting_.splits;
+  const std::size_t stretch = std::min(groups, most_groups(queue.hardware, setting_.tile, geometry.k_per_split));
   u32 launches = 0;
   for (std::size_t first = 0; first < groups; first += stretch, ++launches) {
     Arguments list;
     std::size_t count = std::min(stretch, groups - first);
-    if (setting_.tile.is_streamed()) {
+    if (setting_.tile.uses_tma()) {
       add_tensor_maps(list, queue, a, b);
       list.add(static_cast<u32>(first + count));
       count = std::min<std::size_t>(count, units_);
@@ -215,7 +217,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
       list.add(std::array{other_a.offset, other_b.offset});
     }
     list.add(partials);
-    list.add(setting_.ending == Ending::GATHERED ? queue.counters(tiles).buffer() : NO_BUFFER);
+    list.add(setting_.split_k_mode == SplitKMode::FIXUP ? queue.counters(tiles).buffer() : NO_BUFFER);
     geometry.first_group = static_cast<u32>(first);
     list.add(geometry);
     if (!finish_) add_epilogue(list, slots, arguments);

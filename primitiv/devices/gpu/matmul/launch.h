@@ -1,4 +1,4 @@
-// Steps with products of one geometry, compiled under one setting to run as a batch.
+// The compiled kernels of one product, or of several products of one geometry that run as a batch.
 #pragma once
 
 #include "primitiv/devices/gpu/matmul/geometry.h"
@@ -7,7 +7,7 @@
 
 namespace primitiv::devices::gpu {
 
-/// The first step, with as many times its work as there are steps. If there are several, none may have batches.
+/// The first step, as a batch with one member for each step. If there are several steps, none may be a batch itself.
 plan::ProductStep as_batch(const ProductSteps &steps);
 
 class ProductLaunch {
@@ -17,14 +17,14 @@ class ProductLaunch {
   ProductLaunch(Queue &queue, const ProductSteps &steps, const Setting &setting, const plan::Loop *prologue = nullptr);
 
   const Setting &setting() const { return setting_; }
-  /// The product's own kernel, and the one that adds its parts. Each is null if there is none.
+  /// The product's own kernel, and the kernel that reduces its splits. Either may be null.
   std::array<Kernel *, 2> kernels() const { return {kernel_.get(), finish_.get()}; }
   /// Why the product's kernel cannot run; empty if it can.
   std::string obstacle() const;
 
-  /// The same kernels, set to skip their epilogue and compute a `plain_step` that needs the same macros. The
-  /// result's buffer needs room for two parts.
-  ProductLaunch rehearsal(const plan::ProductStep &plain) const;
+  /// The same kernels, set to skip their epilogue and to compute a `plain_step` that needs the same macros. The
+  /// result's buffer must have room for two splits.
+  ProductLaunch without_epilogue(const plan::ProductStep &plain) const;
 
   /// Returns the number of launches.
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
@@ -45,7 +45,7 @@ class ProductLaunch {
   LoopSource epilogue_;
   Geometry geometry_ = {};
   std::shared_ptr<Kernel> kernel_, finish_;
-  u32 units_;  ///< A streamed launch has at most so many groups.
+  u32 units_;  ///< A persistent kernel is launched with at most this many groups.
   u32 finish_items_ = 1, finish_vector_ = 1;
   std::optional<plan::Address> plain_result_;  ///< Set if the product is merely stored, and no epilogue runs.
 };

@@ -1,3 +1,4 @@
+// The table of tiles, and the rules for which of them a device and a product can use.
 #include "primitiv/devices/gpu/matmul/setting.h"
 
 #include <fmt/format.h>
@@ -12,7 +13,6 @@ namespace primitiv::devices::gpu {
 namespace {
 
 using Method = Tile::Method;
-using Ending = Setting::Ending;
 
 // The efficiencies are fitted with the costs in matmul/cost_model.cc. Those of Hopper's tiles only bound a launch's
 // time.
@@ -33,9 +33,9 @@ constexpr Tile TILES[] = {
   {Method::PORTABLE,  32,  16,  32,  4,  8,   8,    2,    4,    0.45F},
   {Method::PORTABLE,  32,   8,  32,  4,  4,   4,    2,   10,    0.35F},
 
-  {Method::VECTOR,    16,   1, 128,  1,  1,  16,    1,    3,    0.02F},
-  {Method::VECTOR,    32,   1, 128,  1,  1,   8,    1,    3,    0.02F},
-  {Method::VECTOR,    16,   4, 128,  1,  4,  16,    1,    2,    0.08F},
+  {Method::GEMV,    16,   1, 128,  1,  1,  16,    1,    3,    0.02F},
+  {Method::GEMV,    32,   1, 128,  1,  1,   8,    1,    3,    0.02F},
+  {Method::GEMV,    16,   4, 128,  1,  4,  16,    1,    2,    0.08F},
 
   {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
   {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
@@ -49,12 +49,12 @@ constexpr Tile TILES[] = {
   {Method::TF32X3,   256, 128,   8,  8, 16,   1,    4,    1,    1.05F},
   {Method::TF32X3,   128,  64,  16,  8,  8,   1,    4,    3,    0.90F},
 
-  {Method::TENSOR16, 128, 128,  32,  8, 16,   1,    3,    2,    6.9F},
-  {Method::TENSOR16, 128, 256,  16,  8, 16,   1,    4,    1,    3.6F},
-  {Method::TENSOR16, 128,  64,  32,  8,  8,   1,    3,    3,    5.6F},
-  {Method::TENSOR16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
-  {Method::TENSOR16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
-  {Method::TENSOR16,  64,  64,  32,  4,  8,   1,    4,    4,    3.2F},
+  {Method::MMA16, 128, 128,  32,  8, 16,   1,    3,    2,    6.9F},
+  {Method::MMA16, 128, 256,  16,  8, 16,   1,    4,    1,    3.6F},
+  {Method::MMA16, 128,  64,  32,  8,  8,   1,    3,    3,    5.6F},
+  {Method::MMA16,  64, 128,  32,  8,  8,   1,    3,    3,    5.4F},
+  {Method::MMA16, 128,  64,  16,  8,  8,   1,    4,    3,    4.8F},
+  {Method::MMA16,  64,  64,  32,  4,  8,   1,    4,    4,    3.2F},
 
   {Method::WGMMA16,  256, 128,  64, 64,  2,   1,    4,    1,    10},
   {Method::WGMMA16,  256,  64,  64, 64,  2,   1,    2,    2,    10},
@@ -79,17 +79,17 @@ constexpr Tile TILES[] = {
   {Method::WGMMA32,   64, 128,  32, 16,  4,   1,    3,    3,    4},
   {Method::WGMMA32,   64,  64,  32, 16,  2,   1,    6,    2,    4},
 
-  {Method::STREAM16, 256, 128,  64, 64,  2,   1,    4,    1,    12},
-  {Method::STREAM16, 192, 128,  64, 48,  2,   1,    4,    1,    12},
-  {Method::STREAM16, 128, 128,  64, 32,  4,   1,    6,    1,    12},
+  {Method::TMA16, 256, 128,  64, 64,  2,   1,    4,    1,    12},
+  {Method::TMA16, 192, 128,  64, 48,  2,   1,    4,    1,    12},
+  {Method::TMA16, 128, 128,  64, 32,  4,   1,    6,    1,    12},
 
-  {Method::STREAM32, 256, 128,  32, 64,  2,   1,    4,    1,    6},
-  {Method::STREAM32, 192, 128,  32, 48,  2,   1,    4,    1,    6},
-  {Method::STREAM32, 128, 128,  32, 32,  4,   1,    6,    1,    6},
+  {Method::TMA32, 256, 128,  32, 64,  2,   1,    4,    1,    6},
+  {Method::TMA32, 192, 128,  32, 48,  2,   1,    4,    1,    6},
+  {Method::TMA32, 128, 128,  32, 32,  4,   1,    6,    1,    6},
 };
 // clang-format on
 
-// The most floats that the parts of a product may take.
+// The most floats that the partial sums of a product may take.
 constexpr double WORKSPACE_FLOATS = 1 << 24;
 
 u32 pipeline_floats(const Tile &tile) {
@@ -105,21 +105,22 @@ bool takes(const Tile &tile, Precision precision, plan::Type a, plan::Type b) {
 bool runs_on(const Tile &tile, const Hardware &hardware) {
   if (tile.items() > hardware.group_size || (hardware.serial && tile.method != Method::SERIAL)) return false;
   if (tile.method == Method::WGMMA32 && hardware.overwrites_fragments) return false;
-  if (tile.is_wgmma()) return hardware.wgmma && (hardware.maps_tensors || !tile.is_streamed());
+  if (tile.is_wgmma()) return hardware.wgmma && (hardware.has_tma || !tile.uses_tma());
   return tile.local_floats() * sizeof(float) <= hardware.local_bytes && (hardware.ptx || !tile.is_async());
 }
 
 u32 pass_floats(const Tile &tile, u32 pass_n) { return tile.slices * pass_n * (tile.n / tile.work_n) * (tile.m + 8); }
 
-// How many tiles of k one group may take. Only a single work-item has long loops: to pack, to multiply and to finish.
+// How many tiles of k one group may take on a driver that limits loop iterations. Only the serial kernel comes near
+// that limit, with its loops that pack, multiply and apply the epilogue.
 u32 most_steps(const Hardware &hardware, const Tile &tile) {
-  if (tile.method != Method::SERIAL || hardware.most_turns == ~u32{0}) return ~u32{0};
+  if (tile.method != Method::SERIAL || hardware.max_loop_iterations == ~u32{0}) return ~u32{0};
   const u32 blocks = tile.m / tile.work_m * (tile.n / tile.work_n);
-  return (hardware.most_turns - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
+  return (hardware.max_loop_iterations - (tile.m + 2) * tile.n) / ((tile.k + 4) * (2 + tile.m + blocks));
 }
 
-// The copy engine counts in 31 bits, cannot transpose floats, and takes no lines that overlap.
-bool suits_copy_engine(const Tile &tile, const plan::Product &p) {
+// TMA has 31-bit coordinates, cannot transpose floats, and cannot read lines that overlap.
+bool suits_tma(const Tile &tile, const plan::Product &p) {
   const bool are_along_k = p.a.transposed != 0 && p.b.transposed == 0;
   const bool are_apart =
       p.a.leading >= (p.a.transposed != 0 ? p.k : p.m) && p.b.leading >= (p.b.transposed != 0 ? p.n : p.k);
@@ -130,8 +131,8 @@ bool suits_copy_engine(const Tile &tile, const plan::Product &p) {
 }  // namespace
 
 u32 Tile::items() const {
-  constexpr u32 THREE_TEAMS = 3 * 128;
-  return method == Method::SERIAL ? 1 : is_streamed() ? THREE_TEAMS : m / work_m * (n / work_n) * slices;
+  constexpr u32 THREE_WARPGROUPS = 3 * 128;
+  return method == Method::SERIAL ? 1 : uses_tma() ? THREE_WARPGROUPS : m / work_m * (n / work_n) * slices;
 }
 
 u32 Tile::pass_n() const {
@@ -142,15 +143,15 @@ u32 Tile::pass_n() const {
 }
 
 bool Tile::can_run(const plan::ProductStep &step) const {
-  if (method == Method::VECTOR) return step.product.form == plan::Product::Form::MATRIX;
-  if (is_streamed() && !suits_copy_engine(*this, step.product)) return false;
+  if (method == Method::GEMV) return step.product.form == plan::Product::Form::MATRIX;
+  if (uses_tma() && !suits_tma(*this, step.product)) return false;
   return !is_wgmma() || alignment_of(step).lines;
 }
 
 u32 Tile::local_floats() const {
-  constexpr u32 LINE = 32, PIECES = 8 * 64 * 16, SIGNALS = 64;
-  if (is_streamed()) return stages * (m + n) * LINE + PIECES + SIGNALS;
-  if (method == Method::VECTOR) return items() * per_vector(plan::Type::BF16);
+  constexpr u32 LINE = 32, PIECES = 8 * 64 * 16, BARRIERS = 64;
+  if (uses_tma()) return stages * (m + n) * LINE + PIECES + BARRIERS;
+  if (method == Method::GEMV) return items() * per_vector(plan::Type::BF16);
   return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
 }
 
@@ -161,11 +162,11 @@ std::size_t Tile::count(const plan::Product &product) const {
 std::string Setting::name() const {
   constexpr const char *METHODS[] = {"serial",   "portable", "vector",  "async",    "tf32",    "tf32x3",
                                      "tensor16", "wgmma16",  "wgmma32", "stream16", "stream32"};
-  constexpr const char *ENDINGS[] = {"whole", "partial", "gathered"};
+  constexpr const char *SPLIT_K_MODES[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
                      METHODS[static_cast<int>(tile.method)], tile.m, tile.n, tile.k, tile.work_m, tile.work_n,
-                     tile.slices, tile.stages, tile.resident, parts, ENDINGS[static_cast<int>(ending)]);
+                     tile.slices, tile.stages, tile.resident, splits, SPLIT_K_MODES[static_cast<int>(split_k_mode)]);
 }
 
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a, plan::Type b) {
@@ -186,20 +187,20 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::ProductS
   const double size = static_cast<double>(product.m) * product.n * product.batch_count();
   std::vector<Setting> settings;
   for (const Tile &tile : tiles) {
-    if (!tile.can_run(step) || (tile.method == Method::VECTOR && product.n > tile.n)) continue;
+    if (!tile.can_run(step) || (tile.method == Method::GEMV && product.n > tile.n)) continue;
     const u32 steps = divide_up(product.k, tile.k);
     if (const u32 most = most_steps(hardware, tile); steps > most) {
-      settings.push_back({tile, divide_up(steps, most), Ending::PARTIAL});
+      settings.push_back({tile, divide_up(steps, most), SplitKMode::PARALLEL});
       continue;
     }
     settings.push_back({tile});
-    // The numbers of parts that just give each unit half a group, one group, two...
+    // Tries the numbers of splits that give each unit half a group, one group, two groups and so on.
     for (u32 halves = 1, last = 1; halves <= 8 * tile.resident; halves += halves == 1 ? 1 : 2) {
       const std::size_t wanted = std::clamp<std::size_t>(halves * hardware.units / 2 / tile.count(product), 1, steps);
-      const u32 parts = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
-      if (parts == std::exchange(last, parts) || parts * size > WORKSPACE_FLOATS) continue;
-      settings.push_back({tile, parts, Ending::PARTIAL});
-      if (tile.can_gather(hardware)) settings.push_back({tile, parts, Ending::GATHERED});
+      const u32 splits = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
+      if (splits == std::exchange(last, splits) || splits * size > WORKSPACE_FLOATS) continue;
+      settings.push_back({tile, splits, SplitKMode::PARALLEL});
+      if (tile.supports_fixup(hardware)) settings.push_back({tile, splits, SplitKMode::FIXUP});
     }
   }
   return settings;

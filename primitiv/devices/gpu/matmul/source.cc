@@ -1,3 +1,4 @@
+// Writes the macros that configure a product kernel, and lists the files that make up its body.
 #include "primitiv/devices/gpu/matmul/source.h"
 
 #include <fmt/format.h>
@@ -14,10 +15,10 @@ namespace {
 using Method = Tile::Method;
 using Form = plan::Product::Form;
 
-Mover mover_of(const Tile &tile, u32 extent, bool along_k, u32 aligned, Form form) {
+TileLoader loader_of(const Tile &tile, u32 extent, bool along_k, u32 aligned, Form form) {
   if (tile.is_wgmma()) return {along_k, extent, tile.k / 8, 8, true};
   const u32 items = tile.items();
-  const bool is_16 = tile.method == Method::TENSOR16;
+  const bool is_16 = tile.method == Method::MMA16;
   // An asynchronous copy cannot transpose a vector.
   const u32 vector = along_k && tile.method == Method::ASYNC ? 1 : std::min(aligned, is_16 ? 8U : 4U);
   u32 lanes_k = 0;
@@ -39,18 +40,19 @@ void define_type(std::string &text, const std::string &prefix, plan::Type type) 
   define(text, prefix + "widen", is_narrow(type) ? fmt::format("widen_{}", name_of(type)) : "");
 }
 
-void define_mover(std::string &text, const std::string &prefix, const Mover &mover, u32 blocks) {
+void define_loader(std::string &text, const std::string &prefix, const TileLoader &loader, u32 blocks) {
   define(text, prefix + "IS_A", int{prefix == "a_"});
-  define(text, prefix + "ALONG_K", int{mover.along_k});
-  define(text, prefix + "EXTENT", mover.extent);
-  define(text, prefix + "VECTOR", mover.vector);
-  define(text, prefix + "LANES_K", mover.lanes_k);
-  define(text, prefix + "ASYNC", int{mover.is_async});
+  define(text, prefix + "ALONG_K", int{loader.along_k});
+  define(text, prefix + "EXTENT", loader.extent);
+  define(text, prefix + "VECTOR", loader.vector);
+  define(text, prefix + "LANES_K", loader.lanes_k);
+  define(text, prefix + "ASYNC", int{loader.is_async});
   define(text, prefix + "BLOCKS", blocks);
 }
 
 // The instruction's rows are our columns, so its first operand is B.
-void define_wgmma(std::string &text, const plan::ProductStep &step, const Tile &tile, const Mover &a, const Mover &b) {
+void define_wgmma(std::string &text, const plan::ProductStep &step, const Tile &tile, const TileLoader &a,
+                  const TileLoader &b) {
   std::vector<std::string> registers, sums;
   for (u32 i = 0; i < tile.m / 2; ++i) {
     registers.push_back(fmt::format("%{}", i));
@@ -68,7 +70,7 @@ void define_wgmma(std::string &text, const plan::ProductStep &step, const Tile &
   define(text, "a_SPLITS_SECTORS", int{alignment_of(step).a_splits_sectors});
   define(text, "b_SPLITS_SECTORS", int{alignment_of(step).b_splits_sectors});
   define(text, "LAG", tile.lag());
-  define(text, "IS_STREAMED", int{tile.is_streamed()});
+  define(text, "USES_TMA", int{tile.uses_tma()});
 }
 
 std::string for_each_operand(const char *file) {
@@ -86,18 +88,18 @@ std::string mma_shape(plan::Type type) {
   return fmt::format(R"("m16n8k{0}.row.col.f32.{1}.{1}.f32")", is_narrow(type) ? 16 : 8, operand_type(type));
 }
 
-std::pair<Mover, Mover> movers_of(const plan::ProductStep &step, const Tile &tile) {
+std::pair<TileLoader, TileLoader> loaders_of(const plan::ProductStep &step, const Tile &tile) {
   const plan::Product &p = step.product;
   const Alignment aligned = alignment_of(step);
-  if (tile.method == Method::VECTOR) {
+  if (tile.method == Method::GEMV) {
     const bool a_along_k = p.a.transposed != 0, b_along_k = p.b.transposed == 0;
     const u32 vector = aligned.a == per_vector(step.a_type) ? aligned.a : 1;
     const bool is_b_alike = a_along_k && b_along_k && aligned.b == vector && vector == per_vector(step.b_type);
     return {{a_along_k, tile.m, vector, 0, false}, {b_along_k, tile.n, is_b_alike ? vector : 1, 0, false}};
   }
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
-  return {mover_of(tile, tile.m, gradient || (!p.has_planar_images() && p.a.transposed != 0), aligned.a, p.form),
-          mover_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
+  return {loader_of(tile, tile.m, gradient || (!p.has_planar_images() && p.a.transposed != 0), aligned.a, p.form),
+          loader_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
 }
 
 std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
@@ -107,8 +109,8 @@ std::string product_macros(const Hardware &hardware, const plan::ProductStep &st
   const bool tiled = tile.method != Method::SERIAL;
   std::string text;
   define(text, "FORM", static_cast<u32>(p.form));
-  define(text, "ENDING", static_cast<u32>(setting.ending));
-  define(text, "RESULT_VECTOR", aligned.result && tiled && tile.method != Method::VECTOR ? 4 : 1);
+  define(text, "SPLIT_K_MODE", static_cast<u32>(setting.split_k_mode));
+  define(text, "RESULT_VECTOR", aligned.result && tiled && tile.method != Method::GEMV ? 4 : 1);
   define(text, "HAS_FMA", int{hardware.has_fma});
   define(text, "TILE_M", tile.m);
   define(text, "TILE_N", tile.n);
@@ -128,14 +130,14 @@ std::string product_macros(const Hardware &hardware, const plan::ProductStep &st
   define(text, "LOCAL_FLOATS", tile.local_floats());
   define(text, "ASYNC", int{tile.is_async()});
   define(text, "TENSOR", tile.method == Method::TF32X3 ? 3 : int{tile.is_tensor()});
-  define(text, "TENSOR16", int{tile.method == Method::TENSOR16});
+  define(text, "MMA16", int{tile.method == Method::MMA16});
   define(text, "MMA_SHAPE", mma_shape(tile.takes_16_bits() ? step.a_type : plan::Type::F32));
   define(text, "HAS_PTX", int{hardware.ptx});
   define(text, "SKIPS_COPIES", int{hardware.skips_copies});
   define(text, "IS_HOPPER", int{hardware.ptx && tile.is_wgmma()});
-  const auto [a, b] = movers_of(step, tile);
-  define_mover(text, "a_", a, tile.work_m);
-  define_mover(text, "b_", b, tile.work_n / 2);
+  const auto [a, b] = loaders_of(step, tile);
+  define_loader(text, "a_", a, tile.work_m);
+  define_loader(text, "b_", b, tile.work_n / 2);
   if (tile.is_wgmma()) define_wgmma(text, step, tile, a, b);
   return text;
 }
@@ -145,15 +147,15 @@ std::string product_body(const Tile &tile) {
   text += kernel_file("matmul/parameters.cl");
   text += kernel_file("matmul/operands.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("matmul/serial.cl"));
-  if (tile.method == Method::VECTOR) return text.append(kernel_file("matmul/gemv.cl"));
+  if (tile.method == Method::GEMV) return text.append(kernel_file("matmul/gemv.cl"));
   if (tile.is_wgmma()) {
     text += fmt::format("#if IS_HOPPER\n{}#endif\n{}{}", kernel_file("matmul/ptx.cl"),
                         kernel_file("matmul/wgmma_ptx.cl"), kernel_file("matmul/wgmma_epilogue.cl"));
-    if (tile.is_streamed()) return text.append(kernel_file("matmul/tma_ptx.cl")).append(kernel_file("matmul/tma.cl"));
+    if (tile.uses_tma()) return text.append(kernel_file("matmul/tma_ptx.cl")).append(kernel_file("matmul/tma.cl"));
     text += for_each_operand("matmul/wgmma_tile_loader.cl");
     return text.append(kernel_file("matmul/wgmma_tf32.cl")).append(kernel_file("matmul/wgmma.cl"));
   }
-  text += fmt::format("#if ASYNC || ENDING == GATHERED\n{}#endif\n", kernel_file("matmul/ptx.cl"));
+  text += fmt::format("#if ASYNC || SPLIT_K_MODE == SPLIT_K_FIXUP\n{}#endif\n", kernel_file("matmul/ptx.cl"));
   text += for_each_operand("matmul/tile_loader.cl");
   text += kernel_file(tile.is_tensor() ? "matmul/mma.cl" : "matmul/fma.cl");
   return text.append(kernel_file("matmul/tiled.cl"));

@@ -13,17 +13,17 @@ void define(std::string &text, std::string_view name, const Value &value) {
   fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
 }
 
-/// What PTX calls the type in which tensor cores take such elements, and their product within a warp.
+/// PTX's name for the type in which tensor cores take such elements, and the shape of their `mma.sync` instruction.
 const char *operand_type(plan::Type type);
 std::string mma_shape(plan::Type type);
 
-/// How an operand reaches local memory; see kernels/matmul/tile_loader.cl.
-struct Mover {
+/// How the tiles of one operand reach local memory; see kernels/matmul/tile_loader.cl.
+struct TileLoader {
   bool along_k;
   u32 extent, vector, lanes_k;
   bool is_async;  ///< Otherwise it passes through registers.
 };
-std::pair<Mover, Mover> movers_of(const plan::ProductStep &step, const Tile &tile);
+std::pair<TileLoader, TileLoader> loaders_of(const plan::ProductStep &step, const Tile &tile);
 
 /// The macros that select a kernel. They hold no size, so that many products share them.
 std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting);

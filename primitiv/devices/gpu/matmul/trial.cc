@@ -1,3 +1,4 @@
+// Builds small test problems for a product kernel, and checks or times the kernel on them.
 #include "primitiv/devices/gpu/matmul/trial.h"
 
 #include <chrono>
@@ -91,11 +92,12 @@ plan::ProductStep small_example(const plan::ProductStep &step, const Setting &se
   p.batches[0] = p.batches[1] = 1;
   const u32 unit = std::max(per_vector(step.a_type), per_vector(step.b_type));
   p.m = tile.m + 3 * unit + odd;
-  // Hopper's kernel is the same for rows that end within a vector.
+  // Hopper's kernel also handles lines that end within a vector, so the example has such lines.
   const u32 ragged = tile.is_wgmma() ? 3 : 0;
-  // The kernel that adds the parts may take the whole result four at a time, however odd its columns are.
+  // The kernel that reduces the splits may read the result four floats at a time, even if its columns have an odd
+  // length.
   p.n = odd > 0 ? round_up(tile.n + unit + ragged, 4U) : tile.n + unit + ragged;
-  p.k = tile.k * tile.stages * (setting.parts > 1 ? 2 : 1) + unit + ragged;
+  p.k = tile.k * tile.stages * (setting.splits > 1 ? 2 : 1) + unit + ragged;
   if (p.form != Form::MATRIX) shrink_windows(p, unit, odd, aligned);
   p.a.leading = round_up(p.a.transposed != 0 ? p.k : p.m, 2 * unit) + (aligned.a_splits_sectors ? 1 : 2) * unit;
   p.b.leading = round_up(p.b.transposed != 0 ? p.n : p.k, 2 * unit) + (aligned.b_splits_sectors ? 3 : 4) * unit;
@@ -173,10 +175,10 @@ bool Trial::is_correct(const ProductLaunch &launch) {
   return true;
 }
 
-bool Trial::rehearses_correctly(const ProductLaunch &launch) {
-  const ProductLaunch rehearsal = launch.rehearsal(step_);
-  queue_.reserve(memory_[2], std::size_t{step_.epilogue.size} * rehearsal.setting().parts);
-  return is_correct(rehearsal);
+bool Trial::is_correct_without_epilogue(const ProductLaunch &launch) {
+  const ProductLaunch without_epilogue = launch.without_epilogue(step_);
+  queue_.reserve(memory_[2], std::size_t{step_.epilogue.size} * without_epilogue.setting().splits);
+  return is_correct(without_epilogue);
 }
 
 double Trial::microseconds(const Setting &setting, double seconds) {

@@ -28,9 +28,9 @@ class Trial {
 
   /// Needs EXACT data. Takes time in proportion to the sizes of the matrices, not of the product.
   bool is_correct(const Setting &setting) { return is_correct(launch_for(setting)); }
-  /// The same for the very kernels of another step's launch, without their epilogue.
-  bool rehearses_correctly(const ProductLaunch &launch);
-  /// The mean of launches that follow each other for about `seconds`.
+  /// The same check for the kernels of another step's launch, which run without their epilogue.
+  bool is_correct_without_epilogue(const ProductLaunch &launch);
+  /// The mean time of launches that run back to back for about `seconds`.
   double microseconds(const Setting &setting, double seconds);
   /// The root mean square of the error against float64 over a sample of the result, relative to that of the result.
   double error(const Setting &setting);

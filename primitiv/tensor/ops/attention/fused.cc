@@ -69,8 +69,8 @@ Tensor record(const AttentionCall &call, Attention a, const Tensor &y, const Ten
   a.mask = score_strides(mask);
   a.bias = score_strides(bias);
   if (gy.valid()) a.gy = row_strides(gy);
-  std::array<u32, Attention::WORDS> words{k.shape()[2], std::bit_cast<u32>(call.scale),
-                                          std::bit_cast<u32>(1 - call.dropout)};
+  std::array<u32, Attention::ARGUMENTS> words{k.shape()[2], std::bit_cast<u32>(call.scale),
+                                              std::bit_cast<u32>(1 - call.dropout)};
   if (a.drops) std::ranges::copy(call.draws[0], &words[Attention::DRAW]);
 
   const std::uint64_t size = (a.is_gradient ? a.gradient_layout() : a.forward_layout()).size;

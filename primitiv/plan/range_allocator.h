@@ -1,3 +1,4 @@
+// A best-fit allocator of offsets, for the planner's scratch memory and for the pool's small blocks.
 #pragma once
 
 #include <optional>
@@ -9,27 +10,27 @@
 
 namespace primitiv::plan {
 
-/// The free parts of an address range, handed out best fit first and joined again when they come back.
-class Ranges {
+/// Tracks the free parts of an address range. It allocates by best fit, and merges neighbours when they are freed.
+class RangeAllocator {
  public:
   /// Sizes are rounded up to this many floats, so that every range starts on a cache line.
   static constexpr std::size_t ALIGNMENT = 32;
   static std::size_t aligned(std::size_t size) { return round_up(size, ALIGNMENT); }
 
-  explicit Ranges(std::size_t size) { give(0, size); }
+  explicit RangeAllocator(std::size_t size) { free(0, size); }
 
   std::size_t largest() const { return by_size_.empty() ? 0 : by_size_.rbegin()->first; }
 
-  std::optional<std::size_t> take(std::size_t size) {
+  std::optional<std::size_t> allocate(std::size_t size) {
     const auto best = by_size_.lower_bound({size, 0});
     if (best == by_size_.end()) return std::nullopt;
     const auto [found, offset] = *best;
     remove(by_offset_.find(offset));
-    if (found > size) give(offset + size, found - size);
+    if (found > size) free(offset + size, found - size);
     return offset;
   }
 
-  void give(std::size_t offset, std::size_t size) {
+  void free(std::size_t offset, std::size_t size) {
     auto next = by_offset_.lower_bound(offset);
     if (next != by_offset_.end() && next->first == offset + size) {
       size += next->second;
@@ -41,7 +42,8 @@ class Ranges {
       remove(std::prev(next));
     }
     by_offset_[offset] = size;
-    by_size_.insert({size, offset});  // Last, so that if memory runs out the two still agree on what can be taken.
+    // This comes last, so that if it throws, every range in `by_size_` is still valid.
+    by_size_.insert({size, offset});
   }
 
  private:
