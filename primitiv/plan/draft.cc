@@ -15,6 +15,7 @@ void assign_phases(Loop &loop) {
     last = std::max(last, term.phase);
   }
   loop.phases.resize(last + 1);
+  loop.phases.back().stores.reserve(loop.stores.size());
   for (u32 t = 0; t < loop.terms.size(); ++t) {
     const Term &term = loop.terms[t];
     if (term.kind == Term::Kind::REDUCE) {
@@ -137,6 +138,7 @@ class StepWriter {
   void write_loop(Loop &loop, const ShortList &members) {
     loop_ = &loop;
     terms_.clear();
+    stores_.clear();
     for (const u32 id : members) {
       const Instruction &instruction = program_[id];
       if (instruction.kind == Kind::REDUCE || instruction.kind == Kind::SCATTER) {
@@ -156,6 +158,7 @@ class StepWriter {
       }
     }
     loop.terms = terms_;
+    loop.stores = stores_;
     assign_phases(loop);
   }
 
@@ -210,16 +213,15 @@ class StepWriter {
 
   void add_store(u32 id) {
     const AliasTarget &target = alias_targets_[id];
-    loop_->stores.push_back(target.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
-                                                 : Store{term_of_[id], target.value, target.view});
-    loop_->stores.back().type = program_[id].type;
+    stores_.push_back(target.value == NONE ? Store{term_of_[id], id, View::dense(program_[id].size)}
+                                           : Store{term_of_[id], target.value, target.view});
+    stores_.back().type = program_[id].type;
   }
 
   void add_scatter(u32 id) {
     const Instruction &scatter = program_[id];
     const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
-    loop_->stores.push_back(
-        {term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
+    stores_.push_back({term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
   }
 
   const Program &program_;
@@ -227,8 +229,9 @@ class StepWriter {
   std::vector<u32> group_of_, term_of_;
   std::vector<bool> stored_;
   Loop *loop_ = nullptr;
-  /// Terms are most of a cached plan's memory, so they are collected here and the step gets a copy of exact size.
+  /// These are most of a cached plan's memory, so they are collected here and the step gets copies of exact size.
   std::vector<Term> terms_;
+  std::vector<Store> stores_;
   std::vector<std::string_view> origins_;
   u32 group_ = NONE;
 };

@@ -107,6 +107,7 @@ class Lowering {
     enum Mark : char { DEAD, LIVE, OPEN, DONE };
     std::vector<Mark> marks(program_.size(), DEAD);
     std::vector<u32> stack, sorted;
+    sorted.reserve(program_.size());
     const auto reach = [&](u32 id) {
       if (std::exchange(marks[id], LIVE) == DEAD) stack.push_back(id);
     };
@@ -124,9 +125,11 @@ class Lowering {
         if (marks[id] == LIVE) {
           marks[id] = OPEN;
           const std::ptrdiff_t depth = std::ssize(stack);
-          for_each_input(program_[id], [&](u32 input) { stack.push_back(input); });
+          for_each_input(program_[id], [&](u32 input) {
+            if (marks[input] == LIVE) stack.push_back(input);
+          });
           std::reverse(stack.begin() + depth, stack.end());
-          continue;
+          if (std::ssize(stack) > depth) continue;
         }
         stack.pop_back();
         if (marks[id] == OPEN) sorted.push_back(id);
