@@ -20,10 +20,11 @@ Tensor over(const Tensor &gradient, Argument divisor) {
 
 /// For a slope that falls exponentially. Once it is 0, it outweighs a gradient that has overflowed.
 Tensor times_decaying(const Tensor &gradient, const Tensor &slope) {
-  return map(is_tracing() ? Op::WEIGH_BOTH : Op::MULTIPLY, gradient, slope);
+  return map(is_tracing() ? Op::MUL_NO_NAN_BOTH : Op::MULTIPLY, gradient, slope);
 }
 
-/// `backward` is TANH_BACK or SIGMOID_BACK, which compute a decaying slope from the result `y` and multiply by it.
+/// `backward` is TANH_BACKWARD or SIGMOID_BACKWARD, which compute a decaying slope from the result `y` and multiply by
+/// it.
 Tensor times_decaying(Op backward, const Tensor &gradient, Argument y) {
   return is_tracing() ? times_decaying(gradient, map(backward, 1.f, y)) : map(backward, gradient, y);
 }
@@ -45,11 +46,11 @@ Tensor of_unary(Op op, const Tensor &x, const Tensor &y, const Tensor &gy) {
     case Op::SIN: return times_slope(gy, map(Op::COS, x));
     case Op::COS: return times_slope(negated(gy), map(Op::SIN, x));
     case Op::TAN: return times_slope(gy, add(1.f, mul(y, y)));
-    case Op::TANH: return times_decaying(Op::TANH_BACK, gy, y);
+    case Op::TANH: return times_decaying(Op::TANH_BACKWARD, gy, y);
     case Op::ERF: return times_decaying(gy, mul(ERF_FACTOR, map(Op::EXP, negated(mul(x, x)))));
-    case Op::SIGMOID: return times_decaying(Op::SIGMOID_BACK, gy, y);
+    case Op::SIGMOID: return times_decaying(Op::SIGMOID_BACKWARD, gy, y);
     case Op::SOFTPLUS: return times_decaying(gy, map(Op::SIGMOID, x));
-    case Op::RELU: return map(Op::GATE, y, gy);
+    case Op::RELU: return map(Op::RELU_BACKWARD, y, gy);
     default: return {};
   }
 }
@@ -63,7 +64,7 @@ Tensor power_times_logs(u32 logs, const Tensor &power, const Tensor &a, const Te
   const auto compute = [&] {
     const Tensor log = map(Op::LOG, a);
     Tensor product = select(a, power, select(b, power, 0.f));
-    for (u32 i = 0; i < logs; ++i) product = map(Op::WEIGH, product, log);
+    for (u32 i = 0; i < logs; ++i) product = map(Op::MUL_NO_NAN, product, log);
     return product;
   };
   if (!is_tracing()) return compute();
@@ -77,7 +78,7 @@ Tensor power_times_logs(u32 logs, const Tensor &power, const Tensor &a, const Te
 Tensor power_slope(u32 side, u32 logs, const Tensor &power, const Tensor &a, const Tensor &b) {
   if (side == 1) return power_times_logs(logs + 1, power, a, b);
   const Tensor exponent = sub(b, 1.f), lower = map(Op::POW, a, exponent);
-  Tensor slope = map(Op::WEIGH, b, power_times_logs(logs, lower, a, exponent));
+  Tensor slope = map(Op::MUL_NO_NAN, b, power_times_logs(logs, lower, a, exponent));
   if (logs == 0) return slope;
   return add(slope, mul(static_cast<float>(logs), power_times_logs(logs - 1, lower, a, exponent)));
 }
@@ -124,7 +125,7 @@ RuleNeeds needs_of(Op op) {
 }
 
 Tensor times_slope(const Tensor &gradient, Argument slope) {
-  return map(is_tracing() ? Op::WEIGH : Op::MULTIPLY, gradient, slope);
+  return map(is_tracing() ? Op::MUL_NO_NAN : Op::MULTIPLY, gradient, slope);
 }
 
 Tensor chain_rule(Op op, u32 side, const MapValues &values) {
@@ -134,16 +135,18 @@ Tensor chain_rule(Op op, u32 side, const MapValues &values) {
     case Op::SUBTRACT: return side == 0 ? gy : negated(gy);
     case Op::MULTIPLY: return times_slope(gy, side == 0 ? b : a);
     case Op::DIVIDE: return over(side == 0 ? gy : times_slope(negated(gy), y), b);
-    case Op::XDIVY: return over(side == 0 ? gy : map(Op::WEIGH_BOTH, negated(gy), y), b);
+    case Op::XDIVY: return over(side == 0 ? gy : map(Op::MUL_NO_NAN_BOTH, negated(gy), y), b);
     case Op::POW: return of_power(side, values);
     case Op::MAX:
     case Op::MIN: return of_extreme(side, values);
-    case Op::WEIGH: return side == 0 ? times_slope(gy, b) : map(Op::WEIGH_BOTH, gy, a);
-    case Op::WEIGH_BOTH: return map(op, gy, side == 0 ? b : a);
-    case Op::GATE: return side == 0 ? Tensor() : map(Op::GATE, a, gy);
-    case Op::LEAK: return select(map(Op::LESS, 0.f, a), side == 0 ? Argument(gy) : 0.f, mul(side == 0 ? b : a, gy));
-    case Op::TANH_BACK: return side == 0 ? times_decaying(op, gy, b) : mul(times_slope(times_slope(gy, a), b), -2.f);
-    case Op::SIGMOID_BACK:
+    case Op::MUL_NO_NAN: return side == 0 ? times_slope(gy, b) : map(Op::MUL_NO_NAN_BOTH, gy, a);
+    case Op::MUL_NO_NAN_BOTH: return map(op, gy, side == 0 ? b : a);
+    case Op::RELU_BACKWARD: return side == 0 ? Tensor() : map(Op::RELU_BACKWARD, a, gy);
+    case Op::LEAKY_RELU:
+      return select(map(Op::LESS, 0.f, a), side == 0 ? Argument(gy) : 0.f, mul(side == 0 ? b : a, gy));
+    case Op::TANH_BACKWARD:
+      return side == 0 ? times_decaying(op, gy, b) : mul(times_slope(times_slope(gy, a), b), -2.f);
+    case Op::SIGMOID_BACKWARD:
       return side == 0 ? times_decaying(op, gy, b) : times_slope(times_slope(gy, a), sub(1.f, mul(2.f, b)));
     case Op::SELECT: return side == 0 ? Tensor() : side == 1 ? map(op, a, gy, 0.f) : map(op, a, 0.f, gy);
     default: return info(op).arity == 1 ? of_unary(op, *a.tensor, y, gy) : Tensor();

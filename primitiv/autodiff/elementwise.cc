@@ -103,7 +103,7 @@ void AddAll::backward(Backward &b) {
 
 Tensor StopGradient::forward(Forward &f) {
   if (detail::context.observer != nullptr) return detail::context.observer->stopped(f.x(0));
-  return ops::is_tracing() ? map(Op::HOLD, f.x(0)) : f.x(0);
+  return ops::is_tracing() ? map(Op::STOP_GRADIENT, f.x(0)) : f.x(0);
 }
 
 Tensor IntegerPower::forward(Forward &f) const { return integer_power(f.x(0), exponent); }

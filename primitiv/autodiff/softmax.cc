@@ -14,8 +14,8 @@ using ops::map;
 
 /// The gradient of a probability of 0 does not count, even if it is infinite, as it is in an entropy.
 Tensor softmax_gradient(const Tensor &y, const Tensor &gy, u32 dim) {
-  const Tensor expected = ops::sum(map(Op::WEIGH_BOTH, gy, y), dim);
-  return map(Op::WEIGH_BOTH, gy - expected, y);
+  const Tensor expected = ops::sum(map(Op::MUL_NO_NAN_BOTH, gy, y), dim);
+  return map(Op::MUL_NO_NAN_BOTH, gy - expected, y);
 }
 
 /// The two numbers for each row from which softmax follows: logsumexp is shift + log(total). The rules multiply with

@@ -13,7 +13,7 @@ PRIMITIV_DEFINE_UNARY(relu, RELU)
 
 template <NodeOrTensor Var>
 Var prelu(const Var &x, float a) {
-  return a == 0 ? relu(x) : unary("prelu", x, autodiff::MapWithNumber{Op::LEAK, 0, a});
+  return a == 0 ? relu(x) : unary("prelu", x, autodiff::MapWithNumber{Op::LEAKY_RELU, 0, a});
 }
 PRIMITIV_FOR_BOTH(prelu, float)
 

@@ -193,7 +193,9 @@ class BackwardPass {
     for (u32 i = 0; keeps_any && i < operation.argument_count(); ++i) {
       if (keeps_argument(state_, operation, i)) spend_use(state_.arguments_of(operation)[i]);
     }
-    if (keeps_results(operation)) std::ranges::for_each(operation.outputs(), spend_use);
+    if (keeps_results(operation)) {
+      for (const u32 index : operation.outputs()) spend_use(index);
+    }
     if (operation.saved != NONE) std::ranges::for_each(state_.saved[operation.saved], mark_spent);
   }
 

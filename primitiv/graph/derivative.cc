@@ -16,7 +16,9 @@ IndexList Derivative::forward_arguments() const {
   for (u32 i = 0; i < original().argument_count(); ++i) {
     if (takes_argument(i)) indices.push_back(state_.arguments_of(original())[i]);
   }
-  if (original().function->traits.reads_results()) std::ranges::copy(original().outputs(), std::back_inserter(indices));
+  if (original().function->traits.reads_results()) {
+    for (const u32 index : original().outputs()) indices.push_back(index);
+  }
   return indices;
 }
 

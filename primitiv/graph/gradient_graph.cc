@@ -56,7 +56,7 @@ class GradientGraph {
     targets_.uses_batches = can_use_batches();
     backward_to_targets(state, y, targets_);
     if (depends_on_an_x(y)) terms_[variable_of(y)];
-    for (const u32 id : path_ | std::views::reverse) record_derivative(id);
+    for (auto id = path_.rbegin(); id != path_.rend(); ++id) record_derivative(*id);
   }
 
   Node gradient_of(u32 x) {

@@ -36,7 +36,9 @@ ForwardValues Rematerializer::values_for(u32 id, const Tensor &gradient) {
   for (u32 i = 0; i < arguments.size(); ++i) {
     if (traits.reads_argument(i)) require(arguments[i]);
   }
-  if (traits.reads_results()) std::ranges::for_each(operation.outputs(), require);
+  if (traits.reads_results()) {
+    for (const u32 index : operation.outputs()) require(index);
+  }
   if (operation.saves && !saved_.contains(id)) missing.push_back(id);
   if (!missing.empty()) evaluate_again(std::move(missing), gradient);
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <atomic>
-#include <ranges>
 
+#include "primitiv/base/index_range.h"
 #include "primitiv/base/paged_vector.h"
 #include "primitiv/graph/graph.h"
 #include "primitiv/graph/intern_table.h"
@@ -47,7 +47,7 @@ struct Operation {
   const char *name() const { return function->name; }
   u32 argument_count() const { return function->argument_count; }
   u32 output_count() const { return function->output_count; }
-  auto outputs() const { return std::views::iota(first_output, first_output + output_count()); }
+  IndexRange outputs() const { return {first_output, first_output + output_count()}; }
   u32 region() const { return function->region; }
   /// For a parameter's operation. Throws if the parameter has been destroyed.
   Parameter &parameter() const { return *static_cast<ParameterSource *>(function)->parameter; }

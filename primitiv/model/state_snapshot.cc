@@ -27,8 +27,8 @@ void StateSnapshot::before_change(Parameter &parameter) {
 }
 
 Tensor StateSnapshot::stopped(const Tensor &x) {
-  if (!repeats_stopped_values) return ops::map(ops::Op::HOLD, x);
-  if (next_stopped_ == stopped_values_.size()) stopped_values_.push_back(ops::map(ops::Op::HOLD, x));
+  if (!repeats_stopped_values) return ops::map(ops::Op::STOP_GRADIENT, x);
+  if (next_stopped_ == stopped_values_.size()) stopped_values_.push_back(ops::map(ops::Op::STOP_GRADIENT, x));
   return stopped_values_[next_stopped_++];
 }
 

@@ -205,7 +205,7 @@ class StepWriter {
       term.inputs[0] = add_operand(operands[0], false);
     } else {
       for (u32 i = 0; i < operands.size(); ++i) term.inputs[i] = add_operand(operands[i], term.per_row);
-      const bool copies = instruction.op == Op::COPY || instruction.op == Op::HOLD;
+      const bool copies = instruction.op == Op::COPY || instruction.op == Op::STOP_GRADIENT;
       if (copies && terms_[term.inputs[0]].per_row == term.per_row) return term.inputs[0];
     }
     return add_term(term);

@@ -13,53 +13,53 @@
 #include "primitiv/plan/type.h"
 
 // clang-format off
-//  name        arity  formula over a, b, c
-#define PRIMITIV_SCALAR_OPS(ROW)                                                 \
-  ROW(COPY,       1,   a)                                                        \
-  ROW(HOLD,       1,   a) /* a copy that the gradient checker keeps constant */  \
-  ROW(NEGATE,     1,   -a)                                                       \
-  ROW(ABS,        1,   fabs(a))                                                  \
-  ROW(SIGN,       1,   choose(0.0f < a, 1.0f, choose(a < 0.0f, -1.0f, a)))       \
-  ROW(FLOOR,      1,   floor(a))                                                 \
-  ROW(SQRT,       1,   sqrt(a))                                                  \
-  ROW(RSQRT,      1,   1.0f / sqrt(a))                                           \
-  ROW(EXP,        1,   exp(a))                                                   \
-  ROW(EXPM1,      1,   expm1(a))                                                 \
-  ROW(LOG,        1,   log(a))                                                   \
-  ROW(LOG1P,      1,   log1p(a))                                                 \
-  ROW(SIN,        1,   sin(a))                                                   \
-  ROW(COS,        1,   cos(a))                                                   \
-  ROW(TAN,        1,   tan(a))                                                   \
-  ROW(TANH,       1,   tanh(a))                                                  \
-  ROW(ERF,        1,   erf(a))                                                   \
-  ROW(SIGMOID,    1,   1.0f / (1.0f + exp(-a)))                                  \
-  ROW(SOFTPLUS,   1,   choose(a < 0.0f, 0.0f, a) + log1p(exp(-fabs(a))))         \
-  ROW(RELU,       1,   choose(a <= 0.0f, 0.0f, a))                               \
-  ROW(TO_INDEX,   1,   index_code(a))                                            \
-  ROW(FROM_INDEX, 1,   index_value(a))                                           \
-  ROW(ROUND_BF16, 1,   round_bf16(a))                                            \
-  ROW(ROUND_F16,  1,   round_f16(a))                                             \
-  ROW(ROUND_U8,   1,   round_u8(a))                                              \
-  ROW(ADD,        2,   a + b)                                                    \
-  ROW(SUBTRACT,   2,   a - b)                                                    \
-  ROW(MULTIPLY,   2,   a * b)                                                    \
-  ROW(DIVIDE,     2,   a / b)                                                    \
-  ROW(POW,        2,   pow(a, b))                                                \
-  ROW(MAX,        2,   choose(b <= a || a != a, a, b)) /* NaN survives */        \
-  ROW(MIN,        2,   choose(a <= b || a != a, a, b))                           \
-  ROW(LESS,       2,   choose(a < b, 1.0f, 0.0f))                                \
-  ROW(LESS_EQUAL, 2,   choose(a <= b, 1.0f, 0.0f))                               \
-  ROW(EQUAL,      2,   choose(a == b, 1.0f, 0.0f))                               \
-  ROW(NOT_EQUAL,  2,   choose(a != b, 1.0f, 0.0f))                               \
-  ROW(ATTAINS,    2,   choose(a == b || a != a, 1.0f, 0.0f)) /* b: max or min */ \
-  ROW(WEIGH,      2,   choose(a == 0.0f, 0.0f, a * b)) /* 0 times anything: 0 */ \
-  ROW(WEIGH_BOTH, 2,   choose(a == 0.0f || b == 0.0f, 0.0f, a * b))              \
-  ROW(XDIVY,      2,   choose(a == 0.0f, 0.0f, a / b)) /* 0 over anything: 0 */  \
-  ROW(GATE,       2,   choose(a <= 0.0f, 0.0f, b))                               \
-  ROW(LEAK,       2,   choose(0.0f < a, a, b * a))                               \
-  ROW(TANH_BACK,  2,   a * (1.0f - b * b)) /* a: the gradient of the result b */ \
-  ROW(SIGMOID_BACK, 2, a * b * (1.0f - b))                                       \
-  ROW(SELECT,     3,   choose(a != 0.0f, b, c))
+//    name             arity formula over a, b, c
+#define PRIMITIV_SCALAR_OPS(ROW)                                                       \
+  ROW(COPY,             1,   a)                                                        \
+  ROW(STOP_GRADIENT,    1,   a) /* a copy that the gradient checker keeps constant */  \
+  ROW(NEGATE,           1,   -a)                                                       \
+  ROW(ABS,              1,   fabs(a))                                                  \
+  ROW(SIGN,             1,   choose(0.0f < a, 1.0f, choose(a < 0.0f, -1.0f, a)))       \
+  ROW(FLOOR,            1,   floor(a))                                                 \
+  ROW(SQRT,             1,   sqrt(a))                                                  \
+  ROW(RSQRT,            1,   1.0f / sqrt(a))                                           \
+  ROW(EXP,              1,   exp(a))                                                   \
+  ROW(EXPM1,            1,   expm1(a))                                                 \
+  ROW(LOG,              1,   log(a))                                                   \
+  ROW(LOG1P,            1,   log1p(a))                                                 \
+  ROW(SIN,              1,   sin(a))                                                   \
+  ROW(COS,              1,   cos(a))                                                   \
+  ROW(TAN,              1,   tan(a))                                                   \
+  ROW(TANH,             1,   tanh(a))                                                  \
+  ROW(ERF,              1,   erf(a))                                                   \
+  ROW(SIGMOID,          1,   1.0f / (1.0f + exp(-a)))                                  \
+  ROW(SOFTPLUS,         1,   choose(a < 0.0f, 0.0f, a) + log1p(exp(-fabs(a))))         \
+  ROW(RELU,             1,   choose(a <= 0.0f, 0.0f, a))                               \
+  ROW(TO_INDEX,         1,   index_code(a))                                            \
+  ROW(FROM_INDEX,       1,   index_value(a))                                           \
+  ROW(ROUND_BF16,       1,   round_bf16(a))                                            \
+  ROW(ROUND_F16,        1,   round_f16(a))                                             \
+  ROW(ROUND_U8,         1,   round_u8(a))                                              \
+  ROW(ADD,              2,   a + b)                                                    \
+  ROW(SUBTRACT,         2,   a - b)                                                    \
+  ROW(MULTIPLY,         2,   a * b)                                                    \
+  ROW(DIVIDE,           2,   a / b)                                                    \
+  ROW(POW,              2,   pow(a, b))                                                \
+  ROW(MAX,              2,   choose(b <= a || a != a, a, b)) /* NaN survives */        \
+  ROW(MIN,              2,   choose(a <= b || a != a, a, b))                           \
+  ROW(LESS,             2,   choose(a < b, 1.0f, 0.0f))                                \
+  ROW(LESS_EQUAL,       2,   choose(a <= b, 1.0f, 0.0f))                               \
+  ROW(EQUAL,            2,   choose(a == b, 1.0f, 0.0f))                               \
+  ROW(NOT_EQUAL,        2,   choose(a != b, 1.0f, 0.0f))                               \
+  ROW(ATTAINS,          2,   choose(a == b || a != a, 1.0f, 0.0f)) /* b: max or min */ \
+  ROW(MUL_NO_NAN,       2,   choose(a == 0.0f, 0.0f, a * b)) /* 0 times anything: 0 */ \
+  ROW(MUL_NO_NAN_BOTH,  2,   choose(a == 0.0f || b == 0.0f, 0.0f, a * b))              \
+  ROW(XDIVY,            2,   choose(a == 0.0f, 0.0f, a / b)) /* 0 over anything: 0 */  \
+  ROW(RELU_BACKWARD,    2,   choose(a <= 0.0f, 0.0f, b))                               \
+  ROW(LEAKY_RELU,       2,   choose(0.0f < a, a, b * a))                               \
+  ROW(TANH_BACKWARD,    2,   a * (1.0f - b * b)) /* a: the gradient of the result b */ \
+  ROW(SIGMOID_BACKWARD, 2,   a * b * (1.0f - b))                                       \
+  ROW(SELECT,           3,   choose(a != 0.0f, b, c))
 // clang-format on
 
 namespace primitiv::plan {

@@ -75,7 +75,7 @@ TEST(EigenKernels, OperationsAreWithinAFewUlps) {
         double exact = devices::naive::apply<double>(op, inputs[0][i], inputs[1][i], inputs[2][i]);
         if (op == Op::SIGMOID && std::isinf(std::exp(-inputs[0][i]))) exact = 0;  // The formula overflows in float.
         // These are defined as three operations, each of which rounds.
-        if (op == Op::TANH_BACK || op == Op::SIGMOID_BACK)
+        if (op == Op::TANH_BACKWARD || op == Op::SIGMOID_BACKWARD)
           exact = devices::naive::apply<float>(op, inputs[0][i], inputs[1][i], 0);
         if (const double error = ulps(output[i], exact); error > worst) worst = error, where = i;
       }

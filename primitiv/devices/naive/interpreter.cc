@@ -154,7 +154,7 @@ u32 Interpreter<T>::run(const std::function<const T *(u32)> &given) {
       continue;
     }
     results_[id] = execute(instruction);
-    if (instruction.op == Op::HOLD) results_[id] = held_.try_emplace(id, results_[id]).first->second;
+    if (instruction.op == Op::STOP_GRADIENT) results_[id] = held_.try_emplace(id, results_[id]).first->second;
     data_[id] = results_[id].data();
     ++executed;
     for (const Operand &operand : instruction.operands) {

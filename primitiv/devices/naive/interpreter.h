@@ -23,7 +23,7 @@ class Interpreter {
   Interpreter(const plan::Program &program, std::span<const u32> arguments);
 
   /// Computes the kept values, taking each given value from `given`. Returns how many instructions that took.
-  /// HOLD instructions give in every run what they gave in the first.
+  /// STOP_GRADIENT instructions give in every run what they gave in the first.
   u32 run(const std::function<const T *(u32)> &given);
   const std::vector<T> &result(u32 id) const { return results_[id]; }
   /// The most elements that the values of a run take at one time.

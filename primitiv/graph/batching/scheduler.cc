@@ -172,7 +172,8 @@ void BatchScheduler::count_terms(Item &item) {
 
 /// Also counts each item's readers, and finds the additions that long sums replace.
 void BatchScheduler::measure_heights() {
-  for (Item &item : items_ | std::views::reverse) {
+  for (auto later_first = items_.rbegin(); later_first != items_.rend(); ++later_first) {
+    Item &item = *later_first;
     const bool is_in_long_sum = item.is_skipped || item.terms >= LONG_SUM;
     if (is_in_long_sum) item.group = NONE;
     if (item.group != NONE) {

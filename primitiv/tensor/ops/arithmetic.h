@@ -23,6 +23,6 @@ inline Tensor less_equal(Argument a, Argument b) { return map(Op::LESS_EQUAL, a,
 inline Tensor equal(Argument a, Argument b) { return map(Op::EQUAL, a, b); }
 
 /// `weight` times `x`, where a weight of 0 gives 0 even for an infinity or a NaN.
-inline Tensor mul_no_nan(Argument weight, Argument x) { return map(Op::WEIGH, weight, x); }
+inline Tensor mul_no_nan(Argument weight, Argument x) { return map(Op::MUL_NO_NAN, weight, x); }
 
 }  // namespace primitiv::ops::arithmetic
