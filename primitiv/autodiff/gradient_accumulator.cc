@@ -78,7 +78,9 @@ void GradientAccumulator::add_outer(const Tensor &a, const Tensor &b, bool trans
     return ops::reshape(own.size() == matrix.size() ? x : ops::expand(x, columns.resize_dim(0, own[0])), matrix);
   };
   Tensor left = flat(a), right = flat(b);
-  if (columns.size() > THIN || std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size()) {
+  // Factors that wait stay in memory, which is not worth it if they are much larger than their product.
+  const bool are_large = std::uint64_t{left.shape().size()} + right.shape().size() > 8ULL * shape_.size();
+  if (columns.size() > THIN || are_large) {
     if (transposed) return accumulate(ops::swap_axes(ops::matmul(right, ops::swap_axes(left, 0, 1)), 0, 1));
     return accumulate(ops::matmul(left, ops::swap_axes(right, 0, 1)));
   }

@@ -1,4 +1,5 @@
-// Losses that are a mean over all their terms, and the parts of those that are composed.
+// Losses that are a mean over all their terms, and the parts of those that are composed. The softmax
+// cross-entropies are in softmax.h.
 #pragma once
 
 #include "primitiv/autodiff/operation.h"

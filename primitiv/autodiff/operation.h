@@ -94,7 +94,7 @@ struct Traits {
   std::uint8_t shared_arguments = 0;  ///< A bit for each argument that must have no batch when it is batched.
   bool draws_once = false;            ///< It makes one random draw for each call, which can be made ahead of a batch.
   bool is_differentiable = true;
-  bool has_trainable_state = false;  ///< Its backward function must run even if no parameter lies behind it.
+  bool has_trainable_state = false;  ///< Its backward function must run even if it depends on no parameter.
   /// The one id that it looks up, if it has one. Operations with different ids may share a batch, so `forward` must
   /// take the ids from `Forward::ids`, which then has one for each sample.
   bool has_id = false;

@@ -22,7 +22,7 @@ Tensor softmax_gradient(const Tensor &y, const Tensor &gy, u32 dim) {
 /// `mul_no_nan`, so that a row which the loss ignores gets zeros even if it has no softmax, as a row of -infinity has
 /// none.
 struct Normalizer {
-  /// Of argument 0. It saves the two.
+  /// Computes the shift and the total of argument 0, the logits, and saves them for the backward function.
   static Normalizer of(Forward &f, u32 dim) {
     const Tensor largest = ops::reduce(Op::MAX, f.x(0), dim);
     const Tensor shift = ops::select(equal(abs(largest), std::numeric_limits<float>::infinity()), 0.f, largest);

@@ -121,7 +121,7 @@ class BackwardPass {
     if (const auto target = targets_->outputs.find(index); target != targets_->outputs.end()) target->second = gradient;
   }
 
-  /// Whether a backward function has anything to do. One with trainable state of its own has in a pass for training.
+  /// Whether a backward function has anything to do. One with trainable state of its own always runs in `backward`.
   bool must_run(const Function &function, std::span<GradientAccumulator *const> gradients) const {
     if (targets_ == nullptr && function.traits.has_trainable_state) return true;
     return std::ranges::any_of(gradients, [](const GradientAccumulator *gradient) { return gradient != nullptr; });

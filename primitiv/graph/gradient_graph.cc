@@ -104,7 +104,7 @@ class GradientGraph {
     }
   }
 
-  /// Operations that no parameter lies behind keep nothing for a backward pass, unless they are told so before they
+  /// Operations that depend on no parameter keep nothing for a backward pass, unless they are told so before they
   /// run.
   void retain_path() {
     for (const u32 id : path_) {

@@ -29,7 +29,7 @@ class UserFunction final : public detail::Function {
  public:
   UserFunction(std::unique_ptr<Operator> op, std::vector<Shape> shapes, Device &device)
       : op_(std::move(op)), shapes_(std::move(shapes)), device_(device) {
-    // It may hold trainable state of its own, so its backward function runs even if no parameter lies behind it.
+    // It may hold trainable state of its own, so its backward function runs even if it depends on no parameter.
     traits = {.keep = autodiff::KEEP_X | autodiff::KEEP_Y,
               .batching = autodiff::Batching::IN_ORDER,
               .has_trainable_state = true};

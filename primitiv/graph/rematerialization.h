@@ -1,5 +1,5 @@
 // Rematerialisation: computes again what a backward function reads and the graph has not kept. That is so inside
-// `recompute`, for gradients with respect to values that no parameter lies behind, and for higher derivatives.
+// `recompute`, for gradients with respect to values that depend on no parameter, and for higher derivatives.
 #pragma once
 
 #include <unordered_map>

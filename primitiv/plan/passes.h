@@ -20,13 +20,14 @@ struct AliasTarget {
 struct Lowered {
   Program program;
   std::vector<AliasTarget> alias_targets;
-  std::vector<u32> recorded;  ///< Each value's number in the recorded program; meaningful if it is kept or given.
+  std::vector<u32> recorded;  ///< Each value's number in the recorded program; meaningful if it is kept or an input.
 };
 
 /// Rewrites the program: merges products that share a weight, splits long reductions, and sets the alias targets.
 Lowered lower(Program program, const Limits &limits);
 
-/// The instructions of each kernel, in program order. Every instruction that is not given is in one group.
+/// The instructions of each kernel, in program order. Every instruction but the inputs and the host data is in one
+/// group.
 using Groups = std::vector<ShortList>;
 Groups fuse(const Lowered &lowered, const Limits &limits);
 

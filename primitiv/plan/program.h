@@ -64,6 +64,7 @@ struct Instruction {
   detail::RecycledVector<View> targets;
   detail::SmallVector<Operand, 3> operands;
 
+  /// Whether its value exists before the program runs.
   bool is_given() const { return kind == Kind::INPUT || kind == Kind::HOST; }
 };
 

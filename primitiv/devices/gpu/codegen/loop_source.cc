@@ -325,7 +325,7 @@ LoopSource loop_source(const Loop &loop, const Target &target) {
 
 LoopSource epilogue_source(const ProductSteps &steps, const Target &target, const plan::Loop *prologue) {
   SourceBuilder builder(target, EPILOGUE);
-  builder.scalar(1);
+  builder.scalar(1);  // ARG(0) is HAS_EPILOGUE of matmul/parameters.cl.
   builder.note(std::array<u32, 2>{static_cast<u32>(steps.size()), prologue != nullptr});
   std::vector<Statements> statements;
   std::vector<Number> sizes;
