@@ -116,7 +116,7 @@ class SummaryFinder {
 
   /// The rows with labels that sum up all rows before them in this order, or those since the last total.
   template <typename Iterator>
-  void find_totals(Iterator first, Iterator end) {
+  void find_totals(Iterator first, const Iterator &end) {
     std::vector<Tally> all, group;
     for (; first != end; ++first) {
       const Row &row = *first;

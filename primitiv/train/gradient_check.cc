@@ -278,6 +278,7 @@ class Checker {
     loss_().backward();
     graph.clear();
     std::vector<std::vector<float>> gradients;
+    gradients.reserve(subjects_.size());
     for (const Subject &subject : subjects_) gradients.push_back(subject.parameter->gradient().to_vector());
     return gradients;
   }
