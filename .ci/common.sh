@@ -69,7 +69,7 @@ configure_with_tests() {
 
 run_tests() {
   compile
-  ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$jobs" "$@"
+  PRIMITIV_VERIFY_PLANS=1 ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$jobs" "$@"
 }
 
 # Sets `python` to one that has these modules. PyTorch is a large download, so one that is installed already is used.
