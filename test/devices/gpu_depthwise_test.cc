@@ -7,6 +7,7 @@
 
 #include "primitiv/functions/windows.h"
 #include "primitiv/primitiv.h"
+#include "primitiv/tensor/internals.h"
 #include "primitiv/tensor/ops/conv/depthwise.h"
 #include "primitiv/tensor/ops/conv/grouped.h"
 #include "test/devices/gpu_support.h"
@@ -25,10 +26,18 @@ Tensor whole_numbers(Device &device, const Shape &shape, u32 seed, Type type = T
   return ops::resident(ops::cast(device.new_tensor_by_vector(shape, numbers), type));
 }
 
-/// Interleaved images that start `offset` elements into their array.
+/// Channels-last images that start `offset` elements into their array.
 Tensor images(Device &device, const Shape &shape, u32 seed, Type type = Type::F32, u32 offset = 0) {
   const Tensor all = whole_numbers(device, {offset + shape.size()}, seed, type);
   return ops::ImageOrder{true}.restore(ops::slice(all, 0, offset, offset + shape.size()), shape);
+}
+
+/// Whether `compute` takes the fused kernel, which is a product. The composed form has none.
+bool records_a_product(Device &device, const std::function<Tensor()> &compute) {
+  device.wait();
+  const Tensor result = compute();
+  const plan::Tape tape = detail::TensorInternals::runtime(device)->snapshot();
+  return std::ranges::count(tape.entries, plan::Instruction::Kind::PRODUCT, &plan::Tape::Entry::kind) > 0;
 }
 
 struct Side {
@@ -67,9 +76,10 @@ struct Layer {
     for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(test::near(actual[i], expected[i], 0)) << i;
   }
 
-  bool has_instructions(Device &device) const {
-    return ops::convolve_depthwise(x(device), w(device), windows()).valid() &&
-           ops::depthwise_kernel_gradient(x(device), gy(device), windows()).valid();
+  bool takes_fused_kernels(Device &device) const {
+    const Tensor inputs = x(device), kernels = w(device), outputs = gy(device);
+    return records_a_product(device, [&] { return ops::convolve_depthwise(inputs, kernels, windows()); }) &&
+           records_a_product(device, [&] { return ops::depthwise_kernel_gradient(inputs, outputs, windows()); });
   }
 
   Side sides[2];
@@ -86,7 +96,7 @@ TEST_F(GpuDepthwise, ChosenLayersAgreeWithNaive) {
       {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16},   {{{18, 16, 2}, {20, 19, 1}}, 4, 2, Type::BF16}};
   for (const Layer &layer : layers) {
     SCOPED_TRACE(&layer - layers);
-    EXPECT_TRUE(layer.has_instructions(*device));
+    EXPECT_TRUE(layer.takes_fused_kernels(*device));
     layer.expect_like_naive(*device);
   }
 }
@@ -108,7 +118,7 @@ TEST_F(GpuDepthwise, SeededLayersAgreeWithNaive) {
     const auto type = [&] { return std::array{Type::F32, Type::BF16, Type::F16}[from(0, 2)]; };
     const Layer layer{{side(), side()}, seed % 4 == 3 ? from(2, 9) : 4 * from(1, 5), from(1, 4), type(), type(),
                       2 * mostly(0, 4)};
-    EXPECT_TRUE(layer.has_instructions(*devices[seed % 2]));
+    EXPECT_TRUE(layer.takes_fused_kernels(*devices[seed % 2]));
     layer.expect_like_naive(*devices[seed % 2]);
   }
 }
@@ -116,14 +126,15 @@ TEST_F(GpuDepthwise, SeededLayersAgreeWithNaive) {
 TEST_F(GpuDepthwise, OtherLayersAreComposed) {
   const auto device = open(as_gpu());
   const Layer usual{{{5, 3, 1}, {4, 2, 1}}, 4}, wide{{{40, 33, 0}, {2, 1, 0}}, 4};
-  EXPECT_FALSE(wide.has_instructions(*device));
+  EXPECT_FALSE(wide.takes_fused_kernels(*device));
   wide.expect_like_naive(*device);
   Layer multiplying = usual;
   multiplying.multiplier = 3;
   multiplying.expect_like_naive(*device);
-  EXPECT_FALSE(ops::convolve_depthwise(ops::dense(usual.x(*device)), usual.w(*device), usual.windows()).valid());
-  EXPECT_FALSE(usual.has_instructions(test::shared_device("naive")));
-  EXPECT_EQ(usual.has_instructions(*open(hardware)), !hardware.serial);
+  const Tensor planar = ops::dense(usual.x(*device)), kernels = usual.w(*device);
+  EXPECT_FALSE(records_a_product(*device, [&] { return ops::convolve_depthwise(planar, kernels, usual.windows()); }));
+  EXPECT_FALSE(usual.takes_fused_kernels(test::shared_device("naive")));
+  EXPECT_EQ(usual.takes_fused_kernels(*open(hardware)), !hardware.serial);
 }
 
 TEST_F(GpuDepthwise, TheResultNeedsNoCopyOfTheImages) {

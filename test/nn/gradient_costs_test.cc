@@ -1,6 +1,7 @@
 // Gradients whose cost must grow no faster than the size of the job.
 #include <map>
 
+#include "primitiv/devices/gpu_choice.h"
 #include "test/support/api.h"
 
 namespace primitiv::test {
@@ -123,6 +124,9 @@ TEST_P(GradientCosts, SmallLookupsOfOneValueAddUp) {
 
 TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
   if (device().type() == DeviceType::NAIVE) GTEST_SKIP() << "Naive does not plan its memory";
+  // A GPU gives small products one launch, and so holds the scores of the first 2,048 positions at once, in some 20 MB.
+  const bool is_gpu = uses_gpu_back_end(device()) && devices::find_hardware(spec()).is_gpu;
+  const u32 length = is_gpu ? 4096 : 512;
   struct Setting {
     u32 heads, window;
     bool by_key;  ///< Or else by query.
@@ -138,7 +142,7 @@ TEST_P(GradientCosts, AttentionWithATrainedBiasTakesLinearMemory) {
       // Adding one number to all scores changes nothing.
       EXPECT_NEAR(F::mean(F::flatten(bias.gradient()), 0).to_float(), 0, 1e-4);
     };
-    EXPECT_LT(growth(spec(), 512, work), 6) << setting.heads << " heads, window " << setting.window;
+    EXPECT_LT(growth(spec(), length, work), 6) << setting.heads << " heads, window " << setting.window;
   }
 }
 
