@@ -94,7 +94,7 @@ Tensor random_signs(Device &device, const Shape &shape) {
   return ops::sub(ops::mul(functions::random::bernoulli<Tensor>(shape, 0.5f, device), 2.0f), 1.0f);
 }
 
-/// Images are interleaved, as an earlier layer leaves them and as the peer has them.
+/// Images are channels-last, as an earlier layer leaves them and as the peer has them.
 struct Operands {
   Operands(const Layer &layer, Type type, const std::function<Tensor(const Shape &)> &draw) {
     const auto stored = [&](const Shape &shape, bool is_image) {

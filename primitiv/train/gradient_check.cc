@@ -8,24 +8,24 @@
 #include <limits>
 #include <numeric>
 #include <optional>
-#include <ostream>
 #include <random>
 
-#include "primitiv/devices/naive/interpreter.h"
 #include "primitiv/functions/functions.h"
 #include "primitiv/model/state_snapshot.h"
 #include "primitiv/tensor/internals.h"
 #include "primitiv/tensor/promotion.h"
+#include "primitiv/train/tape_replay.h"
 
 namespace primitiv {
 namespace {
 
+using detail::TapeReplay;
 using detail::TensorInternals;
 using plan::u32;
 using Numbers = std::vector<double>;
 
-/// A comparison gives no verdict if rounding and kinks blur more than this share of the gradient.
-constexpr double MOST_BLUR = 0.03;
+/// A comparison gives no verdict if rounding and kinks leave more than this share of the gradient uncertain.
+constexpr double MOST_UNCERTAINTY = 0.03;
 /// Where all gradients are 0, the loss counts as flat only if a slope this large would have shown.
 constexpr double FAINTEST_SLOPE = 1e-3;
 
@@ -52,38 +52,6 @@ std::pair<u32, double> largest_difference(const std::vector<float> &a, const std
   }
   return found;
 }
-
-/// This thread's pending work on a device, to be run on the host in type T.
-template <typename T>
-class Replay {
- public:
-  Replay(detail::Runtime &runtime, plan::Tape tape, std::span<const Tensor> results)
-      : tape_(std::move(tape)), program_(keeping(results)), interpreter_(program_, tape_.arguments) {
-    for (const auto &[value, id] : tape_.given) {
-      std::vector<float> data(value->size);
-      runtime.read(*value, 0, data);
-      given_[value].assign(data.begin(), data.end());
-    }
-  }
-
-  std::vector<T> &numbers_of(const Tensor &x) { return given_[TensorInternals::value(x).get()]; }
-  void run() {
-    interpreter_.run([&](u32 id) { return given_[tape_.entries[id].value.get()].data(); });
-  }
-  const std::vector<T> &result(const Tensor &x) const { return interpreter_.result(TensorInternals::value(x)->index); }
-
- private:
-  plan::Program keeping(std::span<const Tensor> results) const {
-    std::vector<u32> kept;
-    for (const Tensor &x : results) kept.push_back(TensorInternals::value(x)->index);
-    return tape_.program(kept);
-  }
-
-  plan::Tape tape_;
-  plan::Program program_;
-  devices::naive::Interpreter<T> interpreter_;
-  std::map<const detail::Value *, std::vector<T>> given_;
-};
 
 class Checker {
  public:
@@ -135,7 +103,7 @@ class Checker {
       largest_gradient_ = std::max(largest_gradient_, largest(subjects_[i].gradient));
     }
 
-    std::optional<Replay<double>> replay;
+    std::optional<TapeReplay<double>> replay;
     Numbers base;
     if (report_.in_double) {
       replay.emplace(runtime, std::move(forward), std::span(&y, 1)).run();
@@ -173,8 +141,8 @@ class Checker {
   };
 
   void measure_rounding(detail::Runtime &runtime, const std::vector<Tensor> &gradients) {
-    Replay<float> single(runtime, runtime.snapshot(), gradients);
-    Replay<double> exact(runtime, runtime.snapshot(), gradients);
+    TapeReplay<float> single(runtime, runtime.snapshot(), gradients);
+    TapeReplay<double> exact(runtime, runtime.snapshot(), gradients);
     single.run();
     exact.run();
     for (std::size_t i = 0; i < subjects_.size(); ++i) {
@@ -213,7 +181,7 @@ class Checker {
   }
 
   /// These return whether they reached a verdict.
-  bool check_elements(const Subject &subject, Replay<double> &replay, const Tensor &y, const Numbers &base) {
+  bool check_elements(const Subject &subject, TapeReplay<double> &replay, const Tensor &y, const Numbers &base) {
     Numbers &numbers = replay.numbers_of(subject.value);
     numbers.resize(subject.numbers.size());  // In case the loss does not use it.
     const double loss_size = largest(base) * std::sqrt(base.size());
@@ -235,11 +203,11 @@ class Checker {
     const double scale = std::max(largest_gradient_, loss_size);
     const double floor = steepest < 1e-7 * scale ? 1e-6 * scale : 1e-5 * largest(subject.gradient);
     const double size = std::max(steepest, largest(subject.gradient));
-    std::size_t sharp = 0;
+    std::size_t precise = 0;
     for (const auto &[i, at] : slopes) {
       const double analytic = subject.gradient[i], noise = 1e-15 * loss_size / step_at(i);
-      const double blur = floor + 8 * subject.rounding + noise;
-      const double allowed = options_.tolerance * std::abs(at.central()) + blur;
+      const double uncertainty = floor + 8 * subject.rounding + noise;
+      const double allowed = options_.tolerance * std::abs(at.central()) + uncertainty;
       if (std::isfinite(analytic) && std::abs(at.right - at.left) > allowed) {
         if (!at.enclose(analytic, allowed)) {
           ++report_.kinks;
@@ -251,10 +219,10 @@ class Checker {
       }
       const bool is_flat = (subject.vanishes || largest(subject.gradient) == 0) &&
                            steepest <= 10 * noise + 1e-6 * largest_gradient_ &&
-                           noise <= std::max(MOST_BLUR * largest_gradient_, FAINTEST_SLOPE);
-      sharp += blur <= std::max(MOST_BLUR, options_.tolerance) * size || is_flat;
+                           noise <= std::max(MOST_UNCERTAINTY * largest_gradient_, FAINTEST_SLOPE);
+      precise += uncertainty <= std::max(MOST_UNCERTAINTY, options_.tolerance) * size || is_flat;
     }
-    return 2 * sharp > slopes.size();
+    return 2 * precise > slopes.size();
   }
 
   /// The loss in float, with one parameter at other numbers.
@@ -308,9 +276,9 @@ class Checker {
   struct Measurement {
     double step, analytic;
     Slopes slopes;
-    double doubt = std::numeric_limits<double>::infinity();  ///< How far the central slope may be from the truth.
+    double uncertainty = std::numeric_limits<double>::infinity();  ///< How far the central slope may be from the truth.
 
-    double miss() const { return slopes.central() - analytic; }
+    double residual() const { return slopes.central() - analytic; }
   };
 
   Measurement measure(const Subject &subject, const std::vector<float> &base, const Numbers &direction, double step) {
@@ -329,49 +297,54 @@ class Checker {
     return {step, analytic, slopes};
   }
 
-  /// Measures over ever shorter steps, until one settles the matter or rounding rules. A step's doubt is how far its
-  /// two sides, and its neighbours, differ from each other.
-  std::vector<Measurement> descend(const Subject &subject, const std::vector<float> &base, const Numbers &direction,
-                                   double tolerated, double most_doubt) {
+  /// Halves the step until a measurement agrees with the gradient, or until rounding errors dominate. The uncertainty
+  /// of a step is how far its two one-sided slopes differ from each other, and its result from those of its neighbours.
+  std::vector<Measurement> measure_at_shorter_steps(const Subject &subject, const std::vector<float> &base,
+                                                    const Numbers &direction, double tolerated,
+                                                    double most_uncertainty) {
     constexpr int STEPS = 17;
     double rounding = 1e-7 * largest(base) * std::sqrt(base.size()),
-           least_doubt = std::numeric_limits<double>::infinity();
-    std::vector<Measurement> ladder;
+           least_uncertainty = std::numeric_limits<double>::infinity();
+    std::vector<Measurement> measurements;
     for (int i = 0; i < STEPS; ++i) {
-      const Measurement next = ladder.emplace_back(measure(subject, base, direction, std::ldexp(0.125, -i)));
+      const Measurement next = measurements.emplace_back(measure(subject, base, direction, std::ldexp(0.125, -i)));
       if (i < 2) continue;
-      Measurement &middle = ladder[i - 1];
+      Measurement &middle = measurements[i - 1];
       // A loss that stops moving is rounded more coarsely than its size tells, as after a cancellation.
       if (next.slopes.left == 0 && next.slopes.right == 0) {
         rounding =
             std::max(rounding, middle.step * std::max(std::abs(middle.slopes.left), std::abs(middle.slopes.right)));
       }
-      const double doubt = std::abs(middle.miss() - ladder[i - 2].miss()) + std::abs(middle.miss() - next.miss()) +
-                           std::abs(middle.slopes.right - middle.slopes.left) / 2 + rounding / middle.step;
-      if (std::isnan(doubt)) continue;
-      middle.doubt = doubt;
-      least_doubt = std::min(least_doubt, doubt);
-      if (std::max(doubt, std::abs(middle.miss())) <= tolerated ||
-          rounding / next.step > std::max(least_doubt, most_doubt))
+      const double uncertainty = std::abs(middle.residual() - measurements[i - 2].residual()) +
+                                 std::abs(middle.residual() - next.residual()) +
+                                 std::abs(middle.slopes.right - middle.slopes.left) / 2 + rounding / middle.step;
+      if (std::isnan(uncertainty)) continue;
+      middle.uncertainty = uncertainty;
+      least_uncertainty = std::min(least_uncertainty, uncertainty);
+      if (std::max(uncertainty, std::abs(middle.residual())) <= tolerated ||
+          rounding / next.step > std::max(least_uncertainty, most_uncertainty))
         break;
     }
-    return ladder;
+    return measurements;
   }
 
-  /// The step with the least doubt counts, however well it agrees with `backward`. But kinks close by can shift several
-  /// steps alike, so its miss is excused if it shrinks to a third at a shorter step that is sharp enough.
-  static Measurement decisive(const std::vector<Measurement> &ladder, double tolerated, double most_doubt) {
-    const auto surest = std::ranges::min_element(ladder, {}, &Measurement::doubt);
-    if (std::abs(surest->miss()) <= tolerated + surest->doubt) return *surest;
-    const auto excuse = std::find_if(surest, ladder.end(), [&](const Measurement &shorter) {
-      return shorter.doubt <= most_doubt &&
-             std::abs(shorter.miss()) <= std::min(tolerated + shorter.doubt, std::abs(surest->miss()) / 3);
+  /// The step with the least uncertainty counts, however well it agrees with `backward`. But kinks close by can shift
+  /// several steps alike, so a shorter step counts instead if it is precise enough and its residual is at most a third
+  /// as large.
+  static Measurement best_measurement(const std::vector<Measurement> &measurements, double tolerated,
+                                      double most_uncertainty) {
+    const auto most_certain = std::ranges::min_element(measurements, {}, &Measurement::uncertainty);
+    if (std::abs(most_certain->residual()) <= tolerated + most_certain->uncertainty) return *most_certain;
+    const auto better = std::find_if(most_certain, measurements.end(), [&](const Measurement &shorter) {
+      return shorter.uncertainty <= most_uncertainty &&
+             std::abs(shorter.residual()) <=
+                 std::min(tolerated + shorter.uncertainty, std::abs(most_certain->residual()) / 3);
     });
-    return excuse != ladder.end() ? *excuse : *surest;
+    return better != measurements.end() ? *better : *most_certain;
   }
 
   /// Directions follow the gradient's signs until one of them agrees, so that an error of scale cannot cancel, and are
-  /// random after that. A doubt is only an estimate, so it takes two directions that miss by far more to condemn.
+  /// random after that. An uncertainty is only an estimate, so the check fails only if two directions miss by far more.
   bool check_directions(const Subject &subject) {
     constexpr u32 WANTED = 4, TRIES = 16;
     const std::vector<float> base = rerun(subject, subject.numbers);
@@ -379,7 +352,7 @@ class Checker {
       compare(subject, 0, std::numeric_limits<double>::quiet_NaN(), 0, 1);
       return true;
     }
-    // As a bias's before a normalisation. Whether the loss is flat there is judged by the other parameters' slopes.
+    // A gradient may vanish, as that of a bias before a normalisation does. The other parameters then set the scale.
     const bool vanishes = largest(subject.gradient) <= 1e-6 * largest_gradient_;
     Numbers direction(subject.numbers.size());
     u32 agreements = 0, misses = 0;
@@ -392,16 +365,18 @@ class Checker {
         squares += std::pow(direction[i] * subject.gradient[i], 2);
       }
       const double size = vanishes ? largest_gradient_ : std::max(std::abs(analytic), std::sqrt(squares));
-      const double tolerated = options_.tolerance * size, most_doubt = std::max(MOST_BLUR * size, tolerated);
-      const Measurement found =
-          decisive(descend(subject, base, direction, tolerated, most_doubt), tolerated, most_doubt);
-      const bool is_still =
-          size == 0 && found.slopes.left == 0 && found.slopes.right == 0 && found.doubt <= FAINTEST_SLOPE;
-      const bool is_sharp = found.doubt <= most_doubt || is_still;
-      const double miss = std::abs(found.miss()), allowed = tolerated + 2 * found.doubt;
-      const bool agrees = is_sharp && miss <= allowed, condemns = miss > tolerated + 6 * found.doubt && ++misses == 2;
-      if (agrees || condemns) compare(subject, d, found.analytic, found.slopes.central(), allowed);
-      if (condemns) return true;
+      const double tolerated = options_.tolerance * size,
+                   most_uncertainty = std::max(MOST_UNCERTAINTY * size, tolerated);
+      const Measurement found = best_measurement(
+          measure_at_shorter_steps(subject, base, direction, tolerated, most_uncertainty), tolerated, most_uncertainty);
+      const bool is_flat =
+          size == 0 && found.slopes.left == 0 && found.slopes.right == 0 && found.uncertainty <= FAINTEST_SLOPE;
+      const bool is_precise = found.uncertainty <= most_uncertainty || is_flat;
+      const double residual = std::abs(found.residual()), allowed = tolerated + 2 * found.uncertainty;
+      const bool agrees = is_precise && residual <= allowed,
+                 fails = residual > tolerated + 6 * found.uncertainty && ++misses == 2;
+      if (agrees || fails) compare(subject, d, found.analytic, found.slopes.central(), allowed);
+      if (fails) return true;
       agreements += agrees;
       report_.kinks += !agrees;
     }
@@ -434,11 +409,6 @@ Node projected_gradients(const Node &loss, const std::vector<Parameter *> &param
   }
   // Where the loss is linear, this still leads to the parameters.
   return functions::sum(terms) + functions::batch::sum(functions::sum(functions::flatten(loss), 0));
-}
-
-std::string subject_of(const GradientReport &report) {
-  const std::string name = report.name.empty() ? fmt::format("parameter {}", report.parameter) : report.name;
-  return name + " " + report.shape.to_string();
 }
 
 }  // namespace
@@ -490,28 +460,6 @@ GradientReport check_gradients(const std::function<Node(const std::vector<Node> 
   report.name = fmt::format("input {}", report.parameter);
   report.shape = inputs[report.parameter].shape();
   return report;
-}
-
-std::ostream &operator<<(std::ostream &out, const GradientReport &report) {
-  out << (report.second_order ? "second derivatives" : "gradients");
-  if (report.error <= 1 && !report.unchecked.empty()) {
-    out << " are UNCHECKED: kinks or rounding allow no verdict on " << subject_of(report);
-  } else if (report.in_training) {
-    out << fmt::format(
-        " DISAGREE between training, with its fused kernels, batches and rounding, and the plain computation that "
-        "finite differences confirm; the worst is element {} of {}: training gave {:.7g}, the plain computation {:.7g}",
-        report.element, subject_of(report), report.analytic, report.numeric);
-  } else {
-    out << fmt::format(
-        " {} in {} comparisons; the worst is {} {} of {}: backward gave {:.7g}, finite differences {:.7g}",
-        report.ok() ? "agree" : "DISAGREE", report.checked, report.in_double ? "element" : "direction", report.element,
-        subject_of(report), report.analytic, report.numeric);
-  }
-  if (report.unchecked.size() > (report.error <= 1 ? 1 : 0))
-    out << fmt::format("; unchecked parameters: {}", fmt::join(report.unchecked, ", "));
-  if (report.kinks > 0) out << fmt::format("; {} left out at kinks", report.kinks);
-  if (!report.in_double) out << " (in float along random directions, since the loss reads values on the host)";
-  return out;
 }
 
 }  // namespace primitiv

@@ -14,7 +14,7 @@ namespace F = functions;
 using u32 = std::uint32_t;
 
 /// The result and all gradients of a seeded chain of image layers.
-std::vector<Floats> run_chain(Device &device, u32 seed, u32 &interleaved) {
+std::vector<Floats> run_chain(Device &device, u32 seed, u32 &channels_last) {
   std::mt19937 random(seed);
   const auto from = [&](u32 least, u32 most) { return least + static_cast<u32>(random() % (most - least + 1)); };
   Device::set_default(device);
@@ -49,7 +49,7 @@ std::vector<Floats> run_chain(Device &device, u32 seed, u32 &interleaved) {
         x = F::batch_norm(x, gain, bias, 2, 0.5f);
       }
     }
-    interleaved += ops::is_channels_last(graph.forward(x)) ? 1 : 0;
+    channels_last += ops::is_channels_last(graph.forward(x)) ? 1 : 0;
   }
   (x * input(x.shape())).backward();
   std::vector<Floats> results{x.to_vector()};
@@ -59,16 +59,16 @@ std::vector<Floats> run_chain(Device &device, u32 seed, u32 &interleaved) {
 
 TEST(Layouts, ChannelsLastImagesAgreeWithPlanarOnes) {
   constexpr u32 CHAINS = 150;
-  u32 interleaved = 0, interleaved_on_naive = 0;
+  u32 channels_last = 0, channels_last_on_naive = 0;
   for (u32 seed = 0; seed < CHAINS; ++seed) {
     PlanDevice device(PlanDevice::gpu_limits(), seed % 2 == 0 ? 2 : 8);
-    const std::vector<Floats> actual = run_chain(device, seed, interleaved);
-    const std::vector<Floats> expected = run_chain(shared_device("naive"), seed, interleaved_on_naive);
+    const std::vector<Floats> actual = run_chain(device, seed, channels_last);
+    const std::vector<Floats> expected = run_chain(shared_device("naive"), seed, channels_last_on_naive);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << "seed " << seed << ", result " << i;
     }
   }
-  EXPECT_GT(interleaved, interleaved_on_naive + CHAINS);
+  EXPECT_GT(channels_last, channels_last_on_naive + CHAINS);
 }
 
 }  // namespace
