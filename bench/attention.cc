@@ -1,8 +1,8 @@
+#include "primitiv/tensor/ops/attention/attention.h"
 #include "bench/layers.h"
 #include "bench/report.h"
 #include "bench/timing.h"
 #include "primitiv/tensor/internals.h"
-#include "primitiv/tensor/ops/attention/attention.h"
 
 namespace bench {
 namespace {
