@@ -33,10 +33,6 @@ function(primitiv_install_headers component)
 endfunction()
 
 primitiv_find_headers(main_headers primitiv/primitiv.h)
-primitiv_find_headers(data_headers primitiv/data.h ${main_headers})
 primitiv_find_headers(mpi_headers primitiv/distributed/world.h ${main_headers})
 primitiv_install_headers(primitiv ${main_headers})
-
-# The settings with which `./run docs` builds the API reference from these headers.
-string(JOIN " " reference_headers ${main_headers} ${data_headers} ${mpi_headers})
-configure_file(cmake/Doxyfile.in Doxyfile @ONLY)
+set(public_headers ${main_headers} ${mpi_headers})  # Each optional library adds its own.

@@ -1,5 +1,5 @@
-# What `cpack` makes: primitiv.deb, primitiv-mpi.deb and primitiv-data.deb, so that the first needs no MPI and no image
-# library, and one tarball of all.
+# What `cpack` makes: one tarball of all, and a .deb for each library, so that primitiv.deb needs no MPI and no library
+# of images or text.
 set(CPACK_GENERATOR TGZ)
 find_program(PRIMITIV_SHLIBDEPS dpkg-shlibdeps)
 if(PRIMITIV_SHLIBDEPS)
@@ -26,6 +26,4 @@ set(CPACK_DEBIAN_PRIMITIV_DESCRIPTION "The C++ library, its headers, the primiti
 set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "primitiv (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_MPI_PACKAGE_RECOMMENDS mpi-default-bin)
 set(CPACK_DEBIAN_MPI_DESCRIPTION "Training in several processes over MPI.")
-set(CPACK_DEBIAN_DATA_PACKAGE_DEPENDS "primitiv (= ${PROJECT_VERSION})")
-set(CPACK_DEBIAN_DATA_DESCRIPTION "Reading images and tables, and the examples that fine-tune published models.")
 include(CPack)
