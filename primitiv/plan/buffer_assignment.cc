@@ -26,6 +26,7 @@ void for_each_access(Step &step, const Read &read, const Write &write) {
       [&](ProductStep &product) {
         read(product.a.slot, product.a.offset, nullptr);
         read(product.b.slot, product.b.offset, nullptr);
+        if (product.offsets) read(product.offsets->slot, product.offsets->offset, nullptr);
         in_loop(product.epilogue);
       },
       [&](AttentionStep &attention) {

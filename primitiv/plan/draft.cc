@@ -132,7 +132,12 @@ class StepWriter {
                             .b_type = type_of(b),
                             .a_is_input = program_[a.id].kind == Kind::INPUT,
                             .epilogue = {}};
-    return std::get<ProductStep>(step.work).epilogue;
+    auto &product = std::get<ProductStep>(step.work);
+    if (program_[*found].operands.size() > 2) {
+      const Operand &offsets = program_[*found].operands[2];
+      product.offsets = Array{offsets.id, offsets.view.offset, offsets.view.size(), type_of(offsets)};
+    }
+    return product.epilogue;
   }
 
   void write_loop(Loop &loop, const ShortList &members) {

@@ -70,6 +70,7 @@ void add_product(Footprint &footprint, const ProductStep &step) {
   const auto [a_elements, b_elements] = operand_extents(p);
   add(step.a, step.a_type, p.a, a_elements);
   add(step.b, step.b_type, p.b, b_elements);
+  if (step.offsets) footprint.reads.push_back(access_to(*step.offsets));
   add_loop(footprint, step.epilogue);
 }
 

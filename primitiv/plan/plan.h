@@ -73,6 +73,9 @@ struct Store {
   Indexing indexing = {};
   Type type = Type::F32;
   bool replaces = false;
+  /// A scatter may name a LOAD term here, which no phase lists. It gives the coordinates along a row in an order that
+  /// brings equal indices together. A kernel is free to visit the positions in that order.
+  u32 order = NONE;
 };
 
 /// One sweep of a row kernel. First the per-row terms in `row_terms` are evaluated and `row_stores` written. Then for
@@ -102,6 +105,14 @@ struct Loop {
   }
 };
 
+/// Consecutive elements of a slot. A step that the planner does not look into names its memory by these.
+struct Array {
+  u32 slot = 0, offset = 0, size = 0;
+  Type type = Type::F32;
+
+  Address address() const { return {slot, offset}; }
+};
+
 /// A matrix product or a convolution. Its result goes to the epilogue as the term PRODUCT, and is stored only by that.
 struct ProductStep {
   Product product;
@@ -110,14 +121,8 @@ struct ProductStep {
   /// Whether A is an input that no earlier step writes, so that a kernel may fetch it before those steps have ended.
   bool a_is_input = false;
   Loop epilogue;  ///< It has no rows.
-};
-
-/// Consecutive elements of a slot. A step that the planner does not look into names its memory by these.
-struct Array {
-  u32 slot = 0, offset = 0, size = 0;
-  Type type = Type::F32;
-
-  Address address() const { return {slot, offset}; }
+  /// For a grouped product, the instruction's third operand, which says where each group ends.
+  std::optional<Array> offsets = {};
 };
 
 struct AttentionStep {
