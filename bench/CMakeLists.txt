@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
+file(GLOB models CONFIGURE_DEPENDS models/*.cc)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/main.cc$")
-add_library(primitiv_benchmarks OBJECT ${sources})
+add_library(primitiv_benchmarks OBJECT ${sources} ${models})
 target_link_libraries(primitiv_benchmarks PUBLIC primitiv_objects)
 
 add_executable(primitiv-bench main.cc)
@@ -18,7 +19,7 @@ target_compile_options(primitiv-dump-plans PRIVATE -O0)
 
 # Built only on request: cmake --build build --target primitiv-bench-mpi
 if(TARGET primitiv::mpi)
-  add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc dynamic.cc gpt2.cc mobilenet.cc workloads.cc)
+  add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc workloads.cc ${models})
   target_link_libraries(primitiv-bench-mpi PRIVATE primitiv::mpi)
 endif()
 # Likewise, for `./run check-all published`.

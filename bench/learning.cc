@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "bench/gpt2.h"
+#include "bench/models/gpt2.h"
 #include "bench/report.h"
 
 namespace bench {

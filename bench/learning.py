@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from compare import run
 from safetensors.torch import save_file
-from torch_models import Gpt2
+from torch_models.transformers import Gpt2
 
 WARMING_UPDATES, SMOOTHED_STEPS, TOLERANCE = 30, 20, 0.01
 OUR_NAMES = {

@@ -13,20 +13,20 @@ int main(int argc, char **argv) try {
   bench::TrainingOptions options;
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
-  app.add_option("workloads", workloads, "What to time")
-      ->check(CLI::IsMember({"gemm",      "linear", "conv",   "seeded", "attention",     "mlp",       "cnn",
-                             "lstm",      "gpt",    "resnet", "gpt2",   "resnet50",      "mobilenet", "decode",
-                             "depthwise", "memory", "tree",   "tagger", "tagger-padded", "learning"}));
+  std::vector<std::string> names{"gemm", "linear", "conv", "depthwise", "seeded", "attention", "memory", "learning"};
+  for (const auto &definition : bench::workloads()) names.push_back(definition.name);
+  for (const auto &definition : bench::generators()) names.push_back(definition.name);
+  app.add_option("workloads", workloads, "What to time")->check(CLI::IsMember(names));
   app.add_option("--device", options.device, "A device spec")->capture_default_str();
   app.add_option("--precision", options.precision, "Of products")->check(CLI::IsMember(PRECISIONS));
   app.add_option("--width", options.sizes.width, "Hidden units, or the first convolution's channels");
   app.add_option("--batch", options.sizes.batch, "Samples in a step");
-  app.add_option("--length", options.sizes.length,
-                 "Tokens or leaves in a sample, or the side of an image for resnet50 and mobilenet");
+  app.add_option("--length", options.sizes.length, "Tokens or leaves in a sample, or the side of an image");
   app.add_flag("--vary-length", options.vary_length, "Give lstm another length at every step, from 5 to 60");
   app.add_flag("--recompute", options.recompute, "Compute each block of gpt2 again for its gradient");
   app.add_flag("--read", options.read, "Read the loss after each update");
-  app.add_flag("!--no-check", options.check, "Skip the comparison with Naive, and report the time to the first step");
+  app.add_flag("--check,!--no-check", options.check,
+               "Skip the comparison with Naive, and report the time to the first step");
   bench::GemmOptions gemm;
   app.add_option("--shapes", gemm.shapes, "For gemm: MxNxK, listed or seeded, separated by commas")
       ->delimiter(',')
@@ -41,7 +41,8 @@ int main(int argc, char **argv) try {
   app.add_option("--run", learning.run, "For learning: a file to resume from and to save");
   app.add_option("--steps", learning.steps, "For learning");
   app.add_flag("--deterministic", learning.deterministic, "For learning");
-  app.add_option("--window", options.window, "The seconds in each of five timings")->check(CLI::Range(0.001, 10.0));
+  app.add_option("--window", options.window, "The seconds in each of five timings; 0 times just two steps")
+      ->check(CLI::Range(0.0, 10.0));
   CLI11_PARSE(app, argc, argv);
   gemm.device = options.device;
   gemm.window = options.window;
@@ -57,8 +58,8 @@ int main(int argc, char **argv) try {
       bench::run_memory(options);
     } else if (name == "learning") {
       bench::run_learning(options, learning);
-    } else if (name == "decode") {
-      bench::run_decoding(options);
+    } else if (bench::find(bench::generators(), name) != nullptr) {
+      bench::run_generation(name, options);
     } else {
       bench::run_training(name, options);
     }

@@ -1,6 +1,7 @@
 #include "bench/training.h"
 
-#include "bench/gpt2.h"
+#include <numeric>
+
 #include "bench/report.h"
 #include "bench/timing.h"
 
@@ -9,22 +10,43 @@ namespace {
 
 using namespace primitiv;
 
-constexpr u32 SHORTEST = 5, LONGEST = 60, WARMING_STEPS = 300;
+constexpr u32 SHORTEST = 5, LONGEST = 60;
 
-/// Naive would take minutes on the whole batch of a large workload.
-Sizes checked_sizes(const std::string &name, Sizes sizes) {
-  if (name != "mlp" && name != "cnn") sizes.batch = name == "tree" || name == "tagger" ? 8 : 2;
-  if (name == "gpt2") sizes.length = 8;
-  if (name == "resnet50" || name == "mobilenet") sizes.length = 64;
-  return sizes;
+bool is_cpu(const Device &device) { return device.type() == DeviceType::NAIVE || device.type() == DeviceType::EIGEN; }
+
+template <typename Base>
+const Definition<Base> &definition_of(const std::vector<Definition<Base>> &definitions, const std::string &name) {
+  const Definition<Base> *definition = find(definitions, name);
+  if (definition == nullptr) PRIMITIV_THROW_ERROR("unknown workload: " << name);
+  return *definition;
+}
+
+/// On the default device, and small enough for Naive.
+template <typename Base>
+std::unique_ptr<Base> make_for_check(const Definition<Base> &definition, const Sizes &asked) {
+  return definition.make(definition.sizes.with(asked).with(definition.checked));
+}
+
+/// The start of a row, which all workloads share.
+Row row_of(const std::string &name, const Device &device, const Sizes &sizes, double us) {
+  Row row{{"workload", name},
+          {"device", device.description()},
+          {"precision", name_of(device.precision())},
+          {"us", rounded(us)}};
+  for (const auto &[key, size] : {std::pair{"width", sizes.width}, {"batch", sizes.batch}, {"length", sizes.length}}) {
+    if (size > 0) row[key] = size;
+  }
+  row["peak_mb"] = std::lround(static_cast<double>(device.statistics().peak_bytes) / 1e6);
+  return row;
 }
 
 /// All gradients of the first step, on the default device.
 std::vector<float> gradients(const std::string &name, Sizes sizes, Precision precision) {
-  const std::unique_ptr<Workload> workload = make_workload(name, sizes, false);
+  const std::unique_ptr<Workload> workload = make_for_check(definition_of(workloads(), name), sizes);
   // Untrained batch normalisations of two samples magnify any rounding until no two devices' gradients are alike.
   const bool is_exact = precision < Precision::TF32;
-  if (name == "resnet50" || name == "mobilenet" || (name == "resnet" && !is_exact)) workload->set_training(false);
+  if (name == "resnet50" || name == "mobilenet" || ((name == "resnet" || name == "pointnet") && !is_exact))
+    workload->set_training(false);
   Graph graph;
   Graph::set_default(graph);
   workload->loss().backward();
@@ -67,17 +89,15 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
 void run_training(const std::string &name, const TrainingOptions &options) {
   if (options.vary_length && name != "lstm") PRIMITIV_THROW_ERROR("only lstm can vary its length, got " << name);
   if (options.recompute && name != "gpt2") PRIMITIV_THROW_ERROR("only gpt2 can recompute, got " << name);
-  const auto first_gradients = [&] {
-    return gradients(name, checked_sizes(name, options.sizes), PRECISIONS.at(options.precision));
-  };
+  const auto first_gradients = [&] { return gradients(name, options.sizes, PRECISIONS.at(options.precision)); };
   const double error = options.check ? error_against_naive(name, options, first_gradients, most_error(options)) : 0;
 
   const auto start = std::chrono::steady_clock::now();
   const std::unique_ptr<Device> device = open(options.device, options.precision);
   Sizes sizes = options.sizes;
   if (options.vary_length) sizes.length = LONGEST;
-  const bool on_cpu = device->type() == DeviceType::NAIVE || device->type() == DeviceType::EIGEN;
-  const std::unique_ptr<Workload> workload = make_workload(name, sizes, on_cpu);
+  const Definition<Workload> &definition = definition_of(workloads(), name);
+  const std::unique_ptr<Workload> workload = definition.make_with(sizes, is_cpu(*device));
   workload->recomputes = options.recompute;
   const std::unique_ptr<Optimizer> optimizer = workload->make_optimizer();
   optimizer->add(*workload);
@@ -106,8 +126,8 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
 
   // A GPU meets new kernels for as long as graphs come in new forms.
-  const bool warms_up = !on_cpu && options.window > 0 && (name == "tree" || name == "tagger");
-  for (u32 i = 0; warms_up && i < WARMING_STEPS; ++i) step();
+  const bool warms_up = !is_cpu(*device) && options.window > 0;
+  for (u32 i = 0; warms_up && i < definition.warming_steps; ++i) step();
   device->wait();
 
   const Device::Statistics before = device->statistics();
@@ -117,18 +137,11 @@ void run_training(const std::string &name, const TrainingOptions &options) {
                     (options.vary_length ? LONGEST - SHORTEST + 1 : 1);
   const Device::Statistics after = device->statistics();
 
-  Row row{{"workload", name},
-          {"device", device->description()},
-          {"precision", name_of(device->precision())},
-          {"mode", options.vary_length ? "varying-length" : "plain"},
-          {"read", options.read},
-          {"us", rounded(us)},
-          {"width", workload->sizes.width},
-          {"batch", workload->sizes.batch}};
-  if (workload->sizes.length > 0)
-    row["length"] = options.vary_length ? (SHORTEST + LONGEST) / 2.0 : workload->sizes.length;
+  Row row = row_of(name, *device, workload->sizes, us);
+  row["mode"] = options.vary_length ? "varying-length" : "plain";
+  row["read"] = options.read;
+  if (options.vary_length) row["length"] = (SHORTEST + LONGEST) / 2.0;
   row["launches"] = rounded(static_cast<double>(after.launches - before.launches) / static_cast<double>(steps));
-  row["peak_mb"] = std::lround(static_cast<double>(after.peak_bytes) / 1e6);
   row["compiled_first"] = before.kernels_compiled;
   row["compiled_later"] = after.kernels_compiled - before.kernels_compiled;
   // A check warms the kernel cache, so the first step is reported only without one.
@@ -136,40 +149,34 @@ void run_training(const std::string &name, const TrainingOptions &options) {
   print(row);
 }
 
-void run_decoding(const TrainingOptions &options) {
-  const u32 width = options.sizes.width > 0 ? options.sizes.width : Gpt2::WIDTH;
-  const u32 tokens = options.sizes.length > 0 ? options.sizes.length : 128;
-  const auto make_model = [&] {
-    auto model = std::make_unique<Gpt2>(width, std::max(tokens, 2U));
-    if (options.precision == "bf16") model->cast(ElementType::BF16);
-    return model;
+void run_generation(const std::string &name, const TrainingOptions &options) {
+  const Definition<Generator> &definition = definition_of(generators(), name);
+  const auto first_tokens = [](const Generator &model) {
+    Ids tokens(std::max(model.sizes.batch, 1U));
+    std::iota(tokens.begin(), tokens.end(), 0);
+    return tokens;
   };
   const auto second_logits = [&] {
-    const std::unique_ptr<Gpt2> model = make_model();
-    Gpt2::Cache cache;
-    model->next_logits(0, cache);
-    return model->next_logits(1, cache).to_vector();
+    const std::unique_ptr<Generator> model = make_for_check(definition, options.sizes);
+    Ids tokens = first_tokens(*model);
+    model->next_logits(tokens, 0);
+    for (u32 &token : tokens) ++token;
+    return model->next_logits(tokens, 1).to_vector();
   };
-  const double error = options.check ? error_against_naive("decode", options, second_logits, most_error(options)) : 0;
+  const double error = options.check ? error_against_naive(name, options, second_logits, most_error(options)) : 0;
 
   const std::unique_ptr<Device> device = open(options.device, options.precision);
-  const std::unique_ptr<Gpt2> model = make_model();
+  const std::unique_ptr<Generator> model = definition.make_with(options.sizes, is_cpu(*device));
   device->wait();
   const std::uint64_t plans_before = device->statistics().plan_misses;
   const auto generate = [&] {
-    Gpt2::Cache cache;
-    for (u32 i = 0, token = 0; i < tokens; ++i) token = model->next_logits(token, cache).argmax(0)[0];
+    Ids tokens = first_tokens(*model);
+    for (u32 i = 0; i < model->sizes.length; ++i) tokens = model->next_logits(tokens, i).argmax(0);
   };
-  const double us = median_microseconds(
-                        generate, [&] { device->wait(); }, options.window) /
-                    tokens;
-  Row row{{"workload", "decode"},
-          {"device", device->description()},
-          {"precision", name_of(device->precision())},
-          {"us", rounded(us)},
-          {"width", width},
-          {"length", tokens},
-          {"plans", device->statistics().plan_misses - plans_before}};
+  const auto drain = [&] { device->wait(); };
+  const double us = median_microseconds(generate, drain, options.window) / model->sizes.length;
+  Row row = row_of(name, *device, model->sizes, us);
+  row["plans"] = device->statistics().plan_misses - plans_before;
   if (options.check) row["error"] = error;
   print(row);
 }

@@ -23,7 +23,7 @@ double error_against_naive(const std::string &name, const TrainingOptions &optio
 
 /// Times whole training steps of a workload, and prints a line of JSON. Throws if its results differ from Naive's.
 void run_training(const std::string &name, const TrainingOptions &options);
-/// Likewise for each token that GPT-2 generates. In bf16 its weights are stored so.
-void run_decoding(const TrainingOptions &options);
+/// Likewise for each token that a Generator makes, which the host reads.
+void run_generation(const std::string &name, const TrainingOptions &options);
 
 }  // namespace bench

@@ -31,14 +31,16 @@ Benchmark training_with(const std::string &workload, const std::string &suffix, 
 }
 
 std::vector<Benchmark> benchmarks_for(const std::string &device, const std::string &precision) {
-  std::vector<Benchmark> all{{"decode", run_decoding}, {"attention", run_attention}, {"memory", run_memory}};
+  std::vector<Benchmark> all{{"attention", run_attention}, {"memory", run_memory}};
   for (const char *list : {"linear", "conv", "depthwise", "seeded"}) {
     all.push_back({list, [=](const TrainingOptions &options) { run_layers(list, options); }});
   }
-  for (const char *workload :
-       {"mlp", "cnn", "lstm", "gpt", "resnet", "gpt2", "resnet50", "mobilenet", "tree", "tagger", "tagger-padded"}) {
-    all.push_back(training(workload));
-    all.push_back(training_with(workload, "+read", &TrainingOptions::read));
+  for (const Definition<Generator> &definition : generators()) {
+    all.push_back({definition.name, [&](const TrainingOptions &options) { run_generation(definition.name, options); }});
+  }
+  for (const Definition<Workload> &definition : workloads()) {
+    all.push_back(training(definition.name));
+    all.push_back(training_with(definition.name, "+read", &TrainingOptions::read));
   }
   all.push_back(training_with("gpt2", "+recompute", &TrainingOptions::recompute));
   // This one makes a plan for each of 56 lengths, which takes too long to repeat for every device.

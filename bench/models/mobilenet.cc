@@ -1,4 +1,4 @@
-#include "bench/mobilenet.h"
+#include "bench/models/mobilenet.h"
 
 namespace bench {
 namespace {

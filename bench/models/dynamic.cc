@@ -1,10 +1,8 @@
-#include "bench/dynamic.h"
+// Workloads whose graph follows the data, which is new at each step.
+#include "bench/models/parts.h"
 
 namespace bench {
 namespace {
-
-using namespace primitiv;
-namespace F = functions;
 
 constexpr u32 WORDS = 10000;
 
@@ -14,7 +12,7 @@ struct State {
 
 class Dynamic : public Workload {
  protected:
-  explicit Dynamic(u32 width) : words_(WORDS, width) { add("words", words_); }
+  explicit Dynamic(Sizes s) : Workload(s), words_(WORDS, s.width) { add("words", words_); }
   /// From `least` to `most`.
   u32 draw(u32 least, u32 most) { return least + random_() % (most - least + 1); }
   Node embed(const std::vector<u32> &words) { return words_.lookup<Node>(words, 1); }
@@ -24,9 +22,10 @@ class Dynamic : public Workload {
   std::mt19937 random_;
 };
 
+/// A binary TreeLSTM, written node by node. A tree has from a third of the length to the length in leaves.
 class Tree final : public Dynamic {
  public:
-  explicit Tree(u32 width) : Dynamic(width), cell_(2 * width, 5 * width), out_(width, CLASSES) {
+  explicit Tree(Sizes s) : Dynamic(s), cell_(2 * s.width, 5 * s.width), out_(s.width, CLASSES) {
     add("cell", cell_);
     add("out", out_);
   }
@@ -58,10 +57,15 @@ class Tree final : public Dynamic {
   nn::Linear cell_, out_;
 };
 
+/// A BiLSTM that tags sentences of from an eighth of the length to the length in words. It is written one sentence at a
+/// time, or else batched by hand.
 class Tagger final : public Dynamic {
  public:
-  Tagger(u32 width, bool padded)
-      : Dynamic(width), cells_{{2 * width, 4 * width}, {2 * width, 4 * width}}, out_(2 * width, TAGS), padded_(padded) {
+  Tagger(Sizes s, bool padded)
+      : Dynamic(s),
+        cells_{{2 * s.width, 4 * s.width}, {2 * s.width, 4 * s.width}},
+        out_(2 * s.width, TAGS),
+        padded_(padded) {
     add("forwards", cells_[0]);
     add("backwards", cells_[1]);
     add("out", out_);
@@ -142,10 +146,13 @@ class Tagger final : public Dynamic {
 
 }  // namespace
 
-std::unique_ptr<Workload> make_tree(Sizes sizes) { return std::make_unique<Tree>(sizes.width); }
-
-std::unique_ptr<Workload> make_tagger(Sizes sizes, bool padded) {
-  return std::make_unique<Tagger>(sizes.width, padded);
+std::vector<Definition<Workload>> dynamic_workloads() {
+  const Sizes tagger{128, 64, 40}, eight{.batch = 8};
+  return {
+      {.name = "tree", .make = make<Tree>, .sizes = {150, 25, 30}, .checked = eight, .warming_steps = 300},
+      {.name = "tagger", .make = make<Tagger, false>, .sizes = tagger, .checked = eight, .warming_steps = 300},
+      {.name = "tagger-padded", .make = make<Tagger, true>, .sizes = tagger, .checked = {.batch = 2}},
+  };
 }
 
 }  // namespace bench

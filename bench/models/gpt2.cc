@@ -1,4 +1,4 @@
-#include "bench/gpt2.h"
+#include "bench/models/gpt2.h"
 
 namespace bench {
 
