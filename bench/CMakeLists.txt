@@ -17,6 +17,13 @@ target_link_libraries(primitiv-dump-plans PRIVATE primitiv_benchmarks primitiv_o
 # Its time is spent in the library, so optimising it would only lengthen the build.
 target_compile_options(primitiv-dump-plans PRIVATE -O0)
 
+# For survey.py.
+file(GLOB sources CONFIGURE_DEPENDS survey/*.cc)
+add_executable(primitiv-survey ${sources})
+target_link_libraries(primitiv-survey PRIVATE primitiv::primitiv CLI11::CLI11)
+target_include_directories(primitiv-survey PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(primitiv-survey PRIVATE -O0)
+
 # Built only on request: cmake --build build --target primitiv-bench-mpi
 if(TARGET primitiv::mpi)
   add_executable(primitiv-bench-mpi EXCLUDE_FROM_ALL mpi/main.cc workloads.cc ${models})
