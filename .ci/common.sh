@@ -5,9 +5,10 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build_dir=$(realpath -m "${PRIMITIV_BUILD_DIR:-$root/build}")
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
-data_packages=(libjpeg-dev libpng-dev libzip-dev libwebp-dev libonig-dev)
+data_packages=(libjpeg-dev libpng-dev libzip-dev libwebp-dev)
+text_packages=(libonig-dev libutf8proc-dev)
 build_packages=(g++ cmake make libeigen3-dev libfmt-dev libspdlog-dev zlib1g-dev nlohmann-json3-dev libcli11-dev
-  ocl-icd-opencl-dev libclblast-dev libegl-dev libgles-dev "${data_packages[@]}")
+  ocl-icd-opencl-dev libclblast-dev libegl-dev libgles-dev "${data_packages[@]}" "${text_packages[@]}")
 opengl_packages=(libegl1 libegl-mesa0 libgl1-mesa-dri)
 test_packages=("${opengl_packages[@]}"
   libgtest-dev pocl-opencl-icd python3-venv curl pkgconf dpkg-dev file libopenmpi-dev openmpi-bin)

@@ -59,11 +59,12 @@ function(primitiv_add_optional_library name)
   primitiv_install_pkg_config(primitiv-${name} ${name} "${the_DESCRIPTION}" MODULES ${modules} primitiv
                               STATIC_FLAGS ${flags})
 
-  # For cmake/package.cmake.
+  # For the packages, the API reference and the tests.
   string(TOUPPER ${name} component)
   list(TRANSFORM modules APPEND " (= ${PROJECT_VERSION})")
   string(JOIN ", " packages "primitiv (= ${PROJECT_VERSION})" ${modules})
   set(CPACK_DEBIAN_${component}_PACKAGE_DEPENDS "${packages}" PARENT_SCOPE)
   set(CPACK_DEBIAN_${component}_DESCRIPTION "${the_DESCRIPTION}." PARENT_SCOPE)
   set(public_headers ${public_headers} ${headers} PARENT_SCOPE)
+  set(${target}_system_libraries ${libraries} PARENT_SCOPE)
 endfunction()

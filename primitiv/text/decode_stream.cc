@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "primitiv/text/common/unicode.h"
+
 namespace primitiv::text {
 
 namespace {
 
-constexpr std::string_view REPLACEMENT_CHARACTER = "\xef\xbf\xbd";
 /// Enough tokens for a whole character and the spacing before it.
 constexpr std::size_t CONTEXT = 8;
 /// A model that writes nothing but broken characters must not make the window grow for ever.

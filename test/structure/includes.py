@@ -13,7 +13,9 @@ ORDER = """
     config.h version.h base/ io/ plan/ runtime/ tensor/ autodiff/ model/ graph/ functions/ blas.h
     devices/ devices/naive/ devices/eigen/ devices/gpu/ devices/opencl/ devices/cuda/ devices/opengl/ devices/openmp/
     devices/gpu_choice devices/make_device devices/blas_engine.cc devices/blas.cc
-    train/ nn/ primitiv.h data/ data.h distributed/ cli/
+    train/ nn/ primitiv.h data/ data.h
+    text/api.h text/chat_template.h text/tokenizer.h text/decode_stream.h text/common/ text/jinja/ text/pipeline/
+    text/ text.h models/ models.h distributed/ cli/
 """.split()
 
 
