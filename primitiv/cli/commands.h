@@ -20,4 +20,7 @@ void tune(const std::string &spec, Precision precision, const std::vector<std::s
 void inspect(const std::string &path, bool as_json);
 void convert(const std::string &from, const std::string &to);
 
+/// Each run is the folder of a log, its CSV file, or a checkpoint.
+void report(const std::vector<std::string> &runs, const std::string &page);
+
 }  // namespace primitiv::cli

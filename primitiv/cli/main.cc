@@ -10,7 +10,7 @@ int main(int argc, char **argv) try {
   using namespace primitiv;
   const std::map<std::string, Precision> precisions = {
       {"fp32", Precision::FP32}, {"tf32x3", Precision::TF32X3}, {"tf32", Precision::TF32}, {"bf16", Precision::BF16}};
-  std::string spec = "auto", precision = "fp32", path, target;
+  std::string spec = "auto", precision = "fp32", page = "report.html", path, target;
   std::vector<std::string> items;
   bool as_json = false;
 
@@ -40,6 +40,11 @@ int main(int argc, char **argv) try {
   convert->add_option("IN", path, "A saved parameter, model or optimizer")->required();
   convert->add_option("OUT", target, "The file to write")->required();
   convert->callback([&] { cli::convert(path, target); });
+
+  CLI::App *report = app.add_subcommand("report", "Draw the curves of training runs on one HTML page");
+  report->add_option("RUN", items, "The folder of a log, or the checkpoint of a run")->required();
+  report->add_option("-o,--output", page, "The file to write")->capture_default_str();
+  report->callback([&] { cli::report(items, page); });
 
   for (CLI::App *command : {check, tune}) {
     command->add_option("--device", spec, "A spec, as `primitiv devices` lists them")->capture_default_str();
