@@ -224,6 +224,7 @@ class Runtime::PartialRetry {
 };
 
 Runtime::Failure Runtime::retry_in_parts(Tape &tape, const RunError &run_error) {
+  record_updates_of_steps(tape);
   return run_error.is_final ? fail_values(tape, tape.readable(), run_error.cause)
                             : PartialRetry(*this, tape, run_error).run();
 }
@@ -251,11 +252,12 @@ void Runtime::require_computed(const Value &value) const {
 }
 
 // Fails the pending values that depend on dropped work. They were recorded before the backend reported it.
-Runtime::Failure Runtime::fail_dependents_of_dropped_work(Tape &tape) const {
+Runtime::Failure Runtime::fail_dependents_of_dropped_work(Tape &tape) {
   const auto own_drop = [&](const Tape::Entry &entry) {
     return entry.value != nullptr ? dropped_work_of(*entry.value) : nullptr;
   };
   if (dropped_work_.empty() || std::ranges::none_of(tape.entries, own_drop)) return nullptr;
+  record_updates_of_steps(tape);
   std::vector<const DroppedWork *> causes;
   for (const Instruction &instruction : tape.program({})) {
     const DroppedWork *cause = own_drop(tape.entries[causes.size()]);

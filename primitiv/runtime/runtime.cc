@@ -97,6 +97,7 @@ void Runtime::Recorder::read(float constant, u32 count) {
 }
 
 u32 Runtime::number_of(Tape &tape, const ValuePtr &value) {
+  if (value->state == State::DEFERRED) record_recipe(tape, *value);
   if (value->state == State::PENDING && value->tape == &tape) return value->index;
   compute_locked(*value);
   if (const auto known = tape.given.find(value.get()); known != tape.given.end()) return known->second;
@@ -204,6 +205,7 @@ ValuePtr Runtime::round(const ValuePtr &value, Type type, bool is_weight, const 
 }
 
 void Runtime::compute_locked(const Value &value) {
+  if (value.state == State::DEFERRED) record_recipe(own_tape(), value);
   if (value.state == State::PENDING) {
     run(*value.tape);
     report_refusal();
@@ -218,6 +220,7 @@ void Runtime::compute(const Value &value) {
 
 void Runtime::compute_to_read(const Value &value) {
   const std::lock_guard lock(mutex_);
+  if (value.state == State::DEFERRED) record_recipe(own_tape(), value);
   if (value.state == State::PENDING) {
     run(*value.tape, &value);
     report_refusal();
@@ -318,6 +321,7 @@ void Runtime::retire(Tape &tape) {
   for (Tape::Entry &entry : std::span(tape.entries).first(tape.postponed)) entry.keeps_rounded = false;
   tape.replacements.clear();
   tape.step_ends.clear();
+  detach_updates(tape);
   spare_.reserve(tape.entries.capacity());
   for (Tape::Entry &entry : std::span(tape.entries).subspan(tape.postponed)) {
     if (entry.is_unused() && spare_.size() < spare_.capacity()) spare_.push_back(std::move(entry.value));
@@ -330,13 +334,14 @@ void Runtime::retire(Tape &tape) {
 }
 
 Runtime::Failure Runtime::run(Tape &tape, const Value *awaited) {
-  tape.postponed = 0;
+  const bool takes_instructions = std::exchange(tape.postponed, 0) == 0;
   for (auto &[owner, other] : tapes_) {
     if (other.postponed == 0 || std::ranges::any_of(other.entries, &Tape::Entry::is_readable)) continue;
     other.postponed = 0;
     retire(other);
   }
   const Failure earlier = recover(), dropped = fail_dependents_of_dropped_work(tape);
+  if (takes_instructions && dropped == nullptr) record_updates_in_place(tape);
   for (const Tape::Entry &entry : tape.entries) {
     if (entry.keeps_rounded && entry.value.use_count() > 1) entry.value->rounded = tape.entries[entry.rounded].value;
   }

@@ -74,6 +74,10 @@ class Runtime {
   /// Returns the whole value rounded to a narrow type. A tape rounds each value only once, and a stored weight keeps
   /// its rounded copy for later tapes.
   plan::ValuePtr round(const plan::ValuePtr &value, plan::Type type, bool is_weight, const char *origin);
+  /// Returns a deferred value with this recipe.
+  plan::ValuePtr defer(const std::shared_ptr<plan::Recipe> &recipe);
+  /// Records the value's recipe on this thread's tape, if it is still deferred.
+  void record_deferred(const Value &value);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
   /// As `compute`, when a `read` follows. Values whose owners are all spent stay pending until something needs them.
@@ -155,13 +159,20 @@ class Runtime {
   plan::Executable &executable_for(plan::Tape &tape, std::span<const plan::u32> wanted, bool is_all);
   std::shared_ptr<plan::Block> allocate(std::size_t floats, plan::Pool::Use use);
 
+  // Deferred values, in recipe.cc.
+  void record_recipe(plan::Tape &tape, const Value &value);
+  void record_updates_in_place(plan::Tape &tape);
+  void record_updates_of_steps(plan::Tape &tape);
+  void detach_updates(const plan::Tape &tape);
+  std::vector<plan::ValuePtr> waiting_updates() const;
+
   // What follows a failure, in recovery.cc.
   class PartialRetry;
   Failure retry_in_parts(plan::Tape &tape, const RunError &run_error);
   Failure recover();
   const plan::DroppedWork *dropped_work_of(const Value &value) const;
   void require_computed(const Value &value) const;
-  Failure fail_dependents_of_dropped_work(plan::Tape &tape) const;
+  Failure fail_dependents_of_dropped_work(plan::Tape &tape);
   void report_refusal();
 
   // Error flags, in error_flag.cc.
@@ -188,6 +199,7 @@ class Runtime {
   plan::Modes modes_;
   std::atomic<Precision> wanted_precision_ = modes_.precision;
   plan::Counts counts_;
+  std::vector<std::weak_ptr<Value>> deferred_updates_;
 };
 
 }  // namespace primitiv::detail

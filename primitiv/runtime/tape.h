@@ -11,6 +11,7 @@
 
 namespace primitiv::plan {
 struct ErrorFlag;
+struct Recipe;
 struct Tape;
 }  // namespace primitiv::plan
 
@@ -25,6 +26,7 @@ struct Value {
     PENDING,   ///< Instruction `index` of `tape`. Becomes one of the next two, under the device's lock.
     STORED,    ///< `offset` elements into `block`.
     FAILED,    ///< Could not be computed, for the reason in `failure`.
+    DEFERRED,  ///< On no tape yet. It becomes pending when its `recipe` is recorded; see recipe.h.
   };
 
   Value(State initial, plan::u32 elements, plan::Type stored_as) : state(initial), type(stored_as), size(elements) {}
@@ -50,6 +52,7 @@ struct Value {
   const char *origin = "input";
   /// For a stored value: the error flag of the thread that computed it, if that flag had not been read by then.
   std::shared_ptr<plan::ErrorFlag> error_flag;
+  std::shared_ptr<plan::Recipe> recipe;  ///< If it is deferred, or once was.
 };
 
 }  // namespace primitiv::detail
@@ -75,12 +78,13 @@ struct Tape {
     const char *origin;
     Instruction::Kind kind;
     bool keeps_rounded = false;  ///< The value is a weight that outlasts this tape, so its narrow copy is kept.
-    bool is_named = false;  ///< A replacement or another entry refers to this entry, so its value must not be reused.
-    u32 rounded = NONE;     ///< The latest instruction that rounds it.
+    bool is_named = false;    ///< A replacement or another entry refers to this entry, so its value must not be reused.
+    bool has_recipe = false;  ///< So its value must not be reused either.
+    u32 rounded = NONE;       ///< The latest instruction that rounds it.
 
     bool is_given() const { return kind == Instruction::Kind::INPUT || kind == Instruction::Kind::HOST; }
     bool is_readable() const { return value.use_count() > 1 && value->state == Value::State::PENDING; }
-    bool is_unused() const { return value.use_count() == 1 && value->state == Value::State::PENDING; }
+    bool is_unused() const { return value.use_count() == 1 && !has_recipe && value->state == Value::State::PENDING; }
     bool is_spent() const { return value.use_count() == 1 + value->spent_owners.load(); }
   };
   /// An update of long-lived state, such as a parameter, from the value of one instruction to that of another. It is
