@@ -35,7 +35,7 @@ struct MapWithNumber {
 
 /// The sum of any number of arguments with one shape.
 struct AddAll {
-  static Traits traits() { return {}; }
+  static Traits traits() { return {.batching = Batching::LIST_SUM}; }
   static Tensor forward(Forward &f);
   static void backward(Backward &b);
 };

@@ -81,6 +81,7 @@ enum class Batching : std::uint8_t {
   IN_ORDER,   ///< It draws random numbers or has other effects, so all that was recorded before it runs first.
   BY_SAMPLE,  ///< Its functions take arguments of any batch, and keep the samples apart.
   ADDITION,   ///< Likewise, and it is the sum of its two arguments.
+  LIST_SUM,   ///< Likewise of any number of arguments, which have its shape and are F32.
 };
 
 /// What a graph must know of an operation.

@@ -72,6 +72,16 @@ template <NodeOrTensor Var>
 Var sum(const std::vector<const Var *> &xs) {
   PRIMITIV_REQUIRE(!xs.empty(), "sum: the container must not be empty");
   PRIMITIV_REQUIRE(std::ranges::count(xs, nullptr) == 0, "sum: an element is a null pointer");
+  // As one operation, the sum can share a batch with those of lists of other lengths.
+  constexpr u32 LARGEST_SAMPLE = 1 << 16;
+  const Shape shape = xs[0]->shape();
+  const auto is_alike = [&](const Var *x) { return x->shape() == shape && typing_of(*x).type == Type::F32; };
+  if (std::same_as<Var, Node> && !shape.has_batch() && shape.size() <= LARGEST_SAMPLE &&
+      std::ranges::all_of(xs, is_alike)) {
+    Var total;
+    apply_into<Var>({&total, 1}, {"sum", shape}, autodiff::AddAll{}, xs);
+    return total;
+  }
   Var total = +*xs[0];
   for (const Var *x : std::span(xs).subspan(1)) total = total + *x;
   return total;

@@ -221,7 +221,7 @@ class BackwardPass {
 
   /// Puts the gradient of each of its results in `gys_`, and returns the rows that have received a term.
   IndexList take_gradients_of(const Batch &batch) {
-    RecycledVector<bool> is_reached(batch.members.size());
+    RecycledVector<bool> is_reached(batch.rows);
     gys_.clear();
     for (u32 i = 0; i < batch.results.size(); ++i) {
       StackGradient &gradient = gradient_of_stack(state_.operations[batch.members[0]].first_output + i);
@@ -234,7 +234,7 @@ class BackwardPass {
     }
     IndexList rows;
     rows.reserve(is_reached.size());
-    for (u32 row = 0; row < is_reached.size(); ++row) {
+    for (u32 row = 0; row < batch.members.size(); ++row) {
       if (is_reached[row]) rows.push_back(row);
     }
     return rows;
@@ -250,6 +250,7 @@ class BackwardPass {
   }
 
   void differentiate(const Batch &batch) {
+    if (!batch.rows_of_terms.empty()) return distribute(pick_rows(gys_[0], batch.rows_of_terms), batch.arguments[0]);
     RecycledVector<AccumulatorPtr> joined(batch.arguments.size());
     RecycledVector<GradientAccumulator *> gxs;
     for (std::size_t i = 0; i < joined.size(); ++i) {
@@ -272,7 +273,10 @@ class BackwardPass {
 
   /// Gives each output that makes up an argument of a batch its part of that argument's gradient.
   void distribute(const Tensor &gradient, const BatchArgument &argument) {
-    if (argument.outputs.size() == 1) return accumulator_of(argument.outputs[0])->add(gradient);
+    if (argument.outputs.size() == 1) {
+      if (GradientAccumulator *only = accumulator_of(argument.outputs[0])) only->add(gradient);
+      return;
+    }
     const auto is_wanted = [&](u32 position) { return wants(argument.outputs[position]); };
     for (const auto &[stack, rows, positions] : argument.parts) {
       if (stack == NONE) {

@@ -41,7 +41,7 @@ void run_operation(GraphState &state, u32 id) {
 void mark_evaluated(GraphState &state, Operation &operation) {
   operation.is_evaluated = true;
   operation.stage = state.stage;
-  state.batchable_count -= operation.may_join_batch;
+  if (operation.may_join_batch) state.batchable_count -= operation.function->batchable_calls();
   operation.may_join_batch = false;
   for (const u32 index : state.arguments_of(operation)) release(state, index);
 }

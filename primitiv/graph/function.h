@@ -48,6 +48,8 @@ class Function {
 
   /// The name with the attributes, as in "softmax(dim=0)".
   std::string label() const;
+  /// How much it adds to `GraphState::batchable_count`. The sum of a list stands for an addition of each term.
+  u32 batchable_calls() const { return traits.batching == autodiff::Batching::LIST_SUM ? argument_count : 1; }
   bool shares(std::size_t argument) const { return argument < 8 && (traits.shared_arguments >> argument & 1) != 0; }
 
   // These are set when it is recorded.
@@ -69,6 +71,8 @@ class FunctionOf final : public Function {
   explicit FunctionOf(Operation operation) : operation_(std::move(operation)) {
     traits = autodiff::traits_of(operation_);
   }
+
+  const Operation &operation() const { return operation_; }
 
   void forward(Forward &call, std::span<Tensor> results) const override {
     autodiff::run_forward(operation_, call, results);

@@ -135,7 +135,7 @@ void record(GraphState &state, const Signature &signature, NewFunction new_funct
   operation.has_gradient = has_gradient;
   operation.is_retained = is_retained;
   operation.may_join_batch = may_join_batch;
-  state.batchable_count += may_join_batch;
+  if (may_join_batch) state.batchable_count += function.batchable_calls();
 
   for (u32 i = 0; i < results.size(); ++i) NodeInternals::bind(results[i], state, operation.first_output + i);
   for (const u32 index : indices) ++state.outputs[index].uses;

@@ -78,7 +78,8 @@ struct StoredValue {
   u32 next_free = NONE;
 };
 
-/// One result of a batch. Each member's output is one of its samples, which are called rows here.
+/// One result of a batch. Each member's output is one of its samples, which are called rows here. Any further rows are
+/// padding: they repeat the last member, and their gradient is zero.
 struct Stack {
   Tensor value;
   u32 batch, rows;
@@ -104,6 +105,9 @@ struct Batch {
   const Function *function;
   std::span<const u32> members;
   std::span<BatchArgument> arguments;
+  u32 rows;  ///< The members and the padding.
+  /// For sums of lists, whose terms are the samples of the one argument: the row that each term is added to.
+  std::span<const u32> rows_of_terms = {};
   u32 first_stack = 0;
   /// What the backward function reads, if `is_retained`. The batch holds it in place of its members.
   TensorList argument_values = {}, results = {}, saved = {};

@@ -223,6 +223,86 @@ TEST(Batches, TakeAsManyLaunchesForManySamplesAsForFew) {
   EXPECT_LE(launches(2000), launches(50) + 10);
 }
 
+/// Sentences of 1 to 40 words, each pooled into one vector.
+struct Pooling {
+  enum class Way { MEAN, SUM, BY_HAND };
+
+  std::vector<Node> losses(u32 sentences, u32 seed) {
+    std::vector<Node> all;
+    for (const u32 length : random_ids(sentences, seed, 40)) {
+      std::vector<Node> words;
+      for (const u32 id : random_ids(length + 1, ++seed, WORDS))
+        words.push_back(F::dropout(F::tanh(cell(table.lookup<Node>({id}))), 0.25f, drops));
+      all.push_back(F::softmax_cross_entropy(pooled(words), {length % 8}, 0));
+    }
+    return all;
+  }
+
+  Node pooled(const std::vector<Node> &words) const {
+    if (way != Way::BY_HAND) return way == Way::MEAN ? F::mean(words) : F::sum(words);
+    Node total = words[0];
+    for (const Node &word : std::span(words).subspan(1)) total = total + word;
+    return total * (1 / static_cast<float>(words.size()));
+  }
+
+  Way way;
+  bool drops = true;
+  nn::Embedding table{WORDS, 8};
+  nn::Linear cell{8, 8};
+};
+
+TEST(Batches, OfListsOfDifferentLengthsAgreeWithNaive) {
+  PlanDevice device;
+  for (const Pooling::Way way : {Pooling::Way::MEAN, Pooling::Way::SUM, Pooling::Way::BY_HAND}) {
+    const auto script = [&] {
+      Pooling model{way};
+      const std::vector<Node> losses = model.losses(9, 1);
+      Floats seen = F::concat(losses, 0).to_vector();
+      F::mean(losses).backward();
+      (losses[2] + losses[7]).backward();
+      F::sum(F::flatten(F::pown(F::grad(losses[3] + losses[4], F::parameter<Node>(model.cell.weight)), 2)), 0)
+          .backward();
+      for (const Parameter *parameter : {&model.table.weight, &model.cell.weight, &model.cell.bias})
+        std::ranges::copy(parameter->gradient().to_vector(), std::back_inserter(seen));
+      return seen;
+    };
+    EXPECT_TRUE(agrees_with_naive(device, script)) << static_cast<int>(way);
+  }
+}
+
+TEST(Batches, OfListsOfDifferentLengthsTakeFewLaunchesAndFewPlans) {
+  constexpr u32 STEPS = 20;
+  devices::Eigen device;
+  run_on(device, [&] {
+    Pooling model{Pooling::Way::MEAN, false};
+    optimizers::SGD sgd;
+    sgd.add(model.table, model.cell);
+    const Device::Statistics before = device.statistics();
+    for (u32 step = 0; step < STEPS; ++step) {
+      sgd.reset_gradients();
+      F::mean(model.losses(32, 1000 * step)).backward();
+      sgd.update();
+      Graph::get_default().clear();
+    }
+    EXPECT_LE(device.statistics().launches - before.launches, 30 * STEPS);
+    EXPECT_LE(device.statistics().plan_misses - before.plan_misses, 6U);
+    return Floats();
+  });
+}
+
+TEST_P(Batching, AListThatNoGradientReachesAddsNothingEvenIfItIsInfinite) {
+  Parameter w({}, Floats{2});
+  std::vector<Node> means;
+  for (u32 list = 0; list < 13; ++list) {
+    std::vector<Node> logs(list + 1);
+    for (Node &log : logs) log = F::log(F::parameter<Node>(w) * F::input<Node>({}, {static_cast<float>(list % 12)}));
+    means.push_back(F::mean(logs));
+  }
+  EXPECT_EQ(F::concat(means, 0).to_vector()[12], -std::numeric_limits<float>::infinity());
+  F::sum(std::vector(means.begin() + 1, means.end() - 1)).backward();
+  EXPECT_TRUE(near(w.gradient(), {11 / 2.0f}));
+}
+
 TEST(Batches, KeepApartCallsThatDifferInOneSetting) {
   using X = const Node &;
   const auto kernel = [] { return F::input<Node>({3, 3}, random_floats(9, 1)); };

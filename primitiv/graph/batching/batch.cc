@@ -1,7 +1,10 @@
 #include "primitiv/graph/batching/batch.h"
 
+#include <numeric>
+
 #include "primitiv/autodiff/reductions.h"
 #include "primitiv/base/log.h"
+#include "primitiv/graph/batching/joint_functions.h"
 #include "primitiv/graph/forward.h"
 #include "primitiv/graph/values.h"
 #include "primitiv/tensor/internals.h"
@@ -36,8 +39,17 @@ Tensor join_on_host(std::span<const Tensor *const> xs) {
   return ops::upload(first.device(), shape, ops::type_of(first), numbers.data());
 }
 
-/// Sorts the outputs of an argument by the stacks that they lie in.
-std::span<const StackPart> parts_of(const GraphState &state, std::span<const u32> outputs, Arena &arena) {
+/// Whether the first `used` rows are all the members of a padded stack, in order, and as many rows follow as it has.
+bool match_padded_stack(const GraphState &state, u32 stack, std::span<const u32> rows, u32 used) {
+  if (stack == NONE || used == rows.size() || state.stacks[stack].rows != rows.size()) return false;
+  for (u32 row = 0; row < used; ++row) {
+    if (rows[row] != row) return false;
+  }
+  return state.batches[state.stacks[stack].batch].members.size() == used;
+}
+
+/// Sorts the outputs of an argument by the stacks that they lie in. All but the first `used` are padding.
+std::span<const StackPart> parts_of(const GraphState &state, std::span<const u32> outputs, u32 used, Arena &arena) {
   // Consecutive positions with one stack.
   struct Run {
     u32 stack, first, end;
@@ -62,16 +74,19 @@ std::span<const StackPart> parts_of(const GraphState &state, std::span<const u32
     parts.push_back({runs[i].stack, rows.subspan(start, next - start), positions.subspan(start, next - start)});
     start = next;
   }
+  // Padding then reads padding, so that the stack is read as it lies.
+  if (parts.size() == 1 && match_padded_stack(state, parts[0].stack, rows, used))
+    std::iota(rows.begin(), rows.end(), 0);
   return arena.copy<StackPart>(parts);
 }
 
 /// The argument as one tensor, with a sample for each member unless they share it.
-Tensor join(GraphState &state, BatchArgument &argument) {
+Tensor join(GraphState &state, BatchArgument &argument, u32 used) {
   if (argument.outputs.size() == 1) {
     const Tensor &x = value_of(state, argument.outputs[0]);
     return ops::expand(x, x.shape().resize_batch(argument.samples));
   }
-  argument.parts = parts_of(state, argument.outputs, state.batch_lists);
+  argument.parts = parts_of(state, argument.outputs, used, state.batch_lists);
   const auto is_at_hand = [&](u32 stack) { return stack != NONE && state.stacks[stack].value.valid(); };
   if (const StackPart &only = argument.parts[0]; argument.parts.size() == 1 && is_at_hand(only.stack)) {
     return pick_rows(state.stacks[only.stack].value, only.rows);
@@ -123,7 +138,7 @@ void distribute_results(GraphState &state, const Batch &batch, bool saves) {
       if (keeps_argument(state, operation, i)) release(state, state.arguments_of(operation)[i]);
     }
     operation.is_retained = false;
-    operation.saves = saves;
+    operation.saves = saves && operation.function == batch.function;
     mark_evaluated(state, operation);
   }
   for (u32 stack = batch.first_stack; stack < state.stacks.size(); ++stack) {
@@ -132,7 +147,8 @@ void distribute_results(GraphState &state, const Batch &batch, bool saves) {
   ++state.stage;
 }
 
-void run(GraphState &state, Batch batch) {
+/// Of the samples of its arguments, all but the first `used` are padding.
+void run(GraphState &state, Batch batch, u32 used) {
   const Operation &leader = state.operations[batch.members[0]];
   const Output &result = state.outputs[leader.first_output];
   const autodiff::Traits &traits = batch.function->traits;
@@ -143,15 +159,16 @@ void run(GraphState &state, Batch batch) {
   // The members' ids and draws, in their order, become those of the one call.
   IndexList ids;
   ops::RngReplay::DrawsByOperation draws;
-  if (traits.has_id) ids.reserve(count);
-  for (u32 i = 0; i < count && (traits.has_id || traits.draws_once); ++i) {
-    if (traits.has_id) ids.push_back(state.ids_of(state.operations[batch.members[i]])[0]);
-    if (traits.draws_once) draws[0].push_back(state.draws[batch.members[i]][0]);
+  if (traits.has_id) ids.reserve(batch.rows);
+  for (u32 row = 0; row < batch.rows && (traits.has_id || traits.draws_once); ++row) {
+    const u32 member = batch.members[std::min(row, count - 1)];
+    if (traits.has_id) ids.push_back(state.ids_of(state.operations[member])[0]);
+    if (traits.draws_once) draws[0].push_back(state.draws[member][0]);
   }
   TensorPointers arguments;
   batch.argument_values.reserve(batch.arguments.size());
   for (BatchArgument &argument : batch.arguments) {
-    arguments.push_back(&batch.argument_values.emplace_back(join(state, argument)));
+    arguments.push_back(&batch.argument_values.emplace_back(join(state, argument, used)));
   }
   batch.is_retained =
       std::ranges::any_of(batch.members, [&](u32 id) -> bool { return state.operations[id].is_retained; });
@@ -162,9 +179,9 @@ void run(GraphState &state, Batch batch) {
   round_to_result_type(batch.results, result.typing);
 
   batch.first_stack = static_cast<u32>(state.stacks.size());
-  const Shape shape = result.shape().resize_batch(count);
+  const Shape shape = result.shape().resize_batch(batch.rows);
   for (const Tensor &y : batch.results) {
-    state.stacks.emplace_back(Stack{ops::expand(y, shape), static_cast<u32>(state.batches.size()), count});
+    state.stacks.emplace_back(Stack{ops::expand(y, shape), static_cast<u32>(state.batches.size()), batch.rows});
   }
   for (u32 i = 0; i < batch.argument_values.size(); ++i) {
     if (!batch.is_retained || !traits.reads_argument(i)) batch.argument_values[i].invalidate();
@@ -173,23 +190,36 @@ void run(GraphState &state, Batch batch) {
   distribute_results(state, state.batches.emplace_back(std::move(batch)), call.has_saved);
 }
 
+/// The members' function, or one that stands for them all.
+const Function &joint_function(GraphState &state, std::span<const u32> members, u32 rows) {
+  const Function &first = *state.operations[members[0]].function;
+  const autodiff::MapWithNumber *scaling = scaling_of(first);
+  const auto has_another = [&](u32 id) { return state.operations[id].function != &first; };
+  if (scaling == nullptr || std::ranges::none_of(members, has_another)) return first;
+  const std::span<float> numbers = state.batch_lists.array<float>(rows);
+  for (std::size_t row = 0; row < rows; ++row) {
+    numbers[row] = scaling_of(*state.operations[members[std::min(row, members.size() - 1)]].function)->number;
+  }
+  return state.batch_lists.make<ScaleEach>(scaling->op, numbers);
+}
+
 }  // namespace
 
-void run_batch(GraphState &state, std::span<const u32> members, std::span<const bool> is_shared) {
+void run_batch(GraphState &state, std::span<const u32> members, std::span<const bool> is_shared, u32 rows) {
   if (members.size() == 1) {
     ++state.stage;
     return run_operation(state, members[0]);
   }
-  const Function &function = *state.operations[members[0]].function;
-  const auto count = static_cast<u32>(members.size());
+  const Function &function = joint_function(state, members, rows);
   Arena &lists = state.batch_lists;
-  Batch batch{&function, lists.copy(members), lists.array<BatchArgument>(function.argument_count)};
+  Batch batch{&function, lists.copy(members), lists.array<BatchArgument>(function.argument_count), rows};
   for (u32 i = 0; i < batch.arguments.size(); ++i) {
     const auto argument_of = [&](u32 id) { return state.arguments[state.operations[id].first_argument + i]; };
     const auto differs = [&, first = argument_of(members[0])](u32 id) { return argument_of(id) != first; };
-    const u32 samples = is_shared[i] || std::ranges::none_of(members, differs) ? 1 : count;
+    const u32 samples = is_shared[i] || std::ranges::none_of(members, differs) ? 1 : rows;
     const std::span<u32> outputs = lists.array<u32>(samples);
-    std::ranges::transform(members.first(samples), outputs.begin(), argument_of);
+    const auto used = members.first(std::min<std::size_t>(samples, members.size()));
+    std::fill(std::ranges::transform(used, outputs.begin(), argument_of).out, outputs.end(), argument_of(used.back()));
     batch.arguments[i] = {outputs, samples};
   }
   const bool has_samples = std::ranges::max(batch.arguments, {}, &BatchArgument::samples).samples > 1;
@@ -199,17 +229,33 @@ void run_batch(GraphState &state, std::span<const u32> members, std::span<const 
       return std::pair(function.shares(&argument - batch.arguments.data()),
                        state.outputs[argument.outputs[0]].shape().size());
     };
-    std::ranges::min_element(batch.arguments, {}, cost)->samples = count;
+    std::ranges::min_element(batch.arguments, {}, cost)->samples = rows;
   }
-  run(state, std::move(batch));
+  run(state, std::move(batch), static_cast<u32>(members.size()));
 }
 
-void run_sum(GraphState &state, u32 id, std::span<const u32> terms, std::span<const u32> inner) {
+void run_sums(GraphState &state, const Sums &sums, u32 samples) {
   static const FunctionOf<autodiff::Reduce> SUM_OF_SAMPLES({ops::Op::ADD, BATCH, BATCH});
+  const auto count = static_cast<u32>(sums.members.size()), used = static_cast<u32>(sums.terms.size());
   Arena &lists = state.batch_lists;
-  const BatchArgument samples{lists.copy(terms), static_cast<u32>(terms.size())};
-  run(state, {&SUM_OF_SAMPLES, lists.copy<u32>({&id, 1}), lists.copy<BatchArgument>({&samples, 1})});
-  for (const u32 skipped : inner) mark_evaluated(state, state.operations[skipped]);
+  // Terms may be added in any order, and that of their stacks needs no gather.
+  RecycledVector<std::pair<std::uint64_t, u32>> order(used);
+  for (u32 i = 0; i < used; ++i) {
+    const Output &term = state.outputs[sums.terms[i]];
+    order[i] = {term.stack == NONE || count == 1 ? ~std::uint64_t{0} : std::uint64_t{term.stack} << 32 | term.row, i};
+  }
+  if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
+  const std::span<u32> terms = lists.array<u32>(samples), rows_of_terms = lists.array<u32>(samples);
+  for (u32 i = 0; i < samples; ++i) {
+    terms[i] = sums.terms[order[std::min(i, used - 1)].second];
+    rows_of_terms[i] = i < used ? sums.rows_of_terms[order[i].second] : count;
+  }
+  const Function *function = &SUM_OF_SAMPLES;
+  if (count > 1) function = &lists.make<SumIntoRows>(rows_of_terms, count);
+  const BatchArgument argument{terms, samples};
+  run(state, {function, lists.copy<u32>(sums.members), lists.copy<BatchArgument>({&argument, 1}), count, rows_of_terms},
+      used);
+  for (const u32 skipped : sums.skipped) mark_evaluated(state, state.operations[skipped]);
 }
 
 Tensor pick_rows(const Tensor &x, std::span<const u32> rows) {
@@ -231,15 +277,27 @@ Batch with_members(const GraphState &state, const Batch &batch, std::span<const 
   for (TensorList *tensors : {&part.argument_values, &part.results, &part.saved}) {
     for (Tensor &x : *tensors) x = pick_rows_if_batched(x, rows);
   }
+  IndexList kept_terms;
+  if (!batch.rows_of_terms.empty()) {
+    IndexList rows_of_terms;
+    for (u32 term = 0; term < batch.rows_of_terms.size(); ++term) {
+      const auto found = std::ranges::lower_bound(rows, batch.rows_of_terms[term]);
+      if (found == rows.end() || *found != batch.rows_of_terms[term]) continue;
+      kept_terms.push_back(term);
+      rows_of_terms.push_back(static_cast<u32>(found - rows.begin()));
+    }
+    part.rows_of_terms = arena.copy<u32>(rows_of_terms);
+  }
+  const std::span<const u32> samples = batch.rows_of_terms.empty() ? rows : kept_terms;
   part.arguments = arena.copy<BatchArgument>(batch.arguments);
   for (BatchArgument &argument : part.arguments) {
-    if (argument.samples > 1) argument.samples = static_cast<u32>(rows.size());
+    if (argument.samples > 1) argument.samples = static_cast<u32>(samples.size());
     if (argument.outputs.size() > 1) {
-      const std::span<u32> kept = arena.array<u32>(rows.size());
-      std::ranges::transform(rows, kept.begin(), [&](u32 row) { return argument.outputs[row]; });
+      const std::span<u32> kept = arena.array<u32>(samples.size());
+      std::ranges::transform(samples, kept.begin(), [&](u32 sample) { return argument.outputs[sample]; });
       argument.outputs = kept;
     }
-    argument.parts = parts_of(state, argument.outputs, arena);
+    argument.parts = parts_of(state, argument.outputs, static_cast<u32>(argument.outputs.size()), arena);
   }
   return part;
 }

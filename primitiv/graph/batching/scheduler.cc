@@ -3,6 +3,7 @@
 #include <queue>
 
 #include "primitiv/graph/batching/batch.h"
+#include "primitiv/graph/batching/joint_functions.h"
 #include "primitiv/graph/forward.h"
 
 namespace primitiv::detail {
@@ -13,8 +14,16 @@ constexpr u32 SMALL_VALUE = 1024, MANY_USES = 8;
 /// An operation on more elements keeps a device busy by itself.
 constexpr u32 LARGEST_SAMPLE = 1 << 16;
 constexpr u32 MOST_BATCH_ELEMENTS = 1 << 24;
-/// A chain of additions with this many terms becomes one reduction.
+/// A sum of this many terms becomes one reduction.
 constexpr u32 LONG_SUM = 32;
+/// Several sums of fewer terms than this are best left to elementwise additions, if they have one length.
+constexpr u32 SHORT_SUM = 8, SEVERAL_CHAINS = 4;
+/// Sums that share a batch add one term after another. A longer one is more exact as a reduction of its own.
+constexpr u32 LONGEST_JOINT_SUM = 1024;
+/// Padding gives so many sizes between two powers of 2, and is not worth it below a number of samples.
+constexpr u32 SIZES_PER_DOUBLING = 8, LEAST_TO_PAD = 64;
+/// The kind of a joint group of sums. That of scalings is their scalar operation.
+constexpr u32 SUMS = NONE;
 /// What `shared_value` gives for a parameter, which operations with one Function have in common anyway.
 constexpr u32 SAME_PARAMETER = NONE - 1;
 
@@ -49,7 +58,8 @@ IndexList ids_of(std::span<const Member> members) {
 /// Whether members that all read one stack read each of its rows once.
 bool read_whole_stack(const GraphState &state, std::span<const Member> members) {
   const u32 stack = members[0].stack;
-  if (stack == NONE || members.size() == 1 || members.size() != state.stacks[stack].rows) return false;
+  if (stack == NONE || members.size() == 1 || members.size() != state.batches[state.stacks[stack].batch].members.size())
+    return false;
   for (u32 row = 0; row < members.size(); ++row) {
     if (members[row].row != row) return false;
   }
@@ -108,6 +118,7 @@ inline u32 BatchScheduler::shared_value(const Operation &operation, u32 argument
 u32 BatchScheduler::group_of(const Operation &operation) {
   const auto add_group = [&](bool shares_only_parameters) {
     Group &group = groups_.emplace_back(Group{operation.function});
+    group.scales = scaling_of(*operation.function) != nullptr;
     for (u32 i = 0; i < operation.argument_count(); ++i) {
       const u32 value = shared_value(operation, i);
       group.is_shared.push_back(shares_only_parameters ? value == SAME_PARAMETER : value != NONE);
@@ -126,6 +137,14 @@ u32 BatchScheduler::group_of(const Operation &operation) {
   return known != group_by_shared_values_.end() ? known->second : group_by_shared_values_[key] = add_group(false);
 }
 
+u32 BatchScheduler::joint_group(const Operation &operation, u32 kind) {
+  const Output &result = state_.outputs[operation.first_output];
+  const auto [entry, is_new] = joint_groups_.try_emplace(
+      {kind, result.placement, result.typing.type, bool{result.has_gradient}}, static_cast<u32>(groups_.size()));
+  if (is_new) groups_.push_back({nullptr, {false}});
+  return entry->second;
+}
+
 void BatchScheduler::add(u32 id) {
   Operation &operation = state_.operations[id];
   operation.scheduler_item = static_cast<u32>(items_.size());
@@ -140,6 +159,8 @@ void BatchScheduler::add(u32 id) {
   if (!operation.may_join_batch) return;
 
   const autodiff::Traits &traits = operation.function->traits;
+  const bool is_list = traits.batching == autodiff::Batching::LIST_SUM;
+  if (is_list && operation.argument_count() >= SHORT_SUM) return add_list(item);
   const u32 group = group_of(operation), size = state_.outputs[operation.first_output].shape().size();
   // A large value that is made of shared values alone, such as a transposed weight, counts as a weight itself.
   bool is_weight = size > SMALL_VALUE && !traits.draws_once && !traits.has_id;
@@ -150,32 +171,50 @@ void BatchScheduler::add(u32 id) {
     item.representative = representative;
     if (representative != id) operation.has_equivalents = state_.operations[representative].has_equivalents = true;
   } else if (size <= LARGEST_SAMPLE) {
-    item.group = group;
+    item.group = item.own_group = group;
     if (traits.batching == autodiff::Batching::ADDITION) count_terms(item);
+    if (is_list) add_list(item);
+    const bool scales_sum = groups_[group].scales && item.producer_count > 0 && items_[producers_.back()].terms > 0;
+    if (scales_sum) item.group = joint_group(operation, static_cast<u32>(scaling_of(*operation.function)->op));
   }
+}
+
+void BatchScheduler::add_list(Item &item) {
+  const Operation &operation = state_.operations[item.id];
+  const u32 terms = operation.argument_count();
+  list_terms_ += terms;
+  if (std::uint64_t{terms} * state_.outputs[operation.first_output].shape().size() > MOST_BATCH_ELEMENTS) return;
+  item.terms = terms;
+  item.is_list = true;
 }
 
 void BatchScheduler::count_terms(Item &item) {
   const Operation &operation = state_.operations[item.id];
   const Placement *placement = state_.outputs[operation.first_output].placement;
-  u32 terms = 0;
+  u32 terms = 0, longest_part = 0;
   for (const u32 index : state_.arguments_of(operation)) {
     const Output &term = state_.outputs[index];
     if (term.placement != placement || term.typing.type != Type::F32) return;
     Item *inner = term.uses == 1 ? waiting_producer_of(index) : nullptr;
-    const bool is_partial_sum = inner != nullptr && inner->terms > 0;
+    const bool is_partial_sum = inner != nullptr && inner->terms > 0 && !inner->is_list;
     if (is_partial_sum) inner->is_partial_sum = true;
-    terms += is_partial_sum ? inner->terms : 1;
+    const u32 part = is_partial_sum ? inner->terms : 1;
+    terms += part;
+    longest_part = std::max(longest_part, part);
   }
+  long_chains_ += longest_part < SHORT_SUM && terms >= SHORT_SUM;
   if (std::uint64_t{terms} * placement->shape.size() <= MOST_BATCH_ELEMENTS) item.terms = terms;
 }
 
 /// Also counts each item's readers, and finds the additions that long sums replace.
 void BatchScheduler::measure_heights() {
+  const u32 long_chain = long_chains_ >= SEVERAL_CHAINS ? SHORT_SUM : LONG_SUM;
   for (auto later_first = items_.rbegin(); later_first != items_.rend(); ++later_first) {
     Item &item = *later_first;
-    const bool is_in_long_sum = item.is_skipped || item.terms >= LONG_SUM;
-    if (is_in_long_sum) item.group = NONE;
+    const bool is_in_long_sum = item.is_skipped || (!item.is_list && item.terms >= long_chain);
+    item.is_sum = item.is_list || (is_in_long_sum && !item.is_skipped);
+    if (is_in_long_sum) item.group = item.own_group = NONE;
+    if (item.is_sum && item.terms <= LONGEST_JOINT_SUM) item.group = joint_group(state_.operations[item.id], SUMS);
     if (item.group != NONE) {
       groups_[item.group].total_height += item.height;
       ++groups_[item.group].count;
@@ -232,25 +271,61 @@ void BatchScheduler::schedule() {
   }
 }
 
+std::span<const u32> BatchScheduler::items_of_stage(std::size_t stage) const {
+  const std::size_t end = stage + 1 < stage_starts_.size() ? stage_starts_[stage + 1] : stages_.size();
+  return std::span(stages_).first(end).subspan(stage_starts_[stage]);
+}
+
+bool BatchScheduler::have_one_function(std::span<const u32> items) const {
+  const Item &first = items_[items[0]];
+  const auto is_alike = [&](u32 item) { return items_[item].own_group == first.own_group; };
+  return first.own_group != NONE && (first.group == first.own_group || std::ranges::all_of(items, is_alike));
+}
+
+void BatchScheduler::find_counts_to_pad() {
+  for (std::size_t stage = 0; stage < stage_starts_.size(); ++stage) {
+    const std::span<const u32> items = items_of_stage(stage);
+    const Item &first = items_[items[0]];
+    const auto has_same_length = [&](u32 item) { return items_[item].terms == first.terms; };
+    if (!first.is_sum || std::ranges::all_of(items, has_same_length)) continue;
+    u32 terms = 0;
+    for (const u32 item : items) terms += items_[item].terms;
+    if (terms >= LEAST_TO_PAD) counts_to_pad_.push_back(terms);
+  }
+}
+
+u32 BatchScheduler::padded(std::size_t count) const {
+  const auto samples = static_cast<u32>(count);
+  if (std::ranges::find(counts_to_pad_, samples) == counts_to_pad_.end()) return samples;
+  return round_up(samples, std::bit_floor(samples) / SIZES_PER_DOUBLING);
+}
+
+void BatchScheduler::run_stage(std::span<const u32> items) {
+  const Item &first = items_[items[0]];
+  if (items.size() == 1 && (!first.is_sum || (first.is_list && first.terms < LONG_SUM))) {
+    run_batch(state_, {&first.id, 1}, {}, 1);
+  } else if (have_one_function(items)) {
+    run_group(items, groups_[first.own_group]);
+  } else if (first.is_sum) {
+    run_as_sums(items);
+  } else {
+    run_group(items, groups_[first.group]);
+  }
+}
+
 void BatchScheduler::run() {
   measure_heights();
   schedule();
   // Where batching would save less than a quarter of the calls, the script's own order keeps fewer values alive.
-  if (4 * stage_starts_.size() > 3 * items_.size()) {
+  if (4 * stage_starts_.size() > 3 * (items_.size() + list_terms_)) {
     for (const Item &item : items_) run_operation(state_, item.id);
   } else {
-    for (std::size_t stage = stage_starts_.size(), end = stages_.size(); stage-- > 0; end = stage_starts_[stage]) {
-      const std::span<const u32> items = std::span(stages_).first(end).subspan(stage_starts_[stage]);
-      const Item &first = items_[items[0]];
-      if (first.terms >= LONG_SUM) {
-        run_long_sum(first.id);
-      } else if (items.size() == 1) {
-        run_batch(state_, {&first.id, 1}, {});
-      } else {
-        run_group(items);
-      }
-    }
+    find_counts_to_pad();
+    for (std::size_t stage = stage_starts_.size(); stage-- > 0;) run_stage(items_of_stage(stage));
   }
+  joint_groups_.clear();
+  counts_to_pad_.clear();
+  list_terms_ = long_chains_ = 0;
   items_.clear();
   producers_.clear();
   groups_.clear();
@@ -276,8 +351,7 @@ IndexList BatchScheduler::prefetch_operations(std::span<const u32> items) const 
 }
 
 /// Runs the members of one group that are ready together, as one batch or as a few.
-void BatchScheduler::run_group(std::span<const u32> items) {
-  const Group &group = groups_[items_[items[0]].group];
+void BatchScheduler::run_group(std::span<const u32> items, const Group &group) {
   const RecycledVector<Member> members = sorted_by_rows_read(state_, prefetch_operations(items));
   // Reading a weight only once is worth the copy that joins several stacks.
   const RecycledVector<IndexList> batches =
@@ -290,25 +364,40 @@ void BatchScheduler::run_group(std::span<const u32> items) {
   const std::size_t most_members = run_alone ? 1 : std::max(MOST_BATCH_ELEMENTS / sample_size, 1U);
   for (const IndexList &batch : batches) {
     for (std::size_t first = 0; first < batch.size(); first += most_members) {
-      run_batch(state_, std::span(batch).subspan(first, std::min(most_members, batch.size() - first)), group.is_shared);
+      const std::span<const u32> part = std::span(batch).subspan(first, std::min(most_members, batch.size() - first));
+      run_batch(state_, part, group.is_shared, padded(part.size()));
     }
   }
 }
 
-void BatchScheduler::run_long_sum(u32 id) {
-  IndexList terms, skipped, open{state_.operations[id].first_output};
-  while (!open.empty()) {
-    const u32 index = open.back();
-    open.pop_back();
-    const Item *item = waiting_producer_of(index);
-    if (item == nullptr || (item->id != id && !item->is_skipped)) {
-      terms.push_back(index);
-      continue;
+void BatchScheduler::run_as_sums(std::span<const u32> items) {
+  const u32 size = state_.outputs[state_.operations[items_[items[0]].id].first_output].shape().size();
+  Sums sums;
+  const auto run_collected = [&] {
+    const auto terms = static_cast<u32>(sums.terms.size());
+    run_sums(state_, sums, sums.members.size() > 1 ? padded(terms) : terms);
+    sums = {};
+  };
+  IndexList open;
+  for (const u32 number : items) {
+    const Item &sum = items_[number];
+    if ((sums.terms.size() + sum.terms) * size > MOST_BATCH_ELEMENTS) run_collected();
+    std::ranges::reverse_copy(state_.arguments_of(state_.operations[sum.id]), std::back_inserter(open));
+    while (!open.empty()) {
+      const u32 index = open.back();
+      open.pop_back();
+      const Item *inner = sum.is_list ? nullptr : waiting_producer_of(index);
+      if (inner == nullptr || !inner->is_skipped) {
+        sums.terms.push_back(index);
+        continue;
+      }
+      sums.skipped.push_back(inner->id);
+      std::ranges::reverse_copy(state_.arguments_of(state_.operations[inner->id]), std::back_inserter(open));
     }
-    if (item->id != id) skipped.push_back(item->id);
-    std::ranges::reverse_copy(state_.arguments_of(state_.operations[item->id]), std::back_inserter(open));
+    sums.rows_of_terms.resize(sums.terms.size(), static_cast<u32>(sums.members.size()));
+    sums.members.push_back(sum.id);
   }
-  run_sum(state_, id, terms, skipped);
+  run_collected();
 }
 
 }  // namespace primitiv::detail
