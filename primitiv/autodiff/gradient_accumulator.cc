@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/sparse.h"
 
 namespace primitiv::autodiff {
 namespace {
@@ -131,7 +132,19 @@ void GradientAccumulator::add_deferred() {
   }
 }
 
+bool GradientAccumulator::is_sparse() const {
+  if (!may_be_sparse_ || sum_.valid() || deferred_ == nullptr) return false;
+  const auto &[batches, lefts, rights, slices, scatters] = *deferred_;
+  return batches.empty() && lefts.empty() && slices.empty() && scatters.size() == 1 && !scatters.contains(BATCH);
+}
+
 Tensor GradientAccumulator::take() {
+  if (is_sparse()) {
+    const std::unique_ptr<Deferred> terms = std::move(deferred_);
+    const auto &[axis, scatters] = *terms->scatters.begin();
+    const auto &[values, indices] = scatters;
+    return ops::sparse(shape_, {axis, {values.begin(), values.end()}, {indices.begin(), indices.end()}});
+  }
   if (deferred_ != nullptr) add_deferred();
   if (!sum_.valid()) return ops::constant(*device_, shape_, 0, type_);
   return is_narrow(type_) ? ops::cast(std::exchange(sum_, {}), type_) : std::move(sum_);

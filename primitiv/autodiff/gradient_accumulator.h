@@ -28,6 +28,12 @@ class GradientAccumulator : public detail::Recycled {
   ops::Type type() const { return type_; }
   bool empty() const { return !sum_.valid() && deferred_ == nullptr; }
 
+  /// Lets `take` give a sparse tensor (tensor/ops/sparse.h) if all terms are added at indices along one dim.
+  void allow_sparse() { may_be_sparse_ = true; }
+  bool may_be_sparse() const { return may_be_sparse_; }
+  /// Whether `take` would give one now.
+  bool is_sparse() const;
+
   /// Adds `g`, summed over the axes on which the value was broadcast, and repeated over those that `g` lacks.
   void add(Tensor &&g);
   void add(const Tensor &g) { add(Tensor(g)); }
@@ -53,6 +59,7 @@ class GradientAccumulator : public detail::Recycled {
   Shape shape_;
   Device *device_;
   ops::Type type_;
+  bool may_be_sparse_ = false;
   Tensor sum_;
   std::unique_ptr<Deferred> deferred_;
 };

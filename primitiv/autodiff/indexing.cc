@@ -25,9 +25,11 @@ void add_for_all_samples(GradientAccumulator &gx, const Tensor &gy, const Tensor
   };
   // A gather of a small part waits for the others from the same table, so that they share one gradient of its size.
   constexpr u32 SMALL_PART = 64;
-  if (given.size() <= table.size() / SMALL_PART) {
-    const Shape terms = table.resize_dim(dim, given[dim] * given.batch());
-    return gx.add_at(ops::reshape(lined_up(gy), terms), ops::reshape(lined_up(codes), terms), dim);
+  if (gx.may_be_sparse() || given.size() <= table.size() / SMALL_PART) {
+    const Shape terms = table.resize_dim(dim, given[dim] * given.batch()), list = resized({}, dim, terms[dim]);
+    const bool reads_whole_slices = codes.shape().size() == list.size() && codes.shape().volume() == codes.shape()[dim];
+    const Tensor indices = reads_whole_slices ? ops::reshape(codes, list) : ops::reshape(lined_up(codes), terms);
+    return gx.add_at(ops::reshape(lined_up(gy), terms), indices, dim);
   }
   const Tensor zeros = ops::constant(gy.device(), Shape({inner, table[dim]}, outer), 0);
   gx.add(ops::reshape(ops::scatter_add(zeros, lined_up(gy), lined_up(codes), 1), table));

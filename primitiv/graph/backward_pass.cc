@@ -8,6 +8,7 @@
 #include "primitiv/graph/nan_checks.h"
 #include "primitiv/graph/prefetcher.h"
 #include "primitiv/graph/rematerialization.h"
+#include "primitiv/tensor/ops/sparse.h"
 
 namespace primitiv::detail {
 namespace {
@@ -95,6 +96,7 @@ class BackwardPass {
     if (gradient == nullptr || gradient->shape() != output.shape()) {
       present_value(state_, output);  // Throws unless the gradient will fit the parameter as it is now.
       gradient = std::make_unique<GradientAccumulator>(output.shape(), output.device());
+      if (targets_ == nullptr) gradient->allow_sparse();
       parameters_.push_back(parameter);
     }
     return gradient.get();
@@ -330,7 +332,7 @@ void backward_to_parameters(GraphState &state, u32 root) {
   const ops::Origin origin("gradient");
   for (auto &[parameter, added] : gradients) {
     const Tensor &before = parameter->gradient();
-    added = ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add(before, added);
+    added = ops::is_constant(before, 0) ? ops::cast(added, Type::F32) : ops::add_sparse(before, added);
   }
   for (auto &[parameter, total] : gradients) parameter->gradient() = std::move(total);
 }

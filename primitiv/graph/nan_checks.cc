@@ -117,7 +117,8 @@ void check_forward(GraphState &state, u32 id, std::span<const Tensor *const> xs,
 
 void check_backward(const GraphState &state, u32 id, const Backward &call) {
   for (std::size_t i = 0; i < call.gradients.size(); ++i) {
-    if (!call.wants(i) || call.gx(i).empty()) continue;
+    // The slices of a sparse gradient are the gradients of lookups, which have been checked.
+    if (!call.wants(i) || call.gx(i).empty() || call.gx(i).is_sparse()) continue;
     const Tensor sum = call.gx(i).take();
     call.gx(i).add(sum);
     const ValueSummary summary(sum.to_vector());

@@ -14,6 +14,7 @@
 #include "primitiv/tensor/ops/ops.h"
 #include "primitiv/tensor/promotion.h"
 #include "primitiv/train/clipping.h"
+#include "primitiv/train/sparse_update.h"
 #include "primitiv/train/statistics_owner.h"
 
 namespace primitiv {
@@ -40,25 +41,17 @@ void all_or_nothing(const std::vector<Parameter *> &parameters, const Change &ch
   }
 }
 
-/// Arranges for each value and statistic to be rolled back if the step does not fit in memory.
-void keep_revocable(const std::vector<Parameter *> &parameters, const std::vector<ParameterState> &before) {
-  std::vector<ops::Replacement> replacements;
-  replacements.reserve(3 * parameters.size());
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    Parameter &parameter = *parameters[i];
-    if (!parameter.valid() || !before[i].value.valid()) continue;
-    replacements.push_back({before[i].value, parameter.value()});
-    auto earlier = before[i].stats.begin();
-    for (auto &[name, statistic] : ParameterState::statistics(parameter)) {
-      // Unless the rule has added or dropped a statistic, both lists have the same names in the same order.
-      if (earlier == before[i].stats.end() || earlier->first != name) earlier = before[i].stats.find(name);
-      if (!statistic.valid()) continue;
-      const bool is_new = earlier == before[i].stats.end();
-      replacements.push_back(
-          {is_new ? ops::constant(statistic.device(), statistic.shape(), 0) : earlier++->second, statistic});
-    }
+/// Lists the value and each statistic, so that they can be rolled back if the step does not fit in memory.
+void list_replacements(Parameter &parameter, const ParameterState &before, std::vector<ops::Replacement> &list) {
+  list.push_back({before.value, parameter.value()});
+  auto earlier = before.stats.begin();
+  for (auto &[name, statistic] : ParameterState::statistics(parameter)) {
+    // Unless the rule has added or dropped a statistic, both lists have the same names in the same order.
+    if (earlier == before.stats.end() || earlier->first != name) earlier = before.stats.find(name);
+    if (!statistic.valid()) continue;
+    const bool is_new = earlier == before.stats.end();
+    list.push_back({is_new ? ops::constant(statistic.device(), statistic.shape(), 0) : earlier++->second, statistic});
   }
-  ops::make_revocable(replacements);
 }
 
 bool is_16_bit(const Tensor &value) {
@@ -275,33 +268,49 @@ void Optimizer::update() {
   follow_assignments();
 
   const ops::Origin origin("Optimizer::update");
-  std::vector<Parameter *> trained;
+  const detail::IdleRows idle_rows = detail::idle_rows_of(*this);
+  std::vector<Parameter *> trained, tables, skipped;
   trained.reserve(registration_order_.size());
   for (const ParameterHandle &handle : registration_order_) {
     Parameter &parameter = *handle;
-    if (parameter.frozen()) continue;
-    if (parameter.valid()) ParameterState::check("Optimizer::update", parameter);
-    ParameterState::check_not_averaged("Optimizer::update", parameter);
-    trained.push_back(&parameter);
+    using enum detail::UpdateScope;
+    detail::UpdateScope scope = NOTHING;
+    if (!parameter.frozen()) {
+      if (parameter.valid()) ParameterState::check("Optimizer::update", parameter);
+      ParameterState::check_not_averaged("Optimizer::update", parameter);
+      scope = detail::update_scope(idle_rows, parameter);
+      if (scope != ALL && settings_of(parameter).weight_decay > 0) scope = ALL;
+    }
+    (scope == NOTHING ? skipped : trained).push_back(&parameter);
+    if (scope == ROWS) tables.push_back(&parameter);
   }
   const bool has_new_claims = claim_statistics();
-  for (const ParameterHandle &parameter : registration_order_) {
-    if (parameter->frozen() && statistics_owner_->holds(*parameter)) skip_frozen_parameter(*parameter);
+  for (Parameter *parameter : skipped) {
+    if (statistics_owner_->holds(*parameter)) skip_frozen_parameter(*parameter);
   }
   // The old values are released before the step ends, so that the new ones can take their memory.
   all_or_nothing(trained, [&](const std::vector<ParameterState> &before) {
+    for (Parameter *table : tables) configure_parameter(*table);
+    detail::SparseUpdate sparse(tables, tables.empty() ? "" : name_of_rule() + '.');
     record_update(trained);
-    for (std::size_t i = 0; i < trained.size(); ++i) {
+    std::vector<ops::Replacement> replacements;
+    replacements.reserve(3 * trained.size());
+    for (std::size_t i = 0, next_table = 0; i < trained.size(); ++i) {
       if (!trained[i]->valid() || !before[i].value.valid()) continue;
-      if (has_new_claims) statistics_owner_->note_changes(before[i].stats, *trained[i]);
+      const bool is_table = next_table < tables.size() && tables[next_table] == trained[i];
+      next_table += is_table;
+      if (has_new_claims && !is_table) statistics_owner_->note_changes(before[i].stats, *trained[i]);
       store_new_value(*trained[i], before[i].value);
+      if (!is_table) list_replacements(*trained[i], before[i], replacements);
     }
-    keep_revocable(trained, before);
+    ops::make_revocable(replacements);
+    sparse.write_back();
   });
   std::erase_if(unconfigured_, [](const ParameterHandle &parameter) { return !parameter->frozen(); });
   is_resuming_ = false;
   ++*epoch_;
   ops::StepCount count = epoch_;
+  std::ranges::copy_if(skipped, std::back_inserter(trained), [](const Parameter *p) { return !p->frozen(); });
   for (Device *device : detail::devices_of(trained)) ops::end_step(*device, std::exchange(count, nullptr));
 }
 

@@ -115,7 +115,7 @@ class PRIMITIV_API Optimizer {
   virtual void decay_parameter(float scale, float strength, Parameter &parameter);
   /// Called before each update, to throw if a setting is out of its range.
   virtual void check_rule_settings() const {}
-  /// Called in place of the rule for a frozen parameter.
+  /// Called in place of the rule for a frozen parameter, and for one that a built-in rule skips for lack of a gradient.
   virtual void skip_frozen_parameter(Parameter & /*parameter*/) {}
   /// Optimizers that have this name in common use the same statistics.
   virtual std::string name_of_rule() const { return class_name(); }

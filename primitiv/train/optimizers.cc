@@ -185,7 +185,9 @@ void Adam::skip_frozen_parameter(Parameter &parameter) {
   if (parameter.valid() && parameter.has_stats("Adam.m1")) OwnUpdates(parameter, get_epoch()).pause();
 }
 
-void Adam::update_parameter(float scale, Parameter &parameter) {
+void Adam::update_parameter(float scale, Parameter &parameter) { take_adam_step(scale, parameter, false); }
+
+void Adam::take_adam_step(float scale, Parameter &parameter, bool adds_eps_first) {
   if (!parameter.has_stats("Adam.m1")) Adam::configure_parameter(parameter);
   const bool has_only_moments = detail::ParameterState::statistics(parameter).size() == 2;
   const double update = (has_only_moments ? get_epoch() : OwnUpdates(parameter, get_epoch()).resume()) + 1.0;
@@ -194,7 +196,8 @@ void Adam::update_parameter(float scale, Parameter &parameter) {
   move_towards(m1, g, beta1());
   move_towards(m2, square(g), beta2());
   const auto correction = [&](double beta) { return static_cast<float>(1 / (1 - std::pow(beta, update))); };
-  descend(parameter, scale * alpha() * correction(beta1()), normalized(m1, ops::mul(correction(beta2()), m2), eps()));
+  const float added = adds_eps_first ? eps() * std::sqrt(correction(beta2())) : eps();
+  descend(parameter, scale * alpha() * correction(beta1()), normalized(m1, ops::mul(correction(beta2()), m2), added));
 }
 
 AdamW::AdamW(float alpha, float beta1, float beta2, float eps, float weight_decay) : Adam(alpha, beta1, beta2, eps) {
@@ -204,6 +207,10 @@ AdamW::AdamW(float alpha, float beta1, float beta2, float eps, float weight_deca
 void AdamW::decay_parameter(float scale, float strength, Parameter &parameter) {
   descend(parameter, scale * alpha() * strength, parameter.value());
 }
+
+LazyAdam::LazyAdam(float alpha, float beta1, float beta2, float eps) : Adam(alpha, beta1, beta2, eps) {}
+
+void LazyAdam::update_parameter(float scale, Parameter &parameter) { take_adam_step(scale, parameter, true); }
 
 }  // namespace optimizers
 

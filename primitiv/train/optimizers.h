@@ -140,6 +140,10 @@ class PRIMITIV_API Adam : public detail::ListedOptimizer {
   float eps() const { return listed_setting(3); }
 
  private:
+  friend class LazyAdam;
+
+  /// With `adds_eps_first`, eps is added to the root of m2 before that is corrected for its bias.
+  void take_adam_step(float scale, Parameter &parameter, bool adds_eps_first);
   void configure_parameter(Parameter &parameter) override;
   void skip_frozen_parameter(Parameter &parameter) override;
   bool statistics_need_epoch() const override { return true; }
@@ -156,6 +160,18 @@ class PRIMITIV_API AdamW : public Adam {
 
  private:
   void decay_parameter(float scale, float strength, Parameter &parameter) override;
+};
+
+/// Adam for embedding tables, as PyTorch's SparseAdam: only the rows that have been looked up move, and only their
+/// moments decay. A parameter with a dense gradient gets the rule for all its elements, and one without a gradient is
+/// skipped. Weight decay makes every gradient dense. Its settings and statistics are saved under Adam's names.
+class PRIMITIV_API LazyAdam final : public Adam {
+ public:
+  /// Throws as Adam's constructor does.
+  explicit LazyAdam(float alpha = 0.001f, float beta1 = 0.9f, float beta2 = 0.999f, float eps = 1e-8f);
+
+ private:
+  void update_parameter(float scale, Parameter &parameter) override;
 };
 
 }  // namespace optimizers

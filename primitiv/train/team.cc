@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <unordered_set>
 
 #include "primitiv/base/log.h"
@@ -14,6 +15,7 @@
 #include "primitiv/io/checkpoint.h"
 #include "primitiv/model/parameter_state.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/sparse.h"
 #include "primitiv/tensor/promotion.h"
 
 namespace primitiv::nn {
@@ -93,6 +95,31 @@ void sum_over_ranks(const std::vector<Bucket> &buckets, const AddUp &all_reduce)
       start += shape.size();
     }
   }
+}
+
+// Gradients are exchanged in their dense form. LazyAdam must still know which rows some rank has looked up, so ranks
+// also agree on each gradient's sparsity, which is one of these two or the axis of a sparse gradient's slices.
+constexpr std::int8_t NO_GRADIENT = -1, DENSE = -2;
+
+std::int8_t sparsity_of(const Tensor &gradient) {
+  if (ops::is_constant(gradient, 0)) return NO_GRADIENT;
+  const ops::SparseParts *parts = ops::sparse_parts(gradient);
+  const auto is_list = [&](const Tensor &indices) { return indices.shape().size() == indices.shape()[parts->axis]; };
+  return parts != nullptr && std::ranges::all_of(parts->indices, is_list) ? static_cast<std::int8_t>(parts->axis)
+                                                                          : DENSE;
+}
+
+std::int8_t sparsity_of_sum(std::int8_t a, std::int8_t b) {
+  if (a == NO_GRADIENT || a == b) return b;
+  return b == NO_GRADIENT ? a : DENSE;
+}
+
+/// 1 for each place along `axis` at which the gradient has a slice, and else 0.
+Tensor used_places(const Tensor &gradient, u32 axis) {
+  const u32 size = gradient.shape()[axis];
+  const ops::SparseParts *parts = ops::sparse_parts(gradient);
+  if (parts == nullptr) return ops::constant(gradient.device(), ops::resized({}, axis, size), 0);
+  return ops::is_below(ops::touched_places(*parts, size), size);
 }
 
 /// Each parameter once, in the order of their paths.
@@ -235,12 +262,35 @@ void Team::average_gradients(Model &model, std::size_t samples) {
   double total = 0;
   for (const Payload &payload : all) total += static_cast<double>(payload[1]);
   PRIMITIV_REQUIRE(total > 0, "average_gradients: at least one rank must have a sample");
-  for (std::size_t i = 0; i < summands.size(); ++i) {
-    summands[i].weight =
-        static_cast<float>(parameters[i]->frozen() ? rank() == 0 : static_cast<double>(samples) / total);
+  if (parameters.empty()) return;
+
+  const std::size_t count = parameters.size();
+  std::vector<std::int8_t> sparsities(count, NO_GRADIENT), of_ranks(count * size());
+  for (std::size_t i = 0; i < count; ++i) {
+    const bool is_frozen = parameters[i]->frozen();
+    summands[i].weight = static_cast<float>(is_frozen ? rank() == 0 : static_cast<double>(samples) / total);
+    if (is_frozen || samples > 0) sparsities[i] = is_frozen ? DENSE : sparsity_of(*summands[i].tensor);
   }
+  all_gather(sparsities.data(), count, of_ranks.data());
+  for (std::size_t i = 0; i < of_ranks.size(); ++i)
+    sparsities[i % count] = sparsity_of_sum(sparsities[i % count], of_ranks[i]);
+
   const ops::Origin origin("average_gradients");
+  std::vector<Tensor> uses(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (sparsities[i] < 0) continue;
+    if (samples == 0) parameters[i]->reset_gradient();
+    uses[i] = used_places(parameters[i]->gradient(), sparsities[i]);
+    summands.push_back({&uses[i], 1});
+  }
   sum_over_ranks(pack(summands), [&](std::vector<float> &values) { all_reduce(values.data(), values.size()); });
+  for (std::size_t i = 0; i < count; ++i) {
+    if (sparsities[i] == NO_GRADIENT) parameters[i]->reset_gradient();
+    if (sparsities[i] < 0) continue;
+    const Tensor places = ops::positions(uses[i].device(), uses[i].shape(), sparsities[i]);
+    const Tensor indices = ops::select(uses[i], places, std::numeric_limits<float>::infinity());
+    parameters[i]->gradient() = ops::zero_but_at(parameters[i]->gradient(), indices, sparsities[i]);
+  }
 }
 
 double Team::sum(double number) {

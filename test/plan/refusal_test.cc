@@ -97,6 +97,40 @@ TEST_F(Refusals, TrainingGoesOnAsIfTheStepHadNotBeenTried) {
   }
 }
 
+TEST_F(Refusals, LeaveATableWhoseUpdateIsSparseAsItWas) {
+  Parameter table({2, 50}, initializers::Constant(1));
+  optimizers::LazyAdam lazy(0.5f);
+  lazy.add(table);
+  const auto step = [&](u32 batch) {
+    const Node rows = F::embedding(F::parameter<Node>(table), {1, 2, 1}, 3);
+    Node loss =
+        F::batch::sum(F::sum(F::flatten(F::matmul(F::random::uniform<Node>(Shape({16, 2}, batch), 1, 2), rows)), 0));
+    lazy.reset_gradients();
+    loss.backward();
+    lazy.update();
+    return loss;
+  };
+  const std::function<void()> ways_to_meet_it[] = {[&] { step(TOO_MANY).to_float(); },
+                                                   [&] { step(TOO_MANY), graph.clear(), device.wait(); },
+                                                   [&] { step(TOO_MANY), step(FITS); }};
+  for (const auto &fail : ways_to_meet_it) {
+    step(FITS).to_float();
+    graph.clear();
+    const auto state = [&] {
+      return std::tuple(table.value().to_vector(), table.stats("Adam.m1").to_vector(), lazy.get_epoch());
+    };
+    const auto expected = state();
+    EXPECT_ERROR(fail(), REFUSED);
+    graph.clear();
+    EXPECT_EQ(state(), expected);
+  }
+  // A step that fits is kept, though its table is written with the next one, which does not.
+  const float before = table.value().to_vector()[2];
+  step(FITS).to_float();
+  EXPECT_ERROR(step(TOO_MANY).to_float(), REFUSED);
+  EXPECT_NEAR(table.value().to_vector()[2], before - 0.5f, 0.05);
+}
+
 TEST_F(Refusals, ComeFromOnePlanBeforeAnyWork) {
   Training t;
   train(t, 1);
