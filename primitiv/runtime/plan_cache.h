@@ -14,7 +14,7 @@ namespace primitiv::plan {
 
 /// A least-recently-used cache of executables, keyed by their whole programs. Plans that have been used only once have
 /// a smaller budget, since a script whose sizes keep growing would otherwise fill the cache with plans that never come
-/// again.
+/// again. That budget grows with the device's memory in use, so that a large model plans each of its lengths only once.
 class PlanCache {
  public:
   Executable *find(const Key &key) {
@@ -30,8 +30,10 @@ class PlanCache {
     return entry.executable.get();
   }
 
-  Executable *insert(const Key &key, std::unique_ptr<Executable> executable) {
+  /// `peak_floats` is the most memory that has been in use on the device.
+  Executable *insert(const Key &key, std::unique_ptr<Executable> executable, std::size_t peak_floats) {
     latest_ = nullptr;
+    used_once_.most_words = std::max(used_once_.most_words, peak_floats / DEVICE_FLOATS_PER_WORD);
     const bool was_reused = std::ranges::count(evicted_, KeyHash()(key)) > 0;
     while (!all_.has_room_for(key)) evict(recency_.begin());
     while (!was_reused && !used_once_.has_room_for(key)) {
@@ -47,6 +49,8 @@ class PlanCache {
 
  private:
   static constexpr std::size_t MAX_PLANS = 512;
+  /// Lets the plans that were used once take about a fifth as much memory as the device's values do.
+  static constexpr std::size_t DEVICE_FLOATS_PER_WORD = 80;
 
   /// A plan takes 40 to 80 bytes for each word of its key. A single plan may exceed the budget.
   struct Budget {

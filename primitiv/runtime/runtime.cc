@@ -376,7 +376,7 @@ Executable &Runtime::executable_for(Tape &tape, std::span<const u32> wanted, boo
   ++counts_.misses;
   Program program = tape.program(kept);
   if (logging::enabled(logging::Level::TRACE)) PRIMITIV_LOG(TRACE, "program:\n{}", describe(program));
-  Executable &made = *cache_.insert(tape.key, backend_->prepare(std::move(program)));
+  Executable &made = *cache_.insert(tape.key, backend_->prepare(std::move(program)), pool_->usage().peak);
   PRIMITIV_LOG(DEBUG, "plan miss: {} instructions in {} steps", tape.entries.size(), made.plan.steps.size());
   if (logging::enabled(logging::Level::TRACE)) {
     PRIMITIV_LOG(TRACE, "plan:\n{}", describe(made.plan));

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "primitiv/primitiv.h"
+#include "primitiv/runtime/plan_cache.h"
 #include "test/plan/plan_device.h"
 #include "test/support/support.h"
 
@@ -362,6 +363,24 @@ TEST(PlannerLimits, TheCacheKeepsFewPlansThatCameOnceAndManyThatRecur) {
   EXPECT_EQ(misses_over(1, 100), 0);
   EXPECT_EQ(misses_over(1000, 300), 300 - 128);
   EXPECT_EQ(misses_over(1000, 300), 0);
+}
+
+TEST(PlannerLimits, TheCacheKeepsLongPlansThatCameOnceBesideLargeValues) {
+  for (const std::size_t peak_floats : {1 << 20, 1 << 29}) {
+    plan::PlanCache cache;
+    const auto key_of = [](std::uint32_t length) {
+      plan::Key key;
+      key.append(std::vector<std::uint32_t>(40'000, length));
+      return key;
+    };
+    struct Nothing : plan::Executable {
+      Nothing() : Executable({}) {}
+      std::uint32_t run(const plan::Bindings & /*bindings*/) override { return 0; }
+    };
+    for (std::uint32_t length = 0; length < 100; ++length)
+      cache.insert(key_of(length), std::make_unique<Nothing>(), peak_floats);
+    EXPECT_EQ(cache.find(key_of(0)) != nullptr, peak_floats == 1 << 29);
+  }
 }
 
 }  // namespace
