@@ -9,5 +9,7 @@ namespace bench {
 void run_layers(const std::string &list, const TrainingOptions &options);
 /// Likewise for attention. Its result and gradients are checked on one head of at most 1,024 tokens.
 void run_attention(const TrainingOptions &options);
+/// Times attention with a mask, dropout, a trained bias, a soft cap or a packing, as a percentage of its time without.
+void run_attention_options(const TrainingOptions &options);
 
 }  // namespace bench

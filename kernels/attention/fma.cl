@@ -5,12 +5,6 @@
 #define AWAIT(results, count)
 #define WEIGHTS_PITCH (TILE + 4)
 
-#if HAS_FMA
-#define MULTIPLY_ADD(x, y, sum) fma(x, y, sum)
-#else
-#define MULTIPLY_ADD(x, y, sum) ((x) * (y) + (sum))
-#endif
-
 ALWAYS_INLINE void score(float *s, __local const uchar *own, __local const uchar *tile, uint width) {
   UNROLLED for (uint i = 0; i < SCORES; ++i) s[i] = 0;
   ROLLED for (uint k = 0; k < width; k += 4) {

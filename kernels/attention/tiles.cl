@@ -13,6 +13,15 @@
 #define QUERY_GRADIENT 1
 #define KEY_GRADIENT 2
 
+// What a mask differs along, which MASK_ON tells. It is 0 without a mask.
+#define OWN_SIDE 1
+#define OTHER_SIDE 2
+#define PAIRS 3
+#define HAS_MASK (MASK_ON != 0)
+
+#define LEAST(x, y) ((x) < (y) ? (x) : (y))
+#define ALL_BITS (~(ulong)0)
+
 #define ITEMS (2 * ROWS)
 #define SCORES (TILE / 2)
 #define LANE (get_local_id(0) % 32)
@@ -30,6 +39,12 @@
 #endif
 #define LINE (8 * CHUNK)
 
+#if HAS_FMA
+#define MULTIPLY_ADD(x, y, sum) fma(x, y, sum)
+#else
+#define MULTIPLY_ADD(x, y, sum) ((x) * (y) + (sum))
+#endif
+
 // These two mirror the structures in attention_launch.cc.
 typedef struct {
   uint offset, position, head, batch, key;
@@ -37,11 +52,12 @@ typedef struct {
 
 typedef struct {
   int own_count, other_count, low, high;  // Row r meets the other side from r + low to r + high.
-  uint heads, sharers, batch, blocks, blocks_are_inner, parts;
-  float scale, keep;
-  uint draw[4];
-  Array q, k, v, mask, bias, y, gy, gq, gk, gv, gbias;
+  uint heads, key_heads, sharers, batch, blocks, blocks_are_inner, parts;
+  float scale, softcap, inverse_softcap, dropout_factor;
+  uint shifted_dropout_limit, draw[4];
+  Array q, k, v, mask, bias, packing, y, gy, gq, gk, gv, gbias;
   uint moments, statistics;
+  MaskTable table;
 } Sizes;
 
 ALWAYS_INLINE uint start_of(Array array, uint head, uint batch) {
@@ -61,16 +77,18 @@ ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint 
 }
 #endif
 
-// Starts to copy the rows from `first` on. Those from `end` on, and the columns from `width` to `padded`, are zero.
+// Starts to copy the rows from `first` on. Those from `end` on, and the columns from `width` to `padded`, are zero. So are
+// the rows whose bit in `seen` is not set, since they may hold a NaN, which a weight of 0 would not cancel.
 ALWAYS_INLINE void fetch_rows(__local uchar *tile, uint rows, uint width, uint padded, __global const Element *source,
-                              Array array, uint start, int first, int end) {
+                              Array array, uint start, int first, int end, ulong seen) {
   const uint place = get_local_id(0) % 8, team = get_local_id(0) % ITEMS / 8;
   UNROLLED for (uint step = 0; step < rows; step += ITEMS / 8) {
     if (step + ITEMS / 8 > rows && step + team >= rows) continue;
     const int row = first + step + team;
+    const bool is_seen = (row < end) & ((seen == ALL_BITS) | ((seen >> team >> step % 64 & 1) != 0));
     __global const Element *const from = source + (start + row * array.position + place * CHUNK);
     UNROLLED for (uint column = 0; column < padded; column += LINE) {
-      const bool exists = (row < end) & (column + LINE <= width || column + place * CHUNK < width);
+      const bool exists = is_seen & (column + LINE <= width || column + place * CHUNK < width);
       copy_async(tile + byte_of(rows, team, place * CHUNK) + (column / LINE * rows + step) * 128, from + column, 16, exists);
     }
   }
@@ -115,6 +133,13 @@ ALWAYS_INLINE float power_of_two(float x) {
 ALWAYS_INLINE uint in_whole_warp(uint x) {
   asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x));
   return x;
+}
+
+// A bit for each lane of the warp in which the condition holds.
+ALWAYS_INLINE uint ballot(bool condition) {
+  uint bits;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(bits) : "r"((uint)condition));
+  return bits;
 }
 #else
 ALWAYS_INLINE uint in_whole_warp(uint x) { return x; }

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "primitiv/base/rounding.h"
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/attention/attention.h"
 #include "primitiv/tensor/ops/attention/mask_check.h"
@@ -25,75 +24,65 @@ Tensor split_heads(const Tensor &x, u32 heads) {
   return ops::reshape(x, Shape({shape[0] / heads, heads, shape[1]}, shape.batch()));
 }
 
-/// Zeroes the keys that no query sees and the queries that see no key, since a weight of 0 does not cancel a NaN.
-void zero_padding(ops::AttentionCall &call) {
-  const auto keep_where = [](Tensor &x, const Tensor &stays) {
-    x = ops::cast(ops::select(stays, x, 0.f), ops::type_of(x));
-  };
-  const Tensor by_head = ops::reduce(Op::MAX, call.mask, 1);
-  const Shape shape = by_head.shape();
-  // A key stays if any of the heads that share it sees it.
-  const u32 key_heads = std::min(shape[2], call.k.shape()[1]), sharers = shape[2] / key_heads;
-  const Tensor by_sharer = ops::reshape(by_head, Shape({shape[0], sharers, key_heads}, shape.batch()));
-  const Tensor is_seen = ops::permute(ops::reduce(Op::MAX, by_sharer, 1), std::array{1U, 2U, 0U});
-  keep_where(call.k, is_seen);
-  keep_where(call.v, is_seen);
-  if (call.mask.shape()[1] > 1) keep_where(call.q, ops::swap_axes(ops::reduce(Op::MAX, call.mask, 0), 1, 2));
-}
+std::size_t bias_argument(const Attention &attention) { return attention.has_mask ? MASK + 1 : MASK; }
 
 ops::AttentionCall call_for(const Attention &attention, std::span<const Tensor *const> arguments, Type type,
-                            std::span<const ops::Draw> draws) {
+                            const ops::Draw &draw) {
   u32 batch = 1;
   for (const Tensor *x : arguments) batch = std::max(batch, x->shape().batch());
   const Tensor queries = ops::expand(*arguments[Q], arguments[Q]->shape().resize_batch(batch));
   const bool has_window = attention.window > 0 && attention.window < plan::Attention::UNLIMITED;
   const u32 reach = has_window ? attention.window - 1 : plan::Attention::UNLIMITED;
-  ops::AttentionCall call{.q = split_heads(queries, attention.heads),
-                          .k = split_heads(*arguments[K], attention.kv_heads),
-                          .v = split_heads(*arguments[V], attention.kv_heads),
-                          .mask = attention.has_mask ? *arguments[MASK] : Tensor(),
-                          .bias = attention.has_bias ? *arguments.back() : Tensor(),
-                          .before = reach,
-                          .after = attention.causal ? 0 : reach,
-                          .scale = attention.scale,
-                          .dropout = attention.dropout,
-                          .type = type,
-                          .draws = {draws.begin(), draws.end()}};
-  if (attention.has_mask) zero_padding(call);
-  return call;
+  return {.q = split_heads(queries, attention.heads),
+          .k = split_heads(*arguments[K], attention.kv_heads),
+          .v = split_heads(*arguments[V], attention.kv_heads),
+          .mask = attention.has_mask ? *arguments[MASK] : Tensor(),
+          .bias = attention.has_bias ? *arguments[bias_argument(attention)] : Tensor(),
+          .key_ranges = attention.is_packed ? *arguments.back() : Tensor(),
+          .before = reach,
+          .after = attention.causal ? 0 : reach,
+          .scale = attention.scale,
+          .softcap = attention.softcap,
+          .dropout = attention.dropout,
+          .type = type,
+          .draw = draw};
 }
 
-/// Rotates by the operation's angles, or with a `direction` of -1 back.
-Tensor rotate(const Tensor &x, const Rotary &rotary, float direction) {
+/// `first`, `first` + 1 and so on, for the columns of `x`.
+Tensor counting_from(u32 first, const Tensor &x) {
+  return map(Op::FROM_INDEX, ops::positions(x.device(), {1, x.shape()[1]}, 1)) + static_cast<float>(first);
+}
+
+/// Rotates each column of `x` by the angles of its position, or with a `direction` of -1 back.
+Tensor rotate(const Tensor &x, const Tensor &positions, u32 heads, float base, float direction) {
   const Shape shape = x.shape();
-  const u32 half = shape[0] / rotary.heads / 2;
+  const u32 half = shape[0] / heads / 2;
   // The first half turns the other way, which gives its sine the sign that it needs.
   std::vector<float> rates(std::size_t{2} * half);
   for (u32 i = 0; i < half; ++i) {
-    rates[half + i] = direction * static_cast<float>(std::pow(double{rotary.base}, -1.0 * i / half));
+    rates[half + i] = direction * static_cast<float>(std::pow(double{base}, -1.0 * i / half));
     rates[i] = -rates[half + i];
   }
-  const Tensor steps = map(Op::FROM_INDEX, ops::positions(x.device(), {1, 1, 1, shape[1]}, 3));
-  const Tensor angles =
-      (steps + static_cast<float>(rotary.first_position)) * ops::upload(x.device(), {half, 2}, rates.data());
-  const Tensor halves = ops::reshape(x, Shape({half, 2, rotary.heads, shape[1]}, shape.batch()));
-  return ops::reshape(halves * map(Op::COS, angles) + ops::flip(halves, 1) * map(Op::SIN, angles), shape);
+  const Tensor angles = ops::swap_axes(positions, 1, 3) * ops::upload(x.device(), {half, 2}, rates.data());
+  const Tensor halves = ops::reshape(x, Shape({half, 2, heads, shape[1]}, shape.batch()));
+  const Tensor turned = halves * map(Op::COS, angles) + ops::flip(halves, 1) * map(Op::SIN, angles);
+  return ops::reshape(turned, shape.resize_batch(turned.shape().batch()));
 }
 
 }  // namespace
 
 Tensor Attention::forward(Forward &f) const {
-  std::vector<ops::Draw> draws(dropout > 0 ? divide_up(f.x(Q).shape()[1], plan::Attention::DRAWN_QUERIES) : 0);
-  for (ops::Draw &draw : draws) draw = ops::next_draw(f.device());
+  const ops::Draw draw = dropout > 0 ? ops::next_draw(f.device()) : ops::Draw{};
   if (has_mask) ops::check_mask(f.x(MASK));
-  const ops::AttentionResult result = ops::attention(call_for(*this, f.arguments, f.type, draws));
+  const ops::AttentionResult result = ops::attention(call_for(*this, f.arguments, f.type, draw));
   for (const Tensor &saved : result.saved) f.save(saved);
   return merge_heads(result.y);
 }
 
 void Attention::backward(Backward &b) const {
-  const ops::AttentionCall call = call_for(*this, b.arguments, ops::type_of(b.y()), b.draws);
-  const std::size_t bias = b.arguments.size() - 1;
+  const ops::AttentionCall call =
+      call_for(*this, b.arguments, ops::type_of(b.y()), dropout > 0 ? b.draws[0] : ops::Draw{});
+  const std::size_t bias = bias_argument(*this);
   const auto type_if_wanted = [&](Argument i) { return b.wants(i) ? std::optional(b.gx(i).type()) : std::nullopt; };
   const ops::WantedGradients wanted{type_if_wanted(Q), type_if_wanted(K), type_if_wanted(V), has_bias && b.wants(bias)};
 
@@ -105,8 +94,18 @@ void Attention::backward(Backward &b) const {
   if (wanted.bias) b.gx(bias).add(gradients.bias);
 }
 
-Tensor Rotary::forward(Forward &f) const { return rotate(f.x(0), *this, 1); }
+Tensor Rotary::forward(Forward &f) const {
+  return rotate(f.x(0), counting_from(first_position, f.x(0)), heads, base, 1);
+}
 
-void Rotary::backward(Backward &b) const { b.gx(0).add(rotate(b.gy(), *this, -1)); }
+void Rotary::backward(Backward &b) const {
+  b.gx(0).add(rotate(b.gy(), counting_from(first_position, b.gy()), heads, base, -1));
+}
+
+Tensor RotaryAt::forward(Forward &f) const { return rotate(f.x(0), map(Op::FROM_INDEX, f.x(1)), heads, base, 1); }
+
+void RotaryAt::backward(Backward &b) const {
+  if (b.wants(0)) b.gx(0).add(rotate(b.gy(), map(Op::FROM_INDEX, b.x(1)), heads, base, -1));
+}
 
 }  // namespace primitiv::autodiff

@@ -5,15 +5,17 @@
 
 namespace primitiv::autodiff {
 
-/// The arguments are the queries, keys and values, and then the mask and the bias if there are any.
+/// The arguments are the queries, keys and values, and then the mask, the bias and the packing's bounds if there
+/// are any.
 struct Attention {
   u32 heads, kv_heads;
   bool causal;
   u32 window;  ///< 0 for none.
-  float scale, dropout;
-  bool has_mask, has_bias;
+  float scale, softcap, dropout;
+  bool has_mask, has_bias, is_packed;
 
-  static constexpr std::array ATTRIBUTES{"heads", "kv_heads", "causal", "window", "scale", "dropout", "mask", "bias"};
+  static constexpr std::array ATTRIBUTES{"heads",   "kv_heads", "causal", "window", "scale",
+                                         "softcap", "dropout",  "mask",   "bias",   "packed"};
   Traits traits() const {
     return {.keep = KEEP_X | KEEP_Y, .batching = dropout > 0 ? Batching::IN_ORDER : Batching::NEVER};
   }
@@ -27,6 +29,17 @@ struct Rotary {
 
   static constexpr std::array ATTRIBUTES{"heads", "first_position", "base"};
   static Traits traits() { return {.batching = Batching::BY_SAMPLE}; }
+  Tensor forward(Forward &f) const;
+  void backward(Backward &b) const;
+};
+
+/// As Rotary, but a second argument holds the position of each token as an id.
+struct RotaryAt {
+  u32 heads;
+  float base;
+
+  static constexpr std::array ATTRIBUTES{"heads", "base"};
+  static Traits traits() { return {.keep = KEEP_X1, .batching = Batching::BY_SAMPLE}; }
   Tensor forward(Forward &f) const;
   void backward(Backward &b) const;
 };

@@ -49,9 +49,15 @@ auto attributes_of(const Operation &operation) {
   } else if constexpr (COUNT == 7) {
     const auto &[a, b, c, d, e, f, g] = operation;
     return std::tie(a, b, c, d, e, f, g);
-  } else {
+  } else if constexpr (COUNT == 8) {
     const auto &[a, b, c, d, e, f, g, h] = operation;
     return std::tie(a, b, c, d, e, f, g, h);
+  } else if constexpr (COUNT == 9) {
+    const auto &[a, b, c, d, e, f, g, h, i] = operation;
+    return std::tie(a, b, c, d, e, f, g, h, i);
+  } else {
+    const auto &[a, b, c, d, e, f, g, h, i, j] = operation;
+    return std::tie(a, b, c, d, e, f, g, h, i, j);
   }
 }
 

@@ -27,8 +27,25 @@ Shape attention_shape(const Shape &q, const Shape &k, const Shape &v, const Atte
   PRIMITIV_REQUIRE(options.dropout >= 0 && options.dropout <= 1,
                    "attention: the dropout rate must be in [0, 1], got {}", options.dropout);
   PRIMITIV_REQUIRE(std::isfinite(options.scale), "attention: the scale must be finite, got {}", options.scale);
+  PRIMITIV_REQUIRE(options.softcap == 0 || (options.softcap > 0 && std::isnormal(options.softcap)),
+                   "attention: the soft cap must be 0, or positive and finite, got {}", options.softcap);
   const Shape shape({v[0] / key_heads, heads, q[1]}, common_batch("attention", q, k));
   return Shape({shape[0] * heads, q[1]}, common_batch("attention", shape, v));
+}
+
+/// The shape of sequences {width, length} with the batch that they have in common with their packing.
+Shape packed_shape(const char *name, const Shape &x, const Packing &packing) {
+  const Shape packed = packing.positions().shape();
+  PRIMITIV_REQUIRE(x[1] == packed[1], "{}: packed sequences must have the packing's length, {}, got {}", name,
+                   packed[1], x.to_string());
+  return x.resize_batch(common_batch(name, x, packed));
+}
+
+void check_rotary(const Shape &x, u32 heads, float base) {
+  PRIMITIV_REQUIRE(x.is_matrix() && heads > 0 && x[0] % (2ULL * heads) == 0,
+                   "rotary: needs [width,length] with an even width for each head, got {} and {} heads", x.to_string(),
+                   heads);
+  PRIMITIV_REQUIRE(base > 0 && std::isfinite(base), "rotary: the base must be positive and finite, got {}", base);
 }
 
 template <NodeOrTensor Var>
@@ -47,10 +64,18 @@ Var attend(const Var &q, const Var &k, const Var &v, AttentionOptions options, c
     shape.update_batch(common_batch("attention", shape, given));
     arguments.push_back(pairs);
   }
+  Var bounds;
+  if (options.packing != nullptr) {
+    packed_shape("attention", k.shape(), *options.packing);
+    shape = packed_shape("attention", shape, *options.packing);
+    bounds = input_beside(q, options.packing->bounds());
+    arguments.push_back(&bounds);
+  }
   const u32 head_width = q.shape()[0] / options.heads;
   if (options.scale == 0) options.scale = 1 / std::sqrt(static_cast<float>(head_width));
-  const autodiff::Attention operation{options.heads, options.kv_heads, options.causal, options.window,
-                                      options.scale, options.dropout,  mask.valid(),   bias.valid()};
+  const autodiff::Attention operation{options.heads, options.kv_heads, options.causal,  options.window,
+                                      options.scale, options.softcap,  options.dropout, mask.valid(),
+                                      bias.valid(),  bounds.valid()};
   Var result;
   apply_into<Var>({&result, 1}, {"attention", shape, {Promotion::PRODUCT, 3}}, operation, arguments);
   return result;
@@ -76,13 +101,18 @@ template Tensor attention(const Tensor &, const Tensor &, const Tensor &, const 
 
 template <NodeOrTensor Var>
 Var rotary(const Var &x, u32 heads, u32 first_position, float base) {
-  const Shape shape = x.shape();
-  PRIMITIV_REQUIRE(shape.is_matrix() && heads > 0 && shape[0] % (2ULL * heads) == 0,
-                   "rotary: needs [width,length] with an even width for each head, got {} and {} heads",
-                   shape.to_string(), heads);
-  PRIMITIV_REQUIRE(base > 0 && std::isfinite(base), "rotary: the base must be positive and finite, got {}", base);
+  check_rotary(x.shape(), heads, base);
   return unary("rotary", x, autodiff::Rotary{heads, first_position, base});
 }
 PRIMITIV_FOR_BOTH(rotary, u32, u32, float)
+
+template <NodeOrTensor Var>
+Var rotary(const Var &x, u32 heads, const Packing &packing, float base) {
+  check_rotary(x.shape(), heads, base);
+  const Shape shape = packed_shape("rotary", x.shape(), packing);
+  const Var positions = input_beside(x, packing.positions());
+  return apply<Var>({"rotary", shape, {Promotion::WIDEST, 1}}, autodiff::RotaryAt{heads, base}, {&x, &positions});
+}
+PRIMITIV_FOR_BOTH(rotary, u32, const Packing &, float)
 
 }  // namespace primitiv::functions

@@ -13,6 +13,7 @@
 #include "primitiv/functions/losses.h"
 #include "primitiv/functions/matmul.h"
 #include "primitiv/functions/normalization.h"
+#include "primitiv/functions/packing.h"
 #include "primitiv/functions/pooling.h"
 #include "primitiv/functions/random.h"
 #include "primitiv/functions/rearrange.h"

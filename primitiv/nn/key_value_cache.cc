@@ -1,16 +1,16 @@
 #include "primitiv/nn/key_value_cache.h"
 
-#include <bit>
 #include <numeric>
 
 #include "primitiv/functions/define.h"
+#include "primitiv/tensor/ops/attention/call.h"
 
 namespace primitiv::nn {
 namespace {
 
 using ops::u32;
 
-constexpr u32 LEAST_ROOM = 256, MOST_LENGTH = 1 << 28;
+constexpr u32 MOST_LENGTH = 1 << 28;
 
 void require_like(const char *what, const Tensor &added, const Tensor &kept) {
   PRIMITIV_REQUIRE(added.shape().resize_dim(1, 1) == kept.shape().resize_dim(1, 1) && &added.device() == &kept.device(),
@@ -23,7 +23,7 @@ void require_like(const char *what, const Tensor &added, const Tensor &kept) {
 
 /// `kept`, which may be invalid, with room for `length` positions like those of `added`.
 Tensor with_room(const Tensor &kept, const Tensor &added, u32 length) {
-  const u32 room = std::max(std::bit_ceil(length), LEAST_ROOM);
+  const u32 room = ops::key_capacity(length);
   if (!kept.valid()) return ops::constant(added.device(), added.shape().resize_dim(1, room), 0, ops::type_of(added));
   return room > kept.shape()[1] ? ops::pad(kept, 1, 0, room - kept.shape()[1], 0) : kept;
 }

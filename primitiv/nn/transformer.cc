@@ -17,13 +17,15 @@ Var activate(Activation activation, const Var &x) {
 
 MultiHeadAttention::MultiHeadAttention(u32 width, u32 heads, const MultiHeadAttentionOptions &options)
     : out_proj(width, width, options.bias),
-      options_{heads,         options.causal, options.dropout, 0, options.kv_heads > 0 ? options.kv_heads : heads,
-               options.window},
+      options_{heads,          options.causal, options.dropout, 0, options.kv_heads > 0 ? options.kv_heads : heads,
+               options.window, options.softcap},
       rotary_base_(options.rotary_base) {
   PRIMITIV_REQUIRE(heads > 0 && width % heads == 0,
                    "MultiHeadAttention: the heads must divide the width, got {} and {}", heads, width);
   PRIMITIV_REQUIRE(options.dropout >= 0 && options.dropout <= 1,
                    "MultiHeadAttention: the dropout rate must be in [0, 1], got {}", options.dropout);
+  PRIMITIV_REQUIRE(options.softcap == 0 || (options.softcap > 0 && std::isnormal(options.softcap)),
+                   "MultiHeadAttention: the soft cap must be 0, or positive and finite, got {}", options.softcap);
   PRIMITIV_REQUIRE(heads % options_.kv_heads == 0, "MultiHeadAttention: kv_heads must divide the heads, got {} and {}",
                    options.kv_heads, heads);
   PRIMITIV_REQUIRE(
@@ -40,20 +42,22 @@ MultiHeadAttention::MultiHeadAttention(u32 width, u32 heads, const MultiHeadAtte
 }
 
 template <NodeOrTensor Var>
-Var MultiHeadAttention::mix(const Var &q, const Var &k, const Var &v, const Var &mask, const Var &bias) {
+Var MultiHeadAttention::mix(const Var &q, const Var &k, const Var &v, const Var &mask, const Var &bias,
+                            const F::Packing *packing) {
   F::AttentionOptions options = options_;
+  options.packing = packing;
   if (!training()) options.dropout = 0;
   return out_proj(F::attention(q, k, v, options, mask, bias));
 }
 
-template <NodeOrTensor Var>
-std::array<Var, 3> MultiHeadAttention::project(const Var &x, u32 first_position) {
+template <NodeOrTensor Var, typename Positions>
+std::array<Var, 3> MultiHeadAttention::project(const Var &x, const Positions &positions) {
   const Var all = F::linear(x, parameter_like(x, in_proj_weight), parameter_like(x, in_proj_bias));
   const u32 rows = all.shape()[0], width = x.shape()[0], middle = (width + rows) / 2;
   std::array<Var, 3> qkv{F::slice(all, 0, 0, width), F::slice(all, 0, width, middle), F::slice(all, 0, middle, rows)};
   if (rotary_base_ == 0) return qkv;
-  return {F::rotary(qkv[0], options_.heads, first_position, rotary_base_),
-          F::rotary(qkv[1], options_.kv_heads, first_position, rotary_base_), qkv[2]};
+  return {F::rotary(qkv[0], options_.heads, positions, rotary_base_),
+          F::rotary(qkv[1], options_.kv_heads, positions, rotary_base_), qkv[2]};
 }
 
 template <NodeOrTensor Var>
@@ -63,8 +67,14 @@ Var MultiHeadAttention::operator()(const Var &x, const Var &mask) {
 
 template <NodeOrTensor Var>
 Var MultiHeadAttention::operator()(const Var &x, const std::type_identity_t<Var> &mask, const Var &bias) {
-  const auto [q, k, v] = project(x, 0);
+  const auto [q, k, v] = project(x, 0U);
   return mix(q, k, v, mask, bias);
+}
+
+template <NodeOrTensor Var>
+Var MultiHeadAttention::operator()(const Var &x, const F::Packing &packing, const Var &bias) {
+  const auto [q, k, v] = project(x, packing);
+  return mix(q, k, v, Var(), bias, &packing);
 }
 
 // The cache changes only once nothing can throw.
@@ -91,7 +101,8 @@ Var MultiHeadAttention::attend(const Var &x, const Var &memory, const Var &mask)
 
 TransformerBlock::TransformerBlock(u32 width, u32 heads, const TransformerOptions &options)
     : self_attn(width, heads,
-                {options.causal, options.dropout, options.bias, options.kv_heads, options.window, options.rotary_base}),
+                {options.causal, options.dropout, options.bias, options.kv_heads, options.window, options.rotary_base,
+                 options.softcap}),
       linear1(width, options.hidden > 0 ? options.hidden : 4 * width, options.bias),
       linear2(linear1.weight.shape()[0], width, options.bias),
       norm1(width, options.bias),
@@ -129,15 +140,22 @@ Var TransformerBlock::operator()(const Var &x, const std::type_identity_t<Var> &
   return pass(x, [&](const Var &h) { return self_attn(h, mask, bias); });
 }
 
+template <NodeOrTensor Var>
+Var TransformerBlock::operator()(const Var &x, const F::Packing &packing, const Var &bias) {
+  return pass(x, [&](const Var &h) { return self_attn(h, packing, bias); });
+}
+
 Tensor TransformerBlock::operator()(const Tensor &x, KeyValueCache &cache, const Tensor &bias) {
   return pass(x, [&](const Tensor &h) { return self_attn(h, cache, bias); });
 }
 
-#define DECLARE(V)                                                            \
-  template V MultiHeadAttention::operator()(const V &, const V &);            \
-  template V MultiHeadAttention::attend(const V &, const V &, const V &);     \
-  template V MultiHeadAttention::operator()(const V &, const V &, const V &); \
-  template V TransformerBlock::operator()(const V &, const V &, const V &);   \
+#define DECLARE(V)                                                                     \
+  template V MultiHeadAttention::operator()(const V &, const V &);                     \
+  template V MultiHeadAttention::attend(const V &, const V &, const V &);              \
+  template V MultiHeadAttention::operator()(const V &, const V &, const V &);          \
+  template V TransformerBlock::operator()(const V &, const V &, const V &);            \
+  template V MultiHeadAttention::operator()(const V &, const F::Packing &, const V &); \
+  template V TransformerBlock::operator()(const V &, const F::Packing &, const V &);   \
   template V TransformerBlock::operator()(const V &, const V &);
 PRIMITIV_INSTANTIATE(DECLARE)
 

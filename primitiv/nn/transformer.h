@@ -18,6 +18,7 @@ struct MultiHeadAttentionOptions {
   std::uint32_t kv_heads = 0;  ///< The number of key and value heads; 0 means one for each query head.
   std::uint32_t window = 0;    ///< Unless 0, the width of the sliding window, as in `functions::attention`.
   float rotary_base = 0;       ///< Unless 0, the base of `functions::rotary` in self-attention.
+  float softcap = 0;           ///< Unless 0, the soft cap on the scores, as in `functions::attention`.
 };
 
 /// Multi-head attention: `functions::attention` between projections of its inputs and of its result.
@@ -31,6 +32,9 @@ class PRIMITIV_API MultiHeadAttention : public Model {
   /// Self-attention with a bias on the scores. The mask may be `{}`.
   template <NodeOrTensor Var>
   Var operator()(const Var &x, const std::type_identity_t<Var> &mask, const Var &bias);
+  /// Self-attention within each of the sequences that are packed in `x`. Rotary positions start at 0 in each.
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x, const functions::Packing &packing, const Var &bias = Var());
   /// Self-attention for generation: `x` holds the positions after those in the cache, and is appended to it.
   Tensor operator()(const Tensor &x, KeyValueCache &cache, const Tensor &bias = Tensor());
   PRIMITIV_REFUSE_MIXING(operator());
@@ -47,9 +51,11 @@ class PRIMITIV_API MultiHeadAttention : public Model {
 
  private:
   template <NodeOrTensor Var>
-  Var mix(const Var &q, const Var &k, const Var &v, const Var &mask, const Var &bias);
-  template <NodeOrTensor Var>
-  std::array<Var, 3> project(const Var &x, std::uint32_t first_position);
+  Var mix(const Var &q, const Var &k, const Var &v, const Var &mask, const Var &bias,
+          const functions::Packing *packing = nullptr);
+  /// `positions` is the first position or a Packing.
+  template <NodeOrTensor Var, typename Positions>
+  std::array<Var, 3> project(const Var &x, const Positions &positions);
 
   functions::AttentionOptions options_;
   float rotary_base_;
@@ -75,6 +81,7 @@ struct TransformerOptions {
   std::uint32_t kv_heads = 0;  ///< The number of key and value heads; 0 means one for each query head.
   std::uint32_t window = 0;    ///< Unless 0, the width of the sliding window, as in `functions::attention`.
   float rotary_base = 0;       ///< Unless 0, the base of `functions::rotary` in self-attention.
+  float softcap = 0;           ///< Unless 0, the soft cap on the scores, as in `functions::attention`.
 };
 
 /// Self-attention and a feed-forward network, each in a residual branch with layer normalisation. The members are
@@ -89,6 +96,9 @@ class PRIMITIV_API TransformerBlock : public Model {
   /// The same with a bias on the attention scores. The mask may be `{}`.
   template <NodeOrTensor Var>
   Var operator()(const Var &x, const std::type_identity_t<Var> &mask, const Var &bias);
+  /// The same for each of the sequences that are packed in `x`, which do not see each other.
+  template <NodeOrTensor Var>
+  Var operator()(const Var &x, const functions::Packing &packing, const Var &bias = Var());
   /// For generation: `x` holds the positions after those in the cache, and is appended to it.
   Tensor operator()(const Tensor &x, KeyValueCache &cache, const Tensor &bias = Tensor());
   PRIMITIV_REFUSE_MIXING(operator());

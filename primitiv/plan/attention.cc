@@ -1,6 +1,8 @@
 // Lays out the arrays within the result of a fused attention, or of its gradient.
 #include "primitiv/plan/attention.h"
 
+#include "primitiv/base/rounding.h"
+
 namespace primitiv::plan {
 namespace {
 
@@ -43,8 +45,9 @@ Attention::Layout Attention::gradient_layout() const {
   }
   layout.statistics = append_floats(size, *this, 4);
   if (!wants_bias_gradient) return layout;
-  layout.gbias = {static_cast<u32>(size), {most_keys, most_keys * queries, most_keys * queries * heads, 1}};
-  size += std::uint64_t{most_keys} * queries * heads * batch;
+  const u32 pitch = round_up(most_keys, per_vector(type)), rows = bias_varies.by_query ? queries : 1;
+  layout.gbias = {static_cast<u32>(size), {pitch, pitch * rows, pitch * rows * heads, 1}};
+  size += std::uint64_t{pitch} * rows * heads * batch;
   return layout;
 }
 

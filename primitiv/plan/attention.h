@@ -14,13 +14,12 @@ namespace primitiv::plan {
 /// Every row fills whole vectors of 16 bytes. The result is one value that holds several arrays; see Layout. Some of
 /// those arrays are float32 whatever the type of the value, and only the kernels read them.
 struct Attention {
-  /// The operands, in order. The forward pass reads the first five, and the gradient reads all. Q is passed in place of
-  /// an absent operand.
-  enum Operand : u32 { Q, K, V, MASK, BIAS, Y, GY, OPERANDS };
+  /// The operands, in order. The forward pass reads the first six, and the gradient reads all. Q is passed in place of
+  /// an absent operand. PACKING has two index codes for each position, which are where its sequence begins and ends.
+  enum Operand : u32 { Q, K, V, MASK, BIAS, PACKING, Y, GY, OPERANDS };
   /// The run-time arguments. The number of keys is among them, so that a growing key-value cache keeps its plan.
-  enum Argument : u32 { KEYS, SCALE, KEEP, DRAW, ARGUMENTS = DRAW + DRAW_ARGUMENTS };
-  /// For dropout, each block of this many queries has a random draw of its own, with consecutive request numbers.
-  static constexpr u32 DRAWN_QUERIES = 256;
+  /// attention_dropout.h explains those of dropout.
+  enum Argument : u32 { KEYS, SCALE, SOFTCAP, DROPOUT_LIMIT, DROPOUT_FACTOR, DRAW, ARGUMENTS = DRAW + DRAW_ARGUMENTS };
   static constexpr u32 UNLIMITED = 1 << 29;
 
   /// Strides in elements. The elements within a row of one head are consecutive. Only masks and biases use `key`, and
@@ -28,29 +27,37 @@ struct Attention {
   struct Strides {
     u32 position, head, batch, key;
   };
+  /// Whether a mask or a bias differs from key to key, and from query to query. If a bias differs by key, its rows
+  /// are whole vectors.
+  struct Varies {
+    bool by_key, by_query;
+
+    bool by_pair() const { return by_key && by_query; }
+  };
   struct Array {
     u32 offset;
     Strides strides;
   };
   /// Where the arrays lie in the result, in elements of its type. `size` may be too large for a value.
   struct Layout {
-    Array y, gq, gk, gv, gbias;
+    Array y, gq, gk, gv;
+    Array gbias;  ///< For each head and sample: a row for each query, or their sum if they share the bias.
     /// The softmax statistics of each query and head: two floats from the forward pass, and four within the gradient.
     u32 moments, statistics;
     std::uint64_t size;
   };
 
-  bool is_gradient, has_mask, has_bias, drops;
-  bool wants_bias_gradient;
+  bool is_gradient, has_mask, has_bias, is_packed, has_softcap, drops;
+  bool wants_bias_gradient;  ///< Only of a bias that differs by key.
   Type type;
-  std::uint8_t unused[2];
+  Varies mask_varies, bias_varies;
   Precision precision;
   u32 heads, key_heads, batch, queries, key_width, value_width;
   u32 most_keys;  ///< An upper bound on the number of keys. For the gradient it is exact.
   /// The sliding window: how many keys a query sees before and after its own position. The last query has the position
   /// of the last key.
   u32 before, after;
-  Strides q, k, v, mask, bias, gy;
+  Strides q, k, v, mask, bias, packing, gy;
 
   Layout forward_layout() const;
   Layout gradient_layout() const;

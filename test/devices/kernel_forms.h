@@ -223,6 +223,9 @@ inline std::uint64_t compile_attention_forms(const devices::gpu::Hardware &hardw
         if (!takes_all && width != (precision == Precision::BF16 ? 24 : 64)) continue;
         plan::Attention a{};
         a.has_mask = a.has_bias = a.drops = a.wants_bias_gradient = width == 24;
+        a.is_packed = a.has_softcap = width == 24 && precision != Precision::BF16;
+        a.mask_varies = {a.has_mask, a.is_packed};
+        a.bias_varies = {a.has_bias, a.has_bias && !a.is_packed};
         a.type = precision == Precision::BF16 ? plan::Type::BF16 : plan::Type::F32;
         a.precision = precision;
         a.key_width = a.value_width = width;

@@ -87,6 +87,81 @@ TEST_P(Attention, SharesKeysKeepsToItsWindowAndAddsItsBias) {
   }
 }
 
+TEST_P(Attention, CapsItsScoresBeforeItAddsItsBias) {
+  const auto run = [](const std::function<Node(const Nodes &, const Node &)> &attend) {
+    Variable bias({9, 5}, random_floats(45, 6, -2, 2));
+    std::vector<Floats> all = outcome(5, 9, [&](const Nodes &x) { return attend(x, bias()); });
+    all.push_back(bias.gradient());
+    Graph::get_default().clear();
+    return all;
+  };
+  const auto expected = run([](const Nodes &x, const Node &bias) {
+    const Node scores = F::matmul(F::transpose(x[1]), x[0]) * 0.5f;
+    return F::matmul(x[2], F::softmax(1.5f * F::tanh(scores / 1.5f) + bias, 0));
+  });
+  const auto actual = run([](const Nodes &x, const Node &bias) {
+    return F::attention(x[0], x[1], x[2], {.scale = 0.5f, .softcap = 1.5f}, {}, bias);
+  });
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << i;
+}
+
+TEST_P(Attention, TreatsPackedSequencesAsSeparateOnes) {
+  constexpr u32 LENGTH = 12;
+  const std::vector<Ids> lengths{{7, 0, 5}, {1, 7}};
+  const F::Packing packing(lengths, LENGTH);
+  EXPECT_EQ(packing.positions().to_ids(),
+            (Ids{0, 1, 2, 3, 4, 5, 6, 0, 1, 2, 3, 4, 0, 0, 1, 2, 3, 4, 5, 6, 0, 0, 0, 0}));
+  const auto expected = outcome(LENGTH, LENGTH, [&](const Nodes &x) {
+    Nodes samples;
+    for (u32 sample = 0; sample < 2; ++sample) {
+      const Node q = F::batch::slice(x[0], sample, sample + 1), v = F::batch::slice(x[2], sample, sample + 1);
+      Nodes parts;
+      u32 end = 0;
+      for (const u32 length : lengths[sample]) {
+        if (length == 0) continue;
+        end += length;
+        const auto part = [&](const Node &all) { return F::slice(all, 1, end - length, end); };
+        parts.push_back(
+            F::attention(F::rotary(part(q), 1, 0, 9), F::rotary(part(x[1]), 1, 0, 9), part(v), {.window = 4}));
+      }
+      if (end < LENGTH) parts.push_back(F::zeros<Node>({4, LENGTH - end}));
+      samples.push_back(F::concat(parts, 1));
+    }
+    return F::batch::concat(samples);
+  });
+  const auto actual = outcome(LENGTH, LENGTH, [&](const Nodes &x) {
+    return F::attention(F::rotary(x[0], 1, packing, 9), F::rotary(x[1], 1, packing, 9), x[2],
+                        {.window = 4, .packing = &packing});
+  });
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i], 1e-4)) << i;
+}
+
+TEST_P(Attention, ABlockTakesANewPackingWithoutANewPlan) {
+  nn::TransformerBlock block(8, 2, {.causal = true, .rotary_base = 100, .softcap = 0.5f});
+  const Tensor x = tensor({8, 10}, random_floats(80, 1));
+  const auto packed = [&](const Ids &lengths) { return block(x, F::Packing({lengths}, 10)).to_vector(); };
+  const Floats last_alone = block(F::slice(x, 1, 4, 10)).to_vector();
+  packed({2, 5});
+  const std::uint64_t plans = device().statistics().plan_misses;
+  const Floats all = packed({1, 3, 6});
+  EXPECT_EQ(device().statistics().plan_misses, plans);
+  EXPECT_TRUE(near(Floats(all.begin() + 32, all.end()), last_alone, 1e-4));
+}
+
+TEST_P(Attention, NeedsNoNewPlanForMoreOfTheSameKeys) {
+  Floats numbers = random_floats(std::size_t{4} * 256, 1);
+  std::fill(numbers.begin() + std::ptrdiff_t{4} * 9, numbers.end(), std::nanf(""));
+  const Tensor all = tensor({4, 256}, numbers), q = tensor({4, 2}, random_floats(8, 2));
+  const auto attend = [&](const Tensor &keys) {
+    return F::attention(q, keys, keys, {.heads = 2, .causal = true, .window = 6}).to_vector();
+  };
+  const Floats expected = attend(tensor({4, 9}, Floats(numbers.begin(), numbers.begin() + std::ptrdiff_t{4} * 9)));
+  attend(F::slice(all, 1, 0, 5));
+  const std::uint64_t plans = device().statistics().plan_misses;
+  EXPECT_TRUE(near(attend(F::slice(all, 1, 0, 9)), expected, 1e-5));
+  EXPECT_EQ(device().statistics().plan_misses, plans);
+}
+
 TEST_P(Attention, HasRightGradientsUnderDropout) {
   const Shape few({4, 5}, 2), many({2, 261});
   const std::vector<Trial> trials = {
@@ -112,6 +187,11 @@ TEST_P(Attention, DropsEachWeightByItself) {
   }
   EXPECT_NEAR(kept / (512 * 40), 0.75, 0.01);
   EXPECT_NEAR(alike / (512 * 40), 0.75 * 0.75, 0.02);
+  // The four corners of a square are independent too, though they come from only four random numbers.
+  double parity = 0;
+  for (std::size_t i = 0; i + 41 < y.size(); ++i)
+    parity += (y[i] - 0.75) * (y[i + 1] - 0.75) * (y[i + 40] - 0.75) * (y[i + 41] - 0.75) / std::pow(0.75 * 0.25, 2);
+  EXPECT_NEAR(parity / (512 * 40), 0, 0.03);
   EXPECT_EQ(weights(1).to_vector(), Floats(y.size(), 0));
 }
 
@@ -154,7 +234,19 @@ TEST_P(Attention, RefusesBadArguments) {
       {FORM(F::attention(x[0], x[1], x[1], {.causal = true})), {k, q}},
       {FORM(F::attention(x[0], x[1], x[1], {}, x[2])), {q, k, {3, 5}}},
       {FORM(F::attention(x[0], x[1], x[1], {}, x[2])), {q, k, Shape({5}, 3)}},
+      {FORM(F::attention(x[0], x[0], x[0], {.softcap = -1})), {q}},
+      {FORM(F::attention(x[0], x[0], x[0], {.softcap = INF})), {q}},
   });
+  EXPECT_ERROR(F::Packing({}, 4), "got 0 sample(s) of 4");
+  EXPECT_ERROR(F::Packing({{}}, 0), "got 1 sample(s) of 0");
+  EXPECT_ERROR(F::Packing({{4}, {~0U, 2}}, 4), "must fit its length, 4, got 4294967297 in sample 1");
+  const F::Packing packing({{3}, {1}, {2}}, 3);
+  const Tensor three = F::zeros<Tensor>({4, 3}), five = F::zeros<Tensor>(k);
+  EXPECT_ERROR(F::attention(three, five, five, {.packing = &packing}), "the packing's length, 3, got [4,5]");
+  EXPECT_ERROR(F::attention(five, three, three, {.packing = &packing}), "the packing's length, 3, got [4,5]");
+  EXPECT_ERROR(F::rotary(five, 1, packing), "rotary: packed sequences");
+  EXPECT_ERROR(F::rotary(F::zeros<Tensor>(q), 1, packing), "batches must be equal or 1");
+  EXPECT_ERROR(nn::MultiHeadAttention(4, 1, {.softcap = -1}), "the soft cap");
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ class CompiledAttention {
   CompiledAttention(const Kernels &kernels, const plan::AttentionStep &step) : kernels_(&kernels), step_(&step) {}
 
   /// A thread takes all of the gradient for one head of keys, so a long attention with few heads is better composed.
+  /// A packed one is not, since the composed form would compute the scores between its sequences too.
   static bool suits(const plan::Attention &attention);
 
   WorkspaceSize workspace_size() const;

@@ -3,6 +3,7 @@
 // be chosen by the linker for the whole library; the test EigenKernels.ShareNoCode looks for them.
 #include "primitiv/devices/eigen/kernels.h"
 
+#include "primitiv/devices/eigen/attention_kernels.h"
 #include "primitiv/devices/eigen/loop_kernels.h"
 #include "primitiv/devices/eigen/narrow_kernels.h"
 #include "primitiv/devices/eigen/product_kernels.h"
@@ -20,6 +21,7 @@ consteval Kernels make_kernels(const char *name, std::integer_sequence<u32, TILE
   ((kernels.multiply[TILE / PANEL_COLUMNS][TILE % PANEL_COLUMNS] =
         multiply<TILE / PANEL_COLUMNS + 1, TILE % PANEL_COLUMNS + 1>),
    ...);
+  kernels.drop = drop;
   return kernels;
 }
 

@@ -61,6 +61,13 @@ struct NarrowLines {
   std::size_t first, pitch;  ///< In elements.
 };
 
+/// The dropout of a tile of attention weights; see plan/attention_dropout.h.
+struct Dropout {
+  const u32 *of_lanes, *of_lines;  ///< The numbers of the queries and of the keys.
+  u32 limit;
+  float factor;
+};
+
 struct Kernels {
   const char *name;
   u32 lanes, panel_packets;
@@ -86,6 +93,8 @@ struct Kernels {
   /// `transposed` rows.
   void (*multiply_vector)(float *sums, const NarrowLines &matrix, bool transposed, const float *vector, u32 rows,
                           u32 depth);
+  /// Applies attention's dropout to a grid of step 1, in whole packets.
+  void (*drop)(const Grid &weights, const Dropout &dropout, u32 width, u32 height) = nullptr;
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

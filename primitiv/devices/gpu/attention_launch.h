@@ -23,6 +23,7 @@ struct AttentionPasses {
   AttentionPasses(Queue &queue, const plan::Attention &attention);
 
   std::vector<Pass> list;
+  std::shared_ptr<Kernel> mask_packer;  ///< Runs before the list. It is null unless the mask differs by pair.
   u32 key_parts = 1;
   std::string failure;  ///< If no kernel could be used, the reason for the last one. Otherwise empty.
 

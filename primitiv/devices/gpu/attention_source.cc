@@ -36,12 +36,23 @@ std::size_t local_budget(const Hardware &hardware) {
   return std::max<std::size_t>((hardware.local_bytes - 1024) / 2, STATIC_LOCAL_BYTES);
 }
 
+/// The MASK_ON of attention/tiles.cl.
+int mask_side(const plan::Attention &a, Part part) {
+  constexpr int OWN_SIDE = 1, OTHER_SIDE = 2, PAIRS = 3;
+  if (!a.has_mask) return 0;
+  if (a.mask_varies.by_pair()) return PAIRS;
+  return a.mask_varies.by_query == (part == Part::KEY_GRADIENT) ? OTHER_SIDE : OWN_SIDE;
+}
+
 /// The best first.
 std::vector<Blocking> blockings_for(const Hardware &hardware, const plan::Attention &a, Method method, Part part) {
   const u32 own = part == Part::KEY_GRADIENT ? a.most_keys : a.queries;
   std::vector<Blocking> blockings;
-  // Larger groups read the other side less often, and smaller ones fill a short length better.
-  if (method != Method::FMA && own > LONGEST_SHORT_SIDE && (part != Part::KEY_GRADIENT || a.key_width > 64))
+  // Larger groups read the other side less often. Smaller ones fill a short length better, and skip more of what a
+  // packing or a mask of pairs hides. The words of such a mask serve at most 64 rows.
+  const bool skips_finely = a.is_packed || a.mask_varies.by_pair();
+  if (method != Method::FMA && own > LONGEST_SHORT_SIDE && !skips_finely &&
+      (part != Part::KEY_GRADIENT || a.key_width > 64))
     blockings.push_back({128, 64, 2});
   if (method == Method::WGMMA) {
     blockings.push_back({64, 64, 2});
@@ -65,12 +76,14 @@ AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Me
   const u32 elements =
       blocking.rows * (key + (part == Part::FORWARD ? 0 : value)) + blocking.stages * blocking.tile * (key + value);
   const u32 floats = (part == Part::KEY_GRADIENT ? blocking.stages * blocking.tile * 4 : 0) +
+                     (a.drops ? blocking.rows + blocking.stages * blocking.tile : 0) +
                      (method == Method::FMA ? blocking.rows * (blocking.tile + 4) : 0);
   kernel.local_bytes = elements * bytes_of(a.type) + floats * sizeof(float);
   if (!hardware.ptx) return kernel;
   // Limits the registers so that as many groups fit a unit as its local memory allows.
   const u32 sums = (std::min(key_columns, SLICE) + std::min(value_columns, SLICE)) / 2;
-  const u32 needed = sums + blocking.tile * (part == Part::FORWARD ? 2 : 4) / 4 + SPARE_REGISTERS;
+  // Beside its scores, a work-item holds their gradient, or in the forward pass their bias.
+  const u32 needed = sums + blocking.tile / 2 * (part == Part::FORWARD && !a.has_bias ? 1 : 2) + SPARE_REGISTERS;
   const u32 unit_bytes =
       hardware.wgmma ? HOPPER_LOCAL_BYTES : std::max(static_cast<u32>(hardware.local_bytes), MIN_UNIT_LOCAL_BYTES);
   const u32 by_memory = unit_bytes / kernel.local_bytes;
@@ -115,11 +128,17 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &a,
   define(text, "VALUE_WIDTH", a.value_width);
   define(text, "KEY_PADDED", padded(a, a.key_width));
   define(text, "VALUE_PADDED", padded(a, a.value_width));
-  define(text, "HAS_MASK", int{a.has_mask});
+  define(text, "MASK_ON", mask_side(a, kernel.part));
+  define(text, "IS_PACKED", int{a.is_packed});
+  define(text, "HAS_SOFTCAP", int{a.has_softcap});
   define(text, "HAS_BIAS", int{a.has_bias});
-  define(text, "STORES_BIAS_GRADIENT", int{a.wants_bias_gradient && kernel.part == Part::QUERY_GRADIENT});
+  define(text, "BIAS_BY_KEY", int{a.bias_varies.by_key});
+  define(text, "BIAS_BY_QUERY", int{a.bias_varies.by_query});
+  const Part for_bias = a.bias_varies.by_query ? Part::QUERY_GRADIENT : Part::KEY_GRADIENT;
+  const bool gives_bias_gradient = a.wants_bias_gradient && kernel.part == for_bias;
+  define(text, "STORES_BIAS_ROWS", int{gives_bias_gradient && a.bias_varies.by_query});
+  define(text, "SUMS_BIAS_ROWS", int{gives_bias_gradient && !a.bias_varies.by_query});
   define(text, "DROPS", int{a.drops});
-  define(text, "DRAWN_QUERIES", plan::Attention::DRAWN_QUERIES);
   define(text, "IS_SPLIT", int{split != KeySplit::NONE});
   define(text, "JOINS_PARTS", int{split == KeySplit::JOIN});
   define(text, "HAS_PTX", int{hardware.ptx});
@@ -136,13 +155,17 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &a,
 }
 
 std::string attention_body(const Hardware &hardware, const AttentionKernel &kernel) {
-  constexpr const char *PRODUCTS[] = {"attention/wgmma.cl", "attention/mma.cl", "attention/fma.cl"};
+  constexpr const char *PRODUCTS[] = {"wgmma", "mma", "fma"};
   std::string text(kernel_file("matmul/common.cl"));
   if (hardware.ptx) text += kernel_file("matmul/ptx.cl");
-  for (const char *file : {"attention/tiles.cl", PRODUCTS[static_cast<int>(kernel.method)], "attention/scores.cl",
-                           "attention/attention.cl"})
-    text += kernel_file(file);
+  for (const char *file : {"mask_bits", "tiles", PRODUCTS[static_cast<int>(kernel.method)], "sweep", "visibility",
+                           "scores", "bias", "dropout", "attention"})
+    text += kernel_file(fmt::format("attention/{}.cl", file));
   return text;
+}
+
+KernelSource mask_packing_source() {
+  return {"pack_mask", fmt::format("#define PACKS_MASK\n{}", kernel_file("attention/mask_bits.cl"))};
 }
 
 }  // namespace primitiv::devices::gpu

@@ -34,5 +34,7 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &at
                              KeySplit split);
 /// The source of the kernel `attend`, which follows the prelude and the macros.
 std::string attention_body(const Hardware &hardware, const AttentionKernel &kernel);
+/// The kernel that turns a mask of pairs into bits, before `attend` runs.
+KernelSource mask_packing_source();
 
 }  // namespace primitiv::devices::gpu

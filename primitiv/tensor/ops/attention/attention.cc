@@ -7,14 +7,16 @@
 namespace primitiv::ops {
 namespace {
 
-/// The fused gradient of a bias stores a number for every score. That is faster, but for a bias with fewer elements it
-/// is worth the memory only up to some length.
+/// The fused gradient of a bias that differs by query stores a number for every score. That is faster, but if many
+/// heads and samples share the bias, it is worth the memory only up to some length. The gradient of a bias that is the
+/// same for all keys is 0.
 bool is_bias_worth_fusing(const AttentionCall &call) {
-  constexpr u32 BLOCK = plan::Attention::DRAWN_QUERIES;
+  constexpr u32 LONGEST_FOR_ANY = 1024, MOST_SHARERS = 16;
+  constexpr std::uint64_t MOST_SCORES = 1U << 31;
   const Shape bias = call.bias.shape(), q = call.q.shape();
-  const u32 queries = q[2], keys = call.k.shape()[2];
-  if (bias[0] < keys || bias[1] < queries) return queries <= BLOCK;
-  return queries <= 4 * BLOCK || (bias[2] == q[1] && bias.batch() == q.batch());
+  if (bias[0] == 1 || bias[1] == 1) return bias[0] > 1;
+  const std::uint64_t scores = std::uint64_t{bias[0]} * bias[1] * q[1] * q.batch();
+  return scores <= MOST_SCORES && (q[2] <= LONGEST_FOR_ANY || scores / bias.size() <= MOST_SHARERS);
 }
 
 }  // namespace

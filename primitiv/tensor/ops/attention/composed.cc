@@ -6,10 +6,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "primitiv/plan/attention_dropout.h"
+#include "primitiv/tensor/ops/attention/dropout.h"
+#include "primitiv/tensor/ops/attention/padding.h"
+
 namespace primitiv::ops {
 namespace {
 
-constexpr u32 BLOCK = plan::Attention::DRAWN_QUERIES;
+constexpr u32 BLOCK = 256;
 
 Tensor transposed(const Tensor &x) { return swap_axes(x, 0, 1); }
 
@@ -61,6 +65,7 @@ class Blocks {
         q_(by_head(call.q)),
         k_(by_head(call.k)),
         v_(by_head(call.v)) {
+    if (call.dropout > 0) numbers_ = dropout_numbers(call);
     for (u32 first = 0; first < queries_; first += BLOCK) {
       const u32 end = first + std::min(BLOCK, queries_ - first);
       const std::int64_t shift = std::int64_t{keys_} - queries_;
@@ -73,7 +78,7 @@ class Blocks {
   AttentionResult forward() const {
     std::vector<Tensor> outputs, saved;
     for (const QueryBlock &block : blocks_) {
-      const auto [top, share, weights] = softmax(scores(block, block.queries_of(q_)));
+      const auto [top, share, weights] = softmax(scores(block, products(block, block.queries_of(q_))));
       const Tensor kept = drop(weights, block);
       saved.push_back(blocks_.size() == 1 ? weights : top);
       saved.push_back(blocks_.size() == 1 ? kept : share);
@@ -93,21 +98,26 @@ class Blocks {
     BiasGradient gbias(call_);
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       const QueryBlock &block = blocks_[i];
-      Tensor weights, kept;
-      if (blocks_.size() == 1 && !saved.empty()) {
+      const bool has_weights = blocks_.size() == 1 && !saved.empty();
+      Tensor capped, weights, kept;
+      if (!has_weights || call_.softcap > 0) {
+        // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
+        capped = products(block, rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean))));
+      }
+      if (has_weights) {
         weights = saved[0];
         kept = saved[1];
       } else {
-        // A copy that waits for `mean`, or the planner would fuse this work into the forward pass and store it all.
-        const Tensor queries = rounded(map(Op::SELECT, 1.f, block.queries_of(q_), block.queries_of(mean)));
-        const Tensor s = scores(block, queries);
+        const Tensor s = scores(block, capped);
         weights =
             saved.empty() ? softmax(s).weights : rounded(mul(map(Op::EXP, sub(s, saved[2 * i])), saved[2 * i + 1]));
         kept = drop(weights, block);
       }
       const Tensor g = block.queries_of(gy), g_kept = matmul(transposed(block.keys_of(v_)), g);
       const Tensor g_biased = sub(mul(kept, g_kept), mul(weights, block.queries_of(mean)));
-      const Tensor g_scores = rounded(mul(g_biased, call_.scale));
+      const Tensor g_scaled =
+          call_.softcap > 0 ? map(Op::TANH_BACKWARD, g_biased, div(capped, call_.softcap)) : g_biased;
+      const Tensor g_scores = rounded(mul(g_scaled, call_.scale));
       if (wanted.q) gq.push_back(by_position(cast(matmul(block.keys_of(k_), g_scores), *wanted.q)));
       if (wanted.k) add_to_keys(gk, matmul(block.queries_of(q_), transposed(g_scores)), block);
       if (wanted.v) add_to_keys(gv, matmul(g, transposed(kept)), block);
@@ -153,10 +163,15 @@ class Blocks {
   Tensor by_head(const Tensor &x) const { return grouped(swap_axes(x, 1, 2)); }
   static Tensor by_position(const Tensor &x) { return swap_axes(ungrouped(x), 1, 2); }
 
-  /// Scaled and biased, and -infinity where hidden.
-  Tensor scores(const QueryBlock &block, const Tensor &queries) const {
+  /// Of the block's keys and queries, scaled and soft-capped.
+  Tensor products(const QueryBlock &block, const Tensor &queries) const {
+    const Tensor s = mul(matmul(transposed(block.keys_of(k_)), queries), call_.scale);
+    return call_.softcap > 0 ? mul(map(Op::TANH, div(s, call_.softcap)), call_.softcap) : s;
+  }
+
+  /// The products with their bias, and -infinity where hidden.
+  Tensor scores(const QueryBlock &block, Tensor s) const {
     constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
-    Tensor s = mul(matmul(transposed(block.keys_of(k_)), queries), call_.scale);
     if (call_.bias.valid()) s = add(s, grouped(block.pairs_of(call_.bias)));
     // Positions are compared as index codes, which cannot be added to; so each side counts from where it needs to.
     const auto counting = [&](u32 axis, u32 from) {
@@ -170,14 +185,19 @@ class Blocks {
     if (is_limited(call_.before)) {
       s = select(map(Op::LESS_EQUAL, counting(1, own), counting(0, block.first_key + call_.before)), s, HIDDEN);
     }
+    if (call_.key_ranges.valid()) {
+      const Tensor ranges = block.queries_of(call_.key_ranges), keys = counting(0, block.first_key);
+      s = select(map(Op::LESS_EQUAL, slice(ranges, 0, 0, 1), keys), s, HIDDEN);
+      s = select(map(Op::LESS, keys, slice(ranges, 0, 1, 2)), s, HIDDEN);
+    }
     return call_.mask.valid() ? select(grouped(block.pairs_of(call_.mask)), s, HIDDEN) : s;
   }
 
   Tensor drop(const Tensor &weights, const QueryBlock &block) const {
     if (call_.dropout == 0) return weights;
-    const float keep = 1 - call_.dropout;
-    const Tensor drawn = uniform(weights.device(), weights.shape(), call_.draws[block.first / BLOCK]);
-    return rounded(select(map(Op::LESS_EQUAL, drawn, keep), mul(weights, keep > 0 ? 1 / keep : 0), 0.f));
+    const Tensor of_keys = swap_axes(slice(numbers_.of_keys, 0, block.first_key, block.end_key), 2, 3);
+    const Tensor is_kept = kept_by_dropout(grouped(block.queries_of(numbers_.of_queries)), of_keys, call_.dropout);
+    return rounded(select(is_kept, mul(weights, plan::dropout_factor(call_.dropout)), 0.f));
   }
 
   /// `sum` reaches from the first key to no further than the block does.
@@ -189,16 +209,20 @@ class Blocks {
   const AttentionCall &call_;
   u32 key_heads_, queries_, keys_;
   Tensor q_, k_, v_;
+  DropoutNumbers numbers_;
   std::vector<QueryBlock> blocks_;
 };
 
 }  // namespace
 
-AttentionResult composed_attention(const AttentionCall &call) { return Blocks(call).forward(); }
+AttentionResult composed_attention(const AttentionCall &call) {
+  if (const std::optional<AttentionCall> padded = padded_to_capacity(call)) return {Blocks(*padded).forward().y, {}};
+  return Blocks(with_zeros_in_padding(call)).forward();
+}
 
 AttentionGradients composed_attention_gradients(const AttentionCall &call, const AttentionResult &forward,
                                                 const Tensor &gy, const WantedGradients &wanted) {
-  return Blocks(call).backward(forward.saved, forward.y, gy, wanted);
+  return Blocks(with_zeros_in_padding(call)).backward(forward.saved, forward.y, gy, wanted);
 }
 
 }  // namespace primitiv::ops

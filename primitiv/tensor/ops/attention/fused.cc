@@ -3,16 +3,15 @@
 #include <bit>
 
 #include "primitiv/base/rounding.h"
+#include "primitiv/plan/attention_dropout.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/attention/padding.h"
 
 namespace primitiv::ops {
 namespace {
 
 using detail::TensorInternals;
 using plan::Attention;
-
-/// Plans serve all numbers of keys up to a power of two, and to at least this.
-constexpr u32 LEAST_KEY_CAPACITY = 256;
 
 /// Heads of `type` whose rows are whole vectors, where they lie if they can.
 Tensor in_rows(const Tensor &heads, Type type) {
@@ -27,10 +26,27 @@ Attention::Strides row_strides(const Tensor &x) {
   return {strides[2], strides[1], strides[BATCH], 0};
 }
 
-Tensor in_floats(const Tensor &scores) {
-  if (!scores.valid()) return scores;
-  return TensorInternals::has_storage(scores) ? cast(scores, Type::F32) : dense(cast(scores, Type::F32));
+/// Without the dims along which a view only repeats its elements, so that a copy of it stays small.
+Tensor without_repeats(Tensor x) {
+  for (const u32 axis : {0U, 1U, 2U, BATCH}) {
+    if (TensorInternals::strides(x)[axis] == 0) x = slice(x, axis, 0, 1);
+  }
+  return x;
 }
+
+Tensor in_floats(const Tensor &scores) {
+  const Tensor floats = cast(without_repeats(scores), Type::F32);
+  return TensorInternals::has_storage(floats) ? floats : dense(floats);
+}
+
+/// A bias as `Attention::Varies` describes it.
+Tensor bias_operand(const Tensor &bias) {
+  const Tensor floats = in_floats(bias);
+  return bias.shape()[0] > 1 ? in_rows(expand(floats, floats.shape().resize_dim(0, bias.shape()[0])), Type::F32)
+                             : floats;
+}
+
+Attention::Varies variation_of(const Shape &scores) { return {scores[0] > 1, scores[1] > 1}; }
 
 Attention::Strides score_strides(const Tensor &x) {
   if (!x.valid()) return {};
@@ -44,6 +60,10 @@ Attention sizes_of(const AttentionCall &call) {
   Attention a{};
   a.has_mask = call.mask.valid();
   a.has_bias = call.bias.valid();
+  if (a.has_mask) a.mask_varies = variation_of(without_repeats(call.mask).shape());
+  if (a.has_bias) a.bias_varies = variation_of(call.bias.shape());
+  a.is_packed = call.key_ranges.valid();
+  a.has_softcap = call.softcap > 0;
   a.drops = call.dropout > 0;
   a.type = call.type;
   a.precision = call.q.device().precision();
@@ -61,17 +81,23 @@ Attention sizes_of(const AttentionCall &call) {
 
 /// `y` and `gy` are invalid unless it is the gradient.
 Tensor record(const AttentionCall &call, Attention a, const Tensor &y, const Tensor &gy) {
-  const Tensor q = in_rows(call.q, a.type), k = in_rows(call.k, a.type), v = in_rows(call.v, a.type);
-  const Tensor mask = in_floats(call.mask), bias = in_floats(call.bias);
+  // If a cache must be rounded or padded, all of it is, or each token would need a new plan.
+  const auto [keys, values] = (a.is_gradient ? std::nullopt : whole_cache(call)).value_or(std::pair(call.k, call.v));
+  const Tensor q = in_rows(call.q, a.type), k = in_rows(keys, a.type), v = in_rows(values, a.type);
+  const Tensor mask = a.has_mask ? in_floats(call.mask) : Tensor();
+  const Tensor bias = a.has_bias ? bias_operand(call.bias) : Tensor();
+  const Tensor packing = a.is_packed ? dense(call.key_ranges) : Tensor();
   a.q = row_strides(q);
   a.k = row_strides(k);
   a.v = row_strides(v);
   a.mask = score_strides(mask);
   a.bias = score_strides(bias);
+  a.packing = score_strides(packing);
   if (gy.valid()) a.gy = row_strides(gy);
-  std::array<u32, Attention::ARGUMENTS> words{k.shape()[2], std::bit_cast<u32>(call.scale),
-                                              std::bit_cast<u32>(1 - call.dropout)};
-  if (a.drops) std::ranges::copy(call.draws[0], &words[Attention::DRAW]);
+  std::array<u32, Attention::ARGUMENTS> words{call.k.shape()[2], std::bit_cast<u32>(call.scale),
+                                              std::bit_cast<u32>(call.softcap), plan::dropout_limit(call.dropout),
+                                              std::bit_cast<u32>(plan::dropout_factor(call.dropout))};
+  std::ranges::copy(call.draw, &words[Attention::DRAW]);
 
   const std::uint64_t size = (a.is_gradient ? a.gradient_layout() : a.forward_layout()).size;
   PRIMITIV_REQUIRE(size <= ~u32{0}, "attention: a result must have fewer than 2^32 elements, got {}", size);
@@ -80,7 +106,7 @@ Tensor record(const AttentionCall &call, Attention a, const Tensor &y, const Ten
   recording.instruction.type = a.type;
   recording.instruction.attention = a;
   recording.set_arguments(words);
-  for (const Tensor *operand : {&q, &k, &v, &mask, &bias, &y, &gy}) {
+  for (const Tensor *operand : {&q, &k, &v, &mask, &bias, &packing, &y, &gy}) {
     const Tensor &read = operand->valid() ? *operand : q;
     recording.read(read, plan::View::dense(1, TensorInternals::offset(read)));
   }
@@ -98,7 +124,7 @@ Tensor heads_in(const Tensor &whole, Attention::Array array, const Shape &like, 
 
 Attention forward_kernel(const AttentionCall &call) {
   Attention a = sizes_of(call);
-  a.most_keys = std::max(std::bit_ceil(a.most_keys), LEAST_KEY_CAPACITY);
+  a.most_keys = key_capacity(a.most_keys);
   return a;
 }
 
@@ -124,8 +150,11 @@ AttentionGradients fused_attention_gradients(const AttentionCall &call, const At
                                heads_in(all, layout.gv, call.v.shape(), kernel.batch),
                                {}};
   if (kernel.wants_bias_gradient) {
-    const Shape scores({kernel.most_keys, kernel.queries, kernel.heads}, kernel.batch);
-    gradients.bias = strided(all, scores, dense_strides(scores), layout.gbias.offset);
+    const auto [offset, given] = layout.gbias;
+    Strides strides{given.key, given.position, given.head};
+    strides[BATCH] = given.batch;
+    const Shape shape({kernel.most_keys, call.bias.shape()[1], kernel.heads}, kernel.batch);
+    gradients.bias = strided(all, shape, strides, offset);
   }
   return gradients;
 }

@@ -10,7 +10,7 @@ plan::Attention forward_kernel(const AttentionCall &call);
 plan::Attention gradient_kernel(const AttentionCall &call, bool with_bias_gradient);
 
 AttentionResult fused_attention(const AttentionCall &call);
-/// `saved` is the tensor that `fused_attention` has saved. The bias's gradient has an element for every score.
+/// `saved` is the tensor that `fused_attention` has saved. The bias's gradient has all heads and samples.
 AttentionGradients fused_attention_gradients(const AttentionCall &call, const plan::Attention &kernel,
                                              const Tensor &saved, const Tensor &gy);
 
