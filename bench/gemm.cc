@@ -132,6 +132,7 @@ class GpuTimer : public Timer {
     product.precision = PRECISIONS.at(precision_);
     plan::ProductStep step = gpu::plain_step(product);
     if (product.precision == Precision::BF16) step.a_type = step.b_type = plan::Type::BF16;
+    if (gpu::prefers_transposed(product)) step = gpu::transposed(step);
     const gpu::Setting setting = chooser_.choose(step);
     gpu::Trial trial(queue_, step, gpu::Trial::Data::RANDOM);
     std::array<double, 5> times{};

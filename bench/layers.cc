@@ -7,7 +7,7 @@
 #include "bench/timing.h"
 #include "primitiv/functions/windows.h"
 #include "primitiv/tensor/internals.h"
-#include "primitiv/tensor/ops/conv/grouped.h"
+#include "primitiv/tensor/ops/conv/convolution.h"
 
 namespace bench {
 namespace {
@@ -28,7 +28,7 @@ struct Layer {
   std::string name;
   Array x, w, y;
   double multiplications;
-  std::optional<ops::GroupedConvolution> convolution = {};
+  std::optional<ops::Convolution> convolution = {};
 
   Tensor forward(const Tensor &xs, const Tensor &ws) const {
     return convolution ? convolution->forward(xs, ws) : ops::matmul(ws, xs);
@@ -57,7 +57,7 @@ Layer convolution(u32 side, u32 inputs, u32 outputs, u32 taps, u32 stride, u32 g
           {w, {2, 3}},
           {Shape({window.output, window.output, outputs}, IMAGES), {ops::BATCH, 2}},
           1.0 * IMAGES * window.output * window.output * w.size(),
-          ops::GroupedConvolution{{window, window}, groups}};
+          ops::Convolution{2, {window, window}, groups}};
 }
 
 // Sizes are uniform in their logarithm. In every other layer they are multiples of 8.

@@ -10,11 +10,6 @@
 #define STEPS_AT_ONCE (TILE_N == 1 ? 12 : 4)
 #define PREFETCHED_STEPS 48
 
-// One element, or 16 bytes of them. It gives zeros unless it `exists`, but is read all the same, to spare a branch.
-ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists) {
-  const uint4 run = bytes == 16 ? LOAD_WORDS4(from, 0) : UINT4(bytes == 4 ? LOAD_WORDS1(from, 0) : LOAD_BITS16(from, 0), 0, 0, 0);
-  return exists ? run : UINT4(0, 0, 0, 0);
-}
 #define READ_RUN(x, offset, exists) read_run(x + (uint)(offset), sizeof(x##_Element) * x##_VECTOR, exists)
 
 #define READ_RUNS(first)                                                                                  \
@@ -23,8 +18,7 @@ ALWAYS_INLINE uint4 read_run(__global const void *from, uint bytes, bool exists)
     runs[step] = READ_RUN(a, rows + a_k_place(g, exists ? first + step * STEP_K : first).offset, exists); \
   }
 
-ALWAYS_INLINE uint word_of(uint4 run, uint i) { return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w; }
-#define MEMBER(x, run, i) (x##_NARROW ? x##_widen(word_of(run, (i) / 2) >> (i) % 2 * 16) : as_float(word_of(run, i)))
+#define MEMBER(x, run, i) RUN_ELEMENT(x##_NARROW, x##_widen, run, i)
 
 __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   LOCAL float cells[8 * ITEMS];
@@ -52,7 +46,8 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   if (k_begin < work.k_end) {
     READ_RUNS(k_begin)
   }
-  ROLLED for (uint step = STEPS_AT_ONCE; step < PREFETCHED_STEPS && k_begin + step * STEP_K < work.k_end; ++step) {
+  const uint prefetched_steps = g->prefetches ? PREFETCHED_STEPS : 0;
+  ROLLED for (uint step = STEPS_AT_ONCE; step < prefetched_steps && k_begin + step * STEP_K < work.k_end; ++step) {
     PREFETCH(a + (rows + a_k_place(g, k_begin + step * STEP_K).offset));
   }
 #ifdef PROLOGUE_FLOATS

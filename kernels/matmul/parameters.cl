@@ -28,8 +28,8 @@ typedef float Sums;
     work.a_start = starts##step.x;   \
     work.b_start = starts##step.y;   \
   }
-#define PRODUCT_PARAMETERS                                                                           \
-  __global const a_Element *a, __global const b_Element *b, OTHER_OPERANDS __global float *partials, \
+#define PRODUCT_PARAMETERS                                                                                           \
+  __global const a_Element *a, __global const b_Element *b, OTHER_OPERANDS ENDS_PARAMETER __global float *partials, \
       __global uint *arrivals, Geometry geometry
 
 // Adds the splits first, first + step, ... below `splits`. Eight loads are in flight at a time.

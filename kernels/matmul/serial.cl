@@ -18,7 +18,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
   const Geometry *const g = &geometry;
   WorkTile work = work_tile_of_group(g);
   CHOOSE_OPERANDS
-  const uint rows = min((uint)TILE_M, g->m - work.row), columns = min((uint)TILE_N, g->n - work.column);
+  FIND_RANGE(work)
+  const uint rows = min((uint)TILE_M, g->m - work.row), columns = min((uint)TILE_N, work.column_end - work.column);
   a += work.a_start;
   b += work.b_start;
 
@@ -32,7 +33,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
     }
 
     // Whole panels of consecutive rows are copied as vectors.
-    const uint copied = FORM == MATRIX && !a_NARROW && g->a.outer_stride == 1 ? rows / 16 : 0;
+    const uint copied = !HAS_IMAGES && !a_NARROW && g->a.outer_stride == 1 ? rows / 16 : 0;
 #if !a_NARROW
     ROLLED for (uint k = 0; k < depth; ++k) {
       ROLLED for (uint p = 0; p < copied; ++p) panels[p][k].vector = vload16(p, a + (work.row + a_places[k].offset));
@@ -69,7 +70,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product(KERNEL_PARA
   ROLLED for (uint j = 0; j < columns; ++j) {
     ROLLED for (uint i = 0; i < rows; ++i) {
       const uint position = result_position(g, work.row + i, work.column + j, work.batch);
-      const float sum = sums[j][i / 16].floats[i % 16];
+      const float sum = work.k_begin < work.k_end ? sums[j][i / 16].floats[i % 16] : 0;
 #if SPLIT_K_MODE == SPLIT_K_NONE
       LOADED loaded;
       LOAD_EPILOGUE(position, loaded);

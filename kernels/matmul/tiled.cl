@@ -46,7 +46,7 @@ ALWAYS_INLINE Result result_of(const Geometry *g, const WorkTile *work, uint fir
   const uint j = index / COLUMN_SUMS, row = work->row + index % COLUMN_SUMS * RESULT_VECTOR;
   const uint column = work->column + column_of(j % ITEMS_N, first + j / ITEMS_N);
   Result result;
-  result.exists = (index < PASS_SUMS) & (row < g->m) & (column < g->n);
+  result.exists = (index < PASS_SUMS) & (row < g->m) & (column < work->column_end);
   result.position = result_position(g, row, column, work->batch);
   return result;
 }
@@ -57,6 +57,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
   WorkTile work = work_tile_of_group(g);
   CHOOSE_OPERANDS
+  FIND_RANGE(work)
   const uint item = get_local_id(0) % ITEMS, slice = item / (ITEMS / SLICES);
   const uint2 thread_coord = thread_coord_of(item % (ITEMS / SLICES));
 
@@ -125,7 +126,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
     READ(&next, memory + stage, 0);
     // A matrix's few loads mix best with the arithmetic when no branch surrounds them. On AMD's GPUs a branch
     // would cost registers.
-    if (FORM == MATRIX || !IS_NVIDIA || k + AHEAD * TILE_K < work.k_end) {
+    if (!HAS_IMAGES || !IS_NVIDIA || k + AHEAD * TILE_K < work.k_end) {
       FETCH(tile, k + AHEAD * TILE_K);
     }
 #if ASYNC
@@ -186,7 +187,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   if (memory[0] == 0) return;
   ROLLED for (uint index = item; index < TILE_N * COLUMN_SUMS; index += ITEMS) {
     const uint row = work.row + index % COLUMN_SUMS * RESULT_VECTOR, column = work.column + index / COLUMN_SUMS;
-    if (row >= g->m || column >= g->n) continue;
+    if (row >= g->m || column >= work.column_end) continue;
     const uint position = result_position(g, row, column, work.batch);
     LOADED loaded;
     LOAD_EPILOGUE(position, loaded);

@@ -15,10 +15,11 @@ Strides strides_at(int i) { return Strides(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i
 ImageAxis axis_at(int i) { return ImageAxis(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3)); }
 
 Geometry geometry_at(int i) {
-  return Geometry(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3), ARG(i + 4), ARG(i + 5), fast_divmod_at(i + 6),
-                  fast_divmod_at(i + 9), fast_divmod_at(i + 12), fast_divmod_at(i + 15), fast_divmod_at(i + 18),
-                  fast_divmod_at(i + 21), fast_divmod_at(i + 24), fast_divmod_at(i + 27), strides_at(i + 30),
-                  strides_at(i + 35), axis_at(i + 40), axis_at(i + 44), ARG(i + 48), 0u);
+  return Geometry(ARG(i), ARG(i + 1), ARG(i + 2), ARG(i + 3), ARG(i + 4), ARG(i + 5), ARG(i + 6), ARG(i + 7), ARG(i + 8),
+                  ARG(i + 9), fast_divmod_at(i + 10), fast_divmod_at(i + 13), fast_divmod_at(i + 16),
+                  fast_divmod_at(i + 19), fast_divmod_at(i + 22), fast_divmod_at(i + 25), fast_divmod_at(i + 28),
+                  fast_divmod_at(i + 31), fast_divmod_at(i + 34), fast_divmod_at(i + 37), strides_at(i + 40),
+                  strides_at(i + 45), axis_at(i + 50), axis_at(i + 54), axis_at(i + 58), ARG(i + 62), ARG(i + 63), 0u, 0u);
 }
 
 // Neighbours share their rows or their columns, so that shared memory serves them with one read.
@@ -43,7 +44,7 @@ void multiply(uint a_at, uint b_at) {
 }
 
 void store(WorkTile work, uint row, uint column, SUMS sum) {
-  if (row >= G.m || column >= G.n) return;
+  if (row >= G.m || column >= work.column_end) return;
   uint position = result_position(g, row, column, work.batch);
 #if SPLIT_K_MODE == SPLIT_K_NONE
   finish(position, sum);
@@ -55,7 +56,9 @@ void store(WorkTile work, uint row, uint column, SUMS sum) {
 
 void main() {
   geometry = geometry_at(OWN_ARGS);
-  WorkTile work = work_tile_of_group(g);
+  WorkTile work = IN_RANGE(work_tile_of_group(g));
+  // GLSL ES allows no barrier after a return, so a tile without columns goes on with an empty range of k.
+  if (IS_EMPTY(work)) work.k_end = work.k_begin;
   uint k_begin = work.k_begin + ROUND * ROUND_LENGTH, k_end = min(work.k_end, k_begin + ROUND_LENGTH);
   uint item = get_local_id(0), slice = item / (ITEMS / SLICES), stage = 0u;
   uvec2 thread_coord = thread_coord_of(item % (ITEMS / SLICES));

@@ -21,34 +21,56 @@ STRUCT(Pipeline) {
   Mbarrier full[STAGES], empty[STAGES], has_turn[2];
 };
 
-ALWAYS_INLINE uint steps_of(WorkTile work) { return (work.k_end - work.k_begin - 1) / TILE_K + 1; }
+// An empty range of k takes one step too, whose lines are all cleared.
+ALWAYS_INLINE uint steps_of(WorkTile work) {
+  return FORM == RAGGED_K && work.k_end == work.k_begin ? 1 : (work.k_end - work.k_begin - 1) / TILE_K + 1;
+}
 
-// `turn` counts the tiles of this group.
+// TMA cannot stop within a tile where a range of k ends. So the tiles of a range are aligned with its end, and the
+// first one may start in the range before, or at a negative coordinate.
+ALWAYS_INLINE uint first_k(WorkTile work) { return FORM == RAGGED_K ? work.k_end - steps_of(work) * TILE_K : work.k_begin; }
+
 #define FOR_EACH_TILE \
-  ROLLED for (uint turn = 0, index = g->first_group + get_group_id(0); index < end; ++turn, index += get_num_groups(0))
+  ROLLED for (uint index = g->first_group + get_group_id(0); index < end; index += get_num_groups(0))
 
-#define MAP_OPERAND(x, outer, map, draft)                                                                           \
-  map_matrix(map, (__local uint *)(draft), x + g->x.offset, x##_ALONG_K ? g->k : outer, x##_ALONG_K ? outer : g->k, \
-             x##_ALONG_K ? g->x.outer_stride : g->x.k_stride)
-#define FETCH_OPERAND(x, to, first)                                                                         \
-  UNROLLED for (uint i = 0; i < x##_EXTENT; i += 64) {                                                      \
-    tma_load(to + i * LINE_BYTES, x##_map, x##_ALONG_K ? k : first + i, x##_ALONG_K ? first + i : k, full); \
+// The matrices of a RAGGED_N product's ranges lie one after another, and are read as one.
+#define LINES_OF(x, outer) (x##_ALONG_K ? outer : g->k)
+#define IS_STACKED(x) (x##_IS_A && FORM == RAGGED_N)
+#define MAP_OPERAND(x, outer, map, draft)                                               \
+  map_matrix(map, (__local uint *)(draft), x + g->x.offset, x##_ALONG_K ? g->k : outer, \
+             LINES_OF(x, outer) * (IS_STACKED(x) ? g->batches : 1), x##_ALONG_K ? g->x.outer_stride : g->x.k_stride)
+#define FETCH_OPERAND(x, to, first, outer)                                                             \
+  UNROLLED for (uint i = 0; i < x##_EXTENT; i += 64) {                                                 \
+    const uint line = (x##_ALONG_K ? first + i : k) + (IS_STACKED(x) ? work.batch * LINES_OF(x, outer) : 0); \
+    tma_load(to + i * LINE_BYTES, x##_map, x##_ALONG_K ? k : first + i, line, full);                   \
   }
 
-ALWAYS_INLINE void fetch_tiles(const Geometry *g, uint end, __global const uchar *a_map, __global const uchar *b_map,
-                               __local uchar *stages, __local Pipeline *pipeline) {
+ALWAYS_INLINE void fetch_tiles(const Geometry *g, ENDS_PARAMETER uint end, __global const uchar *a_map,
+                               __global const uchar *b_map, __local uchar *stages, __local Pipeline *pipeline) {
   uint count = 0;
   FOR_EACH_TILE {
-    const WorkTile work = rasterized_work_tile(g, index);
-    ROLLED for (uint k = work.k_begin; k < work.k_end; k += TILE_K, ++count) {
+    const WorkTile work = IN_RANGE(rasterized_work_tile(g, index));
+    if (IS_EMPTY(work)) continue;
+    ROLLED for (uint k = first_k(work), last = count + steps_of(work); count != last; k += TILE_K, ++count) {
       __local uchar *const tile = stages + count % STAGES * STAGE_BYTES;
       __local Mbarrier *const full = &pipeline->full[count % STAGES];
       mbarrier_wait(&pipeline->empty[count % STAGES], count / STAGES - 1);
       mbarrier_expect_bytes(full, STAGE_BYTES);
-      FETCH_OPERAND(a, tile, work.row)
-      FETCH_OPERAND(b, tile + A_BYTES, work.column)
+      FETCH_OPERAND(a, tile, work.row, g->m)
+      FETCH_OPERAND(b, tile + A_BYTES, work.column, g->n)
     }
   }
+}
+
+// A warpgroup clears the first `lines` values of k in stage number `count`. Cooperating warpgroups write the same zeros.
+ALWAYS_INLINE void clear_lines(__local uchar *stages, __local Pipeline *pipeline, uint count, uint lines) {
+  __local uchar *const tile = stages + count % STAGES * STAGE_BYTES;
+  mbarrier_wait(&pipeline->full[count % STAGES], count / STAGES);
+  ROLLED for (uint byte = get_local_id(0) % 128 * 16; byte < lines * LINE_BYTES; byte += 128 * 16) {
+    UNROLLED for (uint block = 0; block < STAGE_BYTES; block += BLOCK_BYTES) *(__local uint4 *)(tile + block + byte) = UINT4(0, 0, 0, 0);
+  }
+  PUBLISH_WRITES();
+  SYNC_WARPGROUP();
 }
 
 // Starts to multiply `steps` stages, beginning with stage number `count`, and releases all but the last to the
@@ -110,21 +132,24 @@ __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
 
   if (warpgroup == 2) {
     SET_REGISTERS(dec, 40);
-    if (item == PRODUCER) fetch_tiles(g, end, a_map, b_map, stages, pipeline);
+    if (item == PRODUCER) fetch_tiles(g, ENDS_ARGUMENT end, a_map, b_map, stages, pipeline);
   } else {
     SET_REGISTERS(inc, 232);
 #if SPLIT_K_MODE == SPLIT_K_NONE
     SHARE_BUFFERS
 #endif
     const uint first_slab = IS_PING_PONG ? 0 : warpgroup * SLABS;
-    uint count = 0;
+    uint count = 0, tiles = 0;
     FOR_EACH_TILE {
-      const WorkTile work = rasterized_work_tile(g, index);
+      const WorkTile work = IN_RANGE(rasterized_work_tile(g, index));
+      if (IS_EMPTY(work)) continue;
+      const uint turn = tiles++;
       count += steps_of(work);
       if (IS_PING_PONG && turn % 2 != warpgroup) continue;
       float sums[SLABS][SLAB_SUMS];
       CLEAR_SUMS(sums);
       if (IS_PING_PONG) mbarrier_wait(&pipeline->has_turn[warpgroup], turn / 2 - 1 + warpgroup);
+      if (FORM == RAGGED_K) clear_lines(stages, pipeline, count - steps_of(work), work.k_begin - first_k(work));
       multiply_stages(sums, stages, pipeline, first_slab, count - steps_of(work), steps_of(work));
       if (IS_PING_PONG) mbarrier_arrive_if(&pipeline->has_turn[1 - warpgroup], true);
       AWAIT_SUMS(sums);
@@ -138,7 +163,7 @@ __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
           if (i == piece) write_piece(sums[i * PIECE_M / TILE_M] + i * PIECE_M % TILE_M / 2, cells);
         }
         SYNC_WARP();
-        if (row + PIECE_M <= g->m && column + PIECE_N <= g->n) {
+        if (row + PIECE_M <= g->m && column + PIECE_N <= work.column_end) {
           finish_piece(g, work, row, column, true, cells, FINISH_ARGUMENTS);
         } else {
           finish_piece(g, work, row, column, false, cells, FINISH_ARGUMENTS);

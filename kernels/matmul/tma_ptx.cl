@@ -7,6 +7,8 @@ typedef ulong Mbarrier;
 
 #define SET_REGISTERS(direction, count) asm volatile(HOPPER "setmaxnreg." #direction ".sync.aligned.u32 " #count ";")
 #define SYNC_WARP() asm volatile("bar.warp.sync -1;" : : : "memory")
+// Barrier 0 is the whole group's.
+#define SYNC_WARPGROUP() asm volatile("bar.sync %0, 128;" : : "r"((uint)get_local_id(0) / 128 + 1) : "memory")
 
 // Tells the compiler that a whole warp has this number.
 ALWAYS_INLINE uint warp_number() {

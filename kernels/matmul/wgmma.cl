@@ -60,6 +60,7 @@ __kernel GROUP_ATTRIBUTE void product(KERNEL_PARAMETERS) {
   const Geometry *const g = &geometry;
   WorkTile work = rasterized_work_tile(g, g->first_group + get_group_id(0));
   CHOOSE_OPERANDS
+  FIND_RANGE(work)
   const uint item = get_local_id(0) % ITEMS, first_slab = item / 128 * SLABS;
 
   a_TileLoader a_loader;

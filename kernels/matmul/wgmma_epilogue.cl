@@ -35,7 +35,7 @@ ALWAYS_INLINE void finish_piece(const Geometry *g, WorkTile work, uint row, uint
     Sums products[TURNS_AT_ONCE];
     UNROLLED for (uint turn = 0; turn < TURNS_AT_ONCE; ++turn) {
       const uint index = item + (first + turn) * FINISHERS, i = index % COLUMN_SUMS * RESULT_VECTOR, j = index / COLUMN_SUMS;
-      exists[turn] = (TURNS % TURNS_AT_ONCE == 0 || j < PIECE_N) & (is_inside | (row + i < g->m) & (column + j < g->n));
+      exists[turn] = (TURNS % TURNS_AT_ONCE == 0 || j < PIECE_N) & (is_inside | (row + i < g->m) & (column + j < work.column_end));
       positions[turn] = result_position(g, row + i, column + j, work.batch);
       if (exists[turn]) products[turn] = *(__local const Sums *)(cells + CELL(i, j));
     }

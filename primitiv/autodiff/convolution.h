@@ -3,12 +3,12 @@
 #pragma once
 
 #include "primitiv/autodiff/operation.h"
-#include "primitiv/tensor/ops/conv/volume.h"
 #include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::autodiff {
 
-/// Of images and kernels, over `rank` dims, which is 2 or 3. The transposed convolution is the gradient of the images.
+/// Of images and kernels, over `rank` dims, which is 1, 2 or 3. The transposed convolution is the gradient of the
+/// images.
 struct Convolution {
   bool is_transposed;
   u32 rank;
@@ -17,13 +17,13 @@ struct Convolution {
 
   static constexpr std::array ATTRIBUTES{"", "", "windows", "groups"};
   Traits traits() const {
-    return {.keep = KEEP_X, .batching = by_sample_unless(is_transposed || rank == 3), .shared_arguments = 1 << 1};
+    return {.keep = KEEP_X, .batching = by_sample_unless(is_transposed), .shared_arguments = 1 << 1};
   }
   Tensor forward(Forward &f) const;
   void backward(Backward &b) const;
 };
 
 /// The derivative rule of any of the three forms, whose two arguments are those of the primitive of that form.
-void convolve_backward(Backward &b, ops::traced::Convolve::Form form, const ops::VolumeConvolution &convolution);
+void convolve_backward(Backward &b, ops::traced::Convolve::Form form, const ops::Convolution &convolution);
 
 }  // namespace primitiv::autodiff

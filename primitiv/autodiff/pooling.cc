@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include "primitiv/tensor/ops/conv/convolution.h"
 
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/conv/planes.h"
@@ -83,7 +84,8 @@ void AveragePool::backward(Backward &b) const {
   }
   const Tensor outputs = ops::reshape(g, Shape({w0.output, w1.output}, images[2] * images.batch()));
   const Tensor ones = ops::constant(g.device(), {w0.taps, w1.taps}, 1);
-  b.gx(0).add(ops::reshape(ops::convolve_image_gradient(outputs, ones, windows, Type::F32), images));
+  b.gx(0).add(
+      ops::reshape(ops::Convolution{2, {windows[0], windows[1]}, 1}.image_gradient(outputs, ones, Type::F32), images));
 }
 
 }  // namespace primitiv::autodiff

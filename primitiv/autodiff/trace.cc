@@ -27,7 +27,8 @@ struct ApplyRule {
   void operator()(const traced::Assemble &call) const { assemble_backward(b, call.pieces); }
   void operator()(const traced::Concat &call) const { Concat::of(b.arguments, call.axis).backward(b); }
   void operator()(const traced::MatMul & /*call*/) const { MatMul::backward(b); }
-  void operator()(const traced::Convolve &call) const { convolve_backward(b, call.form, {{call.windows, 1}}); }
+  void operator()(const traced::Convolve &call) const { convolve_backward(b, call.form, call.convolution); }
+  void operator()(const traced::RaggedMatMul &call) const { ragged_backward(b, call.cuts_k, b.x(2)); }
   void operator()(const traced::Transfer & /*call*/) const { CopyToDevice::backward(b); }
   void operator()(const traced::HostRead & /*call*/) const {}
   void operator()(const traced::Composite &call) const {

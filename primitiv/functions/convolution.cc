@@ -2,7 +2,6 @@
 
 #include "primitiv/autodiff/convolution.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/windows.h"
 
 namespace primitiv::functions {
@@ -32,8 +31,8 @@ void check_shapes(const char *name, u32 rank, bool is_transposed, const Shape &x
                    "{0}: needs images of {1} dim(s) and {2} channels, and kernels of {1} dim(s), C / groups and M; got "
                    "{3} and {4} in {5} group(s)",
                    name, rank, is_transposed ? 'M' : 'C', x.to_string(), w.to_string(), groups);
-  PRIMITIV_REQUIRE(!w.has_batch() || (groups == 1 && rank < 3),
-                   "{}: kernels with groups or three dims must have no batch, got {}", name, w.to_string());
+  PRIMITIV_REQUIRE(!w.has_batch() || groups == 1, "{}: kernels with groups must have no batch, got {}", name,
+                   w.to_string());
   for (const Sides &sides : {options.stride, options.padding, options.dilation, options.output_padding})
     check_sides(name, sides, rank);
   PRIMITIV_REQUIRE(is_transposed || std::ranges::max(options.output_padding.sizes) == 0,
@@ -47,7 +46,7 @@ Var convolve(const char *name, u32 rank, bool is_transposed, const Var &x, const
   check_shapes(name, rank, is_transposed, sx, sw, options);
   const auto &[stride, padding, dilation, groups, extra] = options;
   std::array<plan::Window, 3> windows;
-  windows.fill({1, 1, 1, 0, 1, 1});
+  windows.fill(plan::UNIT_WINDOW);
   Shape shape({}, common_batch(name, sx, sw));
   for (u32 i = 0; i < rank; ++i) {
     windows[i] =
@@ -57,12 +56,8 @@ Var convolve(const char *name, u32 rank, bool is_transposed, const Var &x, const
     shape.update_dim(i, is_transposed ? windows[i].input : windows[i].output);
   }
   const u32 channels = is_transposed ? sw[rank] * groups : sw[rank + 1];
-  const Signature signature{name, shape.resize_dim(std::max(rank, 2U), channels), {Promotion::PRODUCT}};
-  const autodiff::Convolution convolution{is_transposed, std::max(rank, 2U), windows, groups};
-  if (rank > 1) return apply<Var>(signature, convolution, {&x, &w});
-  // One dim is two, of which the second has size 1.
-  const Var images = reshape(x, {sx[0], 1, sx[1]}), kernels = reshape(w, {sw[0], 1, sw[1], sw[2]});
-  return reshape(apply<Var>(signature, convolution, {&images, &kernels}), {shape[0], channels});
+  const Signature signature{name, shape.resize_dim(rank, channels), {Promotion::PRODUCT}};
+  return apply<Var>(signature, autodiff::Convolution{is_transposed, rank, windows, groups}, {&x, &w});
 }
 
 }  // namespace

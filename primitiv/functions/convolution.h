@@ -42,7 +42,7 @@ PRIMITIV_REFUSE_MIXING(conv1d, ConvolutionOptions);
 /// a batch only without groups.
 template <NodeOrTensor Var>
 PRIMITIV_API Var conv2d(const Var &x, const Var &w, const ConvolutionOptions &options = {});
-/// As `conv2d`, for volumes {X0, X1, X2, C} and kernels {K0, K1, K2, C / groups, M}, which may not have a batch.
+/// As `conv2d`, for volumes {X0, X1, X2, C} and kernels {K0, K1, K2, C / groups, M}.
 template <NodeOrTensor Var>
 PRIMITIV_API Var conv3d(const Var &x, const Var &w, const ConvolutionOptions &options = {});
 PRIMITIV_REFUSE_MIXING(conv3d, ConvolutionOptions);

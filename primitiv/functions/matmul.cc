@@ -2,6 +2,7 @@
 
 #include "primitiv/autodiff/matmul.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/tensor/ops/ragged_matmul.h"
 
 namespace primitiv::functions {
 namespace {
@@ -58,5 +59,21 @@ Var batched_matmul(const Var &a, const Var &b) {
   return products("batched_matmul", a, b);
 }
 PRIMITIV_FOR_BOTH_2(batched_matmul)
+
+template <NodeOrTensor Var>
+Var grouped_matmul(const Var &weights, const Var &x, const Var &sizes) {
+  const Shape sw = weights.shape(), sx = x.shape(), counts = sizes.shape();
+  PRIMITIV_REQUIRE(sw == Shape({sw[0], sw[1], sw[2]}) && sx == Shape({sw[1], sx[1]}) && counts == Shape({sw[2]}),
+                   "grouped_matmul: needs weights of [m,k,groups], columns of [k,n] and sizes of [groups], all without "
+                   "a batch, got {}, {} and {}",
+                   sw.to_string(), sx.to_string(), counts.to_string());
+  PRIMITIV_REQUIRE(sw[2] <= ops::MOST_RAGGED_GROUPS && sx[1] <= ops::MOST_RAGGED_COLUMNS,
+                   "grouped_matmul: there may be at most {} groups and {} columns, got {} and {}",
+                   ops::MOST_RAGGED_GROUPS, ops::MOST_RAGGED_COLUMNS, sw[2], sx[1]);
+  const Signature signature{"grouped_matmul", {sw[0], sx[1]}, {Promotion::PRODUCT, 2}};
+  return apply<Var>(signature, autodiff::GroupedMatMul{}, {&weights, &x, &sizes});
+}
+template Node grouped_matmul(const Node &, const Node &, const Node &);
+template Tensor grouped_matmul(const Tensor &, const Tensor &, const Tensor &);
 
 }  // namespace primitiv::functions

@@ -22,4 +22,12 @@ template <NodeOrTensor Var>
 PRIMITIV_API Var batched_matmul(const Var &a, const Var &b);
 PRIMITIV_REFUSE_MIXING(batched_matmul);
 
+/// Multiplies the first sizes[0] columns of `x` {k, n} by matrix 0 of `weights` {m, k, groups}, the next sizes[1] by
+/// matrix 1, and so on, which gives {m, n}. The `sizes` {groups} may be 0, stay on the device and get no gradient.
+/// Throws if the shapes disagree, there is a batch, or there are over 4,096 groups or 2^24 columns. Unless the sizes
+/// are whole numbers that add up to n, the next read, wait or save throws.
+template <NodeOrTensor Var>
+PRIMITIV_API Var grouped_matmul(const Var &weights, const Var &x, const Var &sizes);
+PRIMITIV_REFUSE_MIXING(grouped_matmul);
+
 }  // namespace primitiv::functions

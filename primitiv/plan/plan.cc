@@ -69,8 +69,9 @@ std::string kind_and_sizes(const Loop &loop) {
 }
 
 std::string kind_and_sizes(const ProductStep &step) {
-  constexpr const char *FORMS[] = {"product",     "convolution", "kernel gradient",   "kernel gradient",
-                                   "convolution", "depthwise",   "depthwise gradient"};
+  constexpr const char *FORMS[] = {"product",        "convolution", "kernel gradient",    "kernel gradient",
+                                   "convolution",    "depthwise",   "depthwise gradient", "ragged product",
+                                   "ragged product", "product"};
   const Product &p = step.product;
   return fmt::format("{} {}x{}x{} {}{} x{}{}{}", FORMS[static_cast<u32>(p.form)], p.m, p.n, p.k, letter(p.a),
                      letter(p.b), p.batch_count(), suffix(step.a_type), suffix(step.b_type));

@@ -55,10 +55,11 @@ struct KernelTotals {
     add_loop(step.epilogue);
     const Product &p = step.product;
     const double m = p.m, n = p.n, k = p.k;
-    const double overlap = p.form == Product::Form::MATRIX ? 1 : p.windows[0].taps * p.windows[1].taps;
-    flops += 2 * m * n * k * p.batch_count();
+    const double overlap = p.has_images() ? p.taps() : 1;
+    const double products = p.is_ragged() ? 1 : p.batch_count();
+    flops += 2 * m * n * k * products;
     const double a = size_of(step.a_type) * m * k, b = size_of(step.b_type) * k * n;
-    bytes += (p.form == Product::Form::PATCHES_AS_B ? a + b / overlap : a / overlap + b) * p.batch_count();
+    bytes += (p.form == Product::Form::PATCHES_AS_B ? a + b / overlap : a / overlap + b) * products;
   }
 };
 

@@ -7,7 +7,7 @@
 #include "primitiv/devices/eigen/backend.h"
 #include "primitiv/devices/eigen/device.h"
 #include "primitiv/runtime/runtime.h"
-#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/ops/conv/convolution.h"
 #include "test/support/support.h"
 
 namespace primitiv {
@@ -185,8 +185,8 @@ TEST(Eigen, RoundsProductsAlikeOnAnyNumberOfThreads) {
         return Tensors{ops::matmul(noise(device, {272, 512}), noise(device, {512, 70}, 2)),
                        ops::matmul(noise(device, {300, 200}), noise(device, {200, 20}, 2)),
                        ops::matmul(noise(device, {20, 4000}), noise(device, {4000, 30}, 2)),
-                       ops::convolve(x, noise(device, {3, 3, 5, 7}, 3), {window, window}),
-                       ops::convolve_kernel_gradient(x, gy, {window, window}, true)};
+                       ops::Convolution{2, {window, window}, 1}.forward(x, noise(device, {3, 3, 5, 7}, 3)),
+                       ops::Convolution{2, {window, window}, 1}.kernel_gradient(x, gy, true)};
       },
       1e-4);
 }
@@ -218,12 +218,12 @@ TEST(Eigen, ConvolvesForwardAndBackward) {
           const Shape kernels({windows[0].taps, windows[1].taps, c.channels, c.features});
           const Tensor x = small_integers(device, Shape({windows[0].input, windows[1].input, c.channels}, c.images));
           const Tensor w = small_integers(device, kernels, 2), bias = small_integers(device, {1, 1, c.features}, 3);
-          const Tensor y = ops::map(Op::RELU, ops::add(ops::convolve(x, w, windows), bias));
+          const ops::Convolution convolution{2, {windows[0], windows[1]}, 1};
+          const Tensor y = ops::map(Op::RELU, ops::add(convolution.forward(x, w), bias));
           const Tensor gy = small_integers(device, y.shape(), 4);
-          return Tensors{y, ops::convolve(x, small_integers(device, kernels.resize_batch(c.images), 5), windows),
-                         ops::convolve_image_gradient(gy, w, windows, ops::Type::F32),
-                         ops::convolve_kernel_gradient(x, gy, windows, true),
-                         ops::convolve_kernel_gradient(x, gy, windows, false)};
+          return Tensors{y, convolution.forward(x, small_integers(device, kernels.resize_batch(c.images), 5)),
+                         convolution.image_gradient(gy, w, ops::Type::F32), convolution.kernel_gradient(x, gy, true),
+                         convolution.kernel_gradient(x, gy, false)};
         },
         0);
   }

@@ -8,8 +8,8 @@
 #include "primitiv/functions/windows.h"
 #include "primitiv/primitiv.h"
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/conv/convolution.h"
 #include "primitiv/tensor/ops/conv/depthwise.h"
-#include "primitiv/tensor/ops/conv/grouped.h"
 #include "test/devices/gpu_support.h"
 
 namespace primitiv::devices::gpu {
@@ -63,7 +63,7 @@ struct Layer {
 
   /// The result, after an epilogue that loads, and both gradients.
   std::vector<Floats> results(Device &device) const {
-    const ops::GroupedConvolution convolution{windows(), channels};
+    const ops::Convolution convolution{2, {windows()[0], windows()[1]}, channels};
     const Tensor inputs = x(device), kernels = w(device), outputs = gy(device);
     const Tensor all[] = {ops::cast(ops::add(convolution.forward(inputs, kernels), outputs), image_type),
                           ops::cast(convolution.image_gradient(outputs, kernels, image_type), image_type),

@@ -70,12 +70,10 @@ void expect_exact(const Hardware &hardware, const std::vector<test::TypedTile> &
     const Tile &tile = tiles[t].tile;
     const std::vector<plan::ProductStep> steps = kinds_of_step(tile);
     for (std::size_t s = 0; s < steps.size(); ++s) {
-      if (tile.method != Tile::Method::SERIAL && s % shares != t % shares) continue;
+      if (tile.method != Tile::Method::SERIAL && s % shares != t % std::min(shares, steps.size())) continue;
       const auto split_k_mode = static_cast<SplitKMode>((s + t + t / 2) % (tile.supports_fixup(hardware) ? 3 : 2));
       const Setting setting{tile, split_k_mode == SplitKMode::NONE ? 1U : 2U, split_k_mode};
-      const plan::ProductStep step = tiles[t].typed(steps[s]), example = small_example(step, setting);
-      EXPECT_EQ(product_macros(hardware, example, setting), product_macros(hardware, step, setting));
-      cases.emplace_back(example, setting);
+      cases.emplace_back(small_example(tiles[t].typed(steps[s]), setting), setting);
     }
   }
   const std::vector<ProductLaunch> launches = queue.compiler.with_built_kernels([&] {
@@ -182,6 +180,20 @@ TEST(GpuProductsOffline, ACompilerThatOverwritesFragmentsGetsNoTileThatHoldsThem
   hopper.overwrites_fragments = true;
   EXPECT_FALSE(has(Tile::Method::WGMMA32));
   EXPECT_TRUE(has(Tile::Method::TMA32));
+}
+
+TEST(GpuProductsOffline, AVerificationNeedsTheKernelThatItVerifies) {
+  Hardware hopper = test::offline_gpu();
+  hopper.ptx = hopper.wgmma = hopper.has_tma = true;
+  hopper.group_size = 1024;
+  for (const test::TypedTile &typed : test::all_tiles(hopper)) {
+    const Setting setting{typed.tile, 2, SplitKMode::PARALLEL};
+    for (const plan::ProductStep &kind : kinds_of_step(typed.tile)) {
+      const plan::ProductStep step = typed.typed(kind);
+      EXPECT_EQ(product_macros(hopper, small_example(step, setting), setting), product_macros(hopper, step, setting))
+          << setting.name() << ", " << plan::title({.work = step, .name = ""});
+    }
+  }
 }
 
 // The second kernel is compiled for the real result's size, and may then read vectors.

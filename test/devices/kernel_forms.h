@@ -7,7 +7,7 @@
 #include "primitiv/functions/windows.h"
 #include "primitiv/primitiv.h"
 #include "primitiv/runtime/runtime.h"
-#include "primitiv/tensor/ops/conv/grouped.h"
+#include "primitiv/tensor/ops/conv/convolution.h"
 #include "test/devices/gpu_support.h"
 
 namespace primitiv::test {
@@ -65,6 +65,25 @@ inline devices::gpu::Hardware offline_gpu() {
   return hardware;
 }
 
+/// A convolution of eight pixels over three dims, in eight groups of `width` channels.
+inline plan::Product grouped_volumes(plan::Product::Form form, std::uint32_t width) {
+  using Form = plan::Product::Form;
+  const std::uint32_t pixels = 8, patch = 2 * width;
+  const bool is_gradient = form == Form::KERNEL_GRADIENT || form == Form::PATCHES_AS_A;
+  plan::Product p = is_gradient ? devices::gpu::matrix_product(patch, width, pixels, false, form == Form::PATCHES_AS_A)
+                    : form == Form::CONVOLUTION ? devices::gpu::matrix_product(pixels, width, patch)
+                                                : devices::gpu::matrix_product(width, pixels, patch, width > 1);
+  p.form = form;
+  p.batches[1] = 8;
+  p.windows[0] = {pixels, pixels, 1, 0, 1, 1};
+  p.windows[1] = plan::UNIT_WINDOW;
+  p.windows[2] = {2, 1, 2, 0, 1, 1};
+  p.channels = width;
+  p.a.batch_strides[1] = p.b.batch_strides[1] = width;
+  if (width == 1) p.a.leading = p.b.leading = 8;
+  return p;
+}
+
 /// A step for each kernel that a tile has: every form and transpose, aligned and not.
 inline std::vector<plan::ProductStep> kinds_of_step() {
   using devices::gpu::matrix_product;
@@ -78,7 +97,7 @@ inline std::vector<plan::ProductStep> kinds_of_step() {
       plan::Product p = matrix_product(side, side, side);
       p.form = form;
       p.windows[0] = {side, side, 1, 0, 1, 1};
-      p.windows[1] = {1, 1, 1, 0, 1, 1};
+      p.windows[1] = p.windows[2] = plan::UNIT_WINDOW;
       p.channels = side;
       steps.push_back(plain_step(p));
     }
@@ -87,7 +106,7 @@ inline std::vector<plan::ProductStep> kinds_of_step() {
     plan::Product p = matrix_product(8, 8, 8, kind == 0, kind == 2);
     p.form = kind == 2 ? Form::PATCHES_AS_A : Form::PATCHES_AS_B;
     p.windows[0] = {8, 8, 1, 0, 1, 1};
-    p.windows[1] = {1, 1, 1, 0, 1, 1};
+    p.windows[1] = p.windows[2] = plan::UNIT_WINDOW;
     p.channels = 8;
     steps.push_back(plain_step(p));
   }
@@ -97,6 +116,23 @@ inline std::vector<plan::ProductStep> kinds_of_step() {
     p.a.leading = p.b.leading = 8;
     steps.push_back(plain_step(p));
   }
+  // Three dims in groups, planar and channels-last. The last two kinds are depthwise.
+  for (const Form form : {Form::CONVOLUTION, Form::KERNEL_GRADIENT, Form::PATCHES_AS_B, Form::PATCHES_AS_A}) {
+    steps.push_back(plain_step(grouped_volumes(form, 8)));
+  }
+  for (const Form form : {Form::PATCHES_AS_B, Form::PATCHES_AS_A})
+    steps.push_back(plain_step(grouped_volumes(form, 1)));
+  for (const int kind : {0, 1, 2}) {
+    plan::Product p = matrix_product(64, 64, 64, kind == 1, kind == 2);
+    p.form = kind == 2 ? Form::RAGGED_K : Form::RAGGED_N;
+    p.batches[1] = 3;
+    p.a.batch_strides[1] = kind == 2 ? 0 : 64 * 64;
+    steps.push_back(plain_step(p));
+  }
+  for (const std::uint32_t rows : {1, 3}) steps.push_back(plain_step(matrix_product(rows, 1, 8, true)));
+  steps.push_back(plain_step(matrix_product(3, 8, 8, false, true).transposed()));
+  steps.push_back(plain_step(matrix_product(4, 8, 16)));
+  steps.push_back(plain_step(matrix_product(4, 8, 16).transposed()));
   return steps;
 }
 
@@ -140,7 +176,7 @@ inline std::vector<TypedTile> all_tiles(const devices::gpu::Hardware &hardware) 
     }
   }
   for (const devices::gpu::Tile &tile : tiles_for(hardware, Precision::BF16, BF16, BF16)) {
-    if (tile.is_tensor() || tile.n == 1) tiles.push_back({tile, BF16, BF16});
+    if (tile.is_tensor() || (tile.n == 1 && !tile.is_direct())) tiles.push_back({tile, BF16, BF16});
   }
   tiles.push_back({tiles_for(hardware, Precision::FP32, F16, F16).back(), F16, F16});
   tiles.push_back({tiles_for(hardware, Precision::FP32, F32, BF16).front(), F32, BF16});
@@ -201,7 +237,7 @@ inline std::uint64_t compile_depthwise_forms(const devices::gpu::Hardware &hardw
   for (const Form &form : forms) {
     const auto data = [&](const Shape &shape) { return ops::dense(ops::constant(device, shape, 1, form.type)); };
     const plan::Window window = detail::window_over("", 16, form.taps, functions::SAME, form.stride, form.dilation);
-    const ops::GroupedConvolution convolution{{window, window}, form.channels};
+    const ops::Convolution convolution{2, {window, window}, form.channels};
     const Tensor x = ops::channels_to_dim2(data({form.channels, 16, 16}));
     const Tensor w = data({form.taps, form.taps, 1, form.channels});
     const Tensor y = ops::cast(convolution.forward(x, w), form.type);

@@ -34,7 +34,8 @@ class StepRun {
     std::vector<float> a(extent(product->product, true)), b(extent(product->product, false));
     widen(product->a_type, slots[product->a.slot], product->a.offset, a);
     widen(product->b_type, slots[product->b.slot], product->b.offset, b);
-    product_ = devices::naive::multiply(product->product, a.data(), b.data());
+    const float *ends = product->offsets ? slots[product->offsets->slot] + product->offsets->offset : nullptr;
+    product_ = devices::naive::multiply(product->product, a.data(), b.data(), ends);
   }
 
   void run() {

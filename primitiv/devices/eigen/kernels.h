@@ -47,11 +47,12 @@ struct PatchColumns {
   static constexpr u32 MOST = 384;
 
   u32 count, taps;
+  bool has_depth;
   /// For each of the first `taps`: how far from tap 0 it reads along each axis, modulo 2^32, and in memory.
-  u32 dx[MOST], dy[MOST];
+  u32 dx[MOST], dy[MOST], dz[MOST];
   std::int64_t offsets[MOST];
   std::int64_t lowest, highest;  ///< Bounds of the offsets of all columns.
-  std::int64_t image_floats;     ///< The size of all images together.
+  std::int64_t image_floats;     ///< From the first element of the group's images to their last.
 };
 
 /// Lines of narrow elements, as a Grid of step 1.

@@ -65,22 +65,26 @@ void for_each_stretch(u32 first, u32 size, u32 period, const Visit &visit) {
 }
 
 void describe_columns(const plan::Product &product, u32 first, u32 count, PatchColumns &columns) {
-  const auto &[across, down] = product.windows;
-  const u32 taps = across.taps * down.taps, rows = product.form == Form::CONVOLUTION ? product.m : product.k;
-  const std::int64_t plane = std::int64_t{across.input} * down.input;
+  const auto &[across, down, deep] = product.windows;
+  const u32 taps = product.taps();
+  const std::int64_t plane = product.input_pixels();
   columns.count = count;
   columns.taps = std::min(taps, count);
+  columns.has_depth = product.has_depth();
   for (u32 i = 0; i < columns.taps; ++i) {
+    const u32 line = (first + i) / across.taps;
     const std::int64_t dx = std::int64_t{(first + i) % across.taps} * across.step;
-    const std::int64_t dy = std::int64_t{(first + i) / across.taps % down.taps} * down.step;
+    const std::int64_t dy = std::int64_t{line % down.taps} * down.step;
+    const std::int64_t dz = std::int64_t{line / down.taps % deep.taps} * deep.step;
     columns.dx[i] = static_cast<u32>(dx);
     columns.dy[i] = static_cast<u32>(dy);
-    columns.offsets[i] = dx + dy * across.input + (first + i) / taps * plane;
+    columns.dz[i] = static_cast<u32>(dz);
+    columns.offsets[i] = dx + (dy + dz * down.input) * across.input + (first + i) / taps * plane;
   }
   const auto [lowest, highest] = std::minmax_element(columns.offsets, columns.offsets + columns.taps);
   columns.lowest = *lowest;
   columns.highest = *highest + (count - 1) / taps * plane;
-  columns.image_floats = rows / product.pixels() * plane * product.channels;
+  columns.image_floats = static_cast<std::int64_t>(product.a_extent());
 }
 
 }  // namespace
@@ -110,11 +114,12 @@ class CompiledProduct::Task {
     b_panel_count_ = count;
   }
 
-  void run(u32 part) {
-    const u32 first = part * owner_.part_depth_, depth = std::min(owner_.part_depth_, product_.k - first);
-    if (owner_.multiplies_vectors_) return multiply_vectors({first, depth}, part);
-    for_each_stretch(0, depth, owner_.slab_depth_, [&](u32 done, u32 count) {
-      const Range slab{first + done, count};
+  /// Sums over the `inner` range of k, which is all of it or the given `part`.
+  void run(Range inner, u32 part) {
+    inner_ = inner;
+    if (owner_.multiplies_vectors_ || inner.size == 0) return multiply_vectors(inner, part);
+    for_each_stretch(0, inner.size, owner_.slab_depth_, [&](u32 done, u32 count) {
+      const Range slab{inner.first + done, count};
       prepare_b(slab);
       if (product_.form == Form::CONVOLUTION) describe_columns(product_, slab.first, slab.size, patch_columns_);
       for_each_stretch(0, rows_.size, BLOCK_ROWS, [&](u32 row, u32 height) {
@@ -169,16 +174,17 @@ class CompiledProduct::Task {
   void run_block(Range block, Range slab) {
     const u32 run = product_.run();
     const Strip tile{product_.position(block.first, columns_.first, batch_), 1, run, block.size, columns_.size};
-    const bool is_one_tile = block.first % run + block.size <= run, is_last = slab.first + slab.size == product_.k;
+    const bool is_one_tile = block.first % run + block.size <= run, adds = slab.first > inner_.first;
+    const bool is_last = slab.first + slab.size == inner_.first + inner_.size;
     if (is_one_tile && block.size % kernels_.lanes == 0) {
       const auto destination = owner_.loop_.plain_destination(context_, tile);
-      if (destination) return multiply_block(block, slab, *destination, slab.first > 0);
+      if (destination) return multiply_block(block, slab, *destination, adds);
     }
     // With a single slab, all blocks take turns in one place.
-    const std::size_t place = slab.size == product_.k ? 0 : (block.first - rows_.first) / BLOCK_ROWS;
+    const std::size_t place = slab.size == inner_.size ? 0 : (block.first - rows_.first) / BLOCK_ROWS;
     const Grid sums{sums_ + place * BLOCK_PITCH * columns_.size, 1, BLOCK_PITCH};
     Grid room[3];
-    multiply_block(block, slab, sums, slab.first > 0,
+    multiply_block(block, slab, sums, adds,
                    is_last && is_one_tile ? owner_.loop_.streams(context_, tile, room) : std::span<Grid>());
     if (is_last) owner_.finish(context_, thread_, batch_, block, columns_, sums);
   }
@@ -190,7 +196,8 @@ class CompiledProduct::Task {
       const u32 pixels = product_.pixels();
       for_each_stretch(slab.first, slab.size, pixels, [&](u32 done, u32 count) {
         const u32 pixel = (slab.first + done) % pixels, image = (slab.first + done) / pixels;
-        const Grid planes = subgrid({b_.data, 1, pixels}, pixel, image * product_.n + columns_.first);
+        const Grid planes =
+            subgrid({b_.data, 1, pixels}, pixel, image * product_.n * product_.groups() + columns_.first);
         kernels_.copy(subgrid(packed, done, 0), planes, count, columns_.size);
       });
       source = packed;
@@ -240,7 +247,7 @@ class CompiledProduct::Task {
     } else if (a_.data == nullptr) {
       source = {patches_, 1, BLOCK_ROWS};
       kernels_.widen(source, narrow_a(block.first, slab.first), block.size, slab.size);
-    } else if (product_.form == Form::MATRIX) {
+    } else if (!product_.has_images()) {
       source = subgrid(a_, block.first, slab.first);
     }
     if (product_.form == Form::KERNEL_GRADIENT) {
@@ -289,7 +296,7 @@ class CompiledProduct::Task {
     const u32 fetchers = std::clamp(std::bit_floor(b_panel_count_), 2U, shares);
     const bool is_early = b_panel_count_ > 2 * shares && 2 * i < b_panel_count_;
     const u32 share = is_early ? i - 1 : b_panel_count_ - 1 - i;
-    if (product_.form != Form::MATRIX || share >= fetchers) return {};
+    if (product_.has_images() || share >= fetchers) return {};
     const u32 row = std::max(owner_.panel_rows_, columns_.size <= FEW_COLUMNS ? THIN_LEAD : 0);
     if (panel.step != 1) {
       return {{subgrid(panel, row + 8 * share, 0).data, panel.step, CACHE_LINE},
@@ -305,7 +312,7 @@ class CompiledProduct::Task {
   const plan::Product &product_;
   const Context &context_;
   u32 thread_, batch_;
-  Range rows_, columns_;
+  Range rows_, columns_, inner_ = {};
   Grid a_, b_;
   float *panel_, *patches_, *slab_, *sums_;
   PanelOfB b_panels_[TASK_COLUMNS / PANEL_COLUMNS];
@@ -320,24 +327,16 @@ CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::ProductStep
       loop_(kernels, step.epilogue, &step.product),
       panel_rows_(kernels.lanes * kernels.panel_packets) {
   const plan::Product &product = *product_;
-  streams_a_ = product.form == Form::MATRIX && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
-  const bool is_matrix = product.form == Form::MATRIX;
+  const bool is_matrix = !product.has_images();
+  streams_a_ = is_matrix && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
   multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step.a_type) ? MAX_VECTORS : 1);
-  if (is_narrow(step.a_type) && !is_matrix) {
-    const std::size_t images = (product.form == Form::CONVOLUTION ? product.m : product.k) / product.pixels();
-    widened_[0] =
-        span_of(product, product.a, images * product.channels * product.windows[0].input * product.windows[1].input);
-  }
-  if (is_narrow(step.b_type)) {
-    const auto [run, lines] =
-        product.b.transposed != 0 ? std::pair(product.n, product.k) : std::pair(product.k, product.n);
-    const std::size_t leading = product.form == Form::KERNEL_GRADIENT ? run : product.b.leading;
-    widened_[1] = span_of(product, product.b, run + (lines - 1) * leading);
-  }
+  if (is_narrow(step.a_type) && !is_matrix) widened_[0] = span_of(product, product.a, product.a_extent());
+  if (is_narrow(step.b_type)) widened_[1] = span_of(product, product.b, product.b_extent());
 
   constexpr u32 WANTED_TASKS = 32, SHALLOWEST_PART = 4 * SLAB_DEPTH;
   const u32 blocks = divide_up(product.m, BLOCK_ROWS) * divide_up(product.n, BLOCK_ROWS) * product.batch_count();
-  const u32 parts = std::max(1U, std::min(WANTED_TASKS / blocks, product.k / SHALLOWEST_PART));
+  const u32 parts =
+      product.is_ragged() ? 1 : std::max(1U, std::min(WANTED_TASKS / blocks, product.k / SHALLOWEST_PART));
   part_depth_ = parts == 1 ? product.k : round_up(divide_up(product.k, parts), MAX_LANES);
   parts_ = divide_up(product.k, part_depth_);
   slab_depth_ = even_piece(part_depth_, streams_a_ ? STREAMED_SLAB_DEPTH : SLAB_DEPTH, MAX_LANES);
@@ -382,7 +381,7 @@ Grid CompiledProduct::part_sums(const Context &context, u32 batch, u32 part) con
 CompiledProduct::TaskSize CompiledProduct::choose_task_size(u32 threads) const {
   const plan::Product &product = *product_;
   // Packing a row of A or a column of B costs as much as multiplying it with this many of the other.
-  const double row_cost = streams_a_ ? 4 : product.form == Form::MATRIX ? 8 : 16, column_cost = 8;
+  const double row_cost = streams_a_ ? 4 : product.has_images() ? 16 : 8, column_cost = 8;
   const u32 fewest_down = divide_up(product.m, TASK_ROWS), fewest_across = divide_up(product.n, TASK_COLUMNS);
   TaskSize best;
   double least = std::numeric_limits<double>::infinity();
@@ -404,13 +403,15 @@ CompiledProduct::TaskSize CompiledProduct::choose_task_size(u32 threads) const {
 void CompiledProduct::run(const Context &context) {
   const plan::Product &product = *product_;
   const double multiplications = static_cast<double>(round_up(product.m, kernels_->lanes)) *
-                                 (product.n + PANEL_COLUMNS) * product.k * product.batch_count();
+                                 (product.n + PANEL_COLUMNS) * product.k *
+                                 (product.is_ragged() ? 1 : product.batch_count());
   const double cycles = multiplications / (2 * kernels_->lanes) + loop_.cycles();
   for (const u32 side : {0, 1}) {
     if (widened_[side] > 0) widen_operand(context, side);
   }
   const u32 threads = context.pool.threads_for(cycles);
   if (task_size_.threads != threads) task_size_ = choose_task_size(threads);
+  if (product.is_ragged()) return run_ragged(context, cycles);
   const TaskSize size = task_size_;
   const u32 down = divide_up(product.m, size.rows), across = divide_up(product.n, size.columns);
   context.pool.for_each(across * down * parts_ * product.batch_count(), cycles, [&](u32 thread, u32 item) {
@@ -418,9 +419,32 @@ void CompiledProduct::run(const Context &context) {
     const u32 part = item / across / down % parts_, batch = item / across / down / parts_;
     const Range rows{row, std::min(size.rows, product.m - row)};
     const Range columns{column, std::min(size.columns, product.n - column)};
-    Task(*this, context, thread, batch, rows, columns).run(part);
+    const Range inner{part * part_depth_, std::min(part_depth_, product.k - part * part_depth_)};
+    Task(*this, context, thread, batch, rows, columns).run(inner, part);
   });
   if (parts_ > 1) join_parts(context);
+}
+
+void CompiledProduct::run_ragged(const Context &context, double cycles) {
+  const plan::Product &product = *product_;
+  const float *ends = context.slots[step_->offsets->slot] + step_->offsets->offset;
+  ragged_columns_.clear();
+  for (u32 group = 0, first = 0; group < product.batches[1]; ++group) {
+    const Range own{first, plan::decode_index(ends[group]) - first};
+    first += own.size;
+    const bool cuts_k = product.form == Form::RAGGED_K;
+    const Range columns = cuts_k ? Range{0, product.n} : own, inner = cuts_k ? own : Range{0, product.k};
+    if (columns.size == 0) continue;
+    for_each_stretch(0, columns.size, even_piece(columns.size, task_size_.columns, 1), [&](u32 done, u32 count) {
+      ragged_columns_.push_back({group, {columns.first + done, count}, inner});
+    });
+  }
+  const u32 height = task_size_.rows, down = divide_up(product.m, height);
+  context.pool.for_each(down * static_cast<u32>(ragged_columns_.size()), cycles, [&](u32 thread, u32 item) {
+    const auto &[group, columns, inner] = ragged_columns_[item / down];
+    const Range rows{item % down * height, std::min(height, product.m - item % down * height)};
+    Task(*this, context, thread, group, rows, columns).run(inner, 0);
+  });
 }
 
 void CompiledProduct::join_parts(const Context &context) const {

@@ -19,12 +19,18 @@ class CompiledProduct {
     u32 first, size;
   };
   class Task;
+  /// Some columns of one group of a ragged product, and their range of k.
+  struct GroupColumns {
+    u32 group;
+    Range columns, inner;
+  };
   struct TaskSize {
     u32 threads = 0, rows = 0, columns = 0;
   };
 
   /// The size that should finish the product soonest.
   TaskSize choose_task_size(u32 threads) const;
+  void run_ragged(const Context &context, double cycles);
   /// Hands finished sums to the step's loop.
   void finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns, const Grid &sums) const;
   /// Where operand 0 or 1 lies as floats. Null for a narrow matrix A, which tasks widen as they go.
@@ -43,7 +49,8 @@ class CompiledProduct {
   std::size_t widened_[2] = {};  ///< The floats of each operand that are widened into shared memory first.
   /// Split-K: a small result is summed in `parts_` along k. Only these three sizes decide the order of each sum.
   u32 parts_, part_depth_, slab_depth_;
-  TaskSize task_size_;  ///< As last chosen.
+  TaskSize task_size_;                        ///< As last chosen.
+  std::vector<GroupColumns> ragged_columns_;  ///< Of the current run.
 };
 
 }  // namespace primitiv::cpu

@@ -82,21 +82,26 @@ class PatchRows {
   PatchRows(const plan::Product &product, u32 first)
       : across_(product.windows[0]),
         down_(product.windows[1]),
-        image_size_(across_.input * down_.input * product.channels),
+        deep_(product.windows[2]),
+        image_size_(across_.input * down_.input * deep_.input * product.channels * product.batches[1]),
         column_(first % across_.output),
         row_(first / across_.output % down_.output),
-        image_(first / across_.output / down_.output * image_size_) {}
+        layer_(first / across_.output / down_.output % deep_.output),
+        image_(first / across_.output / down_.output / deep_.output * image_size_) {}
 
   void advance(u32 count) {
     runs = 0;
     for (u32 lane = 0; lane < count;) {
       const u32 left = column_ * across_.stride + across_.origin, top = row_ * down_.stride + down_.origin;
+      const u32 front = layer_ * deep_.stride + deep_.origin,
+                line = (top + front * down_.input) * across_.input + image_;
       const Ints later = lane_numbers() >= static_cast<int>(lane);
       const Words xs = (bits<Words>(lane_numbers()) - lane) * static_cast<u32>(across_.stride) + left;
       x = later ? xs : x;
       y = later ? Words{} + top : y;
-      starts = later ? xs + (top * across_.input + image_) : starts;
-      const std::int64_t start = std::int64_t{left + top * across_.input + image_} - lane;
+      z = later ? Words{} + front : z;
+      starts = later ? xs + line : starts;
+      const std::int64_t start = std::int64_t{left + line} - lane;
       if (runs == 0 || run_starts[runs - 1] != start) {
         run_lanes[runs] = static_cast<int>(lane);
         run_starts[runs++] = start;
@@ -105,11 +110,13 @@ class PatchRows {
       lane += taken;
       if ((column_ += taken) < across_.output) break;
       column_ = 0;
-      if (++row_ == down_.output) row_ = 0, image_ += image_size_;
+      if (++row_ < down_.output) continue;
+      row_ = 0;
+      if (++layer_ == deep_.output) layer_ = 0, image_ += image_size_;
     }
   }
 
-  Words x = {}, y = {}, starts = {};  ///< What tap 0 reads along each axis, and its address, all modulo 2^32.
+  Words x = {}, y = {}, z = {}, starts = {};  ///< What tap 0 reads along each axis, and its address, all modulo 2^32.
   /// If the stride is 1, the lanes form runs of consecutive addresses. Each has a first lane, and an address for lane
   /// 0.
   u32 runs = 0;
@@ -117,14 +124,14 @@ class PatchRows {
   std::int64_t run_starts[LANES];
 
  private:
-  plan::Window across_, down_;
-  u32 image_size_, column_, row_, image_;
+  plan::Window across_, down_, deep_;
+  u32 image_size_, column_, row_, layer_, image_;
 };
 
 [[gnu::flatten]] inline void gather_patches(const Grid &output, const plan::Product &product, const float *images,
                                             u32 first_row, u32 rows, const PatchColumns &columns) {
-  const u32 width = product.windows[0].input, height = product.windows[1].input;
-  const std::int64_t taps = columns.taps, plane = std::int64_t{width} * height, pitch = output.pitch;
+  const u32 width = product.windows[0].input, height = product.windows[1].input, depth = product.windows[2].input;
+  const std::int64_t taps = columns.taps, plane = std::int64_t{width} * height * depth, pitch = output.pitch;
   PatchRows patch(product, first_row);
   for (u32 row = 0; row < rows; row += LANES) {
     const u32 count = rows - row < LANES ? rows - row : LANES;
@@ -132,6 +139,7 @@ class PatchRows {
     Ints inside[PatchColumns::MOST];
     const Words heights = lane_numbers() < static_cast<int>(count) ? Words{} + height : Words{};
     for (u32 i = 0; i < taps; ++i) inside[i] = (patch.x + columns.dx[i] < width) & (patch.y + columns.dy[i] < heights);
+    for (u32 i = 0; columns.has_depth && i < taps; ++i) inside[i] &= patch.z + columns.dz[i] < depth;
     const auto for_each_column = [&](auto visit) {
       float *to = output.data + row;
       for (std::int64_t left = columns.count, shift = 0; left > 0; left -= taps, shift += plane) {

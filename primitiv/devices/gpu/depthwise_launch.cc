@@ -60,7 +60,7 @@ struct Tiling {
         tiles(x.runs * y.runs * (pixels / p.pixels())) {}
 
   u32 tile_rows(const Product &p) const {
-    const auto &[across, down] = p.windows;
+    const plan::Window &across = p.windows[0], &down = p.windows[1];
     const bool may_cross = down.output % (std::uint64_t{RUN_Y} * down.step) != 0;
     return taps > FEW_TAPS || across.stride > 1 || (is_gradient && may_cross) ? 1 : RUN_Y;
   }
@@ -89,7 +89,7 @@ DepthwiseLaunch::DepthwiseLaunch(Queue &queue, const plan::ProductStep &step)
       epilogue_(epilogue_source({&step}, queue.hardware.target())),
       vector_((step.product.channels | step.a.offset | step.b.offset) % VECTOR == 0 ? VECTOR : 1) {
   const Product &p = step.product;
-  const auto &[x, y] = p.windows;
+  const plan::Window &x = p.windows[0], &y = p.windows[1];
   const Tiling tiling(p);
   sizes_.tiles = tiling.tiles;
   sizes_.parts = tiling.is_gradient ? step.epilogue.size / p.channels / tiling.taps : tiling.tiles;

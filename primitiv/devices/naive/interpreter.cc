@@ -82,33 +82,40 @@ T apply(Op op, T a, T b, T c) {
   return a;
 }
 
+/// Computes the columns from `columns.first` to `columns.second`, as sums over such a range of k.
 template <typename T>
-static void multiply_one(const Product &p, const T *a, const T *b, u32 batch, std::vector<T> &result) {
+static void multiply_one(const Product &p, const T *a, const T *b, u32 batch, std::pair<u32, u32> columns,
+                         std::pair<u32, u32> inner, std::vector<T> &result) {
   const auto element = [](const T *data, std::optional<std::size_t> at) -> double { return at ? data[*at] : 0; };
   constexpr u32 DEPTH = 64;  // Bounds the memory that patches take.
-  Eigen::MatrixXd sum = Eigen::MatrixXd::Zero(p.m, p.n), columns, rows;
-  for (u32 first = 0; first < p.k; first += std::min(DEPTH, p.k - first)) {
-    columns.resize(p.m, std::min(DEPTH, p.k - first));
-    rows.resize(columns.cols(), p.n);
-    for (u32 k = 0; k < columns.cols(); ++k) {
-      for (u32 i = 0; i < p.m; ++i) columns(i, k) = element(a, p.a_address(i, first + k));
-      for (u32 j = 0; j < p.n; ++j) rows(k, j) = element(b, p.b_address(first + k, j));
+  const u32 width = columns.second - columns.first;
+  Eigen::MatrixXd sum = Eigen::MatrixXd::Zero(p.m, width), left, right;
+  for (u32 first = inner.first; first < inner.second && width > 0; first += std::min(DEPTH, inner.second - first)) {
+    left.resize(p.m, std::min(DEPTH, inner.second - first));
+    right.resize(left.cols(), width);
+    for (u32 k = 0; k < left.cols(); ++k) {
+      for (u32 i = 0; i < p.m; ++i) left(i, k) = element(a, p.a_address(i, first + k));
+      for (u32 j = 0; j < width; ++j) right(k, j) = element(b, p.b_address(first + k, columns.first + j));
     }
-    sum.noalias() += columns * rows;
+    sum.noalias() += left * right;
   }
-  for (u32 j = 0; j < p.n; ++j) {
-    for (u32 i = 0; i < p.m; ++i) result[p.position(i, j, batch)] = static_cast<T>(sum(i, j));
+  for (u32 j = 0; j < width; ++j) {
+    for (u32 i = 0; i < p.m; ++i) result[p.position(i, columns.first + j, batch)] = static_cast<T>(sum(i, j));
   }
 }
 
 template <typename T>
-std::vector<T> multiply(const Product &p, const T *a, const T *b) {
+std::vector<T> multiply(const Product &p, const T *a, const T *b, const T *ends) {
   std::vector<T> result(std::size_t{p.m} * p.n * p.batch_count());
-  for (u32 batch = 0; batch < p.batch_count(); ++batch) {
+  std::pair<u32, u32> range{0, 0};
+  for (u32 batch = 0; batch < p.batches[0] * p.batches[1]; ++batch) {
     const auto start = [&](const Matrix &matrix) {
       return batch % p.batches[0] * matrix.batch_strides[0] + batch / p.batches[0] * matrix.batch_strides[1];
     };
-    multiply_one(p, a + start(p.a), b + start(p.b), batch, result);
+    if (p.is_ragged()) range = {range.second, decode_index(static_cast<float>(ends[batch]))};
+    multiply_one(p, a + start(p.a), b + start(p.b), batch,
+                 p.form == Product::Form::RAGGED_N ? range : std::pair(0U, p.n),
+                 p.form == Product::Form::RAGGED_K ? range : std::pair(0U, p.k), result);
   }
   return result;
 }
@@ -218,15 +225,15 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
       for (u32 i = 0; i < to.size(); ++i) result[to[i]] = values[i];
     }
   } else {
-    result = multiply(instruction.product, data_[operands[0].id] + operands[0].view.offset,
-                      data_[operands[1].id] + operands[1].view.offset);
+    const auto start = [&](std::size_t i) { return data_[operands[i].id] + operands[i].view.offset; };
+    result = multiply(instruction.product, start(0), start(1), operands.size() > 2 ? start(2) : nullptr);
   }
   return result;
 }
 
 template float apply(Op, float, float, float);
 template double apply(Op, double, double, double);
-template std::vector<float> multiply(const Product &, const float *, const float *);
+template std::vector<float> multiply(const Product &, const float *, const float *, const float *);
 template class Interpreter<float>;
 template class Interpreter<double>;
 

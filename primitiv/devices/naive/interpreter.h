@@ -11,8 +11,9 @@ namespace primitiv::devices::naive {
 
 template <typename T>
 T apply(plan::Op op, T a, T b, T c);
+/// Only a ragged product has `ends`.
 template <typename T>
-std::vector<T> multiply(const plan::Product &product, const T *a, const T *b);
+std::vector<T> multiply(const plan::Product &product, const T *a, const T *b, const T *ends);
 
 /// Runs a program one instruction at a time, in float or double.
 template <typename T>

@@ -25,7 +25,7 @@ struct ShaderTile {
 
   u32 items() const { return m / 4 / fours_m * (n / 4 / fours_n) * slices; }
   u32 shared_fours(u32 stages) const { return std::max(stages * k * (m / 4 + n / 4 + 2), items() * 4 * fours_m); }
-  u32 count(const plan::Product &p) const { return divide_up(p.m, m) * divide_up(p.n, n) * p.batch_count(); }
+  u32 count(const plan::Product &p) const { return divide_up(p.m, m) * gpu::tiles_along_n(p, n) * p.batch_count(); }
 };
 
 constexpr ShaderTile TILES[] = {{128, 128, 8, 2, 2, 1, 0.7},
@@ -47,7 +47,7 @@ struct Config {
 double estimate(const plan::Product &p, const Config &config, u32 units) {
   const ShaderTile &tile = config.tile;
   const double groups = std::ceil(1.0 * tile.count(p) * config.splits / units), area = tile.m * tile.n;
-  const double gather = p.form == Form::MATRIX ? 0 : 12.0 * tile.m;
+  const double gather = p.has_images() ? 12.0 * tile.m : 0;
   const double busy = groups * (config.k_per_split * (area / tile.efficiency + gather) + 16 * area) / 128;
   const double waiting = std::ceil(groups * tile.items() / 512) * (1500 + 900.0 * config.k_per_split / tile.k);
   return std::max(busy, waiting) + std::min(busy, waiting) / 2 +
@@ -99,6 +99,9 @@ void add_geometry(Shader &shader, const plan::ProductStep &step, const Config &c
                                                                         step.a.slot, step.a_type};
   shader.scalars[start + offsetof(Geometry, b.offset) / sizeof(u32)] = {ScalarArgument::Kind::ADDRESS, step.b.offset,
                                                                         step.b.slot, step.b_type};
+  if (!step.offsets) return;
+  shader.scalars[start + offsetof(Geometry, ends) / sizeof(u32)] = {ScalarArgument::Kind::ADDRESS, step.offsets->offset,
+                                                                    step.offsets->slot, step.offsets->type};
 }
 
 std::string loader(const char *prefix) {
@@ -109,13 +112,13 @@ std::string loader(const char *prefix) {
 Shader product_shader(const plan::ProductStep &step, const Config &config, const Hardware &hardware,
                       std::optional<u32> partials) {
   static const std::string body =
-      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}", kernel_file("matmul/operands.cl"), loader("a"),
-                  loader("b"), kernel_file("matmul/tiled.glsl"));
+      fmt::format("shared vec4 memory[SHARED_FOURS];\n{}{}{}{}{}", kernel_file("matmul/operands.cl"),
+                  kernel_file("matmul/ragged.cl"), loader("a"), loader("b"), kernel_file("matmul/tiled.glsl"));
   const plan::Product &p = step.product;
   const ShaderTile &tile = config.tile;
   const gpu::Alignment aligned = gpu::alignment_of(step);
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
-  const bool a_along_k = gradient || (p.form == Form::MATRIX && p.a.transposed != 0);
+  const bool a_along_k = gradient || (!p.has_images() && p.a.transposed != 0);
   const bool b_along_k = gradient || p.b.transposed == 0;
   const bool a_vector = aligned.a > 1 && !a_along_k && !is_narrow(step.a_type);
   const bool b_vector = aligned.b > 1 && !b_along_k && !is_narrow(step.b_type);
@@ -131,6 +134,11 @@ Shader product_shader(const plan::ProductStep &step, const Config &config, const
   add_buffer(shader, step.a.slot, a_vector, step.a_type);
   add_buffer(shader, step.b.slot, b_vector, step.b_type);
   std::vector<const char *> names{"a_data", "b_data"};
+  if (step.offsets) {
+    add_buffer(shader, step.offsets->slot, false);
+    names.push_back("ends_data");
+    shader.text += "#define ENDS int ends\n#define ENDS_DATA ends_data\nconst int ends = 0;\n";
+  }
   if (partials) {
     add_buffer(shader, *partials, aligned.result);
     names.push_back("partials");
@@ -142,6 +150,7 @@ Shader product_shader(const plan::ProductStep &step, const Config &config, const
   shader.text += fmt::format("#define a_read(i) {}\n#define b_read(i) {}\n",
                              gpu::element_at(step.a_type, "a_data", "i"), gpu::element_at(step.b_type, "b_data", "i"));
   define("FORM", static_cast<int>(p.form));
+  define("HAS_DEPTH", p.has_depth());
   define("SPLIT_K_MODE", partials.has_value());
   define("HAS_FMA", hardware.has_precise);
   define("STAGES", static_cast<int>(stages));

@@ -182,13 +182,8 @@ Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k);
 /// [m, k, ...] times [k, n, ...]. Transposed views cost nothing, and a shared `a` makes one wide product.
 Tensor matmul(const Tensor &a, const Tensor &b);
 
+/// Those of a pooling or a depthwise convolution. conv/convolution.h has all other convolutions.
 using Windows = std::array<plan::Window, 2>;
-/// Images [X0, X1, C] and kernels [K0, K1, C, M] give [Y0, Y1, M]. Either may have a batch.
-Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows);
-/// The gradients of `convolve`, given that of its result. The images' is rounded to `type` before its parts are put
-/// together. The kernels' is summed over the batch if `shared`.
-Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type);
-Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared);
 
 inline Tensor add(Argument a, Argument b) { return map(Op::ADD, a, b); }
 inline Tensor sub(Argument a, Argument b) { return map(Op::SUBTRACT, a, b); }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <variant>
 
-#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/ops/conv/convolution.h"
 
 namespace primitiv::ops {
 
@@ -37,7 +37,10 @@ struct Convolve {
   enum class Form : std::uint8_t { FORWARD, IMAGE_GRADIENT, KERNEL_GRADIENT };
 
   Form form;
-  Windows windows;
+  Convolution convolution;
+};
+struct RaggedMatMul {
+  bool cuts_k;  ///< Whether it is `ragged_outer`.
 };
 /// A copy to another device.
 struct Transfer {};
@@ -48,8 +51,8 @@ struct Composite {
   std::function<Tensor(std::size_t operand, const Tensor &y, const Tensor &gy)> gradient;
 };
 
-using Primitive =
-    std::variant<Map, Reduce, Gather, Scatter, Assemble, Concat, MatMul, Convolve, Transfer, HostRead, Composite>;
+using Primitive = std::variant<Map, Reduce, Gather, Scatter, Assemble, Concat, MatMul, Convolve, RaggedMatMul, Transfer,
+                               HostRead, Composite>;
 
 }  // namespace traced
 

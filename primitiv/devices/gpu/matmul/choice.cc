@@ -34,8 +34,9 @@ std::string problem_of(const plan::ProductStep &step) {
   }
   if (aligned.lines && (aligned.a < per_vector(step.a_type) || aligned.b < per_vector(step.b_type))) text += " lines";
   text += fmt::format(" terms {}", step.epilogue.terms.size());
-  if (p.form == Form::MATRIX) return text;
-  for (const plan::Window &w : p.windows)
+  if (aligned.across_groups) text += " across groups";
+  if (!p.has_images()) return text;
+  for (const plan::Window &w : std::span(p.windows).first(p.has_depth() ? 3 : 2))
     text += fmt::format(" window {} {} {} {}", w.input, w.output, w.taps, w.stride);
   return text;
 }
@@ -170,8 +171,8 @@ Setting ProductChooser::first_choice(const plan::ProductStep &step) {
   const plan::Product &p = step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE, "{}: a product's sides must be at most {}, got {}x{}x{}",
                    hardware.api, LONGEST_SIDE, p.m, p.n, p.k);
-  const std::string problem = problem_of(step),
-                    key = fmt::format("{} {} {}", problem, step.epilogue.deterministic, clblast_applies(step));
+  const std::string problem = problem_of(step), key = fmt::format("{} {} {} {}", problem, step.epilogue.deterministic,
+                                                                  clblast_applies(step), p.a.batch_strides[1]);
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
   if (chosen_.size() >= KEPT_CHOICES) chosen_.clear();
   std::vector<Setting> settings = candidates(step, problem);
@@ -195,6 +196,16 @@ Setting ProductChooser::first_choice(const plan::ProductStep &step) {
 }
 
 std::optional<ProductLaunch> ProductChooser::prepare(const ProductSteps &steps, const plan::Loop *prologue) {
+  if (prologue != nullptr || policy_ == Policy::CLBLAST || !prefers_transposed(steps[0]->product))
+    return prepare_as_given(steps, prologue);
+  std::vector<plan::ProductStep> copies;
+  ProductSteps others;
+  copies.reserve(steps.size());
+  for (const plan::ProductStep *step : steps) others.push_back(&copies.emplace_back(transposed(*step)));
+  return prepare_as_given(others, nullptr);
+}
+
+std::optional<ProductLaunch> ProductChooser::prepare_as_given(const ProductSteps &steps, const plan::Loop *prologue) {
   const Hardware &hardware = queue_.hardware;
   if ((steps.size() > 1 || prologue != nullptr) &&
       epilogue_source(steps, hardware.target(), prologue).parameter_bytes() + PRODUCT_PARAMETER_BYTES >
@@ -221,7 +232,7 @@ std::optional<ProductLaunch> ProductChooser::prepare(const ProductSteps &steps, 
 }
 
 Setting ProductChooser::choose(const plan::ProductStep &step) {
-  return queue_.compiler.with_built_kernels([&] { return prepare({&step})->setting(); });
+  return queue_.compiler.with_built_kernels([&] { return prepare_as_given({&step}, nullptr)->setting(); });
 }
 
 }  // namespace primitiv::devices::gpu

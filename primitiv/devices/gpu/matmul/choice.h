@@ -24,12 +24,13 @@ class ProductChooser {
   /// the product correctly on this device. The choice is final only once its kernels are built; see
   /// `Compiler::with_built_kernels`.
   std::optional<ProductLaunch> prepare(const ProductSteps &steps, const plan::Loop *prologue = nullptr);
-  /// The final choice for one step.
+  /// The final choice for one step as it stands, even if `prepare` would transpose it.
   Setting choose(const plan::ProductStep &step);
   /// As `Backend::precision_for`.
   Precision precision_for(Precision wanted) const;
 
  private:
+  std::optional<ProductLaunch> prepare_as_given(const ProductSteps &steps, const plan::Loop *prologue);
   Setting first_choice(const plan::ProductStep &step);
   std::vector<Setting> candidates(const plan::ProductStep &step, const std::string &problem);
   std::optional<Setting> tune(const plan::ProductStep &step, const std::vector<Setting> &ranked);

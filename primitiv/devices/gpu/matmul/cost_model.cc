@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "primitiv/base/rounding.h"
 #include "primitiv/devices/gpu/matmul/source.h"
 
 namespace primitiv::devices::gpu {
@@ -44,6 +45,14 @@ struct Waves {
   double results;  ///< For each unit.
 };
 
+// Combines costs that overlap in time: the result is the largest of them, plus a little for the others.
+double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
+
+// Of both operands together. The extent of one group's images spans those of the other groups.
+double operand_elements(const plan::Product &p) {
+  return 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / p.groups();
+}
+
 // A CPU skips what lies outside the result, and a second kernel costs it a compilation.
 double serial_cycles(const Hardware &hardware, const plan::Product &p, const Setting &setting) {
   const double area = std::min(setting.tile.m, p.m + 15) * std::min(setting.tile.n, p.n + 5);
@@ -59,13 +68,73 @@ double vector_cycles(const Hardware &hardware, const plan::ProductStep &step, co
   const double loads = elements / loaders_of(step, tile).first.vector / tile.items();
   const double latency = waves.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
   const double traffic = waves.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
-  const double instructions = waves.groups * elements * (tile.n + 1) / LANES;
+  // With several columns, the loads of B cost more than the arithmetic. Each serves the rows of one load of A.
+  const auto [a, b] = loaders_of(step, tile);
+  const double b_loads = tile.n > 1 ? 1.0 * tile.n / (a.along_k ? b.vector : a.vector) : 0;
+  const double instructions = waves.groups * elements * (tile.n + 1 + b_loads * SCALAR_MOVE) / LANES;
   return std::max({latency, traffic * (tile.m < 32 ? PARTIAL_LINES : 1), instructions}) +
          (setting.split_k_mode == SplitKMode::PARALLEL ? FINISH_LAUNCH : 0);
 }
 
+// The instructions of a work-item of the direct kernel, for one tile of k.
+double direct_instructions(const plan::ProductStep &step, const Tile &tile) {
+  constexpr double MATRIX_LOAD = 4, PATCH_LOAD = 9, DIVISION = 14;
+  const plan::Product &p = step.product;
+  const auto [a, b] = loaders_of(step, tile);
+  const auto loading = [&](const TileLoader &loader, plan::Type type, bool is_patches) {
+    const double elements = 1.0 * loader.extent * tile.k,
+                 widening = is_narrow(type) ? elements * tile.groups_at_once() : 0;
+    if (!is_patches) return widening + elements / loader.vector * MATRIX_LOAD;
+    const double places = loader.along_k ? 1.0 * tile.k / loader.vector : tile.k;
+    return widening + elements / loader.vector * PATCH_LOAD + places * DIVISION * (p.has_depth() ? 3 : 2);
+  };
+  return tile.groups_at_once() * tile.m * tile.n * tile.k + loading(a, step.a_type, p.form == Form::PATCHES_AS_A) +
+         loading(b, step.b_type, p.form == Form::PATCHES_AS_B);
+}
+
+// The lines of the L1 cache that a warp of the direct kernel touches for one tile of k. Its work-items take
+// neighbouring groups of a convolution. In a matrix they take neighbouring slices of k, rows and columns.
+double direct_lines(const plan::ProductStep &step, const Tile &tile) {
+  constexpr double WARP = 32, LINE_BYTES = 128;
+  const plan::Product &p = step.product;
+  const auto [a, b] = loaders_of(step, tile);
+  const double slices = std::min(WARP, a.along_k ? tile.slices : std::ceil(WARP / tile.per_group()));
+  const double rows = std::min(WARP / slices, std::ceil(1.0 * p.m / tile.m));
+  const auto lines = [&](const plan::Matrix &matrix, const TileLoader &loader, plan::Type type, double outer) {
+    const auto spanned = [&](double count, double apart) {
+      return std::clamp(count * apart * bytes_of(type) / LINE_BYTES, 1.0, count);
+    };
+    const double each = p.has_images() ? spanned(WARP, 1.0 * tile.groups_at_once() * matrix.batch_strides[1])
+                                       : spanned(outer, 1.0 * loader.extent * (loader.along_k ? matrix.leading : 1)) *
+                                             spanned(slices, 1.0 * tile.k * (loader.along_k ? 1 : matrix.leading));
+    return each * loader.extent * tile.k / loader.vector;
+  };
+  const double columns = std::min(WARP / slices / rows, std::ceil(1.0 * p.n / tile.n));
+  return lines(p.a, a, step.a_type, rows) + lines(p.b, b, step.b_type, columns);
+}
+
+// The direct kernel is bound by its instructions or the L1 cache, by the latency of each step's loads, or by memory.
+double direct_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
+  constexpr double RESULT = 10, ISSUE_RATE = 0.7, WARP = 32, BYTES_PER_CYCLE = 16;
+  const plan::Product &p = step.product;
+  const Tile &tile = setting.tile;
+  const double steps = divide_up(std::min(setting.k_per_split(p.k), p.k), tile.k * tile.slices);
+  const double each = direct_instructions(step, tile);
+  const double stores = 1.0 * tile.m * tile.n * tile.groups_at_once() / result_vector(step, tile);
+  const double groups = std::ceil(1.0 * setting.groups(p) / hardware.units), items = groups * tile.items();
+  const double instructions = items * (steps * each + stores * RESULT) / LANES / ISSUE_RATE;
+  const double lines = items / WARP * (steps * direct_lines(step, tile) + (tile.slices > 1 ? 0 : stores * tile.n));
+  const double latency = std::ceil(groups / tile.resident) * (GROUP_START + steps * (LOAD_LATENCY + each));
+  const double results = 1.0 * p.m * p.n * p.batch_count() / hardware.units;
+  const double cycles =
+      overlapped(std::max(instructions, lines), latency,
+                 (operand_elements(p) / hardware.units + results) * bytes_of(step.a_type) / BYTES_PER_CYCLE);
+  if (setting.split_k_mode == SplitKMode::NONE) return cycles;
+  return cycles + FINISH_LAUNCH + results * setting.splits * (RESULT_STORE + FINISH_LOAD);
+}
+
 // Whether sums, fragments and 16-bit elements on their way would overflow a work-item's registers.
-bool spills(const Tile &tile, Form form, const TileLoader &a, const TileLoader &b) {
+bool spills(const Tile &tile, const plan::Product &p, const TileLoader &a, const TileLoader &b) {
   if (tile.method != Method::MMA16) return false;
   const auto moving = [&](const TileLoader &loader, u32 per_place) {
     const u32 places = loader.extent * loader.lanes_k / tile.items();
@@ -73,7 +142,10 @@ bool spills(const Tile &tile, Form form, const TileLoader &a, const TileLoader &
   };
   constexpr u32 OTHERS = 16;
   const u32 fragments = 4 * tile.work_m + 2 * tile.work_n;
-  return tile.work_m * tile.work_n + fragments + moving(a, form == Form::MATRIX || form == Form::PATCHES_AS_B ? 1 : 3) +
+  return tile.work_m * tile.work_n + fragments +
+             moving(a, !p.has_images() || p.form == Form::PATCHES_AS_B ? 1
+                       : p.has_depth()                                 ? 4
+                                                                       : 3) +
              moving(b, 1) + OTHERS >
          tile.registers();
 }
@@ -89,14 +161,11 @@ constexpr WgmmaCosts WGMMA16_COSTS{106, 68, 900, 1.63, 2.9, 0.84, 1.25, 1240, 89
 constexpr WgmmaCosts WGMMA32_COSTS{590, 51, 1730, 3.42, 2.87, 0.3, 1.7, 1720, 43, 0.076};
 constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, SPLIT_LOAD = 0.31;
 
-// Combines costs that overlap in time: the result is the largest of them, plus a little for the others.
-double overlapped(double x, double y, double z = 0) { return std::cbrt(x * x * x + y * y * y + z * z * z); }
-
 // Adds the memory traffic, and the launch that reduces the splits, to the `work` of one of Hopper's kernels.
 double with_memory(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting, double work) {
   const plan::Product &p = step.product;
   const Waves waves(hardware, p, setting);
-  const double elements = waves.results + 1.0 * (p.a_extent() + p.b_extent()) * p.batch_count() / hardware.units;
+  const double elements = waves.results + operand_elements(p) / hardware.units;
   const double cycles = overlapped(work, elements * bytes_of(step.a_type) * MEMORY_BYTE);
   if (setting.split_k_mode == SplitKMode::NONE) return cycles;
   const double launch = hardware.replays ? REPLAYED_LAUNCH : FINISH_LAUNCH;
@@ -140,6 +209,7 @@ double product_cycles(const Hardware &hardware, const plan::ProductStep &step, c
   const Tile &tile = setting.tile;
   if (tile.method == Method::SERIAL) return serial_cycles(hardware, p, setting);
   if (tile.method == Method::GEMV) return vector_cycles(hardware, step, setting);
+  if (tile.is_direct()) return direct_cycles(hardware, step, setting);
   if (tile.uses_tma()) return tma_cycles(hardware, step, setting);
   if (tile.is_wgmma()) return wgmma_cycles(hardware, step, setting);
   const Waves waves(hardware, p, setting);
@@ -151,7 +221,7 @@ double product_cycles(const Hardware &hardware, const plan::ProductStep &step, c
                                  : a.vector == 1 ? SCALAR_MOVE
                                                  : 0) +
                        tile.n * (b.vector == 1 ? SCALAR_MOVE : 0);
-  const double work = tile.k * (waves.area / tile.efficiency + moves) * (spills(tile, p.form, a, b) ? SPILLING : 1);
+  const double work = tile.k * (waves.area / tile.efficiency + moves) * (spills(tile, p, a, b) ? SPILLING : 1);
   const double instructions = waves.groups * work / LANES;
   const bool is_held = !a.is_async || !b.is_async;
   const double alone = std::max(ALONE * work / tile.items(), LOAD_LATENCY / (is_held ? 1 : tile.stages - 1));
@@ -200,9 +270,15 @@ double epilogue_cycles(const Hardware &hardware, const plan::ProductStep &step, 
 
 std::vector<Setting> rank_settings(const Hardware &hardware, const plan::ProductStep &step,
                                    std::span<const Tile> tiles) {
+  // The ranges of k are taken to be equal.
+  std::optional<plan::ProductStep> even;
+  if (step.product.form == Form::RAGGED_K)
+    even.emplace(step).product.k = divide_up(step.product.k, step.product.batches[1]);
+  const plan::ProductStep &typical = even ? *even : step;
   std::vector<std::pair<double, Setting>> estimated;
   for (const Setting &setting : settings_for(hardware, step, tiles)) {
-    estimated.emplace_back(product_cycles(hardware, step, setting) + epilogue_cycles(hardware, step, setting), setting);
+    estimated.emplace_back(product_cycles(hardware, typical, setting) + epilogue_cycles(hardware, typical, setting),
+                           setting);
   }
   std::stable_sort(estimated.begin(), estimated.end(), [](const auto &x, const auto &y) { return x.first < y.first; });
   std::vector<Setting> ranked;

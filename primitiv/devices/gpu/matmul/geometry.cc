@@ -15,10 +15,13 @@ FastDivmod fast_divmod(u32 value) {
   return {value, static_cast<u32>((((std::uint64_t{1} << shift) - value) << 32) / value + 1), shift};
 }
 
-Strides strides(const plan::Matrix &matrix, bool along_k) {
-  return {0, along_k ? matrix.leading : 1, along_k ? 1 : matrix.leading, matrix.batch_strides[0],
+// The groups of a convolution count as the first batch axis.
+Strides strides(const plan::Product &p, const plan::Matrix &matrix, bool along_k) {
+  return {0, along_k ? matrix.leading : 1, along_k ? 1 : matrix.leading, matrix.batch_strides[p.groups() > 1 ? 1 : 0],
           matrix.batch_strides[1]};
 }
+
+ImageAxis image_axis(const plan::Window &window) { return {window.input, window.origin, window.stride, window.step}; }
 
 /// An operand as runs of consecutive elements.
 struct Runs {
@@ -57,7 +60,20 @@ Runs runs_of_b(const plan::ProductStep &step) {
   return {step.b_type, starts | p.b.leading, p.b.transposed != 0 ? p.n : p.k};
 }
 
+bool lies_across_groups(const plan::ProductStep &step) {
+  const plan::Product &p = step.product;
+  const bool is_forward = p.form == Form::PATCHES_AS_B;
+  if ((!is_forward && p.form != Form::PATCHES_AS_A) || p.channels != 1 || (is_forward ? p.m : p.n) != 1) return false;
+  const plan::Matrix &matrix = is_forward ? p.a : p.b;
+  return p.a.batch_strides[1] == 1 && p.b.batch_strides[1] == 1 && matrix.transposed == (is_forward ? 0 : 1) &&
+         (p.groups() | matrix.leading | step.a.offset | step.b.offset) % 4 == 0;
+}
+
 }  // namespace
+
+u32 tiles_along_n(const plan::Product &p, u32 tile_n) {
+  return p.form == Form::RAGGED_N ? p.n / tile_n + p.batches[1] : divide_up(p.n, tile_n);
+}
 
 Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 splits, u32 k_per_split) {
   Geometry g{};
@@ -66,21 +82,28 @@ Geometry geometry_of(const plan::Product &p, u32 tile_m, u32 tile_n, u32 splits,
   g.k = p.k;
   g.k_per_split = k_per_split;
   g.size = p.m * p.n * p.batch_count();
+  g.batches = p.batches[0] * p.batches[1];
   g.tiles_m = fast_divmod(divide_up(p.m, tile_m));
-  g.tiles_n = fast_divmod(divide_up(p.n, tile_n));
+  g.tiles_n = fast_divmod(tiles_along_n(p, tile_n));
   g.splits = fast_divmod(splits);
-  g.batches0 = fast_divmod(p.batches[0]);
-  g.a = strides(p.a, p.a.transposed != 0);
-  g.b = strides(p.b, p.b.transposed == 0);
-  if (p.form == Form::MATRIX) return g;
-  const auto &[x, y] = p.windows;
-  g.channels = p.channels;
+  g.batches0 = fast_divmod(p.batches[0] * p.groups());
+  g.a = strides(p, p.a, p.a.transposed != 0);
+  g.b = strides(p, p.b, p.b.transposed == 0);
+  if (!p.has_images()) return g;
+  const auto &[x, y, z] = p.windows;
+  g.channels = p.channels * p.groups();
+  g.run_pitch = p.pixels() * p.n * p.groups();
+  g.column_pitch = p.column_pitch();
+  g.batch_pitch = p.batch_pitch();
   g.pixels = fast_divmod(p.pixels());
   g.outputs_x = fast_divmod(x.output);
-  g.tap_run = fast_divmod(p.has_planar_images() ? x.taps * y.taps : p.channels);
+  g.outputs_y = fast_divmod(y.output);
+  g.tap_run = fast_divmod(p.has_planar_images() ? p.taps() : p.channels);
   g.taps_x = fast_divmod(x.taps);
-  g.x = {x.input, x.origin, x.stride, x.step};
-  g.y = {y.input, y.origin, y.stride, y.step};
+  g.taps_y = fast_divmod(y.taps);
+  g.x = image_axis(x);
+  g.y = image_axis(y);
+  g.z = image_axis(z);
   if (p.form == Form::KERNEL_GRADIENT) g.b.outer_stride = p.pixels();
   return g;
 }
@@ -90,7 +113,8 @@ Alignment alignment_of(const plan::ProductStep &step) {
   return {
       a.widest_access(),           b.widest_access(),
       step.product.run() % 4 == 0, !step.product.has_planar_images() && a.start_at_vectors() && b.start_at_vectors(),
-      a.split_sectors(),           b.split_sectors()};
+      a.split_sectors(),           b.split_sectors(),
+      lies_across_groups(step)};
 }
 
 }  // namespace primitiv::devices::gpu

@@ -17,10 +17,13 @@ using Method = Tile::Method;
 // lanes.
 constexpr double MAX_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ = 0.2e6 * 32;
 constexpr u32 MIN_ROUNDS = 4;
+// A larger matrix would push its own prefetched lines out of the L2 cache before they are read.
+constexpr std::size_t PREFETCHED_BYTES = 40 << 20;
 
 std::size_t most_groups(const Hardware &hardware, const Tile &tile, u32 k_per_split) {
   if (hardware.serial) return ~std::size_t{0};
-  const double each = static_cast<double>(tile.m) * tile.n * k_per_split / (tile.is_tensor() ? tile.efficiency : 1);
+  const double each =
+      static_cast<double>(tile.m) * tile.n * tile.per_group() * k_per_split / (tile.is_tensor() ? tile.efficiency : 1);
   const double rounds = MAX_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ * hardware.megahertz / each / tile.resident;
   return std::max<std::size_t>(static_cast<std::size_t>(rounds), MIN_ROUNDS) * tile.resident * hardware.units;
 }
@@ -76,6 +79,7 @@ ProductLaunch::ProductLaunch(Queue &queue, const ProductSteps &steps, const Sett
     : product_(batched_product(steps)),
       a_type_(steps[0]->a_type),
       b_type_(steps[0]->b_type),
+      ends_(steps[0]->offsets),
       setting_(setting),
       epilogue_(epilogue_source(steps, queue.hardware.target(), prologue)),
       units_(queue.hardware.units) {
@@ -100,11 +104,12 @@ void ProductLaunch::request_product(Queue &queue, const ProductSteps &steps) {
                            edge_macros(product_, tile) +
                            (setting_.split_k_mode == SplitKMode::PARALLEL ? "" : epilogue_.text);
   kernel_ = queue.compiler.kernel(std::to_string(registers) + head, [&] {
-    // The kernel for vectors declares its few cells itself.
-    const u32 local_bytes = tile.method == Method::GEMV ? 0 : tile.local_floats() * sizeof(float);
+    // These two kernels declare their few cells themselves.
+    const u32 local_bytes = tile.method == Method::GEMV || tile.is_direct() ? 0 : tile.local_floats() * sizeof(float);
     return KernelSource{"product", head + product_body(tile), registers, local_bytes};
   });
   geometry_ = geometry_of(product_, tile.m, tile.n, setting_.splits, setting_.k_per_split(product_.k));
+  geometry_.prefetches = product_.a_extent() * product_.batch_count() * bytes_of(a_type_) <= PREFETCHED_BYTES;
   geometry_.a_is_input = std::ranges::all_of(steps, &plan::ProductStep::a_is_input);
 }
 
@@ -134,6 +139,7 @@ ProductLaunch ProductLaunch::without_epilogue(const plan::ProductStep &plain) co
   ProductLaunch twin = *this;
   twin.product_ = plain.product;
   std::ranges::fill(twin.operands_, std::pair(plain.a, plain.b));
+  twin.ends_ = plain.offsets;
   twin.setting_.splits = std::min(setting_.splits, 2U);
   twin.geometry_ = geometry_of(twin.product_, setting_.tile.m, setting_.tile.n, twin.setting_.splits,
                                twin.setting_.k_per_split(twin.product_.k));
@@ -178,13 +184,15 @@ u32 ProductLaunch::enqueue(Queue &queue, Slots slots, std::span<const u32> argum
 }
 
 void ProductLaunch::add_tensor_maps(Arguments &list, Queue &queue, plan::Region a, plan::Region b) const {
-  const auto map = [&](plan::Region start, plan::Type type, u32 outer, u32 leading, bool along_k) {
+  const auto map = [&](plan::Region start, plan::Type type, u32 outer, u32 leading, bool along_k, u32 matrices) {
     const Location location{Memory::of(start).buffer(), std::size_t{start.offset} * bytes_of(type)};
     const u32 length = along_k ? product_.k : outer, count = along_k ? outer : product_.k;
-    return queue.driver->map_matrix({location, type, length, count, leading});
+    return queue.driver->map_matrix({location, type, length, count * matrices, leading});
   };
-  const std::optional<TensorMap> a_map = map(a, a_type_, product_.m, product_.a.leading, product_.a.transposed != 0);
-  const std::optional<TensorMap> b_map = map(b, b_type_, product_.n, product_.b.leading, product_.b.transposed == 0);
+  const plan::Product &p = product_;
+  const u32 stacked = p.form == plan::Product::Form::RAGGED_N ? p.batches[1] : 1;
+  const std::optional<TensorMap> a_map = map(a, a_type_, p.m, p.a.leading, p.a.transposed != 0, stacked);
+  const std::optional<TensorMap> b_map = map(b, b_type_, p.n, p.b.leading, p.b.transposed == 0, 1);
   if (a_map && b_map) {
     list.add(*a_map);
     list.add(*b_map);
@@ -198,7 +206,8 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
   Geometry geometry = geometry_;
   geometry.a.offset = a.offset;
   geometry.b.offset = b.offset;
-  const std::size_t tiles = setting_.tile.count(product_), groups = tiles * setting_.splits;
+  if (ends_) geometry.ends = locate(ends_->address(), slots).offset;
+  const std::size_t tiles = setting_.tile.count(product_), groups = setting_.groups(product_);
   const std::size_t stretch = std::min(groups, most_groups(queue.hardware, setting_.tile, geometry.k_per_split));
   u32 launches = 0;
   for (std::size_t first = 0; first < groups; first += stretch, ++launches) {
@@ -216,6 +225,7 @@ u32 ProductLaunch::enqueue_product(Queue &queue, void *partials, Slots slots, st
       list.add(other_b.buffer != b.buffer ? Memory::of(other_b).buffer() : NO_BUFFER);
       list.add(std::array{other_a.offset, other_b.offset});
     }
+    if (ends_) list.add(Memory::of(slots[ends_->slot]).buffer());
     list.add(partials);
     list.add(setting_.split_k_mode == SplitKMode::FIXUP ? queue.counters(tiles).buffer() : NO_BUFFER);
     geometry.first_group = static_cast<u32>(first);

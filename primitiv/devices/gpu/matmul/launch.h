@@ -41,6 +41,7 @@ class ProductLaunch {
   plan::Product product_;
   plan::Type a_type_, b_type_;
   std::vector<std::pair<plan::Address, plan::Address>> operands_;  ///< Of each step.
+  std::optional<plan::Array> ends_;                                ///< Of a ragged product's ranges.
   Setting setting_;
   LoopSource epilogue_;
   Geometry geometry_ = {};

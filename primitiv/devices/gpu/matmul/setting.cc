@@ -13,6 +13,7 @@ namespace primitiv::devices::gpu {
 namespace {
 
 using Method = Tile::Method;
+using Form = plan::Product::Form;
 
 // The efficiencies are fitted with the costs in matmul/cost_model.cc. Those of Hopper's tiles only bound a launch's
 // time.
@@ -36,6 +37,20 @@ constexpr Tile TILES[] = {
   {Method::GEMV,    16,   1, 128,  1,  1,  16,    1,    3,    0.02F},
   {Method::GEMV,    32,   1, 128,  1,  1,   8,    1,    3,    0.02F},
   {Method::GEMV,    16,   4, 128,  1,  4,  16,    1,    2,    0.08F},
+
+  {Method::DIRECT,   4,   8,   4,  4,  8,   1,    1,    4,    0.45F},
+  {Method::DIRECT,   8,   8,   4,  8,  8,   1,    1,    3,    0.55F},
+  {Method::DIRECT,  12,   4,   4, 12,  4,   1,    1,    3,    0.40F},
+  {Method::DIRECT,  12,   4,   4, 12,  4,   4,    1,    3,    0.40F},
+  {Method::DIRECT,   4,   4,   4,  4,  4,   1,    1,    6,    0.30F},
+  {Method::DIRECT,   4,   1,  16,  4,  1,   1,    1,    5,    0.20F},
+  {Method::DIRECT,   1,   1,  16,  1,  1,   1,    1,    8,    0.10F},
+  {Method::DIRECT,   8,   4,   8,  8,  4,  16,    1,    3,    0.50F},
+  {Method::DIRECT,   8,   1,   8,  8,  1,  16,    1,    4,    0.20F},
+  {Method::DIRECT,   4,   4,   4,  4,  4, 128,    1,    5,    0.30F},
+  {Method::DIRECT,   1,   1,  16,  1,  1, 128,    1,    8,    0.10F},
+  {Method::DIRECT4,  1,   8,   1,  1,  8,   1,    1,    4,    0.20F},
+  {Method::DIRECT4,  9,   1,   2,  9,  1,   1,    1,    3,    0.20F},
 
   {Method::ASYNC,    256, 128,   8, 16,  8,   1,    3,    1,    0.80F},
   {Method::ASYNC,    128, 128,   8, 16,  8,   1,    4,    2,    0.79F},
@@ -69,6 +84,8 @@ constexpr Tile TILES[] = {
   {Method::WGMMA16,   64, 128,  64, 16,  2,   1,    4,    2,    10},
   {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    6,    2,    10},
   {Method::WGMMA16,   64,  64,  64, 16,  2,   1,    3,    4,    10},
+  {Method::WGMMA16,   32, 128,  64,  8,  4,   1,    3,    3,    10},
+  {Method::WGMMA16,   16, 128,  64,  4,  4,   1,    3,    4,    10},
 
   {Method::WGMMA32,  192, 128,  32, 48,  2,   1,    5,    1,    4},
   {Method::WGMMA32,  192,  64,  32, 48,  2,   1,    3,    2,    4},
@@ -78,6 +95,7 @@ constexpr Tile TILES[] = {
   {Method::WGMMA32,  128,  64,  32, 32,  2,   1,    3,    3,    4},
   {Method::WGMMA32,   64, 128,  32, 16,  4,   1,    3,    3,    4},
   {Method::WGMMA32,   64,  64,  32, 16,  2,   1,    6,    2,    4},
+  {Method::WGMMA32,   32, 128,  32,  8,  2,   1,    3,    3,    4},
 
   {Method::TMA16, 256, 128,  64, 64,  2,   1,    4,    1,    12},
   {Method::TMA16, 192, 128,  64, 48,  2,   1,    4,    1,    12},
@@ -91,6 +109,9 @@ constexpr Tile TILES[] = {
 
 // The most floats that the partial sums of a product may take.
 constexpr double WORKSPACE_FLOATS = 1 << 24;
+// A side of a product is thin up to this size, and short up to that one.
+constexpr u32 THIN_SIDE = 4, SHORT_SIDE = 64;
+constexpr u32 DIRECT_ITEMS = 128;
 
 u32 pipeline_floats(const Tile &tile) {
   return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) / (tile.takes_16_bits() ? 2 : 1);
@@ -124,14 +145,31 @@ bool suits_tma(const Tile &tile, const plan::Product &p) {
   const bool are_along_k = p.a.transposed != 0 && p.b.transposed == 0;
   const bool are_apart =
       p.a.leading >= (p.a.transposed != 0 ? p.k : p.m) && p.b.leading >= (p.b.transposed != 0 ? p.n : p.k);
-  return p.form == plan::Product::Form::MATRIX && p.batch_count() == 1 && (tile.takes_16_bits() || are_along_k) &&
-         are_apart && std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
+  // The matrices of a RAGGED_N product are read as one, so a tile must not reach into the next along k.
+  const std::uint64_t lines = p.a.transposed != 0 ? p.m : p.k;
+  const bool are_stacked = p.a.batch_strides[1] == lines * p.a.leading && lines * p.batches[1] < 1U << 30 &&
+                           (p.a.transposed != 0 || p.k % tile.k == 0);
+  const bool has_one_map = p.form == Form::RAGGED_N
+                               ? are_stacked
+                               : p.form == Form::RAGGED_K || (p.form == Form::MATRIX && p.batch_count() == 1);
+  return has_one_map && (tile.takes_16_bits() || are_along_k) && are_apart &&
+         std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
+}
+
+// A long matrix times one column is left to the GEMV kernel, which overlaps with its neighbours and takes a prologue.
+bool suits_direct(const Tile &tile, const plan::Product &p) {
+  if (p.has_images())
+    return p.groups() > 1 && !p.has_planar_images() && (tile.slices == 1 || p.form == Form::PATCHES_AS_A);
+  if (p.is_ragged()) return false;
+  if (tile.slices == 1) return p.k <= SHORT_SIDE && std::min({p.m, p.n, p.k}) <= THIN_SIDE;
+  return p.n <= THIN_SIDE && (p.n > 1 || p.m <= SHORT_SIDE);
 }
 
 }  // namespace
 
 u32 Tile::items() const {
   constexpr u32 THREE_WARPGROUPS = 3 * 128;
+  if (is_direct()) return DIRECT_ITEMS;
   return method == Method::SERIAL ? 1 : uses_tma() ? THREE_WARPGROUPS : m / work_m * (n / work_n) * slices;
 }
 
@@ -143,8 +181,12 @@ u32 Tile::pass_n() const {
 }
 
 bool Tile::can_run(const plan::ProductStep &step) const {
-  if (method == Method::GEMV) return step.product.form == plan::Product::Form::MATRIX;
-  if (uses_tma() && !suits_tma(*this, step.product)) return false;
+  const plan::Product &p = step.product;
+  if (method == Method::GEMV) return p.form == Form::MATRIX || p.form == Form::TRANSPOSED;
+  if (is_direct()) return method == Method::DIRECT ? suits_direct(*this, p) : alignment_of(step).across_groups;
+  if (uses_tma() && !suits_tma(*this, p)) return false;
+  // Lines across k come in blocks of 64 rows. The costs of shorter tiles are known only for convolutions.
+  if (is_wgmma() && m < 64 && (p.form != Form::PATCHES_AS_B || p.a.transposed == 0 || p.m >= 64)) return false;
   return !is_wgmma() || alignment_of(step).lines;
 }
 
@@ -152,16 +194,21 @@ u32 Tile::local_floats() const {
   constexpr u32 LINE = 32, PIECES = 8 * 64 * 16, BARRIERS = 64;
   if (uses_tma()) return stages * (m + n) * LINE + PIECES + BARRIERS;
   if (method == Method::GEMV) return items() * per_vector(plan::Type::BF16);
+  if (is_direct()) return slices > 1 ? m * n * (items() + 1) : 0;
   return method == Method::SERIAL ? 0 : std::max(pipeline_floats(*this), pass_floats(*this, pass_n()));
 }
 
 std::size_t Tile::count(const plan::Product &product) const {
-  return std::size_t{divide_up(product.m, m)} * divide_up(product.n, n) * product.batch_count();
+  return std::size_t{divide_up(product.m, m)} * tiles_along_n(product, n) * product.batch_count();
+}
+
+std::size_t Setting::groups(const plan::Product &product) const {
+  return divide_up(tile.count(product) * splits, std::size_t{tile.per_group()});
 }
 
 std::string Setting::name() const {
-  constexpr const char *METHODS[] = {"serial",   "portable", "vector",  "async",    "tf32",    "tf32x3",
-                                     "tensor16", "wgmma16",  "wgmma32", "stream16", "stream32"};
+  constexpr const char *METHODS[] = {"serial", "portable", "vector",  "direct",  "direct4",  "async",   "tf32",
+                                     "tf32x3", "tensor16", "wgmma16", "wgmma32", "stream16", "stream32"};
   constexpr const char *SPLIT_K_MODES[] = {"whole", "partial", "gathered"};
   if (tile.method == Method::CLBLAST) return "clblast";
   return fmt::format("{} {}x{}x{} work {}x{} slices {} stages {} resident {} parts {} {}",
@@ -177,6 +224,18 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
   // On a GPU, single work-items are the last resort.
   if (tiles.size() > 1) std::erase_if(tiles, [](const Tile &tile) { return tile.method == Method::SERIAL; });
   return tiles;
+}
+
+bool prefers_transposed(const plan::Product &product) {
+  return product.form == Form::MATRIX && product.m <= THIN_SIDE && product.n > product.m && product.k > SHORT_SIDE;
+}
+
+plan::ProductStep transposed(plan::ProductStep step) {
+  step.product = step.product.transposed();
+  std::swap(step.a, step.b);
+  std::swap(step.a_type, step.b_type);
+  step.a_is_input = false;
+  return step;
 }
 
 const Tile &serial_tile() { return TILES[0]; }
@@ -196,7 +255,8 @@ std::vector<Setting> settings_for(const Hardware &hardware, const plan::ProductS
     settings.push_back({tile});
     // Tries the numbers of splits that give each unit half a group, one group, two groups and so on.
     for (u32 halves = 1, last = 1; halves <= 8 * tile.resident; halves += halves == 1 ? 1 : 2) {
-      const std::size_t wanted = std::clamp<std::size_t>(halves * hardware.units / 2 / tile.count(product), 1, steps);
+      const std::size_t wanted = std::clamp<std::size_t>(
+          std::size_t{halves} * hardware.units / 2 * tile.per_group() / tile.count(product), 1, steps);
       const u32 splits = (steps - 1) / ((steps - 1) / static_cast<u32>(wanted) + 1) + 1;
       if (splits == std::exchange(last, splits) || splits * size > WORKSPACE_FLOATS) continue;
       settings.push_back({tile, splits, SplitKMode::PARALLEL});

@@ -11,6 +11,8 @@ struct Tile {
     SERIAL,    ///< A single work-item, without local memory.
     PORTABLE,  ///< Operands reach local memory through registers.
     GEMV,      ///< A matrix times a few columns. The matrix goes straight to registers.
+    DIRECT,    ///< For thin products and narrow groups. Each work-item reads its own operands.
+    DIRECT4,   ///< As DIRECT, with the same tile of four neighbouring groups of a depthwise convolution.
     ASYNC,     ///< NVIDIA's asynchronous copies.
     TF32,      ///< As ASYNC, on tensor cores.
     TF32X3,
@@ -23,13 +25,14 @@ struct Tile {
   };
 
   Method method = Method::CLBLAST;
-  u32 m = 1, n = 1, k = 1;     ///< The tile of one work-group.
+  u32 m = 1, n = 1, k = 1;     ///< The tile of one work-group, or for the direct methods of one work-item.
   u32 work_m = 1, work_n = 1;  ///< The accumulators of one work-item.
   u32 slices = 1;              ///< Sliced-K: teams within the group that share out k.
   u32 stages = 1;              ///< Pipeline stages, each a buffer in local memory.
   u32 resident = 1;            ///< The occupancy: groups that a compute unit should hold at once.
   float efficiency = 1;        ///< Its rate on a long product, as a share of the device's float32 peak.
 
+  bool is_direct() const { return method == Method::DIRECT || method == Method::DIRECT4; }
   bool uses_tma() const { return method == Method::TMA16 || method == Method::TMA32; }
   bool is_wgmma() const { return method == Method::WGMMA16 || method == Method::WGMMA32 || uses_tma(); }
   bool takes_16_bits() const { return method == Method::MMA16 || method == Method::WGMMA16 || method == Method::TMA16; }
@@ -37,11 +40,15 @@ struct Tile {
   bool is_async() const { return method == Method::ASYNC || is_tensor(); }
   /// Whether its kernel supports SplitKMode::FIXUP.
   bool supports_fixup(const Hardware &hardware) const {
-    return hardware.ptx && method != Method::SERIAL && method != Method::GEMV && !is_wgmma();
+    return hardware.ptx && method != Method::SERIAL && method != Method::GEMV && !is_direct() && !is_wgmma();
   }
   /// Whether its kernel supports the step's form and alignment.
   bool can_run(const plan::ProductStep &step) const;
   u32 items() const;
+  /// How many tiles one work-group computes.
+  u32 per_group() const { return is_direct() ? items() / slices * groups_at_once() : 1; }
+  /// How many groups of a convolution one work-item takes.
+  u32 groups_at_once() const { return method == Method::DIRECT4 ? 4 : 1; }
   /// The register limit of a work-item on NVIDIA, where a unit has 65,536 registers and allocates them in eights.
   u32 registers() const { return std::min(255U, 65536 / (items() * resident) / 8 * 8); }
   /// For Hopper: how many tiles of k may still be in the tensor cores when the next one starts. A short pipeline has
@@ -68,6 +75,8 @@ struct Setting {
   SplitKMode split_k_mode = SplitKMode::NONE;
 
   bool takes_prologue() const { return tile.method == Tile::Method::GEMV && split_k_mode == SplitKMode::NONE; }
+  /// How many work-groups a product takes.
+  std::size_t groups(const plan::Product &product) const;
   u32 k_per_split(u32 k) const { return ((k - 1) / tile.k / splits + 1) * tile.k; }
   /// Tuning results are stored under these names, so their wording must not change.
   std::string name() const;
@@ -77,6 +86,11 @@ struct Setting {
 /// `precision`.
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a = plan::Type::F32,
                             plan::Type b = plan::Type::F32);
+
+/// Whether a product has few rows, and had better be `transposed`, since the GEMV kernel takes only few columns.
+bool prefers_transposed(const plan::Product &product);
+/// The same result from the operands in the other order.
+plan::ProductStep transposed(plan::ProductStep step);
 
 /// The tile of a single work-item, which fits any device.
 const Tile &serial_tile();

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "primitiv/devices/gpu/codegen/kernel_files.h"
 
@@ -97,20 +98,32 @@ std::pair<TileLoader, TileLoader> loaders_of(const plan::ProductStep &step, cons
     const bool is_b_alike = a_along_k && b_along_k && aligned.b == vector && vector == per_vector(step.b_type);
     return {{a_along_k, tile.m, vector, 0, false}, {b_along_k, tile.n, is_b_alike ? vector : 1, 0, false}};
   }
+  if (tile.is_direct()) {
+    const auto direct = [&](bool along_k, u32 extent, u32 widest) {
+      return TileLoader{along_k, extent, std::gcd(widest, along_k ? tile.k : extent), 0, false};
+    };
+    return {direct(p.a.transposed != 0, tile.m, aligned.a), direct(p.b.transposed == 0, tile.n, aligned.b)};
+  }
   const bool gradient = p.form == Form::KERNEL_GRADIENT;
   return {loader_of(tile, tile.m, gradient || (!p.has_planar_images() && p.a.transposed != 0), aligned.a, p.form),
           loader_of(tile, tile.n, gradient || p.b.transposed == 0, aligned.b, p.form)};
 }
 
+u32 result_vector(const plan::ProductStep &step, const Tile &tile) {
+  if (tile.method == Method::DIRECT4) return step.product.form == Form::PATCHES_AS_B && tile.m == 1 ? 4 : 1;
+  const bool takes_vectors = tile.method != Method::SERIAL && tile.method != Method::GEMV && tile.m % 4 == 0;
+  return takes_vectors && alignment_of(step).result ? 4 : 1;
+}
+
 std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
   const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
-  const Alignment aligned = alignment_of(step);
   const bool tiled = tile.method != Method::SERIAL;
   std::string text;
   define(text, "FORM", static_cast<u32>(p.form));
+  define(text, "HAS_DEPTH", int{p.has_depth()});
   define(text, "SPLIT_K_MODE", static_cast<u32>(setting.split_k_mode));
-  define(text, "RESULT_VECTOR", aligned.result && tiled && tile.method != Method::GEMV ? 4 : 1);
+  define(text, "RESULT_VECTOR", result_vector(step, tile));
   define(text, "HAS_FMA", int{hardware.has_fma});
   define(text, "TILE_M", tile.m);
   define(text, "TILE_N", tile.n);
@@ -122,6 +135,7 @@ std::string product_macros(const Hardware &hardware, const plan::ProductStep &st
 
   define(text, "WORK_M", tile.work_m);
   define(text, "ITEMS", tile.items());
+  if (tile.is_direct()) define(text, "GROUPS_AT_ONCE", tile.groups_at_once());
   define(text, "ITEMS_M", tile.m / tile.work_m);
   define(text, "ITEMS_N", tile.n / tile.work_n);
   define(text, "SLICES", tile.slices);
@@ -146,8 +160,12 @@ std::string product_body(const Tile &tile) {
   std::string text(kernel_file("matmul/common.cl"));
   text += kernel_file("matmul/parameters.cl");
   text += kernel_file("matmul/operands.cl");
+  text += kernel_file("matmul/ragged.cl");
   if (tile.method == Method::SERIAL) return text.append(kernel_file("matmul/serial.cl"));
+  if (tile.method == Method::GEMV || tile.is_direct()) text += kernel_file("matmul/runs.cl");
   if (tile.method == Method::GEMV) return text.append(kernel_file("matmul/gemv.cl"));
+  if (tile.is_direct())
+    return text.append(for_each_operand("matmul/direct_loader.cl")).append(kernel_file("matmul/direct.cl"));
   if (tile.is_wgmma()) {
     text += fmt::format("#if IS_HOPPER\n{}#endif\n{}{}", kernel_file("matmul/ptx.cl"),
                         kernel_file("matmul/wgmma_ptx.cl"), kernel_file("matmul/wgmma_epilogue.cl"));

@@ -25,6 +25,9 @@ struct TileLoader {
 };
 std::pair<TileLoader, TileLoader> loaders_of(const plan::ProductStep &step, const Tile &tile);
 
+/// How many results the kernel's epilogue takes at a time: 1 or 4.
+u32 result_vector(const plan::ProductStep &step, const Tile &tile);
+
 /// The macros that select a kernel. They hold no size, so that many products share them.
 std::string product_macros(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting);
 

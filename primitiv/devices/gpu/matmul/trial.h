@@ -8,7 +8,8 @@ namespace primitiv::devices::gpu {
 /// One product of dense matrices.
 plan::Product matrix_product(u32 m, u32 n, u32 k, bool transpose_a = false, bool transpose_b = false);
 
-/// The step that stores `product` of slots 1 and 2, from these offsets on, in slot 3.
+/// The step that stores `product` of slots 1 and 2, from these offsets on, in slot 3. Slot 4 has the ends of a ragged
+/// product's ranges.
 plan::ProductStep plain_step(const plan::Product &product, u32 a_offset = 0, u32 b_offset = 0);
 
 /// A small step that takes the same kernel as `step` does, with unequal sizes that cross each edge of the tile.
@@ -36,6 +37,9 @@ class Trial {
   double error(const Setting &setting);
 
  private:
+  /// Whether a batch has a share in column `j`, or in the terms of `k`. That fails only in a ragged product.
+  bool has_column(u32 j, u32 batch) const;
+  bool has_term(u32 k, u32 batch) const;
   double a_at(u32 i, u32 k, u32 batch) const;
   double b_at(u32 k, u32 j, u32 batch) const;
   ProductLaunch launch_for(const Setting &setting);
@@ -47,7 +51,8 @@ class Trial {
   plan::ProductStep step_;
   const plan::Product &product_;
   std::vector<float> a_, b_;
-  std::unique_ptr<Memory> memory_[3];
+  std::vector<u32> ends_;              ///< Of a ragged product's ranges.
+  std::unique_ptr<Memory> memory_[4];  ///< The slots from 1 on.
 };
 
 }  // namespace primitiv::devices::gpu

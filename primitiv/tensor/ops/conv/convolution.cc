@@ -1,4 +1,9 @@
-// Convolution and its gradients, as products of patch matrices (implicit GEMM). Tensor cores take channels-last images.
+// Chooses the layout of a convolution's images, and turns the gradient of the images into convolutions.
+#include "primitiv/tensor/ops/conv/convolution.h"
+
+#include "primitiv/tensor/ops/conv/depthwise.h"
+#include "primitiv/tensor/ops/conv/image_layout.h"
+#include "primitiv/tensor/ops/conv/implicit_gemm.h"
 #include "primitiv/tensor/ops/conv/strided_conv_gradient.h"
 #include "primitiv/tensor/ops/matmul.h"
 #include "primitiv/tensor/ops/traced_call.h"
@@ -6,77 +11,74 @@
 namespace primitiv::ops {
 namespace {
 
-using plan::Product;
+using detail::TensorInternals;
+using plan::Window;
 using Form = traced::Convolve::Form;
 
-Product patch_product(Product::Form form, const Windows &windows, u32 channels) {
-  Product product{};
-  product.form = form;
-  product.batches[0] = product.batches[1] = 1;
-  std::ranges::copy(windows, product.windows);
-  product.channels = channels;
-  return product;
+/// Groups with at most so many channels on one side are too narrow for a tensor core.
+constexpr u32 NARROW_GROUP = 8;
+/// From so many multiplications on, even a few output channels repay the copy that makes the images channels-last.
+constexpr double LARGE_CONVOLUTION = 1 << 28;
+/// A tensor core's tile of fewer rows than this takes only matrices whose rows are consecutive.
+constexpr u32 WIDE_TILE = 64;
+
+/// The channels that one group reads and gives.
+struct Widths {
+  u32 inputs, outputs;
+
+  bool is_narrow() const { return std::min(inputs, outputs) <= NARROW_GROUP; }
+};
+
+Widths widths_of(const Convolution &c, const Tensor &w) {
+  return {w.shape()[c.rank], w.shape()[c.rank + 1] / c.groups};
 }
 
-/// Whether factors `x` and `other` meet with the images channels-last, for a result of so many `channels`.
-bool prefers_channels_last(const Tensor &x, const Tensor &other, u32 channels) {
+bool takes_depthwise_kernel(const Convolution &c, Widths widths) {
+  return c.rank == 2 && c.groups > 1 && widths.inputs == 1 && widths.outputs == 1;
+}
+
+/// Whether `x` should be channels-last to meet the `other` factor.
+bool prefers_channels_last(const Convolution &c, const Tensor &x, const Tensor &other, Widths widths) {
   const u32 side = least_tensor_side(x, other);
-  return side > 0 && (is_channels_last(x) || channels >= side);
-}
-
-/// Images or kernels as a dense [C, X0, X1, ...], whose channels fill whole vectors.
-Tensor packed_channels_last(const Tensor &x) { return in_vectors(channels_to_dim0(x)); }
-
-/// All axes but the first as one.
-Tensor columns(const Tensor &x) { return reshape(x, {x.shape()[0], x.shape().size() / x.shape()[0]}); }
-
-/// Whether each patch is one pixel, so that channels-last images are their own patch matrix.
-bool is_pointwise(const Windows &windows) { return std::ranges::all_of(windows, &plan::Window::is_pointwise); }
-
-/// `images` are `packed_channels_last`, and `kernels` is a matrix with a row for each channel of the result.
-Tensor convolve_channels_last(const Tensor &images, const Tensor &kernels, const Windows &windows) {
-  const Shape shape({kernels.shape()[0], windows[0].output, windows[1].output}, images.shape().batch());
-  if (is_pointwise(windows)) return channels_to_dim2(reshape(matmul(kernels, columns(images)), shape));
-  Product product = patch_product(Product::Form::PATCHES_AS_B, windows, images.shape()[0]);
-  product.m = shape[0];
-  product.n = shape.size() / shape[0];
-  product.k = kernels.shape()[1];
-  product.a = *as_matrix(kernels);
-  return channels_to_dim2(record_product(shape, product, kernels, images));
-}
-
-Tensor convolve_planar(const Tensor &x, const Tensor &w, const Windows &windows) {
-  const Shape sx = x.shape(), sw = w.shape();
-  const Shape shape({windows[0].output, windows[1].output, sw[3]}, std::max(sx.batch(), sw.batch()));
-  Product product = patch_product(Product::Form::CONVOLUTION, windows, sx[2]);
-  product.n = sw[3];
-  product.k = product.b.leading = sw.volume() / sw[3];
-  product.m = product.pixels() * (shape.batch() / sw.batch());
-  if (sw.has_batch()) {
-    product.batches[0] = sw.batch();
-    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
-    product.b.batch_strides[0] = sw.volume();
+  if (c.groups > 1) {
+    // Narrow groups gain in any precision, since a GPU's work-items then take neighbouring groups.
+    const plan::Backend &backend = TensorInternals::runtime(x.device())->backend();
+    return side > 0 || (widths.is_narrow() && backend.least_tensor_side(Type::BF16, Precision::BF16) > 0);
   }
-  return record_product(shape, product, dense(x), dense(w));
+  double multiplications = 1.0 * x.shape().batch() * widths.inputs * widths.outputs;
+  for (const Window &window : c.axes()) multiplications *= 1.0 * window.output * window.taps;
+  const u32 enough = multiplications >= LARGE_CONVOLUTION ? NARROW_GROUP : side;
+  return side > 0 && (has_channels_last(x, c.rank) || widths.outputs >= enough);
 }
 
-/// Kernels [K0, K1, C, M] as the matrix [C, (M, K0, K1)], with zeros up to M = `outputs`.
-Tensor backward_matrix(const Tensor &w, u32 outputs) {
-  const Tensor turned = swap_axes(swap_axes(w, 0, 2), 1, 3);
-  return columns(dense(pad(turned, 1, 0, outputs - w.shape()[3], 0)));
+/// The kernels with the inputs and the outputs of each group exchanged.
+Tensor exchange_channels(const Convolution &c, const Tensor &w) {
+  const auto [inputs, outputs] = widths_of(c, w);
+  const Shape split = w.shape().resize_dim(c.rank + 1, outputs).resize_dim(c.rank + 2, c.groups);
+  const Shape joined =
+      w.shape().resize_dim(c.rank + 1, 1).resize_dim(c.rank, outputs).resize_dim(c.rank + 1, inputs * c.groups);
+  return reshape(swap_axes(reshape(w, split), c.rank, c.rank + 1), joined);
+}
+
+/// The convolution that gives the gradient of the inputs with these phases.
+Convolution for_phases(Convolution c, std::span<const StridePhase> phases) {
+  std::ranges::transform(phases, c.windows.begin(), &StridePhase::window);
+  return c;
 }
 
 /// Whether a strided gradient has so few channels that all its phases together fill one tile of a tensor core.
-bool has_thin_phases(const Windows &windows, u32 channels, u32 tensor_side) {
-  const auto is_undilated = [](const plan::Window &w) {
+bool has_thin_phases(const Convolution &c, u32 channels, u32 tensor_side) {
+  const auto is_undilated = [](const Window &w) {
     return std::abs(w.step) == 1 && w.taps >= static_cast<u32>(w.stride);
   };
-  const std::uint64_t count = std::uint64_t{1} * windows[0].stride * windows[1].stride;
-  return count > 1 && count * channels <= 2 * tensor_side && std::ranges::all_of(windows, is_undilated);
+  double count = 1;
+  for (const Window &window : c.axes()) count *= window.stride;
+  return c.groups == 1 && count > 1 && count * channels <= 2 * tensor_side &&
+         std::ranges::all_of(c.axes(), is_undilated);
 }
 
 /// Adds taps of zeros to an undilated axis of the kernels, until all its phases read through the same taps.
-void even_out(Tensor &kernels, u32 axis, plan::Window &window) {
+void even_out(Tensor &kernels, u32 axis, Window &window) {
   const i32 stride = window.stride, wanted_origin = window.step > 0 ? 0 : stride - 1;
   const u32 before = ((window.origin - wanted_origin) * window.step % stride + stride) % stride;
   const u32 after = (stride - (before + window.taps) % stride) % stride;
@@ -85,115 +87,96 @@ void even_out(Tensor &kernels, u32 axis, plan::Window &window) {
   window.taps += before + after;
 }
 
-/// The gradient of the images, for each pair of phases. The first axis's varies fastest.
-std::vector<Tensor> parts_apart(const Tensor &gy, const Tensor &w, const Windows &windows, bool is_planar) {
-  const u32 channels = w.shape()[2];
-  const Tensor outputs = is_planar ? dense(gy) : packed_channels_last(gy);
-  const Tensor kernels = is_planar ? dense(w) : channels_to_dim2(packed_channels_last(w));
+/// The gradient of the images, for each combination of phases.
+std::vector<Tensor> parts_apart(const Convolution &c, const Tensor &gy, const Tensor &w, bool is_planar) {
+  const Widths widths = widths_of(c, w);
+  const bool has_one_tap = w.shape().lower_volume(c.rank) == 1;
+  const bool along_k = widths.inputs < WIDE_TILE && (c.groups > 1 ? !widths.is_narrow() : !has_one_tap);
+  const Tensor outputs = is_planar ? dense(gy) : packed_channels_last(c, gy);
+  // The forward pass has made these copies already. The second also pads the matrices' columns to whole vectors.
+  const Tensor kernels = is_planar                 ? dense(w)
+                         : along_k || c.groups > 1 ? w
+                                                   : move_dim(packed_channels_last(c, w), 0, c.rank);
   std::vector<Tensor> parts;
-  for (const StridePhase &r1 : stride_phases(windows[1])) {
-    for (const StridePhase &r0 : stride_phases(windows[0])) {
-      const Windows own{r0.window, r1.window};
-      if (own[0].taps == 0 || own[1].taps == 0) {
-        parts.push_back(constant(w.device(), Shape({own[0].output, own[1].output, channels}, gy.shape().batch()), 0));
-      } else if (is_planar) {
-        parts.push_back(convolve_planar(outputs, swap_axes(taps_of(kernels, r0, r1), 2, 3), own));
-      } else {
-        const Tensor matrix = backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]);
-        parts.push_back(convolve_channels_last(outputs, slice(matrix, 0, 0, channels), own));
-      }
+  for (const std::vector<StridePhase> &phases : stride_phases(c.axes())) {
+    if (reads_nothing(phases)) {
+      const Shape shape = with_outputs(gy.shape(), phases).resize_dim(c.rank, widths.inputs * c.groups);
+      parts.push_back(constant(w.device(), shape, 0));
+      continue;
+    }
+    const Tensor own = exchange_channels(c, taps_of(kernels, phases));
+    if (is_planar) {
+      parts.push_back(convolve_planar(for_phases(c, phases), outputs, own));
+    } else {
+      const Tensor matrices = slice(kernel_matrices(c, own, outputs.shape()[0], along_k), 0, 0, widths.inputs);
+      parts.push_back(convolve_channels_last(for_phases(c, phases), outputs, matrices));
     }
   }
   return parts;
 }
 
 /// The same as the channels of one convolution, which reads `gy` once for them all.
-std::vector<Tensor> parts_together(const Tensor &gy, Tensor kernels, Windows windows) {
-  for (const u32 axis : {0, 1}) even_out(kernels, axis, windows[axis]);
-  const std::vector<StridePhase> all0 = stride_phases(windows[0]), all1 = stride_phases(windows[1]);
-  const Tensor outputs = packed_channels_last(gy);
+std::vector<Tensor> parts_together(Convolution c, const Tensor &gy, Tensor kernels) {
+  for (u32 axis = 0; axis < c.rank; ++axis) even_out(kernels, axis, c.windows[axis]);
+  const std::vector<std::vector<StridePhase>> all = stride_phases(c.axes());
+  const Tensor outputs = packed_channels_last(c, gy);
   std::vector<Tensor> matrices, parts;
-  for (const StridePhase &r1 : all1) {
-    for (const StridePhase &r0 : all0)
-      matrices.push_back(backward_matrix(taps_of(kernels, r0, r1), outputs.shape()[0]));
-  }
-  const Tensor joined =
-      convolve_channels_last(outputs, in_vectors(concat(matrices, 0)), {all0[0].window, all1[0].window});
-  const u32 channels = kernels.shape()[2];
-  for (u32 i = 0; i < matrices.size(); ++i) {
-    const Tensor own = slice(joined, 2, i * channels, (i + 1) * channels);
-    parts.push_back(
-        slice(slice(own, 0, 0, all0[i % all0.size()].window.output), 1, 0, all1[i / all0.size()].window.output));
+  for (const std::vector<StridePhase> &phases : all)
+    matrices.push_back(kernel_matrices(c, exchange_channels(c, taps_of(kernels, phases)), outputs.shape()[0], false));
+  const Tensor joined = convolve_channels_last(for_phases(c, all[0]), outputs, in_vectors(concat(matrices, 0)));
+  const u32 channels = kernels.shape()[c.rank];
+  for (u32 i = 0; i < all.size(); ++i) {
+    Tensor &part = parts.emplace_back(slice(joined, c.rank, i * channels, (i + 1) * channels));
+    for (u32 axis = 0; axis < c.rank; ++axis) part = slice(part, axis, 0, all[i][axis].window.output);
   }
   return parts;
 }
 
-Tensor kernel_gradient_channels_last(const Tensor &x, const Tensor &gy, const Windows &windows) {
-  const Tensor images = packed_channels_last(x);
-  const Tensor outputs = swap_axes(slice(columns(packed_channels_last(gy)), 0, 0, gy.shape()[2]), 0, 1);
-  const Shape shape{images.shape()[0], windows[0].taps, windows[1].taps, gy.shape()[2]};
-  Product product = patch_product(Product::Form::PATCHES_AS_A, windows, shape[0]);
-  product.m = shape.size() / shape[3];
-  product.n = shape[3];
-  product.k = outputs.shape()[0];
-  product.b = *as_matrix(outputs);
-  const Tensor gradient = is_pointwise(windows) ? reshape(matmul(columns(images), outputs), shape)
-                                                : record_product(shape, product, images, outputs);
-  return channels_to_dim2(slice(gradient, 0, 0, x.shape()[2]));
-}
-
 }  // namespace
 
-Tensor convolve(const Tensor &x, const Tensor &w, const Windows &windows) {
-  if (is_tracing()) {
-    return note_composed_call(traced::Convolve{Form::FORWARD, windows}, {x, w},
-                              [&] { return convolve(x, w, windows); });
-  }
+Tensor Convolution::forward(const Tensor &x, const Tensor &w) const {
+  if (is_tracing())
+    return note_composed_call(traced::Convolve{Form::FORWARD, *this}, {x, w}, [&] { return forward(x, w); });
   const Tensor images = factor(x), kernels = factor(w);
-  const u32 outputs = w.shape()[3];
-  if (w.shape().has_batch() || !prefers_channels_last(images, kernels, outputs))
-    return convolve_planar(images, kernels, windows);
-  const Tensor patches = packed_channels_last(kernels),
-               transposed = reshape(patches, {patches.shape().size() / outputs, outputs});
-  return convolve_channels_last(packed_channels_last(images), swap_axes(transposed, 0, 1), windows);
+  const Widths widths = widths_of(*this, w);
+  if (takes_depthwise_kernel(*this, widths)) return convolve_depthwise(images, kernels, {windows[0], windows[1]});
+  if (w.shape().has_batch() || !prefers_channels_last(*this, images, kernels, widths))
+    return convolve_planar(*this, images, kernels);
+  const Tensor packed = packed_channels_last(*this, images);
+  const bool along_k = groups == 1 || !widths.is_narrow();
+  return convolve_channels_last(*this, packed, kernel_matrices(*this, kernels, packed.shape()[0], along_k));
 }
 
-Tensor convolve_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
+Tensor Convolution::image_gradient(const Tensor &gy, const Tensor &w, Type type) const {
   if (is_tracing()) {
-    return note_composed_call(traced::Convolve{Form::IMAGE_GRADIENT, windows}, {gy, w},
-                              [&] { return convolve_image_gradient(gy, w, windows, type); });
+    return note_composed_call(traced::Convolve{Form::IMAGE_GRADIENT, *this}, {gy, w},
+                              [&] { return image_gradient(gy, w, type); });
   }
-  const Shape sw = w.shape();
-  const Tensor rounded_gy = factor(gy), rounded_w = factor(w);
-  const bool is_planar = sw.has_batch() || !prefers_channels_last(rounded_gy, rounded_w, sw[2]);
+  const Tensor outputs = factor(gy), kernels = factor(w);
+  const Widths widths = widths_of(*this, w);
+  if (takes_depthwise_kernel(*this, widths))
+    return depthwise_image_gradient(outputs, kernels, {windows[0], windows[1]}, type);
+  const bool is_planar =
+      w.shape().has_batch() || !prefers_channels_last(*this, outputs, kernels, {widths.outputs, widths.inputs});
+  const bool are_together = !is_planar && has_thin_phases(*this, widths.inputs, least_tensor_side(outputs, kernels));
   const std::vector<Tensor> parts =
-      !is_planar && has_thin_phases(windows, sw[2], least_tensor_side(rounded_gy, rounded_w))
-          ? parts_together(rounded_gy, rounded_w, windows)
-          : parts_apart(rounded_gy, rounded_w, windows, is_planar);
-
-  return interleave_phases(parts, windows, is_planar, type);
+      are_together ? parts_together(*this, outputs, kernels) : parts_apart(*this, outputs, kernels, is_planar);
+  return interleave_phases(parts, axes(), is_planar, type);
 }
 
-Tensor convolve_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows, bool shared) {
+Tensor Convolution::kernel_gradient(const Tensor &x, const Tensor &gy, bool shared) const {
   if (is_tracing()) {
-    return note_composed_call(traced::Convolve{Form::KERNEL_GRADIENT, windows}, {x, gy},
-                              [&] { return convolve_kernel_gradient(x, gy, windows, shared); });
+    return note_composed_call(traced::Convolve{Form::KERNEL_GRADIENT, *this}, {x, gy},
+                              [&] { return kernel_gradient(x, gy, shared); });
   }
-  const Shape sx = x.shape(), sy = gy.shape();
-  const Tensor images = shared ? expand(factor(x), sx.resize_batch(sy.batch())) : factor(x), outputs = factor(gy);
-  if (shared && prefers_channels_last(images, outputs, sy[2]))
-    return kernel_gradient_channels_last(images, outputs, windows);
-  const Shape shape({windows[0].taps, windows[1].taps, sx[2], sy[2]}, shared ? 1 : sy.batch());
-  Product product = patch_product(Product::Form::KERNEL_GRADIENT, windows, sx[2]);
-  product.n = sy[2];
-  product.m = shape.volume() / sy[2];
-  product.k = product.pixels() * (sy.batch() / shape.batch());
-  if (shape.has_batch()) {
-    product.batches[0] = shape.batch();
-    product.a.batch_strides[0] = sx.has_batch() ? sx.volume() : 0;
-    product.b.batch_strides[0] = sy.volume();
-  }
-  return record_product(shape, product, dense(images), dense(outputs));
+  const Widths widths{x.shape()[rank] / groups, gy.shape()[rank] / groups};
+  const Tensor outputs = factor(gy);
+  if (takes_depthwise_kernel(*this, widths))
+    return depthwise_kernel_gradient(factor(x), outputs, {windows[0], windows[1]});
+  const Tensor images = shared ? expand(factor(x), x.shape().resize_batch(gy.shape().batch())) : factor(x);
+  if (shared && prefers_channels_last(*this, images, outputs, widths))
+    return kernel_gradient_channels_last(*this, images, outputs);
+  return kernel_gradient_planar(*this, images, outputs, shared);
 }
 
 }  // namespace primitiv::ops

@@ -13,7 +13,7 @@ using plan::Product;
 
 /// Its windows read the same cells in ascending order.
 Product depthwise_product(Product::Form form, const Shape &images, const Windows &windows) {
-  Product product{form, 0, 1, 0, {images[2], 1}, {}, {}, {windows[0], windows[1]}, images[2], {}};
+  Product product{form, 0, 1, 0, {images[2], 1}, {}, {}, {windows[0], windows[1], plan::UNIT_WINDOW}, images[2], {}};
   for (plan::Window &window : product.windows) {
     window.origin += static_cast<i32>(window.taps - 1) * std::min(window.step, 0);
     window.step = std::abs(window.step);
@@ -109,13 +109,10 @@ Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windo
 
 Tensor depthwise_image_gradient(const Tensor &gy, const Tensor &w, const Windows &windows, Type type) {
   std::vector<Tensor> parts;
-  for (const StridePhase &r1 : stride_phases(windows[1])) {
-    for (const StridePhase &r0 : stride_phases(windows[0])) {
-      const Shape shape = gy.shape().resize_dim(0, r0.window.output).resize_dim(1, r1.window.output);
-      const bool is_unread = r0.window.taps == 0 || r1.window.taps == 0;
-      parts.push_back(is_unread ? constant(gy.device(), shape, 0)
-                                : convolve_depthwise(gy, taps_of(w, r0, r1), {r0.window, r1.window}));
-    }
+  for (const std::vector<StridePhase> &phases : stride_phases(windows)) {
+    parts.push_back(reads_nothing(phases)
+                        ? constant(gy.device(), with_outputs(gy.shape(), phases), 0)
+                        : convolve_depthwise(gy, taps_of(w, phases), {phases[0].window, phases[1].window}));
   }
   return interleave_phases(parts, windows, !is_channels_last(gy), type);
 }

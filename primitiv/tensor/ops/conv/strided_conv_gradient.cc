@@ -2,13 +2,14 @@
 
 #include <numeric>
 
-#include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/conv/image_layout.h"
 
 namespace primitiv::ops {
+namespace {
 
 using detail::TensorInternals;
 
-std::vector<StridePhase> stride_phases(const plan::Window &forward) {
+std::vector<StridePhase> phases_of_axis(const plan::Window &forward) {
   const std::int64_t stride = forward.stride, step = forward.step, period = stride / std::gcd(stride, step);
   std::vector<StridePhase> all;
   for (u32 first = 0; first < std::min<u32>(forward.input, forward.stride); ++first) {
@@ -25,33 +26,61 @@ std::vector<StridePhase> stride_phases(const plan::Window &forward) {
   return all;
 }
 
-Tensor taps_of(const Tensor &w, const StridePhase &r0, const StridePhase &r1) {
+}  // namespace
+
+std::vector<std::vector<StridePhase>> stride_phases(std::span<const plan::Window> forward) {
+  std::vector<std::vector<StridePhase>> all(1);
+  for (const plan::Window &window : forward) {
+    std::vector<std::vector<StridePhase>> longer;
+    for (const StridePhase &phase : phases_of_axis(window)) {
+      for (const std::vector<StridePhase> &earlier : all) longer.emplace_back(earlier).push_back(phase);
+    }
+    all = std::move(longer);
+  }
+  return all;
+}
+
+bool reads_nothing(std::span<const StridePhase> phases) {
+  return std::ranges::any_of(phases, [](const StridePhase &phase) { return phase.window.taps == 0; });
+}
+
+Shape with_outputs(Shape images, std::span<const StridePhase> phases) {
+  for (u32 axis = 0; axis < phases.size(); ++axis) images.update_dim(axis, phases[axis].window.output);
+  return images;
+}
+
+Tensor taps_of(const Tensor &w, std::span<const StridePhase> phases) {
   Strides strides = TensorInternals::strides(w);
-  const u32 offset = TensorInternals::offset(w) + r0.first_tap * strides[0] + r1.first_tap * strides[1];
-  strides[0] *= r0.period;
-  strides[1] *= r1.period;
-  const Shape shape = w.shape().resize_dim(0, r0.window.taps).resize_dim(1, r1.window.taps);
+  u32 offset = TensorInternals::offset(w);
+  Shape shape = w.shape();
+  for (u32 axis = 0; axis < phases.size(); ++axis) {
+    offset += phases[axis].first_tap * strides[axis];
+    strides[axis] *= phases[axis].period;
+    shape.update_dim(axis, phases[axis].window.taps);
+  }
   return TensorInternals::make(w.device(), TensorInternals::value(w), shape, strides, offset);
 }
 
-Tensor interleave_phases(std::span<const Tensor> parts, const Windows &windows, bool is_planar, Type type) {
-  const Shape shape = parts[0].shape().resize_dim(0, windows[0].input).resize_dim(1, windows[1].input);
-  const Shape stored = is_planar ? shape : Shape({shape[2], shape[0], shape[1]}, shape.batch());
-  const u32 x_axis = is_planar ? 0 : 1, y_axis = x_axis + 1;
+Tensor interleave_phases(std::span<const Tensor> parts, std::span<const plan::Window> windows, bool is_planar,
+                         Type type) {
+  const auto rank = static_cast<u32>(windows.size());
+  const u32 channel_axis = is_planar ? rank : 0, first_axis = is_planar ? 0 : 1;
+  const auto as_stored = [&](const Tensor &part) { return cast(move_dim(part, rank, channel_axis), type); };
+  if (parts.size() == 1) return move_dim(as_stored(parts[0]), channel_axis, rank);
+
+  Shape stored = move_dim(parts[0], rank, channel_axis).shape();
+  for (u32 axis = 0; axis < rank; ++axis) stored.update_dim(first_axis + axis, windows[axis].input);
   const Strides whole = dense_strides(stored);
-  Strides spread = whole;
-  spread[x_axis] *= windows[0].stride;
-  spread[y_axis] *= windows[1].stride;
   std::vector<Piece> pieces;
-  for (const StridePhase &r1 : stride_phases(windows[1])) {
-    for (const StridePhase &r0 : stride_phases(windows[0])) {
-      const Tensor part = cast(parts[pieces.size()], type);
-      pieces.push_back(
-          {is_planar ? part : channels_to_dim0(part), spread, r0.first * whole[x_axis] + r1.first * whole[y_axis]});
+  for (const std::vector<StridePhase> &phases : stride_phases(windows)) {
+    Piece piece{as_stored(parts[pieces.size()]), whole, 0};
+    for (u32 axis = 0; axis < rank; ++axis) {
+      piece.strides[first_axis + axis] *= windows[axis].stride;
+      piece.offset += phases[axis].first * whole[first_axis + axis];
     }
+    pieces.push_back(std::move(piece));
   }
-  const Tensor gradient = pieces.size() == 1 ? pieces[0].x : assemble(stored, pieces);
-  return is_planar ? gradient : channels_to_dim2(gradient);
+  return move_dim(assemble(stored, pieces), channel_axis, rank);
 }
 
 }  // namespace primitiv::ops

@@ -13,10 +13,16 @@ struct StridePhase {
   plan::Window window;
 };
 
-std::vector<StridePhase> stride_phases(const plan::Window &forward);
-/// The taps of kernels [K0, K1, ...] that two phases take.
-Tensor taps_of(const Tensor &w, const StridePhase &r0, const StridePhase &r1);
-/// The images, rounded to `type`, from a part for each pair of phases. The first axis's varies fastest.
-Tensor interleave_phases(std::span<const Tensor> parts, const Windows &windows, bool is_planar, Type type);
+/// Every combination of one phase for each axis. That of the first axis varies fastest.
+std::vector<std::vector<StridePhase>> stride_phases(std::span<const plan::Window> forward);
+/// Whether no tap reads the inputs of such a combination, so that their gradient is zero.
+bool reads_nothing(std::span<const StridePhase> phases);
+/// `images` with as many cells along each axis as the combination has inputs.
+Shape with_outputs(Shape images, std::span<const StridePhase> phases);
+/// The taps of kernels [K..., ...] that the combination takes.
+Tensor taps_of(const Tensor &w, std::span<const StridePhase> phases);
+/// The images, rounded to `type`, from a part for each combination.
+Tensor interleave_phases(std::span<const Tensor> parts, std::span<const plan::Window> windows, bool is_planar,
+                         Type type);
 
 }  // namespace primitiv::ops
