@@ -38,6 +38,7 @@
 #include "primitiv/model/model.h"
 #include "primitiv/model/parameter.h"
 #include "primitiv/nn/layers.h"
+#include "primitiv/nn/mixture_of_experts.h"
 #include "primitiv/nn/pytorch.h"
 #include "primitiv/nn/recurrent.h"
 #include "primitiv/nn/sequential.h"
