@@ -9,10 +9,6 @@ namespace {
 
 using ops::resized;
 
-Tensor codes_of(const Lookup &lookup, Device &device) {
-  return ops::indices(device, resized({}, lookup.axis, static_cast<u32>(lookup.ids.size())), lookup.ids);
-}
-
 /// Adds the terms of all samples to a table without a batch in one scatter. The samples are lined up along `dim` for
 /// that.
 void add_for_all_samples(GradientAccumulator &gx, const Tensor &gy, const Tensor &codes, u32 dim) {
@@ -67,12 +63,14 @@ Tensor Pick::forward(Forward &f) const {
 void Pick::backward(Backward &b) const { gather_backward(b, b.gy(), b.saved[0], dim); }
 
 Tensor Lookup::forward(Forward &f) const {
-  return ops::reshape(ops::gather(f.x(0), codes_of(*this, f.device()), axis), shape);
+  const Tensor codes = ops::indices(f.device(), resized({}, axis, static_cast<u32>(ids.size())), ids);
+  f.save(codes);
+  return ops::reshape(ops::gather(f.x(0), codes, axis), shape);
 }
 
 void Lookup::backward(Backward &b) const {
   const Tensor gy = ops::reshape(b.gy(), resized(b.gx(0).shape(), axis, static_cast<u32>(ids.size())));
-  gather_backward(b, gy, codes_of(*this, gy.device()), axis);
+  gather_backward(b, gy, b.saved[0], axis);
 }
 
 // A bad index is reported once. Whoever reads on after that must not find a plausible value.

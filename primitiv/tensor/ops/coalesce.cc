@@ -14,6 +14,9 @@ constexpr float NO_INDEX = std::numeric_limits<float>::infinity();
 /// The search for slots counts in floats.
 constexpr u32 MOST_SORTED = 1 << 24;
 
+/// Hashing more indices than this for one training step would leave a GPU waiting for the host.
+constexpr u32 MOST_HASHED = 1 << 14;
+
 /// Index codes: the slot of each slice, and the index of each slot.
 struct Slots {
   Tensor of_slices, indices;
@@ -107,6 +110,8 @@ Tensor touched_places(const SparseParts &parts, u32 size) {
 }
 
 std::vector<IndexedSlices> coalesce(std::span<const Tensor> xs) {
+  std::uint64_t total = 0;
+  for (const Tensor &x : xs) total += sparse_parts(x)->count();
   std::vector<Slots> slots(xs.size());
   std::map<std::pair<u32, const Device *>, std::vector<std::size_t>> to_sort;
   for (std::size_t i = 0; i < xs.size(); ++i) {
@@ -114,7 +119,7 @@ std::vector<IndexedSlices> coalesce(std::span<const Tensor> xs) {
     const u32 size = xs[i].shape()[parts.axis];
     // With as many slices as places, the dense tensor has a slot for each index.
     if (parts.count() >= std::min(size, MOST_SORTED)) continue;
-    if (has_indices_on_host(parts)) {
+    if (total <= MOST_HASHED && has_indices_on_host(parts)) {
       slots[i] = slots_on_host(parts, size);
     } else {
       to_sort[{static_cast<u32>(parts.count()), &xs[i].device()}].push_back(i);

@@ -36,7 +36,7 @@ Tensor add_sparse(const Tensor &a, const Tensor &b);
 /// For each sparse tensor, its slices with those of equal indices summed. Sizes do not depend on how many indices
 /// differ: the slices that are left over are zero, and have the code of no index.
 std::vector<IndexedSlices> coalesce(std::span<const Tensor> xs);
-/// Whether `coalesce` finds the equal indices on the host. Otherwise it sorts them on the device.
+/// Whether `coalesce` can find the equal indices on the host. Otherwise it must sort them on the device.
 bool has_indices_on_host(const SparseParts &parts);
 /// For an axis of `size` places: the code of each place that `parts` has a slice for, and else that of no index.
 Tensor touched_places(const SparseParts &parts, u32 size);
