@@ -1,4 +1,5 @@
-// The GPU back end's kernel for depthwise convolutions. On small whole numbers every sum is exact, in any order.
+// The kernels for depthwise convolutions, of the GPU back end and of Eigen. On small whole numbers every sum is exact,
+// in any order.
 #include "primitiv/config.h"
 #ifdef PRIMITIV_USE_OPENCL
 #include <fmt/format.h>
@@ -88,12 +89,26 @@ struct Layer {
   u32 offset = 0, multiplier = 1;
 };
 
+Layer seeded_layer(u32 seed) {
+  std::mt19937 random(seed);
+  const auto from = [&](u32 least, u32 most) { return least + static_cast<u32>(random() % (most - least + 1)); };
+  const auto mostly = [&](u32 usual, u32 most) { return from(0, 1) == 0 ? usual : from(usual, most); };
+  const auto side = [&] {
+    const u32 taps = seed % 2 == 0 ? from(1, 3) : from(3, mostly(7, 12));
+    const u32 dilation = mostly(1, 4), span = (taps - 1) * dilation + 1;
+    const u32 padding = from(0, span), least = std::max(span, 2 * padding + 2) - 2 * padding;
+    return Side{from(least, least + 20), taps, padding, mostly(1, 4), dilation};
+  };
+  const auto type = [&] { return std::array{Type::F32, Type::BF16, Type::F16}[from(0, 2)]; };
+  return {{side(), side()}, seed % 5 == 3 ? from(2, 9) : 4 * mostly(1, 10), from(1, 4), type(), type(), mostly(0, 8)};
+}
+
 TEST_F(GpuDepthwise, ChosenLayersAgreeWithNaive) {
   const auto device = open(as_gpu());
   const Layer layers[] = {
       {{{14, 3, 1}, {12, 3, 1}}, 24, 5, Type::BF16},      {{{7, 3, 1}, {7, 3, 1}}, 8, 9, Type::F32},
-      {{{14, 3, 1, 2}, {15, 3, 1, 2}}, 8, 3, Type::BF16}, {{{9, 7, 3}, {7, 7, 3}}, 4, 9, Type::F32},
-      {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16},   {{{18, 16, 2}, {20, 19, 1}}, 4, 2, Type::BF16}};
+      {{{14, 3, 1, 2}, {15, 3, 1, 2}}, 8, 3, Type::BF16}, {{{9, 7, 3}, {7, 7, 3}}, 36, 9, Type::BF16},
+      {{{21, 5, 8, 1, 4}, {1, 1, 0}}, 7, 2, Type::F16},   {{{18, 16, 2}, {20, 19, 1}}, 4, 2, Type::F32}};
   for (const Layer &layer : layers) {
     SCOPED_TRACE(&layer - layers);
     EXPECT_TRUE(layer.takes_fused_kernels(*device));
@@ -107,19 +122,22 @@ TEST_F(GpuDepthwise, SeededLayersAgreeWithNaive) {
   const std::unique_ptr<Device> devices[] = {open(as_gpu()), open(as_gpu(16))};
   for (u32 seed = 0; seed < count; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    std::mt19937 random(seed);
-    const auto from = [&](u32 least, u32 most) { return least + static_cast<u32>(random() % (most - least + 1)); };
-    const auto mostly = [&](u32 usual, u32 most) { return from(0, 1) == 0 ? usual : from(usual, most); };
-    const auto side = [&] {
-      const u32 taps = from(1, mostly(3, 7)), dilation = mostly(1, 4), span = (taps - 1) * dilation + 1;
-      const u32 padding = from(0, span), least = std::max(span, 2 * padding + 2) - 2 * padding;
-      return Side{from(least, least + 20), taps, padding, mostly(1, 4), dilation};
-    };
-    const auto type = [&] { return std::array{Type::F32, Type::BF16, Type::F16}[from(0, 2)]; };
-    const Layer layer{{side(), side()}, seed % 4 == 3 ? from(2, 9) : 4 * from(1, 5), from(1, 4), type(), type(),
-                      2 * mostly(0, 4)};
-    EXPECT_TRUE(layer.takes_fused_kernels(*devices[seed % 2]));
-    layer.expect_like_naive(*devices[seed % 2]);
+    const Layer layer = seeded_layer(seed);
+    EXPECT_TRUE(layer.takes_fused_kernels(*devices[seed % 3 / 2]));
+    layer.expect_like_naive(*devices[seed % 3 / 2]);
+  }
+}
+
+TEST(EigenDepthwise, LayersAgreeWithNaive) {
+  Device &device = test::shared_device("eigen");
+  // These have several tiles in each direction, several blocks of channels, and parts of several images.
+  std::vector<Layer> layers{
+      {{{70, 3, 1}, {41, 2, 1}}, 5, 2}, {{{4, 5, 2}, {3, 3, 1}}, 70, 23}, {{{999, 33, 0, 2}, {1, 1, 0}}, 3}};
+  for (u32 seed = 0; seed < 40; ++seed) layers.push_back(seeded_layer(seed));
+  for (const Layer &layer : layers) {
+    SCOPED_TRACE(&layer - layers.data());
+    EXPECT_TRUE(layer.takes_fused_kernels(device));
+    layer.expect_like_naive(device);
   }
 }
 
@@ -133,6 +151,9 @@ TEST_F(GpuDepthwise, OtherLayersAreComposed) {
   multiplying.expect_like_naive(*device);
   const Tensor planar = ops::dense(usual.x(*device)), kernels = usual.w(*device);
   EXPECT_FALSE(records_a_product(*device, [&] { return ops::convolve_depthwise(planar, kernels, usual.windows()); }));
+  const Layer large{{{5, 5, 2}, {4, 3, 1}}, 4};
+  const Tensor many_taps = large.w(*device);
+  EXPECT_TRUE(records_a_product(*device, [&] { return ops::convolve_depthwise(planar, many_taps, large.windows()); }));
   EXPECT_FALSE(usual.takes_fused_kernels(test::shared_device("naive")));
   EXPECT_EQ(usual.takes_fused_kernels(*open(hardware)), !hardware.serial);
 }

@@ -38,7 +38,7 @@ stages_for() {
   case $1 in
     */dialects/narrow.cl) printf '%s\n' 'functions Types*/opencl' ;;
     */attention/*.cl) printf '%s\n' 'devices GpuAttention.*' ;;
-    */conv/depthwise.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
+    */conv/depthwise_*.cl) printf '%s\n' 'devices GpuDepthwise.*' ;;
     *.cl)
       printf '%s\n' 'plan LoopKernels.*-*Share*Launch* oclgrind' 'devices GpuProducts.SizesAround* oclgrind' \
         'devices GpuProducts.*:GpuTiles.*' 'functions */opencl'

@@ -8,6 +8,7 @@
 
 #include "primitiv/base/require.h"
 #include "primitiv/devices/eigen/attention.h"
+#include "primitiv/devices/eigen/depthwise.h"
 #include "primitiv/devices/eigen/product.h"
 #include "primitiv/devices/eigen/sort.h"
 #include "primitiv/devices/host_backend.h"
@@ -15,12 +16,15 @@
 namespace primitiv::cpu {
 namespace {
 
-using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledAttention, CompiledSort>;
+using CompiledStep = std::variant<CompiledLoop, CompiledProduct, CompiledDepthwise, CompiledAttention, CompiledSort>;
 
 CompiledStep compile(const Kernels &kernels, const plan::Step &step) {
   return step.visit(
       [&](const plan::Loop &loop) -> CompiledStep { return CompiledLoop(kernels, loop); },
-      [&](const plan::ProductStep &product) -> CompiledStep { return CompiledProduct(kernels, product); },
+      [&](const plan::ProductStep &product) -> CompiledStep {
+        if (product.product.is_depthwise()) return CompiledDepthwise(kernels, product);
+        return CompiledProduct(kernels, product);
+      },
       [&](const plan::AttentionStep &attention) -> CompiledStep { return CompiledAttention(kernels, attention); },
       [&](const plan::SortStep &sort) -> CompiledStep { return CompiledSort(sort); });
 }
@@ -54,6 +58,7 @@ class Backend final : public devices::HostBackend {
   bool supports_attention(const plan::Attention &attention) const override {
     return CompiledAttention::suits(attention);
   }
+  u32 depthwise_parts(const plan::Product &product) const override { return CompiledDepthwise::parts(product); }
   bool supports_sort() const override { return true; }
 
   /// Readies the threads and the memory for one run.

@@ -4,6 +4,7 @@
 #include "primitiv/devices/eigen/kernels.h"
 
 #include "primitiv/devices/eigen/attention_kernels.h"
+#include "primitiv/devices/eigen/depthwise_kernels.h"
 #include "primitiv/devices/eigen/loop_kernels.h"
 #include "primitiv/devices/eigen/narrow_kernels.h"
 #include "primitiv/devices/eigen/product_kernels.h"
@@ -22,6 +23,7 @@ consteval Kernels make_kernels(const char *name, std::integer_sequence<u32, TILE
         multiply<TILE / PANEL_COLUMNS + 1, TILE % PANEL_COLUMNS + 1>),
    ...);
   kernels.drop = drop;
+  kernels.correlate = correlate;
   return kernels;
 }
 

@@ -69,6 +69,18 @@ struct Dropout {
   float factor;
 };
 
+/// A row of sums of a depthwise convolution or its gradient, for one packet of channels. Sum i gains the products of
+/// the `width` x `height` factors with the inputs that lie `i * hop` floats further on. Each element is a packet.
+struct Correlation {
+  Grid inputs, factors;
+  u32 width, height;
+  std::ptrdiff_t hop;
+  float *sums;
+  std::ptrdiff_t sum_step;
+  u32 count;
+  bool adds;  ///< Otherwise the sums start from zero.
+};
+
 struct Kernels {
   const char *name;
   u32 lanes, panel_packets;
@@ -96,6 +108,8 @@ struct Kernels {
                           u32 depth);
   /// Applies attention's dropout to a grid of step 1, in whole packets.
   void (*drop)(const Grid &weights, const Dropout &dropout, u32 width, u32 height) = nullptr;
+  /// The innermost loop of depthwise convolutions.
+  void (*correlate)(const Correlation &correlation) = nullptr;
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

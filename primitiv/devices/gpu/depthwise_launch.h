@@ -18,7 +18,7 @@ class DepthwiseLaunch {
   u32 enqueue(Queue &queue, std::span<const plan::Region> slots, std::span<const u32> arguments) const;
 
  private:
-  // These two mirror the structures in kernels/conv/depthwise.cl.
+  // These two mirror the structures in kernels/conv/depthwise_common.cl.
   struct Side {
     u32 input, output;
     plan::i32 origin;
@@ -26,14 +26,14 @@ class DepthwiseLaunch {
   };
   struct Sizes {
     u32 a_start, b_start, tiles, parts;
-    Divisor vectors;
+    Divisor vectors, blocks;
     Side x, y;
   };
 
   ScalarArgument a_, b_;
   LoopSource epilogue_;
   Sizes sizes_ = {};
-  u32 vector_, items_ = 0, group_size_ = 0;
+  u32 vector_ = 1, groups_ = 0, group_size_ = 0;
   std::shared_ptr<Kernel> kernel_;
 };
 

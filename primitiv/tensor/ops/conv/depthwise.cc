@@ -24,6 +24,15 @@ Product depthwise_product(Product::Form form, const Shape &images, const Windows
   return product;
 }
 
+/// Whether the images go to the fused kernel. Planar ones are transposed for it, except where the composed form is
+/// faster than that, which is on a GPU with few taps.
+bool takes_fused_kernel(const Tensor &x, const Product &product) {
+  constexpr u32 FEW_TAPS = 9;
+  const bool has_many_taps = product.windows[0].taps * product.windows[1].taps > FEW_TAPS;
+  return (is_channels_last(x) || has_many_taps || x.device().type() == DeviceType::EIGEN) &&
+         has_fused_kernel(x.device(), product);
+}
+
 /// Kernels with their taps in that order, and back.
 Tensor ascending(Tensor kernels, const Windows &windows) {
   for (const u32 axis : {0, 1}) {
@@ -101,7 +110,7 @@ Tensor composed_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows
 
 Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windows) {
   const Product product = depthwise_product(Product::Form::DEPTHWISE, x.shape(), windows);
-  if (!is_channels_last(x) || !has_fused_kernel(x.device(), product)) return composed(x, w, windows);
+  if (!takes_fused_kernel(x, product)) return composed(x, w, windows);
   const Tensor kernels = dense(channels_to_dim0(swap_axes(ascending(w, windows), 2, 3)));
   const Shape shape({product.channels, windows[0].output, windows[1].output}, x.shape().batch());
   return channels_to_dim2(record_product(shape, product, dense(channels_to_dim0(x)), kernels));
@@ -114,13 +123,13 @@ Tensor depthwise_image_gradient(const Tensor &gy, const Tensor &w, const Windows
                         ? constant(gy.device(), with_outputs(gy.shape(), phases), 0)
                         : convolve_depthwise(gy, taps_of(w, phases), {phases[0].window, phases[1].window}));
   }
-  return interleave_phases(parts, windows, !is_channels_last(gy), type);
+  return interleave_phases(parts, windows, std::ranges::none_of(parts, is_channels_last), type);
 }
 
 Tensor depthwise_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows &windows) {
   const Product product = depthwise_product(Product::Form::DEPTHWISE_GRADIENT, x.shape(), windows);
-  const bool fits_kernel = is_channels_last(x) && x.shape().batch() == gy.shape().batch();
-  if (!fits_kernel || !has_fused_kernel(x.device(), product)) return composed_kernel_gradient(x, gy, windows);
+  if (x.shape().batch() != gy.shape().batch() || !takes_fused_kernel(x, product))
+    return composed_kernel_gradient(x, gy, windows);
   const u32 parts = detail::TensorInternals::runtime(x.device())->backend().depthwise_parts(product);
   const Shape shape({product.channels, windows[0].taps, windows[1].taps}, parts);
   const Tensor sums = record_product(shape, product, dense(channels_to_dim0(x)), dense(channels_to_dim0(gy)));

@@ -1,5 +1,5 @@
-// Depthwise convolutions, in which each channel has a kernel of its own. Channels-last images get a fused kernel where
-// the device has one. Otherwise the result is a sum of shifted images.
+// Depthwise convolutions, in which each channel has a kernel of its own. Where the device has a fused kernel, it takes
+// and gives channels-last images. Otherwise the result is a sum of shifted images.
 #pragma once
 
 #include "primitiv/tensor/ops/ops.h"
