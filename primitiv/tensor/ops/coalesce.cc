@@ -1,5 +1,7 @@
 // Sums the slices of a sparse tensor that have equal indices. Each slice is given a slot, which it shares with just
 // those, and is added there. The host finds the slots by hashing, and a device by sorting.
+#include <algorithm>
+#include <bit>
 #include <limits>
 #include <map>
 
