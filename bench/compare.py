@@ -51,6 +51,7 @@ MODELS = {
     "gcn": Model("tf32"),
     "field": Model(gigabytes=1),
     "pinn": Model("tf32", "graph", 1),
+    "moe": Model(gigabytes=7),
     "wavenet": Model(),
     "pointnet": Model(),
     "mixer": Model(),

@@ -21,8 +21,8 @@ Sizes Sizes::with(const Sizes &others) const {
 
 const std::vector<Definition<Workload>> &workloads() {
   static const auto all = joined({perceptron_workloads(), classifier_workloads(), image_to_image_workloads(),
-                                  recurrent_workloads(), transformer_workloads(), llama_workloads(), lookup_workloads(),
-                                  dynamic_workloads(), untuned_workloads()});
+                                  recurrent_workloads(), transformer_workloads(), llama_workloads(), expert_workloads(),
+                                  lookup_workloads(), dynamic_workloads(), untuned_workloads()});
   return all;
 }
 

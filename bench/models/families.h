@@ -11,6 +11,7 @@ std::vector<Definition<Workload>> image_to_image_workloads();
 std::vector<Definition<Workload>> recurrent_workloads();
 std::vector<Definition<Workload>> transformer_workloads();
 std::vector<Definition<Workload>> llama_workloads();
+std::vector<Definition<Workload>> expert_workloads();
 std::vector<Definition<Workload>> lookup_workloads();
 std::vector<Definition<Workload>> dynamic_workloads();
 std::vector<Definition<Workload>> untuned_workloads();
