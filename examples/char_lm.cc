@@ -1,5 +1,7 @@
 // Trains a language model of characters on a text file, a GPT or an LSTM, and lets it write.
 #include <primitiv/primitiv.h>
+#include <primitiv/train/progress_line.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <chrono>
 #include <deque>
@@ -114,6 +116,8 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
   BestModel best(model, run, s.save);
   if (s.save.empty())
     require_separate_files({{"--text", s.text}, {"--checkpoint", s.checkpoint}}, {{"--save", best.path()}});
+  nn::ScalarLog log(s.log, optimizer.get_epoch());
+  nn::ProgressLine progress(s.steps, optimizer.get_epoch());
   const auto start = std::chrono::steady_clock::now();
   for (unsigned step = optimizer.get_epoch() + 1; step <= s.steps; ++step) {
     const Node loss = model.loss<Node>(text.training, windows.next());
@@ -122,15 +126,21 @@ double train(LanguageModel &model, const Text &text, Settings &s) {
     loss.backward();
     optimizer.update();
     graph.clear();
+    progress.update(step, [&] { return "loss " + std::to_string(recent.mean()); });
     const bool validates = step % s.every == 0 || step == s.steps;
     if (validates) {
       const double held_out = loss_over_all(model, text.held_out, s);
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+      run.history["held-out loss"].push_back(held_out);
+      log.add("loss/training", step, recent.mean());
+      log.add("loss/held out", step, held_out);
+      progress.clear();
       std::printf("step %5u: training %.4f, held out %.4f, %.1f s\n", step, recent.mean(), held_out, time.count());
       recent.reset();
       best.offer(held_out);
     }
     if (const int signal = autosave.after_step(validates)) {
+      progress.clear();
       std::printf("stopped after step %u; the same command continues from %s\n", step, printable(s.checkpoint).c_str());
       std::exit(128 + signal);
     }

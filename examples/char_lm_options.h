@@ -11,7 +11,7 @@
 #include "precisions.h"
 
 struct Settings {
-  std::string text, model = "gpt", device = "auto", precision = "fp32", save, checkpoint;
+  std::string text, model = "gpt", device = "auto", precision = "fp32", save, checkpoint, log;
   unsigned layers = 4, heads = 4, width = 128, context = 64, batch = 12, steps = 2000, every = 250, sample = 300,
            seed = 1;
   float dropout = 0, rate = 0.001f;
@@ -60,5 +60,6 @@ inline void add_options(CLI::App &app, Settings &s) {
       ->type_name("FILE");
   app.add_option("--checkpoint", s.checkpoint, "Keep the whole run in this file, and continue from it")
       ->type_name("FILE");
+  app.add_option("--log", s.log, "Log the losses in this folder, as CSV and for TensorBoard")->type_name("DIR");
   app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");
 }

@@ -1,5 +1,6 @@
 // Trains a classifier of small grey images: a multilayer perceptron or a convolutional network, from mnist_model.h.
-#include <unistd.h>
+#include <primitiv/train/progress_line.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <chrono>
 
@@ -13,7 +14,6 @@ using Clock = std::chrono::steady_clock;
 int main(int argc, char **argv) try {
   const Settings s = read_settings(argc, argv, "Trains a classifier on MNIST, or on a data set in the same format.");
   std::setvbuf(stdout, nullptr, _IONBF, 0);
-  const bool show_progress = isatty(STDOUT_FILENO) != 0;
 
   const DataSet source = find_data(s);
   std::printf("data set: %s in %s\n", source.name.c_str(), printable(source.folder).c_str());
@@ -40,6 +40,9 @@ int main(int argc, char **argv) try {
   std::vector<double> &losses = run.history["loss"], &percents = run.history["percent right"];
   if (optimizer.get_epoch() > 0) std::printf("continuing after %u steps\n", optimizer.get_epoch());
 
+  nn::ScalarLog log(s.log, optimizer.get_epoch());
+  nn::ProgressLine progress(std::uint64_t{s.epochs} * batches.per_epoch(), batches.position());
+
   // Nothing is read from the device until an epoch ends, so the loop never waits for it.
   nn::Meter mean_loss;
   for (auto start = Clock::now(); losses.size() < s.epochs;) {
@@ -51,19 +54,23 @@ int main(int argc, char **argv) try {
     optimizer.update();
     graph.clear();
 
-    const unsigned step = batches.position() % batches.per_epoch();
-    if (show_progress && step % 10 == 1) std::printf("batch %u of %u\r", step, batches.per_epoch());
-    if (step == 0) {
+    progress.update(batches.position());
+    const bool ends_epoch = batches.position() % batches.per_epoch() == 0;
+    if (ends_epoch) {
       losses.push_back(mean_loss.mean());
       const std::chrono::duration<double> time = Clock::now() - start;
       percents.push_back(percent_right(model, data.test));
+      log.add("loss", optimizer.get_epoch(), losses.back());
+      log.add("percent right", optimizer.get_epoch(), percents.back());
+      progress.clear();
       std::printf("epoch %2zu: loss %.4f, %.2f%% right on the test images, %.2f s\n", losses.size(), losses.back(),
                   percents.back(), time.count());
       if (!s.save.empty()) model.save(s.save, /*with_stats=*/false);
       mean_loss.reset();
       start = Clock::now();
     }
-    if (const int signal = autosave.after_step(/*save_now=*/step == 0)) {
+    if (const int signal = autosave.after_step(/*save_now=*/ends_epoch)) {
+      progress.clear();
       std::printf("stopped after %u steps; the same command continues from there\n", optimizer.get_epoch());
       return 128 + signal;
     }

@@ -1,5 +1,7 @@
 // mnist.cc on several GPUs or machines: mpirun -n 2 mnist_mpi. The lines that mention `world` are what that takes.
 #include <primitiv/distributed/world.h>
+#include <primitiv/train/progress_line.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <chrono>
 
@@ -40,6 +42,9 @@ int main(int argc, char **argv) try {
   if (s.gives_seed) require_same_seed(batches, s.seed);
   std::vector<double> &losses = run.history["loss"], &percents = run.history["percent right"];
   if (leads && optimizer.get_epoch() > 0) std::printf("continuing after %u steps\n", optimizer.get_epoch());
+  nn::ScalarLog log(leads ? s.log : "", optimizer.get_epoch());
+  nn::ProgressLine progress(std::uint64_t{s.epochs} * batches.per_epoch(), batches.position(),
+                            {.stream = leads ? stderr : nullptr});
 
   nn::Meter mean_loss;
   for (auto start = Clock::now(); losses.size() < s.epochs;) {
@@ -54,12 +59,16 @@ int main(int argc, char **argv) try {
     world.average_gradients(model, ids.size());
     optimizer.update();
 
+    progress.update(batches.position());
     const bool ends_epoch = batches.position() % batches.per_epoch() == 0;
     if (ends_epoch) {
       losses.push_back(world.mean(mean_loss));
       const std::chrono::duration<double> time = Clock::now() - start;
       if (leads) {
         percents.push_back(percent_right(model, data.test));
+        log.add("loss", optimizer.get_epoch(), losses.back());
+        log.add("percent right", optimizer.get_epoch(), percents.back());
+        progress.clear();
         std::printf("epoch %2zu: loss %.4f, %.2f%% right on the test images, %.2f s\n", losses.size(), losses.back(),
                     percents.back(), time.count());
         if (!s.save.empty()) model.save(s.save, /*with_stats=*/false);
@@ -68,6 +77,7 @@ int main(int argc, char **argv) try {
       start = Clock::now();
     }
     if (const int signal = autosave.after_step(/*save_now=*/ends_epoch)) {
+      progress.clear();
       if (leads) std::printf("stopped after %u steps; the same command continues from there\n", optimizer.get_epoch());
       return 128 + signal;
     }

@@ -36,6 +36,8 @@ Settings read_settings(int argc, char **argv, const char *purpose) {
   app.add_option("--checkpoint", s.checkpoint, "Keep the whole run in this file, and continue from it")
       ->type_name("FILE");
   app.add_option("--report", s.report, "Write curves and mistakes to this page")->type_name("FILE.html");
+  app.add_option("--log", s.log, "Log the loss and the accuracy in this folder, as CSV and for TensorBoard")
+      ->type_name("DIR");
   app.add_flag("--deterministic", s.deterministic, "Make a GPU give the same bits on every run");
   std::string precision = "fp32";
   app.add_option("--precision", precision, "Of products; bf16 is mixed precision")->check(CLI::IsMember(PRECISIONS));

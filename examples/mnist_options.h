@@ -6,7 +6,7 @@
 #include <string>
 
 struct Settings {
-  std::string data, device = "auto", model = "mlp", load, save, checkpoint, report;
+  std::string data, device = "auto", model = "mlp", load, save, checkpoint, report, log;
   unsigned epochs = 10, seed = 1;
   bool deterministic = false;
   bool gives_seed = false;  // Unless it is given, a continued run keeps its own.

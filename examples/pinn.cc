@@ -1,7 +1,9 @@
 // A physics-informed network (Raissi et al., 2019) learns to solve the heat equation du/dt = k d2u/dx2 on a rod whose
 // ends are held at 0. It sees no solution, only the equation and the first temperatures.
-// It takes the best device there is, or the one that PRIMITIV_DEVICE names.
+// It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
+#include <primitiv/train/progress_line.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 #include <numbers>
@@ -18,7 +20,9 @@ Tensor exact(const Tensor &x, const Tensor &t) {
   return F::sin(PI * x) * fading + 0.5f * F::sin(2 * PI * x) * F::pown(fading, 4);
 }
 
-int main() try {
+int main(int argc, char **argv) try {
+  if (argc > 1 && (argc != 3 || std::strcmp(argv[1], "--log") != 0)) throw Error("the only option is --log DIR");
+  nn::ScalarLog log(argc > 1 ? argv[2] : "");
   const auto device = make_device();
   device->set_seed(1);
   Device::set_default(*device);
@@ -38,6 +42,7 @@ int main() try {
   optimizer.set_schedule([](std::uint32_t step) { return std::pow(0.01f, static_cast<float>(step) / STEPS); });
 
   const Shape points({}, POINTS);
+  nn::ProgressLine progress(STEPS);
   for (unsigned step = 0; step < STEPS; ++step) {
     graph.clear();
     const Node x = F::random::uniform<Node>(points, 0, 1), t = F::random::uniform<Node>(points, 0, 1);
@@ -49,8 +54,14 @@ int main() try {
     optimizer.reset_gradients();
     loss.backward();
     optimizer.update();
-    if (step % 500 == 0) std::printf("step %4u: loss %.7f\n", step, loss.to_float());
+    progress.update(step + 1);
+    if (step % 10 == 0) log.add("loss", step + 1, loss.to_float());
+    if (step % 500 == 0) {
+      progress.clear();
+      std::printf("step %4u: loss %.7f\n", step, loss.to_float());
+    }
   }
+  progress.clear();
 
   const Shape many({}, 10000);
   const Tensor x = F::random::uniform<Tensor>(many, 0, 1), t = F::random::uniform<Tensor>(many, 0, 1);

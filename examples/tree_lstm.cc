@@ -1,7 +1,9 @@
 // A TreeLSTM (Tai et al., 2015) learns to evaluate arithmetic expressions modulo 10. Each expression has a graph of its
 // own, which follows its brackets. The library batches them.
-// It takes the best device there is, or the one that PRIMITIV_DEVICE names.
+// It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
+#include <primitiv/train/progress_line.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 #include <random>
@@ -66,7 +68,9 @@ class Calculator : public Model {
   nn::Linear out_{WIDTH, DIGITS};
 };
 
-int main() try {
+int main(int argc, char **argv) try {
+  if (argc > 1 && (argc != 3 || std::strcmp(argv[1], "--log") != 0)) throw Error("the only option is --log DIR");
+  nn::ScalarLog log(argc > 1 ? argv[2] : "");
   const auto device = make_device();
   device->set_seed(1);
   Device::set_default(*device);
@@ -79,6 +83,7 @@ int main() try {
   optimizer.add(calculator);
   optimizer.set_schedule([](std::uint32_t step) { return 1 - static_cast<float>(step) / STEPS; });
   std::mt19937 random(1);
+  nn::ProgressLine progress(STEPS);
   for (unsigned step = 0; step < STEPS; ++step) {
     graph.clear();
     std::vector<Node> losses;
@@ -88,8 +93,14 @@ int main() try {
     optimizer.reset_gradients();
     loss.backward();
     optimizer.update();
-    if (step % 250 == 0) std::printf("step %4u: loss %.4f\n", step, loss.to_float());
+    progress.update(step + 1);
+    if (step % 10 == 0) log.add("loss", step + 1, loss.to_float());
+    if (step % 250 == 0) {
+      progress.clear();
+      std::printf("step %4u: loss %.4f\n", step, loss.to_float());
+    }
   }
+  progress.clear();
 
   // These are twice as long as any that it has seen. They are joined before they are read, so that they run together.
   graph.clear();

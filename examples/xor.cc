@@ -1,13 +1,16 @@
 // The smallest training program: a network with one hidden layer learns exclusive or.
-// It takes the best device there is, or the one that PRIMITIV_DEVICE names.
+// It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
+#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 
 using namespace primitiv;
 namespace F = primitiv::functions;
 
-int main() try {
+int main(int argc, char **argv) try {
+  if (argc > 1 && (argc != 3 || std::strcmp(argv[1], "--log") != 0)) throw Error("the only option is --log DIR");
+  nn::ScalarLog log(argc > 1 ? argv[2] : "");
   const auto device = make_device();
   device->set_seed(1);
   Device::set_default(*device);
@@ -38,6 +41,7 @@ int main() try {
     optimizer.reset_gradients();
     loss.backward();
     optimizer.update();
+    log.add("loss", step + 1, loss.to_float());
     if (step % 40 == 0) std::printf("step %3d: loss %.6f\n", step, loss.to_float());
   }
 

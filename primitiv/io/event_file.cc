@@ -43,7 +43,7 @@ std::string checksum(std::string_view bytes) {
 
 std::string record(double time, std::uint64_t step, EventField kind, std::string_view contents) {
   const std::string event = field(WALL_TIME, FIXED64, little_endian(std::bit_cast<std::uint64_t>(time))) +
-                            field(STEP, VARINT, varint(step)) + field(kind, BYTES, contents);
+                            (step != 0 ? field(STEP, VARINT, varint(step)) : "") + field(kind, BYTES, contents);
   const std::string size = little_endian<std::uint64_t>(event.size());
   return size + checksum(size) + event + checksum(event);
 }

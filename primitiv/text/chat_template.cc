@@ -19,6 +19,20 @@ void merge_object(Dict &entries, const std::string &json, const char *what) {
   });
 }
 
+/// Templates read a message's reasoning under two names, so transformers copies it to both.
+Dict with_reasoning_aliases(Dict message) {
+  for (const char *name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value *reasoning = message.find(name);
+    if (reasoning == nullptr || reasoning->is_absent()) continue;
+    Dict aliased;
+    aliased.set("thinking", *reasoning);
+    for (const auto &[key, value] : message) aliased.set(key, value);
+    aliased.set("reasoning_content", *reasoning);
+    return aliased;
+  }
+  return message;
+}
+
 Value value_of(const Message &message) {
   require_utf8(message.role, "its role");
   require_utf8(message.content, "its content");
@@ -26,7 +40,7 @@ Value value_of(const Message &message) {
   entries.set("role", message.role);
   entries.set("content", message.content);
   merge_object(entries, message.fields, "its fields");
-  return entries;
+  return with_reasoning_aliases(std::move(entries));
 }
 
 }  // namespace

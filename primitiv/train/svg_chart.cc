@@ -24,12 +24,15 @@ struct Range {
   double low = INFINITY, high = -INFINITY;
 };
 
+/// A count, of steps or epochs, is linear with whole ticks.
+enum class Scale { COUNT, LINEAR, LOGARITHMIC };
+
 /// Maps values to coordinates, and chooses round ones for the ticks.
 class Axis {
  public:
-  /// Steps and epochs get whole ticks. Other values get a logarithmic scale if they span three orders of magnitude.
-  Axis(Range range, double start, double end, bool is_count)
-      : is_logarithmic_(!is_count && range.low > 1e-300 && range.high > 1000 * range.low), start_(start), end_(end) {
+  Axis(Range range, double start, double end, Scale scale)
+      : is_logarithmic_(scale == Scale::LOGARITHMIC), start_(start), end_(end) {
+    const bool is_count = scale == Scale::COUNT;
     if (range.low > range.high) range = {0, 1};
     low_ = scaled(range.low);
     high_ = scaled(range.high);
@@ -66,6 +69,16 @@ class Axis {
 std::string tick_text(double value) {
   const bool is_round_and_large = std::abs(value) >= 1e7 && std::stod(fmt::format("{:.2e}", value)) == value;
   return is_round_and_large ? fmt::format("{:.3g}", value) : fmt::format("{:.8g}", value);
+}
+
+/// Logarithmic if a linear scale would press at least half of the values flat against zero.
+Scale scale_for(const std::vector<ChartLine> &lines, const Range &range) {
+  std::size_t all = 0, flat = 0;
+  for (const ChartLine &line : lines) {
+    all += line.y.size();
+    flat += std::ranges::count_if(line.y, [&](double value) { return value < range.high / 30; });
+  }
+  return range.low > 1e-300 && range.high > 100 * range.low && 2 * flat >= all ? Scale::LOGARITHMIC : Scale::LINEAR;
 }
 
 std::string draw_line(const ChartLine &line, const Axis &x, const Axis &y) {
@@ -111,7 +124,7 @@ std::string svg_chart(const std::vector<ChartLine> &lines, const std::string &ti
       if (is_drawn(value)) down.include(value);
     }
   }
-  const Axis x(across, LEFT + 8, RIGHT - 8, true), y(down, BOTTOM, TOP, false);
+  const Axis x(across, LEFT + 8, RIGHT - 8, Scale::COUNT), y(down, BOTTOM, TOP, scale_for(lines, down));
   std::string svg = fmt::format("<svg viewBox='0 0 {} {}' role='img' aria-label='{}'>", WIDTH, HEIGHT, title);
   for (const double tick : y.ticks()) {
     svg += fmt::format("<path d='M{} {:.1f}H{}' stroke='#ddd'/><text x='{}' y='{:.1f}' text-anchor='end'>{}</text>",

@@ -307,6 +307,18 @@ class Files(Case):
         self.assertEqual((source.read_bytes(), target.read_bytes()), (old, b"precious"))
 
 
+class Report(Case):
+    def test_draws_the_log_of_a_program_and_spares_other_files(self):
+        log, page = self.folder / "log", self.folder / "page.html"
+        self.output("--log", log, program=os.environ["XOR"], PRIMITIV_DEVICE="eigen")
+        rows = (log / "scalars.csv").read_text().splitlines()
+        self.assertEqual([row.split(",")[:2] for row in rows[1:]], [[str(step), "loss"] for step in range(1, 201)])
+        self.output("report", log, "--output", page)
+        self.assertIn(f"last {float(rows[-1].split(',')[2]):.5g},", page.read_text())
+        self.refusal("must end in .html", "report", log, "--output", log / "scalars.csv")
+        self.refusal("No such file", "report", self.folder, "--output", page)
+
+
 @unittest.skipIf("-fsanitize" in os.environ["CXXFLAGS"], "sanitizers reserve terabytes of addresses")
 class LittleMemory(Case):
     """Under `ulimit -v`, a reader that believed a header would run out of memory before it saw what is wrong."""

@@ -147,9 +147,11 @@ class Examples(unittest.TestCase):
         self.assertEqual([line.split(":")[0] for line in lines], heads)
         self.assertIn(str(self.data), lines[0])
 
-    def test_shows_progress_on_a_terminal(self):
-        shown = shown_on_terminal("mnist", "--data", self.data, "--device", "eigen", "--epochs", 1)
-        self.assertIn(b"batch 1 of 5\r", shown)
+    def test_a_continued_run_continues_its_log(self):
+        for epochs in [1, 2]:
+            self.output(self.mnist("--epochs", epochs, "--checkpoint", self.folder / "run", "--log", self.folder))
+        rows = [row.split(",")[:2] for row in (self.folder / "scalars.csv").read_text().splitlines()[1:]]
+        self.assertEqual(rows, [[step, name] for step in ["5", "10"] for name in ["loss", "percent right"]])
 
     def test_takes_the_digits_from_the_cache(self):
         write_data(self.folder / "primitiv/mnist")

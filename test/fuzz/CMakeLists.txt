@@ -15,12 +15,15 @@ file(REAL_PATH ../.. root)
 file(GLOB formats CONFIGURE_DEPENDS ${root}/primitiv/io/*.cc)
 file(GLOB data_formats CONFIGURE_DEPENDS ${root}/primitiv/data/*.cc)
 list(FILTER data_formats EXCLUDE REGEX "/(image_folder|image_loader|transforms).cc$")
-add_library(readers STATIC ${formats} ${data_formats} ${root}/primitiv/base/error.cc ${root}/primitiv/base/log.cc
+file(GLOB_RECURSE text CONFIGURE_DEPENDS ${root}/primitiv/text/*.cc)
+set(report ${root}/primitiv/train/html_report.cc ${root}/primitiv/train/svg_chart.cc)
+add_library(readers STATIC ${formats} ${data_formats} ${text} ${report}
+                           ${root}/primitiv/base/error.cc ${root}/primitiv/base/log.cc
                            ${root}/primitiv/base/printable.cc ${root}/primitiv/base/require.cc
                            ${root}/primitiv/devices/gpu/disk_cache.cc harness.cc)
 target_include_directories(readers PUBLIC ${root})
 target_link_libraries(readers PUBLIC fmt::fmt spdlog::spdlog ZLIB::ZLIB nlohmann_json::nlohmann_json
-                      jpeg png webpdemux webp zip)
+                      jpeg png webpdemux webp zip onig utf8proc)
 
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
 foreach(source IN LISTS sources)

@@ -66,6 +66,10 @@ class Packages(unittest.TestCase):
             self.skipTest("dpkg-dev is not installed")
         return sorted(self.folder.glob("made/*.deb"), key=lambda path: len(path.name))
 
+    def vocabulary(self):
+        (self.folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nplay\n##ing\n")
+        return self.folder
+
     def test_the_tarball_s_programs_run_where_it_is_put(self):
         self.expect_training(self.prefix / "bin/primitiv-xor")
         self.assertIn("--epochs", run(self.prefix / "bin/primitiv-mnist", "--help"))
@@ -95,8 +99,9 @@ class Packages(unittest.TestCase):
 
     def test_each_main_header_compiles_alone(self):
         options, source = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"], self.folder / "alone.cc"
-        for header in ["primitiv.h", "version.h", "functions/functions.h", "data.h", "distributed/world.h"]:
-            if header in ["data.h", "distributed/world.h"] and not (self.include / "primitiv" / header).exists():
+        optional = ["data.h", "text.h", "models.h", "distributed/world.h"]
+        for header in ["primitiv.h", "version.h", "functions/functions.h", *optional]:
+            if header in optional and not (self.include / "primitiv" / header).exists():
                 continue
             with self.subTest(header):
                 source.write_text(f"#include <primitiv/{header}>\nint main() {{}}\n")
@@ -122,6 +127,20 @@ class Packages(unittest.TestCase):
         run(*COMPILER, "-std=c++2b", source, *shlex.split(flags), "-o", program)
         self.expect_training(program, LD_LIBRARY_PATH=self.lib)
 
+    def test_pkg_config_knows_the_optional_libraries(self):
+        path = self.lib / "pkgconfig"
+        if (path / "primitiv-models.pc").exists():
+            flags = run("pkg-config", "--libs", "primitiv-models", PKG_CONFIG_PATH=path).split()
+            self.assertLessEqual({"-lprimitiv-models", "-lprimitiv-text", "-lprimitiv-data", "-lprimitiv"}, set(flags))
+        if not (path / "primitiv-text.pc").exists():
+            self.skipTest("built without primitiv::text")
+        flags, program = (
+            run("pkg-config", "--cflags", "--libs", "primitiv-text", PKG_CONFIG_PATH=path),
+            self.folder / "t",
+        )
+        run(*COMPILER, "-std=c++20", HERE / "consumer/tokenize.cc", *shlex.split(flags), "-o", program)
+        self.assertEqual(run(program, self.vocabulary(), LD_LIBRARY_PATH=self.lib), "2 4 5 3 \n")
+
     def test_the_examples_build_from_their_installed_source(self):
         build = self.build(self.prefix / "share/primitiv/examples", self.prefix)
         run(CMAKE, "--build", build, "--target", "xor")
@@ -131,13 +150,15 @@ class Packages(unittest.TestCase):
         debs = self.debs()
         for deb in debs:
             run("dpkg-deb", "--extract", deb, self.folder / "root")
-        components = ";".join(re.findall(r"primitiv-(mpi|data)_", " ".join(deb.name for deb in debs)))
+        components = ";".join(re.findall(r"primitiv-(mpi|data|text|models)_", " ".join(deb.name for deb in debs)))
         build = self.build(HERE / "consumer", self.folder / "root/usr", f"-DCOMPONENTS={components}")
         run(CMAKE, "--build", build)
         self.expect_training(build / "train")
         self.expect_training(self.folder / "root/usr/bin/primitiv-xor")
         if "data" in components:
             self.assertEqual(run(build / "read_image", HERE.parent / "fixtures/data/RGB.png"), "[13,9,3]x1\n")
+        if "text" in components:
+            self.assertEqual(run(build / "tokenize", self.vocabulary()), "2 4 5 3 \n")
 
     def test_the_deb_depends_on_what_it_loads_and_not_on_mpi(self):
         deb = self.debs()[0]
@@ -145,18 +166,20 @@ class Packages(unittest.TestCase):
         self.assertNotIn("mpi", depends + run("dpkg-deb", "--contents", deb).replace("mnist_mpi.cc", ""))
         for name in ["libc6", "libstdc++6", "libfmt", "libspdlog", "zlib1g"]:
             self.assertIn(name, depends)
-        self.assertNotRegex(depends, "jpeg|png|webp|csv|zip|onig")
+        self.assertNotRegex(depends, "jpeg|png|webp|csv|zip|onig|utf8proc")
         self.assertEqual("libclblast" in depends, self.has("OPENCL"))
 
-    def test_the_data_deb_depends_on_the_libraries_of_its_formats_and_of_the_tokenizer(self):
+    def test_the_deb_of_an_optional_library_depends_on_what_that_uses(self):
         self.shared_library()
-        debs = [deb for deb in self.debs() if deb.name.startswith("primitiv-data_")]
-        if not debs or not (self.prefix / "bin/primitiv-classify").exists():
-            self.skipTest("built without primitiv::data")
-        depends = run("dpkg-deb", "--field", debs[0], "Depends")
-        for name in ["jpeg", "libpng", "libwebp", "libzip"]:
-            self.assertIn(name, depends)
-        self.assertEqual("libonig" in depends, (self.prefix / "bin/primitiv-llm").exists())
+        needs = {
+            "primitiv-data": ["jpeg", "libpng", "libwebp", "libzip"],
+            "primitiv-text": ["libonig", "libutf8proc"],
+            "primitiv-models": ["primitiv-data (=", "primitiv-text (="],
+        }
+        for deb in self.debs()[1:]:
+            depends = run("dpkg-deb", "--field", deb, "Depends")
+            for name in ["primitiv (=", *needs.get(deb.name.split("_")[0], [])]:
+                self.assertIn(name, depends, deb.name)
 
     def test_the_library_is_small_and_versioned(self):
         self.assertRegex(run("readelf", "--dynamic", self.shared_library()), r"soname: \[libprimitiv\.so\.\d+\.\d+\]")
@@ -187,10 +210,11 @@ class Packages(unittest.TestCase):
         self.shared_library()
         build = Path(os.environ["BUILD"])
         self.assertIn("primitiv::detail::context", symbols(build / "lib/libprimitiv.so"))
-        for file in [build / "bin/primitiv", *build.glob("lib/libprimitiv-data.so")]:
+        for file in [build / "bin/primitiv", *build.glob("lib/libprimitiv-*.so")]:
             self.assertNotIn("primitiv::detail::context", symbols(file), file)
-        for library in self.lib.glob("libprimitiv-data.so"):
-            self.assertEqual([name for name in symbols("--dynamic", library) if "primitiv::data::" not in name], [])
+        for name in ["data", "text", "models"]:
+            for library in self.lib.glob(f"libprimitiv-{name}.so"):
+                self.assertEqual([s for s in symbols("--dynamic", library) if f"primitiv::{name}::" not in s], [])
 
 
 if __name__ == "__main__":

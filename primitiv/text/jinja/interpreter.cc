@@ -166,6 +166,7 @@ class Interpreter {
       case Kind::AND:
       case Kind::OR:
       case Kind::BINARY: return combine(node, scope);
+      case Kind::COMPARISON: return compare(parts, scope);
       case Kind::CONDITIONAL: return evaluate(parts[is_true(evaluate(parts[0], scope)) ? 1 : 2], scope);
       case Kind::CAPTURE: return capture(parts[0], {&scope});
       default: return node.value;
@@ -214,8 +215,19 @@ class Interpreter {
     if (node.kind != Kind::BINARY)
       return is_true(left) == (node.kind == Kind::OR) ? std::move(left) : evaluate(node.children[1], scope);
     const Value right = evaluate(node.children[1], scope);
-    if (node.name != "in" || !right.is(Value::Kind::DICT)) paid_for(right);
-    return paid_for(apply_operator(node.name, paid_for(left), right));
+    return paid_for(apply_operator(node.name, paid_for(left), paid_for(right)));
+  }
+
+  bool compare(const std::vector<Node> &parts, const Scope &scope) {
+    Value left = evaluate(parts[0], scope);
+    for (std::size_t i = 1; i < parts.size(); i += 2) {
+      const std::string &symbol = parts[i].value.string();
+      const Value right = evaluate(parts[i + 1], scope);
+      if (!symbol.ends_with("in") || !right.is(Value::Kind::DICT)) paid_for(right);
+      if (!apply_operator(symbol, paid_for(left), right).boolean()) return false;
+      left = right;
+    }
+    return true;
   }
 
   /// The arguments are the children after the first.
@@ -224,6 +236,9 @@ class Interpreter {
     for (auto part = node.children.begin() + 1; part != node.children.end(); ++part) {
       if (part->kind == Kind::KEYWORD) {
         arguments.named.set(part->name, paid_for(evaluate(part->children[0], scope)));
+      } else if (part->kind == Kind::KEYWORDS) {
+        const Value entries = paid_for(evaluate(part->children[0], scope));
+        for (const auto &[name, value] : entries.dict()) arguments.named.set(name, value);
       } else {
         arguments.positional.push_back(paid_for(evaluate(*part, scope)));
       }

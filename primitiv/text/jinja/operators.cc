@@ -27,13 +27,20 @@ bool contains(const Value &whole, const Value &part) {
   return std::ranges::any_of(items.list(), [&](const Value &item) { return are_equal(item, part); });
 }
 
+/// A string that the filter `safe` has not marked is escaped for HTML when it is added to one that it has.
+std::string as_markup(const Value &text) {
+  static constexpr std::pair<const char *, const char *> ENTITIES[] = {
+      {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}};
+  std::string markup = text.string();
+  if (text.variant() == Variant::MARKUP) return markup;
+  for (const auto &[character, entity] : ENTITIES) markup = replace(markup, character, entity, -1);
+  return markup;
+}
+
 Value concatenate(const Value &a, const Value &b) {
-  if (a.is(Kind::STRING)) {
-    // Python would escape the other operand for HTML.
-    PRIMITIV_REQUIRE(a.variant() != Variant::MARKUP && b.variant() != Variant::MARKUP,
-                     "\"+\" on the result of the filter \"safe\" is not supported");
-    return a.string() + b.string();
-  }
+  if (a.variant() == Variant::MARKUP || b.variant() == Variant::MARKUP)
+    return {as_markup(a) + as_markup(b), Variant::MARKUP};
+  if (a.is(Kind::STRING)) return a.string() + b.string();
   List items = items_of(a);
   items.insert(items.end(), items_of(b).begin(), b.list().end());
   return {std::move(items), a.variant()};
@@ -151,6 +158,7 @@ Value apply_operator(std::string_view symbol, const Value &a, const Value &b) {
   if (symbol == "<=") return is_less(a, b) || are_equal(a, b);
   if (symbol == ">=") return is_less(b, a) || are_equal(a, b);
   if (symbol == "in") return contains(b, a);
+  if (symbol == "not in") return !contains(b, a);
   if (symbol == "~") return to_text(a) + to_text(b);
   const auto is_sequence = [](const Value &value) { return value.is(Kind::STRING) || value.is(Kind::LIST); };
   if (symbol == "+" && is_sequence(a)) return concatenate(a, b);

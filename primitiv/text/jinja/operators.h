@@ -8,7 +8,7 @@ namespace primitiv::text::jinja {
 bool is_true(const Value &value);
 bool are_equal(const Value &a, const Value &b);
 bool is_less(const Value &a, const Value &b);
-/// `symbol` is an operator of arithmetic or comparison, `~` or `in`.
+/// `symbol` is an operator of arithmetic or comparison, `~`, `in` or `not in`.
 Value apply_operator(std::string_view symbol, const Value &a, const Value &b);
 
 /// A list of what a loop visits: a list's items, a dict's keys or a string's characters. What is undefined has none.

@@ -235,14 +235,14 @@ class Parser {
   }
 
   Node comparison() {
-    Node left = sum();
-    if (!is_at_comparison()) return left;
-    const bool is_negated = skip("not");
-    const std::string &symbol = take().text;
-    Node right = sum();
-    PRIMITIV_REQUIRE(!is_at_comparison(), "a chain of comparisons is not supported");
-    Node node = make(Kind::BINARY, nodes(std::move(left), std::move(right)), symbol);
-    return is_negated ? make(Kind::NOT, nodes(std::move(node))) : std::move(node);
+    Nodes parts = nodes(sum());
+    if (!is_at_comparison()) return std::move(parts[0]);
+    while (is_at_comparison()) {
+      const std::string negation = skip("not") ? "not " : "";
+      parts.push_back(literal(negation + take().text));
+      parts.push_back(sum());
+    }
+    return make(Kind::COMPARISON, std::move(parts));
   }
 
   Node sum() { return chain(Kind::BINARY, {"+", "-"}, &Parser::concatenation); }
@@ -315,13 +315,15 @@ class Parser {
 
   void read_arguments(Nodes &parts) {
     for (bool is_first = true; has_item(")", is_first);) {
-      if (!is_at({"="}, 1)) {
+      if (skip("**")) {
+        parts.push_back(make(Kind::KEYWORDS, nodes(expression())));
+      } else if (is_at({"="}, 1)) {
+        const std::string &keyword = name();
+        expect("=");
+        parts.push_back(make(Kind::KEYWORD, nodes(expression()), keyword));
+      } else {
         parts.push_back(expression());
-        continue;
       }
-      const std::string &keyword = name();
-      expect("=");
-      parts.push_back(make(Kind::KEYWORD, nodes(expression()), keyword));
     }
   }
 

@@ -21,12 +21,14 @@ struct Node {
     SLICE,        ///< The object, the start, the stop and the step.
     CALL,         ///< The function and the arguments.
     KEYWORD,      ///< The value of the argument or the default of the parameter `name`.
+    KEYWORDS,     ///< A dict of arguments, as in `f(**options)`.
     FILTER,       ///< The operand and the arguments of the filter `name`.
     TEST,         ///< The operand and the arguments of the test `name`.
     NOT,          ///< The operand.
     AND,          ///< Both operands.
     OR,           ///< Both operands.
     BINARY,       ///< Both operands of the operator `name`.
+    COMPARISON,   ///< Operands with a literal operator between each two, as in `0 <= i < n`.
     CONDITIONAL,  ///< The condition, and the values if it holds and if not.
     CAPTURE,      ///< A block, whose output is the value.
 

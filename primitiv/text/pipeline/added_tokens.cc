@@ -28,14 +28,16 @@ AddedTokens::AddedTokens(const List &entries, const Vocabulary &model, const Nor
     const Id known = std::min(vocabulary_.find(text), model.find(text)), id = known != NO_ID ? known : next++;
     const auto flag = [&](const char *name, bool otherwise = false) { return entry.get(name, otherwise).boolean(); };
     vocabulary_.add(text, id);
-    options_[id] = {flag("special") || is_special(id), flag("normalized", !flag("special")), flag("single_word"),
-                    flag("lstrip"), flag("rstrip")};
+    tokens_[id] = {flag("special") || is_special(id), flag("normalized", !flag("special")), flag("single_word"),
+                   flag("lstrip"), flag("rstrip")};
   }
   std::map<std::string, Id> raw, normalized;
   for (Id id = 0; id < vocabulary_.size(); ++id) {
     const std::string *text = vocabulary_.token_of(id);
     if (text == nullptr) continue;
-    options_.at(id).is_normalized ? normalized.emplace(normalizer.apply(*text), id) : raw.emplace(*text, id);
+    Token &token = tokens_.at(id);
+    token.text = token.is_normalized ? normalizer.apply(*text) : *text;
+    (token.is_normalized ? normalized : raw).emplace(token.text, id);
   }
   raw_ = TokenFinder(raw);
   normalized_ = TokenFinder(normalized);
@@ -45,13 +47,13 @@ std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text, Pass
   std::vector<Segment> segments;
   std::size_t done = 0;
   for (const TokenFinder::Match &match : (pass == Pass::RAW ? raw_ : normalized_).find(text)) {
-    const Options &options = options_.at(match.id);
+    const Token &token = tokens_.at(match.id);
     std::size_t start = match.start, end = start + match.size;
-    if (options.is_whole_word && !stands_alone(text, start, end)) continue;
+    if (token.is_whole_word && !stands_alone(text, start, end)) continue;
     // A token that is made of spaces may lie among those that the one before it has swallowed.
-    if (options.strips_left)
+    if (token.strips_left)
       start = done + (start > done ? strip_end(text.substr(done, start - done), is_whitespace).size() : 0);
-    if (options.strips_right) end = text.size() - strip_start(text.substr(std::max(end, done)), is_whitespace).size();
+    if (token.strips_right) end = text.size() - strip_start(text.substr(std::max(end, done)), is_whitespace).size();
     if (done < start) segments.push_back({done, start, NO_ID});
     if (start < end) segments.push_back({start, end, match.id});
     done = end;

@@ -24,15 +24,18 @@ class AddedTokens {
   std::vector<Segment> split(std::string_view text, Pass pass) const;
 
   const Vocabulary &vocabulary() const { return vocabulary_; }
-  bool is_special(Id id) const { return options_.contains(id) && options_.at(id).is_special; }
+  /// What the token decodes as, which is the form in which it is found. Null unless it is an added token.
+  const std::string *text_of(Id id) const { return tokens_.contains(id) ? &tokens_.at(id).text : nullptr; }
+  bool is_special(Id id) const { return tokens_.contains(id) && tokens_.at(id).is_special; }
 
  private:
-  struct Options {
+  struct Token {
     bool is_special, is_normalized, is_whole_word, strips_left, strips_right;
+    std::string text = {};
   };
 
   Vocabulary vocabulary_;
-  std::unordered_map<Id, Options> options_;
+  std::unordered_map<Id, Token> tokens_;
   TokenFinder raw_, normalized_;
 };
 

@@ -48,8 +48,9 @@ std::string Pipeline::decode(const Ids &ids, bool skips_special_tokens) const {
   Decoder::Tokens tokens;
   tokens.reserve(ids.size());
   for (const Id id : ids) {
-    const std::string *token = token_of(id);
-    if (token != nullptr && !(skips_special_tokens && added_tokens_.is_special(id))) tokens.push_back(*token);
+    if (skips_special_tokens && added_tokens_.is_special(id)) continue;
+    const std::string *added = added_tokens_.text_of(id), *token = added != nullptr ? added : vocabulary_.token_of(id);
+    if (token != nullptr) tokens.push_back(*token);
   }
   return decoder_.apply(std::move(tokens));
 }
