@@ -45,6 +45,10 @@ class Compiler {
   std::uint64_t compilations() const { return compilations_; }
 
  private:
+  /// A key is many kilobytes of text, and few have the same length. Comparing those is quicker than hashing one.
+  struct HashByLength {
+    std::size_t operator()(const std::string &key) const { return key.size(); }
+  };
   struct Request {
     KernelSource source;
     std::shared_ptr<Kernel> kernel;
@@ -67,7 +71,7 @@ class Compiler {
   const std::string prelude_;
   std::recursive_mutex mutex_;
   DiskCache disk_;
-  std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;
+  std::unordered_map<std::string, std::shared_ptr<Kernel>, HashByLength> kernels_;
   std::unordered_map<std::string, std::unique_ptr<Module>> loaded_;  ///< By their keys on disk.
   std::vector<Request> requests_;
   std::uint64_t unbuilt_answers_ = 0;

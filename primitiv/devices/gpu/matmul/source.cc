@@ -51,23 +51,38 @@ void define_loader(std::string &text, const std::string &prefix, const TileLoade
   define(text, prefix + "BLOCKS", blocks);
 }
 
+/// A pattern filled in with 0, 1 and so on, for as many sums as one `wgmma` can have.
+class NumberedList {
+ public:
+  explicit NumberedList(const char *pattern) {
+    for (std::size_t i = 0; i < ends_.size(); ++i) {
+      text_ += (i > 0 ? ", " : "") + fmt::format(fmt::runtime(pattern), i);
+      ends_[i] = text_.size();
+    }
+  }
+
+  std::string_view first(u32 count) const { return std::string_view(text_).substr(0, ends_.at(count - 1)); }
+
+ private:
+  std::string text_;
+  std::array<std::size_t, 128> ends_ = {};
+};
+
 // The instruction's rows are our columns, so its first operand is B.
 void define_wgmma(std::string &text, const plan::ProductStep &step, const Tile &tile, const TileLoader &a,
                   const TileLoader &b) {
-  std::vector<std::string> registers, sums;
-  for (u32 i = 0; i < tile.m / 2; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    sums.push_back(fmt::format(R"("+f"(sums[{}]))", i));
-  }
-  const std::size_t next = sums.size();
+  // A plan asks for these once for each product, so they are written only once. They are never destroyed, since the
+  // destructor of a global may still run a plan.
+  static const auto &REGISTERS = *new NumberedList("%{}"), &SUMS = *new NumberedList(R"("+f"(sums[{}]))");
+  const u32 next = tile.m / 2;
   std::string factors = tile.method == Method::WGMMA32 ? fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", next,
                                                                      next + 1, next + 2, next + 3, next + 4)
                                                        : fmt::format("%{}, %{}, 1, 1, 1", next, next + 1);
   if (tile.takes_16_bits()) factors += fmt::format(", {:d}, {:d}", !b.along_k, !a.along_k);
   define(text, "WGMMA_TEXT",
          fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4};")", tile.m, tile.k / 4, operand_type(step.a_type),
-                     fmt::join(registers, ", "), factors));
-  define(text, "WGMMA_SUMS", fmt::to_string(fmt::join(sums, ", ")));
+                     REGISTERS.first(next), factors));
+  define(text, "WGMMA_SUMS", SUMS.first(next));
   define(text, "a_SPLITS_SECTORS", int{alignment_of(step).a_splits_sectors});
   define(text, "b_SPLITS_SECTORS", int{alignment_of(step).b_splits_sectors});
   define(text, "LAG", tile.lag());

@@ -10,7 +10,7 @@ namespace primitiv::devices::gpu {
 
 template <typename Value>
 void define(std::string &text, std::string_view name, const Value &value) {
-  fmt::format_to(std::back_inserter(text), "#define {} {}\n", name, value);
+  text.append("#define ").append(name).append(" ").append(fmt::to_string(value)).append("\n");
 }
 
 /// PTX's name for the type in which tensor cores take such elements, and the shape of their `mma.sync` instruction.
