@@ -14,7 +14,7 @@
 #define STAGE_BYTES (TILE * ROW_BYTES(KEY_PADDED + VALUE_PADDED))
 #define STATISTICS_START (OWN_BYTES + STAGES * STAGE_BYTES)
 #define NUMBERS_START (STATISTICS_START + (PART == KEY_GRADIENT ? STAGES * TILE * 16 : 0))
-#define SCRATCH_START (NUMBERS_START + (DROPS ? (ROWS + STAGES * TILE) * 4 : 0))
+#define SCRATCH_START (NUMBERS_START + DROPOUT_NUMBERS * 4)
 
 // The workspace holds the results of the parts of the keys, and the words of a mask.
 #define ATTENTION_PARAMETERS                                                                                          \
@@ -22,31 +22,39 @@
       __global const float *bias, __global const float *packing, __global const Element *y, __global const Element *gy, \
       __global Element *result, __global float *workspace, Sizes sizes
 
-#define FETCH_KEYS(to, rows, first, end, seen)                                                                       \
-  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, k, g->k, start_of(g->k, work.key_head, work.batch), first, end, seen); \
+#define FETCH_KEYS(to, rows, first, end, is_tile, seen)                                                                       \
+  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, k, g->k, start_of(g->k, work.key_head, work.batch), first, end, is_tile, seen); \
   fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, v, g->v,                            \
-             start_of(g->v, work.key_head, work.batch), first, end, seen)
-#define FETCH_QUERIES(to, rows, head, first, end, seen)                                                     \
-  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, q, g->q, start_of(g->q, head, work.batch), first, end, seen); \
+             start_of(g->v, work.key_head, work.batch), first, end, is_tile, seen)
+#define FETCH_QUERIES(to, rows, head, first, end, is_tile, seen)                                                     \
+  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, q, g->q, start_of(g->q, head, work.batch), first, end, is_tile, seen); \
   if (PART != FORWARD)                                                                                      \
   fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, gy, g->gy,                 \
-             start_of(g->gy, head, work.batch), first, end, seen)
+             start_of(g->gy, head, work.batch), first, end, is_tile, seen)
 
 // Starts to fetch the current tile of `place`, for the given turn of the sweep.
 #define TILE_OF(turn) (memory + OWN_BYTES + (turn) % STAGES * STAGE_BYTES)
 #if PART == KEY_GRADIENT
 #define FETCH_TILE(place, turn)                                                                                  \
-  FETCH_QUERIES(TILE_OF(turn), TILE, place.head, place.start, work.end, place.seen);                             \
+  FETCH_QUERIES(TILE_OF(turn), TILE, place.head, place.start, work.end, true, place.seen);                             \
   for (uint i = get_local_id(0); i < TILE; i += ITEMS) {                                                         \
     copy_async(statistics + (turn) % STAGES * TILE + i,                                                          \
-               (__global const float4 *)(result + g->statistics) + query_number(g, &place, place.start + i), 16, \
-               place.start + (int)i < work.end);                                                                 \
+               (__global const float4 *)(result + g->statistics) + query_number(g, &place, place.start + SHUFFLED(i)), 16, \
+               place.start + (int)SHUFFLED(i) < work.end);                                                                 \
   }
 #else
-#define FETCH_TILE(place, turn)                                       \
-  FETCH_KEYS(TILE_OF(turn), TILE, place.start, work.end, place.seen); \
-  if (DROPS) draw_numbers(numbers + ROWS + (turn) % STAGES * TILE, TILE, run_of_numbers(g, &work, true) + place.start, turn, g)
+#define FETCH_TILE(place, turn) FETCH_KEYS(TILE_OF(turn), TILE, place.start, work.end, true, place.seen)
 #endif
+
+// Finds the tile after the current one, and starts to fetch it.
+#define PREPARE_NEXT_TILE()                                          \
+  step_on(&next);                                                    \
+  find_tile(g, &next, hiders);                                       \
+  if (STAGES == 2 && has_tile(g, &next)) {                           \
+    FETCH_TILE(next, turn + 1);                                      \
+    if (BIAS_BY_KEY && BIAS_BY_QUERY) prefetch_bias(g, &next, bias); \
+  }                                                                  \
+  draw_tile_numbers(numbers, g, &next)
 
 // Where the group's slice starts in a tile. A narrower side has no more slices to give, and repeats its last.
 ALWAYS_INLINE uint slice_start(const Work *work, uint padded) {
@@ -134,9 +142,9 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
   const int team = work.first + (TEAM_ROWS == ROWS ? 0 : in_whole_warp(WARP * 16 / TEAM_ROWS) * TEAM_ROWS);
   FOLLOW_EARLIER_KERNELS
 #if PART == KEY_GRADIENT
-  FETCH_KEYS(memory, ROWS, work.first, g->own_count, ALL_BITS);
+  FETCH_KEYS(memory, ROWS, work.first, g->own_count, false, ALL_BITS);
 #else
-  FETCH_QUERIES(memory, ROWS, work.head, work.first, g->own_count, ALL_BITS);
+  FETCH_QUERIES(memory, ROWS, work.head, work.first, g->own_count, false, ALL_BITS);
 #endif
   start_sweep(g, &work, packing);
   Work now = work;
@@ -144,7 +152,8 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
   if (STAGES == 2 && has_tile(g, &now)) {
     FETCH_TILE(now, 0);
   }
-  if (DROPS) draw_numbers(numbers, ROWS, run_of_numbers(g, &work, PART == KEY_GRADIENT) + work.first, 1, g);
+  if (DROPS) draw_own_numbers(numbers, g, &now);
+  draw_tile_numbers(numbers, g, &now);
 
   float sums[COLUMNS / 2], value_sums[VALUE_COLUMNS / 2];
   UNROLLED for (uint i = 0; i < COLUMNS / 2; ++i) sums[i] = 0;
@@ -172,32 +181,35 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
       barrier(CLK_LOCAL_MEM_FENCE);
       FETCH_TILE(now, turn);
     }
-    // These read global memory while the tile is on its way.
     float added[SCORES];
     if (HAS_BIAS) load_bias(added, g, &now, bias);
-    const uint shown = shown_scores(g, &now, hiders);
-    step_on(&next);
-    find_tile(g, &next, hiders);
     END_COPY_BATCH();
     AWAIT_COPIES(0);
     PUBLISH_WRITES();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (STAGES == 2 && has_tile(g, &next)) {
-      FETCH_TILE(next, turn + 1);
-    }
     if (SUMS_BIAS_ROWS) {
-      store_bias_sums(result, g, &work, bias_stored, now.head, bias_sums);
+      store_bias_sums(result, g, &work, bias_stored, now.head, bias_sums, scratch);
       bias_stored = now.head;
     }
-    if (TEAM_ROWS < ROWS && meets_none(g, &now, team)) continue;
-    const uint hidden = hidden_scores(g, &now, team, shown);
+    const bool is_idle = TEAM_ROWS < ROWS && meets_none(g, &now, team);
+    if (!IS_ASYNCHRONOUS || is_idle) {
+      PREPARE_NEXT_TILE();
+    }
+    if (is_idle) continue;
 
     __local const uchar *const first = TILE_OF(turn), *const second = first + TILE * ROW_BYTES(KEY_PADDED);
-    __local const uint *const tile_numbers = numbers + ROWS + turn % STAGES * TILE;
+    __local const uint *const tile_numbers = DROPS && PART != KEY_GRADIENT ? numbers_of_tile(numbers, &now) : numbers;
     float s[SCORES], gs[SCORES], capped[SCORES];
     score(s, memory, first, KEY_WIDTH);
 #if PART != FORWARD && !HAS_BIAS
     score(gs, memory + ROWS * ROW_BYTES(KEY_PADDED), second, VALUE_WIDTH);
+#endif
+    // These wait for global memory while the tensor cores work.
+    const uint hidden = hidden_scores(g, &now, team, shown_scores(g, &now, hiders));
+    if (IS_ASYNCHRONOUS) {
+      PREPARE_NEXT_TILE();
+    }
+#if PART != FORWARD && !HAS_BIAS
     AWAIT(gs, SCORES);
 #endif
     AWAIT(s, SCORES);
@@ -213,7 +225,7 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
     replace_hidden(s, hidden, -INFINITY);
     advance_softmax(s, sums, tops, totals, scratch);
     UNROLLED for (uint i = 0; i < SCORES; ++i) {
-      if (DROPS) s[i] = is_kept(numbers[OWN_ROW(SIDE(i))], tile_numbers[COLUMN(i)], g) ? s[i] : 0;
+      if (DROPS) s[i] = is_kept(numbers[OWN_ROW(SIDE(i))], tile_numbers[OTHER_ROW(i)], g) ? s[i] : 0;
     }
     accumulate(sums, s, second + slice_start(&work, VALUE_PADDED), COLUMNS, scratch);
 #else
@@ -223,7 +235,7 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
       const bool stays = !DROPS || is_kept(numbers[OWN_ROW(SIDE(i))], as_uint(known.w), g);
 #else
       const float4 known = FLOAT4(tops[SIDE(i)], means[SIDE(i)], shares[SIDE(i)], 0);
-      const bool stays = !DROPS || is_kept(numbers[OWN_ROW(SIDE(i))], tile_numbers[COLUMN(i)], g);
+      const bool stays = !DROPS || is_kept(numbers[OWN_ROW(SIDE(i))], tile_numbers[OTHER_ROW(i)], g);
 #endif
       const float weight = weight_of(s[i], known.x, known.z);
       s[i] = stays ? weight : 0;
@@ -236,10 +248,7 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
     bias_stored = now.start + TILE;
 #elif SUMS_BIAS_ROWS
     replace_hidden(gs, hidden, 0);
-    float of_tile[2] = {0, 0};
-    UNROLLED for (uint i = 0; i < SCORES; ++i) of_tile[SIDE(i)] += gs[i];
-    combine_rows(of_tile, false, scratch);
-    UNROLLED for (uint side = 0; side < 2; ++side) bias_sums[side] += of_tile[side];
+    UNROLLED for (uint i = 0; i < SCORES; ++i) bias_sums[SIDE(i)] += gs[i];
 #endif
     UNROLLED for (uint i = 0; HAS_SOFTCAP && i < SCORES; ++i) gs[i] *= slope_of_cap(capped[i], g);
     if (HAS_SOFTCAP || !(STORES_BIAS_ROWS || SUMS_BIAS_ROWS)) replace_hidden(gs, hidden, 0);
@@ -258,7 +267,7 @@ __kernel GROUP_ATTRIBUTE void attend(ATTENTION_PARAMETERS) {
   END_COPY_BATCH();
   AWAIT_COPIES(0);
   if (STORES_BIAS_ROWS) zero_bias_tiles(result, g, &work, bias_stored, g->other_count);
-  if (SUMS_BIAS_ROWS) store_bias_sums(result, g, &work, bias_stored, end_of_heads(g, &work), bias_sums);
+  if (SUMS_BIAS_ROWS) store_bias_sums(result, g, &work, bias_stored, end_of_heads(g, &work), bias_sums, scratch);
   // If the group had no tiles, it has met no barrier since its numbers were drawn.
   if (DROPS && PART == QUERY_GRADIENT) barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -1,12 +1,42 @@
-// Attention's two products on the tensor cores of one warp, in TF32 or 16 bits; see attention/tiles.cl.
+// Attention's two products on the tensor cores of one warp, in 16 bits, TF32 or TF32X3; see attention/tiles.cl.
 
 #define TEAM_ROWS 16
 #define RESULT_COLUMN COLUMN
+#define IS_ASYNCHRONOUS 0
 #define AWAIT(results, count)
 
 ALWAYS_INLINE float4 unbiased(float4 x) {
-  return NARROW ? x : FLOAT4(UNBIASED_TF32(x.x), UNBIASED_TF32(x.y), UNBIASED_TF32(x.z), UNBIASED_TF32(x.w));
+  return NARROW || IS_TF32X3 ? x : FLOAT4(UNBIASED_TF32(x.x), UNBIASED_TF32(x.y), UNBIASED_TF32(x.z), UNBIASED_TF32(x.w));
 }
+
+#if IS_TF32X3
+
+ALWAYS_INLINE float nearest_tf32(float x) {
+  uint bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return as_float(bits);
+}
+
+// Adds to 16 columns of the sums, about as exactly as float32 does. Each float is the sum of a high and a low TF32
+// number, and only the product of the two low ones is left out (3xTF32, as in CUTLASS). Tensor cores truncate their
+// sums, so the long sum is made outside them.
+ALWAYS_INLINE void multiply(float *sums, float4 a, float4 b) {
+  const float4 a_high = FLOAT4(nearest_tf32(a.x), nearest_tf32(a.y), nearest_tf32(a.z), nearest_tf32(a.w));
+  const float4 a_low = FLOAT4(a.x - a_high.x, a.y - a_high.y, a.z - a_high.z, a.w - a_high.w);
+  UNROLLED for (uint i = 0; i < 8; i += 4) {
+    const float2 two = i == 0 ? FLOAT2(b.x, b.y) : FLOAT2(b.z, b.w);
+    const float2 b_high = FLOAT2(nearest_tf32(two.x), nearest_tf32(two.y));
+    float4 part = tensor_multiply_add(a_low, b_high, FLOAT4(0, 0, 0, 0));
+    part = tensor_multiply_add(a_high, FLOAT2(two.x - b_high.x, two.y - b_high.y), part);
+    part = tensor_multiply_add(a_high, b_high, part);
+    sums[i] += part.x;
+    sums[i + 1] += part.y;
+    sums[i + 2] += part.z;
+    sums[i + 3] += part.w;
+  }
+}
+
+#else
 
 // Adds to 16 columns of the sums.
 ALWAYS_INLINE void multiply(float *sums, float4 a, float4 b) {
@@ -19,6 +49,8 @@ ALWAYS_INLINE void multiply(float *sums, float4 a, float4 b) {
     sums[i + 3] = after.w;
   }
 }
+
+#endif
 
 ALWAYS_INLINE void score(float *s, __local const uchar *own, __local const uchar *tile, uint width) {
   UNROLLED for (uint i = 0; i < SCORES; ++i) s[i] = 0;

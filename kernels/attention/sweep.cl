@@ -8,6 +8,9 @@ typedef struct {
   uint head;       // Of the current tile,
   int start;       // and its first row.
   ulong seen;      // A bit for each row of the tile that some own row sees.
+  uint own_shown;  // If the mask differs along the own side: the work-item's scores that it shows, in any tile of the head.
+  int first_drawn;  // For dropout: the first of the keys whose numbers have been drawn,
+  uint drawn_half;  // and the half of the buffer that holds them.
 } Work;
 
 // Tiles start at multiples of this, where whole words of a mask, or whole vectors of other numbers, do.
@@ -29,8 +32,9 @@ ALWAYS_INLINE Work work_of_group(const Sizes *g) {
   Work work;
   work.slice = get_group_id(0) % SLICES;
   work.part = get_group_id(0) / SLICES % g->parts;
-  work.batch = layer / heads;
-  work.head = layer % heads * (PART == KEY_GRADIENT ? g->sharers : 1);
+  // Samples usually share a bias, so they should read it at the same time.
+  work.batch = BIAS_BY_QUERY ? layer % g->batch : layer / heads;
+  work.head = (BIAS_BY_QUERY ? layer / g->batch : layer % heads) * (PART == KEY_GRADIENT ? g->sharers : 1);
   work.key_head = work.head / g->sharers;
   // Under a causal mask, the longest sweeps start first.
   work.first = (PART == KEY_GRADIENT ? block : g->blocks - 1 - block) * ROWS;
@@ -69,7 +73,7 @@ typedef struct {
 
 // The pair of this work-item's score i in the current tile.
 ALWAYS_INLINE Pair pair_of(const Work *work, uint i) {
-  const int own = work->first + OWN_ROW(SIDE(i)), other = work->start + COLUMN(i);
+  const int own = work->first + OWN_ROW(SIDE(i)), other = work->start + OTHER_ROW(i);
   Pair pair;
   pair.query = PART == KEY_GRADIENT ? other : own;
   pair.key = PART == KEY_GRADIENT ? own : other;

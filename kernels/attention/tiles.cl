@@ -7,7 +7,8 @@
 //   score(s, own, tile, width)             sets s to the own rows times the tile's rows
 //   accumulate(sums, p, tile, columns)     adds the weights p times the tile, whose columns then lie at RESULT_COLUMN(i)
 //
-// and AWAIT(results, count), which must come before their results are used.
+// and AWAIT(results, count), which must come before their results are used. If IS_ASYNCHRONOUS, other work can be done
+// until then.
 
 #define FORWARD 0
 #define QUERY_GRADIENT 1
@@ -27,8 +28,19 @@
 #define LANE (get_local_id(0) % 32)
 #define WARP (get_local_id(0) % ITEMS / 32)
 #define SIDE(i) ((i) / 2 % 2)
-#define OWN_ROW(side) (WARP * 16 + (side) * 8 + LANE / 4)
+#define OWN_LINE(side) (WARP * 16 + (side) * 8 + LANE / 4)
 #define COLUMN(i) ((i) / 4 * 8 + LANE % 4 * 2 + (i) % 2)
+
+// Rows are shuffled as they are fetched, so that a work-item has two consecutive own rows, and runs of RUN consecutive
+// rows of a tile. It can then read the bias of its scores, and write that bias's gradient, in vectors. In local memory,
+// a line of the own side holds the row OWN_SHUFFLED(line), and a line of a tile holds the row SHUFFLED(line). Score i
+// belongs to OWN_ROW(SIDE(i)) and OTHER_ROW(i).
+#define OWN_SHUFFLED(line) ((line) / 16 * 16 + (line) % 8 * 2 + (line) / 8 % 2)
+#define OWN_ROW(side) (WARP * 16 + LANE / 4 * 2 + (side))
+#define RUN (TILE == 16 ? 4 : 8)
+#define SHUFFLED(line) ((line) / (4 * RUN) * (4 * RUN) + (line) / 2 % 4 * RUN + (line) % (4 * RUN) / 8 * 2 + (line) % 2)
+#define PAST_FIRST_ROW(i) SHUFFLED((i) / 4 * 8 + (i) % 2)
+#define OTHER_ROW(i) (LANE % 4 * RUN + PAST_FIRST_ROW(i))
 
 #if NARROW
 #define Element ushort
@@ -80,12 +92,14 @@ ALWAYS_INLINE void copy_async(__local void *to, __global const void *from, uint 
 // Starts to copy the rows from `first` on. Those from `end` on, and the columns from `width` to `padded`, are zero. So are
 // the rows whose bit in `seen` is not set, since they may hold a NaN, which a weight of 0 would not cancel.
 ALWAYS_INLINE void fetch_rows(__local uchar *tile, uint rows, uint width, uint padded, __global const Element *source,
-                              Array array, uint start, int first, int end, ulong seen) {
+                              Array array, uint start, int first, int end, bool is_tile, ulong seen) {
   const uint place = get_local_id(0) % 8, team = get_local_id(0) % ITEMS / 8;
   UNROLLED for (uint step = 0; step < rows; step += ITEMS / 8) {
     if (step + ITEMS / 8 > rows && step + team >= rows) continue;
-    const int row = first + step + team;
-    const bool is_seen = (row < end) & ((seen == ALL_BITS) | ((seen >> team >> step % 64 & 1) != 0));
+    const uint of_step = is_tile ? SHUFFLED(step) : OWN_SHUFFLED(step);
+    const uint of_team = is_tile ? SHUFFLED(team) : OWN_SHUFFLED(team);
+    const int row = first + of_step + of_team;
+    const bool is_seen = (row < end) & ((seen == ALL_BITS) | ((seen >> of_team >> of_step % 64 & 1) != 0));
     __global const Element *const from = source + (start + row * array.position + place * CHUNK);
     UNROLLED for (uint column = 0; column < padded; column += LINE) {
       const bool exists = is_seen & (column + LINE <= width || column + place * CHUNK < width);
@@ -154,10 +168,10 @@ ALWAYS_INLINE void combine_rows(float *x, bool largest, __local float *scratch) 
   }
 #else
   barrier(CLK_LOCAL_MEM_FENCE);
-  UNROLLED for (uint side = 0; side < 2; ++side) scratch[OWN_ROW(side) * 4 + LANE % 4] = x[side];
+  UNROLLED for (uint side = 0; side < 2; ++side) scratch[OWN_LINE(side) * 4 + LANE % 4] = x[side];
   barrier(CLK_LOCAL_MEM_FENCE);
   UNROLLED for (uint side = 0; side < 2; ++side) {
-    const float4 four = *(__local const float4 *)(scratch + OWN_ROW(side) * 4);
+    const float4 four = *(__local const float4 *)(scratch + OWN_LINE(side) * 4);
     x[side] = largest ? fmax(fmax(four.x, four.y), fmax(four.z, four.w)) : (four.x + four.y) + (four.z + four.w);
   }
 #endif

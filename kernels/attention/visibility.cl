@@ -45,36 +45,46 @@ ALWAYS_INLINE ulong part_for_tile(const Work *work, ulong word) {
   return TILE == SQUARE ? word : word >> (uint)work->start % SQUARE & TILE_BITS;
 }
 
-ALWAYS_INLINE ulong seen_by_mask(const Sizes *g, const Work *work, Hiders hiders) {
-  if (MASK_ON == OTHER_SIDE) return shown_rows(g, work, hiders, work->start, TILE, work->end);
-  if (MASK_ON == PAIRS) return part_for_tile(work, hiders.words[word_of_square(g->table, current_square(g, work))]);
-  ulong own = 0;
-  UNROLLED for (uint row = 0; row < ROWS; row += 64) {
-    own |= shown_rows(g, work, hiders, work->first + row, LEAST(ROWS, 64), g->own_count);
+// A work-item keeps one bit for each of its scores.
+#define SCORE_BIT(i) (1u << (SIDE(i) * 16 + (i) / 4 * 2 + (i) % 2))
+#define SCORES_OF_ROW ((1u << SCORES / 2) - 1)
+#define ALL_SCORES (SCORES_OF_ROW * 0x10001u)
+
+// Picks those bits from the word of one of the work-item's two rows.
+ALWAYS_INLINE uint score_bits(ulong word, uint side) {
+  const uint low = (uint)word >> OTHER_ROW(0) & 0xffu, high = (uint)(word >> 32) >> OTHER_ROW(0) & 0xffu;
+  return ((low | high << 8) & SCORES_OF_ROW) << 16 * side;
+}
+
+// For a mask along the own side, at the first tile of a head. Returns whether it shows any of the group's rows.
+ALWAYS_INLINE bool read_own_mask(const Sizes *g, Work *work, Hiders hiders) {
+  work->own_shown = 0;
+  UNROLLED for (uint side = 0; side < 2; ++side) {
+    if (is_row_shown(g, work, hiders, work->first + OWN_ROW(side), g->own_count)) work->own_shown |= SCORES_OF_ROW << 16 * side;
   }
-  return own != 0 ? TILE_BITS : 0;
+  ulong rows = 0;
+  UNROLLED for (uint row = 0; row < ROWS; row += 64) {
+    rows |= shown_rows(g, work, hiders, work->first + row, LEAST(ROWS, 64), g->own_count);
+  }
+  return rows != 0;
 }
 
 // Moves on while the current tile is hidden, and notes which of its rows are seen.
 ALWAYS_INLINE void find_tile(const Sizes *g, Work *work, Hiders hiders) {
   work->seen = ALL_BITS;
-#if HAS_MASK
+#if MASK_ON == OWN_SIDE
+  ROLLED for (; work->start <= work->begin && has_tile(g, work); step_on(work)) {
+    if (read_own_mask(g, work, hiders)) break;
+    work->start = work->end;
+  }
+#elif HAS_MASK
   ROLLED for (; has_tile(g, work); step_on(work)) {
-    work->seen = seen_by_mask(g, work, hiders);
+    work->seen = MASK_ON == PAIRS ? part_for_tile(work, hiders.words[word_of_square(g->table, current_square(g, work))])
+                                  : shown_rows(g, work, hiders, work->start, TILE, work->end);
     if (work->seen != 0) break;
   }
 #endif
   if (TILE_ALIGNMENT > 1) work->seen &= ALL_BITS << max(work->begin - work->start, 0) % 64;
-}
-
-// A work-item keeps one bit for each of its scores.
-#define SCORE_BIT(i) (1u << ((i) / 4 % 4 * 8 + (i) / 16 * 4 + (i) % 4))
-#define ALL_SCORES (TILE == 64 ? 0xffffffffu : TILE == 32 ? 0x0f0f0f0fu : 0x0f0fu)
-
-// Picks those bits from the word of one of the work-item's two rows.
-ALWAYS_INLINE uint score_bits(ulong word, uint side) {
-  const uint low = (uint)word >> COLUMN(0) & 0x03030303u, high = (uint)(word >> 32) >> COLUMN(0) & 0x03030303u;
-  return (low | high << 4) << 2 * side;
 }
 
 // The scores that neither the mask nor the packing hides.
@@ -84,7 +94,6 @@ ALWAYS_INLINE uint shown_scores(const Sizes *g, const Work *work, Hiders hiders)
   UNROLLED for (uint side = 0; side < 2; ++side) {
     const int own = work->first + OWN_ROW(side);
     ulong word = MASK_ON == OTHER_SIDE ? work->seen : ALL_BITS;
-    if (MASK_ON == OWN_SIDE && !is_row_shown(g, work, hiders, own, g->own_count)) word = 0;
     if (MASK_ON == PAIRS) {
       word = part_for_tile(work, hiders.words[word_of_row(g->table, current_square(g, work), (uint)own % SQUARE)]);
     }
@@ -93,7 +102,7 @@ ALWAYS_INLINE uint shown_scores(const Sizes *g, const Work *work, Hiders hiders)
     }
     shown |= score_bits(word, side);
   }
-  return shown;
+  return MASK_ON == OWN_SIDE ? shown & work->own_shown : shown;
 }
 
 // Whether the window hides all of the tile from the rows from `team` on, which a tensor core takes together. The next

@@ -2,6 +2,7 @@
 
 #define TEAM_ROWS 64
 #define RESULT_COLUMN COLUMN
+#define IS_ASYNCHRONOUS 1
 #define AWAIT(results, count) \
   AWAIT_PRODUCTS(0);          \
   UNROLLED for (uint i = 0; i < count; ++i) PIN(results[i])

@@ -18,7 +18,9 @@ TEST_F(GpuAttention, AgreesWithNaive) {
   for (std::size_t i = 0; i < cases.size(); ++i) {
     if (takes_all || i <= 1) test::expect_attention_like_naive(*device, cases[i], Precision::FP32);
     if (takes_all || i == 2) test::expect_attention_like_naive(*device, cases[i], Precision::BF16);
-    if (hardware.ptx) test::expect_attention_like_naive(*device, cases[i], Precision::TF32);
+    if (!hardware.ptx) continue;
+    for (const Precision precision : {Precision::TF32, Precision::TF32X3})
+      test::expect_attention_like_naive(*device, cases[i], precision);
   }
 }
 

@@ -254,7 +254,8 @@ inline std::uint64_t compile_attention_forms(const devices::gpu::Hardware &hardw
   const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
   queue.compiler.with_built_kernels([&] {
     std::vector<AttentionLaunch> made;
-    for (const Precision precision : {Precision::FP32, Precision::TF32, Precision::BF16}) {
+    for (const Precision precision : {Precision::FP32, Precision::TF32X3, Precision::TF32, Precision::BF16}) {
+      if (!takes_all && precision == Precision::TF32X3) continue;
       for (const std::uint32_t width : {64, 128, 24, 256}) {
         if (!takes_all && width != (precision == Precision::BF16 ? 24 : 64)) continue;
         plan::Attention a{};

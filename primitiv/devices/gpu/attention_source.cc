@@ -76,7 +76,7 @@ AttentionKernel kernel_of(const Hardware &hardware, const plan::Attention &a, Me
   const u32 elements =
       blocking.rows * (key + (part == Part::FORWARD ? 0 : value)) + blocking.stages * blocking.tile * (key + value);
   const u32 floats = (part == Part::KEY_GRADIENT ? blocking.stages * blocking.tile * 4 : 0) +
-                     (a.drops ? blocking.rows + blocking.stages * blocking.tile : 0) +
+                     (a.drops ? blocking.rows + (part == Part::KEY_GRADIENT ? 0 : 2 * 4 * kernel.items()) : 0) +
                      (method == Method::FMA ? blocking.rows * (blocking.tile + 4) : 0);
   kernel.local_bytes = elements * bytes_of(a.type) + floats * sizeof(float);
   if (!hardware.ptx) return kernel;
@@ -99,7 +99,8 @@ std::vector<AttentionKernel> attention_kernels(const Hardware &hardware, const p
   if (hardware.serial || std::max(a.key_width, a.value_width) > WIDEST) return {};
   std::vector<Method> methods;
   if (hardware.wgmma && is_narrow(a.type)) methods.push_back(Method::WGMMA);
-  if (hardware.ptx && (is_narrow(a.type) || a.precision == Precision::TF32)) methods.push_back(Method::MMA);
+  if (hardware.ptx && (is_narrow(a.type) || a.precision == Precision::TF32 || a.precision == Precision::TF32X3))
+    methods.push_back(Method::MMA);
   methods.push_back(Method::FMA);
   std::vector<AttentionKernel> kernels;
   for (const Method method : methods) {
@@ -145,6 +146,7 @@ std::string attention_macros(const Hardware &hardware, const plan::Attention &a,
   define(text, "SKIPS_COPIES", int{hardware.skips_copies});
   define(text, "IS_HOPPER", int{hardware.wgmma});
   define(text, "HAS_FMA", int{hardware.has_fma});
+  define(text, "IS_TF32X3", int{!is_narrow(a.type) && a.precision == Precision::TF32X3});
   define(text, "NARROW", int{is_narrow(a.type)});
   define(text, "TYPE_NAME", fmt::format(R"("{}")", operand_type(a.type)));
   define(text, "MMA_SHAPE", mma_shape(a.type));

@@ -1,6 +1,9 @@
 #include "primitiv/tensor/ops/attention/mask_check.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
+#include <numeric>
 
 #include "primitiv/base/require.h"
 #include "primitiv/tensor/ops/checks.h"
@@ -14,6 +17,13 @@ constexpr const char *ONLY_0_AND_1 =
 constexpr const char *SOME_1 =
     "a mask must show at least one key, got all zeros; for an additive mask, pass equal(mask, 0) instead";
 
+/// The elements as a matrix that is about square, if their number allows. Reducing its columns and then the results is
+/// quicker on a GPU than one reduction, which a single work-group would make.
+Tensor as_square(const Tensor &x) {
+  const u32 size = x.shape().size(), rows = std::gcd(size, 1U << (std::bit_width(size) + 1) / 2);
+  return rows >= 16 ? reshape(x, {rows, size / rows}) : x;
+}
+
 }  // namespace
 
 void check_mask(const Tensor &mask) {
@@ -24,9 +34,10 @@ void check_mask(const Tensor &mask) {
     PRIMITIV_REQUIRE(std::ranges::max(*numbers) == 1, "attention: {}", SOME_1);
     return;
   }
-  const Tensor is_bad = select(mask, map(Op::NOT_EQUAL, mask, 1.f), 0.f);
-  fail_where(is_bad, mask, "attention", ONLY_0_AND_1);
-  const Tensor largest = reduce(Op::MAX, mask, 0, BATCH);
+  const Tensor square = as_square(mask), is_bad = select(square, map(Op::NOT_EQUAL, square, 1.f), 0.f);
+  const Tensor bad_values = select(is_bad, square, -std::numeric_limits<float>::infinity());
+  fail_where(reduce(Op::MAX, is_bad, 0), reduce(Op::MAX, bad_values, 0), "attention", ONLY_0_AND_1);
+  const Tensor largest = reduce(Op::MAX, reduce(Op::MAX, square, 0), 0, BATCH);
   fail_where(map(Op::EQUAL, largest, 0.f), largest, "attention", SOME_1);
 }
 
