@@ -25,7 +25,8 @@ endfunction()
 eigen_kernels(${eigen_folder}/kernels.cc baseline)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set(avx2_options -mavx2 -mfma)
+  # Every processor with AVX2 and FMA has F16C too.
+  set(avx2_options -mavx2 -mfma -mf16c)
   set(avx512_options ${avx2_options} -mavx512f -mavx512dq -mavx512vl)
   foreach(isa avx2 avx512)
     set(source ${PROJECT_BINARY_DIR}/eigen/kernels_${isa}.cc)

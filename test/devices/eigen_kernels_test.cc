@@ -85,6 +85,17 @@ TEST(EigenKernels, OperationsAreWithinAFewUlps) {
   }
 }
 
+TEST(EigenKernels, PowersStayExactWhereTheExponentMagnifiesErrors) {
+  std::array<Floats, 3> inputs{test::random_floats(20000, 1, 0.5f, 2), test::random_floats(20000, 2, -87, 87), {}};
+  for (std::size_t i = 0; i < inputs[0].size(); ++i) inputs[1][i] /= std::log(inputs[0][i]);
+  for (const Kernels *kernels : available_kernels()) {
+    const Floats powers = apply(*kernels, Op::POW, inputs);
+    for (std::size_t i = 0; i < powers.size(); ++i) {
+      ASSERT_LE(ulps(powers[i], std::pow(double{inputs[0][i]}, inputs[1][i])), 3) << kernels->name << " " << i;
+    }
+  }
+}
+
 TEST(EigenKernels, ResultsDoNotDependOnNeighbours) {
   std::array<Floats, 3> inputs = sample_inputs();
   for (Floats &input : inputs) input.resize(2000);

@@ -80,6 +80,17 @@ TEST(Eigen, MapsThroughEveryKindOfView) {
   }
 }
 
+TEST(Eigen, MapsLinesThatAreUnevenlySpaced) {
+  for (const u32 width : {16U, 37U, 200U}) {
+    expect_like_naive([&](Device &device) {
+      const Shape shape{width, 3, 2, 50};
+      const Tensor x = ops::slice(noise(device, {width, 4, 2, 50}), 1, 1, 4), thin = noise(device, {1, 3, 1, 50}, 2);
+      const Tensor places = ops::map(Op::FROM_INDEX, ops::positions(device, shape, 1));
+      return Tensors{ops::concat(Tensors{ops::mul(x, thin), ops::expand(thin, shape), places}, 1)};
+    });
+  }
+}
+
 TEST(Eigen, ReducesAlongEachAxis) {
   for (const Shape &shape : SHAPES) {
     SCOPED_TRACE(shape.to_string());
@@ -131,7 +142,8 @@ TEST(Eigen, KeepsNanInItsOwnRow) {
 }
 
 TEST(Eigen, GathersAndScattersWithRepeatedAndBadIndices) {
-  for (const Shape &shape : {Shape({5, 3, 2}), Shape({70, 41, 3}), Shape({650, 90})}) {
+  for (const Shape &shape :
+       {Shape({5, 3, 2}), Shape({7, 300, 2}), Shape({70, 41, 3}), Shape({128, 9}), Shape({1100, 12})}) {
     for (u32 axis = 0; axis < 3; ++axis) {
       SCOPED_TRACE(shape.to_string() + " along " + std::to_string(axis));
       expect_like_naive(

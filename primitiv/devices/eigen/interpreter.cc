@@ -30,6 +30,7 @@ class CompiledLoop::Interpreter {
     strip_ = strip;
     padded_width_ = (strip.width + kernels_.lanes - 1) & ~(kernels_.lanes - 1);
     for (const Action &action : actions) {
+      if (ahead_.height > 0) prefetch_share();
       switch (action.kind) {
         case Action::Kind::EVALUATE: values_[action.term] = evaluate(action); break;
         case Action::Kind::STORE: store(action); break;
@@ -38,7 +39,34 @@ class CompiledLoop::Interpreter {
     }
   }
 
+  /// Says which strip comes after the next `actions` actions. Its memory is then fetched a share at each of them, so
+  /// that memory and arithmetic work at the same time.
+  void expect(const Strip &strip, u32 actions) {
+    if (compiled_.streams_.empty() || strip.step != 1) return;
+    ahead_ = strip.pitch == strip.width ? Strip{strip.first, 1, 0, strip.width * strip.height, 1} : strip;
+    fetched_ = 0;
+    share_ = round_up(divide_up(strip.width * strip.height, actions), CACHE_LINE);
+  }
+
  private:
+  void prefetch_share() {
+    for (u32 left = share_; left > 0 && ahead_.height > 0;) {
+      const u32 count = std::min(left, ahead_.width - fetched_);
+      for (const Stream &stream : compiled_.streams_) {
+        const std::size_t first = std::size_t{stream.offset} + ahead_.first + fetched_;
+        const char *bytes = reinterpret_cast<const char *>(context_.slots[stream.slot]) + first * stream.element_bytes;
+        for (u32 i = 0; i < count * stream.element_bytes; i += CACHE_LINE * sizeof(float))
+          __builtin_prefetch(bytes + i, 0, 2);
+      }
+      left -= count;
+      fetched_ += count;
+      if (fetched_ < ahead_.width) continue;
+      fetched_ = 0;
+      ahead_.first += ahead_.pitch;
+      --ahead_.height;
+    }
+  }
+
   Grid register_grid(u32 number) const { return {registers_ + number * REGISTER_FLOATS, 1, padded_width_}; }
   Grid spare_grid(u32 number) const { return register_grid(compiled_.registers_ + number); }
 
@@ -64,13 +92,11 @@ class CompiledLoop::Interpreter {
         }
         const auto grid = action.copies ? std::nullopt : access.in_place(context_.slots[term.slot], strip_);
         if (grid && (grid->step == 0 || grid->step == 1)) return *grid;
-        access.load(context_.slots[term.slot], strip_, target);
-        break;
+        return access.load(context_.slots[term.slot], strip_, target);
       }
       case Term::Kind::GATHER:
-        compiled_.accesses_[action.access].gather(term.type, context_.slots[term.slot], strip_,
-                                                  input(term, term.inputs[0]), term.indexing, target);
-        break;
+        return compiled_.accesses_[action.access].gather(term.type, context_.slots[term.slot], strip_,
+                                                         input(term, term.inputs[0]), term.indexing, target);
       case Term::Kind::POSITION: return compiled_.accesses_[action.access].positions(strip_, target);
       case Term::Kind::RANDOM: draw(context_.arguments + term.argument, target); break;
       case Term::Kind::REDUCE: break;
@@ -162,6 +188,8 @@ class CompiledLoop::Interpreter {
   Grid product_;
   Strip strip_ = {};
   u32 padded_width_ = 0;
+  Strip ahead_ = {};             ///< The lines of the next strip that have not been fetched whole.
+  u32 fetched_ = 0, share_ = 0;  ///< In positions: how much of the first of them has, and how much one action fetches.
 };
 
 WorkspaceSize CompiledLoop::workspace_size() const {
@@ -171,12 +199,19 @@ WorkspaceSize CompiledLoop::workspace_size() const {
 void CompiledLoop::run(const Context &context) const { loop_->rows ? run_rows(context) : run_map(context); }
 
 void CompiledLoop::run_map(const Context &context) const {
-  const u32 lines = loop_->size / shape_.pitch, strips_per_line = divide_up(shape_.pitch, shape_.width);
-  context.pool.for_each(strips_per_line * divide_up(lines, shape_.height), cycles_, [&](u32 thread, u32 item) {
-    const u32 i = item % strips_per_line * shape_.width, line = item / strips_per_line * shape_.height;
-    const Strip strip{i + line * shape_.pitch, 1, shape_.pitch, std::min(shape_.width, shape_.pitch - i),
-                      std::min(shape_.height, lines - line)};
-    Interpreter(*this, context, thread).run(sweeps_[0].per_position, strip);
+  const u32 strips_per_line = divide_up(shape_.pitch, shape_.width);
+  const u32 strips_per_plane = strips_per_line * divide_up(plane_lines_, shape_.height);
+  const u32 strips = strips_per_plane * (loop_->size / shape_.pitch / plane_lines_);
+  const auto strip_of = [&](u32 item) {
+    const u32 plane = item / strips_per_plane, within = item % strips_per_plane;
+    const u32 i = within % strips_per_line * shape_.width, line = within / strips_per_line * shape_.height;
+    return Strip{i + (line + plane * plane_lines_) * shape_.pitch, 1, shape_.pitch,
+                 std::min(shape_.width, shape_.pitch - i), std::min(shape_.height, plane_lines_ - line)};
+  };
+  context.pool.for_each(strips, cycles_, [&](u32 thread, u32 item) {
+    Interpreter interpreter(*this, context, thread);
+    if (!streams_.empty() && item + 1 < strips) interpreter.expect(strip_of(item + 1), actions_);
+    interpreter.run(sweeps_[0].per_position, strip_of(item));
   });
 }
 
@@ -184,26 +219,38 @@ void CompiledLoop::run_rows(const Context &context) const {
   const plan::Rows &rows = *loop_->rows;
   const u32 part_length = rows.part_length(), strip_length = along_ ? shape_.width : shape_.height;
   // Rows are independent, so sharing them out by the number of threads cannot change a result.
-  const u32 groups_wanted = divide_up(context.pool.threads_for(cycles_), fixed_.size * rows.parts);
+  const u32 threads = context.pool.threads_for(cycles_);
+  const u32 groups_wanted = std::min(divide_up(threads, fixed_.size * rows.parts), most_groups_);
   const u32 fewest_groups = divide_up(grouped_.size, along_ ? shape_.height : shape_.width);
   const u32 group = round_up(divide_up(grouped_.size, round_up(fewest_groups, groups_wanted)), along_ ? 1 : MAX_LANES);
-  const u32 groups = divide_up(grouped_.size, group);
+  const u32 groups = divide_up(grouped_.size, group), items = groups * rows.parts * fixed_.size;
 
-  context.pool.for_each(groups * rows.parts * fixed_.size, cycles_, [&](u32 thread, u32 item) {
+  /// Neighbouring rows, or the same part of each.
+  struct Group {
+    u32 first_row, first_position, count, length;
+  };
+  const auto group_of = [&](u32 item) {
     const u32 start = item % groups * group, part = item / groups % rows.parts, fixed = item / groups / rows.parts;
-    const u32 count = std::min(group, grouped_.size - start);
-    const u32 length = std::min(part_length, rows.length - part * part_length);
-    const u32 first_row = start * grouped_.row_stride + part * rows.inner + fixed * fixed_.row_stride;
-    const u32 first =
-        start * grouped_.position_stride + part * part_length * rows.inner + fixed * fixed_.position_stride;
+    return Group{start * grouped_.row_stride + part * rows.inner + fixed * fixed_.row_stride,
+                 start * grouped_.position_stride + part * part_length * rows.inner + fixed * fixed_.position_stride,
+                 std::min(group, grouped_.size - start), std::min(part_length, rows.length - part * part_length)};
+  };
+  const auto strip_of = [&](const Group &own, u32 done) {
+    const u32 taken = std::min(strip_length, own.length - done);
+    return Strip{own.first_position + done * rows.inner, shape_.step, shape_.pitch, along_ ? taken : own.count,
+                 along_ ? own.count : taken};
+  };
+  context.pool.for_each(items, cycles_, [&](u32 thread, u32 item) {
+    const Group own = group_of(item);
     Interpreter interpreter(*this, context, thread);
+    if (whole_rows_ && !streams_.empty() && item + 1 < items)
+      interpreter.expect(strip_of(group_of(item + 1), 0), actions_);
     for (const Sweep &sweep : sweeps_) {
-      interpreter.run(sweep.per_row, {first_row, grouped_.row_stride, 0, count, 1});
-      for (u32 done = 0, taken = 0; done < length && !sweep.per_position.empty(); done += taken) {
-        taken = std::min(strip_length, length - done);
-        const Strip strip{first + done * rows.inner, shape_.step, shape_.pitch, along_ ? taken : count,
-                          along_ ? count : taken};
-        interpreter.run(sweep.per_position, strip, done > 0);
+      interpreter.run(sweep.per_row, {own.first_row, grouped_.row_stride, 0, own.count, 1});
+      const auto actions = static_cast<u32>(sweep.per_position.size());
+      for (u32 done = 0; done < own.length && actions > 0; done += std::min(strip_length, own.length - done)) {
+        if (own.length - done > strip_length) interpreter.expect(strip_of(own, done + strip_length), actions);
+        interpreter.run(sweep.per_position, strip_of(own, done), done > 0);
       }
     }
   });

@@ -15,9 +15,10 @@ namespace PRIMITIV_ISA {
 template <u32... TILE>
 consteval Kernels make_kernels(const char *name, std::integer_sequence<u32, TILE...> /*tiles*/) {
 #define PRIMITIV_ROW(name, arity, formula) apply<formulas::name, arity>,
-  Kernels kernels{name,   LANES, PANEL_PACKETS,  {PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)},
-                  fold,   copy,  draw,           widen,
-                  narrow, {},    gather_patches, multiply_vector};
+  Kernels kernels{name,           LANES,          PANEL_PACKETS, {PRIMITIV_SCALAR_OPS(PRIMITIV_ROW)},
+                  fold,           copy,           gather_lines,  scatter_lines,
+                  draw,           widen,          narrow,        {},
+                  gather_patches, multiply_vector};
 #undef PRIMITIV_ROW
   ((kernels.multiply[TILE / PANEL_COLUMNS][TILE % PANEL_COLUMNS] =
         multiply<TILE / PANEL_COLUMNS + 1, TILE % PANEL_COLUMNS + 1>),

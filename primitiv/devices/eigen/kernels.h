@@ -91,6 +91,10 @@ struct Kernels {
   void (*fold)(plan::Op op, bool along, float *output, const Grid &input, u32 width, u32 height);
   /// Takes any strides, and touches nothing outside the two grids.
   void (*copy)(const Grid &to, const Grid &from, u32 width, u32 height);
+  /// Copies contiguous lines that start anywhere to a grid of step 1. A null line gives zeros.
+  void (*gather_lines)(const Grid &to, float *const *lines, u32 width, u32 height);
+  /// Adds or writes a grid of step 0 or 1 to contiguous lines that start anywhere, in order. It skips a null line.
+  void (*scatter_lines)(float *const *lines, const Grid &from, bool adds, u32 width, u32 height);
   /// `count` elements of a draw from position `4 * counter` on, rounded up to whole pairs of packets.
   void (*draw)(float *output, const u32 *draw, u32 counter, u32 count);
   /// Between narrow lines and a grid of step 1. They write nothing outside.

@@ -8,6 +8,19 @@ namespace primitiv::cpu {
 using plan::NONE;
 using plan::Term;
 
+namespace {
+
+/// Several strips of this size fit in the nearest cache together.
+constexpr u32 USUAL_STRIP_FLOATS = 1024;
+
+template <typename Visit>
+void for_each_view(const plan::Loop &loop, const Visit &visit) {
+  for (const Term &term : loop.terms) visit(term.view);
+  for (const plan::Store &store : loop.stores) visit(store.view);
+}
+
+}  // namespace
+
 CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const plan::Product *product)
     : kernels_(&kernels), loop_(&loop) {
   if (product != nullptr) {
@@ -27,8 +40,10 @@ CompiledLoop::CompiledLoop(const Kernels &kernels, const plan::Loop &loop, const
     sweep.per_position = list_actions(phase.terms, phase.stores, phase.reductions, evaluated);
     constexpr double CYCLES_PER_NUMBER = 0.4;
     cycles_ += CYCLES_PER_NUMBER * loop_->size * static_cast<double>(sweep.per_position.size());
+    actions_ += static_cast<u32>(sweep.per_position.size());
   }
   assign_memory();
+  if (product == nullptr) list_streams();
 }
 
 /// Lines end where the first axes of the views end, so that broadcasts and slices can be read in place. If a view is
@@ -48,12 +63,29 @@ void CompiledLoop::choose_map_strips() {
       widest = std::max(widest, reach);
     }
   };
-  for (const Term &term : loop_->terms) consider(term.view);
-  for (const plan::Store &store : loop_->stores) consider(store.view);
+  for_each_view(*loop_, consider);
+  // Even short rows are faster to gather whole than element by element.
+  constexpr u32 SHORTEST_GATHERED = 4;
+  for (const Term &term : loop_->terms) {
+    if (term.kind != Term::Kind::GATHER || term.view.rank < 2 || term.view.axes[0].stride != 1) continue;
+    if (term.view.axes[0].size >= SHORTEST_GATHERED) line = std::min(line, term.view.axes[0].size);
+  }
 
   constexpr u32 TRANSPOSED_WIDTH = 64;
-  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : STRIP_FLOATS, MAX_LANES);
-  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, STRIP_FLOATS / width};
+  const u32 floats = transposed_line != 0 ? STRIP_FLOATS : USUAL_STRIP_FLOATS;
+  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : floats, MAX_LANES);
+  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, floats / width};
+
+  // Strips also end where the next axes do, unless that would make them small.
+  constexpr u32 SMALLEST_PLANE = 512;
+  u32 plane = loop_->size;
+  for_each_view(*loop_, [&](const plan::View &view) {
+    u32 end = 1;
+    for (u32 axis = 0; axis < view.rank && end <= shape_.pitch; ++axis) end *= view.axes[axis].size;
+    if (end > shape_.pitch && end % shape_.pitch == 0 && end >= SMALLEST_PLANE) plane = std::min(plane, end);
+  });
+  plane_lines_ = plane / shape_.pitch;
+  if (transposed_line == 0) shape_.height = even_piece(plane_lines_, shape_.height, 1);
 }
 
 /// Lanes lie across neighbouring rows if those are adjacent in memory or the rows are short, and else along each row.
@@ -61,14 +93,21 @@ void CompiledLoop::choose_row_strips() {
   const plan::Rows &rows = *loop_->rows;
   const RowAxis inner{rows.inner, 1, 1}, outer{rows.outer, rows.inner * rows.length, rows.inner * rows.parts};
   const u32 length = rows.part_length();
-  constexpr u32 WIDE_INNER = 8, LONG_ROW = 32;
-  along_ = rows.inner < WIDE_INNER && (length >= LONG_ROW || length >= rows.outer);
-  const bool by_inner = along_ ? rows.inner > 1 : rows.inner >= WIDE_INNER;
+  constexpr u32 LONG_ROW = 32;
+  // A scatter moves the neighbours that share an index together, even if they are few.
+  const u32 wide_inner = loop_->scatters() ? 4 : 8;
+  along_ = rows.inner < wide_inner && (length >= LONG_ROW || length >= rows.outer);
+  const bool by_inner = along_ ? rows.inner > 1 : rows.inner >= wide_inner;
+  // Threads that scatter into the same cache lines would take them from each other all the time.
+  if (by_inner && loop_->scatters()) {
+    const bool is_aligned = rows.inner % CACHE_LINE == 0;
+    most_groups_ = std::max(rows.inner / (is_aligned ? 2 * CACHE_LINE : 8 * CACHE_LINE), 1U);
+  }
   grouped_ = by_inner ? inner : outer;
   fixed_ = by_inner ? outer : inner;
   if (along_) {
     const u32 width = even_piece(length, STRIP_FLOATS / rows.inner / MAX_LANES * MAX_LANES, MAX_LANES);
-    shape_ = {0, rows.inner, grouped_.position_stride, width, STRIP_FLOATS / width};
+    shape_ = {0, rows.inner, grouped_.position_stride, width, std::max(USUAL_STRIP_FLOATS / width, 1U)};
   } else {
     constexpr u32 LINES_OF_LONG_ROWS = 8;
     const u32 narrow_height = STRIP_FLOATS / round_up(std::min(grouped_.size, STRIP_FLOATS), MAX_LANES);
@@ -104,6 +143,24 @@ std::vector<CompiledLoop::Action> CompiledLoop::list_actions(const std::vector<u
     actions.push_back({.kind = Action::Kind::STORE, .term = store.term, .store = id, .access = access});
   }
   return actions;
+}
+
+/// A loop with few actions has no arithmetic to overlap with its memory traffic, and a small one finds its arrays in
+/// the cache.
+void CompiledLoop::list_streams() {
+  constexpr u32 SMALLEST_SIZE = 1 << 19, FEWEST_ACTIONS = 6;
+  if (loop_->size < SMALLEST_SIZE || actions_ < FEWEST_ACTIONS) return;
+  const auto add = [&](const auto &access) {
+    const Stream stream{access.slot, access.view.offset, static_cast<u32>(bytes_of(access.type))};
+    const bool is_new = std::ranges::count(streams_, stream) == 0;
+    if (access.view.is_contiguous() && access.view.size() == loop_->size && is_new) streams_.push_back(stream);
+  };
+  for (const Term &term : loop_->terms) {
+    if (term.kind == Term::Kind::LOAD) add(term);
+  }
+  for (const plan::Store &store : loop_->stores) {
+    if (store.index == NONE) add(store);
+  }
 }
 
 void CompiledLoop::assign_memory() {

@@ -49,6 +49,11 @@ class CompiledLoop {
   struct RowAxis {
     u32 size, position_stride, row_stride;
   };
+  /// An array that the loop reads or writes in order.
+  struct Stream {
+    u32 slot, offset, element_bytes;
+    bool operator==(const Stream &) const = default;
+  };
   class Interpreter;
 
   void choose_map_strips();
@@ -56,18 +61,22 @@ class CompiledLoop {
   std::vector<Action> list_actions(const std::vector<u32> &terms, const std::vector<u32> &stores,
                                    const std::vector<u32> &reductions, std::vector<bool> &evaluated);
   void assign_memory();
+  void list_streams();
   void run_map(const Context &context) const;
   void run_rows(const Context &context) const;
 
   const Kernels *kernels_;
   const plan::Loop *loop_;
-  Strip shape_ = {};    ///< The largest strip.
-  bool along_ = false;  ///< Each line of a strip lies in one row. Otherwise each line crosses the strip's rows.
+  Strip shape_ = {};           ///< The largest strip.
+  u32 plane_lines_ = 1;        ///< In a map, no strip crosses a multiple of so many lines.
+  u32 most_groups_ = ~u32{0};  ///< Into how many groups neighbouring rows may be cut for the sake of threads.
+  bool along_ = false;         ///< Each line of a strip lies in one row. Otherwise each line crosses the strip's rows.
   RowAxis grouped_ = {}, fixed_ = {};  ///< The rows of one strip are neighbours along `grouped_`.
   bool whole_rows_ = true;             ///< One strip holds its rows whole, so terms last from phase to phase.
   std::vector<Sweep> sweeps_;
   std::vector<ViewWalk> accesses_;
-  u32 registers_ = 0;
+  std::vector<Stream> streams_;  ///< Those that are worth prefetching.
+  u32 registers_ = 0, actions_ = 0;
   double cycles_ = 0;
 };
 

@@ -159,6 +159,46 @@ inline void copy(const Grid &to, const Grid &from, u32 width, u32 height) {
   }
 }
 
+/// Copies or adds one line, whose source has a step of 0 or 1, with the widest packets that fit.
+template <bool ADDS, typename Packet = Floats>
+[[gnu::always_inline]] inline void move_line(float *to, const float *from, std::ptrdiff_t step, std::size_t width) {
+  constexpr std::size_t SIZE = sizeof(Packet) / sizeof(float);
+  const auto put = [&](std::size_t i, Packet x) { store(to + i, ADDS ? load<Packet>(to + i) + x : x); };
+  const std::size_t whole = width / SIZE * SIZE;
+  if (step == 0) {
+    const Packet value = simd::pset1<Packet>(*from);
+    for (std::size_t i = 0; i < whole; i += SIZE) put(i, value);
+  } else {
+#pragma GCC unroll 2
+    for (std::size_t i = 0; i < whole; i += SIZE) put(i, load<Packet>(from + i));
+  }
+  if (whole == width) return;
+  if constexpr (SIZE > 4) {
+    move_line<ADDS, typename simd::unpacket_traits<Packet>::half>(to + whole, from + whole * step, step, width - whole);
+  } else {
+    for (std::size_t i = whole; i < whole + 3 && i < width; ++i) to[i] = ADDS ? to[i] + from[i * step] : from[i * step];
+  }
+}
+
+[[gnu::flatten]] inline void gather_lines(const Grid &to, float *const *lines, u32 width, u32 height) {
+  const float zero = 0;
+  const Grid target = to;
+  for (u32 line = 0; line < height; ++line) {
+    const bool is_null = lines[line] == nullptr;
+    move_line<false>(target.data + line * target.pitch, is_null ? &zero : lines[line], is_null ? 0 : 1, width);
+  }
+}
+
+[[gnu::flatten]] inline void scatter_lines(float *const *lines, const Grid &from, bool adds, u32 width, u32 height) {
+  const Grid source = from;
+  for (u32 line = 0; line < height; ++line) {
+    if (lines[line] == nullptr) continue;
+    const float *numbers = source.data + line * source.pitch;
+    adds ? move_line<true>(lines[line], numbers, source.step, width)
+         : move_line<false>(lines[line], numbers, source.step, width);
+  }
+}
+
 /// Philox keeps each word in the low half of a 64-bit lane, where products are widened for free.
 using Longs [[gnu::vector_size(sizeof(Floats))]] = std::uint64_t;
 

@@ -25,6 +25,9 @@ struct Narrow {
     }
     Shorts shorts;
     __builtin_memcpy(&shorts, from, sizeof shorts);
+#ifdef __F16C__
+    if constexpr (TYPE == Type::F16) return from_f16(bits<decltype(to_f16(Floats()))>(shorts));
+#endif
     const Words words = extended(shorts);
     if constexpr (TYPE == Type::BF16) return bits<Floats>(words << 16);
     const Words size = words & 0x7fff;
@@ -39,6 +42,9 @@ struct Narrow {
     const auto write = [&](auto packet) {
       count == LANES ? __builtin_memcpy(to, &packet, sizeof packet) : __builtin_memcpy(to, &packet, count * SIZE);
     };
+#ifdef __F16C__
+    if constexpr (TYPE == Type::F16) return void(write(to_f16(x)));
+#endif
     const auto words = bits<Words>(x);
     if constexpr (TYPE == Type::U8) {
       write(__builtin_convertvector(bits<Words>(x + 0x1p23f), Bytes));

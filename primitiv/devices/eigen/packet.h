@@ -11,6 +11,7 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <utility>
 
 #include "primitiv/devices/eigen/kernels.h"
@@ -78,11 +79,23 @@ inline Floats round_bf16(Floats x) {
                 bits<Floats>((word + 0x7fff + (word >> 16 & 1)) & 0xffff0000));
 }
 
+#if defined(__F16C__) && defined(__AVX512F__)
+inline __m256i to_f16(Floats x) { return _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+inline Floats from_f16(__m256i x) { return _mm512_cvtph_ps(x); }
+#elif defined(__F16C__)
+inline __m128i to_f16(Floats x) { return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+inline Floats from_f16(__m128i x) { return _mm256_cvtph_ps(x); }
+#endif
+
 /// Adding a number whose last place is that of the result rounds the sum there.
 inline Floats round_f16(Floats x) {
+#ifdef __F16C__
+  return from_f16(to_f16(x));
+#else
   const Floats size = fabs(x), bounded = choose(size < 0x1p-14f, 0x1p-14f, choose(size < 65536.0f, size, 65536.0f));
   const Floats rounder = bits<Floats>(bits<Words>(bounded) & 0x7f800000) * 0x1p13f;
   return with_sign_of(x, choose(65520.0f <= size, INF, (size + rounder) - rounder));
+#endif
 }
 
 inline Floats round_u8(Floats x) { return (choose(0.0f < x, choose(x < 255.0f, x, 255.0f), 0.0f) + 0x1p23f) - 0x1p23f; }
@@ -151,21 +164,45 @@ template <typename... Rest>
   return sum;
 }
 
-/// Least-squares fits: below 1 of erf(x) / x, and from 1 to 4 of log(1 - erf(x)).
+/// erf(x) is t / sqrt(1 + t^2), where t / x is a minimax fit over x^2. That form damps the fit's error as it nears 1.
 inline Floats erf(Floats x) {
   const Floats size = choose(4.0f < fabs(x), 4.0f, fabs(x));
-  const Floats ratio = polynomial(size * size, 7.88249745e-05f, -0.000801885501f, 0.00518931216f, -0.0268543288f,
-                                  0.112835974f, -0.37612626f, 1.12837911f);
-  const Floats log_rest = polynomial(size - 1.0f, 0.000167904422f, -0.00176506746f, 0.0098166056f, -0.0414619446f,
-                                     -0.843126774f, -2.63896632f, -1.84960556f);
-  const auto [exponent, fraction] = split_exponential(log_rest);
-  const Floats scale = power_of_two(exponent);
-  return with_sign_of(x, choose(size < 1.0f, size * ratio, 1.0f - multiply_add(fraction, scale, scale)));
+  const Floats t = size * polynomial(size * size, 2.18802853e-07f, -1.59290221e-06f, 2.5123456e-05f, 9.33452538e-05f,
+                                     0.00146017806f, 0.0125898123f, 0.0804802924f, 0.34221971f, 1.12837923f);
+  return with_sign_of(x, t / sqrt(multiply_add(t, t, 1.0f)));
 }
 
-inline Floats pow(Floats x, Floats y) {
-  for (u32 lane = 0; lane < LANES; ++lane) x[lane] = ::powf(x[lane], y[lane]);
-  return x;
+/// x^y for a normal, positive x. The logarithm's error is multiplied by y, so that is computed in double precision.
+inline Floats positive_power(Floats x, Floats y) {
+  using Doubles [[gnu::vector_size(2 * sizeof(Floats))]] = double;
+  constexpr u32 SQRT_HALF = 0x3f3504f3;
+  // x is 2^exponent * mantissa, where the mantissa lies within a factor of sqrt(2) of 1.
+  const Ints exponent = bits<Ints>(bits<Words>(x) - SQRT_HALF) >> 23;
+  const Doubles mantissa =
+      __builtin_convertvector(bits<Floats>(bits<Words>(x) - (bits<Words>(exponent) << 23)), Doubles);
+  // log(mantissa) is 2 atanh(s). The later terms of that series are small enough for single precision.
+  const Doubles s = (mantissa - 1.0) / (mantissa + 1.0), square = s * s;
+  const Floats late =
+      polynomial(__builtin_convertvector(square, Floats), 1.0f / 13, 1.0f / 11, 1.0f / 9, 1.0f / 7, 0.2f);
+  const Doubles series = (__builtin_convertvector(late, Doubles) * square + 1.0 / 3) * square + 1.0;
+  const Doubles log = __builtin_convertvector(exponent, Doubles) * std::numbers::ln2 + (s + s) * series;
+  const Doubles product = log * __builtin_convertvector(y, Doubles);
+  const Floats high = __builtin_convertvector(product, Floats);
+  const Floats low = __builtin_convertvector(product - __builtin_convertvector(high, Doubles), Floats);
+  // NaN marks the results near overflow or underflow.
+  const Floats power = exp(high);
+  return choose(fabs(high) < 80.0f, multiply_add(power, low, power), std::numeric_limits<float>::quiet_NaN());
+}
+
+/// The standard library takes the lanes with special cases.
+[[gnu::noinline]] inline Floats pow(Floats x, Floats y) {
+  Floats result = choose(0x1p-126f <= x && x < INF, positive_power(x, y), std::numeric_limits<float>::quiet_NaN());
+  const Ints is_special = result != result;  // NOLINT(misc-redundant-expression)
+  if (!simd::predux_any(bits<Floats>(is_special))) return result;
+  for (u32 lane = 0; lane < LANES; ++lane) {
+    if (is_special[lane] != 0) result[lane] = ::powf(x[lane], y[lane]);
+  }
+  return result;
 }
 
 }  // namespace primitiv::cpu::PRIMITIV_ISA

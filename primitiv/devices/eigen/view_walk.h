@@ -32,21 +32,25 @@ class ViewWalk {
  public:
   /// A first axis below this size is not worth walking in runs.
   static constexpr u32 SHORT_AXIS = 16;
+  /// The greatest height of a strip.
+  static constexpr u32 MOST_LINES = 128;
 
   /// `view` must outlive this.
   ViewWalk(const Kernels &kernels, const plan::View &view, u32 step, u32 pitch);
 
   /// The strip where it lies in `memory`, if its addresses are evenly spaced in both directions.
   std::optional<Grid> in_place(float *memory, const Strip &strip) const;
-  void load(float *memory, const Strip &strip, const Grid &to) const;
+  /// Copies the strip into `room`. If each line repeats one number, the result is a broadcast of just those.
+  Grid load(float *memory, const Strip &strip, const Grid &room) const;
   void store(float *memory, const Strip &strip, const Grid &from) const;
   /// The same for narrow elements, with a grid of step 1.
   void load(plan::Type type, void *memory, const Strip &strip, const Grid &to) const;
   void store(plan::Type type, void *memory, const Strip &strip, const Grid &from) const;
   /// The index codes of the addresses, written to as much of `room` as they need.
   Grid positions(Strip strip, Grid room) const;
-  void gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
-              const Grid &to) const;
+  /// Gives `room`, which it fills, or the table's own memory if the strip is a single run of it.
+  Grid gather(plan::Type type, float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing,
+              const Grid &room) const;
   /// Adds or replaces line by line, each in order.
   void scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
                const Grid &from) const;
@@ -69,6 +73,19 @@ class ViewWalk {
     std::ptrdiff_t step, pitch;
   };
 
+  /// Where each line of a strip starts, if each is a single run.
+  struct Lines {
+    u32 addresses[MOST_LINES];
+    float *starts[MOST_LINES];
+    std::ptrdiff_t step;
+
+    void resolve(float *memory, u32 height);
+    /// Displaces each line by its one index. The start of a line whose index is bad becomes null.
+    void resolve(float *memory, const Strip &strip, const Grid &indices, plan::Indexing indexing);
+  };
+
+  void load_runs(float *memory, const Strip &strip, const Grid &to) const;
+  bool list_lines(const Strip &strip, Lines &lines) const;
   std::optional<Spacing> spacing(const Strip &strip) const;
   Direction direction(u32 distance) const;
   u32 locate(u32 position, u32 *coordinates) const;
