@@ -197,7 +197,7 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   const Graph::Scope scope(graph);
   const auto data = [&](const Shape &shape) { return device.new_tensor_by_vector(shape, Floats(shape.size())); };
   std::vector<Tensor> results{F::dropout(F::tanh(data({1024, 1024})), 0.5f, true), F::softmax(data({1000, 3}), 0),
-                              F::max(data({5, 257, 2}), 1), F::sort(data({99}), 0).values};
+                              F::max(data({5, 257, 2}), 1), F::sort(data({2099}), 0).values};
   for (const std::uint32_t size : {2, 300, 7, 9, 11}) results.push_back(F::exp(data({size})));
   for (const ElementType type : {ElementType::BF16, ElementType::F16, ElementType::U8}) {
     results.push_back(F::cast(data({1024, 1024}), type));

@@ -7,7 +7,7 @@ namespace primitiv::devices::gpu {
 
 class SortLaunch {
  public:
-  /// Asks the queue's compiler for the kernel, and throws if that failed.
+  /// Asks the queue's compiler for the kernels, and throws if that failed.
   SortLaunch(Queue &queue, const plan::SortStep &step);
 
   /// Returns the number of launches.
@@ -17,7 +17,7 @@ class SortLaunch {
   plan::Sorting sorting_;
   plan::Address numbers_, result_;
   u32 group_size_;
-  std::shared_ptr<Kernel> kernel_;
+  std::shared_ptr<Kernel> sort_tiles_, merge_runs_;  ///< The second is null if a tile holds a whole row.
 };
 
 }  // namespace primitiv::devices::gpu
