@@ -1,10 +1,8 @@
 #include "primitiv/functions/pooling.h"
 
 #include "primitiv/autodiff/pooling.h"
-#include "primitiv/base/rounding.h"
-#include "primitiv/functions/comparison.h"
+#include "primitiv/autodiff/resampling.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/indexing.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
 #include "primitiv/functions/windows.h"
@@ -12,9 +10,8 @@
 namespace primitiv::functions {
 namespace {
 
-// Pooling over three dims, adaptive pooling and resizing are separable, so they take one or two dims at a time.
-
 using namespace detail;
+using Filter = autodiff::Resample::Filter;
 using Sizes = std::vector<u32>;
 
 enum class Pooled { MAXIMUM, MEAN };
@@ -74,6 +71,7 @@ Var pool(const char *name, Pooled pooled, const Var &x, const Sizes &window, con
   Shape shape = given.resize_batch(1).resize_dim(0, w[0].output);
   if (rank > 1) shape.update_dim(1, w[1].output);
   if (rank < 3) return pool_planes(pooled, x, planes, {w[0], w[1]}, shape);
+  // Pooling is separable, so the third dim takes a turn of its own.
   return in_float32(name, x, [&](const Var &wide) {
     const u32 area = shape[0] * shape[1];
     return pool_planes(pooled, pool_planes(pooled, wide, planes, {w[0], w[1]}, shape), {area, shape[2], shape[3]},
@@ -81,69 +79,26 @@ Var pool(const char *name, Pooled pooled, const Var &x, const Sizes &window, con
   });
 }
 
-/// Numbers along `dim`, to meet `x`.
-template <NodeOrTensor Var>
-Var along(const Var &x, u32 dim, const std::vector<float> &numbers) {
-  return input_beside(x, input_tensor(Shape().resize_dim(dim, numbers.size()), numbers, &x.device()));
-}
-
-template <NodeOrTensor Var>
-Var take(const Var &x, u32 dim, const Sizes &cells) {
-  return gather(x, input_beside(x, input_ids_tensor(Shape().resize_dim(dim, cells.size()), cells, &x.device())), dim);
-}
-
-template <NodeOrTensor Var>
-Var adapt_along(Pooled pooled, const Var &x, u32 dim, u32 outputs) {
-  const Shape shape = x.shape();
-  const std::uint64_t inputs = shape[dim];
-  const Shape result = shape.resize_dim(dim, outputs);
-  if (outputs == inputs) return x;
-  if (outputs == 1) return pooled == Pooled::MEAN ? mean(x, dim) : max(x, dim);
-  // Windows differ in length. A shorter one repeats its last cell, which a mean then leaves out.
-  const auto longest = static_cast<u32>(divide_up(inputs, outputs) + (inputs % outputs != 0 ? 1 : 0));
-  Sizes cells;
-  std::vector<float> counts, lengths;
-  for (u32 i = 0; i < outputs; ++i) {
-    const std::uint64_t first = i * inputs / outputs, end = divide_up((i + 1) * inputs, outputs);
-    lengths.push_back(static_cast<float>(end - first));
-    for (std::uint64_t cell = first; cell < first + longest; ++cell) {
-      cells.push_back(static_cast<u32>(std::min(cell, end - 1)));
-      counts.push_back(cell < end ? 1 : 0);
-    }
-  }
-  const Shape windows{shape.lower_volume(dim), longest, result.volume() / shape.lower_volume(dim)};
-  const Var taken = take(x, dim, cells);
-  if (pooled == Pooled::MAXIMUM) return reshape(max(reshape(taken, windows), 1), result);
-  return reshape(sum(reshape(where(along(x, dim, counts), taken, 0), windows), 1), result) / along(x, dim, lengths);
+Shape with_sizes(Shape shape, const Sizes &sizes) {
+  for (u32 dim = 0; dim < sizes.size(); ++dim) shape.update_dim(dim, 1);
+  for (u32 dim = 0; dim < sizes.size(); ++dim) shape.update_dim(dim, sizes[dim]);
+  return shape;
 }
 
 template <NodeOrTensor Var>
 Var adapt(const char *name, Pooled pooled, const Var &x, const Sizes &sizes) {
   const u32 rank = rank_of(name, sizes);
-  return in_float32(name, x, [&](Var y) {
-    for (u32 dim = 0; dim < rank; ++dim) y = adapt_along(pooled, y, dim, sizes[dim]);
-    return y;
-  });
-}
-
-template <NodeOrTensor Var>
-Var resize_along(const Var &x, u32 dim, u32 outputs, Interpolation interpolation) {
-  const u32 inputs = x.shape()[dim];
-  if (outputs == inputs) return x;
-  Sizes lower(outputs), upper(outputs);
-  if (interpolation == Interpolation::NEAREST) {
-    for (u32 i = 0; i < outputs; ++i) lower[i] = static_cast<u32>(std::uint64_t{i} * inputs / outputs);
-    return take(x, dim, lower);
+  if (std::ranges::max(sizes) == 1) {
+    return in_float32(name, x, [&](Var y) {
+      for (u32 dim = 0; dim < rank; ++dim) {
+        if (y.shape()[dim] > 1) y = pooled == Pooled::MEAN ? mean(y, dim) : max(y, dim);
+      }
+      return y;
+    });
   }
-  std::vector<float> shares(outputs);
-  for (u32 i = 0; i < outputs; ++i) {
-    const double centre = std::max((i + 0.5) * inputs / outputs - 0.5, 0.0);
-    lower[i] = static_cast<u32>(centre);
-    upper[i] = std::min(lower[i] + 1, inputs - 1);
-    shares[i] = static_cast<float>(centre - lower[i]);
-  }
-  const Var share = along(x, dim, shares), before = take(x, dim, lower) * (1 - share);
-  return before + take(x, dim, upper) * share;
+  const Signature signature{name, with_sizes(x.shape(), sizes)};
+  if (pooled == Pooled::MAXIMUM) return apply<Var>(signature, autodiff::AdaptiveMaxPool{sizes}, {&x});
+  return apply<Var>(signature, autodiff::Resample{Filter::WINDOW_MEAN, sizes}, {&x});
 }
 
 }  // namespace
@@ -190,11 +145,10 @@ PRIMITIV_FOR_BOTH(adaptive_avg_pool, const Sizes &)
 
 template <NodeOrTensor Var>
 Var resize(const Var &x, u32 size0, u32 size1, Interpolation interpolation) {
-  rank_of("resize", {size0, size1});
-  const Shape shape = x.shape().resize_dim(0, size0).resize_dim(1, size1);
-  return in_float32("resize", x, [&](const Var &wide) {
-    return resize_along(resize_along(wide, 0, shape[0], interpolation), 1, shape[1], interpolation);
-  });
+  const Sizes sizes{size0, size1};
+  rank_of("resize", sizes);
+  const Filter filter = interpolation == Interpolation::NEAREST ? Filter::NEAREST : Filter::LINEAR;
+  return apply<Var>({"resize", with_sizes(x.shape(), sizes)}, autodiff::Resample{filter, sizes}, {&x});
 }
 PRIMITIV_FOR_BOTH(resize, u32, u32, Interpolation)
 
