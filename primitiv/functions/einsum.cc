@@ -1,9 +1,10 @@
 #include "primitiv/functions/einsum.h"
 
 #include <map>
+#include <numeric>
 
-#include "primitiv/functions/comparison.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/indexing.h"
 #include "primitiv/functions/matmul.h"
 #include "primitiv/functions/rearrange.h"
 #include "primitiv/functions/reductions.h"
@@ -78,11 +79,14 @@ Var arranged(Var x, const string &letters, const string &wanted) {
   for (auto dim = static_cast<u32>(letters.size()); dim-- > 0;) {
     const auto first = static_cast<u32>(letters.find(letters[dim]));
     if (first == dim && has(wanted, letters[dim])) continue;
-    if (const u32 size = x.shape()[dim]; first != dim) {
-      const Tensor diagonal = x.device().identity(size).reshape(Shape().resize_dim(first, size).resize_dim(dim, size));
-      x = where(input_beside(x, diagonal), x, 0);
+    if (first == dim) {
+      x = sum(x, dim);
+    } else {
+      std::vector<u32> diagonal(x.shape()[dim]);
+      std::iota(diagonal.begin(), diagonal.end(), 0);
+      const Shape along = Shape().resize_dim(first, x.shape()[dim]);
+      x = gather(x, input_beside(x, input_ids_tensor(along, diagonal, &x.device())), dim);
     }
-    x = sum(x, dim);
     order.push_back(dim);
   }
   return order.empty() ? x : permute_dims(x, order);
@@ -96,9 +100,12 @@ Var einsum(const string &equation, const Var &a, const Var &b) {
   common_batch("einsum", a.shape(), b.shape());
   const string rows = e.letters_in(true, false, true), columns = e.letters_in(false, true, true);
   const string inner = e.letters_in(true, true, false), shared = e.letters_in(true, true, true);
+  // The shared letters keep a dim each if there is room, since merging dims may take a copy.
+  const bool has_room = shared.size() + 2 < Shape::MAX_DEPTH;
   const auto matrices = [&](const Var &x, const string &letters, const string &down, const string &across) {
-    return reshape(arranged(x, letters, down + across + shared),
-                   {e.shape_of(down).size(), e.shape_of(across).size(), e.shape_of(shared).size()});
+    std::vector<u32> dims = has_room ? e.shape_of(shared).dims() : std::vector{e.shape_of(shared).size()};
+    dims.insert(dims.begin(), {e.shape_of(down).size(), e.shape_of(across).size()});
+    return reshape(arranged(x, letters, down + across + shared), Shape(dims));
   };
   const Var product = batched_matmul(matrices(a, e.a, rows, inner), matrices(b, e.b, inner, columns));
   const string letters = rows + columns + shared;

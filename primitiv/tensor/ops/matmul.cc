@@ -1,7 +1,9 @@
-// Matrix products.
+// Matrix products. One is recorded as a PRODUCT instruction, or as a fused loop where that is cheaper.
 #include "primitiv/tensor/ops/matmul.h"
 
+#include "primitiv/tensor/ops/loop_costs.h"
 #include "primitiv/tensor/ops/traced_call.h"
+#include "primitiv/tensor/ops/unrolled.h"
 
 namespace primitiv::ops {
 namespace {
@@ -77,6 +79,34 @@ Shape product_shape(const Shape &a, const Shape &b) {
   return with_matrix(broadcast_shape(with_matrix(a, 1, 1), with_matrix(b, 1, 1)), a[0], b[1]);
 }
 
+/// A product's kernel gains by using each number that it loads many times, and pays a fixed price for each matrix. So
+/// a loop is faster if nothing is summed, if no number is used twice, or if there are many tiny matrices. Naive is the
+/// reference for both forms, and always takes the product.
+bool is_faster_as_loop(const Device &device, const Shape &shape, u32 k) {
+  constexpr u32 MANY_MATRICES = 256;
+  if (device.type() == DeviceType::NAIVE) return false;
+  const u32 outputs = shape[0] * shape[1], tiny = compiles_loops(device) ? 1024 : 64;
+  return k == 1 || outputs == 1 || (std::uint64_t{outputs} * k <= tiny && shape.size() / outputs >= MANY_MATRICES);
+}
+
+/// `x` with a new dim of size 1. Its depth must be below the limit.
+Tensor with_new_dim(Tensor x, u32 dim) {
+  for (u32 later = x.shape().depth(); later > dim; --later) x = swap_axes(x, later, later - 1);
+  return x;
+}
+
+/// Multiplies {m, k, 1, ...} by {1, k, n, ...}, and sums along k.
+Tensor matmul_as_loop(const Tensor &a, const Tensor &b, const Shape &shape) {
+  constexpr Unrolled ALONG_K{1, 1};
+  const Tensor left = with_new_dim(a, 2), right = with_new_dim(b, 0);
+  // A dot product reads its operands once anyway, and a reduction reads them in order.
+  if (shape[0] * shape[1] == 1) return reshape(sum(mul(left, right), 1), shape);
+  std::vector<Tensor> terms = ALONG_K.parts(left);
+  const std::vector<Tensor> factors = ALONG_K.parts(right);
+  for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = mul(terms[i], factors[i]);
+  return reshape(ALONG_K.reduce(Op::ADD, terms), shape);
+}
+
 }  // namespace
 
 Tensor factor(const Tensor &x) {
@@ -121,6 +151,10 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   if (is_one_matrix(sa) && !is_one_matrix(sb)) return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
+  }
+  const bool fits_loop = shape.depth() < Shape::MAX_DEPTH && std::uint64_t{shape.size()} * k <= plan::INDEX_LIMIT;
+  if (fits_loop && is_faster_as_loop(a.device(), shape, k)) {
+    return compact(matmul_as_loop(factor(a), factor(b), shape));
   }
   Factor left(factor(a)), right(factor(b));
   const u32 side = std::uint64_t{shape.size()} * k >= ALIGNED_PRODUCT ? least_tensor_side(left.x, right.x) : 0;
