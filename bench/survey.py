@@ -26,14 +26,14 @@ SCALES, PASSES = ("large", "awkward", "small"), ("forward", "both")
 
 
 @functools.cache
-def rotary_tables(length: int, pairs: int, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+def rotary_tables(length: int, pairs: int, device: torch.device, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
     angles = torch.arange(length)[:, None, None] * 10000 ** (-torch.arange(pairs) / pairs)
-    return angles.cos().to(dtype), angles.sin().to(dtype)
+    return angles.cos().to(device, dtype), angles.sin().to(device, dtype)
 
 
 def rotary(x: torch.Tensor, heads: int) -> torch.Tensor:
     first, second = x.unflatten(-1, (heads, -1)).chunk(2, -1)
-    cos, sin = rotary_tables(x.shape[-2], first.shape[-1], x.dtype)
+    cos, sin = rotary_tables(x.shape[-2], first.shape[-1], x.device, x.dtype)
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
 
 
@@ -67,9 +67,9 @@ def peer_step(row: Row, device: str, dtype: torch.dtype) -> Callable[[], object]
     arguments = [
         random_argument(json.dumps(each), i, device, dtype).detach() for i, each in enumerate(row["arguments"])
     ]
-    function = eval(f"lambda {', '.join('xyz'[: len(arguments)])}: {row['peer']}", NAMES)
-    with torch.device(device):
-        result = function(*arguments)
+    on_host = {"ids": argument.cpu() for argument in arguments if argument.dtype == torch.int64}
+    function = eval(f"lambda {', '.join('xyz'[: len(arguments)])}: {row['peer']}", NAMES | on_host)
+    result = function(*arguments)
     if result.numel() != row["size"]:
         sys.exit(f"survey.py: {row['function']} gives {row['size']} elements here, but {result.numel()} in PyTorch")
     if row["pass"] == "forward":

@@ -45,6 +45,11 @@ Arguments labelled_samples(Scale s) { return {samples(s)[0], ids({1}, matrix(s).
 Arguments with_sample_ids(Scale s) { return {samples(s)[0], ids({matrix(s).dims[1]}, matrix(s).dims[1])}; }
 Arguments with_element_ids(Scale s) { return {matrix(s), ids(matrix(s).dims, matrix(s).dims[0])}; }
 Arguments with_column_ids(Scale s) { return {matrix(s), ids({1, matrix(s).dims[1]}, matrix(s).dims[1])}; }
+/// A score for each head of each edge of a graph, and the edges' targets.
+Arguments edges(Scale s) {
+  const u32 count = s.count(64, 131072, 50001);
+  return {{{s.pick(4U, 8U, 1U), count}}, ids({1, count}, count / 8)};
+}
 Arguments vocabularies(Scale s) { return {{{s.pick(256U, 32768U, 50257U), s.count(1, 16, 1)}}}; }
 
 /// The same cube on each of `RANK` dims, and then the channels.
@@ -199,8 +204,8 @@ static std::vector<Case> differentiable_cases() {
       CASE("batch::to_dim", samples, 2 * F::batch::to_dim(x, 1), "2 * x.view(x.shape)"),
       CASE("batch::from_dim", one, 2 * F::batch::from_dim(x, 1), "2 * x.view(x.shape)"),
 
-      CASE("pick", labelled_samples, F::pick(x, ids, 0), "x.gather(-1, y)"),
-      CASE("batch::pick", with_sample_ids, F::batch::pick(x, ids), "x.index_select(0, y)"),
+      CASE("pick", labelled_samples, F::pick(x, ids, 0), "x.gather(-1, ids.to(x.device))"),
+      CASE("batch::pick", with_sample_ids, F::batch::pick(x, ids), "x.index_select(0, ids.to(x.device))"),
       CASE("embedding", with_column_ids, F::embedding(x, y), "F.embedding(y, x)"),
       CASE("gather/elements", with_element_ids, F::gather(x, y, 0), "x.gather(-1, y)"),
       CASE("gather/columns", with_column_ids, F::gather(x, y, 1), "x.index_select(0, y[:, 0])"),
@@ -208,6 +213,8 @@ static std::vector<Case> differentiable_cases() {
            "torch.zeros_like(x).scatter_add_(-1, y, x)"),
       CASE("scatter_add/columns", with_column_ids, F::scatter_add(x, y, 1, columns(x)),
            "torch.zeros_like(x).index_add_(0, y[:, 0], x)"),
+      CASE("scatter_max", edges, F::scatter_max(x, y, 1, columns(x) / 8),
+           "x.new_full((len(x) // 8, x.shape[1]), -math.inf).scatter_reduce(0, y.expand_as(x), x, 'amax')"),
       CASE("topk", one, F::topk(x, 4, 0).values, "x.topk(4).values"),
       CASE("topk/long", vocabularies, F::topk(x, 50, 0).values, "x.topk(50).values"),
       CASE("sort", one, F::sort(x, 0).values, "x.sort(stable=True).values"),
@@ -265,10 +272,11 @@ static std::vector<Case> differentiable_cases() {
       CASE("huber_loss", alike, F::huber_loss(x, y), "F.huber_loss(x, y)"),
       BINARY(sigmoid_cross_entropy, alike, "F.binary_cross_entropy_with_logits(x, y)"),
       CASE("softmax_cross_entropy", labelled_samples, F::softmax_cross_entropy(x, ids, 0),
-           "F.cross_entropy(x, y[:, 0], reduction='none')"),
+           "F.cross_entropy(x, ids.to(x.device)[:, 0], reduction='none')"),
       CASE("softmax_cross_entropy/targets", alike, F::softmax_cross_entropy(x, y, 0),
            "F.cross_entropy(x, y, reduction='none')"),
-      CASE("sequence_cross_entropy", with_labels, F::sequence_cross_entropy(x, ids), "F.cross_entropy(x, y[:, 0])"),
+      CASE("sequence_cross_entropy", with_labels, F::sequence_cross_entropy(x, ids),
+           "F.cross_entropy(x, ids.to(x.device)[:, 0])"),
       CASE("cross_entropy", with_labels, F::cross_entropy(x, y, 0), "F.cross_entropy(x, y[:, 0])"),
       CASE("cross_entropy/smoothed", with_labels, F::cross_entropy(x, y, 0, {.label_smoothing = 0.1f}),
            "F.cross_entropy(x, y[:, 0], label_smoothing=0.1)"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "primitiv/autodiff/chain_rule.h"
 #include "primitiv/autodiff/trace.h"
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/checks.h"
@@ -22,7 +23,16 @@ Tensor huber_slope(const Tensor &error, float delta) {
 
 Tensor terms_of(const MeanLoss &loss, const Tensor &x, const Tensor &target) {
   if (loss.kind == Kind::SIGMOID_CROSS_ENTROPY) {
-    return mul_no_nan(target, map(Op::SOFTPLUS, -x)) + mul_no_nan(1 - target, map(Op::SOFTPLUS, x));
+    // softplus(x) and softplus(-x) share their costly part.
+    const Tensor tail = map(Op::LOG1P, exp(-abs(x)));
+    const auto softplus = [&](const Tensor &z) {
+      return with_gradient(
+          z, [&] { return map(Op::RELU, z) + tail; },
+          [z](const Tensor &y, const Tensor &gy) {
+            return chain_rule(Op::SOFTPLUS, 0, {y, gy, z});
+          });
+    };
+    return mul_no_nan(target, softplus(-x)) + mul_no_nan(1 - target, softplus(x));
   }
   const Tensor error = x - target;
   if (loss.kind == Kind::SQUARED_ERROR) return error * error;

@@ -4,6 +4,7 @@
 
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/checks.h"
+#include "primitiv/tensor/ops/fused_kernels.h"
 
 namespace primitiv::autodiff {
 namespace {
@@ -39,6 +40,14 @@ Tensor keep_largest(const Tensor &x, ops::Argument weights, ops::Argument limit)
   return ops::select(less_equal(x, threshold), -INFINITE, x);
 }
 
+/// As `keep_largest`, with a weight of 1 for each element.
+Tensor keep_top_k(const Tensor &x, u32 k) {
+  const plan::Sorting sorting{x.shape()[1], x.shape().size() / x.shape()[1], k, 1};
+  if (!ops::has_fused_kernel(x.device(), sorting)) return keep_largest(x, 1.f, static_cast<float>(k));
+  const Tensor least_kept = ops::gather(x, ops::slice(ops::order(x, 1, k, true), 1, k - 1, k), 1);
+  return ops::select(less(x, least_kept), -INFINITE, x);
+}
+
 /// The logits after the temperature, top-k and top-p.
 Tensor filtered(const Tensor &logits, const Categorical &options) {
   if (options.temperature == 1 && options.top_k == 0 && options.top_p == 1) return logits;
@@ -47,7 +56,7 @@ Tensor filtered(const Tensor &logits, const Categorical &options) {
   const Tensor rows =
       ops::reshape(logits, {shape.lower_volume(dim), shape[dim], shape.size() / shape.lower_volume(dim + 1)});
   Tensor x = (rows - ops::reduce(Op::MAX, rows, 1)) / options.temperature;
-  if (options.top_k > 0 && options.top_k < shape[dim]) x = keep_largest(x, 1.f, static_cast<float>(options.top_k));
+  if (options.top_k > 0 && options.top_k < shape[dim]) x = keep_top_k(x, options.top_k);
   if (options.top_p < 1) {
     const Tensor powers = exp(x);
     x = keep_largest(x, powers, ops::sum(powers, 1) * options.top_p);

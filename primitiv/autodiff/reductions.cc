@@ -2,9 +2,11 @@
 
 #include <limits>
 
+#include "primitiv/autodiff/indexing.h"
 #include "primitiv/base/rounding.h"
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/checks.h"
+#include "primitiv/tensor/ops/loop_costs.h"
 
 namespace primitiv::autodiff {
 namespace {
@@ -21,6 +23,22 @@ Tensor extreme_gradient(const Tensor &x, const Tensor &y, const Tensor &gy, u32 
   return ops::select(equal(positions, ops::reduce(Op::MIN, candidates, first, last)), gy, 0.f);
 }
 
+/// The running sums of `runs` {inner, run, ...} along dim 1, which start from `sum` if that is valid.
+Tensor sums_within_runs(const Tensor &runs, Tensor sum) {
+  const u32 inner = runs.shape()[0], run = runs.shape()[1];
+  // Storing each place of the runs by itself would scatter a GPU's writes. There, each element adds up its own sum.
+  constexpr u32 SHORTEST_WRITE = 8;
+  const bool sums_each = inner < SHORTEST_WRITE && ops::compiles_loops(runs.device());
+  const Tensor place = ops::positions(runs.device(), runs.shape(), 1);
+  std::vector<Tensor> sums;
+  for (u32 i = 0; i < run; ++i) {
+    const Tensor next = ops::slice(runs, 1, i, i + 1);
+    const Tensor term = sums_each ? ops::select(ops::is_below(place, i), 0.f, next) : next;
+    sums.push_back(sum = sum.valid() ? sum + term : term);
+  }
+  return sums_each ? sum : ops::concat(sums, 1);
+}
+
 /// Sums short runs one element after another, and then the runs' totals likewise.
 Tensor running_sums(const Tensor &x, u32 dim) {
   constexpr u32 RUN = 8;
@@ -32,12 +50,7 @@ Tensor running_sums(const Tensor &x, u32 dim) {
   const Tensor cut = ops::reshape(padded, {inner, run, runs, outer});
   Tensor sum;
   if (runs > 1) sum = ops::pad(running_sums(ops::slice(ops::sum(cut, 1), 2, 0, runs - 1), 2), 2, 1, 0, 0);
-  std::vector<Tensor> sums;
-  for (u32 i = 0; i < run; ++i) {
-    const Tensor next = ops::slice(cut, 1, i, i + 1);
-    sums.push_back(sum = sum.valid() ? sum + next : next);
-  }
-  return ops::reshape(ops::slice(ops::reshape(ops::concat(sums, 1), padded.shape()), 1, 0, length), shape);
+  return ops::reshape(ops::slice(ops::reshape(sums_within_runs(cut, sum), padded.shape()), 1, 0, length), shape);
 }
 
 }  // namespace
@@ -56,5 +69,24 @@ Tensor CumulativeSum::forward(Forward &f) const { return running_sums(f.x(0), di
 void CumulativeSum::backward(Backward &b) const {
   b.gx(0).add(ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim));
 }
+
+// Sorting by value and then, stably, by index puts the largest element first among those with its index.
+Tensor ScatterMax::forward(Forward &f) const {
+  constexpr float INFINITE = std::numeric_limits<float>::infinity();
+  const Shape shape = ops::broadcast_shape(f.x(0).shape(), f.x(1).shape());
+  const Tensor x = ops::expand(f.x(0), shape),
+               codes = ops::expand(ops::checked_index_codes(f.name, f.x(1), size), shape);
+  const u32 count = shape[dim];
+  const Tensor by_value = ops::order(x, dim, count, true);
+  const Tensor sources = ops::gather(by_value, ops::order(ops::gather(codes, by_value, dim), dim, count, false), dim);
+  const Tensor targets = ops::gather(codes, sources, dim);
+  const Tensor previous = ops::slice(ops::pad(targets, dim, 1, 0, INFINITE), dim, 0, count);
+  const Tensor nowhere = ops::constant(f.device(), shape.resize_dim(dim, size), INFINITE);
+  const Tensor winners = ops::put(nowhere, sources, ops::select(equal(targets, previous), INFINITE, targets), dim);
+  f.save(winners);
+  return ops::select(ops::is_below(winners, count), ops::gather(x, winners, dim), -INFINITE);
+}
+
+void ScatterMax::backward(Backward &b) const { gather_backward(b, b.gy(), b.saved[0], dim); }
 
 }  // namespace primitiv::autodiff

@@ -39,4 +39,14 @@ struct CumulativeSum {
   void backward(Backward &b) const;
 };
 
+/// For each index below `size`, the largest of the elements along `dim` that have it in argument 1.
+struct ScatterMax {
+  u32 dim, size;
+
+  static constexpr std::array ATTRIBUTES{"dim", "size"};
+  static Traits traits() { return {.batching = Batching::BY_SAMPLE}; }
+  Tensor forward(Forward &f) const;
+  void backward(Backward &b) const;
+};
+
 }  // namespace primitiv::autodiff

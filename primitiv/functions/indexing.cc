@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "primitiv/autodiff/indexing.h"
+#include "primitiv/autodiff/reductions.h"
 #include "primitiv/functions/define.h"
 #include "primitiv/functions/rearrange.h"
 
@@ -37,6 +38,16 @@ TopK<Var> first_in_order(const char *name, const Var &x, u32 dim, u32 kept, bool
   const Signature signature{name, x.shape().resize_dim(dim, kept), TypeRule::exactly({type})};
   const Var indices = apply<Var>(signature, autodiff::ArgSort{dim, kept, descending}, {&x});
   return {gather(x, indices, dim), indices};
+}
+
+template <NodeOrTensor Var>
+Shape scattered_shape(const char *name, const Var &x, const Var &indices, u32 dim, u32 size) {
+  check_dim(name, dim);
+  check_index_type(name, typing_of(indices).type);
+  PRIMITIV_REQUIRE(size > 0 && stretches(indices.shape(), x.shape()),
+                   "{}: needs indices whose sizes are 1 or those of {}, and a size of at least 1, got {} and {}", name,
+                   x.shape().to_string(), indices.shape().to_string(), size);
+  return x.shape().resize_batch(common_batch(name, x.shape(), indices.shape())).resize_dim(dim, size);
 }
 
 }  // namespace
@@ -101,17 +112,19 @@ template TopK<Tensor> sort(const Tensor &, u32);
 
 template <NodeOrTensor Var>
 Var scatter_add(const Var &x, const Var &indices, u32 dim, u32 size) {
-  constexpr const char *NAME = "scatter_add";
-  check_dim(NAME, dim);
-  check_index_type(NAME, typing_of(indices).type);
-  PRIMITIV_REQUIRE(size > 0 && stretches(indices.shape(), x.shape()),
-                   "{}: needs indices whose sizes are 1 or those of {}, and a size of at least 1, got {} and {}", NAME,
-                   x.shape().to_string(), indices.shape().to_string(), size);
-  const Shape terms = x.shape().resize_batch(common_batch(NAME, x.shape(), indices.shape()));
-  const Shape shape = terms.resize_dim(dim, size);
-  return apply<Var>({NAME, shape, {Promotion::STATISTIC, 1}}, autodiff::ScatterAdd{dim, size}, {&x, &indices});
+  const Signature signature{
+      "scatter_add", scattered_shape("scatter_add", x, indices, dim, size), {Promotion::STATISTIC, 1}};
+  return apply<Var>(signature, autodiff::ScatterAdd{dim, size}, {&x, &indices});
 }
 PRIMITIV_FOR_BOTH_2(scatter_add, u32, u32)
+
+template <NodeOrTensor Var>
+Var scatter_max(const Var &x, const Var &indices, u32 dim, u32 size) {
+  const Signature signature{
+      "scatter_max", scattered_shape("scatter_max", x, indices, dim, size), {Promotion::WIDEST, 1}};
+  return apply<Var>(signature, autodiff::ScatterMax{dim, size}, {&x, &indices});
+}
+PRIMITIV_FOR_BOTH_2(scatter_max, u32, u32)
 
 template <NodeOrTensor Var>
 Var one_hot(const Var &indices, u32 dim, u32 size) {

@@ -90,7 +90,7 @@ struct GraphAttention : Model {
     const Var targets = F::input_ids<Var>({1, 8}, {1, 0, 1, 1, 2, 2, 2, 4});
     const Var h = project(x), messages = F::gather(h, sources, 1);
     const Var scores = F::prelu(score(F::concat({messages, F::gather(h, targets, 1)}, 0)), 0.2);
-    const Var powers = F::exp(scores - F::max(scores, 1));
+    const Var powers = F::exp(scores - F::gather(F::scatter_max(scores, targets, 1, 5), targets, 1));
     const Var shares = powers / F::gather(F::scatter_add(powers, targets, 1, 5), targets, 1);
     return F::scatter_add(messages * shares, targets, 1, 5);
   }
@@ -129,7 +129,7 @@ TEST_P(Spatial, GraphAttentionAndAUNetMatchPyTorch) {
 }
 
 TEST_P(Spatial, LongRowsSortAsTheStandardLibraryDoes) {
-  for (const u32 length : {2U, 9U, 1000U, uses_gpu_back_end(device()) || spec() == "eigen" ? 70001U : 33U}) {
+  for (const u32 length : {2U, 9U, 1000U, 2049U, uses_gpu_back_end(device()) || spec() == "eigen" ? 70001U : 33U}) {
     Floats numbers = random_floats(2 * length, length, -300, 300);
     for (std::size_t i = 0; i < numbers.size(); i += 3) numbers[i] = std::round(numbers[i]);
     const Tensor x = tensor(Shape({length}, 2), numbers);
@@ -147,6 +147,15 @@ TEST_P(Spatial, LongRowsSortAsTheStandardLibraryDoes) {
           << length << " " << kept;
     }
   }
+}
+
+TEST_P(Spatial, ManyShortRowsSortApart) {
+  constexpr u32 LENGTH = 11, ROWS = 301;
+  Floats numbers = random_floats(LENGTH * ROWS, 1);
+  const Tensor x = tensor({LENGTH, ROWS}, numbers);
+  for (auto row = numbers.begin(); row != numbers.end(); row += LENGTH) std::sort(row, row + LENGTH);
+  EXPECT_TRUE(near(F::sort(x, 0).values, numbers, 0));
+  EXPECT_TRUE(near(F::topk(x, 3, 0).values, F::slice(F::flip(tensor(x.shape(), numbers), 0), 0, 0, 3).to_vector(), 0));
 }
 
 TEST_P(Spatial, ALargeScatterAddsEachNumberOnce) {
@@ -170,6 +179,15 @@ TEST_P(Spatial, FunctionsBehaveAtTheirEdges) {
       {FORM(F::sort(x[0], 1).indices), {odd}, {{7}, Floats(7)}},
       {FORM(F::cumsum(x[0], 0)), {{{3}, {1, INF, 2}}}, {{3}, {1, INF, INF}}, {3, 2, 1}},
       {FORM(F::scatter_add(x[0], x[1], 0, 2)), {{{3}, {1, 2, 4}}, {{3}, {1, 1, 1}}}, {{2}, {0, 7}}, {1, 1, 1}},
+      {FORM(F::scatter_max(x[0], x[1], 0, 4)),
+       {{{6}, {-900, 2, 5, 5, nan, 7}}, {{6}, {3, 1, 1, 1, 2, 2}}},
+       {{4}, {-INF, 5, nan, -900}},
+       {1, 0, 1, 0, 1, 0}},
+      {FORM(F::scatter_max(x[0], x[1], 1, 2)),
+       {{{2, 3}, {1, 6, 2, 5, 3, 4}}, {Shape({1, 3}, 2), {0, 1, 0, 1, 1, 1}}},
+       {Shape({2, 2}, 2), {3, 6, 2, 5, -INF, -INF, 3, 6}},
+       {0, 2, 1, 1, 2, 0}},
+      {FORM(F::scatter_max(x[0], x[1], 1, 2)), {{{2}, {1, 6}}, {{}, {1}}}, {{2, 2}, {-INF, -INF, 1, 6}}, {1, 1}},
       {FORM(F::einsum("i,i", x[0], x[0])), {{{2}, {3, 4}}}, {{}, {25}}},
       {FORM(F::einsum("j,i", x[0], x[0] + 1)), {{{2}, {1, 2}}}, {{2, 2}, {2, 3, 4, 6}}},
       {FORM(F::cross_entropy(x[0], {0, ~0U}, 0, {{}, 0.5, ~0U})), {logits}, {{}, {std::log(2.f)}}, {-0.25, 0.25, 0, 0}},
@@ -201,6 +219,7 @@ TEST(SpatialOnNaive, FunctionsRefuseBadArguments) {
       {FORM(F::group_norm(x[0], 2, x[1], x[1])), {images, {4}}},
       {FORM(F::scatter_add(x[0], x[1], 0, 2)), {m, {3}}},
       {FORM(F::scatter_add(x[0], x[0], 0, 0)), {m}},
+      {FORM(F::scatter_max(x[0], x[1], 0, 2)), {m, {3}}},
       {FORM(F::one_hot(x[0], 0, 2)), {m}},
       {FORM(F::cumsum(x[0], 8)), {m}},
       {FORM(F::sort(x[0], 8).values), {m}},
