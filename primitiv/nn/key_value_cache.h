@@ -23,6 +23,11 @@ class PRIMITIV_API KeyValueCache {
   /// Sample i becomes what sample `samples[i]` was, as beam search needs; the batch becomes their number. Throws if
   /// there are none, if one is not below the batch, or if the cache is empty.
   void reorder(const std::vector<std::uint32_t> &samples);
+  /// Forgets all but the first `length` positions, so that the next append continues those.
+  void truncate(std::uint32_t length) {
+    if (length < length_) length_ = length;
+    if (length_ == 0) clear();
+  }
   /// Empties the cache, for a new sequence or another layer.
   void clear() { *this = {}; }
   /// How many positions it holds, which is also the index of the next one.

@@ -38,6 +38,10 @@ struct Target {
   bool is_named_weight;
 };
 
+bool is_float(ElementType type) {
+  return type == ElementType::F32 || type == ElementType::BF16 || type == ElementType::F16;
+}
+
 std::map<std::string, Target> targets_in(const char *name, const Model &model) {
   std::map<std::string, Target> targets;
   for (const auto &[path, parameter] : model.get_all_parameters()) {
@@ -102,11 +106,9 @@ Tensor value_of(io::Array entry, const Match &match) {
   const Shape shape = parameter.shape();
   const ops::Type wanted = ops::type_of(parameter.value());
   // The device converts between its own types, which saves a copy on the host.
-  const bool is_float =
-      entry.type == ElementType::F32 || entry.type == ElementType::BF16 || entry.type == ElementType::F16;
-  const Tensor stored =
-      detail::upload_elements(entry, match.layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape,
-                              is_float ? detail::storage_type("load_pytorch", entry.type) : wanted, parameter.device());
+  const Tensor stored = detail::upload_elements(
+      entry, match.layout == Layout::MATRIX ? Shape({shape[1], shape[0]}) : shape,
+      is_float(entry.type) ? detail::storage_type("load_pytorch", entry.type) : wanted, parameter.device());
   entry = {};
   return ops::cast(detail::rearranged(stored, *match.layout, match.axes), wanted);
 }
@@ -272,14 +274,20 @@ PyTorchReport load_pytorch(Model &model, const std::string &path, const PyTorchO
   return report;
 }
 
-void save_pytorch(const Model &model, const std::string &path) {
+void save_pytorch(const Model &model, const std::string &path) { save_pytorch(model, path, {}); }
+
+void save_pytorch(const Model &model, const std::string &path,
+                  const std::function<ElementType(const std::string &)> &type_of) {
   const std::map<std::string, Target> targets = targets_in("save_pytorch", model);
   const ops::Origin origin("save_pytorch");
   std::map<std::string, io::Array> entries;
   io::Notes notes;
   for (const auto &[key, target] : targets) {
     ParameterState::check("save_pytorch: " + key, *target.parameter);
-    const io::Array &entry = entries[key] = declaration_of(target);
+    io::Array &entry = entries[key] = declaration_of(target);
+    if (type_of) entry.type = type_of(key);
+    PRIMITIV_REQUIRE(is_float(entry.type), "save_pytorch: the type of {} must be F32, BF16 or F16, got {}", key,
+                     fmt::streamed(entry.type));
     notes[key].lora_alpha = ParameterState::lora_alpha(*target.parameter);
     if (is_guess(entry, target)) notes[key].layout = LAYOUT_NAMES[static_cast<int>(layout_of(entry, target))];
   }
@@ -292,7 +300,7 @@ void save_pytorch(const Model &model, const std::string &path) {
     const io::Array &declared = entries.at(key);
     const Tensor value =
         detail::rearranged(target.parameter->value(), layout_of(declared, target), declared.shape.size());
-    io::Array entry = io::to_array(value.flatten());
+    io::Array entry = io::to_array(ops::cast(value, detail::storage_type("save_pytorch", declared.type)).flatten());
     entry.shape = declared.shape;
     guard.check(key, entry);
     return std::move(entry.bytes);

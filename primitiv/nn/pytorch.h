@@ -44,6 +44,10 @@ PRIMITIV_API PyTorchReport load_pytorch(Model &model, const std::string &path, c
 /// folder gets the file model.safetensors, and is made if `path` ends in a slash. Throws as `Model::save` does; a file
 /// that was there then stays whole.
 PRIMITIV_API void save_pytorch(const Model &model, const std::string &path);
+/// The same with each entry rounded to the type that `type_of` gives for its key. Also throws unless that is F32, BF16
+/// or F16.
+PRIMITIV_API void save_pytorch(const Model &model, const std::string &path,
+                               const std::function<ElementType(const std::string &key)> &type_of);
 
 /// While one lives, this thread's layers and other parameters skip their initializers. They hold NaN, in no memory,
 /// until they are loaded, and until then computing with them, updating or saving them throws.
