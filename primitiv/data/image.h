@@ -51,5 +51,7 @@ struct ImageFiles {
 PRIMITIV_DATA_API ImageFiles list_images(const std::string &folder);
 /// The images of these subfolders alone, labelled in this order. Throws if one is named twice or has no image.
 PRIMITIV_DATA_API ImageFiles list_images(const std::string &folder, const std::vector<std::string> &classes);
+/// The images at any depth of a folder, sorted, without hidden files and folders. Throws if it cannot be listed.
+PRIMITIV_DATA_API std::vector<std::string> find_images(const std::string &folder);
 
 }  // namespace primitiv::data

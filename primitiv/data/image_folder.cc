@@ -59,10 +59,11 @@ Entries contents_of(const std::string &folder) {
   return contents;
 }
 
-/// Follows links, but to no folder twice and not back to the root.
+/// Follows links, but to no folder twice and not back to the root, if there is one.
 std::vector<std::string> images_below(const std::string &folder, const std::string &root) {
   std::vector<std::string> images, folders = {folder};
-  std::set<fs::path> seen = {fs::canonical(root)};
+  std::set<fs::path> seen;
+  if (!root.empty()) seen.insert(fs::canonical(root));
   for (std::size_t i = 0; i < folders.size(); ++i) {
     if (!seen.insert(fs::canonical(folders[i])).second) continue;
     const Entries contents = contents_of(folders[i]);
@@ -139,6 +140,10 @@ ImageFiles list_images(const std::string &folder, const std::vector<std::string>
     }
     return images_of_classes(folder, classes);
   });
+}
+
+std::vector<std::string> find_images(const std::string &folder) {
+  return io::naming_file("list the images of", folder, [&] { return images_below(folder, {}); });
 }
 
 }  // namespace primitiv::data

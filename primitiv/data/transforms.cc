@@ -20,17 +20,25 @@ struct Box {
   u32 left, top, width, height;
 };
 
+/// Keys's cubic with a = -0.5, at a distance from its centre.
+double cubic(double x) { return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0; }
+
 /// For each position of the result along one axis, the weights of `taps` inputs in a row.
 struct Filter {
-  /// A triangle that is as wide as two inputs or two outputs, whichever is more.
-  Filter(u32 inputs, u32 outputs) : firsts(outputs) {
-    const double scale = static_cast<double>(inputs) / outputs, radius = std::max(scale, 1.0);
+  /// A triangle that is as wide as two inputs or two outputs, whichever is more, or a cubic of twice that width.
+  Filter(u32 inputs, u32 outputs, Resampling resampling) : firsts(outputs) {
+    const bool is_cubic = resampling == Resampling::BICUBIC;
+    const double scale = static_cast<double>(inputs) / outputs, unit = std::max(scale, 1.0);
+    const double radius = is_cubic ? 2 * unit : unit;
     taps = std::min<std::size_t>(std::ceil(2 * radius), inputs);
     weights.resize(outputs * taps);
     for (u32 i = 0; i < outputs; ++i) {
       const double centre = (i + 0.5) * scale - 0.5;
       firsts[i] = std::clamp<double>(std::floor(centre - radius) + 1, 0, inputs - taps);
-      const auto height = [&](std::size_t tap) { return std::max(0.0, radius - std::abs(firsts[i] + tap - centre)); };
+      const auto height = [&](std::size_t tap) {
+        const double distance = std::abs(firsts[i] + tap - centre);
+        return is_cubic ? cubic(distance / unit) : std::max(0.0, radius - distance);
+      };
       double total = 0;
       for (std::size_t tap = 0; tap < taps; ++tap) total += height(tap);
       for (std::size_t tap = 0; tap < taps; ++tap) weights[i * taps + tap] = height(tap) / total;
@@ -58,8 +66,9 @@ const std::uint8_t *row_of(const Image &image, const Box &box, std::size_t chann
 }
 
 /// Each row of the result is mixed first from whole rows, which vector instructions do, and then along itself.
-Image resize_box(const Image &image, const Box &box, u32 width, u32 height) {
-  const Filter across(box.width, width), down(box.height, height);
+Image resize_box(const Image &image, const Box &box, u32 width, u32 height,
+                 Resampling resampling = Resampling::BILINEAR) {
+  const Filter across(box.width, width, resampling), down(box.height, height, resampling);
   Image result = blank_like(image, width, height);
   std::uint8_t *next = result.pixels.data();
   std::vector<float> row(box.width);
@@ -75,7 +84,7 @@ Image resize_box(const Image &image, const Box &box, u32 width, u32 height) {
       for (const u32 first : across.firsts) {
         float sum = 0.5f;
         for (std::size_t tap = 0; tap < across.taps; ++tap) sum += *weights++ * row[first + tap];
-        *next++ = static_cast<std::uint8_t>(std::min(sum, 255.0f));
+        *next++ = static_cast<std::uint8_t>(std::clamp(sum, 0.0f, 255.0f));
       }
     }
   }
@@ -131,9 +140,9 @@ u32 Random::below(u32 count) {
   return static_cast<u32>(uniform() * count);
 }
 
-Image resize(const Image &image, u32 width, u32 height) {
+Image resize(const Image &image, u32 width, u32 height, Resampling resampling) {
   check_size("resize", image, width, height);
-  return resize_box(image, {0, 0, image.width, image.height}, width, height);
+  return resize_box(image, {0, 0, image.width, image.height}, width, height, resampling);
 }
 
 Image crop(const Image &image, u32 left, u32 top, u32 width, u32 height) {

@@ -25,9 +25,16 @@ class PRIMITIV_DATA_API Random {
   std::array<std::uint32_t, 4> counter_;
 };
 
-/// The image at another size, interpolated bilinearly, and antialiased where it shrinks, as in Pillow. Throws on a size
-/// of 0 or a result of 2^32 bytes or more.
-PRIMITIV_DATA_API Image resize(const Image &image, std::uint32_t width, std::uint32_t height);
+/// How `resize` interpolates.
+enum class Resampling {
+  BILINEAR,  ///< Between two pixels each way.
+  BICUBIC,   ///< Among four pixels each way, which is sharper.
+};
+
+/// The image at another size, antialiased where it shrinks, as in Pillow. Throws on a size of 0 or a result of 2^32
+/// bytes or more.
+PRIMITIV_DATA_API Image resize(const Image &image, std::uint32_t width, std::uint32_t height,
+                               Resampling resampling = Resampling::BILINEAR);
 /// The part with that top left corner and size; throws unless it lies within the image and is not empty.
 PRIMITIV_DATA_API Image crop(const Image &image, std::uint32_t left, std::uint32_t top, std::uint32_t width,
                              std::uint32_t height);

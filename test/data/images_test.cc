@@ -134,7 +134,8 @@ TEST_F(Images, NoImageOfAFolderIsPassedOver) {
   put("a/labels.xml", "<a/>");
   EXPECT_EQ(data::list_images(folder.path()).paths, paths);
 
-  put("cover.png", png);
+  const std::string cover = put("cover.png", png);
+  EXPECT_EQ(data::find_images(folder.path()), (Names{paths[0], paths[1], paths[2], paths[3], paths[4], cover}));
   EXPECT_ERROR(data::list_images(folder.path()), "cover.png\" is in no subfolder");
   const data::ImageFiles files = data::list_images(folder.path(), {"b", "a"});
   EXPECT_EQ(files.paths, (Names{paths[4], paths[0], paths[1], paths[2], paths[3]}));
@@ -168,6 +169,12 @@ TEST_F(Images, ResizingIsPillowsUpToItsRoundingBetweenThePasses) {
   EXPECT_EQ(data::resize(image, 13, 9), image);
   EXPECT_ERROR(data::resize(image, 0, 1), "resize: the result");
   EXPECT_ERROR(data::resize({2, 2, 1, {1}}, 1, 1), "a byte for each");
+}
+
+TEST_F(Images, BicubicResizingIsPillowsAndClampsItsOvershoot) {
+  const Image row = {6, 1, 1, {0, 0, 255, 255, 100, 40}};
+  EXPECT_EQ(data::resize(row, 9, 1, data::Resampling::BICUBIC), (Image{9, 1, 1, {0, 0, 31, 224, 255, 237, 122, 59, 36}}));
+  EXPECT_EQ(data::resize(row, 4, 1, data::Resampling::BICUBIC), (Image{4, 1, 1, {0, 176, 216, 53}}));
 }
 
 TEST_F(Images, CropFlipAndNormalize) {
