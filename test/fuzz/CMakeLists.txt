@@ -31,3 +31,7 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE readers)
 endforeach()
+
+set(model_readers json records labelled_data generation_options)
+list(TRANSFORM model_readers REPLACE "(.+)" "${root}/primitiv/models/\\1.cc")
+target_sources(readers PRIVATE ${model_readers})

@@ -139,6 +139,17 @@ def seeds():
         "safetensors": checkpoints
         + [without_checksum(file) for file in checkpoints]
         + [safetensors({"a.b": {"dtype": "F16", "shape": [2], "data_offsets": [0, 4]}}, b"\0<\0\x7c")],
+        "records": [
+            b'{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]},{"role":"assistant","content":null,'
+            b'"tool_calls":[{"b":1}],"weight":1}],"tools":[{}],"chat_template_kwargs":{"x":true}}\r\n',
+            b'{"prompt":"a","completion":"b"}\n{"prompt":[],"completion":[{"role":"assistant","content":"c"}]}',
+            b'{"text":"a\\u00e9","label":1}\n\n{"text":"b","label":"c"}\n{"text":"","label":true}',
+            b'Sentence;class\n"a; b";10\nc;2\nd;2\n',
+        ],
+        "generation_config": [
+            b'{"do_sample":true,"temperature":0.7,"top_k":5,"top_p":0.9,"repetition_penalty":1.1,"num_beams":1,'
+            b'"eos_token_id":[1,2],"bad_words_ids":[[1],[2,3]],"min_length":3,"max_new_tokens":9}'
+        ],
         "msgpack": [path.read_bytes() for path in sorted(FIXTURES.glob("primitiv-0.4/*.bin"))],
         "tokenizer": tokenizers(),
         "template": [template.encode() for template in TEMPLATES],
