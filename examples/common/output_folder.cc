@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <set>
@@ -60,6 +61,7 @@ OutputFolder::OutputFolder(const Path &path, bool overwrites, const FileOptions 
     : name_(path), overwrites_(overwrites) {
   if (path.empty()) refuse("needs the name of a folder");
   path_ = resolve_parent(path);
+  holds_run_ = !overwrites && !checkpoint().empty();
   if (is_symlink(path_) || exists(path_)) require_replaceable(inputs);
   is_fixed_ = is_real_folder(path_) &&
               (is_mount_point(path_) || equivalent(path_, ".") || access(path_.parent_path().c_str(), W_OK) != 0);
@@ -85,11 +87,31 @@ void OutputFolder::write(const std::function<void(const Path &)> &fill) const {
   }
   sync_folder(staging);
   try {
+    if (holds_run_ && !checkpoint().empty()) return update_contents(staging);
     is_fixed_ ? replace_contents(staging) : replace_folder(staging);
   } catch (const std::system_error &error) {
     refuse("cannot be replaced: " + error.code().message() + "; the new model is in " + staging.string());
   }
   sync_folder(staging.parent_path());
+}
+
+Path OutputFolder::checkpoint() const {
+  std::error_code absent;
+  return is_real_folder(path_) && exists(path_ / CHECKPOINT_NAME, absent) ? path_ / CHECKPOINT_NAME : Path();
+}
+
+void OutputFolder::write_checkpoint(const std::function<void(const Path &)> &save) {
+  if (overwrites_ && is_symlink(path_)) remove(path_);
+  create_directories(path_);
+  if (!overwrites_ && !holds_run_ && !(is_real_folder(path_) && fs::is_empty(path_))) refuse("is no longer empty");
+  if (is_symlink(path_ / CHECKPOINT_NAME)) remove(path_ / CHECKPOINT_NAME);
+  save(path_ / CHECKPOINT_NAME);
+  holds_run_ = !overwrites_;
+}
+
+bool OutputFolder::contains(const Path &other) const {
+  const Path folder = weakly_canonical(path_), whole = weakly_canonical(absolute(other));
+  return std::mismatch(folder.begin(), folder.end(), whole.begin(), whole.end()).first == folder.end();
 }
 
 void OutputFolder::refuse(const std::string &cause) const { throw std::runtime_error("--save " + name_ + " " + cause); }
@@ -109,6 +131,7 @@ void OutputFolder::require_replaceable(const FileOptions &inputs) const {
       continue;
     refuse("would overwrite " + input.string() + ", which belongs to " + option + "; name another folder");
   }
+  if (holds_run_) return;
   const char *home = std::getenv("HOME");
   if (leads_through(fs::current_path(), place, seen) || (home && *home && leads_through(home, place, seen)))
     refuse("holds the working or the home folder, and is not empty; name another folder");
@@ -150,4 +173,26 @@ void OutputFolder::replace_contents(const Path &staging) const {
   std::error_code ignored;
   remove(staging, ignored);
   remove_all(old, ignored);
+}
+
+// The checkpoint is replaced or removed last, so that a run which is killed here can still be finished.
+void OutputFolder::update_contents(const Path &staging) const {
+  const std::vector<Path> entries = {fs::recursive_directory_iterator(staging), fs::recursive_directory_iterator()};
+  for (const Path &entry : entries) {
+    const Path target = path_ / entry.lexically_relative(staging);
+    if (is_directory(entry)) {
+      if (is_symlink(target)) remove(target);
+      create_directory(target);
+    } else if (entry.filename() != CHECKPOINT_NAME) {
+      rename(entry, target);
+    }
+  }
+  sync_folder(path_);
+  if (exists(staging / CHECKPOINT_NAME)) {
+    rename(staging / CHECKPOINT_NAME, path_ / CHECKPOINT_NAME);
+  } else {
+    remove(path_ / CHECKPOINT_NAME);
+  }
+  std::error_code ignored;
+  remove_all(staging, ignored);
 }

@@ -1,6 +1,7 @@
 """Runs llm and classify on the tiny models of make_fixtures.py, against what transformers computed with them."""
 
 import array
+import csv
 import json
 import os
 import random
@@ -18,6 +19,8 @@ from examples_test import DEVICES, PROGRAMS, other_names, run, run_on_small_disk
 
 MODELS = Path(__file__).resolve().parents[1] / "fixtures/published"
 EXPECTED = {name: json.loads((MODELS / f"{name}.json").read_text()) for name in ["gpt2", "llama"]}
+ARCHITECTURES = MODELS.with_name("architectures")
+CHAT = json.loads((ARCHITECTURES / "chat.json").read_text())
 PROMPT_LENGTH = len(EXPECTED["llama"]["greedy"]) - 16
 
 
@@ -94,9 +97,9 @@ class Saving:
     def save(self, target, *arguments, model=None, cwd=None, **options):
         return run(*self.training(model or MODELS / self.MODEL, "--save", target, *arguments, **options), cwd=cwd)
 
-    def assert_saved(self, folder):
+    def assert_saved(self, folder, *more):
         self.assertEqual(list(folder.parent.glob("primitiv-*")), [])
-        self.assertEqual({path.name for path in folder.iterdir()}, set(contents(MODELS / self.MODEL)))
+        self.assertEqual({path.name for path in folder.iterdir()}, {*contents(MODELS / self.MODEL), *more})
         self.output(self.save(tempfile.mkdtemp(dir=self.folder), model=folder))
 
     def occupy(self):
@@ -155,26 +158,47 @@ class Saving:
         self.assertEqual(contents(self.saved.parent), before)
         self.assertEqual(list(self.saved.parent.iterdir()), [self.saved])
 
-    def interrupted(self, ending, meanwhile):
-        program, *arguments = self.training(MODELS / self.MODEL, "--save", self.saved, long=True)
+    def interrupted(self, ending, meanwhile=lambda: None, *more):
+        program, *arguments = self.training(MODELS / self.MODEL, "--save", self.saved, *more, long=True)
         command = [PROGRAMS / program, *map(str, arguments)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-            self.assertTrue(any(line.startswith("step") for line in process.stdout))
+            self.assertTrue(any(re.match("step (3|20)", line) for line in process.stdout))
             meanwhile()
             process.stdout.close()  # As when Ctrl-C also ends `tee`.
             process.send_signal(ending)
             return subprocess.CompletedProcess(command, process.wait(), "", process.stderr.read())
 
+    def test_a_stopped_or_killed_run_resumes_to_the_same_bits(self):
+        for ending, every in [(signal.SIGINT, 1000), (signal.SIGKILL, 2)]:
+            log, whole = self.folder / f"log {ending}", self.folder / f"whole {ending}"
+            options = [*self.RESUMED, "--deterministic", "--schedule", "constant", "--checkpoint-every", every]
+            self.interrupted(ending, lambda: None, *options, "--log", log)
+            (self.saved / "notes").write_text("the user's own")
+            steps = (log / "scalars.csv").read_text().count("loss/train") + 3
+            self.assert_fails(self.save(self.saved, *options, rate=0.02, steps=steps), "rate")
+            self.assertIn("resuming", self.output(self.save(self.saved, *options, "--log", log, steps=steps)))
+            self.assertEqual((log / "scalars.csv").read_text().count("loss/train"), steps)
+            self.output(self.save(whole, *options, steps=steps))
+            self.assertEqual(contents(self.saved), contents(whole) | {"notes": b"the user's own"})
+            shutil.rmtree(self.saved)
+
+    def test_overwrite_starts_anew_over_another_run(self):
+        self.interrupted(signal.SIGINT)
+        self.assertNotIn("resuming", self.output(self.save(self.saved, "--overwrite", rate=0.02)))
+        self.assert_saved(self.saved)
+        self.assert_fails(self.save(self.saved, "--overwrite", "--log", self.saved / "log"), "outside --save")
+
     def test_a_signal_saves_what_has_been_learnt(self):
         for ending in [signal.SIGINT, signal.SIGTERM]:
-            self.assertEqual(self.interrupted(ending, lambda: None).returncode, 128 + ending)
-            self.assert_saved(self.saved)
+            self.assertEqual(self.interrupted(ending).returncode, 128 + ending)
+            self.assert_saved(self.saved, "run.checkpoint")
             shutil.rmtree(self.saved)
 
     def test_a_folder_that_fills_during_training_costs_neither_model(self):
         result = self.interrupted(signal.SIGTERM, self.occupy)
         self.assertEqual((self.saved / "config.json").read_text(), "the user's own")
-        self.assert_saved(Path(re.search("the new model is in (.*)", result.stderr)[1]).rename(self.folder / "kept"))
+        kept = Path(re.search("the new model is in (.*)", result.stderr)[1]).rename(self.folder / "kept")
+        self.assert_saved(kept, "run.checkpoint")
 
     def test_control_characters_in_names_are_escaped(self):
         self.assertIn(r"new\x1b[2J\x0a", self.output(self.save(self.folder / "new\x1b[2J\n")))
@@ -183,7 +207,7 @@ class Saving:
 
 
 class Llm(Saving, InFolder):
-    MODEL = "gpt2"
+    MODEL, RESUMED = "gpt2", ["--lora", "--dropout", "--accumulate", 2]
 
     def text_file(self, contents=None):
         (self.folder / "a text").write_bytes(EXPECTED["gpt2"]["text"].encode() if contents is None else contents)
@@ -200,8 +224,8 @@ class Llm(Saving, InFolder):
         result = self.finetune(model, "--batch", 2, "--context", 12, "--in-order", "--overwrite", *arguments, **options)
         return [float(loss) for loss in re.findall(r"loss (\S+),", self.output(result))]
 
-    def training(self, model, *arguments, long=False, rate=0.01):
-        options = ["--text", self.text_file(), "--steps", 10**9 if long else 1, "--rate", rate, "--context", 8]
+    def training(self, model, *arguments, long=False, rate=0.01, steps=1):
+        options = ["--text", self.text_file(), "--steps", 10**9 if long else steps, "--rate", rate, "--context", 8]
         return ["llm", "finetune", "--model", model, *options, *arguments]
 
     def new_ids(self, model, *arguments):
@@ -240,23 +264,29 @@ class Llm(Saving, InFolder):
         model = self.altered("gpt2", "generation_config.json", eos_token_id=[0, greedy[-16]])
         self.assertEqual(list(map(int, self.output(self.generate(model, "--ids")).split())), greedy[:-16])
 
-    def test_fine_tuning_has_pytorchs_losses_and_saves_its_names_and_shapes(self):
+    def test_fine_tuning_has_pytorchs_losses_and_saves_its_names_shapes_and_types(self):
         for name, expected in EXPECTED.items():
             self.assert_near(self.losses(MODELS / name), expected["losses"])
-            self.assertEqual(shapes_in(self.saved), shapes_in(MODELS / name))
-            self.assertEqual(json.loads((self.saved / "config.json").read_text())["dtype"], "float32")
+            ours, theirs = ({k: e[:2] for k, e in read_entries(f).items()} for f in [self.saved, MODELS / name])
+            self.assertEqual(ours, theirs)
+            dtype = {"gpt2": "float16", "llama": "bfloat16"}[name]
+            self.assertEqual(json.loads((self.saved / "config.json").read_text())["dtype"], dtype)
 
     def test_the_saved_folder_goes_on_where_training_ended(self):
         text = b"The cats eat"  # A single window, so every step sees the same.
         for name, options in [("gpt2", []), ("gpt2", ["--lora"]), ("llama", ["--lora", "--rank", 3])]:
             losses = self.losses(MODELS / name, *options, text=text, steps=6)
             self.assertLess(losses[5], losses[0] - 0.1)
-            self.losses(MODELS / name, *options, text=text)
+            self.losses(MODELS / name, *options, "--dtype", "float32", text=text)
             tuned = shutil.move(self.saved, tempfile.mkdtemp(dir=self.folder))
             self.assert_near(self.losses(tuned, text=text, steps=1), losses[5:])
         adapter = shapes_in(Path(tuned) / "adapter")
         self.assertEqual(len(adapter), 8)
         self.assertEqual(adapter["base_model.model.model.layers.1.self_attn.q_proj.lora_B.weight"], [24, 3])
+        merged = array.array("f", self.logits(Path(tuned))[128:])
+        for model, options in [(MODELS / "llama", ["--adapter", f"{tuned}/adapter"]), (f"{tuned}/adapter", [])]:
+            self.output(self.generate(model, "--logits", self.folder / "logits", *options, tokens=0))
+            self.assert_near(array.array("f", (self.folder / "logits").read_bytes()[128:]), merged)
 
     def test_patterns_and_added_tokens_are_those_of_the_tokenizers_library(self):
         text = EXPECTED["gpt2"]["text"]
@@ -335,7 +365,9 @@ class Llm(Saving, InFolder):
     def test_another_architecture_or_tokenizer_is_named(self):
         for file, changes, text in [
             ("config.json", {"model_type": "bert"}, '"bert" is not supported'),
-            ("config.json", {"rope_scaling": {"rope_type": "llama3"}}, '"llama3" is not supported'),
+            ("config.json", {"rope_scaling": {"rope_type": "longrope"}}, '"longrope" is not supported'),
+            ("config.json", {"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling.factor must be a number"),
+            ("config.json", {"hidden_act": "mish"}, 'hidden_act "mish" is not supported'),
             ("config.json", {"num_hidden_layers": -1}, "num_hidden_layers must be from 1 to 1024, got -1"),
             ("config.json", {"intermediate_size": 21}, "misshapen"),
             ("config.json", {"x": json.loads("[" * 70 + "]" * 70)}, "nested more than 64 deep"),
@@ -348,12 +380,7 @@ class Llm(Saving, InFolder):
             ("generation_config.json", {"stop_strings": ["."]}, "stop_strings"),
             ("generation_config.json", {"repetition_penalty": 0}, "repetition_penalty must be positive"),
             ("generation_config.json", {"repetition_penalty": "high"}, "repetition_penalty"),
-            ("tokenizer.json", {"model": {"dropout": 0.1}}, "dropout 0.1 is not supported"),
-            ("tokenizer.json", {"decoder": {"type": "Metaspace"}}, 'decoder "Metaspace" is not supported'),
-            ("tokenizer.json", {"model": {"type": "WordPiece"}}, '"WordPiece" is not supported'),
-            ("tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}, '"Metaspace" is not supported'),
-            ("tokenizer.json", {"normalizer": {"type": "NFC"}}, '"NFC" is not supported'),
-            ("tokenizer.json", {"model": {}}, "tokenizer.json: "),
+            ("tokenizer.json", {"model": {}}, "tokenizer.json"),
         ]:
             self.assert_fails(self.generate(self.altered("llama", file, **changes)), text)
 
@@ -362,13 +389,180 @@ class Llm(Saving, InFolder):
         self.assert_fails(self.generate(MODELS / "gpt2", prompt=""), "empty")
         self.assert_fails(self.generate(MODELS / "gpt2", tokens=40), "at most 32 tokens")
         self.assert_fails(self.finetune(MODELS / "gpt2", text=b"a"), "too short")
+        self.assert_fails(run("llm", "chat", "--model", MODELS / "gpt2", "--prompt", "a"), "template")
         for encoding in ["latin-1", "utf-16", "utf-16-le"]:
-            self.assert_fails(self.finetune(MODELS / "gpt2", text="café".encode(encoding)), "a text is not UTF-8")
-        self.assert_fails(self.generate(MODELS / "gpt2", prompt="a\udcff"), "not UTF-8")
+            self.assert_fails(self.finetune(MODELS / "gpt2", text="café".encode(encoding)), "line 1 is not UTF-8")
+        self.assert_fails(self.generate(MODELS / "gpt2", prompt="a\udcff"), "must be UTF-8")
+
+
+class Chat(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.model = shutil.copytree(ARCHITECTURES / "qwen2", self.folder / "model")
+        shutil.copy(MODELS / "gpt2/tokenizer.json", self.model)
+        settings = {"chat_template": CHAT["template"], "eos_token": "<|end|>"}
+        (self.model / "tokenizer_config.json").write_text(json.dumps(settings))
+        self.lines = [json.dumps({"messages": messages}) for messages in CHAT["conversations"]]
+
+    def chat(self, *arguments, typed=""):
+        command = [PROGRAMS / "llm", "chat", "--model", self.model, "--tokens", "6", *map(str, arguments)]
+        return subprocess.run(command, input=typed, capture_output=True, text=True, check=False)
+
+    def finetune(self, lines, *arguments, steps=1, name="data.jsonl"):
+        (self.folder / name).write_bytes("\n".join(lines).encode())
+        options = ["--data", self.folder / name, "--steps", steps, "--rate", 0.003, "--in-order", *arguments]
+        return run("llm", "finetune", "--model", self.model, "--save", self.saved, "--overwrite", *options)
+
+    def losses(self, *arguments, **options):
+        return [float(loss) for loss in re.findall(r"loss (\S+),", self.output(self.finetune(*arguments, **options)))]
+
+    def test_the_answers_are_those_of_transformers_in_each_turn(self):
+        self.assertEqual(self.output(self.chat("--prompt", "cats")), CHAT["answers"][0] + "\n")
+        self.assertEqual(self.output(self.chat(typed="cats\r\n\nthe fish\n")), "\n".join(CHAT["answers"]) + "\n")
+        self.assertNotEqual(self.output(self.chat("--prompt", "cats", "--system", "x")), CHAT["answers"][0] + "\n")
+
+    def test_it_draws_if_the_models_settings_say_so(self):
+        (self.model / "generation_config.json").write_text('{"do_sample": true, "temperature": 5}')
+        self.assertNotEqual(self.output(self.chat("--prompt", "cats")), CHAT["answers"][0] + "\n")
+        self.assertEqual(self.output(self.chat("--prompt", "cats", "--temperature", 0)), CHAT["answers"][0] + "\n")
+
+    def test_a_long_conversation_forgets_its_start_and_a_long_message_is_refused(self):
+        result = self.chat(typed="cats\n" * 8)
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("no longer fit", result.stderr)
+        self.assert_fails(self.chat("--prompt", "z" * 128), "at most 128 tokens")
+
+    def test_the_losses_are_pytorchs_with_accumulation_and_recomputation_too(self):
+        for options in [["--batch", 2], ["--batch", 1, "--accumulate", 2], ["--batch", 2, "--recompute"]]:
+            self.assert_near(self.losses(self.lines, *options, steps=20), CHAT["losses"])
+        mixed = self.losses(self.lines, "--batch", 2, "--precision", "bf16", steps=20)
+        self.assert_near([ours / theirs for ours, theirs in zip(mixed, CHAT["losses"], strict=True)], [1] * 20, 0.01)
+
+    def test_the_held_out_loss_and_the_schedule_are_logged(self):
+        options = ["--held-out", self.folder / "data.jsonl", "--schedule", "linear", "--warmup", 2]
+        text = self.output(self.finetune(self.lines, *options, "--log", self.folder / "log", steps=6))
+        losses = dict(re.findall(r"held-out loss after step (\d): (\S+)", text))
+        self.assertEqual(list(losses), ["0", "2", "4", "6"])
+        self.assert_near([float(losses["0"])], [CHAT["held_out_loss"]])
+        self.assertLess(float(losses["6"]), float(losses["0"]))
+        rows = list(csv.DictReader((self.folder / "log/scalars.csv").read_text().splitlines()))
+        rates = [float(row["value"]) / 0.003 for row in rows if row["name"] == "rate"]
+        self.assert_near(rates, [0.5, 1, 1, 0.75, 0.5, 0.25])
+        self.assertIn("held out: 2\n", self.output(self.finetune(self.lines, "--held-out-share", 0.2)))
+
+    def test_each_form_of_a_record_scores_its_answer_and_the_end_token(self):
+        def counts(record, *arguments):
+            return re.search(
+                r"with (\d+) tokens, of which (\d+)", self.output(self.finetune([json.dumps(record)], *arguments))
+            ).groups()
+
+        # No merge has a Z or a Q.
+        question, answer = {"role": "user", "content": "QQ"}, {"role": "assistant", "content": "ZZZ"}
+        in_parts = answer | {"content": [{"type": "text", "text": "Z"}] * 3, "name": "unused"}
+        self.assertEqual(counts({"text": "QQZZZ"}), ("5", "5"))
+        self.assertEqual(counts({"text": "QQZZZ<|end|>"}), ("5", "5"))
+        self.assertEqual(counts({"prompt": "QQ", "completion": "ZZZ"}), ("5", "4"))
+        self.assertEqual(counts({"prompt": "QQ", "completion": "ZZZ"}, "--context", 3), ("3", "2"))
+        self.assertEqual(counts({"messages": [question, in_parts]}), ("13", "4"))
+        self.assertEqual(counts({"messages": [question, answer] * 2}), ("28", "8"))
+        self.assertEqual(counts({"prompt": [question, answer, question], "completion": [answer]}), ("28", "4"))
+
+    def test_jsonl_is_recognised_however_it_was_saved(self):
+        lines = ["\ufeff" + self.lines[0] + "\r", " ", self.lines[1] + "\r", ""]
+        self.assert_near(self.losses(lines, "--batch", 2, name="data.txt"), CHAT["losses"][:1])
+        self.assertIn("windows", self.output(self.finetune(lines, "--format", "text")))
+
+    def test_a_bad_line_is_named(self):
+        for line, text in [
+            (self.lines[0][:-1], "not valid JSON"),
+            ("[" + self.lines[0] + "]", "one JSON object"),
+            ('{"question": "a", "answer": "b"}', "has {answer, question}"),
+            ('{"prompt": "a"}', "completion must be a string"),
+            ('{"messages": [{"role": "user", "content": "a"}]}', '"assistant"'),
+            ('{"messages": [{"role": "assistant", "content": 1}]}', "messages[0].content must be a string"),
+            ('{"messages": [{"role": "assistant", "content": "a", "weight": 0}]}', "weight 0 is not supported"),
+        ]:
+            result = self.finetune([self.lines[0], "", line])
+            self.assert_fails(result, "data.jsonl: line 3: ")
+            self.assertIn(text, result.stderr)
+        self.assert_fails(self.finetune(self.lines, "--context", 2), "no example with an answer")
+        self.assertFalse(self.saved.exists())
+
+
+class Texts(InFolder):
+    def setUp(self):
+        super().setUp()
+        numbers, words = random.Random(1), "the a cat dog sat ran on in mat park film , .".split()
+        self.rows = [
+            (" ".join([word, *numbers.sample(words, 1 + i % 5)]), word) for i in range(20) for word in ["good", "bad"]
+        ]
+
+    def table(self, rows, name="texts.csv", **options):
+        with (self.folder / name).open("w", newline="", encoding="utf-8-sig") as file:
+            csv.writer(file, **options).writerows(rows)
+        return self.folder / name
+
+    def classify(self, command, file, *arguments, model=ARCHITECTURES / "bert"):
+        return run("classify", command, "--model", model, "--texts", file, *arguments)
+
+    def test_it_learns_predicts_evaluates_and_goes_on_from_its_own_output(self):
+        file = self.table([("text", "label"), *self.rows])
+        text = self.output(self.classify("finetune", file, "--rate", 0.01, "--epochs", 30, "--save", self.saved))
+        self.assertIn("32 to train on and 8 held out, in 2 classes", text)
+        self.assertTrue(text.endswith("held-out accuracy: 100.00%\n"), text)
+        predictions = list(csv.reader(self.output(self.classify("predict", file, model=self.saved)).splitlines()))
+        self.assertEqual([tuple(row[:2]) for row in predictions], [("text", "label"), *self.rows])
+        wrong = self.table([("text", "label"), *self.rows[:3], (self.rows[3][0], "good")], "wrong.csv")
+        text = self.output(self.classify("evaluate", wrong, model=self.saved))
+        self.assertRegex(
+            text, r"50.00% +100.00% +66.67% +1  bad\n +100.00% +66.67% +80.00% +3  good\n.*\naccuracy: 75.00%"
+        )
+        text = self.output(self.classify("finetune", file, "--rate", 1e-9, "--steps", 1, model=self.saved))
+        self.assertIn("classes that the model knows: 2", text)
+        self.assertTrue(text.endswith("held-out accuracy: 100.00%\n"), text)
+
+    def test_each_kind_of_file_gives_the_same(self):
+        rows = [(text, i % 3) for i, (text, _) in enumerate(self.rows)]
+        named = [(["no", "maybe", "yes"][label] + " ", text) for text, label in rows]
+        (self.folder / "jsonl").write_text("".join(json.dumps({"text": t, "label": label}) + "\n" for t, label in rows))
+        files = [
+            [self.table([("Sentence", "Class"), *rows], "a.tsv", delimiter="\t")],
+            [self.table([("y", "x"), *named, ("", "")], delimiter=";"), "--text-column", "x", "--label-column", "y"],
+            [self.table(rows, "bare.csv"), "--no-header", "--text-column", 0, "--label-column", 1],
+            [self.folder / "jsonl"],
+        ]
+        self.assertEqual(len({self.output(self.classify("evaluate", *file)).split("\n", 1)[1] for file in files}), 1)
+
+    def test_a_text_stays_text_in_the_predictions(self):
+        texts = ["=1+1", 'a, "b"\nc', "-1"]
+        result = run("classify", "predict", "--model", ARCHITECTURES / "bert", "--", *texts)
+        rows = list(csv.reader(self.output(result).splitlines(keepends=True)))
+        self.assertEqual([row[0] for row in rows], ["text", "'=1+1", *texts[1:]])
+
+    def test_mistakes_are_named(self):
+        for rows, text in [
+            ([("x", "y"), *self.rows], "which of {x, y} holds the text"),
+            ([("text", "label"), *self.rows[:2], ("a film", "")], "row 3"),
+            ([("text", "label"), *self.rows[::2]], "at least two classes"),
+        ]:
+            self.assert_fails(self.classify("finetune", self.table(rows)), text)
+        file = self.table([("text", "label"), *self.rows])
+        self.assert_fails(self.classify("evaluate", file), "the class good")
+        self.assert_fails(self.classify("finetune", file, model=MODELS / "resnet"), "needs --images")
+        self.assert_fails(self.classify("predict", file, "--logits", file), "belongs to --texts")
+        model = shutil.copytree(ARCHITECTURES / "bert", self.folder / "other")
+        config = json.loads((model / "config.json").read_text())
+        for key, value in [
+            ("architectures", ["BertForTokenClassification"]),
+            ("problem_type", "regression"),
+            ("is_decoder", True),
+        ]:
+            (model / "config.json").write_text(json.dumps(config | {key: value}))
+            self.assert_fails(self.classify("predict", file, model=model), key)
 
 
 class Classify(Saving, InFolder):
-    MODEL = "resnet"
+    MODEL, RESUMED = "resnet", ["--batch", 4]
 
     def setUp(self):
         super().setUp()
@@ -382,8 +576,8 @@ class Classify(Saving, InFolder):
         options = ["--size", 33, "--batch", 8, "--rate", 0.01, "--epochs", epochs]
         return run("classify", "--model", model, "--images", self.images, *options, *arguments)
 
-    def training(self, model, *arguments, long=False, rate=0.01):
-        options = ["--size", 33, "--rate", rate, "--epochs", 100000 if long else 1]
+    def training(self, model, *arguments, long=False, rate=0.01, steps=1):
+        options = ["--size", 33, "--rate", rate, "--steps", 10**9 if long else steps]
         return ["classify", "--model", model, "--images", self.images, *options, *arguments]
 
     def with_arguments(self, **arguments):
@@ -450,6 +644,16 @@ class Classify(Saving, InFolder):
         self.assertTrue(text.endswith("held-out accuracy: 100.00%\n"), text)
         self.assertEqual(shapes_in(self.saved), shapes_in(MODELS / "resnet"))
         self.assertEqual(json.loads((self.saved / "config.json").read_text())["label_names"], ['"light"', "dark"])
+        options = ["--model", self.saved, "--images", self.images]
+        self.assertRegex(self.output(run("classify", "evaluate", *options)), r"20  dark\n.*\naccuracy: 100.00%")
+        (self.images / "dark/broken.jpg").write_bytes(b"\xff\xd8\xff")
+        self.assert_fails(run("classify", "predict", *options), "broken.jpg")
+        rows = list(csv.DictReader(self.output(run("classify", "predict", *options, "--skip-damaged")).splitlines()))
+        self.assertEqual([Path(row["path"]).parent.name == row["label"] for row in rows], [True] * 40)
+
+    def test_few_images_get_enough_steps_by_default(self):
+        text = self.output(run("classify", "--model", MODELS / "resnet", "--images", self.images, "--size", 33))
+        self.assertIn("step 60 of 60", text)
 
     def test_it_names_or_skips_what_is_wrong(self):
         (self.images / "dark/\x1b[2J broken.jpg").write_bytes(b"\xff\xd8\xff")
@@ -457,7 +661,7 @@ class Classify(Saving, InFolder):
         self.assert_fails(refused, "broken.jpg")
         self.assertIn("damaged files skipped: 1", self.output(skipped))
         self.assertNotIn("\x1b", refused.stderr + skipped.stderr)
-        self.assert_fails(self.classify(model=self.altered("resnet", "config.json", architecture="vit")), "vit is not")
+        self.assert_fails(self.classify(model=self.altered("resnet", "config.json", architecture="vgg")), "vgg")
         write_grey_png(self.folder / "other/grey/1.png", 1, [0])
         self.assert_fails(self.classify("--held-out", self.folder / "other"), "the class grey")
 

@@ -1,16 +1,12 @@
-// Which images a classifier is trained on, and which are held out to test it.
+// Finding the folders of a data set of images that comes divided into splits.
 #pragma once
-
-#include <primitiv/data.h>
 
 #include <algorithm>
 #include <cctype>
 #include <map>
-#include <utility>
+#include <stdexcept>
 
 #include "../common/files.h"
-
-using primitiv::data::ImageFiles;
 
 // The subfolders by their names in lower case, without those that systems and editors leave behind.
 inline std::map<std::string, Path> subfolders_of(const Path &folder) {
@@ -25,8 +21,8 @@ inline std::map<std::string, Path> subfolders_of(const Path &folder) {
   return subfolders;
 }
 
-// Each has a subfolder for each class. `held_out` may be empty.
-struct ImageFolders {
+// The data to train on and that to test on, which may be none.
+struct Splits {
   Path training, held_out;
 };
 
@@ -45,7 +41,7 @@ inline std::vector<Path> other_splits(const std::string &name, const std::map<st
 
 // A data set may come divided, as in train/cats and val/cats. Otherwise its subfolders are the classes, and "train" may
 // well be one of those.
-inline ImageFolders find_splits(const Path &folder) {
+inline Splits find_splits(const Path &folder) {
   const std::map<std::string, Path> subfolders = subfolders_of(folder);
   for (const auto &[name, training] : subfolders) {
     if (name.find("train") == std::string::npos) continue;
@@ -59,32 +55,4 @@ inline ImageFolders find_splits(const Path &folder) {
     return {training, held_out != others.end() ? *held_out : Path()};
   }
   return {folder, {}};
-}
-
-// Takes the first image of each class and every fifth after it, except from a class of one.
-inline ImageFiles hold_out(ImageFiles &files) {
-  const ImageFiles all = std::exchange(files, {{}, {}, files.classes});
-  ImageFiles held_out = files;
-  std::vector<unsigned> sizes(all.classes.size()), seen = sizes;
-  for (const unsigned label : all.labels) ++sizes[label];
-  for (std::size_t i = 0; i < all.paths.size(); ++i) {
-    const unsigned label = all.labels[i];
-    ImageFiles &part = seen[label]++ % 5 == 0 && sizes[label] > 1 ? held_out : files;
-    part.paths.push_back(all.paths[i]);
-    part.labels.push_back(label);
-  }
-  if (held_out.paths.empty()) throw std::runtime_error("there are too few images to hold any out");
-  return held_out;
-}
-
-// The folder may lack some of the classes.
-inline ImageFiles list_with_classes(const std::string &folder, const std::vector<std::string> &classes) {
-  ImageFiles files = primitiv::data::list_images(folder);
-  for (unsigned &label : files.labels) {
-    const std::string &name = files.classes[label];
-    label = std::ranges::find(classes, name) - classes.begin();
-    if (label == classes.size()) throw std::runtime_error("the class " + name + " is in " + folder + " alone");
-  }
-  files.classes = classes;
-  return files;
 }
