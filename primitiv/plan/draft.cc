@@ -169,7 +169,10 @@ class StepWriter {
 
   Type type_of(const Operand &operand) const { return operand.is_value() ? program_[operand.id].type : Type::F32; }
 
+  /// Equal terms are computed once.
   u32 add_term(const Term &term) {
+    const auto same = std::ranges::find(terms_, term);
+    if (same != terms_.end()) return static_cast<u32>(same - terms_.begin());
     terms_.push_back(term);
     return static_cast<u32>(terms_.size() - 1);
   }
@@ -179,15 +182,11 @@ class StepWriter {
       return add_term({.kind = Term::Kind::CONSTANT, .per_row = per_row, .argument = operand.id});
     }
     if (operand.is_value() && group_of_[operand.id] == group_) return term_of_[operand.id];
-    const Term term{.kind = operand.is_value() ? Term::Kind::LOAD : Term::Kind::POSITION,
-                    .per_row = per_row,
-                    .slot = operand.is_value() ? operand.id : 0,
-                    .view = operand.view,
-                    .type = type_of(operand)};
-    const auto same = std::ranges::find_if(terms_, [&](const Term &other) {
-      return other.kind == term.kind && other.slot == term.slot && other.view == term.view;
-    });
-    return same == terms_.end() ? add_term(term) : static_cast<u32>(same - terms_.begin());
+    return add_term({.kind = operand.is_value() ? Term::Kind::LOAD : Term::Kind::POSITION,
+                     .per_row = per_row,
+                     .slot = operand.is_value() ? operand.id : 0,
+                     .view = operand.view,
+                     .type = type_of(operand)});
   }
 
   u32 add_instruction(const Instruction &instruction) {
@@ -227,6 +226,7 @@ class StepWriter {
     const Instruction &scatter = program_[id];
     const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
     stores_.push_back({term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
+    if (scatter.operands.size() > 3) stores_.back().order = add_operand(scatter.operands[3], false);
   }
 
   const Program &program_;

@@ -56,6 +56,7 @@ class Fusion {
         alias_targets_(lowered.alias_targets),
         limits_(limits),
         count_(static_cast<u32>(program_.size())),
+        scatter_of_(fuse_scatters(lowered, limits)),
         values_(count_),
         groups_(count_),
         leader_(count_) {
@@ -69,17 +70,15 @@ class Fusion {
     for (u32 id = 0; id < count_; ++id) join_siblings(id);
     Groups members(count_);
     for (u32 id = 0; id < count_; ++id) {
-      if (!program_[id].is_given()) members[leader(id)].push_back(id);
+      if (!program_[id].is_given()) members[scatter_of_[id] != NONE ? scatter_of_[id] : leader(id)].push_back(id);
     }
     std::erase_if(members, [](const ShortList &group) { return group.empty(); });
     return members;
   }
 
  private:
-  bool is_elementwise(u32 id) const {
-    const Kind kind = program_[id].kind;
-    return kind == Kind::MAP || kind == Kind::RANDOM || kind == Kind::GATHER;
-  }
+  /// What a scatter's loop computes takes no part in the other fusions.
+  bool is_elementwise(u32 id) const { return plan::is_elementwise(program_[id]) && scatter_of_[id] == NONE; }
 
   Read read_of(u32 id, const Operand &operand) const {
     const Instruction &reader = program_[id], &input = program_[operand.id];
@@ -117,7 +116,9 @@ class Fusion {
     for (u32 id = 0; id < count_; ++id) {
       ValueInfo &value = values_[id];
       for_each_read(id, [&](u32 input, Read read) {
-        const bool waits = read == Read::MEMORY && !program_[input].is_given() && program_[id].kind != Kind::ASSEMBLE;
+        const bool shares_scatter = scatter_of_[id] != NONE && scatter_of_[id] == scatter_of_[input];
+        const bool waits = read == Read::MEMORY && !program_[input].is_given() && program_[id].kind != Kind::ASSEMBLE &&
+                           !shares_scatter;
         value.level = std::max(value.level, values_[input].level + waits);
         values_[input].readers.push_back({id, read});
         ++values_[input].outside_reads;
@@ -346,6 +347,7 @@ class Fusion {
   const std::vector<AliasTarget> &alias_targets_;
   const Limits &limits_;
   const u32 count_;
+  const std::vector<u32> scatter_of_;
   std::vector<ValueInfo> values_;
   std::vector<Group> groups_;  ///< Only the entry of a group's leader is valid.
   std::vector<u32> leader_;    ///< A union-find forest over the instructions.

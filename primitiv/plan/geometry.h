@@ -34,6 +34,8 @@ struct Sorting {
 /// `bound` reads as 0 and writes nothing.
 struct Indexing {
   u32 stride, bound;
+
+  bool operator==(const Indexing &) const = default;
 };
 
 /// Element (i, j) of matrix (p, q) lies at `i + j * leading + p * batch_strides[0] + q * batch_strides[1]`, with i and

@@ -6,6 +6,7 @@
 #include "primitiv/base/rounding.h"
 #include "primitiv/plan/key.h"
 #include "primitiv/plan/passes.h"
+#include "primitiv/plan/rematerialize.h"
 
 namespace primitiv::plan {
 namespace {
@@ -21,8 +22,6 @@ constexpr u32 CONTIGUOUS_ROW_FACTOR = 32;
 /// A split into fewer parts gains less than the extra launch costs.
 constexpr u32 MIN_PARTS = 4;
 constexpr u32 SHORTEST_STORED_RUN = 8;
-
-constexpr u32 MAX_REMATERIALIZED_CHAIN = 16;
 
 Operand whole(u32 id, u32 size, u32 offset = 0) { return {Operand::Source::VALUE, id, View::dense(size, offset)}; }
 
@@ -75,7 +74,7 @@ class Lowering {
     merge_products();
     eliminate_common_rearrangements();
     skip_copies();
-    rematerialize_activations();
+    if (rematerialize(program_, order_, limits_)) prune_and_sort();
     for (const u32 id : order_) {
       if (program_[id].kind == Kind::REDUCE) split_reduction(id);
       reorder_on_store(program_[id]);
@@ -257,64 +256,6 @@ class Lowering {
       }
     }
     if (has_skipped) prune_and_sort();
-  }
-
-  struct Chain {
-    std::vector<u32> maps;
-    u32 source = NONE;
-  };
-
-  /// The chain of maps that computes value `id` from a single narrow value, position by position. Empty if there is
-  /// none.
-  std::optional<Chain> chain_to(u32 id) const {
-    Chain chain{{id}};
-    for (std::size_t i = 0; i < chain.maps.size(); ++i) {
-      const Instruction &map = program_[chain.maps[i]];
-      if (map.kind != Kind::MAP || chain.maps.size() > MAX_REMATERIALIZED_CHAIN) return std::nullopt;
-      for (const Operand &operand : map.operands) {
-        if (operand.source == Operand::Source::CONSTANT) continue;
-        if (!operand.is_value() || !operand.view.is_identity(program_[operand.id].size)) return std::nullopt;
-        if (is_narrow(program_[operand.id].type)) {
-          if (chain.source != NONE && chain.source != operand.id) return std::nullopt;
-          chain.source = operand.id;
-        } else if (std::ranges::count(chain.maps, operand.id) == 0) {
-          chain.maps.push_back(operand.id);
-        }
-      }
-    }
-    return chain.source != NONE ? std::optional(chain) : std::nullopt;
-  }
-
-  /// Duplicates the maps, and makes `reader` use the duplicates.
-  void duplicate_for(u32 reader, const std::vector<u32> &maps) {
-    std::unordered_map<u32, u32> copies;
-    for (const u32 id : maps) copies[id] = append(program_[id]);
-    const auto to_copy = [&](u32 &input) { input = copies.contains(input) ? copies.at(input) : input; };
-    for (const auto &[original, copy] : copies) for_each_input(program_[copy], to_copy);
-    for_each_input(program_[reader], to_copy);
-  }
-
-  /// Rematerialisation: if a large narrow activation, such as the result of GELU, is read again by a much later
-  /// product, and its source is kept that long anyway, it is recomputed for that product and not stored.
-  void rematerialize_activations() {
-    const auto is_large = [&](u32 id) {
-      return is_narrow(program_[id].type) && program_[id].size >= limits_.rematerialized_size;
-    };
-    if (std::ranges::none_of(order_, is_large)) return;
-    std::vector<std::vector<u32>> read_at(program_.size());
-    for (u32 position = 0; position < order_.size(); ++position) {
-      for_each_input(program_[order_[position]], [&](u32 input) { read_at[input].push_back(position); });
-    }
-    for (const u32 id : order_) {
-      if (!is_large(id) || program_[id].kept || read_at[id].size() < 2) continue;
-      const u32 last = read_at[id].back(), before = read_at[id].rbegin()[1];
-      if (program_[order_[last]].kind != Kind::PRODUCT || last - before <= MAX_REMATERIALIZED_CHAIN) continue;
-      // Recomputing would take as long as a depthwise product itself.
-      if (program_[order_[last]].product.is_depthwise()) continue;
-      const std::optional<Chain> chain = chain_to(id);
-      if (chain && read_at[chain->source].back() > (before + last) / 2) duplicate_for(order_[last], chain->maps);
-    }
-    prune_and_sort();
   }
 
   /// Splits long reductions into stages. That gives parallel work when there are few rows, and it limits rounding

@@ -31,6 +31,10 @@ Lowered lower(Program program, const Limits &limits);
 using Groups = std::vector<ShortList>;
 Groups fuse(const Lowered &lowered, const Limits &limits);
 
+/// The part of `fuse` that concerns scatters. For each value, it gives the scatter in whose loop the value is computed,
+/// or NONE. A scatter is in its own loop.
+std::vector<u32> fuse_scatters(const Lowered &lowered, const Limits &limits);
+
 /// A step before it has a place in the order and in memory. Its slots are still the numbers of values. `after` lists
 /// the drafts whose results it needs.
 struct Draft {
@@ -55,6 +59,18 @@ void for_each_input(AnyInstruction &instruction, Visit visit) {
   for (auto &operand : instruction.operands) {
     if (operand.is_value()) visit(operand.id);
   }
+}
+
+/// Whether an instruction's position i needs only element i of an operand, which could therefore stay in a register.
+inline bool reads_by_position(const Program &program, const Instruction &reader, const Operand &operand) {
+  const auto index = &operand - reader.operands.begin();
+  const bool is_in_loop = reader.kind == Kind::MAP || reader.kind == Kind::REDUCE ||
+                          ((reader.kind == Kind::GATHER || reader.kind == Kind::SCATTER) && index == 1);
+  return is_in_loop && operand.view.is_identity(program[operand.id].size);
+}
+
+inline bool is_elementwise(const Instruction &instruction) {
+  return instruction.kind == Kind::MAP || instruction.kind == Kind::RANDOM || instruction.kind == Kind::GATHER;
 }
 
 /// The view through which each position of a row kernel reads the result of its own row.

@@ -60,6 +60,8 @@ struct Term {
   View view = {};
   Indexing indexing = {};
   Type type = Type::F32;  ///< Of what a LOAD or a GATHER reads.
+
+  bool operator==(const Term &) const = default;
 };
 
 /// Writes a term through `view`, at each position or, for a per-row term, for each row. If `index` names a term, this

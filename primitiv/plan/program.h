@@ -39,7 +39,7 @@ struct Instruction {
     REDUCE,     ///< `op` (ADD, MAX or MIN) over each of the `rows` of operand 0.
     SCATTER,    ///< Operand 0, plus operand 1 added at targets[0] displaced by the indices in operand 2.
                 ///< Only positions in one of the `rows` may collide. If `op` is COPY and not ADD, none do, and they
-                ///< replace.
+                ///< replace. An optional operand 3 is the order that sorts the indices of each row.
     ASSEMBLE,   ///< Operand i written at targets[i]. The targets cover the value exactly once.
     PRODUCT,    ///< `product` of two values; only the offsets of the operands' views apply.
     ATTENTION,  ///< `attention` of values, with only offsets too. Its arguments start at `argument`.

@@ -129,6 +129,9 @@ class StepVerifier {
     for (const Store &store : loop.stores) {
       require(store.term < loop.terms.size() && (store.index == NONE || store.index < loop.terms.size()),
               "a store names a term that does not exist");
+      require(store.index == NONE || loop.stores.size() == 1, "a scatter has another store");
+      require(store.order == NONE || (store.order < loop.terms.size() && store.index != NONE),
+              "an order is no term of a scatter");
       check_view(loop, store.view, loop.terms[store.term].per_row);
       require(store.index == NONE || store.replaces || !is_narrow(store.type), "it adds to narrow elements");
     }
