@@ -10,6 +10,11 @@
 // once.
 #define FOR_COUNTED_POSITIONS \
   for (uint left = (count + LANES - 1u - lane) / LANES, i = first + lane * INNER; left > 0u; --left, i += LANES * INNER)
+// The same for at most ITERATIONS iterations, which `n` counts. When it is unrolled, `n` can index arrays in registers.
+#define FOR_HELD_POSITIONS                                                                                 \
+  for (uint n = 0u, j = lane * WIDTH, i = first + j * INNER; n < ITERATIONS;                               \
+       ++n, j += LANES * WIDTH, i += LANES * WIDTH * INNER)                                                \
+    if (j < count)
 
 // COMBINE_LANES is an all-reduce: it leaves the combined result in every lane. Its three arguments are lists of OFFER,
 // FOLD and TAKE statements, with one statement for each result.

@@ -99,6 +99,8 @@ class Backend {
   virtual bool supports_attention(const Attention & /*attention*/) const { return false; }
   /// Whether the backend has a kernel for SORT instructions.
   virtual bool supports_sort() const { return false; }
+  /// Whether large scatters run faster if they are given the order that sorts their indices.
+  virtual bool wants_sorted_scatters() const { return false; }
   /// Whether a graph should batch its operations automatically. The reference device runs them one by one.
   virtual bool wants_batches() const { return true; }
   /// The fewest instructions that are worth a run of their own when nothing waits for their results.

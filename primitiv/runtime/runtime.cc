@@ -204,6 +204,17 @@ ValuePtr Runtime::round(const ValuePtr &value, Type type, bool is_weight, const 
   return made;
 }
 
+ValuePtr Runtime::order_of(const Value &indices) {
+  const std::lock_guard lock(mutex_);
+  const ValuePtr &order = indices.order;
+  return order != nullptr && order->state != State::FAILED && !dropped_work_of(*order) ? order : nullptr;
+}
+
+void Runtime::keep_order(Value &indices, ValuePtr order) {
+  const std::lock_guard lock(mutex_);
+  indices.order = std::move(order);
+}
+
 void Runtime::compute_locked(const Value &value) {
   if (value.state == State::DEFERRED) record_recipe(own_tape(), value);
   if (value.state == State::PENDING) {

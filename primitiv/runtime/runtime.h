@@ -78,6 +78,9 @@ class Runtime {
   plan::ValuePtr defer(const std::shared_ptr<plan::Recipe> &recipe);
   /// Records the value's recipe on this thread's tape, if it is still deferred.
   void record_deferred(const Value &value);
+  /// The order that `keep_order` has left with some stored indices. Null if there is none, or if it was not computed.
+  plan::ValuePtr order_of(const Value &indices);
+  void keep_order(Value &indices, plan::ValuePtr order);
   /// Runs the value's tape if it is pending, and throws if it could not be computed.
   void compute(const Value &value);
   /// As `compute`, when a `read` follows. Values whose owners are all spent stay pending until something needs them.

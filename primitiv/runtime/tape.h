@@ -33,6 +33,7 @@ struct Value {
 
   std::atomic<State> state;
   plan::Type type;
+  std::atomic<bool> has_been_scattered = false;  ///< For stored indices: whether a large scatter has used them.
   plan::u32 size;
   float constant = 0;
   plan::u32 index = 0, offset = 0;
@@ -45,6 +46,7 @@ struct Value {
   std::shared_ptr<plan::Block> block;
   RecycledVector<float> host;
   std::shared_ptr<Value> rounded;  ///< For a stored weight: its narrow copy, once a product has needed one.
+  std::shared_ptr<Value> order;    ///< For stored indices: the order that sorts them, once a scatter has needed it.
   std::shared_ptr<const std::string> failure;
   /// For a stored value: the backend's ticket for the work that writes it, and the operation that an error names if
   /// that work is dropped.

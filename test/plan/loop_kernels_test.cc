@@ -96,6 +96,21 @@ TEST_F(LoopKernels, LanesShareRowsOfAnyLengthUnderAnyGroupLimit) {
   }
 }
 
+TEST_F(LoopKernels, LargeLoopsHoldTheirRowsInRegisters) {
+  expect_agreement(64, [] {
+    const Tensor narrow = ops::resident(ops::cast(data({200, 1311}), plan::Type::BF16));
+    return std::vector{F::log_softmax(data({7, 37501}), 0), F::log_softmax(data({700, 375}), 0),
+                       F::log_softmax(data({44, 13, 461}), 1), ops::sub(narrow, ops::sum(narrow, 0))};
+  });
+}
+
+TEST_F(LoopKernels, ALargeMapOfAnOddSizeHasVectorsAndATail) {
+  expect_agreement(256, [] {
+    const Tensor x = data({7, 37501});
+    return std::vector{F::cast(x, ElementType::BF16), F::dropout(x + data({7}), 0.3f, true)};
+  });
+}
+
 TEST_F(LoopKernels, AtomicAddsCollectCollidingGradientsAndEndOnNan) {
   expect_agreement(256, [] {
     Graph graph;

@@ -303,6 +303,7 @@ class Backend : public plan::Backend {
   }
   bool supports_attention(const plan::Attention &attention) const override { return attention_.can_run(attention); }
   bool supports_sort() const override { return true; }
+  bool wants_sorted_scatters() const override { return !queue_.hardware.serial; }
   std::size_t shortest_run() const override { return queue_.hardware.replays ? 0 : SHORTEST_LAUNCHED_RUN; }
   std::uint64_t compilations() const override { return queue_.compiler.compilations(); }
 

@@ -112,7 +112,7 @@ Statements::Statements(const plan::Loop &loop, SourceBuilder &builder, bool span
     for (u32 i = 0; i < arguments; ++i) builder.scalar({ScalarArgument::Kind::ARGUMENT, term.argument + i});
   }
   for (const plan::Store &store : loop.stores) {
-    builder.note(std::array<u32, 3>{store.term, store.index, store.replaces});
+    builder.note(std::array<u32, 4>{store.term, store.index, store.replaces, store.order});
     stores_.push_back(access_of(store, store.slot, store.index));
   }
   for (const plan::Phase &phase : loop.phases) {
@@ -280,6 +280,11 @@ std::string Statements::evaluate(std::span<const u32> terms, Span span) {
   std::string text;
   for (const u32 term : terms) text += evaluate(term, span);
   return text;
+}
+
+std::string Statements::scatter_address(Span span) const {
+  return addresses(stores_[0], "s0_", {span.position, 1}) +
+         displacements(loop_.stores[0].index, stores_[0], "s0_", span, span.width);
 }
 
 std::string Statements::store(std::span<const u32> stores, Span span, bool atomically) {

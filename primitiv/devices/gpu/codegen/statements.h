@@ -48,6 +48,10 @@ class Statements {
   /// Prefetches what a LOAD reads at a position.
   std::string prefetch(u32 term, const char *position);
   std::string store(std::span<const u32> stores, Span span, bool atomically = false);
+  /// For a scatter whose span has one index: declares the address `s0_0`, and `s0_fits0`, which says whether the index
+  /// is within bounds.
+  std::string scatter_address(Span span) const;
+  std::string scatter_buffer() const { return stores_[0].buffer_name(); }
 
  private:
   /// A view whose sizes have been replaced by kernel arguments.
