@@ -5,6 +5,7 @@
 
 #include "primitiv/tensor/internals.h"
 #include "primitiv/tensor/ops/sparse.h"
+#include "primitiv/tensor/ops/transposed_samples.h"
 
 namespace primitiv::autodiff {
 namespace {
@@ -73,6 +74,7 @@ void GradientAccumulator::add_slice(const Tensor &g, u32 axis, u32 lower) {
 
 void GradientAccumulator::add_outer(const Tensor &a, const Tensor &b, bool transposed) {
   if (!shape_.is_matrix() || shape_.has_batch()) return add(ops::matmul(a, ops::swap_axes(b, 0, 1)));
+  if (Tensor each = ops::outer_products_of_transposed_samples(a, b); each.valid()) return add(std::move(each));
   const Shape columns = ops::broadcast_shape(a.shape().resize_dim(0, 1), b.shape().resize_dim(0, 1));
   const auto flat = [&](const Tensor &x) {
     const Shape own = x.shape(), matrix{own[0], columns.size()};

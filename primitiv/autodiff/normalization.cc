@@ -51,6 +51,40 @@ auto mean_over_dims_of(const Tensor &gain) {
 Tensor as_row(const Tensor &v) { return ops::reshape(v, {1, v.shape().size()}); }
 Tensor as_column(const Tensor &v) { return ops::reshape(v, {v.shape().size()}); }
 
+/// The moments of each row. A row of one element has no variance.
+Moments moments_of_rows(const ChannelRows &rows, const Tensor &x) {
+  const Tensor elements = rows.of(x);
+  if (rows.length() == 1) return {elements, {}};
+  const auto mean = [&](const Tensor &v) { return ChannelRows::sum_each(v) * inverse(rows.length()); };
+  return moments_of(elements, mean, {}, rows.firsts(elements));
+}
+
+/// The sums of the gradient and of its product with the deviations, for each channel. Gradients follow from these two.
+struct GradientSums {
+  GradientSums(const ChannelRows &rows, const Tensor &g, const Tensor &deviations) {
+    const Tensor row_sums = ChannelRows::sum_each(g), row_products = ChannelRows::sum_each(g * deviations);
+    sums = rows.sum_chunks(row_sums);
+    products = rows.sum_chunks(row_products);
+  }
+
+  Tensor sums, products;
+};
+
+/// Numbers {1, channels, 1, chunks} as {channels of a group, chunks, groups}.
+Tensor in_groups(const Tensor &v, u32 groups) {
+  const Shape shape = v.shape();
+  return ops::swap_axes(ops::reshape(v, Shape({shape[1] / groups, groups, shape[3]}, shape.batch())), 1, 2);
+}
+
+Tensor sum_of_group(const Tensor &grouped) { return ops::reduce(Op::ADD, grouped, 0, 1); }
+
+/// Each group's number for each of its channels, as {1, channels}.
+Tensor for_channels(const Tensor &of_groups, u32 channels) {
+  const Shape shape = of_groups.shape();
+  const Tensor repeated = ops::expand(of_groups, shape.resize_dim(0, channels / shape[2]));
+  return ops::reshape(repeated, Shape({1, channels}, shape.batch()));
+}
+
 }  // namespace
 
 Tensor LayerNorm::forward(Forward &f) const {
@@ -77,21 +111,55 @@ void LayerNorm::backward(Backward &b) const {
   if (b.gradients.size() == 3 && b.wants(2)) b.gx(2).add(b.gy());
 }
 
-// Each row of a channel is reduced in one kernel, and then the rows' results are combined over the batch.
+// The elements are read once for the moments of their rows, and once more to be normalised. All between is small.
+Tensor GroupNorm::forward(Forward &f) const {
+  const ChannelRows rows(f.x(X), dim, true);
+  const u32 channels = rows.shape()[1];
+  const Moments parts = moments_of_rows(rows, f.x(X));
+  const float weight = inverse(channels / groups * rows.chunks());
+  const Moments moments = moments_of(
+      in_groups(parts.mean, groups), [&](const Tensor &v) { return sum_of_group(v) * weight; },
+      parts.variance.valid() ? in_groups(parts.variance, groups) : Tensor());
+  const Tensor mean = for_channels(moments.mean, channels);
+  const Tensor scale = for_channels(inverse_deviation(moments.variance, eps), channels);
+  f.save(mean);
+  f.save(scale);
+  return rows.restore((rows.of(f.x(X)) - mean) * (scale * as_row(f.x(GAIN))) + as_row(f.x(BIAS)));
+}
+
+void GroupNorm::backward(Backward &b) const {
+  const ChannelRows rows(b.x(X), dim, true);
+  const u32 channels = rows.shape()[1];
+  const Tensor &mean = b.saved[0], &scale = b.saved[1];
+  const Tensor g = rows.of(b.gy());
+  // Each use records it anew, so that it is never stored.
+  const auto deviations = [&] { return rows.of(b.x(X)) - mean; };
+  const auto [sums, products] = GradientSums(rows, g, deviations());
+  if (b.wants(GAIN)) b.gx(GAIN).add(as_column(ops::sum(products * scale, BATCH)));
+  if (b.wants(BIAS)) b.gx(BIAS).add(as_column(ops::sum(sums, BATCH)));
+  if (!b.wants(X)) return;
+  const Tensor factor = scale * as_row(b.x(GAIN));
+  const float weight = inverse(rows.shape().volume() / groups);
+  const auto group_mean = [&](const Tensor &v) {
+    return for_channels(sum_of_group(in_groups(v, groups)) * weight, channels);
+  };
+  const Tensor offset = group_mean(sums * factor), slope = group_mean(products * factor * scale * scale);
+  b.gx(X).add(rows.restore(g * factor - offset - deviations() * slope));
+}
+
+// Each row of a channel is reduced in one kernel, and then the rows' results are combined.
 void BatchMoments::forward(Forward &f, std::span<Tensor> results) const {
   const ChannelRows rows(f.x(0), dim);
-  const auto over_row = [&](const Tensor &v) { return rows.sum_each(v) * inverse(rows.length()); };
-  const auto over_batch = [&](const Tensor &v) { return ops::sum(v, BATCH) * inverse(rows.shape().batch()); };
-  Moments moments{rows.of(f.x(0)), {}};
-  if (rows.length() > 1) moments = moments_of(moments.mean, over_row, {}, rows.firsts(moments.mean));
-  moments = moments_of(moments.mean, over_batch, moments.variance);
+  const Moments parts = moments_of_rows(rows, f.x(0));
+  const auto over_chunks = [&](const Tensor &v) { return rows.sum_chunks(v) * inverse(rows.chunks()); };
+  const Moments moments = moments_of(parts.mean, over_chunks, parts.variance);
   results[0] = as_column(moments.mean);
   results[1] = as_column(moments.variance);
 }
 
 void BatchMoments::backward(Backward &b) const {
   const ChannelRows rows(b.x(0), dim);
-  const float weight = inverse(rows.length()) * inverse(rows.shape().batch());
+  const float weight = inverse(rows.length()) * inverse(rows.chunks());
   const auto add = [&](const Tensor &g) { b.gx(0).add(rows.restore(ops::expand(g, rows.shape()))); };
   if (b.gy(0).valid()) add(as_row(b.gy(0) * weight));
   if (b.gy(1).valid()) add((rows.of(b.x(0)) - as_row(b.y(0))) * as_row(b.gy(1) * (2 * weight)));
@@ -105,9 +173,9 @@ Tensor BatchNorm::forward(Forward &f) const {
 
 void BatchNorm::backward(Backward &b) const {
   const ChannelRows rows(b.x(X), dim);
-  const Tensor g = rows.of(b.gy()), row_sums = rows.sum_each(g);
-  const Tensor row_products = rows.sum_each(g * (rows.of(b.x(X)) - as_row(b.x(MEAN))));
-  const Tensor sums = as_column(ops::sum(row_sums, BATCH)), products = as_column(ops::sum(row_products, BATCH));
+  const Tensor g = rows.of(b.gy());
+  const GradientSums totals(rows, g, rows.of(b.x(X)) - as_row(b.x(MEAN)));
+  const Tensor sums = as_column(totals.sums), products = as_column(totals.products);
   const Tensor scale = inverse_deviation(b.x(VARIANCE), eps), factor = scale * b.x(GAIN);
   if (b.wants(GAIN)) b.gx(GAIN).add(products * scale);
   if (b.wants(BIAS)) b.gx(BIAS).add(sums);

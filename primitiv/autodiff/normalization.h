@@ -17,6 +17,21 @@ struct LayerNorm {
   void backward(Backward &b) const;
 };
 
+/// Normalises each of `groups` runs of the channels, which lie along `dim`, within each sample.
+struct GroupNorm {
+  enum Argument : std::uint8_t { X, GAIN, BIAS };
+
+  u32 dim, groups;
+  float eps;
+
+  static constexpr std::array ATTRIBUTES{"", "groups", "eps"};
+  static Traits traits() {
+    return {.keep = KEEP_X0 | KEEP_X1, .batching = Batching::BY_SAMPLE, .shared_arguments = 1 << GAIN | 1 << BIAS};
+  }
+  Tensor forward(Forward &f) const;
+  void backward(Backward &b) const;
+};
+
 /// The mean and the variance of each index along `dim`.
 struct BatchMoments {
   u32 dim;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "primitiv/autodiff/normalization.h"
 #include "primitiv/functions/define.h"
+#include "primitiv/functions/gradients.h"
 #include "primitiv/functions/rearrange.h"
-#include "primitiv/functions/reductions.h"
 
 namespace primitiv::functions {
 namespace {
@@ -64,13 +65,12 @@ Var group_norm(const Var &x, u32 groups, const Var &gain, const Var &bias, float
       gain.shape().to_string(), bias.shape().to_string());
   PRIMITIV_REQUIRE(groups > 0 && channels % groups == 0, "{}: the groups must divide the channels, got {} and {}", NAME,
                    groups, channels);
-  return in_float32(NAME, x, [&](const Var &wide) {
-    const u32 length = shape.volume() / groups;
-    const Var rows =
-        normalize_rows(NAME, true, reshape(wide, {length, groups}), constant_beside(x, 1, {length}), Var(), eps);
-    const Var scaled = reshape(rows, shape) * reshape(gain, Shape().resize_dim(dim, channels));
-    return scaled + reshape(bias, Shape().resize_dim(dim, channels));
-  });
+  check_eps(NAME, eps);
+  for (const Var *vector : {&gain, &bias}) require_numbers(NAME, typing_of(*vector).type);
+  // A last dim of size 1 is no part of a shape, so a single channel lies in the dim after the others.
+  const u32 channel_dim = channels == 1 ? shape.depth() : dim;
+  return apply<Var>({NAME, shape, {Promotion::WIDEST, 1}}, autodiff::GroupNorm{channel_dim, groups, eps},
+                    {&x, &gain, &bias});
 }
 template Node group_norm(const Node &, u32, const Node &, const Node &, float);
 template Tensor group_norm(const Tensor &, u32, const Tensor &, const Tensor &, float);
@@ -108,10 +108,13 @@ namespace batch {
 template <NodeOrTensor Var>
 Var normalize(const Var &x) {
   if (!x.shape().has_batch()) return x;
-  // The second mean is what the first lost to rounding.
+  // A shift changes nothing, so it needs no gradient. It keeps small deviations from a large mean exact.
   return in_float32("batch::normalize", x, [](const Var &wide) {
-    const Var rough = wide - mean(wide), deviation = rough - mean(rough);
-    return deviation / sqrt(sum(deviation * deviation) / static_cast<float>(wide.shape().batch() - 1) + 1e-8f);
+    const Shape shape = wide.shape(), flat{shape.volume()};
+    const Var shifted = reshape(wide - stop_gradient(slice(wide, 0, 1)), flat);
+    const float to_biased = 1 - 1 / static_cast<float>(shape.batch());
+    const Var gain = constant_beside(wide, std::sqrt(to_biased), flat), bias = constant_beside(wide, 0, flat);
+    return reshape(batch_norm(shifted, gain, bias, 0, 1e-8f * to_biased), shape);
   });
 }
 PRIMITIV_FOR_BOTH(normalize)

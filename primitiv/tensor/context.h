@@ -39,6 +39,9 @@ struct Context {
   ops::RngReplay *rng_replay = nullptr;
   /// Where primitives note their calls, so that those can be differentiated. `autodiff::Trace` sets it.
   std::deque<ops::TracedCall> *trace = nullptr;
+  /// If false, maps give their results in the order of their dims, whatever the layouts of their operands. An optimizer
+  /// sets it, so that a parameter keeps its layout.
+  bool follows_layouts = true;
 
   // The gradient checker sets these.
   StateObserver *observer = nullptr;

@@ -268,6 +268,7 @@ void Optimizer::update() {
   follow_assignments();
 
   const ops::Origin origin("Optimizer::update");
+  const detail::ScopedSetting keeps_layouts(detail::context.follows_layouts, false);
   const detail::IdleRows idle_rows = detail::idle_rows_of(*this);
   std::vector<Parameter *> trained, tables, skipped;
   trained.reserve(registration_order_.size());

@@ -216,6 +216,8 @@ inline std::uint64_t compile_loop_forms(const devices::gpu::Hardware &hardware, 
   device.set_deterministic(false);
   results.push_back(F::scatter_add(data({64, 1024}), data({1, 1024}), 1, 9));
   results.push_back(F::scatter_add(data({1024, 1024}), data({1, 1024}), 1, 9));  // Large enough to add vectors.
+  const Tensor targets = F::input_ids<Tensor>({1, 8192}, Ids(8192), device);
+  for (int use = 0; use < 2; ++use) results.push_back(F::scatter_add(data({512, 8192}), targets, 1, 9));  // Sorted.
   device.wait();
   return device.statistics().kernels_compiled;
 }

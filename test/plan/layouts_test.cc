@@ -37,13 +37,25 @@ std::vector<Floats> run_chain(Device &device, u32 seed, u32 &channels_last) {
     const u32 p0 = from(0, 3), p1 = from(0, 3), s0 = from(1, 3), s1 = from(1, 3), dilation = from(1, 4) / 4 + 1;
     const u32 k0 = from(1, std::min(5U, (x.shape()[0] + 2 * p0 - 1) / dilation + 1));
     const u32 k1 = from(1, std::min(5U, x.shape()[1] + 2 * p1));
-    switch (layer == 0 ? 0 : from(0, 6)) {
+    switch (layer == 0 ? 0 : from(0, 9)) {
       case 0: x = F::conv2d(x, parameter({k0, k1, channels, outputs}), p0, p1, s0, s1, dilation, 1); break;
       case 1: x = F::conv_transpose2d(x, parameter({k0, k1, outputs, channels}), 0, 0, s0, s1, dilation, 1); break;
       case 2: x = F::conv2d(x, parameter({1, 1, channels, outputs}), 0, 0, 1, 1, 1, 1); break;
       case 3: x = F::max_pool2d(x, 3, 2, 1, 1, s0, s1); break;
       case 4: x = F::avg_pool2d(x, 1 + 2 * (p0 % 2), 1, p0 % 2, 0, s0, 1); break;
       case 5: x = F::concat({x, F::tanh(x)}, p0 % 3); break;
+      case 6:
+        x = F::group_norm(x,
+                          channels % 3 == 0 ? channels / 3
+                          : p0 % 2 == 0     ? 1
+                                            : channels,
+                          parameter({channels}), parameter({channels}), 0.5f);
+        break;
+      case 7:
+        x = F::layer_norm(F::permute_dims(x, {2, 0, 1}), parameter({channels}), parameter({channels}), 0.5f);
+        x = F::permute_dims(x, {1, 2, 0});
+        break;
+      case 8: x = F::permute_dims(F::softmax(F::permute_dims(x, {1, 2, 0}), p0 % 3), {2, 0, 1}); break;
       default: {
         const Node gain = parameter({channels}), bias = parameter({channels});
         x = F::batch_norm(x, gain, bias, 2, 0.5f);

@@ -1,5 +1,6 @@
 // The primitives that change how elements are stored, and that move them to and from the host in their own type.
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/layout.h"
 #include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
@@ -46,8 +47,8 @@ Tensor cast(const Tensor &x, Type type) {
   const bool is_small_part = !TensorInternals::is_weak(x) && WHOLE_SHARE * x.shape().size() < value->size;
   if (!is_narrow(type) || !TensorInternals::has_storage(x) || is_tracing() || is_small_part) {
     const Op op = is_narrow(type) ? plan::rounding_to(type) : Op::COPY;
-    return is_channels_last(x) ? channels_to_dim2(recorded_as(op, channels_to_dim0(x), type))
-                               : recorded_as(op, x, type);
+    const Layout layout = detail::context.follows_layouts ? Layout(x) : Layout();
+    return layout.restore(recorded_as(op, layout.apply(x), type));
   }
   // The kernel that computes the value can then store it rounded, and all its views share that.
   return TensorInternals::make(

@@ -1,9 +1,56 @@
-// The order in which a tensor's elements lie in memory. It never shows in a function's result.
+// Finds a tensor's layout from its strides, and makes views and copies in a given layout.
+#include "primitiv/tensor/ops/layout.h"
+
+#include <cstdlib>
+
 #include "primitiv/tensor/internals.h"
 
 namespace primitiv::ops {
 
 using detail::TensorInternals;
+
+// A dim of size 1 or a repeated one has no stride, and stays behind the dim before it.
+Layout::Layout(const Tensor &x) {
+  if (TensorInternals::is_known_whole(x) || !TensorInternals::has_storage(x)) return;
+  const u32 depth = TensorInternals::shape(x).depth();
+  std::int64_t first = 0, previous = 0;
+  u32 fastest = 0, end = depth;
+  for (u32 dim = 0; dim < end; ++dim) {
+    const std::int64_t stride = std::abs(std::int64_t{static_cast<i32>(TensorInternals::strides(x)[dim])});
+    if (stride == 0) continue;
+    if (first == 0) first = stride;
+    if (stride < previous) {
+      if (fastest != 0 || stride >= first) return;
+      fastest = dim;
+    } else if (fastest != 0 && stride >= first) {
+      end = dim;
+    }
+    previous = stride;
+  }
+  if (fastest == 0) return;
+  fastest_ = fastest;
+  end_ = end;
+}
+
+Tensor Layout::rotate(const Tensor &x, u32 first) const {
+  if (is_natural()) return x;
+  std::array<u32, BATCH> order{};
+  for (u32 dim = 0; dim < end_; ++dim) order[dim] = (first + dim) % end_;
+  return permute(x, std::span(order).first(end_));
+}
+
+Shape Layout::apply(const Shape &shape) const {
+  std::vector<u32> dims(BATCH);
+  for (u32 dim = 0; dim < BATCH; ++dim) dims[place_of(dim)] = shape[dim];
+  return Shape(dims, shape.batch());
+}
+
+void LayoutChoice::add(const Tensor &operand) {
+  const Layout layout(operand);
+  if (rotated_.is_natural()) rotated_ = layout;
+  const Strides &strides = TensorInternals::strides(operand);
+  has_natural_matrix_ |= layout.is_natural() && operand.shape().is_matrix() && strides[0] != 0 && strides[1] != 0;
+}
 
 bool is_channels_last(const Tensor &x) {
   const Strides &strides = TensorInternals::strides(x);
@@ -28,7 +75,8 @@ Tensor ImageOrder::restore(const Tensor &x, const Shape &images) const {
 }
 
 Tensor compact(const Tensor &x) {
-  return is_channels_last(x) ? channels_to_dim2(dense(channels_to_dim0(x))) : dense(x);
+  const Layout layout(x);
+  return layout.restore(dense(layout.apply(x)));
 }
 
 // The planner makes equal assemblies and gathers once.

@@ -1,8 +1,10 @@
-// The primitives that become fused loops: maps, reductions, indexing and assembly.
+// The primitives that become fused loops: maps, reductions and assembly. indexing.cc has the others.
 #include <functional>
 #include <limits>
 
 #include "primitiv/tensor/internals.h"
+#include "primitiv/tensor/ops/layout.h"
+#include "primitiv/tensor/ops/rows.h"
 #include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::ops {
@@ -11,6 +13,9 @@ namespace {
 using detail::Recording;
 using detail::TensorInternals;
 using Kind = plan::Instruction::Kind;
+
+/// From this size on, a map takes longer than the launch of a small kernel.
+constexpr u32 LARGE_MAP = 1 << 20;
 
 std::optional<float> known(const Argument &argument) {
   if (argument.tensor == nullptr) return argument.number;
@@ -47,21 +52,63 @@ Tensor map_in_order(Op op, std::span<const Argument> arguments, Device &device, 
   return is_tracing() ? trace_map(recording.result(), op, arguments) : recording.result();
 }
 
-/// The result is channels-last if an operand with all its dims is.
-Tensor map_in_layout(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
-  const auto leads = [&](const Argument &x) {
-    return x.tensor != nullptr && is_channels_last(*x.tensor) && TensorInternals::shape(*x.tensor).has_same_dims(shape);
-  };
-  if (std::ranges::none_of(arguments, leads)) return map_in_order(op, arguments, device, shape);
+/// Calls `compute(arguments, shape)` with a view of each tensor in its place, and the shape that those broadcast to.
+template <typename View, typename Compute>
+Tensor with_views(std::span<const Argument> arguments, const View &view_of, const Compute &compute) {
   std::array<Tensor, 3> views;
-  std::vector<Argument> turned(arguments.begin(), arguments.end());
-  Shape over;
-  for (std::size_t i = 0; i < turned.size(); ++i) {
-    if (turned[i].tensor == nullptr) continue;
-    turned[i] = views[i] = channels_to_dim0(*turned[i].tensor);
-    over = broadcast_shape(over, views[i].shape());
+  std::vector<Argument> viewed(arguments.begin(), arguments.end());
+  Shape shape;
+  for (std::size_t i = 0; i < viewed.size(); ++i) {
+    if (viewed[i].tensor == nullptr) continue;
+    viewed[i] = views[i] = view_of(*viewed[i].tensor);
+    shape = broadcast_shape(shape, views[i].shape());
   }
-  return channels_to_dim2(map_in_order(op, turned, device, over));
+  return compute(viewed, shape);
+}
+
+/// Only operands with all the result's dims have a say in its layout.
+Tensor map_in_layout(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
+  LayoutChoice choice;
+  for (const Argument &x : arguments) {
+    if (x.tensor != nullptr && TensorInternals::shape(*x.tensor).has_same_dims(shape)) choice.add(*x.tensor);
+  }
+  const Layout layout = choice.result();
+  if (layout.is_natural()) return map_in_order(op, arguments, device, shape);
+  return layout.restore(with_views(
+      arguments, [&](const Tensor &x) { return layout.apply(x); },
+      [&](std::span<const Argument> views, const Shape &over) { return map_in_order(op, views, device, over); }));
+}
+
+/// The shape without the axes along which every operand repeats its elements.
+Shape distinct_part(const Shape &shape, std::span<const Argument> arguments) {
+  Strides varies{};
+  for (const Argument &x : arguments) {
+    if (known(x)) continue;
+    if (!TensorInternals::has_storage(*x.tensor)) return shape;
+    std::ranges::transform(varies, TensorInternals::strides(*x.tensor), varies.begin(), std::bit_or());
+  }
+  Shape distinct = shape;
+  for (u32 axis = 0; axis <= BATCH; ++axis) {
+    if (varies[axis] == 0 && extent(shape, axis) > 1) distinct = resized(distinct, axis, 1);
+  }
+  return distinct;
+}
+
+/// A large map of repeated elements, such as the gradient of a mean, is computed once for each and stays a view. That
+/// leaves its layout to be chosen by the maps that read it.
+Tensor map_of_views(Op op, std::span<const Argument> arguments, Device &device, const Shape &shape) {
+  const Shape distinct = shape.size() >= LARGE_MAP ? distinct_part(shape, arguments) : shape;
+  if (distinct == shape) return map_in_layout(op, arguments, device, shape);
+  const auto without_repeats = [&](Tensor x) {
+    for (u32 axis = 0; axis <= BATCH; ++axis) {
+      if (extent(x.shape(), axis) > extent(distinct, axis)) x = slice(x, axis, 0, 1);
+    }
+    return x;
+  };
+  const auto compute = [&](std::span<const Argument> views, const Shape &over) {
+    return map_in_layout(op, views, device, over);
+  };
+  return expand(with_views(arguments, without_repeats, compute), shape);
 }
 
 Tensor record_map(Op op, std::span<const Argument> arguments) {
@@ -74,8 +121,13 @@ Tensor record_map(Op op, std::span<const Argument> arguments) {
       shape = &wider.emplace(broadcast_shape(*shape, TensorInternals::shape(*x.tensor)));
   }
   Device &device = first->tensor->device();
-  return shape->is_matrix() ? map_in_order(op, arguments, device, *shape)
-                            : map_in_layout(op, arguments, device, *shape);
+  const auto is_plain = [](const Argument &x) {
+    return x.tensor == nullptr || TensorInternals::is_known_whole(*x.tensor);
+  };
+  if (shape->depth() <= 1 || std::ranges::all_of(arguments, is_plain) || !detail::context.follows_layouts) {
+    return map_in_order(op, arguments, device, *shape);
+  }
+  return map_of_views(op, arguments, device, *shape);
 }
 
 /// The tensors side by side along `axis`, if they already lie so and fill a dense array.
@@ -98,15 +150,32 @@ std::optional<Tensor> as_one_view(std::span<const Tensor> xs, u32 axis) {
   return TensorInternals::view(whole).is_contiguous() ? std::optional(std::move(whole)) : std::nullopt;
 }
 
-/// Where `channels_to_dim0` puts an axis.
-u32 channels_last_axis(u32 axis) { return axis < 3 ? (axis + 1) % 3 : axis; }
+Tensor reduce_in_order(Op op, const Tensor &x, u32 first, u32 last) {
+  Shape shape = x.shape();
+  const plan::Rows rows = rows_along(shape, first, last);
+  if (rows.length == 1) return x;
+  for (u32 axis = first; axis <= std::min(last, BATCH); ++axis) shape = resized(shape, axis, 1);
+  Recording recording(x.device(), Kind::REDUCE, shape);
+  recording.instruction.op = op;
+  recording.instruction.rows = rows;
+  recording.read(x, TensorInternals::view(x));
+  if (!is_tracing()) return recording.result();
+  return note_call(traced::Reduce{op, first, last}, {x}, recording.result());
+}
 
-plan::Rows rows_along(const Shape &shape, u32 first, u32 last) {
-  plan::Rows rows{1, 1, 1, 1};
+/// Reduces the axes for which `is_reduced` holds. Each run of them that are neighbours in memory is one instruction.
+template <typename IsReduced>
+Tensor reduce_axes(Op op, const Tensor &x, const Layout &layout, const IsReduced &is_reduced) {
+  std::array<bool, BATCH + 2> is_in_run{};
   for (u32 axis = 0; axis <= BATCH; ++axis) {
-    (axis < first ? rows.inner : axis <= last ? rows.length : rows.outer) *= extent(shape, axis);
+    is_in_run[layout.place_of(axis)] = is_reduced(axis) || extent(TensorInternals::shape(x), axis) == 1;
   }
-  return rows;
+  Tensor result = layout.apply(x);
+  for (u32 first = 0, end = 0; first <= BATCH; first = end + 1) {
+    for (end = first; is_in_run[end];) ++end;
+    if (end > first) result = reduce_in_order(op, result, first, end - 1);
+  }
+  return layout.restore(result);
 }
 
 /// `tensor_of` gives the tensor of a piece.
@@ -122,128 +191,8 @@ Type common_type(std::span<const Part> pieces, TensorOf tensor_of) {
   return type == Type::F32 || std::ranges::all_of(pieces, fits, tensor_of) ? type : Type::F32;
 }
 
-Tensor scatter(Op op, const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
-  const Shape &shape = TensorInternals::shape(base);
-  const Shape over = resized(shape, axis, extent(x.shape(), axis));
-  Strides strides = dense_strides(shape);
-  Recording recording(base.device(), Kind::SCATTER, shape);
-  recording.instruction.op = op;
-  recording.instruction.type = op == Op::COPY ? type_of(base) : Type::F32;
-  recording.instruction.rows = rows_along(over, axis, axis);
-  recording.instruction.indexing = {std::exchange(strides[axis], 0), std::min(extent(shape, axis), plan::INDEX_LIMIT)};
-  recording.instruction.targets = {TensorInternals::view(over, strides, 0)};
-  recording.read(base, TensorInternals::view(base));
-  recording.read(x, TensorInternals::view(x, over));
-  recording.read(index, TensorInternals::view(index, over));
-  if (!is_tracing()) return recording.result();
-  return note_call(traced::Scatter{op, axis}, {base, x, index}, recording.result());
-}
-
-}  // namespace
-
-Tensor map(Op op, const Tensor &a) { return record_map(op, std::array{Argument(a)}); }
-
-Tensor map(Op op, Argument a, Argument b) { return record_map(op, std::array{a, b}); }
-
-Tensor map(Op op, Argument a, Argument b, Argument c) { return record_map(op, std::array{a, b, c}); }
-
-Tensor uniform(Device &device, const Shape &shape, const Draw &draw) {
-  Recording recording(device, Kind::RANDOM, shape);
-  recording.set_arguments(draw);
-  return recording.result();
-}
-
-Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
-  // The reduced axes must stay neighbours.
-  if (is_channels_last(x) && (first == 0 || last < 2 || last == first || first > 2)) {
-    const bool takes_all = first == 0 && last >= 2;
-    const Tensor view = channels_to_dim0(x);
-    return channels_to_dim2(takes_all ? reduce(op, view, first, last)
-                                      : reduce(op, view, channels_last_axis(first), channels_last_axis(last)));
-  }
-  Shape shape = x.shape();
-  const plan::Rows rows = rows_along(shape, first, last);
-  if (rows.length == 1) return x;
-  for (u32 axis = first; axis <= std::min(last, BATCH); ++axis) shape = resized(shape, axis, 1);
-  Recording recording(x.device(), Kind::REDUCE, shape);
-  recording.instruction.op = op;
-  recording.instruction.rows = rows;
-  recording.read(x, TensorInternals::view(x));
-  if (!is_tracing()) return recording.result();
-  return note_call(traced::Reduce{op, first, last}, {x}, recording.result());
-}
-
-Tensor sum_to(const Tensor &x, const Shape &shape) {
-  Tensor total = x;
-  if (TensorInternals::shape(x) == shape) return total;
-  for (u32 first = 0; first <= BATCH; ++first) {
-    if (extent(shape, first) > 1 || extent(TensorInternals::shape(x), first) == 1) continue;
-    u32 last = first;
-    while (last < BATCH && extent(shape, last + 1) == 1) ++last;
-    total = reduce(Op::ADD, total, first, last);
-    first = last;
-  }
-  return total;
-}
-
-Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis) {
-  const Tensor own = positions(x.device(), x.shape(), axis);
-  return reduce(Op::MIN, select(map(Op::ATTAINS, x, extreme), own, std::numeric_limits<float>::infinity()), axis);
-}
-
-Tensor one_hot(const Shape &shape, const Tensor &index, u32 axis) {
-  return map(Op::EQUAL, positions(index.device(), shape, axis), index);
-}
-
-Tensor is_below(const Tensor &index, u32 limit) {
-  return map(Op::LESS, index, plan::encode_index(std::min(limit, plan::INDEX_LIMIT)));
-}
-
-Tensor gather(const Tensor &x, const Tensor &index, u32 axis) {
-  const Shape shape = broadcast_shape(resized(x.shape(), axis, 1), index.shape());
-  const Tensor table = TensorInternals::has_storage(x) ? x : dense(x);
-  Strides strides = TensorInternals::strides(table);
-  Recording recording(x.device(), Kind::GATHER, shape);
-  recording.instruction.type = type_of(x);
-  recording.instruction.indexing = {std::exchange(strides[axis], 0),
-                                    std::min(extent(x.shape(), axis), plan::INDEX_LIMIT)};
-  recording.read(table, TensorInternals::view(shape, strides, TensorInternals::offset(table)));
-  recording.read(index, TensorInternals::view(index, shape));
-  if (!is_tracing()) return recording.result();
-  return note_call(traced::Gather{axis}, {x, index}, recording.result());
-}
-
-Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
-  return scatter(Op::ADD, base, x, index, axis);
-}
-
-Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
-  return scatter(Op::COPY, base, cast(x, type_of(base)), index, axis);
-}
-
-Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
-  Recording recording(pieces[0].x.device(), Kind::ASSEMBLE, shape);
-  recording.instruction.type = common_type(pieces, &Piece::x);
-  recording.instruction.targets.reserve(pieces.size());
-  for (const Piece &piece : pieces) {
-    recording.read(piece.x, TensorInternals::view(piece.x));
-    recording.instruction.targets.push_back(
-        TensorInternals::view(TensorInternals::shape(piece.x), piece.strides, piece.offset));
-  }
-  if (!is_tracing()) return recording.result();
-  std::vector<Tensor> xs(pieces.size());
-  std::ranges::transform(pieces, xs.begin(), &Piece::x);
-  return note_call(traced::Assemble{{pieces.begin(), pieces.end()}}, std::move(xs), recording.result());
-}
-
-Tensor concat(std::span<const Tensor> xs, u32 axis) {
-  if (xs.size() == 1) return xs[0];
+Tensor concat_in_order(std::span<const Tensor> xs, u32 axis) {
   if (std::optional<Tensor> whole = as_one_view(xs, axis)) return *std::move(whole);
-  if (is_channels_last(xs[0])) {
-    std::vector<Tensor> views(xs.size());
-    std::ranges::transform(xs, views.begin(), channels_to_dim0);
-    return channels_to_dim2(concat(views, channels_last_axis(axis)));
-  }
   Shape widest = xs[0].shape();
   u32 length = 0;
   for (const Tensor &x : xs) {
@@ -267,6 +216,63 @@ Tensor concat(std::span<const Tensor> xs, u32 axis) {
   }
   if (!is_tracing()) return recording.result();
   return note_call(traced::Concat{axis}, {xs.begin(), xs.end()}, recording.result());
+}
+
+}  // namespace
+
+Tensor map(Op op, const Tensor &a) { return record_map(op, std::array{Argument(a)}); }
+
+Tensor map(Op op, Argument a, Argument b) { return record_map(op, std::array{a, b}); }
+
+Tensor map(Op op, Argument a, Argument b, Argument c) { return record_map(op, std::array{a, b, c}); }
+
+Tensor uniform(Device &device, const Shape &shape, const Draw &draw) {
+  Recording recording(device, Kind::RANDOM, shape);
+  recording.set_arguments(draw);
+  return recording.result();
+}
+
+Tensor reduce(Op op, const Tensor &x, u32 first, u32 last) {
+  const Layout layout(x);
+  if (layout.is_natural()) return reduce_in_order(op, x, first, last);
+  return reduce_axes(op, x, layout, [&](u32 axis) { return axis >= first && axis <= last; });
+}
+
+Tensor sum_to(const Tensor &x, const Shape &shape) {
+  if (TensorInternals::shape(x) == shape) return x;
+  return reduce_axes(Op::ADD, x, Layout(x), [&](u32 axis) { return extent(shape, axis) == 1; });
+}
+
+Tensor first_index_of(const Tensor &x, const Tensor &extreme, u32 axis) {
+  const Tensor own = positions(x.device(), x.shape(), axis);
+  return reduce(Op::MIN, select(map(Op::ATTAINS, x, extreme), own, std::numeric_limits<float>::infinity()), axis);
+}
+
+Tensor assemble(const Shape &shape, std::span<const Piece> pieces) {
+  Recording recording(pieces[0].x.device(), Kind::ASSEMBLE, shape);
+  recording.instruction.type = common_type(pieces, &Piece::x);
+  recording.instruction.targets.reserve(pieces.size());
+  for (const Piece &piece : pieces) {
+    recording.read(piece.x, TensorInternals::view(piece.x));
+    recording.instruction.targets.push_back(
+        TensorInternals::view(TensorInternals::shape(piece.x), piece.strides, piece.offset));
+  }
+  if (!is_tracing()) return recording.result();
+  std::vector<Tensor> xs(pieces.size());
+  std::ranges::transform(pieces, xs.begin(), &Piece::x);
+  return note_call(traced::Assemble{{pieces.begin(), pieces.end()}}, std::move(xs), recording.result());
+}
+
+Tensor concat(std::span<const Tensor> xs, u32 axis) {
+  if (xs.size() == 1) return xs[0];
+  if (TensorInternals::shape(xs[0]).depth() <= 1) return concat_in_order(xs, axis);
+  LayoutChoice choice;
+  for (const Tensor &x : xs) choice.add(x);
+  const Layout layout = choice.result();
+  if (layout.is_natural()) return concat_in_order(xs, axis);
+  std::vector<Tensor> views(xs.size());
+  std::ranges::transform(xs, views.begin(), [&](const Tensor &x) { return layout.apply(x); });
+  return layout.restore(concat_in_order(views, layout.place_of(axis)));
 }
 
 Tensor pad(const Tensor &x, u32 axis, u32 before, u32 after, float k) {

@@ -3,6 +3,7 @@
 
 #include "primitiv/tensor/ops/loop_costs.h"
 #include "primitiv/tensor/ops/traced_call.h"
+#include "primitiv/tensor/ops/transposed_samples.h"
 #include "primitiv/tensor/ops/unrolled.h"
 
 namespace primitiv::ops {
@@ -148,7 +149,10 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   const u32 m = sa[0], k = sa[1], n = sb[1];
   const Shape shape = product_shape(sa, sb);
   // Where one factor serves a whole batch, the other's samples become the columns of one product.
-  if (is_one_matrix(sa) && !is_one_matrix(sb)) return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
+  if (is_one_matrix(sa) && !is_one_matrix(sb)) {
+    if (Tensor product = matmul_transposed_samples(a, b); product.valid()) return product;
+    return reshape(matmul(a, reshape(b, {k, sb.size() / k})), shape);
+  }
   if (is_one_matrix(sb) && !is_one_matrix(sa) && m == 1) {
     return reshape(matmul(swap_axes(b, 0, 1), swap_axes(a, 0, 1)), shape);
   }

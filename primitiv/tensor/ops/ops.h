@@ -94,7 +94,8 @@ Tensor dense(const Tensor &x);
 Tensor resident(const Tensor &x);
 
 // Layouts. In memory, images [X0, X1, C] are either planar, in the order of their dims, or channels-last, with their
-// channels varying fastest. Only a convolution chooses; maps, reductions and `concat` follow their operands.
+// channels varying fastest. Only a convolution or a transposed view makes such a layout, and other primitives follow
+// their operands; see layout.h.
 
 bool is_channels_last(const Tensor &x);
 /// Whether the rows of a matrix are consecutive, and not its columns.
@@ -102,7 +103,7 @@ bool is_transposed(const Tensor &x);
 /// Views of [X0, X1, C, ...] as [C, X0, X1, ...], and back.
 Tensor channels_to_dim0(const Tensor &x);
 Tensor channels_to_dim2(const Tensor &x);
-/// As `dense`, but channels-last images stay so.
+/// As `dense`, but in the layout that `x` has.
 Tensor compact(const Tensor &x);
 /// As `dense`, with zeros that fill dim 0 up to a multiple of 16 bytes.
 Tensor in_vectors(const Tensor &x);

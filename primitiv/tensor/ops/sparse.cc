@@ -86,8 +86,13 @@ std::uint64_t SparseParts::count() const {
 
 Tensor sparse(const Shape &shape, SparseParts parts) {
   const IndexedSlices slices = joined(parts);
+  const Tensor zeros = constant(slices.values.device(), shape, 0);
+  // Slices that outnumber the places, as the edges of a graph do, are better added at once and never stored.
+  if (parts.count() > shape[parts.axis]) {
+    return zero_but_at(scatter_add(zeros, slices.values, slices.indices, parts.axis), slices.indices, parts.axis);
+  }
   parts.values = {slices.values};
-  return sparse_sum(constant(slices.values.device(), shape, 0), slices, std::move(parts), 0);
+  return sparse_sum(zeros, slices, std::move(parts), 0);
 }
 
 Tensor zero_but_at(const Tensor &x, const Tensor &indices, u32 axis) {
