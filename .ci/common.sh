@@ -12,7 +12,7 @@ build_packages=(g++ cmake make libeigen3-dev libfmt-dev libspdlog-dev zlib1g-dev
 opengl_packages=(libegl1 libegl-mesa0 libgl1-mesa-dri)
 test_packages=("${opengl_packages[@]}"
   libgtest-dev pocl-opencl-icd python3-venv curl pkgconf dpkg-dev file libopenmpi-dev openmpi-bin)
-clang_packages=(clang libclang-rt-dev libomp-dev)
+clang_packages=(clang lld libclang-rt-dev libomp-dev)
 
 say() { echo "run: $*" >&2; }
 die() {
