@@ -2,6 +2,7 @@
 #include <pty.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 

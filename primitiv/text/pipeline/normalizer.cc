@@ -18,7 +18,7 @@ constexpr char32_t DROPPED = 0xffffffff;
 
 /// A step that never grows a text by more than a small factor.
 template <typename Rewrite>
-Step rewriting(Rewrite rewrite) {
+Step rewriting(const Rewrite &rewrite) {
   return [rewrite](std::string_view text, std::size_t /*max_size*/) { return std::string(rewrite(text)); };
 }
 
@@ -79,12 +79,12 @@ std::string space_ideographs(std::string_view text) {
 void add_bert_steps(const Value &settings, std::vector<Step> &steps) {
   const bool lowers = settings.get("lowercase", true).boolean();
   if (settings.get("clean_text", true).boolean()) steps.push_back(mapping(clean_for_bert));
-  if (settings.get("handle_chinese_chars", true).boolean()) steps.push_back(rewriting(space_ideographs));
+  if (settings.get("handle_chinese_chars", true).boolean()) steps.push_back(rewriting(&space_ideographs));
   if (settings.get("strip_accents", lowers).boolean()) {
     steps.push_back(normal_form(NormalForm::NFD));
     steps.push_back(mapping(drop_nonspacing_mark));
   }
-  if (lowers) steps.push_back(rewriting(to_lower));
+  if (lowers) steps.push_back(rewriting(&to_lower));
 }
 
 Step read_step(const std::string &type, const Value &settings) {
@@ -92,10 +92,10 @@ Step read_step(const std::string &type, const Value &settings) {
   if (type == "NFD") return normal_form(NormalForm::NFD);
   if (type == "NFKC") return normal_form(NormalForm::NFKC);
   if (type == "NFKD") return normal_form(NormalForm::NFKD);
-  if (type == "Lowercase") return rewriting(to_lower);
+  if (type == "Lowercase") return rewriting(&to_lower);
   if (type == "StripAccents") return mapping(drop_mark);
   if (type == "Nmt") return mapping(clean_for_nmt);
-  if (type == "ByteLevel") return rewriting(spell_bytes);
+  if (type == "ByteLevel") return rewriting(&spell_bytes);
   if (type == "Strip") {
     const bool left = settings["strip_left"].boolean(), right = settings["strip_right"].boolean();
     return rewriting([left, right](std::string_view text) {
