@@ -1,6 +1,9 @@
 // FlashAttention: attention with an online softmax, and its gradient. The gradient takes two kernels, one for the
 // queries and one for the keys and values, so that no two groups add to the same row. A group computes a slice of at
 // most 128 columns, since no more fit its registers.
+//
+// The other files of this folder come before this one. tiles.cl has the layout, sweep.cl and visibility.cl choose the
+// tiles and the pairs in them, and scores.cl, bias.cl and dropout.cl make the weights.
 
 #define KEY_COLUMNS LEAST(KEY_PADDED, 128)
 #define VALUE_COLUMNS LEAST(VALUE_PADDED, 128)
@@ -17,30 +20,32 @@
 #define SCRATCH_START (NUMBERS_START + DROPOUT_NUMBERS * 4)
 
 // The workspace holds the results of the parts of the keys, and the words of a mask.
-#define ATTENTION_PARAMETERS                                                                                          \
-  __global const Element *q, __global const Element *k, __global const Element *v, __global const float *mask,        \
-      __global const float *bias, __global const float *packing, __global const Element *y, __global const Element *gy, \
-      __global Element *result, __global float *workspace, Sizes sizes
+#define ATTENTION_PARAMETERS                                                                                   \
+  __global const Element *q, __global const Element *k, __global const Element *v, __global const float *mask, \
+      __global const float *bias, __global const float *packing, __global const Element *y,                    \
+      __global const Element *gy, __global Element *result, __global float *workspace, Sizes sizes
 
-#define FETCH_KEYS(to, rows, first, end, is_tile, seen)                                                                       \
-  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, k, g->k, start_of(g->k, work.key_head, work.batch), first, end, is_tile, seen); \
-  fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, v, g->v,                            \
+#define FETCH_KEYS(to, rows, first, end, is_tile, seen)                                   \
+  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, k, g->k,                                    \
+             start_of(g->k, work.key_head, work.batch), first, end, is_tile, seen);       \
+  fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, v, g->v, \
              start_of(g->v, work.key_head, work.batch), first, end, is_tile, seen)
-#define FETCH_QUERIES(to, rows, head, first, end, is_tile, seen)                                                     \
-  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, q, g->q, start_of(g->q, head, work.batch), first, end, is_tile, seen); \
-  if (PART != FORWARD)                                                                                      \
-  fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, gy, g->gy,                 \
+#define FETCH_QUERIES(to, rows, head, first, end, is_tile, seen)                            \
+  fetch_rows(to, rows, KEY_WIDTH, KEY_PADDED, q, g->q,                                      \
+             start_of(g->q, head, work.batch), first, end, is_tile, seen);                  \
+  if (PART != FORWARD)                                                                      \
+  fetch_rows(to + rows * ROW_BYTES(KEY_PADDED), rows, VALUE_WIDTH, VALUE_PADDED, gy, g->gy, \
              start_of(g->gy, head, work.batch), first, end, is_tile, seen)
 
 // Starts to fetch the current tile of `place`, for the given turn of the sweep.
 #define TILE_OF(turn) (memory + OWN_BYTES + (turn) % STAGES * STAGE_BYTES)
 #if PART == KEY_GRADIENT
-#define FETCH_TILE(place, turn)                                                                                  \
-  FETCH_QUERIES(TILE_OF(turn), TILE, place.head, place.start, work.end, true, place.seen);                             \
-  for (uint i = get_local_id(0); i < TILE; i += ITEMS) {                                                         \
-    copy_async(statistics + (turn) % STAGES * TILE + i,                                                          \
-               (__global const float4 *)(result + g->statistics) + query_number(g, &place, place.start + SHUFFLED(i)), 16, \
-               place.start + (int)SHUFFLED(i) < work.end);                                                                 \
+#define FETCH_TILE(place, turn)                                                                                           \
+  FETCH_QUERIES(TILE_OF(turn), TILE, place.head, place.start, work.end, true, place.seen);                                \
+  for (uint i = get_local_id(0); i < TILE; i += ITEMS) {                                                                  \
+    const int query = place.start + SHUFFLED(i);                                                                          \
+    copy_async(statistics + (turn) % STAGES * TILE + i,                                                                   \
+               (__global const float4 *)(result + g->statistics) + query_number(g, &place, query), 16, query < work.end); \
   }
 #else
 #define FETCH_TILE(place, turn) FETCH_KEYS(TILE_OF(turn), TILE, place.start, work.end, true, place.seen)

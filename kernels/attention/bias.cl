@@ -6,7 +6,8 @@ ALWAYS_INLINE void load_bias(float *added, const Sizes *g, const Work *work, __g
   const uint start = start_of(g->bias, work->head, work->batch) + (BIAS_BY_KEY ? first_key : 0);
   UNROLLED for (uint i = 0; i < SCORES; ++i) {
     const Pair pair = pair_of(work, i);
-    const bool exists = (!BIAS_BY_KEY || pair.key < count_of_keys(g)) & (!BIAS_BY_QUERY || pair.query < count_of_queries(g));
+    const bool exists = (!BIAS_BY_KEY || pair.key < count_of_keys(g)) &
+                        (!BIAS_BY_QUERY || pair.query < count_of_queries(g));
     __global const float *const row = bias + (start + (BIAS_BY_QUERY ? pair.query * g->bias.position : 0));
     const uint column = PAST_FIRST_ROW(i);
     if (!BIAS_BY_KEY) {

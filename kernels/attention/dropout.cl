@@ -18,7 +18,8 @@ ALWAYS_INLINE uint dropout_number(float drawn) { return (convert_uint(drawn * 16
 ALWAYS_INLINE void draw_numbers(__local uint *numbers, uint first, int count, int item, const Sizes *g) {
   if (4 * item >= count) return;
   const float4 x = draw4(first / 4 + item, g->draw[0], g->draw[1], g->draw[2], g->draw[3]);
-  ((__local uint4 *)numbers)[item] = UINT4(dropout_number(x.x), dropout_number(x.y), dropout_number(x.z), dropout_number(x.w));
+  ((__local uint4 *)numbers)[item] =
+      UINT4(dropout_number(x.x), dropout_number(x.y), dropout_number(x.z), dropout_number(x.w));
 }
 
 // The last work-items do this, since a short sweep leaves them without keys to draw.

@@ -41,7 +41,8 @@ __kernel __attribute__((reqd_work_group_size(SQUARE, 1, 1))) void pack_mask(
   const uint layer = get_group_id(0) / table.key_blocks / table.query_blocks;
   const uint head = layer % table.heads, batch = layer / table.heads;
   // What lies past an edge repeats the edge. No sweep goes there.
-  const uint first = offset + head * head_stride + batch * batch_stride + min(key_block * SQUARE + item, keys - 1) * key_stride;
+  const uint key = min(key_block * SQUARE + item, keys - 1);
+  const uint first = offset + head * head_stride + batch * batch_stride + key * key_stride;
   FOLLOW_EARLIER_KERNELS
   ulong column = 0;
   _Pragma("unroll 16") for (uint i = 0; i < SQUARE; ++i) {

@@ -46,7 +46,8 @@ ALWAYS_INLINE void start_sweep(const Sizes *g, Work *work, __global const float 
   work->begin = max(work->first + g->low, IS_PACKED ? sequence_bound(g, work, packing, work->first, 0) : 0);
   work->end = min(last + g->high + 1, IS_PACKED ? sequence_bound(g, work, packing, last, 1) : g->other_count);
   if (IS_SPLIT) {
-    const int start = aligned_start(work->begin), length = (max(work->end - start - 1, 0) / TILE / (int)g->parts + 1) * TILE;
+    const int start = aligned_start(work->begin);
+    const int length = (max(work->end - start - 1, 0) / TILE / (int)g->parts + 1) * TILE;
     work->begin = max(work->begin, start + (int)work->part * length);
     work->end = min(work->end, start + ((int)work->part + 1) * length);
   }

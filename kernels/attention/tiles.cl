@@ -103,7 +103,8 @@ ALWAYS_INLINE void fetch_rows(__local uchar *tile, uint rows, uint width, uint p
     __global const Element *const from = source + (start + row * array.position + place * CHUNK);
     UNROLLED for (uint column = 0; column < padded; column += LINE) {
       const bool exists = is_seen & (column + LINE <= width || column + place * CHUNK < width);
-      copy_async(tile + byte_of(rows, team, place * CHUNK) + (column / LINE * rows + step) * 128, from + column, 16, exists);
+      copy_async(tile + byte_of(rows, team, place * CHUNK) + (column / LINE * rows + step) * 128, from + column, 16,
+                 exists);
     }
   }
 }
@@ -152,7 +153,9 @@ ALWAYS_INLINE uint in_whole_warp(uint x) {
 // A bit for each lane of the warp in which the condition holds.
 ALWAYS_INLINE uint ballot(bool condition) {
   uint bits;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(bits) : "r"((uint)condition));
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+               : "=r"(bits)
+               : "r"((uint)condition));
   return bits;
 }
 #else

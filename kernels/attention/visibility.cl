@@ -60,7 +60,8 @@ ALWAYS_INLINE uint score_bits(ulong word, uint side) {
 ALWAYS_INLINE bool read_own_mask(const Sizes *g, Work *work, Hiders hiders) {
   work->own_shown = 0;
   UNROLLED for (uint side = 0; side < 2; ++side) {
-    if (is_row_shown(g, work, hiders, work->first + OWN_ROW(side), g->own_count)) work->own_shown |= SCORES_OF_ROW << 16 * side;
+    const bool is_shown = is_row_shown(g, work, hiders, work->first + OWN_ROW(side), g->own_count);
+    if (is_shown) work->own_shown |= SCORES_OF_ROW << 16 * side;
   }
   ulong rows = 0;
   UNROLLED for (uint row = 0; row < ROWS; row += 64) {
@@ -98,7 +99,8 @@ ALWAYS_INLINE uint shown_scores(const Sizes *g, const Work *work, Hiders hiders)
       word = part_for_tile(work, hiders.words[word_of_row(g->table, current_square(g, work), (uint)own % SQUARE)]);
     }
     if (IS_PACKED) {
-      word &= rows_between(work, sequence_bound(g, work, hiders.packing, own, 0), sequence_bound(g, work, hiders.packing, own, 1));
+      word &= rows_between(work, sequence_bound(g, work, hiders.packing, own, 0),
+                           sequence_bound(g, work, hiders.packing, own, 1));
     }
     shown |= score_bits(word, side);
   }

@@ -72,6 +72,8 @@ TEST_P(DeviceChecks, RefuseMasksThatHoldOtherNumbersThan0And1OrOnlyZeros) {
   Floats long_mask(5003, 0);
   long_mask.back() = -INF;
   EXPECT_ERROR(attend(tensor({5003}, long_mask)).to_float(), "got -inf");
+  long_mask.resize(5120, 1);  // This one is checked in two stages.
+  EXPECT_ERROR(attend(tensor({5120}, long_mask)).to_float(), "got -inf");
   EXPECT_ERROR(attend(F::constant<Tensor>({3}, -1e9f)).to_float(), "additive");
   EXPECT_ERROR(attend(F::cast(tensor({3}, {0, 0, -1e4}), ElementType::BF16)).to_float(), "additive");
 }

@@ -1,4 +1,5 @@
 // Attention against its plain twin, in one block of queries and in several.
+#include "primitiv/devices/gpu_choice.h"
 #include "test/support/tables.h"
 
 namespace primitiv::test {
@@ -137,6 +138,8 @@ TEST_P(Attention, TreatsPackedSequencesAsSeparateOnes) {
 }
 
 TEST_P(Attention, ABlockTakesANewPackingWithoutANewPlan) {
+  if (uses_gpu_back_end(device()) && !devices::find_hardware(spec()).is_gpu)
+    GTEST_SKIP() << "a CPU driver takes seconds to build a block's kernels";
   nn::TransformerBlock block(8, 2, {.causal = true, .rotary_base = 100, .softcap = 0.5f});
   const Tensor x = tensor({8, 10}, random_floats(80, 1));
   const auto packed = [&](const Ids &lengths) { return block(x, F::Packing({lengths}, 10)).to_vector(); };

@@ -6,12 +6,20 @@
 #include <optional>
 
 #include "primitiv/plan/attention.h"
-#include "primitiv/tensor/ops/ops.h"
+#include "primitiv/tensor/internals.h"
 
 namespace primitiv::ops {
 
 /// One plan serves all numbers of keys that have the same capacity, and a key-value cache has room for so many.
 inline u32 key_capacity(u32 keys) { return std::max(std::bit_ceil(keys), 256U); }
+
+/// A mask or a bias without the dims along which its view only repeats elements, so that work on it stays small.
+inline Tensor without_repeats(Tensor x) {
+  for (const u32 axis : {0U, 1U, 2U, BATCH}) {
+    if (detail::TensorInternals::strides(x)[axis] == 0) x = slice(x, axis, 0, 1);
+  }
+  return x;
+}
 
 /// One call of attention, with its sizes checked.
 struct AttentionCall {

@@ -26,14 +26,6 @@ Attention::Strides row_strides(const Tensor &x) {
   return {strides[2], strides[1], strides[BATCH], 0};
 }
 
-/// Without the dims along which a view only repeats its elements, so that a copy of it stays small.
-Tensor without_repeats(Tensor x) {
-  for (const u32 axis : {0U, 1U, 2U, BATCH}) {
-    if (TensorInternals::strides(x)[axis] == 0) x = slice(x, axis, 0, 1);
-  }
-  return x;
-}
-
 Tensor in_floats(const Tensor &scores) {
   const Tensor floats = cast(without_repeats(scores), Type::F32);
   return TensorInternals::has_storage(floats) ? floats : dense(floats);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "primitiv/base/require.h"
+#include "primitiv/tensor/ops/attention/call.h"
 #include "primitiv/tensor/ops/checks.h"
 
 namespace primitiv::ops {
@@ -34,7 +35,7 @@ void check_mask(const Tensor &mask) {
     PRIMITIV_REQUIRE(std::ranges::max(*numbers) == 1, "attention: {}", SOME_1);
     return;
   }
-  const Tensor square = as_square(mask), is_bad = select(square, map(Op::NOT_EQUAL, square, 1.f), 0.f);
+  const Tensor square = as_square(without_repeats(mask)), is_bad = select(square, map(Op::NOT_EQUAL, square, 1.f), 0.f);
   const Tensor bad_values = select(is_bad, square, -std::numeric_limits<float>::infinity());
   fail_where(reduce(Op::MAX, is_bad, 0), reduce(Op::MAX, bad_values, 0), "attention", ONLY_0_AND_1);
   const Tensor largest = reduce(Op::MAX, reduce(Op::MAX, square, 0), 0, BATCH);
