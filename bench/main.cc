@@ -13,7 +13,8 @@ int main(int argc, char **argv) try {
   bench::TrainingOptions options;
   std::vector<std::string> workloads{"mlp", "cnn", "lstm", "gpt", "resnet"};
   CLI::App app("Times training steps and matrix products, and prints a line of JSON for each.");
-  std::vector<std::string> names{"gemm", "linear", "conv", "depthwise", "seeded", "attention", "memory", "learning"};
+  std::vector<std::string> names{"gemm",   "linear",  "conv", "depthwise", "seeded", "attention", "attention-options",
+                                 "memory", "learning"};
   for (const auto &definition : bench::workloads()) names.push_back(definition.name);
   for (const auto &definition : bench::generators()) names.push_back(definition.name);
   app.add_option("workloads", workloads, "What to time")->check(CLI::IsMember(names));
@@ -54,6 +55,8 @@ int main(int argc, char **argv) try {
       bench::run_layers(name, options);
     } else if (name == "attention") {
       bench::run_attention(options);
+    } else if (name == "attention-options") {
+      bench::run_attention_options(options);
     } else if (name == "memory") {
       bench::run_memory(options);
     } else if (name == "learning") {
