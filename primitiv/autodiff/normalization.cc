@@ -139,9 +139,9 @@ void GroupNorm::backward(Backward &b) const {
   if (b.wants(BIAS)) b.gx(BIAS).add(as_column(ops::sum(sums, BATCH)));
   if (!b.wants(X)) return;
   const Tensor factor = scale * as_row(b.x(GAIN));
-  const float weight = inverse(rows.shape().volume() / groups);
+  const u32 count = rows.shape().volume() / groups;
   const auto group_mean = [&](const Tensor &v) {
-    return for_channels(sum_of_group(in_groups(v, groups)) * weight, channels);
+    return for_channels(sum_of_group(in_groups(v, groups)) / static_cast<float>(count), channels);
   };
   const Tensor offset = group_mean(sums * factor), slope = group_mean(products * factor * scale * scale);
   b.gx(X).add(rows.restore(g * factor - offset - deviations() * slope));
@@ -159,10 +159,11 @@ void BatchMoments::forward(Forward &f, std::span<Tensor> results) const {
 
 void BatchMoments::backward(Backward &b) const {
   const ChannelRows rows(b.x(0), dim);
-  const float weight = inverse(rows.length()) * inverse(rows.chunks());
+  // A rounded reciprocal would keep the gradient of a bias before the normalisation from cancelling.
+  const float count = static_cast<float>(rows.length()) * static_cast<float>(rows.chunks());
   const auto add = [&](const Tensor &g) { b.gx(0).add(rows.restore(ops::expand(g, rows.shape()))); };
-  if (b.gy(0).valid()) add(as_row(b.gy(0) * weight));
-  if (b.gy(1).valid()) add((rows.of(b.x(0)) - as_row(b.y(0))) * as_row(b.gy(1) * (2 * weight)));
+  if (b.gy(0).valid()) add(as_row(b.gy(0) / count));
+  if (b.gy(1).valid()) add((rows.of(b.x(0)) - as_row(b.y(0))) * as_row(b.gy(1) / (count / 2)));
 }
 
 Tensor BatchNorm::forward(Forward &f) const {

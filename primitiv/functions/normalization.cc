@@ -6,7 +6,6 @@
 
 #include "primitiv/autodiff/normalization.h"
 #include "primitiv/functions/define.h"
-#include "primitiv/functions/gradients.h"
 #include "primitiv/functions/rearrange.h"
 
 namespace primitiv::functions {
@@ -108,10 +107,10 @@ namespace batch {
 template <NodeOrTensor Var>
 Var normalize(const Var &x) {
   if (!x.shape().has_batch()) return x;
-  // A shift changes nothing, so it needs no gradient. It keeps small deviations from a large mean exact.
+  // The shift by one sample keeps small deviations from a large mean exact.
   return in_float32("batch::normalize", x, [](const Var &wide) {
     const Shape shape = wide.shape(), flat{shape.volume()};
-    const Var shifted = reshape(wide - stop_gradient(slice(wide, 0, 1)), flat);
+    const Var shifted = reshape(wide - slice(wide, 0, 1), flat);
     const float to_biased = 1 - 1 / static_cast<float>(shape.batch());
     const Var gain = constant_beside(wide, std::sqrt(to_biased), flat), bias = constant_beside(wide, 0, flat);
     return reshape(batch_norm(shifted, gain, bias, 0, 1e-8f * to_biased), shape);
