@@ -11,6 +11,7 @@
 #include "primitiv/devices/gpu/matmul/choice.h"
 #include "primitiv/devices/gpu/matmul/trial.h"
 #include "primitiv/devices/gpu_choice.h"
+#include "primitiv/plan/transposed_step.h"
 
 namespace bench {
 namespace {
@@ -132,7 +133,7 @@ class GpuTimer : public Timer {
     product.precision = PRECISIONS.at(precision_);
     plan::ProductStep step = gpu::plain_step(product);
     if (product.precision == Precision::BF16) step.a_type = step.b_type = plan::Type::BF16;
-    if (gpu::prefers_transposed(product)) step = gpu::transposed(step);
+    if (gpu::prefers_transposed(step)) step = plan::transposed(step);
     const gpu::Setting setting = chooser_.choose(step);
     gpu::Trial trial(queue_, step, gpu::Trial::Data::RANDOM);
     std::array<double, 5> times{};

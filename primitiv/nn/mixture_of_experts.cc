@@ -92,9 +92,15 @@ MixtureOfExperts::Result<Var> MixtureOfExperts::route(const Var &x, bool wants_l
   const auto project = [&](Parameter &matrices, const Var &columns) {
     return F::grouped_matmul(F::permute_dims(parameter_like(x, matrices), {1, 0, 2}), columns, sizes);
   };
-  const Var inputs = routing.dispatch(tokens), lifted = project(up, inputs);
-  const Var outputs = project(down, gate.valid() ? F::silu(project(gate, inputs)) * lifted : F::gelu(lifted));
-  const Var mixed = routing.combine(outputs * F::cast(routing.reorder(weights), outputs.type()));
+  const Var inputs = routing.dispatch(tokens), lifted = project(up, inputs), shares = routing.reorder(weights);
+  const Var gates = gate.valid() ? project(gate, inputs) : Var();
+  // The weights scale the hidden units and not the outputs, so the backward pass needs nothing after `lifted` and
+  // `gates`. It computes the hidden units again, and not their product.
+  const auto finish = [&](const Var &x_lifted) {
+    const Var hidden = gates.valid() ? F::silu(gates) * x_lifted : F::gelu(x_lifted);
+    return project(down, hidden * F::cast(shares, hidden.type()));
+  };
+  const Var mixed = routing.combine(F::recompute(finish, lifted));
 
   Result<Var> result{F::reshape(F::batch::from_dim(F::reshape(mixed, {width, length, shape.batch()}), 2), shape), {}};
   if (wants_loss) {

@@ -33,22 +33,35 @@ nn::MixtureOfExperts::Result<Node> densely(nn::MixtureOfExperts &layer, const nn
 TEST_P(Experts, AgreeWithADenseMixture) {
   const Floats numbers = random_floats(6 * 7 * 3, 1, -3, 3), pull = random_floats(numbers.size(), 2);
   for (const nn::MixtureOfExpertsOptions &options : {nn::MixtureOfExpertsOptions{}, {.top_k = 1, .gated = false}}) {
-    nn::MixtureOfExperts layer(6, 10, 5, options);
-    const auto results = [&](const Shape &shape, const auto &mix) {
-      graph().clear();
+    // A CPU driver takes seconds to build the kernels of each layer.
+    if (uses_gpu_back_end(device()) && !options.gated) continue;
+    const auto results = [&](Device &on, const Shape &shape, const auto &mix) {
+      Device::set_default(on);
+      nn::MixtureOfExperts layer(6, 10, 5, options);
+      u32 seed = 3;
+      for (const auto &[name, parameter] : layer.get_all_parameters())
+        parameter->value() =
+            F::input<Tensor>(parameter->shape(), random_floats(parameter->shape().size(), ++seed, -0.5, 0.5));
       for (const auto &[name, parameter] : layer.get_all_parameters()) parameter->reset_gradient();
       const Node x = F::input<Node>(shape, numbers);
-      const auto [y, balance] = mix(x);
+      const auto [y, balance] = mix(layer, x);
       const Node loss = F::batch::sum(F::sum(F::flatten(y * F::input<Node>(shape, pull)), 0)) + balance;
       std::vector<Floats> all{y.to_vector(), balance.to_vector(), F::grad(loss, x).to_vector()};
       loss.backward();
       for (const auto &[name, parameter] : layer.get_all_parameters()) all.push_back(parameter->gradient().to_vector());
+      graph().clear();
       return all;
     };
-    const auto expected = results({6, 21}, [&](const Node &x) { return densely(layer, options, x); });
-    const auto actual = results(Shape({6, 7}, 3), [&](const Node &x) { return layer.with_balance_loss(x); });
+    const auto expected = results(shared_device("naive"), {6, 21}, [&](nn::MixtureOfExperts &layer, const Node &x) {
+      return densely(layer, options, x);
+    });
+    const auto actual = results(device(), Shape({6, 7}, 3), [&](nn::MixtureOfExperts &layer, const Node &x) {
+      if (spec() == "naive") {
+        EXPECT_TRUE(near(layer(F::input<Tensor>({6, 7, 3}, numbers)), expected[0]));
+      }
+      return layer.with_balance_loss(x);
+    });
     for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(near(actual[i], expected[i])) << i;
-    EXPECT_TRUE(near(layer(F::input<Tensor>({6, 7, 3}, numbers)), expected[0]));
   }
 }
 

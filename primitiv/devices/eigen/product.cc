@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "primitiv/base/rounding.h"
+#include "primitiv/plan/transposed_step.h"
 
 namespace primitiv::cpu {
 namespace {
@@ -62,6 +63,14 @@ void for_each_stretch(u32 first, u32 size, u32 period, const Visit &visit) {
     count = std::min(size - done, period - (first + done) % period);
     visit(done, count);
   }
+}
+
+/// Whether packets had better run along B than down the few rows of A. That also spares widening all of a narrow B.
+bool has_few_rows(const plan::ProductStep &step) {
+  constexpr u32 SHORTEST_DOT = 64;  // A shorter column would not repay the sum across a packet's lanes.
+  const plan::Product &p = step.product;
+  const bool suits_dots = (p.m == 1 || is_narrow(step.b_type)) && p.k >= SHORTEST_DOT;
+  return p.form == Form::MATRIX && p.m <= MAX_VECTORS && p.n > MAX_VECTORS && (p.b.transposed != 0 || suits_dots);
 }
 
 void describe_columns(const plan::Product &product, u32 first, u32 count, PatchColumns &columns) {
@@ -322,16 +331,17 @@ class CompiledProduct::Task {
 
 CompiledProduct::CompiledProduct(const Kernels &kernels, const plan::ProductStep &step)
     : kernels_(&kernels),
-      step_(&step),
-      product_(&step.product),
-      loop_(kernels, step.epilogue, &step.product),
+      transposed_(has_few_rows(step) ? std::make_unique<plan::ProductStep>(plan::transposed(step)) : nullptr),
+      step_(transposed_ ? transposed_.get() : &step),
+      product_(&step_->product),
+      loop_(kernels, step.epilogue, product_),
       panel_rows_(kernels.lanes * kernels.panel_packets) {
   const plan::Product &product = *product_;
   const bool is_matrix = !product.has_images();
   streams_a_ = is_matrix && product.a.transposed == 0 && product.n <= FEW_COLUMNS;
-  multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step.a_type) ? MAX_VECTORS : 1);
-  if (is_narrow(step.a_type) && !is_matrix) widened_[0] = span_of(product, product.a, product.a_extent());
-  if (is_narrow(step.b_type)) widened_[1] = span_of(product, product.b, product.b_extent());
+  multiplies_vectors_ = is_matrix && product.n <= (is_narrow(step_->a_type) ? MAX_VECTORS : 1);
+  if (is_narrow(step_->a_type) && !is_matrix) widened_[0] = span_of(product, product.a, product.a_extent());
+  if (is_narrow(step_->b_type)) widened_[1] = span_of(product, product.b, product.b_extent());
 
   constexpr u32 WANTED_TASKS = 32, SHALLOWEST_PART = 4 * SLAB_DEPTH;
   const u32 blocks = divide_up(product.m, BLOCK_ROWS) * divide_up(product.n, BLOCK_ROWS) * product.batch_count();
@@ -465,8 +475,21 @@ void CompiledProduct::join_parts(const Context &context) const {
   });
 }
 
+// The few columns of some rows are consecutive in the result, so they go to the loop as one line.
+void CompiledProduct::finish_transposed(const Context &context, u32 thread, u32 batch, Range rows,
+                                        const Grid &sums) const {
+  const u32 columns = product_->n;
+  alignas(CACHE_LINE * sizeof(float)) float line[BLOCK_ROWS * MAX_VECTORS + MAX_LANES] = {};
+  for_each_stretch(0, rows.size, BLOCK_ROWS, [&](u32 done, u32 count) {
+    kernels_->copy({line, columns, 1}, subgrid(sums, done, 0), count, columns);
+    const Strip strip{product_->position(rows.first + done, 0, batch), 1, product_->run(), count * columns, 1};
+    loop_.finish_product(context, thread, strip, {line, 1, 0});
+  });
+}
+
 void CompiledProduct::finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns,
                              const Grid &sums) const {
+  if (product_->form == Form::TRANSPOSED) return finish_transposed(context, thread, batch, rows, sums);
   const u32 run = product_->run();
   for_each_stretch(rows.first, rows.size, run, [&](u32 done, u32 count) {
     const Strip tile{product_->position(rows.first + done, columns.first, batch), 1, run, count, columns.size};

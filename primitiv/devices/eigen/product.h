@@ -2,6 +2,8 @@
 // dimension in slabs: B's slab stays in the second-level cache, while panels of A pass through the first.
 #pragma once
 
+#include <memory>
+
 #include "primitiv/devices/eigen/loop.h"
 
 namespace primitiv::cpu {
@@ -33,6 +35,7 @@ class CompiledProduct {
   void run_ragged(const Context &context, double cycles);
   /// Hands finished sums to the step's loop.
   void finish(const Context &context, u32 thread, u32 batch, Range rows, Range columns, const Grid &sums) const;
+  void finish_transposed(const Context &context, u32 thread, u32 batch, Range rows, const Grid &sums) const;
   /// Where operand 0 or 1 lies as floats. Null for a narrow matrix A, which tasks widen as they go.
   float *operand(const Context &context, u32 side) const;
   void widen_operand(const Context &context, u32 side) const;
@@ -40,6 +43,8 @@ class CompiledProduct {
   Grid part_sums(const Context &context, u32 batch, u32 part) const;
 
   const Kernels *kernels_;
+  /// A product with few rows runs as its transpose, which is kept here, so that packets run along its long side.
+  std::unique_ptr<const plan::ProductStep> transposed_;
   const plan::ProductStep *step_;
   const plan::Product *product_;
   CompiledLoop loop_;

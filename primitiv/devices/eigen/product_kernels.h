@@ -89,19 +89,23 @@ class PatchRows {
         layer_(first / across_.output / down_.output % deep_.output),
         image_(first / across_.output / down_.output / deep_.output * image_size_) {}
 
+  bool has_unit_stride() const { return across_.stride == 1; }
+
   void advance(u32 count) {
     runs = 0;
     for (u32 lane = 0; lane < count;) {
-      const u32 left = column_ * across_.stride + across_.origin, top = row_ * down_.stride + down_.origin;
-      const u32 front = layer_ * deep_.stride + deep_.origin,
-                line = (top + front * down_.input) * across_.input + image_;
+      // These are negative where tap 0 lies in the padding.
+      const std::int64_t left = std::int64_t{column_} * across_.stride + across_.origin;
+      const std::int64_t top = std::int64_t{row_} * down_.stride + down_.origin;
+      const std::int64_t front = std::int64_t{layer_} * deep_.stride + deep_.origin;
+      const std::int64_t line = (top + front * down_.input) * across_.input + image_;
       const Ints later = lane_numbers() >= static_cast<int>(lane);
-      const Words xs = (bits<Words>(lane_numbers()) - lane) * static_cast<u32>(across_.stride) + left;
+      const Words xs = (bits<Words>(lane_numbers()) - lane) * static_cast<u32>(across_.stride) + static_cast<u32>(left);
       x = later ? xs : x;
-      y = later ? Words{} + top : y;
-      z = later ? Words{} + front : z;
-      starts = later ? xs + line : starts;
-      const std::int64_t start = std::int64_t{left + line} - lane;
+      y = later ? Words{} + static_cast<u32>(top) : y;
+      z = later ? Words{} + static_cast<u32>(front) : z;
+      starts = later ? xs + static_cast<u32>(line) : starts;
+      const std::int64_t start = left + line - lane;
       if (runs == 0 || run_starts[runs - 1] != start) {
         run_lanes[runs] = static_cast<int>(lane);
         run_starts[runs++] = start;
@@ -128,55 +132,102 @@ class PatchRows {
   u32 image_size_, column_, row_, layer_, image_;
 };
 
+/// Which lanes of a packet of `count` rows read inside the images, for each tap. The masks lie `stride` apart.
+inline void find_inside(Ints *inside, u32 stride, const PatchRows &patch, u32 count, const plan::Product &product,
+                        const PatchColumns &columns) {
+  const u32 width = product.windows[0].input, depth = product.windows[2].input;
+  const Words heights = lane_numbers() < static_cast<int>(count) ? Words{} + product.windows[1].input : Words{};
+  for (std::size_t i = 0; i < columns.taps; ++i)
+    inside[i * stride] = (patch.x + columns.dx[i] < width) & (patch.y + columns.dy[i] < heights);
+  for (std::size_t i = 0; columns.has_depth && i < columns.taps; ++i)
+    inside[i * stride] &= patch.z + columns.dz[i] < depth;
+}
+
+/// Calls `visit(to, tap, offset)` for each column of the patch matrix, with its line of `output`.
+template <typename Visit>
+void for_each_column(Grid output, std::int64_t plane, const PatchColumns &columns, Visit visit) {
+  const std::int64_t taps = columns.taps;
+  for (std::int64_t left = columns.count, shift = 0; left > 0; left -= taps, shift += plane) {
+    const std::int64_t end = left < taps ? left : taps;
+    for (std::int64_t i = 0; i < end; ++i, output.data += output.pitch)
+      visit(output.data, i, columns.offsets[i] + shift);
+  }
+}
+
+/// Whether whole packets can be read for all columns from this address of tap 0, without straying outside the images.
+inline bool stays_inside(std::int64_t start, const PatchColumns &columns) {
+  return start + columns.lowest >= 0 && start + columns.highest <= columns.image_floats;
+}
+
+inline Floats masked(Floats values, Ints mask) { return bits<Floats>(bits<Ints>(values) & mask); }
+
+/// A few runs are each read as a whole packet and masked. Otherwise each lane is read by itself.
+inline void gather_packet(const Grid &output, std::int64_t plane, const float *images, const PatchRows &patch,
+                          const Ints *inside, u32 stride, const PatchColumns &columns) {
+  bool by_packets = patch.has_unit_stride() && patch.runs <= LANES / 2;
+  for (u32 run = 0; by_packets && run < patch.runs; ++run) by_packets = stays_inside(patch.run_starts[run], columns);
+  if (!by_packets) {
+    return for_each_column(
+        output, plane, columns, [=, starts = patch.starts](float *to, std::int64_t tap, std::int64_t offset) {
+          const Words addresses = (starts + static_cast<u32>(offset)) & bits<Words>(inside[tap * stride]);
+          Floats values = {};
+#pragma GCC unroll 16
+          for (u32 lane = 0; lane < LANES; ++lane) values[lane] = images[addresses[lane]];
+          store(to, masked(values, inside[tap * stride]));
+        });
+  }
+  for (u32 run = 0; run < patch.runs; ++run) {
+    const auto read = [=, start = patch.run_starts[run]](std::int64_t tap, std::int64_t offset) {
+      return masked(load(images + (start + offset)), inside[tap * stride]);
+    };
+    const Ints later = lane_numbers() >= patch.run_lanes[run];
+    if (run == 0) {
+      for_each_column(output, plane, columns,
+                      [=](float *to, std::int64_t tap, std::int64_t offset) { store(to, read(tap, offset)); });
+    } else {
+      for_each_column(output, plane, columns, [=](float *to, std::int64_t tap, std::int64_t offset) {
+        store(to, choose(later, read(tap, offset), load(to)));
+      });
+    }
+  }
+}
+
+/// Takes two packets of rows at a time. If each is one run, they go through the columns together, since they read the
+/// same lines of the cache, and the planes of large images crowd those out of it.
 [[gnu::flatten]] inline void gather_patches(const Grid &output, const plan::Product &product, const float *images,
                                             u32 first_row, u32 rows, const PatchColumns &columns) {
-  const u32 width = product.windows[0].input, height = product.windows[1].input, depth = product.windows[2].input;
-  const std::int64_t taps = columns.taps, plane = std::int64_t{width} * height * depth, pitch = output.pitch;
+  const std::int64_t plane =
+      std::int64_t{product.windows[0].input} * product.windows[1].input * product.windows[2].input;
+  const auto is_one_run = [&](const PatchRows &packet) {
+    return packet.has_unit_stride() && packet.runs == 1 && stays_inside(packet.run_starts[0], columns);
+  };
   PatchRows patch(product, first_row);
-  for (u32 row = 0; row < rows; row += LANES) {
-    const u32 count = rows - row < LANES ? rows - row : LANES;
-    patch.advance(count);
-    Ints inside[PatchColumns::MOST];
-    const Words heights = lane_numbers() < static_cast<int>(count) ? Words{} + height : Words{};
-    for (u32 i = 0; i < taps; ++i) inside[i] = (patch.x + columns.dx[i] < width) & (patch.y + columns.dy[i] < heights);
-    for (u32 i = 0; columns.has_depth && i < taps; ++i) inside[i] &= patch.z + columns.dz[i] < depth;
-    const auto for_each_column = [&](auto visit) {
-      float *to = output.data + row;
-      for (std::int64_t left = columns.count, shift = 0; left > 0; left -= taps, shift += plane) {
-        const std::int64_t end = left < taps ? left : taps;
-        for (std::int64_t i = 0; i < end; ++i, to += pitch) visit(to, inside[i], columns.offsets[i] + shift);
-      }
+  Ints inside[2 * PatchColumns::MOST];
+  for (u32 row = 0; row < rows;) {
+    const auto next_packet = [&](Ints *masks) {
+      const u32 count = rows - row < LANES ? rows - row : LANES;
+      patch.advance(count);
+      find_inside(masks, 2, patch, count, product, columns);
+      row += LANES;
     };
-
-    // A few runs are each read as a whole packet and masked, unless that would stray outside the images.
-    constexpr u32 MAX_RUNS = LANES / 2;
-    bool by_packets = product.windows[0].stride == 1 && patch.runs <= MAX_RUNS;
-    for (u32 run = 0; by_packets && run < patch.runs; ++run) {
-      const std::int64_t start = patch.run_starts[run];
-      by_packets = start + columns.lowest >= 0 && start + columns.highest <= columns.image_floats;
-    }
-    if (!by_packets) {
-      for_each_column([images, starts = patch.starts](float *to, Ints mask, std::int64_t offset) {
-        const Words addresses = (starts + static_cast<u32>(offset)) & bits<Words>(mask);
-        Floats values = {};
-#pragma GCC unroll 16
-        for (u32 lane = 0; lane < LANES; ++lane) values[lane] = images[addresses[lane]];
-        store(to, bits<Floats>(bits<Ints>(values) & mask));
-      });
+    const Grid left{output.data + row, 1, output.pitch}, right{left.data + LANES, 1, output.pitch};
+    next_packet(inside);
+    if (row >= rows || !is_one_run(patch)) {
+      gather_packet(left, plane, images, patch, inside, 2, columns);
       continue;
     }
-    for (u32 run = 0; run < patch.runs; ++run) {
-      const auto read = [images, start = patch.run_starts[run]](Ints mask, std::int64_t offset) {
-        return bits<Floats>(bits<Ints>(load(images + (start + offset))) & mask);
-      };
-      const Ints later = lane_numbers() >= patch.run_lanes[run];
-      if (run == 0) {
-        for_each_column([&](float *to, Ints mask, std::int64_t offset) { store(to, read(mask, offset)); });
-      } else {
-        for_each_column(
-            [&](float *to, Ints mask, std::int64_t offset) { store(to, choose(later, read(mask, offset), load(to))); });
-      }
-    }
+    const std::int64_t first = patch.run_starts[0];
+    next_packet(inside + 1);
+    // If the second packet is not one run too, it is written again afterwards.
+    const bool are_alike = is_one_run(patch);
+    const std::int64_t second = are_alike ? patch.run_starts[0] : first;
+    for_each_column(left, plane, columns,
+                    [&inside, images, first, second](float *to, std::int64_t tap, std::int64_t offset) {
+                      store(to, masked(load(images + (first + offset)), inside[2 * tap]));
+                      store(to + LANES, masked(load(images + (second + offset)), inside[2 * tap + 1]));
+                      __builtin_prefetch(images + (second + offset) + 4 * LANES, 0, 2);
+                    });
+    if (!are_alike) gather_packet(right, plane, images, patch, inside + 1, 2, columns);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "primitiv/devices/gpu/matmul/cost_model.h"
 #include "primitiv/devices/gpu/matmul/source.h"
 #include "primitiv/devices/gpu/matmul/trial.h"
+#include "primitiv/plan/transposed_step.h"
 
 namespace primitiv::devices::gpu {
 namespace {
@@ -142,11 +143,12 @@ std::optional<Setting> ProductChooser::tune(const plan::ProductStep &step, const
   return best;
 }
 
-std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, const std::string &problem) {
+std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, const std::string &problem,
+                                                bool has_prologue) {
   const plan::Product &product = step.product;
   if (policy_ == Policy::CLBLAST && clblast_applies(step)) return {Setting()};
-  std::vector<Setting> ranked =
-      rank_settings(queue_.hardware, step, tiles_for(queue_.hardware, product.precision, step.a_type, step.b_type));
+  std::vector<Setting> ranked = rank_settings(
+      queue_.hardware, step, tiles_for(queue_.hardware, product.precision, step.a_type, step.b_type), has_prologue);
   if (queue_.driver->has_clblast() && clblast_applies(step)) ranked.emplace_back();
   // Timings vary between runs, so a tuned setting would make the order of a sum vary too.
   if (step.epilogue.deterministic) return ranked;
@@ -166,16 +168,17 @@ std::vector<Setting> ProductChooser::candidates(const plan::ProductStep &step, c
   return ranked;
 }
 
-Setting ProductChooser::first_choice(const plan::ProductStep &step) {
+Setting ProductChooser::first_choice(const plan::ProductStep &step, bool has_prologue) {
   const Hardware &hardware = queue_.hardware;
   const plan::Product &p = step.product;
   PRIMITIV_REQUIRE(std::max({p.m, p.n, p.k}) <= LONGEST_SIDE, "{}: a product's sides must be at most {}, got {}x{}x{}",
                    hardware.api, LONGEST_SIDE, p.m, p.n, p.k);
-  const std::string problem = problem_of(step), key = fmt::format("{} {} {} {}", problem, step.epilogue.deterministic,
-                                                                  clblast_applies(step), p.a.batch_strides[1]);
+  const std::string problem = problem_of(step),
+                    key = fmt::format("{} {} {} {} {}", problem, has_prologue, step.epilogue.deterministic,
+                                      clblast_applies(step), p.a.batch_strides[1]);
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
   if (chosen_.size() >= KEPT_CHOICES) chosen_.clear();
-  std::vector<Setting> settings = candidates(step, problem);
+  std::vector<Setting> settings = candidates(step, problem, has_prologue);
   // An OpenCL driver may allow its kernels smaller groups than any tile needs, whatever it says of the device.
   if (!hardware.serial && hardware.dialect == Dialect::OPENCL) {
     settings.push_back(settings_for(hardware, step, {&serial_tile(), 1}).front());
@@ -196,7 +199,7 @@ Setting ProductChooser::first_choice(const plan::ProductStep &step) {
 }
 
 std::optional<ProductLaunch> ProductChooser::prepare(const ProductSteps &steps, const plan::Loop *prologue) {
-  if (prologue != nullptr || policy_ == Policy::CLBLAST || !prefers_transposed(steps[0]->product))
+  if (prologue != nullptr || policy_ == Policy::CLBLAST || !prefers_transposed(*steps[0]))
     return prepare_as_given(steps, prologue);
   std::vector<plan::ProductStep> copies;
   ProductSteps others;
@@ -215,7 +218,7 @@ std::optional<ProductLaunch> ProductChooser::prepare_as_given(const ProductSteps
   std::optional<plan::ProductStep> batch;
   const plan::ProductStep &step = steps.size() == 1 ? *steps[0] : batch.emplace(as_batch(steps));
   for (;;) {
-    const Setting setting = first_choice(step);
+    const Setting setting = first_choice(step, prologue != nullptr);
     if (steps.size() > 1 && is_clblast(setting)) return std::nullopt;
     if (prologue != nullptr && !setting.takes_prologue()) return std::nullopt;
     ProductLaunch launch(queue_, steps, setting, prologue);

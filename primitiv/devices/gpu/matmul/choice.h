@@ -31,8 +31,8 @@ class ProductChooser {
 
  private:
   std::optional<ProductLaunch> prepare_as_given(const ProductSteps &steps, const plan::Loop *prologue);
-  Setting first_choice(const plan::ProductStep &step);
-  std::vector<Setting> candidates(const plan::ProductStep &step, const std::string &problem);
+  Setting first_choice(const plan::ProductStep &step, bool has_prologue);
+  std::vector<Setting> candidates(const plan::ProductStep &step, const std::string &problem, bool has_prologue);
   std::optional<Setting> tune(const plan::ProductStep &step, const std::vector<Setting> &ranked);
   std::string verdict_key(const plan::ProductStep &step, const Setting &setting) const;
   std::string fault_of(const plan::ProductStep &step, const ProductLaunch &launch);

@@ -25,6 +25,7 @@ constexpr double FLOATS_PER_CYCLE = 4.9;        // From the cache to one unit.
 constexpr double NARROW_CELLS_PER_CYCLE = 10;
 constexpr double GROUP_START = 1310, RESULT_TURN = 137, RESULT_STAGING = 13, RESULT_STORE = 0.14;
 constexpr double FINISH_LAUNCH = 7500, FINISH_LOAD = 0.16;  // The launch costs the host too.
+constexpr double REPLAYED_LAUNCH = 2200;
 constexpr double ARRIVAL = 2250, FIXUP_TURN = 680, FIXUP_LOAD = 0.054;
 constexpr double EPILOGUE_LOAD = 700, TERM_LATENCY = 15, TERM_LANE_CYCLES = 4;
 
@@ -60,19 +61,19 @@ double serial_cycles(const Hardware &hardware, const plan::Product &p, const Set
 }
 
 // A work-item has twelve loads in flight. A tile of few rows may leave part of each line of the cache to its neighbour.
+// With several columns, the loads of B cost more than the arithmetic.
 double vector_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
-  constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2;
+  constexpr double LOADS_AT_ONCE = 12, PARTIAL_LINES = 1.2, LARGE_MATRIX = 1.6, COLUMN = 6, B_LOAD = 32;
   const Tile &tile = setting.tile;
   const Waves waves(hardware, step.product, setting);
-  const double elements = 1.0 * tile.m * std::min(setting.k_per_split(step.product.k), step.product.k);
-  const double loads = elements / loaders_of(step, tile).first.vector / tile.items();
-  const double latency = waves.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
-  const double traffic = waves.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE;
-  // With several columns, the loads of B cost more than the arithmetic. Each serves the rows of one load of A.
   const auto [a, b] = loaders_of(step, tile);
-  const double b_loads = tile.n > 1 ? 1.0 * tile.n / (a.along_k ? b.vector : a.vector) : 0;
-  const double instructions = waves.groups * elements * (tile.n + 1 + b_loads * SCALAR_MOVE) / LANES;
-  return std::max({latency, traffic * (tile.m < 32 ? PARTIAL_LINES : 1), instructions}) +
+  const double elements = 1.0 * tile.m * std::min(setting.k_per_split(step.product.k), step.product.k);
+  const double loads = elements / a.vector / tile.items();
+  const double latency = waves.rounds * (GROUP_START + std::ceil(loads / LOADS_AT_ONCE) * LOAD_LATENCY);
+  const double traffic = waves.mean * elements / per_cell(step.a_type) / FLOATS_PER_CYCLE *
+                         (tile.m < 32 ? PARTIAL_LINES : 1) * (has_large_matrix(step.product) ? LARGE_MATRIX : 1);
+  const double each = tile.n == 1 ? 2 : tile.n * (COLUMN + B_LOAD / (a.along_k ? b.vector : a.vector));
+  return std::max({latency, traffic, waves.groups * elements * each / LANES}) +
          (setting.split_k_mode == SplitKMode::PARALLEL ? FINISH_LAUNCH : 0);
 }
 
@@ -110,12 +111,14 @@ double direct_lines(const plan::ProductStep &step, const Tile &tile) {
     return each * loader.extent * tile.k / loader.vector;
   };
   const double columns = std::min(WARP / slices / rows, std::ceil(1.0 * p.n / tile.n));
-  return lines(p.a, a, step.a_type, rows) + lines(p.b, b, step.b_type, columns);
+  // Any other work-items of the warp have another split or another batch.
+  const double others = p.has_images() ? 1 : WARP / slices / rows / columns;
+  return others * (lines(p.a, a, step.a_type, rows) + lines(p.b, b, step.b_type, columns));
 }
 
 // The direct kernel is bound by its instructions or the L1 cache, by the latency of each step's loads, or by memory.
 double direct_cycles(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting) {
-  constexpr double RESULT = 10, ISSUE_RATE = 0.7, WARP = 32, BYTES_PER_CYCLE = 16;
+  constexpr double RESULT = 10, ISSUE_RATE = 0.7, WARP = 32, BYTES_PER_CYCLE = 18, SECTOR = 2;
   const plan::Product &p = step.product;
   const Tile &tile = setting.tile;
   const double steps = divide_up(std::min(setting.k_per_split(p.k), p.k), tile.k * tile.slices);
@@ -123,7 +126,10 @@ double direct_cycles(const Hardware &hardware, const plan::ProductStep &step, co
   const double stores = 1.0 * tile.m * tile.n * tile.groups_at_once() / result_vector(step, tile);
   const double groups = std::ceil(1.0 * setting.groups(p) / hardware.units), items = groups * tile.items();
   const double instructions = items * (steps * each + stores * RESULT) / LANES / ISSUE_RATE;
-  const double lines = items / WARP * (steps * direct_lines(step, tile) + (tile.slices > 1 ? 0 : stores * tile.n));
+  // A warp's store touches as many sectors of 32 bytes as its work-items lie bytes apart.
+  const double apart = p.m > tile.m || p.has_images() ? tile.m * tile.groups_at_once() : p.m * tile.n;
+  const double sectors = tile.slices > 1 ? 0 : stores * std::min(WARP, apart * bytes_of(step.a_type));
+  const double lines = items / WARP * (steps * direct_lines(step, tile) + sectors * SECTOR);
   const double latency = std::ceil(groups / tile.resident) * (GROUP_START + steps * (LOAD_LATENCY + each));
   const double results = 1.0 * p.m * p.n * p.batch_count() / hardware.units;
   const double cycles =
@@ -159,7 +165,7 @@ struct WgmmaCosts {
 };
 constexpr WgmmaCosts WGMMA16_COSTS{106, 68, 900, 1.63, 2.9, 0.84, 1.25, 1240, 89, 0.073};
 constexpr WgmmaCosts WGMMA32_COSTS{590, 51, 1730, 3.42, 2.87, 0.3, 1.7, 1720, 43, 0.076};
-constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, REPLAYED_LAUNCH = 2200, SPLIT_LOAD = 0.31;
+constexpr double WGMMA_SUMS_PER_CYCLE = 32, MEMORY_BYTE = 0.08, SPLIT_LOAD = 0.31;
 
 // Adds the memory traffic, and the launch that reduces the splits, to the `work` of one of Hopper's kernels.
 double with_memory(const Hardware &hardware, const plan::ProductStep &step, const Setting &setting, double work) {
@@ -268,8 +274,8 @@ double epilogue_cycles(const Hardware &hardware, const plan::ProductStep &step, 
   return std::hypot(instructions, exposed * turns * turn);
 }
 
-std::vector<Setting> rank_settings(const Hardware &hardware, const plan::ProductStep &step,
-                                   std::span<const Tile> tiles) {
+std::vector<Setting> rank_settings(const Hardware &hardware, const plan::ProductStep &step, std::span<const Tile> tiles,
+                                   bool has_prologue) {
   // The ranges of k are taken to be equal.
   std::optional<plan::ProductStep> even;
   if (step.product.form == Form::RAGGED_K)
@@ -277,8 +283,9 @@ std::vector<Setting> rank_settings(const Hardware &hardware, const plan::Product
   const plan::ProductStep &typical = even ? *even : step;
   std::vector<std::pair<double, Setting>> estimated;
   for (const Setting &setting : settings_for(hardware, step, tiles)) {
-    estimated.emplace_back(product_cycles(hardware, typical, setting) + epilogue_cycles(hardware, typical, setting),
-                           setting);
+    const double apart = has_prologue && !setting.takes_prologue() ? FINISH_LAUNCH : 0;
+    estimated.emplace_back(
+        product_cycles(hardware, typical, setting) + epilogue_cycles(hardware, typical, setting) + apart, setting);
   }
   std::stable_sort(estimated.begin(), estimated.end(), [](const auto &x, const auto &y) { return x.first < y.first; });
   std::vector<Setting> ranked;

@@ -17,8 +17,6 @@ using Method = Tile::Method;
 // lanes.
 constexpr double MAX_MULTIPLICATIONS_PER_UNIT_AND_MEGAHERTZ = 0.2e6 * 32;
 constexpr u32 MIN_ROUNDS = 4;
-// A larger matrix would push its own prefetched lines out of the L2 cache before they are read.
-constexpr std::size_t PREFETCHED_BYTES = 40 << 20;
 
 std::size_t most_groups(const Hardware &hardware, const Tile &tile, u32 k_per_split) {
   if (hardware.serial) return ~std::size_t{0};
@@ -109,7 +107,8 @@ void ProductLaunch::request_product(Queue &queue, const ProductSteps &steps) {
     return KernelSource{"product", head + product_body(tile), registers, local_bytes};
   });
   geometry_ = geometry_of(product_, tile.m, tile.n, setting_.splits, setting_.k_per_split(product_.k));
-  geometry_.prefetches = product_.a_extent() * product_.batch_count() * bytes_of(a_type_) <= PREFETCHED_BYTES;
+  // A large matrix would push its own prefetched lines out of the cache before they are read.
+  geometry_.prefetches = !has_large_matrix(product_);
   geometry_.a_is_input = std::ranges::all_of(steps, &plan::ProductStep::a_is_input);
 }
 

@@ -40,12 +40,13 @@ constexpr Tile TILES[] = {
 
   {Method::DIRECT,   4,   8,   4,  4,  8,   1,    1,    4,    0.45F},
   {Method::DIRECT,   8,   8,   4,  8,  8,   1,    1,    3,    0.55F},
-  {Method::DIRECT,  12,   4,   4, 12,  4,   1,    1,    3,    0.40F},
   {Method::DIRECT,  12,   4,   4, 12,  4,   4,    1,    3,    0.40F},
   {Method::DIRECT,   4,   4,   4,  4,  4,   1,    1,    6,    0.30F},
+  {Method::DIRECT,   4,   1,   4,  4,  1,   1,    1,    8,    0.10F},
   {Method::DIRECT,   4,   1,  16,  4,  1,   1,    1,    5,    0.20F},
-  {Method::DIRECT,   1,   1,  16,  1,  1,   1,    1,    8,    0.10F},
+  {Method::DIRECT,   8,   4,   8,  8,  4,   8,    1,    3,    0.50F},
   {Method::DIRECT,   8,   4,   8,  8,  4,  16,    1,    3,    0.50F},
+  {Method::DIRECT,   8,   1,   8,  8,  1,   8,    1,    4,    0.20F},
   {Method::DIRECT,   8,   1,   8,  8,  1,  16,    1,    4,    0.20F},
   {Method::DIRECT,   4,   4,   4,  4,  4, 128,    1,    5,    0.30F},
   {Method::DIRECT,   1,   1,  16,  1,  1, 128,    1,    8,    0.10F},
@@ -112,6 +113,7 @@ constexpr double WORKSPACE_FLOATS = 1 << 24;
 // A side of a product is thin up to this size, and short up to that one.
 constexpr u32 THIN_SIDE = 4, SHORT_SIDE = 64;
 constexpr u32 DIRECT_ITEMS = 128;
+constexpr u32 LARGE_MATRIX = 1 << 24;  // In elements.
 
 u32 pipeline_floats(const Tile &tile) {
   return tile.stages * tile.k * (tile.m + tile.n + (tile.is_tensor() ? 0 : 8)) / (tile.takes_16_bits() ? 2 : 1);
@@ -156,13 +158,13 @@ bool suits_tma(const Tile &tile, const plan::Product &p) {
          std::max({p.m, p.n, p.k, p.a.leading, p.b.leading}) < 1U << 30;
 }
 
-// A long matrix times one column is left to the GEMV kernel, which overlaps with its neighbours and takes a prologue.
+// A small matrix times one column is left to the GEMV kernel, whose start overlaps with the kernel before it.
 bool suits_direct(const Tile &tile, const plan::Product &p) {
   if (p.has_images())
     return p.groups() > 1 && !p.has_planar_images() && (tile.slices == 1 || p.form == Form::PATCHES_AS_A);
   if (p.is_ragged()) return false;
   if (tile.slices == 1) return p.k <= SHORT_SIDE && std::min({p.m, p.n, p.k}) <= THIN_SIDE;
-  return p.n <= THIN_SIDE && (p.n > 1 || p.m <= SHORT_SIDE);
+  return p.n <= THIN_SIDE && (p.n > 1 || std::min(p.m, p.k) <= SHORT_SIDE || has_large_matrix(p));
 }
 
 }  // namespace
@@ -226,16 +228,16 @@ std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan:
   return tiles;
 }
 
-bool prefers_transposed(const plan::Product &product) {
-  return product.form == Form::MATRIX && product.m <= THIN_SIDE && product.n > product.m && product.k > SHORT_SIDE;
+bool has_large_matrix(const plan::Product &product) {
+  return std::uint64_t{product.m} * product.k * product.batch_count() >= LARGE_MATRIX;
 }
 
-plan::ProductStep transposed(plan::ProductStep step) {
-  step.product = step.product.transposed();
-  std::swap(step.a, step.b);
-  std::swap(step.a_type, step.b_type);
-  step.a_is_input = false;
-  return step;
+// Otherwise neighbouring work-items take neighbouring columns of B, which should then share lines of the cache.
+bool prefers_transposed(const plan::ProductStep &step) {
+  constexpr u32 LINE_BYTES = 128;
+  const plan::Product &p = step.product;
+  const bool has_long_columns = p.k > SHORT_SIDE || (p.b.transposed == 0 && p.k * bytes_of(step.b_type) >= LINE_BYTES);
+  return p.form == Form::MATRIX && p.m <= THIN_SIDE && p.n > p.m && has_long_columns;
 }
 
 const Tile &serial_tile() { return TILES[0]; }

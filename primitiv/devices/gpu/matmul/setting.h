@@ -87,10 +87,12 @@ struct Setting {
 std::vector<Tile> tiles_for(const Hardware &hardware, Precision precision, plan::Type a = plan::Type::F32,
                             plan::Type b = plan::Type::F32);
 
-/// Whether a product has few rows, and had better be `transposed`, since the GEMV kernel takes only few columns.
-bool prefers_transposed(const plan::Product &product);
-/// The same result from the operands in the other order.
-plan::ProductStep transposed(plan::ProductStep step);
+/// Whether A takes much of a GPU's L2 cache, or more.
+bool has_large_matrix(const plan::Product &product);
+
+/// Whether a product has few rows, and had better be `transposed`, since the kernels for thin products take few
+/// columns.
+bool prefers_transposed(const plan::ProductStep &step);
 
 /// The tile of a single work-item, which fits any device.
 const Tile &serial_tile();

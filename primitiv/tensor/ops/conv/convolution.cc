@@ -33,9 +33,36 @@ Widths widths_of(const Convolution &c, const Tensor &w) {
   return {w.shape()[c.rank], w.shape()[c.rank + 1] / c.groups};
 }
 
-bool takes_depthwise_kernel(const Convolution &c, Widths widths) {
-  return c.rank == 2 && c.groups > 1 && widths.inputs == 1 && widths.outputs == 1;
-}
+/// Runs a depthwise convolution over one or two dims with the functions of depthwise.h, which take two.
+class Depthwise {
+ public:
+  explicit Depthwise(const Convolution &c)
+      : c_(c), windows_{c.windows[0], c.rank > 1 ? c.windows[1] : plan::UNIT_WINDOW} {}
+
+  /// `any` is any tensor with the images' batch.
+  bool serves(Widths widths, const Tensor &any) const {
+    if (c_.rank > 2 || c_.groups == 1 || widths.inputs > 1 || widths.outputs > 1) return false;
+    return suits_depthwise(any.device(), Shape({windows_[0].input, windows_[1].input, c_.groups}, any.shape().batch()),
+                           windows_);
+  }
+  Tensor forward(const Tensor &x, const Tensor &w) const {
+    return own(convolve_depthwise(planes(x), planes(w), windows_));
+  }
+  Tensor image_gradient(const Tensor &gy, const Tensor &w, Type type) const {
+    return own(depthwise_image_gradient(planes(gy), planes(w), windows_, type));
+  }
+  Tensor kernel_gradient(const Tensor &x, const Tensor &gy) const {
+    return own(depthwise_kernel_gradient(planes(x), planes(gy), windows_));
+  }
+
+ private:
+  /// Images or kernels over one dim get a second of size 1, and lose it again.
+  Tensor planes(const Tensor &x) const { return c_.rank == 1 ? move_dim(x, 3, 1) : x; }
+  Tensor own(const Tensor &x) const { return c_.rank == 1 ? move_dim(x, 1, 3) : x; }
+
+  const Convolution &c_;
+  Windows windows_;
+};
 
 /// Whether `x` should be channels-last to meet the `other` factor.
 bool prefers_channels_last(const Convolution &c, const Tensor &x, const Tensor &other, Widths widths) {
@@ -139,7 +166,7 @@ Tensor Convolution::forward(const Tensor &x, const Tensor &w) const {
     return note_composed_call(traced::Convolve{Form::FORWARD, *this}, {x, w}, [&] { return forward(x, w); });
   const Tensor images = factor(x), kernels = factor(w);
   const Widths widths = widths_of(*this, w);
-  if (takes_depthwise_kernel(*this, widths)) return convolve_depthwise(images, kernels, {windows[0], windows[1]});
+  if (const Depthwise depthwise(*this); depthwise.serves(widths, x)) return depthwise.forward(images, kernels);
   if (w.shape().has_batch() || !prefers_channels_last(*this, images, kernels, widths))
     return convolve_planar(*this, images, kernels);
   const Tensor packed = packed_channels_last(*this, images);
@@ -154,8 +181,8 @@ Tensor Convolution::image_gradient(const Tensor &gy, const Tensor &w, Type type)
   }
   const Tensor outputs = factor(gy), kernels = factor(w);
   const Widths widths = widths_of(*this, w);
-  if (takes_depthwise_kernel(*this, widths))
-    return depthwise_image_gradient(outputs, kernels, {windows[0], windows[1]}, type);
+  if (const Depthwise depthwise(*this); depthwise.serves(widths, gy))
+    return depthwise.image_gradient(outputs, kernels, type);
   const bool is_planar =
       w.shape().has_batch() || !prefers_channels_last(*this, outputs, kernels, {widths.outputs, widths.inputs});
   const bool are_together = !is_planar && has_thin_phases(*this, widths.inputs, least_tensor_side(outputs, kernels));
@@ -171,8 +198,8 @@ Tensor Convolution::kernel_gradient(const Tensor &x, const Tensor &gy, bool shar
   }
   const Widths widths{x.shape()[rank] / groups, gy.shape()[rank] / groups};
   const Tensor outputs = factor(gy);
-  if (takes_depthwise_kernel(*this, widths))
-    return depthwise_kernel_gradient(factor(x), outputs, {windows[0], windows[1]});
+  if (const Depthwise depthwise(*this); depthwise.serves(widths, gy))
+    return depthwise.kernel_gradient(factor(x), outputs);
   const Tensor images = shared ? expand(factor(x), x.shape().resize_batch(gy.shape().batch())) : factor(x);
   if (shared && prefers_channels_last(*this, images, outputs, widths))
     return kernel_gradient_channels_last(*this, images, outputs);

@@ -108,6 +108,12 @@ Tensor composed_kernel_gradient(const Tensor &x, const Tensor &gy, const Windows
 
 }  // namespace
 
+bool suits_depthwise(const Device &device, const Shape &images, const Windows &windows) {
+  constexpr u32 LONGEST_COMPOSED_ROW = 16;
+  return windows[0].taps <= LONGEST_COMPOSED_ROW ||
+         has_fused_kernel(device, depthwise_product(Product::Form::DEPTHWISE, images, windows));
+}
+
 Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windows) {
   const Product product = depthwise_product(Product::Form::DEPTHWISE, x.shape(), windows);
   if (!takes_fused_kernel(x, product)) return composed(x, w, windows);

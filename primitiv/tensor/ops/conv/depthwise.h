@@ -6,6 +6,9 @@
 
 namespace primitiv::ops {
 
+/// Whether these functions are faster than a grouped convolution's product, for images [X0, X1, C] on that device.
+bool suits_depthwise(const Device &device, const Shape &images, const Windows &windows);
+
 /// Images [X0, X1, C] and kernels [K0, K1, 1, C] give [Y0, Y1, C]. Both must have the type that `factor` gives.
 Tensor convolve_depthwise(const Tensor &x, const Tensor &w, const Windows &windows);
 /// Its gradients, given that of its result. The images' is rounded to `type`.
