@@ -157,20 +157,25 @@ Var cross_entropy(const Var &logits, const std::vector<u32> &labels, u32 dim, co
   PRIMITIV_REQUIRE(labels.size() == places.size(),
                    "cross_entropy: {} with its classes along dim {} needs {} labels, got {}",
                    logits.shape().to_string(), dim, places.size(), labels.size());
+  const auto bad =
+      std::ranges::find_if(labels, [&](u32 label) { return label >= classes && label != options.ignored; });
+  PRIMITIV_REQUIRE(bad == labels.end(), "cross_entropy: labels must be below {}, got {} at position {}", classes, *bad,
+                   bad - labels.begin());
+  Device *device = &logits.device();
+  const auto loss = [&](const std::vector<u32> &ids, const Var &counted) {
+    return weighted_cross_entropy(logits, input_beside(logits, input_ids_tensor(places, ids, device)), counted, dim,
+                                  options);
+  };
+  // With a label for each pixel, copies of them would keep a GPU waiting.
+  if (!options.ignored) return loss(labels, constant_beside(logits, 1, places));
   std::vector<u32> ids(labels.size());
   std::vector<float> counts(labels.size());
   for (std::size_t i = 0; i < labels.size(); ++i) {
     if (labels[i] == options.ignored) continue;
-    PRIMITIV_REQUIRE(labels[i] < classes, "cross_entropy: labels must be below {}, got {} at position {}", classes,
-                     labels[i], i);
     ids[i] = labels[i];
     counts[i] = 1;
   }
-  Device *device = &logits.device();
-  const Var counted =
-      options.ignored ? input_beside(logits, input_tensor(places, counts, device)) : constant_beside(logits, 1, places);
-  return weighted_cross_entropy(logits, input_beside(logits, input_ids_tensor(places, ids, device)), counted, dim,
-                                options);
+  return loss(ids, input_beside(logits, input_tensor(places, counts, device)));
 }
 PRIMITIV_FOR_BOTH(cross_entropy, const std::vector<u32> &, u32, const CrossEntropyOptions &)
 
