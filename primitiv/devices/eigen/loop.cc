@@ -10,9 +10,6 @@ using plan::Term;
 
 namespace {
 
-/// Several strips of this size fit in the nearest cache together.
-constexpr u32 USUAL_STRIP_FLOATS = 1024;
-
 template <typename Visit>
 void for_each_view(const plan::Loop &loop, const Visit &visit) {
   for (const Term &term : loop.terms) visit(term.view);
@@ -72,9 +69,8 @@ void CompiledLoop::choose_map_strips() {
   }
 
   constexpr u32 TRANSPOSED_WIDTH = 64;
-  const u32 floats = transposed_line != 0 ? STRIP_FLOATS : USUAL_STRIP_FLOATS;
-  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : floats, MAX_LANES);
-  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, floats / width};
+  const u32 width = even_piece(line, transposed_line != 0 ? TRANSPOSED_WIDTH : STRIP_FLOATS, MAX_LANES);
+  shape_ = {0, 1, transposed_line != 0 ? transposed_line : line, width, STRIP_FLOATS / width};
 
   // Strips also end where the next axes do, unless that would make them small.
   constexpr u32 SMALLEST_PLANE = 512;
@@ -107,7 +103,7 @@ void CompiledLoop::choose_row_strips() {
   fixed_ = by_inner ? outer : inner;
   if (along_) {
     const u32 width = even_piece(length, STRIP_FLOATS / rows.inner / MAX_LANES * MAX_LANES, MAX_LANES);
-    shape_ = {0, rows.inner, grouped_.position_stride, width, std::max(USUAL_STRIP_FLOATS / width, 1U)};
+    shape_ = {0, rows.inner, grouped_.position_stride, width, STRIP_FLOATS / width};
   } else {
     constexpr u32 LINES_OF_LONG_ROWS = 8;
     const u32 narrow_height = STRIP_FLOATS / round_up(std::min(grouped_.size, STRIP_FLOATS), MAX_LANES);
