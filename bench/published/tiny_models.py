@@ -56,7 +56,7 @@ LANGUAGE_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 WORDS = "the a cat dog sat ran on in mat park good bad film very not ##s ##ed . , !".split()
-CLASSES = {"id2label": {0: "no", 1: "maybe", 2: "yes"}, "label2id": {"no": 0, "maybe": 1, "yes": 2}}
+CLASSES: dict[str, Any] = {"id2label": {0: "no", 1: "maybe", 2: "yes"}, "label2id": {"no": 0, "maybe": 1, "yes": 2}}
 ENCODER = {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 2, "num_attention_heads": 2} | CLASSES
 TEXT = {"vocab_size": len(WORDS) + 4, "max_position_embeddings": 24, "pad_token_id": 1}
 TEXT_CLASSIFIERS: dict[str, tuple[str, dict[str, Any]]] = {
