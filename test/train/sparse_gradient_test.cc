@@ -43,6 +43,8 @@ Node by_elements(const Node &table, u32 seed) {
   return weighed(F::gather(table, ids, 1), seed);
 }
 
+Node along_dim_0(const Node &table, u32 seed) { return weighed(F::pick(table, {seed % 7, 15, 15}, 0), seed); }
+
 Node by_several_lookups(const Node &table, u32 seed) {
   return by_host_ids(table, seed) + weighed(F::pick(table, some_ids(5, seed + 1, table.shape()[1]), 1), seed);
 }
@@ -124,6 +126,7 @@ TEST_F(SparseUpdates, GiveTheBitsOfDenseOnes) {
                             {.make = make_sgd},
                             {.loss = by_device_ids, .rows = MANY_ROWS},
                             {.loss = by_elements, .rows = MANY_ROWS, .make = make_sgd},
+                            {.loss = along_dim_0},
                             {.loss = by_several_lookups},
                             {.loss = sample_by_sample},
                             {.type = ElementType::BF16},
@@ -244,6 +247,24 @@ TEST(SparseMemory, AStepNeedsNoSecondTableWheneverTheLossIsRead) {
     EXPECT_LT(device.statistics().peak_bytes - before.bytes_in_use, unused.value().allocated_size() / 2);
     EXPECT_LE(device.statistics().plan_misses - before.plan_misses, 6U);
   }
+}
+
+TEST(SparseMemory, A16BitTableNeedsOnlyItsMasterWeightBesideIt) {
+  devices::Eigen device;
+  Device::set_default(device);
+  Graph graph;
+  const Graph::Scope scope(graph);
+  nn::Embedding table(MANY_ROWS, WIDTH);
+  table.cast(ElementType::BF16);
+  optimizers::SGD optimizer;
+  optimizer.add(table);
+  for (u32 step = 0; step < 3; ++step) {
+    optimizer.reset_gradients();
+    by_host_ids(F::parameter<Node>(table.weight), step).backward();
+    optimizer.update();
+    graph.clear();
+  }
+  EXPECT_LT(device.statistics().peak_bytes, 3.5 * table.weight.value().allocated_size());
 }
 
 /// The ids of each step. In one of them the table has no gradient, and one has more ids than it has rows.
