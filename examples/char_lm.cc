@@ -1,7 +1,5 @@
 // Trains a language model of characters on a text file, a GPT or an LSTM, and lets it write.
 #include <primitiv/primitiv.h>
-#include <primitiv/train/progress_line.h>
-#include <primitiv/train/scalar_log.h>
 
 #include <chrono>
 #include <deque>

@@ -1,7 +1,4 @@
 // Trains a classifier of small grey images: a multilayer perceptron or a convolutional network, from mnist_model.h.
-#include <primitiv/train/progress_line.h>
-#include <primitiv/train/scalar_log.h>
-
 #include <chrono>
 
 #include "common/resuming.h"

@@ -1,7 +1,5 @@
 // mnist.cc on several GPUs or machines: mpirun -n 2 mnist_mpi. The lines that mention `world` are what that takes.
 #include <primitiv/distributed/world.h>
-#include <primitiv/train/progress_line.h>
-#include <primitiv/train/scalar_log.h>
 
 #include <chrono>
 

@@ -1,7 +1,5 @@
 #include "mnist_report.h"
 
-#include <primitiv/train/html_report.h>
-
 #include <algorithm>
 #include <iomanip>
 #include <sstream>

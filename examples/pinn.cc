@@ -2,8 +2,6 @@
 // ends are held at 0. It sees no solution, only the equation and the first temperatures.
 // It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
-#include <primitiv/train/progress_line.h>
-#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 #include <numbers>

@@ -2,8 +2,6 @@
 // own, which follows its brackets. The library batches them.
 // It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
-#include <primitiv/train/progress_line.h>
-#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 #include <random>

@@ -1,7 +1,6 @@
 // The smallest training program: a network with one hidden layer learns exclusive or.
 // It takes the best device there is, or the one that PRIMITIV_DEVICE names. `--log DIR` logs the loss.
 #include <primitiv/primitiv.h>
-#include <primitiv/train/scalar_log.h>
 
 #include <cstdio>
 

@@ -16,7 +16,10 @@ namespace primitiv::text {
 using Ids = std::vector<std::uint32_t>;
 
 /// An end of a sequence.
-enum class Side { RIGHT, LEFT };
+enum class Side {
+  RIGHT,  ///< Its end.
+  LEFT,   ///< Its start.
+};
 
 /// How one text, or one pair of texts, is encoded.
 struct EncodeOptions {

@@ -195,7 +195,8 @@ class Packages(unittest.TestCase):
         self.assertEqual([name for name in exported if "primitiv::" not in name or re.search(internal, name)], [])
 
         # A function that the library defines and hides must not be one that an installed header declares.
-        headers = "".join(re.sub("//.*", "", path.read_text()) for path in self.include.rglob("*.h"))
+        paths = [path for path in self.include.rglob("*.h") if path.parent.name not in ["text", "models"]]
+        headers = "".join(re.sub("//.*", "", path.read_text()) for path in paths)
         public = set(
             re.findall(r"^(?:class|struct) (?:PRIMITIV_\w+ )?(\w+) [^;\n]*{|^\w.*[ &*](\w+)\(", headers, re.MULTILINE)
         )

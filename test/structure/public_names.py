@@ -14,7 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LIST = Path(__file__).with_suffix(".txt")
-SOURCE = "".join(f'#include "primitiv/{name}.h"\n' for name in ("primitiv", "data", "distributed/world"))
+HEADERS = ("primitiv", "data", "text", "models", "distributed/world")
+SOURCE = "".join(f'#include "primitiv/{name}.h"\n' for name in HEADERS)
 INTERNAL = {"detail", "plan"}
 # The helpers of base/api.h and graph/mixed_arguments.h, and the macros that depend on the build's options.
 INTERNAL_MACROS = r"PRIMITIV_(USE_.*|STATIC|EXPORT|IMPORT|.*API|REFUS.*|MIXING_ADVICE)"
