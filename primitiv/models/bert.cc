@@ -53,7 +53,7 @@ struct BertConfig {
 
   const char *name(const char *usual, const char *distilled) const { return is_distilled ? distilled : usual; }
 
-  const Family &family;
+  Family family;
   bool is_distilled, is_roberta;
   u32 vocabulary, positions, types, width, hidden, layers, heads;
   float eps, dropout, attention_dropout, head_dropout;
