@@ -21,7 +21,7 @@ class ScatterFusion {
   std::vector<u32> run(const Limits &limits) {
     assign();
     for (u32 id = 0; id < count_; ++id) {
-      if (may_join_[id] && scatter_of_[id] != NONE && would_force_a_store(id)) {
+      if (may_join_[id] && scatter_of_[id] != NONE && (would_force_a_store(id) || would_force_a_copy(id))) {
         may_join_[id] = false;
         scatter_of_[id] = NONE;
       }
@@ -57,6 +57,14 @@ class ScatterFusion {
       const bool is_stored_anyway = input.kept || last_reader_[operand.id] > scatter_of_[id];
       return has_loop && !is_stored_anyway && scatter_of_[operand.id] != scatter_of_[id];
     });
+  }
+
+  /// Whether it reads the array that the scatter updates in a few places. The scatter could then not take that memory.
+  bool would_force_a_copy(u32 id) const {
+    const Instruction &scatter = program_[scatter_of_[id]];
+    const Operand &base = program_[scatter.operands[0].id].operands[0];
+    const auto is_base = [&](const Operand &operand) { return operand.is_value() && operand.id == base.id; };
+    return base.is_value() && scatter.size > program_[id].size && std::ranges::any_of(program_[id].operands, is_base);
   }
 
   /// Leaves a scatter alone if its loop would exceed the limits of a kernel.

@@ -25,12 +25,6 @@ struct SparseRecipe final : plan::Recipe {
   u32 additions = 0;
 };
 
-/// The new slices stay held, so that they are stored before the scatter starts. Fused into it, their gather from the
-/// old table would keep the scatter from taking that table's memory.
-struct UpdateRecipe final : plan::Recipe {
-  Tensor slices;
-};
-
 bool is_whole(const Tensor &x) {
   return TensorInternals::has_storage(x) && TensorInternals::view(x).is_identity(TensorInternals::value(x)->size);
 }
@@ -134,11 +128,10 @@ Tensor add_sparse(const Tensor &a, const Tensor &b) {
 }
 
 Tensor update_slices(const Tensor &table, const IndexedSlices &slices) {
-  const auto recipe = std::make_shared<UpdateRecipe>();
+  const auto recipe = std::make_shared<plan::Recipe>();
   recipe->is_update = true;
-  recipe->slices = cast(slices.values, type_of(table));
   return deferred_scatter(recipe, Op::COPY, is_whole(table) ? table : copy(table),
-                          {recipe->slices, slices.indices, slices.axis});
+                          {cast(slices.values, type_of(table)), slices.indices, slices.axis});
 }
 
 }  // namespace primitiv::ops
