@@ -1,7 +1,5 @@
 #include "primitiv/autodiff/convolution.h"
 
-#include "primitiv/tensor/ops/conv/image_layout.h"
-
 namespace primitiv::autodiff {
 namespace {
 
@@ -10,12 +8,6 @@ using Form = ops::traced::Convolve::Form;
 ops::Convolution primitive_of(const Convolution &c) { return {c.rank, c.windows, c.groups}; }
 
 Tensor with_batch(const Tensor &x, u32 batch) { return ops::expand(x, x.shape().resize_batch(batch)); }
-
-/// Images in memory, where both gradients can read them. They stay channels-last if they are.
-Tensor stored_once(const Tensor &images, u32 rank) {
-  const u32 channel_axis = ops::has_channels_last(images, rank) ? 0 : rank;
-  return ops::move_dim(ops::dense(ops::move_dim(images, rank, channel_axis)), channel_axis, rank);
-}
 
 }  // namespace
 
@@ -30,7 +22,7 @@ void Convolution::backward(Backward &b) const {
 }
 
 void convolve_backward(Backward &b, Form form, const ops::Convolution &convolution) {
-  const Tensor g = stored_once(b.gy(), convolution.rank);
+  const Tensor g = ops::compact(b.gy());
   if (form == Form::KERNEL_GRADIENT) {
     if (b.wants(0)) b.gx(0).add(convolution.image_gradient(b.x(1), g, b.gx(0).type()));
     if (b.wants(1)) b.gx(1).add(convolution.forward(b.x(0), g));
