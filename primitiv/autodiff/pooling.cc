@@ -23,6 +23,13 @@ Shape pooled_shape(const Shape &images, const Windows &windows) {
   return Shape({windows[0].output, windows[1].output, images[2]}, images.batch());
 }
 
+/// The parts of `ops::window_cells`. Windows that are runs of memory, some way apart, are read faster as whole rows.
+std::vector<Tensor> taps_of(const Tensor &cells, const Windows &windows, u32 inner) {
+  constexpr ops::i32 SHORTEST_ROW = 4;
+  const bool are_rows = inner == 1 && windows[1].taps == 1 && windows[0].stride >= SHORTEST_ROW;
+  return are_rows ? std::vector{cells} : TAPS.parts(cells);
+}
+
 /// The largest of each window's cells, and the lowest index code among the cells that attain it.
 std::pair<Tensor, Tensor> max_and_argmax(const ops::Unrolled &taps, const std::vector<Tensor> &cells,
                                          std::vector<Tensor> indices) {
@@ -75,7 +82,7 @@ struct Coverage {
 
 Tensor sum_windows(const Tensor &x, const Windows &windows) {
   const Planes planes(x);
-  const Tensor sums = TAPS.reduce(Op::ADD, TAPS.parts(ops::window_cells(planes.of(x), windows, 0)));
+  const Tensor sums = TAPS.reduce(Op::ADD, taps_of(ops::window_cells(planes.of(x), windows, 0), windows, planes.inner));
   return planes.layout.restore(sums, pooled_shape(x.shape(), windows));
 }
 
@@ -112,7 +119,8 @@ Tensor MaxPool::forward(Forward &f) const {
   const Shape result = pooled_shape(f.x(0).shape(), windows);
   const Tensor cells = ops::window_cells(planes.of(f.x(0)), windows, -INFINITE);
   const Tensor indices = ops::window_cells(ops::cell_indices(f.device(), windows), windows, INFINITE);
-  const auto [largest, argmax] = max_and_argmax(TAPS, TAPS.parts(cells), TAPS.parts(indices));
+  const auto [largest, argmax] =
+      max_and_argmax(TAPS, taps_of(cells, windows, planes.inner), taps_of(indices, windows, planes.inner));
   f.save(planes.layout.restore(argmax, result));
   const auto may_be_empty = [](const plan::Window &window) { return static_cast<u32>(-window.origin) >= window.taps; };
   if (std::ranges::none_of(windows, may_be_empty)) return planes.layout.restore(largest, result);
