@@ -26,7 +26,9 @@ SCALES, PASSES = ("large", "awkward", "small"), ("forward", "both")
 
 
 @functools.cache
-def rotary_tables(length: int, pairs: int, device: torch.device, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+def rotary_tables(
+    length: int, pairs: int, device: torch.device, dtype: torch.dtype
+) -> tuple[torch.Tensor, torch.Tensor]:
     angles = torch.arange(length)[:, None, None] * 10000 ** (-torch.arange(pairs) / pairs)
     return angles.cos().to(device, dtype), angles.sin().to(device, dtype)
 
@@ -67,8 +69,8 @@ def peer_step(row: Row, device: str, dtype: torch.dtype) -> Callable[[], object]
     arguments = [
         random_argument(json.dumps(each), i, device, dtype).detach() for i, each in enumerate(row["arguments"])
     ]
-    on_host = {"ids": argument.cpu() for argument in arguments if argument.dtype == torch.int64}
-    function = eval(f"lambda {', '.join('xyz'[: len(arguments)])}: {row['peer']}", NAMES | on_host)
+    ids = next((argument.cpu() for argument in arguments if argument.dtype == torch.int64), None)
+    function = eval(f"lambda {', '.join('xyz'[: len(arguments)])}: {row['peer']}", NAMES | {"ids": ids})
     result = function(*arguments)
     if result.numel() != row["size"]:
         sys.exit(f"survey.py: {row['function']} gives {row['size']} elements here, but {result.numel()} in PyTorch")
