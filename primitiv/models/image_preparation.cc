@@ -62,6 +62,7 @@ void ImagePreparation::read_timm(const Json &input) {
   if (size[1] != size[2]) input["input_size"].fail(input["input_size"].dump() + " is not square; give a size");
   side = size[1].size({}, MOST_SIDE);
   resized_side = side_before_crop(side, input["crop_pct"]);
+  rounds_margins_to_even = true;
   is_squashed = input["crop_mode"] == "squash";
   if (!is_squashed) input["crop_mode"].require("center");
   if (input["interpolation"] != "bilinear") {
@@ -123,8 +124,9 @@ void ImagePreparation::set_for_fine_tuning(ModelFolder &folder, u32 side) {
 }
 
 data::Image ImagePreparation::operator()(const data::Image &image) const {
-  const auto centre = [](const data::Image &whole, u32 width, u32 height) {
-    return data::crop(whole, (whole.width - width) / 2, (whole.height - height) / 2, width, height);
+  const auto margin = [&](u32 both) { return both / 2 + (rounds_margins_to_even && both % 4 == 3 ? 1 : 0); };
+  const auto centre = [&](const data::Image &whole, u32 width, u32 height) {
+    return data::crop(whole, margin(whole.width - width), margin(whole.height - height), width, height);
   };
   if (is_squashed) return centre(data::resize(image, resized_side, resized_side, resampling), side, side);
   // The ends of a very long image would only be cropped, and could take any memory when enlarged.

@@ -19,6 +19,7 @@ struct ImagePreparation {
   /// The image is resized until its shorter side has this length, or both if it is `squashed`. Its centre is then kept.
   std::uint32_t resized_side = 0;
   bool is_squashed = false;
+  bool rounds_margins_to_even = false;  ///< As timm does with half a pixel, where transformers rounds down.
   data::Resampling resampling = data::Resampling::BILINEAR;
   std::vector<float> mean, deviation;  ///< As `data::normalize` takes them.
 
