@@ -5,6 +5,8 @@
 
 #include <string_view>
 
+#include "primitiv/base/format_text.h"
+
 namespace primitiv::logging {
 
 enum class Level { TRACE, DEBUG, INFO, WARN };
@@ -14,7 +16,7 @@ void write(Level level, std::string_view message);
 
 template <typename... Values>
 void print(Level level, fmt::format_string<const Values &...> format, const Values &...values) {
-  if (enabled(level)) write(level, fmt::vformat(format, fmt::make_format_args(values...)));
+  if (enabled(level)) write(level, fmt::vformat(detail::format_text(format), fmt::make_format_args(values...)));
 }
 
 }  // namespace primitiv::logging

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "primitiv/base/error.h"
+#include "primitiv/base/format_text.h"
 
 namespace primitiv::detail {
 
@@ -11,7 +12,7 @@ namespace primitiv::detail {
 
 template <typename... Values>
 [[noreturn, gnu::cold]] void fail(fmt::format_string<const Values &...> format, const Values &...values) {
-  throw_error(format, fmt::make_format_args(values...));
+  throw_error(format_text(format), fmt::make_format_args(values...));
 }
 
 /// The text to show a user for any exception. That is `what()`, except for std::bad_alloc, which only gives its name.
