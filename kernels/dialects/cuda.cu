@@ -44,6 +44,8 @@ struct alignas(16) Four {
 #define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
 #define HOPPER
 #define add_atomically atomicAdd
+#define atomic_max atomicMax
+#define atomic_min atomicMin
 
 ALWAYS_INLINE float widen_F16(uint bits) {
   float x;

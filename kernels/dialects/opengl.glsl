@@ -79,6 +79,10 @@ uint narrow_F16(float x) {
 #define ADD_ATOMICALLY(cell, x)             \
   for (uint rest = as_uint(x); rest != 0u;) \
   rest = atomicExchange(cell, as_uint(as_float(atomicExchange(cell, 0u)) + as_float(rest)))
+// Likewise, with minus infinity in the place of 0.
+#define MAX_ATOMICALLY(cell, x)                      \
+  for (uint rest = as_uint(x); rest != 0xff800000u;) \
+  rest = atomicExchange(cell, as_uint(op_MAX(as_float(atomicExchange(cell, 0xff800000u)), as_float(rest))))
 
 #define LOOP_KERNEL void main()
 #define FIND_GROUP uint group = get_group_id(0);

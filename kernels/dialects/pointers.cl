@@ -19,6 +19,17 @@
 #define STORE_WORDS4(buffer, address, a, b, c, d) (((__global uint4 *)(buffer))[address] = UINT4(a, b, c, d))
 #define AFTER_LOADS
 #define ADD_ATOMICALLY(cell, x) add_atomically(&(cell), x)
+#define MAX_ATOMICALLY(cell, x) max_atomically(&(cell), x)
+
+// Floats without a sign have the order of their bits, and those with one have the opposite order. NaN is the largest.
+ALWAYS_INLINE void max_atomically(__global float *cell, float x) {
+  const uint bits = x != x ? 0x7fc00000u : as_uint(x);
+  if (bits < 0x80000000u) {
+    atomic_max((__global int *)cell, (int)bits);
+  } else {
+    atomic_min((__global uint *)cell, bits);
+  }
+}
 
 #if HAS_AMPERE
 ALWAYS_INLINE float nvidia_round_bf16(float x) {

@@ -7,6 +7,7 @@
 #include "primitiv/tensor/ops/arithmetic.h"
 #include "primitiv/tensor/ops/checks.h"
 #include "primitiv/tensor/ops/loop_costs.h"
+#include "primitiv/tensor/ops/traced_call.h"
 
 namespace primitiv::autodiff {
 namespace {
@@ -70,21 +71,20 @@ void CumulativeSum::backward(Backward &b) const {
   b.gx(0).add(ops::flip(running_sums(ops::flip(b.gy(), dim), dim), dim));
 }
 
-// Sorting by value and then, stably, by index puts the largest element first among those with its index.
 Tensor ScatterMax::forward(Forward &f) const {
   constexpr float INFINITE = std::numeric_limits<float>::infinity();
   const Shape shape = ops::broadcast_shape(f.x(0).shape(), f.x(1).shape());
-  const Tensor x = ops::expand(f.x(0), shape),
-               codes = ops::expand(ops::checked_index_codes(f.name, f.x(1), size), shape);
-  const u32 count = shape[dim];
-  const Tensor by_value = ops::order(x, dim, count, true);
-  const Tensor sources = ops::gather(by_value, ops::order(ops::gather(codes, by_value, dim), dim, count, false), dim);
-  const Tensor targets = ops::gather(codes, sources, dim);
-  const Tensor previous = ops::slice(ops::pad(targets, dim, 1, 0, INFINITE), dim, 0, count);
-  const Tensor nowhere = ops::constant(f.device(), shape.resize_dim(dim, size), INFINITE);
-  const Tensor winners = ops::put(nowhere, sources, ops::select(equal(targets, previous), INFINITE, targets), dim);
+  const Tensor x = ops::expand(f.x(0), shape), codes = ops::checked_index_codes(f.name, f.x(1), size);
+  const Tensor lowest = ops::constant(f.device(), shape.resize_dim(dim, size), -INFINITE);
+  Tensor largest = ops::scatter_max(lowest, x, codes, dim);
+
+  // The first element that attains a maximum has the largest negated position.
+  const Tensor attains = ops::map(Op::ATTAINS, x, ops::gather(largest, codes, dim));
+  const Tensor candidates = ops::select(attains, -ops::positions(f.device(), shape, dim), -INFINITE);
+  const Tensor winners = -ops::scatter_max(lowest, candidates, codes, dim);
   f.save(winners);
-  return ops::select(ops::is_below(winners, count), ops::gather(x, winners, dim), -INFINITE);
+  if (!ops::is_tracing()) return largest;
+  return ops::select(ops::is_below(winners, shape[dim]), ops::gather(x, winners, dim), -INFINITE);
 }
 
 void ScatterMax::backward(Backward &b) const { gather_backward(b, b.gy(), b.saved[0], dim); }

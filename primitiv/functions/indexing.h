@@ -52,8 +52,7 @@ PRIMITIV_API Var scatter_add(const Var &x, const Var &indices, std::uint32_t dim
 PRIMITIV_REFUSE_MIXING(scatter_add);
 
 /// As `scatter_add`, with the largest of the elements that meet at an index, or -infinity where there is none. NaN
-/// counts as the largest, and at a tie the first element gets the gradient. It sorts the elements, so it is slower than
-/// a sum.
+/// counts as the largest, and at a tie the first element gets the gradient.
 template <NodeOrTensor Var>
 PRIMITIV_API Var scatter_max(const Var &x, const Var &indices, std::uint32_t dim, std::uint32_t size);
 PRIMITIV_REFUSE_MIXING(scatter_max);

@@ -225,7 +225,7 @@ class StepWriter {
   void add_scatter(u32 id) {
     const Instruction &scatter = program_[id];
     const u32 term = add_operand(scatter.operands[1], false), index = add_operand(scatter.operands[2], false);
-    stores_.push_back({term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op == Op::COPY});
+    stores_.push_back({term, id, scatter.targets[0], index, scatter.indexing, scatter.type, scatter.op});
     if (scatter.operands.size() > 3) stores_.back().order = add_operand(scatter.operands[3], false);
   }
 

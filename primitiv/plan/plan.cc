@@ -53,7 +53,10 @@ std::string describe(const Loop &loop) {
   for (std::size_t t = 0; t < loop.terms.size(); ++t) text += fmt::format("  t{} = {}\n", t, describe(loop.terms[t]));
   for (const Store &store : loop.stores) {
     text += fmt::format("  {} {} t{}\n", describe(store.slot, store.view, store.type),
-                        store.index == NONE || store.replaces ? "=" : "+=", store.term);
+                        store.op == Op::COPY  ? "="
+                        : store.op == Op::ADD ? "+="
+                                              : "max=",
+                        store.term);
   }
   return text;
 }

@@ -65,8 +65,7 @@ struct Term {
 };
 
 /// Writes a term through `view`, at each position or, for a per-row term, for each row. If `index` names a term, this
-/// is a scatter: the address is displaced by that index, and the number is added there unless the store `replaces`.
-/// Only positions of one row may scatter to the same address.
+/// is a scatter, and the address is displaced by that index. Only positions of one row may scatter to the same address.
 struct Store {
   u32 term;
   u32 slot;
@@ -74,7 +73,7 @@ struct Store {
   u32 index = NONE;
   Indexing indexing = {};
   Type type = Type::F32;
-  bool replaces = false;
+  Op op = Op::COPY;  ///< For a scatter: COPY replaces what is there, and ADD or MAX combines with it.
   /// A scatter may name a LOAD term here, which no phase lists. It gives the coordinates along a row in an order that
   /// brings equal indices together. A kernel is free to visit the positions in that order.
   u32 order = NONE;

@@ -37,8 +37,8 @@ struct Instruction {
     MAP,        ///< `op` of the operands, position by position.
     GATHER,     ///< Operand 0, a value, displaced by the indices in operand 1.
     REDUCE,     ///< `op` (ADD, MAX or MIN) over each of the `rows` of operand 0.
-    SCATTER,    ///< Operand 0, plus operand 1 added at targets[0] displaced by the indices in operand 2.
-                ///< Only positions in one of the `rows` may collide. If `op` is COPY and not ADD, none do, and they
+    SCATTER,    ///< Operand 0, combined by `op` (ADD or MAX) with operand 1 at targets[0] displaced by the indices in
+                ///< operand 2. Only positions in one of the `rows` may collide. If `op` is COPY, none do, and they
                 ///< replace. An optional operand 3 is the order that sorts the indices of each row.
     ASSEMBLE,   ///< Operand i written at targets[i]. The targets cover the value exactly once.
     PRODUCT,    ///< `product` of two values; only the offsets of the operands' views apply.

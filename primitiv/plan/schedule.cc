@@ -93,7 +93,7 @@ Key form_of(const Loop &loop) {
     append_words(key, term.kind, term.op, term.per_row, term.view.rank, term.type);
   }
   for (const Store &store : loop.stores) {
-    append_words(key, store.term, store.index, store.view.rank, store.type, store.replaces);
+    append_words(key, store.term, store.index, store.view.rank, store.type, store.op);
   }
   return key;
 }

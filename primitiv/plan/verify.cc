@@ -133,7 +133,7 @@ class StepVerifier {
       require(store.order == NONE || (store.order < loop.terms.size() && store.index != NONE),
               "an order is no term of a scatter");
       check_view(loop, store.view, loop.terms[store.term].per_row);
-      require(store.index == NONE || store.replaces || !is_narrow(store.type), "it adds to narrow elements");
+      require(store.op == Op::COPY || !is_narrow(store.type), "it adds to narrow elements");
     }
     check_phases(loop);
   }

@@ -124,6 +124,16 @@ TEST_F(LoopKernels, AtomicAddsCollectCollidingGradientsAndEndOnNan) {
   });
 }
 
+TEST_F(LoopKernels, AtomicMaximaOrderAllSignsAndNan) {
+  expect_agreement(256, [] {
+    Floats numbers = random_floats(600, 1);
+    for (std::size_t i = 0; i < numbers.size(); i += 2) numbers[i] -= 1;
+    numbers[7] = -NAN;
+    const Tensor targets = F::input_ids<Tensor>({1, 300}, random_ids(300, 2, 90));
+    return std::vector{F::scatter_max(F::input<Tensor>({2, 300}, numbers), targets, 1, 100)};
+  });
+}
+
 TEST_F(LoopKernels, SmallLoopsShareALaunch) {
   const auto compute = [] {
     std::vector<Tensor> results;

@@ -87,8 +87,10 @@ class StepRun {
         plan::store(store.type, slots_[store.slot], address, numbers_[store.term]);
       } else if (const u32 index = decode_index(numbers_[store.index]); index < store.indexing.bound) {
         const u32 at = address + index * store.indexing.stride;
-        plan::store(store.type, slots_[store.slot], at,
-                    store.replaces ? numbers_[store.term] : slots_[store.slot][at] + numbers_[store.term]);
+        float number = numbers_[store.term];
+        if (store.op == plan::Op::ADD) number += slots_[store.slot][at];
+        if (store.op == plan::Op::MAX && !std::isnan(number)) number = std::max(slots_[store.slot][at], number);
+        plan::store(store.type, slots_[store.slot], at, number);
       }
     }
   }

@@ -1,6 +1,8 @@
 // Walks a strip through a view in runs of evenly spaced addresses, to load, store, gather or scatter it.
 #include "primitiv/devices/eigen/view_walk.h"
 
+#include <cmath>
+
 #include <algorithm>
 #include <utility>
 
@@ -280,20 +282,28 @@ Grid ViewWalk::gather(plan::Type type, float *memory, const Strip &strip, const 
 
 void ViewWalk::scatter(float *memory, const Strip &strip, const Grid &indices, const plan::Store &store,
                        const Grid &from) const {
-  if (Lines lines; indices.step == 0 && !is_narrow(store.type) && list_lines(strip, lines) && lines.step == 1) {
+  const bool may_take_lines = indices.step == 0 && !is_narrow(store.type) && store.op != plan::Op::MAX;
+  if (Lines lines; may_take_lines && list_lines(strip, lines) && lines.step == 1) {
     lines.resolve(memory, strip, indices, store.indexing);
-    return kernels_->scatter_lines(lines.starts, from, !store.replaces, strip.width, strip.height);
+    return kernels_->scatter_lines(lines.starts, from, store.op == plan::Op::ADD, strip.width, strip.height);
   }
   for_each_run(strip, [&](const Run run) {
     const Grid part = subgrid(from, run.begin, run.line), codes = subgrid(indices, run.begin, run.line);
     const auto skip = [](std::size_t) {};
-    if (store.replaces) {
+    if (store.op == plan::Op::COPY) {
       const auto write = [&](std::size_t i, u32 address) {
         plan::store(store.type, memory, address, part.data[i * part.step]);
       };
       return for_each_index(run, codes, store.indexing, write, skip);
     }
     prefetch_slice(memory, run, store.indexing);
+    if (store.op == plan::Op::MAX) {
+      const auto keep_larger = [=](std::size_t i, u32 address) {
+        const float x = part.data[i * part.step];
+        memory[address] = std::isnan(x) ? x : std::max(memory[address], x);
+      };
+      return for_each_index(run, codes, store.indexing, keep_larger, skip);
+    }
     const auto add = [=](std::size_t i, u32 address) { memory[address] += part.data[i * part.step]; };
     for_each_index(run, codes, store.indexing, add, skip);
   });

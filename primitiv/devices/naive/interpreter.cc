@@ -215,7 +215,12 @@ std::vector<T> Interpreter<T>::execute(const Instruction &instruction) const {
       const u32 index = decode_index(static_cast<float>(codes[i]));
       if (index >= indexing.bound) continue;
       double &sum = sums[to[i] + index * indexing.stride];
-      sum = instruction.op == Op::COPY ? added[i] : sum + added[i];
+      const double x = added[i];
+      if (instruction.op == Op::ADD) {
+        sum += x;
+      } else {
+        sum = instruction.op == Op::COPY || std::isnan(x) ? x : std::max(sum, x);
+      }
     }
     result.assign(sums.begin(), sums.end());
   } else if (instruction.kind == Kind::ASSEMBLE) {

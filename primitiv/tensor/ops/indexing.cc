@@ -84,6 +84,11 @@ Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32
   return scatter(Op::ADD, base, x, index, axis);
 }
 
+Tensor scatter_max(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
+  const detail::ScopedSetting has_no_derivative(detail::context.trace, nullptr);
+  return scatter(Op::MAX, base, x, index, axis);
+}
+
 Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis) {
   return scatter(Op::COPY, base, cast(x, type_of(base)), index, axis);
 }

@@ -162,6 +162,8 @@ Tensor is_below(const Tensor &index, u32 limit);
 Tensor gather(const Tensor &x, const Tensor &index, u32 axis);
 /// `base` with `x` added along `axis` at the index codes. On other axes `x` has base's sizes. A bad index adds nothing.
 Tensor scatter_add(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);
+/// The same with the maximum, in which NaN survives. `base` must hold no NaN. A trace sees no gradient through it.
+Tensor scatter_max(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);
 /// The same with `x` in the place of what was there, in base's type. The indices must differ. If nothing else holds
 /// `base`, its memory is used.
 Tensor put(const Tensor &base, const Tensor &x, const Tensor &index, u32 axis);

@@ -40,6 +40,8 @@ int max(int x, int y) { return x > y ? x : y; }
 float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 void atomicAdd(float *cell, float x) { *cell += x; }
+void atomicMax(int *cell, int x) { *cell = *cell > x ? *cell : x; }
+void atomicMin(unsigned *cell, unsigned x) { *cell = *cell < x ? *cell : x; }
 void __threadfence_block() {}
 struct { unsigned x; } blockIdx, threadIdx, gridDim;
 void (*yield)();

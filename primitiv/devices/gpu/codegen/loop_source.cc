@@ -143,7 +143,7 @@ bool scatters_in_runs(const Loop &loop, const Target &target) {
   const plan::Store &store = loop.stores[0];
   const bool is_large =
       loop.size >= MIN_SCATTER_IN_RUNS && loop.rows->inner >= MIN_NEIGHBOUR_ROWS && loop.rows->length >= SCATTER_RUN;
-  return target.dialect != Dialect::GLSL && !store.replaces && (is_large || store.order != plan::NONE);
+  return target.dialect != Dialect::GLSL && store.op == plan::Op::ADD && (is_large || store.order != plan::NONE);
 }
 
 LoopSource scatter_source(const Loop &loop, const Target &target) {

@@ -15,8 +15,8 @@ constexpr u32 WIDEST_ADDITION = 4;
 
 u32 widest_span(const plan::Loop &loop, const Target &target, u32 length, u32 most) {
   if (target.serial || length % 4 != 0 || (loop.scatters() && !scatters_vectors(loop))) return 1;
-  if (loop.scatters() && !loop.stores[0].replaces) {
-    if (!target.adds_vectors) return 1;
+  if (loop.scatters() && loop.stores[0].op != plan::Op::COPY) {
+    if (!target.adds_vectors || loop.stores[0].op != plan::Op::ADD) return 1;
     most = std::min(most, WIDEST_ADDITION);
   }
   return loop.has_narrow_access() && length % 8 == 0 ? most : 4;

@@ -19,7 +19,7 @@ constexpr char COMPONENTS[] = "xyzw";
 /// Whether a span's positions always lie on the first axis together.
 bool keeps_together(const View &view, u32 width) { return view.rank <= 1 || view.axes[0].size % width == 0; }
 
-bool adds(const plan::Store &store) { return store.index != NONE && !store.replaces; }
+bool combines(const plan::Store &store) { return store.op != plan::Op::COPY; }
 
 /// Whether the index in a term is the same for each run of `count` positions.
 bool repeats(const Term &index, u32 count) {
@@ -112,7 +112,7 @@ Statements::Statements(const plan::Loop &loop, SourceBuilder &builder, bool span
     for (u32 i = 0; i < arguments; ++i) builder.scalar({ScalarArgument::Kind::ARGUMENT, term.argument + i});
   }
   for (const plan::Store &store : loop.stores) {
-    builder.note(std::array<u32, 4>{store.term, store.index, store.replaces, store.order});
+    builder.note(std::array<u32, 4>{store.term, store.index, static_cast<u32>(store.op), store.order});
     stores_.push_back(access_of(store, store.slot, store.index));
   }
   for (const plan::Phase &phase : loop.phases) {
@@ -211,7 +211,7 @@ std::string Statements::prefetch(u32 t, const char *position) {
                      place.buffer_name(), t);
 }
 
-// Stores or adds `count` lanes from `first` on with one access.
+// Stores or combines `count` lanes from `first` on with one access.
 std::string Statements::store_lanes(const plan::Store &store, const std::string &buffer, const std::string &address,
                                     u32 first, u32 count, bool atomically) const {
   const Type type = store.type;
@@ -226,10 +226,12 @@ std::string Statements::store_lanes(const plan::Store &store, const std::string 
     if (count == 1) return fmt::format("STORE_BITS{}({}, {}{});\n", 8 * bytes_of(type), buffer, address, values);
     return fmt::format("STORE_WORDS{}({}, {} / {}u{});\n", count / per_cell(type), buffer, address, count, values);
   }
-  if (adds(store) && atomically)
-    return fmt::format("ADD{}_ATOMICALLY({}[{}]{});\n", count > 1 ? "4" : "", buffer, address, values);
+  const char *op = info(store.op).name;
+  if (combines(store) && atomically)
+    return fmt::format("{}{}_ATOMICALLY({}[{}]{});\n", op, count > 1 ? "4" : "", buffer, address, values);
+  if (combines(store)) return fmt::format("{0}[{1}] = op_{2}({0}[{1}]{3});\n", buffer, address, op, values);
   if (count > 1) return fmt::format("STORE4({}, {}{});\n", buffer, address, values);
-  return fmt::format("{}[{}] {}= {};\n", buffer, address, adds(store) ? "+" : "", name(store.term, first));
+  return fmt::format("{}[{}] = {};\n", buffer, address, name(store.term, first));
 }
 
 std::string Statements::evaluate(u32 t, Span span) {
@@ -293,9 +295,9 @@ std::string Statements::store(std::span<const u32> stores, Span span, bool atomi
     const plan::Store &store = loop_.stores[s];
     const Access &place = stores_[s];
     const std::string at = fmt::format("s{}_", s);
-    const u32 vector = adds(store) && !atomically ? 1 : std::min(place.vector, span.width);
+    const u32 vector = combines(store) && !atomically ? 1 : std::min(place.vector, span.width);
     if (!is_narrow(store.type) && vector > 1) builder_.source.cells[place.buffer] = Cell::VECTOR;
-    if (adds(store) && atomically) builder_.source.cells[place.buffer] = Cell::WORD;
+    if (combines(store) && atomically) builder_.source.cells[place.buffer] = Cell::WORD;
     text += addresses(place, at, span) + displacements(store.index, place, at, span, vector);
     for (u32 lane = 0; lane < span.width; lane += vector) {
       if (store.index != NONE) text += fmt::format("if ({}fits{}) ", at, lane);

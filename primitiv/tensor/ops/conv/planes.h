@@ -16,9 +16,8 @@ struct Planes {
         count(images.shape()[2] / inner * images.shape().batch()) {}
 
   Tensor of(const Tensor &x) const { return layout.reshape(x, Shape({inner, x.shape()[0], x.shape()[1]}, count)); }
-  /// For windows that tile the images: the shapes in which a window's output meets its cells.
+  /// For windows that tile the images: the shape in which each output meets the cells of its window.
   Shape outputs(const Windows &w) const { return {inner, 1, w[0].output, 1, w[1].output, count}; }
-  Shape cells(const Windows &w) const { return {inner, w[0].taps, w[0].output, w[1].taps, w[1].output, count}; }
 
   ImageOrder layout;
   u32 inner, count;
