@@ -28,6 +28,7 @@ TEST_F(GpuScatter, SumsGatheredRowsBeforeAndAfterTheIndicesAreSorted) {
   const Tensor x = F::input<Tensor>({WIDTH, VERTICES}, Floats(numbers.begin(), numbers.end()), *device);
   const Tensor sources = F::input_ids<Tensor>({1, EDGES}, from, *device);
   const Tensor targets = F::input_ids<Tensor>({1, EDGES}, to, *device);
+  device->wait();
   std::vector<std::uint64_t> launches;
   for (int use = 0; use < 4; ++use) {
     const std::uint64_t before = device->statistics().launches;
