@@ -10,13 +10,6 @@
 #define IS_PING_PONG (COOPERATING_WARPGROUPS == 1)
 #define PRODUCER 256
 
-// In a rolled loop over the pieces, OpenCL's compiler would keep the sums in memory.
-#ifdef __OPENCL_VERSION__
-#define PIECE_LOOP UNROLLED
-#else
-#define PIECE_LOOP ROLLED
-#endif
-
 STRUCT(Pipeline) {
   Mbarrier full[STAGES], empty[STAGES], has_turn[2];
 };
@@ -98,6 +91,22 @@ ALWAYS_INLINE void write_piece(const float *sums, __local float *cells) {
   }
 }
 
+// Writes the next piece, in a rolled loop: an unrolled one would repeat a long epilogue until it overflowed the
+// instruction cache. Only a constant can index registers. CUDA's compiler keeps a branch for each piece, but OpenCL's
+// would turn those into an index and keep the sums in memory. So there, the later sums move down by one piece.
+ALWAYS_INLINE void write_next_piece(float sums[SLABS][SLAB_SUMS], uint piece, __local float *cells) {
+#ifdef __OPENCL_VERSION__
+  write_piece(sums[0], cells);
+  UNROLLED for (uint i = 32; i < SLABS * SLAB_SUMS; ++i) {
+    sums[(i - 32) / SLAB_SUMS][(i - 32) % SLAB_SUMS] = sums[i / SLAB_SUMS][i % SLAB_SUMS];
+  }
+#else
+  UNROLLED for (uint i = 0; i < SLABS * TILE_M / PIECE_M; ++i) {
+    if (i == piece) write_piece(sums[i * PIECE_M / TILE_M] + i * PIECE_M % TILE_M / 2, cells);
+  }
+#endif
+}
+
 // The launch has the tiles below `end`.
 __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
   LOCAL_MEMORY(stages, LOCAL_FLOATS * 4);
@@ -155,13 +164,10 @@ __kernel void product(MAP_PARAMETERS, uint end, KERNEL_PARAMETERS) {
       AWAIT_SUMS(sums);
       mbarrier_arrive_if(&pipeline->empty[(count - 1) % STAGES], true);
 
-      PIECE_LOOP for (uint piece = 0; piece < SLABS * TILE_M / PIECE_M; ++piece) {
+      ROLLED for (uint piece = 0; piece < SLABS * TILE_M / PIECE_M; ++piece) {
         const uint row = work.row + piece * PIECE_M % TILE_M;
         const uint column = work.column + (first_slab + piece * PIECE_M / TILE_M) * 64 + warp % 4 * PIECE_N;
-        // Only a constant can index registers.
-        UNROLLED for (uint i = 0; i < SLABS * TILE_M / PIECE_M; ++i) {
-          if (i == piece) write_piece(sums[i * PIECE_M / TILE_M] + i * PIECE_M % TILE_M / 2, cells);
-        }
+        write_next_piece(sums, piece, cells);
         SYNC_WARP();
         if (row + PIECE_M <= g->m && column + PIECE_N <= work.column_end) {
           finish_piece(g, work, row, column, true, cells, FINISH_ARGUMENTS);
