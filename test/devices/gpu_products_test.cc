@@ -107,15 +107,16 @@ TEST_F(GpuProducts, HoppersKernelIsExactWithPlainInstructions) {
   if (!hardware.serial || hardware.local_bytes < 227 << 10) GTEST_SKIP() << "needs a CPU driver's large local memory";
   Hardware hopper = as_gpu();
   hopper.wgmma = true;
+  // `./run check-all kernel-forms` takes four tiles of each type, with every kind of step.
+  const bool takes_all = std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr;
   std::vector<test::TypedTile> tiles;
   for (const plan::Type type : {plan::Type::BF16, plan::Type::F32}) {
     std::vector<Tile> own = tiles_for(hopper, Precision::TF32, type, type);
     std::erase_if(own, [](const Tile &tile) { return !tile.is_wgmma() || tile.m > 128; });
     ASSERT_GE(own.size(), 4U);
-    for (std::size_t i = 0; i < 4; ++i) tiles.push_back({own[i * own.size() / 4], type, type});
+    for (std::size_t i = 0; i < (takes_all ? 4 : 1); ++i) tiles.push_back({own[i * own.size() / 4], type, type});
   }
-  // Every other kind for each type; `./run check-all kernel-forms` gives each tile all of them.
-  expect_exact(hardware, tiles, std::getenv("PRIMITIV_TEST_ALL_FORMS") != nullptr ? 1 : 9);
+  expect_exact(hardware, tiles, takes_all ? 1 : 5);
 }
 
 // Each group takes many tiles, whose numbers of steps differ, and its ring of stages goes round many times.

@@ -151,7 +151,7 @@ class Run(unittest.TestCase):
                 text = f'echo "ran {name}" >>"$LOG"; [[ {name} != {failing} ]]'
                 self.script(self.project / f"build/bin/primitiv-test-{name}", text)
             status, _, calls = self.launch("check-all", "kernel-forms")
-            self.assertEqual((status, calls.count("ran plan"), calls.count("ran devices")), (expected, 2, 2))
+            self.assertEqual((status, calls.count("ran plan"), calls.count("ran devices")), (expected, 2, 3))
 
     def test_check_all_runs_the_parts_named_and_names_those_that_fail(self):
         self.script(self.tools / "ctest", 'echo "ctest $*" >>"$LOG"; [[ $* != *package* ]]')

@@ -78,7 +78,7 @@ TEST_P(HostMemory, AnUploadOrAReadThatCannotFitGivesItsSize) {
 
 TEST_P(HostMemory, AResultThatCannotFitFailsAloneAndNamesItsOperation) {
   const Tensor column = F::exp(device->random_uniform({16384}, 0, 1));
-  const Tensor huge = F::tanh(F::broadcast(column, 1, 16384)), beside = small + 1;
+  const Tensor huge = F::tanh(F::broadcast(column, 1, 16384) + F::transpose(column)), beside = small + 1;
   const Tensor through_huge = F::sum(F::flatten(F::transpose(F::matmul(column, F::transpose(column)))), 0);
   EXPECT_ERROR(device->wait(), "out of memory");
   EXPECT_ERROR(huge.to_vector(), "tanh: ");

@@ -71,6 +71,8 @@ void shrink_windows(plan::Product &p, u32 unit, u32 odd, const Alignment &aligne
     taps = round_up(taps, 12 * unit) + 6 * (p.form == Form::KERNEL_GRADIENT ? odd : splits ? unit : 0);
   }
   patches = round_up(patches, p.pixels());
+  // With a single channel, only more taps make k long enough to be split.
+  if (aligned.across_groups && p.form == Form::PATCHES_AS_B) p.windows[1].taps *= divide_up(taps, p.taps());
   p.channels = aligned.across_groups ? 1 : taps / (p.windows[0].taps * p.windows[1].taps);
   taps = p.channels * p.taps();
 }
