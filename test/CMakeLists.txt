@@ -62,7 +62,8 @@ endforeach()
 
 # A software renderer compiles slowly, so OpenGL gets part of the list here, and all of it from `./run check-all`.
 if(PRIMITIV_USE_OPENGL)
-  add_test(NAME functions.opengl COMMAND primitiv-test-functions --gtest_filter=*/opengl_minimal-*.HaveRightGradients/*)
+  add_test(NAME functions.opengl COMMAND primitiv-test-functions
+                                         --gtest_filter=*.Agree*/opengl_minimal:Types.*/opengl_minimal)
   set_tests_properties(functions.opengl PROPERTIES ENVIRONMENT PRIMITIV_TEST_DEVICES=opengl:minimal)
 endif()
 

@@ -173,7 +173,8 @@ TEST_F(Images, ResizingIsPillowsUpToItsRoundingBetweenThePasses) {
 
 TEST_F(Images, BicubicResizingIsPillowsAndClampsItsOvershoot) {
   const Image row = {6, 1, 1, {0, 0, 255, 255, 100, 40}};
-  EXPECT_EQ(data::resize(row, 9, 1, data::Resampling::BICUBIC), (Image{9, 1, 1, {0, 0, 31, 224, 255, 237, 122, 59, 36}}));
+  EXPECT_EQ(data::resize(row, 9, 1, data::Resampling::BICUBIC),
+            (Image{9, 1, 1, {0, 0, 31, 224, 255, 237, 122, 59, 36}}));
   EXPECT_EQ(data::resize(row, 4, 1, data::Resampling::BICUBIC), (Image{4, 1, 1, {0, 176, 216, 53}}));
 }
 

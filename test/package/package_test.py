@@ -215,7 +215,9 @@ class Packages(unittest.TestCase):
             self.assertNotIn("primitiv::detail::context", symbols(file), file)
         for name in ["data", "text", "models"]:
             for library in self.lib.glob(f"libprimitiv-{name}.so"):
-                self.assertEqual([s for s in symbols("--dynamic", library) if f"primitiv::{name}::" not in s], [])
+                foreign = [s for s in symbols("--dynamic", library) if f"primitiv::{name}::" not in s]
+                # The loader merges the virtual tables and type information of a class that is defined in a header.
+                self.assertEqual([s for s in foreign if not s.startswith(("vtable for", "typeinfo "))], [])
 
 
 if __name__ == "__main__":
