@@ -94,11 +94,11 @@ Rows read_table(const std::string &path, TextColumns columns, bool has_labels) {
 Rows read_rows(const std::string &path, const TextColumns &columns, bool has_labels) {
   const std::string extension = data::lower_case(std::filesystem::path(path).extension().string());
   Rows rows;
-  if (extension == ".csv" || extension == ".tsv") {
-    rows = read_table(path, columns, has_labels);
-  } else if (const std::string text = read_text_file(path); is_jsonl(path, text)) {
+  const bool is_named_as_table = extension == ".csv" || extension == ".tsv";
+  const std::string text = is_named_as_table ? std::string() : read_text_file(path);
+  if (!is_named_as_table && is_jsonl(path, text)) {
     rows = read_jsonl(path, text, columns, has_labels);
-  } else if (!has_labels && columns.text.empty()) {
+  } else if (!is_named_as_table && !has_labels && columns.text.empty()) {
     for_each_line(text, path, [&](std::string_view line, const std::string &) { rows.texts.emplace_back(line); });
   } else {
     rows = read_table(path, columns, has_labels);

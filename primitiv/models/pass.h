@@ -65,14 +65,16 @@ class Pass {
   }
 
   /// Attention within each sequence. The layers must call it in their order, which finds each its cache.
-  Var attend(const Var &q, Var k, Var v, F::AttentionOptions options) {
+  Var attend(const Var &q, const Var &new_k, const Var &new_v, F::AttentionOptions options) {
     if (!is_training) options.dropout = 0;
+    std::pair<Var, Var> seen{new_k, new_v};
     if constexpr (std::same_as<Var, Tensor>) {
       if (cache_ != nullptr) {
         cache_->resize(std::max(cache_->size(), ++layers_));
-        std::tie(k, v) = (*cache_)[layers_ - 1].append(k, v);
+        seen = (*cache_)[layers_ - 1].append(new_k, new_v);
       }
     }
+    const auto &[k, v] = seen;
     if (packing_) options.packing = &*packing_;
     if (packing_ || lengths.size() == 1) return F::attention(q, k, v, options);
     const auto as_batch = [&](const Var &x) {

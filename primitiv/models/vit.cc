@@ -121,6 +121,7 @@ struct VitBlock : Model {
     const auto wanted = [&](const Var &y) { return is_last ? F::slice(y, 1, 0, 1) : y; };
     const Var h = attention_norm(x);
     std::vector<Var> qkv;
+    qkv.reserve(projections.size());
     for (nn::Linear &projection : projections) qkv.push_back(projection(h));
     if (c.is_timm) qkv = F::split(qkv[0], 0, 3);
     const F::AttentionOptions options = {.heads = c.heads, .dropout = is_training ? c.attention_dropout : 0};

@@ -130,18 +130,18 @@ class Rematerializer {
       for (const Operand &operand : map.operands) {
         if (!operand.is_value()) continue;
         const Instruction &input = program_[operand.id];
-        const bool is_duplicate = operand.id >= values_.size();
         if (input.size <= map.size / NEGLIGIBLE) {
           chain.has_broadcasts = true;
-        } else if (is_duplicate || !operand.view.is_identity(input.size)) {
-          return std::nullopt;
-        } else if (!input.kept && values_[operand.id].read_at.back() <= position) {
-          add_new(chain.maps, operand.id);
-        } else if (chain.source == NONE || chain.source == operand.id) {
-          chain.source = operand.id;
-        } else {
-          return std::nullopt;
+          continue;
         }
+        const bool is_duplicate = operand.id >= values_.size();
+        if (is_duplicate || !operand.view.is_identity(input.size)) return std::nullopt;
+        if (!input.kept && values_[operand.id].read_at.back() <= position) {
+          add_new(chain.maps, operand.id);
+          continue;
+        }
+        if (chain.source != NONE && chain.source != operand.id) return std::nullopt;
+        chain.source = operand.id;
       }
     }
     const bool has_source = chain.source != NONE && values_[chain.source].expansion.empty() &&

@@ -33,6 +33,7 @@ struct ConvolutionCase {
   template <typename Size>
   Shape shape_of(const Size &size, std::initializer_list<u32> last, u32 samples) const {
     std::vector<u32> dims;
+    dims.reserve(axes.size() + last.size());
     for (const Axis &each : axes) dims.push_back(std::invoke(size, each));
     dims.insert(dims.end(), last);
     return Shape(dims, samples);
